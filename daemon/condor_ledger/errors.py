@@ -1,0 +1,13 @@
+"""Faults that a user can mend. The command line prints their message and no traceback."""
+
+
+class LedgerError(Exception):
+    """Something failed, and the message says why."""
+
+    exit_status = 1
+
+
+class UsageError(LedgerError):
+    """The command line or the configuration is wrong."""
+
+    exit_status = 2

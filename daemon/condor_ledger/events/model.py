@@ -1,0 +1,279 @@
+"""The events of a job event log, the same whether it was written as text, JSON or XML.
+
+Events are stored as msgpack arrays, so field order is a storage format: add fields at the end of a
+class, with a default. A value that the log does not give is None.
+"""
+
+from enum import IntEnum
+from typing import ClassVar
+
+from msgspec import Struct
+
+Value = bool | int | float | str | None
+Attributes = dict[str, Value]
+
+
+class Resource(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+    """One row of the resource table that ends an attempt."""
+
+    usage: int | float | None = None
+    request: int | float | None = None
+    allocated: int | float | None = None
+    assigned: str | None = None
+
+
+class Event(Struct, array_like=True, omit_defaults=True, gc=False):
+    number: ClassVar[int]
+
+    cluster: int
+    proc: int
+    subproc: int
+    time: int  # whole seconds since the epoch
+    millis: int | None = None
+    unknown_lines: tuple[str, ...] = ()
+
+
+class Submit(Event, tag=0):
+    number = 0
+    address: str | None = None  # as logged: <192.0.2.1:9618?alias=...>
+    dag_node: str | None = None
+    batch_name: str | None = None
+    notes: str | None = None
+
+
+class Execute(Event, tag=1):
+    number = 1
+    address: str | None = None  # as logged; "MPI_job" for a parallel job, the resource for a grid job
+    slot: str | None = None
+    machine: Attributes | None = None
+
+
+class ExecutableError(Event, tag=2):
+    number = 2
+    message: str | None = None
+
+
+class Checkpointed(Event, tag=3):
+    number = 3
+    user_seconds: int | None = None
+    system_seconds: int | None = None
+    sent_bytes: int | None = None
+
+
+class Ending(Event):
+    """What 004, 005 and 015 share. CPU time is the remote usage of this run."""
+
+    user_seconds: int | None = None
+    system_seconds: int | None = None
+    sent_bytes: int | None = None
+    received_bytes: int | None = None
+    resources: dict[str, Resource] | None = None  # by name without its unit: Cpus, Memory, GPUs
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    core_file: str | None = None
+
+
+class Evicted(Ending, tag=4):
+    number = 4
+    checkpointed: bool = False
+    requeued: bool = False
+    reason: str | None = None
+    code: int | None = None
+    subcode: int | None = None
+
+
+class Terminated(Ending, tag=5):
+    number = 5
+    total_user_seconds: int | None = None
+    total_system_seconds: int | None = None
+    total_sent_bytes: int | None = None
+    total_received_bytes: int | None = None
+    terminated_by: str | None = None  # who the "ticket of execution" names; None for the job itself
+
+
+class ImageSize(Event, tag=6):
+    number = 6
+    image_kb: int | None = None
+    memory_mb: int | None = None
+    resident_kb: int | None = None
+    proportional_kb: int | None = None
+
+
+class ShadowException(Event, tag=7):
+    number = 7
+    message: str | None = None
+    sent_bytes: int | None = None
+    received_bytes: int | None = None
+
+
+class Generic(Event, tag=8):
+    number = 8
+    text: str = ""
+
+
+class Aborted(Event, tag=9):
+    number = 9
+    reason: str | None = None
+
+
+class Suspended(Event, tag=10):
+    number = 10
+    processes: int | None = None
+
+
+class Unsuspended(Event, tag=11):
+    number = 11
+
+
+class Held(Event, tag=12):
+    number = 12
+    reason: str | None = None  # None for "Reason unspecified"
+    code: int | None = None
+    subcode: int | None = None
+
+
+class Released(Event, tag=13):
+    number = 13
+    reason: str | None = None
+
+
+class NodeExecute(Execute, tag=14):
+    number = 14
+    node: int | None = None
+
+
+class NodeTerminated(Terminated, tag=15):
+    number = 15
+    node: int | None = None
+
+
+class PostScriptTerminated(Event, tag=16):
+    number = 16
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    dag_node: str | None = None
+
+
+class RemoteError(Event, tag=21):
+    number = 21
+    fatal: bool = True  # "Error from", not "Warning from" or "Message from"
+    daemon: str | None = None
+    host: str | None = None  # as logged: a slot name, a host name or an address
+    message: str | None = None
+    code: int | None = None
+    subcode: int | None = None
+
+
+class Disconnected(Event, tag=22):
+    number = 22
+    reason: str | None = None
+    slot: str | None = None
+    address: str | None = None
+    can_reconnect: bool = True
+
+
+class Reconnected(Event, tag=23):
+    number = 23
+    slot: str | None = None
+    address: str | None = None
+    starter_address: str | None = None
+
+
+class ReconnectFailed(Event, tag=24):
+    number = 24
+    reason: str | None = None
+    slot: str | None = None
+
+
+class GridSubmit(Event, tag=27):
+    number = 27
+    resource: str | None = None
+    grid_job_id: str | None = None
+
+
+class JobAdInformation(Event, tag=28):
+    number = 28
+    trigger: int | None = None
+    attributes: Attributes | None = None  # the job's own, without the fields of the triggering event
+
+
+class AttributeUpdate(Event, tag=33):
+    number = 33
+    name: str = ""
+    value: str | None = None  # ClassAd expression text
+    old_value: str | None = None
+
+
+class Transfer(IntEnum):
+    INPUT_QUEUED = 1
+    INPUT_STARTED = 2
+    INPUT_FINISHED = 3
+    OUTPUT_QUEUED = 4
+    OUTPUT_STARTED = 5
+    OUTPUT_FINISHED = 6
+
+
+class FileTransfer(Event, tag=40):
+    number = 40
+    phase: Transfer | None = None
+    address: str | None = None
+    queue_seconds: int | None = None
+
+
+class Other(Event, tag=-1):
+    """An event that says nothing about attempts, or whose number is unknown."""
+
+    number = -1
+    event_number: int = -1
+    text: str | None = None
+    attributes: Attributes | None = None
+
+
+LogEvent = (
+    Submit
+    | Execute
+    | ExecutableError
+    | Checkpointed
+    | Evicted
+    | Terminated
+    | ImageSize
+    | ShadowException
+    | Generic
+    | Aborted
+    | Suspended
+    | Unsuspended
+    | Held
+    | Released
+    | NodeExecute
+    | NodeTerminated
+    | PostScriptTerminated
+    | RemoteError
+    | Disconnected
+    | Reconnected
+    | ReconnectFailed
+    | GridSubmit
+    | JobAdInformation
+    | AttributeUpdate
+    | FileTransfer
+    | Other
+)
+
+
+class Header(Struct, frozen=True):
+    """The 008 that starts each file of a global event log."""
+
+    time: int
+    ctime: int | None = None
+    id: str = ""
+    sequence: int | None = None
+    size: int | None = None
+    offset: int | None = None
+    max_rotation: int | None = None
+
+
+class Damage(Struct, frozen=True):
+    """Bytes that were skipped because they are no whole event."""
+
+    offset: int
+    length: int
+    problem: str
