@@ -1,0 +1,1 @@
+"""Events to jobs, attempts and checkpoints. No I/O and no clock."""

@@ -1,0 +1,112 @@
+"""The steps of an attempt's life, shared by the log's events and the queue's observations."""
+
+from condor_ledger.events.model import Attributes, Transfer
+from condor_ledger.record.hosts import Place
+from condor_ledger.record.model import LEFT_QUEUE, Attempt, Cause, Job, Outcome, State
+
+# Until this long after an ending, another event may still tell more about it.
+SETTLE_SECONDS = 30
+_ENDED_FROM_OUTSIDE = frozenset({Outcome.EVICTED, Outcome.HELD, Outcome.REMOVED})
+
+
+def enter(job: Job, state: State, time: int) -> None:
+    job.state_known = True
+    if job.state is not state:
+        job.state, job.state_since = state, time
+        job.ended_at = time if state in LEFT_QUEUE else None
+        job.reason = job.reason_code = job.reason_subcode = None
+
+
+def start_may_be_hidden(job: Job, time: int) -> bool:
+    """Whether the start of the log, or a gap in it, could hide the start of an attempt seen now."""
+    if not job.state_known:
+        return True
+    return any(after < time and job.last_seen_at <= before for after, before in job.gaps)
+
+
+def open_attempt(job: Job, time: int) -> Attempt:
+    abandon(job)
+    if job.attempts:
+        job.attempts[-1].may_end_again = job.attempts[-1].may_relabel = False
+    job.running = Attempt(time, time)
+    job.attempts.append(job.running)
+    job.exit_code = None
+    enter(job, State.RUNNING, time)
+    return job.running
+
+
+def open_unannounced(job: Job, time: int) -> Attempt:
+    """Open an attempt for an event that normally comes in the middle or at the end of one."""
+    hidden = start_may_be_hidden(job, time)
+    attempt = open_attempt(job, time)
+    attempt.input_phase = Transfer.INPUT_FINISHED
+    if hidden:
+        attempt.start_hidden, attempt.executed = True, None
+    return attempt
+
+
+def reopen(job: Job, attempt: Attempt) -> Attempt:
+    attempt.outcome = Outcome.RUNNING
+    attempt.ended_at = attempt.cause = attempt.reason = attempt.reason_code = attempt.reason_subcode = None
+    attempt.may_end_again = attempt.may_relabel = False
+    job.running = attempt
+    enter(job, State.RUNNING, attempt.opened_at)
+    return attempt
+
+
+def close(job: Job, attempt: Attempt, time: int, outcome: Outcome, cause: Cause) -> None:
+    end_suspension(attempt, time)
+    attempt.disconnected_since = attempt.transferring_since = None
+    attempt.ended_at = attempt.last_seen_at = time
+    attempt.may_end_again = attempt.may_relabel = False
+    label(attempt, outcome, cause)
+    job.running = None
+    enter(job, State.IDLE, time)
+
+
+def label(attempt: Attempt, outcome: Outcome, cause: Cause) -> None:
+    attempt.outcome, attempt.cause = outcome, cause
+    if attempt.ledger_reason is not None and outcome in _ENDED_FROM_OUTSIDE:
+        attempt.cause, attempt.reason = Cause.LEDGER, attempt.ledger_reason
+
+
+def abandon(job: Job) -> None:
+    """The running attempt is over and no event said so."""
+    if (attempt := job.running) is not None:
+        close(job, attempt, attempt.last_seen_at, Outcome.VANISHED, Cause.UNKNOWN)
+        attempt.inferred += ("ended_at",)
+
+
+def explain(attempt: Attempt, reason: str | None, code: int | None, subcode: int | None) -> None:
+    """Later events of one ending are more specific, but one that says nothing erases nothing."""
+    if reason and attempt.cause is not Cause.LEDGER:
+        attempt.reason = reason
+    if code:
+        attempt.reason_code, attempt.reason_subcode = code, subcode
+
+
+def locate(attempt: Attempt, place: Place) -> None:
+    """Fill in what is not yet known of where the attempt ran."""
+    if place.slot and not attempt.slot:
+        attempt.slot, attempt.host = place.slot, place.host
+    elif attempt.host is None or (place.name and attempt.host == attempt.address):
+        attempt.host = place.host
+    attempt.address = attempt.address or place.address
+
+
+def describe_machine(attempt: Attempt, attributes: Attributes) -> None:
+    attempt.machine = attributes | attempt.machine if attempt.machine else attributes
+
+
+def end_suspension(attempt: Attempt, time: int) -> None:
+    if attempt.suspended_since is not None:
+        attempt.suspensions += ((attempt.suspended_since, max(time, attempt.suspended_since)),)
+        attempt.suspended_since = None
+
+
+def just_ended(job: Job, time: int) -> Attempt | None:
+    """The attempt whose ending has not settled by this time."""
+    last = job.attempts[-1] if job.attempts else None
+    if last is not None and last.ended_at is not None and time - last.ended_at <= SETTLE_SECONDS:
+        return last
+    return None

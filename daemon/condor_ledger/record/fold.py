@@ -1,0 +1,58 @@
+"""Applying one job's events, in order, to its record."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from condor_ledger.events import model as events
+from condor_ledger.record import ads, endings, progress
+from condor_ledger.record.model import Job
+from condor_ledger.record.observations import Acted, LeftQueue, Observation, Observed
+
+_STEPS: dict[type[events.Event], Callable[[Job, Any], None]] = {
+    events.Submit: progress.submit,
+    events.Execute: progress.execute,
+    events.ExecutableError: endings.executable_error,
+    events.Checkpointed: progress.checkpointed,
+    events.Evicted: endings.evicted,
+    events.Terminated: endings.terminated,
+    events.ImageSize: progress.image_size,
+    events.ShadowException: endings.shadow_exception,
+    events.Aborted: endings.aborted,
+    events.Suspended: progress.suspended,
+    events.Unsuspended: progress.unsuspended,
+    events.Held: endings.held,
+    events.Released: endings.released,
+    events.NodeExecute: progress.node_execute,
+    events.NodeTerminated: endings.node_terminated,
+    events.PostScriptTerminated: endings.post_script_terminated,
+    events.RemoteError: endings.remote_error,
+    events.Disconnected: progress.disconnected,
+    events.Reconnected: progress.reconnected,
+    events.ReconnectFailed: endings.reconnect_failed,
+    events.GridSubmit: progress.grid_submit,
+    events.JobAdInformation: ads.job_ad_information,
+    events.AttributeUpdate: ads.attribute_update,
+    events.FileTransfer: progress.file_transfer,
+    Observed: ads.observed,
+    LeftQueue: ads.left_queue,
+    Acted: ads.acted,
+}
+
+
+def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) -> None:
+    job.changed_from = min(job.changed_from, max(0, len(job.attempts) - 1))
+    for event in sequence:
+        before = job.running
+        if step := _STEPS.get(type(event)):
+            step(job, event)
+        if isinstance(event, Observation):
+            continue  # no sign of life: it must not pass for the log's last word
+        if event.time > job.last_seen_at:
+            job.last_seen_at = event.time
+        if job.running is not None and event.time > job.running.last_seen_at:
+            job.running.last_seen_at = event.time
+        if not trusted:
+            job.trusted = False
+            for attempt in (before, *job.attempts[-1:]):
+                if attempt is not None:
+                    attempt.trusted = False

@@ -1,0 +1,112 @@
+"""The jobs of one job id, as a pure function of the events stored under it."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+
+from msgspec import Struct
+
+from condor_ledger.events.model import Event, Submit
+from condor_ledger.record.fold import fold
+from condor_ledger.record.identity import Identity, identify
+from condor_ledger.record.merge import merge
+from condor_ledger.record.model import Job, Span
+from condor_ledger.record.observations import Observation
+from condor_ledger.record.segments import Chain, Run, Segment, identity_in, is_noop_stand_in, segments_of
+from condor_ledger.record.trust import believed
+
+_File = tuple[Chain, float]
+
+
+class History(Struct):
+    jobs: list[Job]
+    latest: dict[_File, int]  # the latest time in each file that holds events of this id
+    in_one_piece: bool  # one job, from one segment in each chain, every event believed
+
+    @property
+    def logs(self) -> set[str]:
+        return {chain.log for chain, _ in self.latest}
+
+    def extend(self, run: Run, global_logs: Sequence[Chain]) -> bool:
+        """Fold events that come in order. False, with nothing changed, if all must be folded again."""
+        if not (self.in_one_piece and self._comes_last(run) and self._keeps_identity(run.events)):
+            return False
+        if not run.chain.trusted and (global_logs or any(chain.trusted for chain, _ in self.latest)):
+            return False
+        fold(self.jobs[0], run.events, trusted=run.chain.trusted)
+        _note_latest(self.latest, run)
+        return True
+
+    def _comes_last(self, run: Run) -> bool:
+        earliest = min(event.time for event in run.events)
+        known = False
+        for (chain, rank), latest in self.latest.items():
+            same_chain = chain is run.chain
+            known |= same_chain
+            if same_chain and rank == run.rank:
+                continue
+            if latest > earliest or (latest == earliest and not (same_chain and rank < run.rank)):
+                return False
+        return known
+
+    def _keeps_identity(self, events: Sequence[Event]) -> bool:
+        job = self.jobs[0]
+        for event in events:
+            if type(event) is Submit or (isinstance(event, Observation) and event.queued_at != job.queued_at):
+                return False
+        global_job_id, owner = identity_in(events)
+        return global_job_id in (None, job.global_job_id) and owner in (None, job.owner)
+
+
+def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> History:
+    """`runs` of one file must be in the order they were read; no other order matters."""
+    segments = list(segments_of(runs))
+    identities = identify(segments) if len(segments) > 1 else [Identity(segments, segments[0].schedd)]
+    folded = [_job_of(identity, global_logs) for identity in identities]
+    jobs = sorted((job for job in folded if job is not None), key=lambda job: job.first_seen_at)
+    latest: dict[_File, int] = {}
+    for run in runs:
+        _note_latest(latest, run)
+    chains = {segment.chain for segment in segments}
+    one_kind = len({chain.trusted for chain in chains}) == 1
+    return History(jobs, latest, len(folded) == len(jobs) == 1 and len(chains) == len(segments) and one_kind)
+
+
+def _note_latest(latest: dict[_File, int], run: Run) -> None:
+    time = max(event.time for event in run.events)
+    latest[run.chain, run.rank] = max(time, latest.get((run.chain, run.rank), time))
+
+
+def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
+    trusted: list[list[Event]] = []
+    untrusted: list[list[Event]] = []
+    used = []
+    for segment in identity.segments:
+        events = segment.events if segment.chain.trusted else believed(segment, identity, global_logs)
+        if events:
+            (trusted if segment.chain.trusted else untrusted).append(events)
+            used.append(segment)
+    if not used:
+        return None
+    first = min((events[0] for events in trusted + untrusted), key=lambda event: event.time)
+    job = Job(first.cluster, first.proc, first.time, 0, first.time, identity.schedd)
+    job.is_noop = is_noop_stand_in(first)
+    job.gaps = _common_gaps(used)
+    if not trusted:
+        job.owner, job.inferred = used[0].chain.owner, ("owner",)
+    if len(used) == 1:
+        fold(job, (trusted or untrusted)[0], trusted=bool(trusted))
+    else:
+        for vouched_for, stretch in groupby(merge(trusted, untrusted), key=itemgetter(1)):
+            fold(job, map(itemgetter(0), stretch), trusted=vouched_for)
+    return job
+
+
+def _common_gaps(segments: list[Segment]) -> tuple[Span, ...]:
+    """The stretches that every log of the job has lost."""
+    logs = [segment.chain.gaps for segment in segments if segment.queued_at is None]
+    gaps = logs[0] if logs else ()
+    for others in logs[1:]:
+        overlaps = ((max(a, c), min(b, d)) for a, b in gaps for c, d in others)
+        gaps = tuple(span for span in overlaps if span[0] <= span[1])
+    return gaps

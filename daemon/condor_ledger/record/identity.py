@@ -1,0 +1,152 @@
+"""Which segments of one job id are the same job: cluster ids repeat across schedds and over time."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from condor_ledger.events.model import Aborted, Terminated
+from condor_ledger.record.merge import CopyKey, copy_keys
+from condor_ledger.record.observations import LeftQueue
+from condor_ledger.record.schedds import Schedd
+from condor_ledger.record.segments import Segment, is_noop_stand_in
+
+# QDate is the client's clock and the 000 the schedd's, stamped after the commit.
+SUBMIT_SLACK_SECONDS = 60
+# A job can start again after its 005, but not a day later.
+REUSE_SECONDS = 86400
+
+
+class Identity(Struct, eq=False):
+    segments: list[Segment]
+    schedd: Schedd
+
+    @property
+    def submit_time(self) -> int | None:
+        return next((segment.submit.time for segment in self.segments if segment.submit), None)
+
+    @property
+    def first_at(self) -> int:
+        return min(segment.first_at for segment in self.segments)
+
+    @property
+    def trusted(self) -> bool:
+        return self.segments[0].chain.trusted
+
+    def add(self, segment: Segment) -> None:
+        if segment.submit is not None and self.submit_time is None and segment.chain.trusted:
+            self.schedd = segment.schedd.completed_by(self.schedd)
+        elif segment.chain.trusted == self.trusted:
+            self.schedd = self.schedd.completed_by(segment.schedd)
+        self.segments.append(segment)
+
+
+def identify(segments: Iterable[Segment]) -> list[Identity]:
+    """Trusted segments are placed first, so that nothing an untrusted log says can regroup them."""
+    jobs: list[Identity] = []
+    for segment in sorted(segments, key=_placing_order):
+        candidates = [job for job in jobs if _may_join(job, segment)]
+        if job := (_by_submit if segment.submit else _without_submit)(candidates, segment):
+            job.add(segment)
+        else:
+            jobs.append(Identity([segment], segment.schedd))
+    return jobs
+
+
+def _placing_order(segment: Segment) -> tuple[object, ...]:
+    schedd = segment.schedd
+    return (
+        not segment.chain.trusted,
+        segment.submit is None,
+        segment.first_at,
+        schedd.name is None,
+        schedd.name or "",
+        schedd.alias or "",
+        schedd.address or "",
+        segment.chain.owner,
+        -len(segment.events),
+    )
+
+
+def _may_join(job: Identity, segment: Segment) -> bool:
+    if job.schedd.name and segment.schedd.name and job.schedd.name != segment.schedd.name:
+        return False
+    return job.trusted or job.segments[0].chain.owner == segment.chain.owner
+
+
+def _by_submit(candidates: list[Identity], segment: Segment) -> Identity | None:
+    submit = segment.submit
+    assert submit is not None
+    for job in candidates:
+        theirs = next((other.submit for other in job.segments if other.submit), None)
+        if theirs is None or theirs.time != submit.time:
+            continue
+        if theirs.dag_node == submit.dag_node if is_noop_stand_in(submit) else _same_host(job, segment):
+            return job
+    # A user's log may hold the beginning of a job that trusted sources saw only later.
+    headless = [job for job in candidates if job.submit_time is None]
+    return _sharing_an_event(headless, segment) or min(
+        (job for job in headless if _continues(job.segments[0], Identity([segment], segment.schedd))),
+        key=lambda job: job.first_at,
+        default=None,
+    )
+
+
+def _same_host(job: Identity, segment: Segment) -> bool:
+    return job.schedd.same_as(segment.schedd) is not False
+
+
+def _without_submit(candidates: list[Identity], segment: Segment) -> Identity | None:
+    candidates = [job for job in candidates if not _submitted_later_in_its_log(job, segment)]
+    earlier = [job for job in candidates if _continues(segment, job)]
+    if len(candidates) == len(earlier) == 1:
+        return earlier[0]
+    return (
+        _sharing_an_event(candidates, segment)
+        or max(earlier, key=lambda job: job.first_at, default=None)
+        or next((job for job in candidates if _leads_up_to(segment, job)), None)
+    )
+
+
+def _submitted_later_in_its_log(job: Identity, segment: Segment) -> bool:
+    return any(
+        other.submit is not None and other.chain is segment.chain and other.first_at != segment.first_at
+        for other in job.segments
+    )
+
+
+def _leads_up_to(segment: Segment, job: Identity) -> bool:
+    """An untrusted segment is placed late, so the job may already be known from what followed it."""
+    return job.submit_time is None and _continues(job.segments[0], Identity([segment], segment.schedd))
+
+
+def _continues(segment: Segment, job: Identity) -> bool:
+    """Whether a segment with no 000 can be a later part of this job."""
+    if not _same_host(job, segment):
+        return False
+    last = max((other.events[-1] for other in job.segments), key=lambda event: event.time)
+    if (queued_at := segment.queued_at) is not None:
+        return job.first_at <= segment.first_at + 1 and queued_at <= last.time + SUBMIT_SLACK_SECONDS
+    if job.first_at > segment.first_at:
+        return False
+    known = {other.global_job_id for other in job.segments} - {None}
+    if known and segment.global_job_id:
+        return segment.global_job_id in known
+    return segment.first_at - last.time <= REUSE_SECONDS or not _has_left(job)
+
+
+def _has_left(job: Identity) -> bool:
+    return any(
+        isinstance(event, Terminated | Aborted | LeftQueue)
+        for segment in job.segments
+        for event in segment.events[-4:]  # 028s and a POST script may follow
+    )
+
+
+def _sharing_an_event(candidates: list[Identity], segment: Segment) -> Identity | None:
+    if not candidates:
+        return None
+    keys: set[CopyKey] = set(copy_keys(segment.events))
+    for job in candidates:
+        if any(not keys.isdisjoint(copy_keys(other.events)) for other in job.segments):
+            return job
+    return None

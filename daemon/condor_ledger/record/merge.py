@@ -1,0 +1,110 @@
+"""One sequence of events from the copies of a job's events in several logs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from condor_ledger.events.model import Event, FileTransfer, JobAdInformation, Other, Transfer
+from condor_ledger.record.observations import Acted
+
+Kind = tuple[int, int, int]
+CopyKey = tuple[Kind, int, int]  # kind, second, occurrence
+
+_INPUT, _OUTPUT = -40, 40
+_STARTS = [(_INPUT,), (14,), (1,)]
+_SIGNS_OF_LIFE = [(3, 6, 8, 10, 11, 23, 33, _OUTPUT), (15,)]
+_ENDINGS = [(21, 22), (24,), (2, 4, 5, 7), (12,), (13,), (9,)]
+
+
+def _ranks(groups: Sequence[tuple[int, ...]]) -> dict[int, int]:
+    return {number: rank for rank, group in enumerate([(0, Acted.number), *groups]) for number in group}
+
+
+# Only for events of one second that no file puts in order. An attempt can start and end within a
+# second, or end and be followed by the next; whether one is running tells which.
+_RANKS_WHILE_RUNNING = _ranks(_SIGNS_OF_LIFE + _ENDINGS + _STARTS)
+_RANKS_WHILE_IDLE = _ranks([(12,), (13,), *_STARTS, *_SIGNS_OF_LIFE, *_ENDINGS[:3], (9,)])
+_LAST_RANK = 99
+_ENDS_RUNNING = frozenset({4, 5, 7, 9, 12, 24})
+
+
+def kind_of(event: Event) -> Kind:
+    if isinstance(event, FileTransfer):
+        return event.number, event.subproc, event.phase or 0
+    if isinstance(event, JobAdInformation):
+        return event.number, event.subproc, -1 if event.trigger is None else event.trigger
+    return event.event_number if isinstance(event, Other) else event.number, event.subproc, 0
+
+
+def copy_keys(sequence: Sequence[Event]) -> list[CopyKey]:
+    seen: Counter[tuple[Kind, int]] = Counter()
+    keys = []
+    for event in sequence:
+        kind = kind_of(event)
+        seen[kind, event.time] += 1
+        keys.append((kind, event.time, seen[kind, event.time]))
+    return keys
+
+
+def merge(
+    trusted: Sequence[Sequence[Event]], untrusted: Sequence[Sequence[Event]] = ()
+) -> Iterator[tuple[Event, bool]]:
+    """Each event once, with whether a trusted log holds it. The order of the sequences has no effect."""
+    copies: dict[CopyKey, list[Event]] = {}
+    holders: Counter[CopyKey] = Counter()
+    vouched_for: set[CopyKey] = set()
+    stacks = []
+    for index, sequence in enumerate([*trusted, *untrusted]):
+        keys = copy_keys(sequence)
+        holders.update(keys)
+        stacks.append(keys[::-1])
+        if index < len(trusted):
+            vouched_for.update(keys)
+        for key, event in zip(keys, sequence, strict=True):
+            if index < len(trusted) or key not in vouched_for:
+                copies.setdefault(key, []).append(event)
+
+    ranks = _RANKS_WHILE_IDLE
+    while stacks := [stack for stack in stacks if stack]:
+        heads = Counter(stack[-1] for stack in stacks)
+        # An event is due when every file that holds it has nothing before it. If files disagree, none is.
+        due = [key for key, count in heads.items() if count == holders[key]] or list(heads)
+        key = due[0] if len(due) == 1 else min(due, key=lambda key: (key[1], _rank(key[0], ranks), key))
+        yield _unite(copies.pop(key)), key in vouched_for
+        if key[0][0] == 1:
+            ranks = _RANKS_WHILE_RUNNING
+        elif key[0][0] in _ENDS_RUNNING:
+            ranks = _RANKS_WHILE_IDLE
+        for stack in stacks:
+            while stack and stack[-1] not in copies:
+                stack.pop()
+
+
+def _rank(kind: Kind, ranks: dict[int, int]) -> int:
+    number, _, detail = kind
+    if number == FileTransfer.number and detail <= Transfer.INPUT_FINISHED:
+        number = _INPUT
+    return ranks.get(number, _LAST_RANK)
+
+
+def _unite(copies: list[Event]) -> Event:
+    if all(copy == copies[0] for copy in copies[1:]):
+        return copies[0]
+    fullest, *others = sorted(copies, key=_fullest_first)
+    filled = {}
+    for name in fullest.__struct_fields__:
+        value = getattr(fullest, name)
+        for other in others:
+            offered = getattr(other, name, None)
+            if isinstance(value, dict) and isinstance(offered, dict):
+                value = offered | value
+            elif value is None:
+                value = offered
+        filled[name] = value
+    return msgspec.structs.replace(fullest, **filled)
+
+
+def _fullest_first(event: Event) -> tuple[int, bytes]:
+    encoded = msgspec.msgpack.encode(event)
+    return -len(encoded), encoded

@@ -1,0 +1,215 @@
+"""Jobs, their attempts and their checkpoints. Times are whole seconds since the epoch."""
+
+from enum import IntEnum, StrEnum
+
+from msgspec import Struct
+
+from condor_ledger.events.model import Attributes, Value
+from condor_ledger.record.schedds import Schedd
+
+Span = tuple[int, int]
+
+
+class Outcome(StrEnum):
+    RUNNING = "running"
+    COMPLETED = "completed"
+    REQUEUED = "requeued"
+    DISCONNECTED = "disconnected"
+    ERROR = "error"
+    EVICTED = "evicted"
+    HELD = "held"
+    REMOVED = "removed"
+    VANISHED = "vanished"
+
+
+class Cause(StrEnum):
+    JOB = "job"
+    USER = "user"
+    POLICY = "policy"
+    POOL = "pool"
+    HOST = "host"
+    NETWORK = "network"
+    LEDGER = "ledger"
+    UNKNOWN = "unknown"
+
+
+class State(StrEnum):
+    IDLE = "idle"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    HELD = "held"
+    COMPLETED = "completed"
+    REMOVED = "removed"
+    GONE = "gone"
+
+
+LEFT_QUEUE = frozenset({State.COMPLETED, State.REMOVED, State.GONE})
+
+
+class Evidence(IntEnum):
+    """What shows a checkpoint, weakest first."""
+
+    OUTPUT_TRANSFER = 1
+    CHECKPOINT_NUMBER = 2
+    EVICTION_EVENT = 3
+    CHECKPOINT_EVENT = 4
+
+
+class Checkpoint(Struct, gc=False):
+    taken_at: int
+    evidence: tuple[Evidence, ...]
+
+
+class Node(Struct, gc=False):
+    """One node of a parallel attempt."""
+
+    host: str | None
+    cpus: float | None
+    gpus: float | None
+
+
+class Attempt(Struct, gc=False):
+    opened_at: int
+    last_seen_at: int
+    tag: str = ""  # what sets its key apart from those of the job's other attempts
+    executed: bool | None = False
+    started_at: int | None = None
+    ended_at: int | None = None
+    outcome: Outcome = Outcome.RUNNING
+    cause: Cause | None = None
+    reason: str | None = None
+    reason_code: int | None = None
+    reason_subcode: int | None = None
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    host: str | None = None
+    address: str | None = None
+    slot: str | None = None
+    nodes: dict[int, Node] | None = None
+    machine: Attributes | None = None
+    claim: str | None = None  # a hash of PublicClaimId
+    cpus: float | None = None
+    gpus: float | None = None
+    cpu_seconds: int | None = None
+    peak_memory_mb: int | None = None
+    checkpoints: list[Checkpoint] = []
+    suspensions: tuple[Span, ...] = ()
+    suspended_since: int | None = None
+    disconnected_since: int | None = None
+    transferring_since: int | None = None
+    inferred: tuple[str, ...] = ()
+    trusted: bool = True
+    settled: bool = False  # its ending has been counted
+
+    # What the next event needs to know.
+    input_phase: int = 0
+    start_hidden: bool = False
+    last_output: Checkpoint | None = None
+    may_end_again: bool = False
+    may_relabel: bool = False
+    ledger_reason: str | None = None
+
+    @property
+    def hosts(self) -> list[str]:
+        if self.nodes:
+            return [node.host for _, node in sorted(self.nodes.items()) if node.host]
+        return [self.host] if self.host else []
+
+    @property
+    def last_checkpoint_at(self) -> int | None:
+        return self.checkpoints[-1].taken_at if self.checkpoints else None
+
+    @property
+    def wall_seconds(self) -> int | None:
+        if self.started_at is None:
+            return None
+        end = self.last_seen_at if self.ended_at is None else self.ended_at
+        return max(0, end - self.started_at)
+
+    @property
+    def kept_seconds(self) -> int | None:
+        wall = self.wall_seconds
+        if wall is None or self.started_at is None or self.outcome is Outcome.COMPLETED:
+            return wall
+        if not self.checkpoints:
+            return 0
+        return min(wall, max(0, self.checkpoints[-1].taken_at - self.started_at))
+
+    @property
+    def lost_seconds(self) -> int | None:
+        wall = self.wall_seconds
+        if wall is None:
+            return None
+        return 0 if self.outcome is Outcome.RUNNING else wall - (self.kept_seconds or 0)
+
+    def suspended_between(self, start: float, end: float) -> float:
+        spans: list[tuple[float, float]] = list(self.suspensions)
+        if self.suspended_since is not None:
+            spans.append((self.suspended_since, end))
+        return sum(max(0, min(end, until) - max(start, since)) for since, until in spans)
+
+
+class Job(Struct, gc=False):
+    cluster: int
+    proc: int
+    first_seen_at: int
+    last_seen_at: int
+    state_since: int
+    schedd: Schedd
+    key: str = ""
+    submitted_at: int | None = None
+    queued_at: int | None = None  # QDate, once the local schedd has been seen to hold the job
+    ended_at: int | None = None
+    state: State = State.IDLE
+    reason: str | None = None  # why it is held, or was removed
+    reason_code: int | None = None
+    reason_subcode: int | None = None
+    global_job_id: str | None = None
+    owner: str | None = None
+    universe: str | None = None
+    dag_node: str | None = None
+    exit_code: int | None = None
+    holds: int = 0
+    attributes: Attributes = {}  # None: fetched, and undefined
+    attempts: list[Attempt] = []
+    inferred: tuple[str, ...] = ()
+    trusted: bool = True  # no event rests on an untrusted log alone
+
+    # What the next event needs to know.
+    running: Attempt | None = None
+    state_known: bool = False
+    gaps: tuple[Span, ...] = ()
+    terminated: bool = False
+    is_noop: bool = False
+    grid_resource: str | None = None
+    checkpoint_number: int | None = None
+    changed_from: int = 0  # attempts before this index are as they were last stored
+
+    @property
+    def job_id(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+    @property
+    def in_queue(self) -> bool:
+        return self.state not in LEFT_QUEUE
+
+    @property
+    def hosts(self) -> list[str | None]:
+        return [attempt.host for attempt in self.attempts if attempt.executed]
+
+    def attempt_key(self, attempt: Attempt) -> str:
+        return f"{self.key}-{attempt.tag}"
+
+
+def look_up(attributes: Attributes | None, name: str) -> Value:
+    """An attribute's value. As in ClassAds, the case of its name does not matter."""
+    if not attributes:
+        return None
+    if name in attributes:
+        return attributes[name]
+    wanted = name.lower()
+    return next((value for key, value in attributes.items() if key.lower() == wanted), None)
+
+
+def as_number(value: Value) -> int | float | None:
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None

@@ -1,0 +1,66 @@
+"""Telling schedds apart by whatever is known of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from msgspec import Struct
+
+from condor_ledger.record.hosts import place_of_address
+
+
+class Schedd(Struct, frozen=True, gc=False, cache_hash=True):
+    name: str | None = None  # the GlobalJobId prefix, or the configured name
+    alias: str | None = None  # the host name in its 000 events
+    address: str | None = None
+
+    def same_as(self, other: "Schedd") -> bool | None:
+        """Judged by the best evidence that both have; None when they have none in common."""
+        for mine, theirs in (
+            (self.name, other.name),
+            (self.alias, other.alias),
+            (self.address, other.address),
+        ):
+            if mine and theirs:
+                return mine == theirs
+        return None
+
+    def completed_by(self, other: "Schedd") -> "Schedd":
+        if self.alias or self.address:
+            return self if self.name or not other.name else Schedd(other.name, self.alias, self.address)
+        return Schedd(self.name or other.name, other.alias, other.address)
+
+
+UNKNOWN_SCHEDD = Schedd()
+
+
+@lru_cache(maxsize=1024)
+def schedd_at(address: str | None, name: str | None = None) -> Schedd:
+    place = place_of_address(address)
+    return Schedd(name, place.name, place.address)
+
+
+def schedd_name_in(global_job_id: str | None) -> str | None:
+    name, separator, _ = (global_job_id or "").partition("#")
+    return name if name and separator else None
+
+
+def shown_names(schedds: Iterable[Schedd], teachers: Iterable[Schedd]) -> Mapping[Schedd, str | None]:
+    """What to call each schedd. An alias or address stands in until the teachers tie it to one name."""
+    names: defaultdict[str | None, set[str]] = defaultdict(set)
+    aliases: defaultdict[str | None, set[str]] = defaultdict(set)
+    for teacher in teachers:
+        if teacher.name and (teacher.alias or teacher.address):
+            names[teacher.alias or teacher.address].add(teacher.name)
+        if teacher.alias and teacher.address:
+            aliases[teacher.address].add(teacher.alias)
+
+    def shown(schedd: Schedd) -> str | None:
+        host = schedd.alias or _only(aliases[schedd.address]) or schedd.address
+        return schedd.name or _only(names[host]) or host
+
+    return {schedd: shown(schedd) for schedd in schedds}
+
+
+def _only(values: set[str]) -> str | None:
+    return next(iter(values)) if len(values) == 1 else None

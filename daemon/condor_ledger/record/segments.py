@@ -1,0 +1,122 @@
+"""The stored events of one job id, cut into stretches that each belong to one job."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+
+from msgspec import Struct
+
+from condor_ledger.events.model import Event, JobAdInformation, Submit
+from condor_ledger.record.model import Span, look_up
+from condor_ledger.record.observations import Observation
+from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
+
+NOT_A_JOB = -1
+_NOOP_PROC = 2**31 - 1
+
+
+def is_noop_stand_in(event: Event) -> bool:
+    """DAGMan logs a NOOP node as cluster 0 and a reserved proc, with a counter as the subproc."""
+    return event.cluster == 0 and event.proc == _NOOP_PROC
+
+
+def job_number(event: Event) -> int:
+    """One integer for a job id. Only events of the same number can belong to the same job."""
+    if event.proc < 0 or event.cluster < 0:
+        return NOT_A_JOB
+    if is_noop_stand_in(event):
+        return 1 << 31 | event.subproc & _NOOP_PROC
+    return event.cluster << 32 | event.proc
+
+
+class Chain(Struct, eq=False):
+    """A user log, a global log with its rotated files, or the observations of one queue."""
+
+    log: str
+    owner: str
+    trusted: bool
+    is_global: bool = False
+    configured_schedd: str | None = None
+    schedd: Schedd = UNKNOWN_SCHEDD  # that of its first 000
+    gaps: tuple[Span, ...] = ()
+    first_at: int | None = None
+    last_at: int | None = None
+    followed: bool = False
+
+
+class Run(Struct):
+    """Events of one job id that were read together from one file."""
+
+    chain: Chain
+    rank: float  # of the file within its chain
+    events: Sequence[Event]
+
+
+class Segment(Struct, eq=False):
+    chain: Chain
+    events: list[Event]
+    submit: Submit | None
+    schedd: Schedd
+    global_job_id: str | None
+    owner: str | None
+
+    @property
+    def first_at(self) -> int:
+        return self.events[0].time
+
+    @property
+    def queued_at(self) -> int | None:
+        first = self.events[0]
+        return first.queued_at if isinstance(first, Observation) else None
+
+
+def segments_of(runs: Iterable[Run]) -> Iterator[Segment]:
+    chains: defaultdict[Chain, defaultdict[float, list[Event]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        chains[run.chain][run.rank].extend(run.events)
+    for chain, files in chains.items():
+        in_order = [files[rank] for rank in sorted(files)]
+        # A shadow can append to a file long after its rotation, so time decides between files.
+        sequence = in_order[0] if len(in_order) == 1 else heapq.merge(*in_order, key=attrgetter("time"))
+        stretch: list[Event] = []
+        for event in sequence:
+            if stretch and begins_another_job(event, stretch[0]):
+                yield _segment(chain, stretch)
+                stretch = []
+            stretch.append(event)
+        yield _segment(chain, stretch)
+
+
+def begins_another_job(event: Event, first: Event) -> bool:
+    if isinstance(event, Observation) and isinstance(first, Observation):
+        return event.queued_at != first.queued_at
+    return isinstance(event, Submit)
+
+
+def _segment(chain: Chain, events: list[Event]) -> Segment:
+    submit = events[0] if isinstance(events[0], Submit) else None
+    global_job_id, owner = identity_in(events)
+    name = chain.configured_schedd or schedd_name_in(global_job_id)
+    if submit is not None and not is_noop_stand_in(submit):
+        schedd = schedd_at(submit.address, name)
+    else:
+        schedd = Schedd(name).completed_by(chain.schedd)
+    return Segment(chain, events, submit, schedd, global_job_id, owner)
+
+
+def identity_in(events: Iterable[Event]) -> tuple[str | None, str | None]:
+    """The first GlobalJobId and Owner that these events give."""
+    global_job_id = owner = None
+    for event in events:
+        if isinstance(event, JobAdInformation | Observation):
+            attributes = getattr(event, "attributes", None)
+            global_job_id = global_job_id or _text(look_up(attributes, "GlobalJobId"))
+            owner = owner or _text(look_up(attributes, "Owner"))
+            if global_job_id and owner:
+                break
+    return global_job_id, owner
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None

@@ -1,0 +1,48 @@
+"""Opening the database read-only, from any account, with the daemon up or down."""
+
+import os
+import sqlite3
+from pathlib import Path
+
+from condor_ledger.errors import LedgerError
+from condor_ledger.store.schema import migrations, version_of
+
+
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    """A connection that creates no file, whatever the database holds."""
+    path = path.resolve()
+    if path.is_dir():
+        raise LedgerError(f"{path} is a directory, not a database file")
+    if not os.access(path, os.R_OK):
+        try:
+            path.stat()
+        except FileNotFoundError:
+            raise LedgerError(f"there is no database at {path}") from None
+        except OSError:
+            pass
+        raise LedgerError(f"cannot read the database {path}: permission denied")
+    # The writer leaves its -wal file in place. Without one nobody is writing, and SQLite would try to
+    # create it: that fails in another account's directory, and locks the daemon out in a shared one.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    try:
+        return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, check_same_thread=False)
+    except sqlite3.Error as error:
+        raise LedgerError(f"cannot open the database {path}: {error}") from error
+
+
+def open_for_queries(path: Path) -> sqlite3.Connection:
+    connection = connect_read_only(path)
+    try:
+        newest = len(migrations())
+        version = version_of(connection, path, newest)
+        if version == 0:
+            raise LedgerError(f"the database {path} is empty; fill it with `condor-ledger import` or `run`")
+        if version < newest:
+            raise LedgerError(
+                f"the database {path} has an older format; `condor-ledger run` or `rebuild` upgrades it"
+            )
+    except BaseException:
+        connection.close()
+        raise
+    connection.row_factory = sqlite3.Row
+    return connection
