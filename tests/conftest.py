@@ -1,10 +1,15 @@
 """Settings and fixtures for every test."""
 
+import contextlib
 import os
 import time
 
 import pytest
 from hypothesis import settings
+
+from tests.support.installation import find_installation
+from tests.support.ledger import Daemon
+from tests.support.pool import Pool
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -16,6 +21,13 @@ def pytest_configure():
     for name in [name for name in os.environ if name.upper().startswith("_CONDOR_")]:
         del os.environ[name]
     time.tzset()
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "condor_installation" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.pool)
 
 
 @pytest.fixture(autouse=True)
@@ -30,3 +42,50 @@ def _independent_of_host(tmp_path_factory):
         time.tzset()
         yield
     time.tzset()
+
+
+@pytest.fixture(scope="session")
+def condor_installation():
+    return find_installation()
+
+
+@pytest.fixture(scope="session")
+def shared_pool(condor_installation):
+    pool = Pool(condor_installation)
+    yield pool
+    pool.stop()
+
+
+@pytest.fixture
+def pool(shared_pool):
+    """The shared pool with an empty queue. Its event log and history still hold earlier tests' jobs."""
+    yield shared_pool
+    shared_pool.remove_all_jobs()
+
+
+@pytest.fixture
+def start_pool(condor_installation):
+    """Start private pools, for tests that need other settings or an event log of their own."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start(extra_config=""):
+            pool = Pool(condor_installation, extra_config)
+            cleanup.callback(pool.stop)
+            return pool
+
+        yield start
+
+
+@pytest.fixture
+def start_daemon(tmp_path_factory):
+    """Start `condor-ledger run` with the given arguments; the options are those of `Daemon`."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start(*args, wait_ready=True, **options):
+            daemon = Daemon(tmp_path_factory.mktemp("daemon"), *args, **options)
+            cleanup.callback(daemon.close)
+            daemon.start(wait_ready)
+            cleanup.callback(lambda: print(daemon.output()))  # pytest shows it if the test failed
+            return daemon
+
+        yield start

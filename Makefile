@@ -1,0 +1,33 @@
+# ARGS goes to the daemon or to pytest: make test ARGS='-k rotation'
+# PYTHON chooses the interpreter of a new environment: make test PYTHON=python3.13
+
+BIN := .venv/bin
+
+.PHONY: run test test-quick check
+
+run: .venv/runtime-installed
+	@exec $(BIN)/python -m condor_ledger.demo $(ARGS)
+
+test: .venv/dev-installed
+	$(BIN)/python -m pytest $(ARGS)
+
+test-quick: .venv/dev-installed
+	$(BIN)/python -m pytest -m 'not pool and not slow' $(ARGS)
+
+check: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict daemon
+	$(BIN)/lint-imports
+
+.venv/runtime-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/dev-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/runtime-installed
+
+# pip arrives last, so a half-made environment does not count as made.
+$(BIN)/pip:
+	@PYTHON='$(PYTHON)' sh .ci/make-venv .venv
