@@ -21,6 +21,8 @@ USER_CONFIG_FILE =
 EVENT_LOG = $(LOG)/EventLog
 EVENT_LOG_MAX_SIZE = 1000000000
 JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history
+# Or DAGMan aborts because its nodes log is under /tmp.
+DAGMAN_USE_STRICT = 0
 
 NETWORK_INTERFACE = 127.0.0.1
 BIND_ALL_INTERFACES = false
