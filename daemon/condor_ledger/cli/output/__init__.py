@@ -1,0 +1,1 @@
+"""Rows and job stories as tables, JSON and CSV."""

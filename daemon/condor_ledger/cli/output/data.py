@@ -1,0 +1,51 @@
+"""JSON and CSV, written row by row."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import TextIO
+
+import msgspec
+
+from condor_ledger.cli.output.text import printable
+
+# JSON only requires the first 32 control characters to be escaped; terminals obey more.
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
+# Spreadsheets also take the full-width forms.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def write_json(rows: Iterable[object], stream: TextIO) -> None:
+    """An array with one object on each line."""
+    empty = True
+    for row in rows:
+        stream.write(("[\n" if empty else ",\n") + _as_json(row))
+        empty = False
+    stream.write("[]\n" if empty else "\n]\n")
+
+
+def _as_json(value: object) -> str:
+    text = msgspec.json.encode(value).decode()
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return _BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
+
+
+def write_csv(row_type: type[msgspec.Struct], rows: Iterable[msgspec.Struct], stream: TextIO) -> None:
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8")
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(row_type.__struct_fields__)
+    writer.writerows(map(_cell, msgspec.structs.astuple(row)) for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    if isinstance(value, bool | list | dict | datetime):
+        return _as_json(value).strip('"')
+    return value

@@ -1,0 +1,193 @@
+"""A job's story for its owner: how it stands, each attempt, and the time kept and lost."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from condor_ledger.cli.output.attempt_facts import (
+    Fact,
+    action_facts,
+    attempt_facts,
+    kept_and_lost,
+    reason_facts,
+    seconds_between,
+    stretch_facts,
+    tally,
+)
+from condor_ledger.cli.output.lists import write_jobs
+from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
+from condor_ledger.durations import format_duration
+from condor_ledger.record.model import Outcome, State
+from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
+from condor_ledger.reports.story import Story
+from condor_ledger.reports.stretches import Stretch, like_attempts, stretches_of
+from condor_ledger.reports.wording import CAUSES, count, outcome_words, state_words
+
+_LABEL_WIDTH = 12
+_MOST_ACTIONS = 5
+_MOST_ATTRIBUTES = 12
+_LONGEST_TEXT = 600
+
+
+def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
+    times, job = LocalTimes(), story.job
+    shortened = False
+
+    def section(title: str, colour: str | None, facts: Iterable[Fact]) -> None:
+        nonlocal shortened
+        screen.paragraph(title, colour=colour, bold=True)
+        for label, text in facts:
+            if text and len(text) > _LONGEST_TEXT and not in_full:
+                text, shortened = f"{text[:_LONGEST_TEXT]}...", True
+            if text:
+                screen.labelled(f"  {label:{_LABEL_WIDTH}} ", text)
+        screen.write()
+
+    failed = job.state == State.COMPLETED and job.exit_code != 0
+    section(_headline(story), "red" if failed else COLOUR_OF.get(job.state), _job_facts(story, times))
+
+    actions = _actions_by_attempt(story)
+    stretches = [[a] for a in story.attempts] if in_full else stretches_of(story.attempts, actions.keys())
+    for stretch in stretches:
+        its_actions = [action for attempt in stretch for action in actions.get(attempt.attempt_key, ())]
+        each_action = in_full or (len(stretch) == 1 and len(its_actions) <= _MOST_ACTIONS)
+        if len(stretch) == 1:
+            title, facts = _attempt_title(stretch[0]), attempt_facts(story, stretch[0], times)
+        else:
+            title, facts = _stretch_title(stretch), stretch_facts(story, stretch, times)
+        section(title, _colour(stretch), [*facts, *action_facts(its_actions, times, each=each_action)])
+        shortened |= not each_action
+
+    if other_actions := actions.get(None):
+        each_action = in_full or len(other_actions) <= _MOST_ACTIONS
+        section("Outside any attempt", None, action_facts(other_actions, times, each=each_action))
+        shortened |= not each_action
+
+    if attributes := sorted(job.attributes.items(), key=lambda item: item[0].lower()):
+        shown = attributes if in_full else attributes[:_MOST_ATTRIBUTES]
+        lines = [f"{name} = {_literal(value)}" for name, value in shown]
+        if len(shown) < len(attributes):
+            lines.append(f"and {len(attributes) - len(shown):,} more")
+            shortened = True
+        screen.paragraph("Attributes", bold=True)
+        for line in lines:
+            screen.paragraph(line, indent=2)
+        screen.write()
+
+    section(_total_title(story), None, _total_facts(story))
+    zone = f"Times are {times.zone}." if times.zone else ""
+    screen.paragraph(zone + (" Add --all to see everything in full." if shortened else ""))
+
+
+def write_cluster_summary(screen: Screen, cluster: str, jobs: list[JobRow]) -> None:
+    write_jobs(screen, jobs)
+    screen.write()
+    states = ", ".join(
+        f"{number:,} {state}" for state, number in Counter(j.state for j in jobs).most_common()
+    )
+    screen.paragraph(f"Cluster {cluster} has {count(len(jobs), 'job')}: {states}.", bold=True)
+    kept = format_duration(sum(job.kept_seconds or 0 for job in jobs))
+    lost = format_duration(sum(job.lost_seconds or 0 for job in jobs))
+    screen.paragraph(f"{count(sum(job.attempts for job in jobs), 'attempt')}: {kept} kept, {lost} lost.")
+    screen.paragraph(f"Name one job, such as {jobs[0].job_id}, for its story, or add --all for every story.")
+
+
+def _headline(story: Story) -> str:
+    job = story.job
+    owner, schedd = f" of {job.owner}" if job.owner else "", f" on {job.schedd}" if job.schedd else ""
+    return f"Job {job.job_id}{owner}{schedd}: {state_words(story)}"
+
+
+def _job_facts(story: Story, times: LocalTimes) -> Iterator[Fact]:
+    job, standing = story.job, story.standing
+    yield from reason_facts(job.reason, standing.reason_code, standing.reason_subcode, "Reason")
+    yield "Submitted", times.second(job.submitted_at) if job.submitted_at else "not in the log"
+    if job.ended_at is None:
+        yield f"{job.state.capitalize()}", f"since {times.second(standing.state_since)}"
+        if standing.last_seen_at > standing.state_since:
+            yield "Last event", times.second(standing.last_seen_at)
+    elif job.state == State.GONE:
+        yield "Left queue", f"by {times.second(job.ended_at)}"
+    else:
+        later = job.submitted_at and format_duration(seconds_between(job.submitted_at, job.ended_at))
+        yield "Left queue", times.second(job.ended_at) + (f", {later} later" if later else "")
+    if standing.holds > (job.state == State.HELD):
+        yield "Holds", f"{standing.holds:,}"
+    if "owner" in job.inferred:
+        yield "Owner", "inferred from who owns the log file"
+    yield "DAG node", job.dag_node
+    yield "Universe", None if job.universe == "vanilla" else job.universe
+    yield "GlobalJobId", job.global_job_id
+
+
+def _actions_by_attempt(story: Story) -> dict[str | None, list[ActionRow]]:
+    known = {attempt.attempt_key for attempt in story.attempts}
+    actions: defaultdict[str | None, list[ActionRow]] = defaultdict(list)
+    for action in story.actions:
+        actions[action.attempt_key if action.attempt_key in known else None].append(action)
+    return actions
+
+
+def _attempt_title(attempt: AttemptRow) -> str:
+    if len(attempt.hosts) > 1:
+        where = f" on {len(attempt.hosts):,} nodes"
+    elif attempt.host is None and attempt.outcome == Outcome.COMPLETED and not attempt.executed:
+        where = ""
+    else:
+        where = f" on {attempt.host or 'an unknown host'}"
+    return f"Attempt {attempt.attempt}{where}: {outcome_words(attempt)}"
+
+
+def _stretch_title(stretch: Stretch) -> str:
+    numbers = f"Attempts {stretch[0].attempt} to {stretch[-1].attempt}"
+    if len(like_attempts(stretch)) > 1:
+        return f"{numbers}: {len(stretch):,} attempts with various endings"
+    return f"{numbers}: {outcome_words(stretch[0])}, {len(stretch):,} times"
+
+
+def _colour(stretch: Stretch) -> str | None:
+    first = stretch[0]
+    if any(attempt.outcome != first.outcome for attempt in stretch):
+        return None
+    return (
+        "red" if first.outcome == Outcome.COMPLETED and first.exit_code != 0 else COLOUR_OF.get(first.outcome)
+    )
+
+
+def _literal(value: object) -> str:
+    return "undefined" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _total_title(story: Story) -> str:
+    if not story.attempts:
+        return "The log shows no attempt to run it"
+    time = kept_and_lost(story.attempts)
+    if time is None:
+        time = "it never ran" if all(a.executed is False for a in story.attempts) else "run time unknown"
+    return f"In all, {count(len(story.attempts), 'attempt')}: {time}"
+
+
+def _total_facts(story: Story) -> Iterator[Fact]:
+    job, attempts = story.job, story.attempts
+    lost_by_cause: Counter[str] = Counter()
+    for attempt in attempts:
+        if attempt.cause and attempt.lost_seconds:
+            lost_by_cause[attempt.cause] += attempt.lost_seconds
+    if lost_by_cause and job.wall_seconds:
+        share = _percentage(lost_by_cause.total(), job.wall_seconds)
+        yield "Lost", f"{share} of the {format_duration(job.wall_seconds)} that it ran"
+        for cause, lost in lost_by_cause.most_common():
+            words = "an unknown cause" if cause == "unknown" else CAUSES.get(cause, cause)
+            yield "", f"{format_duration(lost)} to {words}"
+    if len(attempts) > 1 and job.hosts:
+        yield "Ran on", tally(host or "unknown" for a in attempts if a.executed for host in a.hosts or [""])
+    untimed = sum(attempt.wall_seconds is None and attempt.executed is not False for attempt in attempts)
+    if untimed and job.wall_seconds is not None:
+        yield "Not counted", f"{count(untimed, 'attempt')} whose start is not in the log"
+    if job.submitted_at is None:
+        yield "Not counted", "any attempts from before the log begins"
+
+
+def _percentage(part: int, whole: int) -> str:
+    rounded = round(100 * part / whole)
+    return "under 1%" if rounded == 0 else "over 99%" if rounded == 100 and part < whole else f"{rounded}%"

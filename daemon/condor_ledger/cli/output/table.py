@@ -1,0 +1,141 @@
+"""A table that fits the screen by leaving out columns, never by cutting an id or a host."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from tempfile import SpooledTemporaryFile
+from typing import Literal
+
+from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
+from condor_ledger.cli.output.short_hosts import short_hosts
+from condor_ledger.cli.output.text import cut, fold, printable, width_of
+
+_GAP = "  "
+_NO_VALUE = "-"
+_LEAST_PROSE_WIDTH = 24
+_LEAST_FOLDED_WIDTH = 10
+_SPOOL_IN_MEMORY = 8 << 20
+
+
+@dataclass(frozen=True)
+class Column:
+    """A `name` or `host` that is too long folds onto more lines, `prose` is cut, a `note` goes below."""
+
+    heading: str
+    kind: Literal["fixed", "number", "time", "state", "name", "host", "prose", "note"] = "fixed"
+    spare: int = 0  # when room is short the highest goes first, and 0 never
+    shown: Literal["always", "if_any", "if_varied"] = "always"
+
+
+@dataclass
+class _Measured:
+    column: Column
+    index: int
+    heading: str = ""
+    width: int = 0
+    values: set[str] = field(default_factory=set)  # all of a host column's; else enough to see variety
+    abbreviations: dict[str, str] = field(default_factory=dict)
+
+    def take(self, cell: str) -> None:
+        self.width = max(self.width, width_of(cell))
+        if self.column.kind == "host" or len(self.values) < 3:
+            self.values.add(cell)
+
+    def is_worth_showing(self) -> bool:
+        needed = {"always": 0, "if_any": 1, "if_varied": 2}[self.column.shown]
+        return len(self.values - {_NO_VALUE}) >= needed
+
+
+def write_table(
+    screen: Screen, columns: Sequence[Column], rows: Iterable[Sequence[object]], times: LocalTimes
+) -> int:
+    """Returns the number of rows; with none, nothing is printed. `times` is what wrote the time cells."""
+    measured = [_Measured(column, index) for index, column in enumerate(columns)]
+    count = 0
+    # The widths depend on every row, and a million of them should not have to fit in memory.
+    with SpooledTemporaryFile(_SPOOL_IN_MEMORY, "w+", encoding="utf-8") as spool:
+        for row in rows:
+            cells = [_NO_VALUE if value in (None, "") else printable(str(value)) for value in row]
+            for column, cell in zip(measured, cells, strict=True):
+                column.take(cell)
+            spool.write("\t".join(cells) + "\n")
+            count += 1
+        if not count:
+            return 0
+        notes = [column for column in measured if column.column.kind == "note"]
+        shown = [column for column in measured if column not in notes and column.is_worth_showing()]
+        for column in shown:
+            zoned = column.column.kind == "time" and times.zone
+            column.heading = column.column.heading + (f" ({times.zone})" if zoned else "")
+        shown = _fit(shown, screen.width)
+        screen.write(screen.styled(_GAP.join(_padded(c, c.heading) for c in shown).rstrip(), bold=True))
+        spool.seek(0)
+        for line in spool:
+            cells = line[:-1].split("\t")
+            _write_row(screen, shown, cells)
+            for note in notes:
+                if cells[note.index] != _NO_VALUE:
+                    screen.paragraph(cells[note.index], indent=4)
+    return count
+
+
+def _fit(columns: list[_Measured], width: int) -> list[_Measured]:
+    """Give up domains, then spare columns; fold what is still too wide, or hand back what is left over."""
+    full_widths = {column.index: max(column.width, len(column.heading)) for column in columns}
+    for column in columns:
+        if column.column.kind == "host":
+            column.abbreviations = short_hosts(column.values)
+            column.width = max(map(width_of, column.abbreviations.values()))
+        elif column.column.kind == "prose":
+            column.width = min(column.width, _LEAST_PROSE_WIDTH)
+        column.width = max(column.width, len(column.heading))
+
+    kept = [column for column in columns if not column.column.spare]
+    for column in sorted(columns, key=lambda column: column.column.spare):
+        if column.column.spare and _width([*kept, column]) <= width:
+            kept.append(column)
+    kept.sort(key=lambda column: column.index)
+
+    foldable = [column for column in kept if column.column.kind in ("name", "host")]
+    while foldable and _width(kept) > width:
+        widest = max(foldable, key=lambda column: column.width)
+        if widest.width <= _LEAST_FOLDED_WIDTH:
+            break
+        widest.width -= 1
+
+    for column in kept:
+        wanted, room = full_widths[column.index] - column.width, width - _width(kept)
+        if column.column.kind == "host" and wanted <= room:
+            column.width, column.abbreviations = full_widths[column.index], {}
+        elif column.column.kind == "prose":
+            column.width += min(wanted, room)
+    return kept
+
+
+def _width(columns: list[_Measured]) -> int:
+    return sum(column.width for column in columns) + len(_GAP) * (len(columns) - 1)
+
+
+def _write_row(screen: Screen, columns: list[_Measured], cells: list[str]) -> None:
+    pieces = [_pieces(column, cells[column.index]) for column in columns]
+    for line in zip_longest(*pieces, fillvalue=""):
+        screen.write(
+            _GAP.join(
+                screen.styled(_padded(column, text), COLOUR_OF.get(text))
+                if column.column.kind == "state"
+                else _padded(column, text)
+                for column, text in zip(columns, line, strict=True)
+            )
+        )
+
+
+def _pieces(column: _Measured, cell: str) -> list[str]:
+    text = column.abbreviations.get(cell, cell)
+    if width_of(text) <= column.width:
+        return [text]
+    return [cut(text, column.width)] if column.column.kind == "prose" else list(fold(text, column.width))
+
+
+def _padded(column: _Measured, text: str) -> str:
+    padding = " " * (column.width - width_of(text))
+    return padding + text if column.column.kind == "number" else text + padding

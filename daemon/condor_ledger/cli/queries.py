@@ -1,0 +1,157 @@
+"""The commands that answer from the record: show, jobs, attempts and actions."""
+
+import sqlite3
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from condor_ledger.cli.options import query_options
+from condor_ledger.cli.output import lists
+from condor_ledger.cli.output.data import write_csv, write_json
+from condor_ledger.cli.output.screen import Screen
+from condor_ledger.cli.output.story import write_cluster_summary, write_story
+from condor_ledger.errors import LedgerError
+from condor_ledger.record.model import Cause, Outcome, State
+from condor_ledger.reports.filters import ACTION_STATES, Filters, parse_attribute
+from condor_ledger.reports.job_names import parse_job_name
+from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
+from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
+from condor_ledger.reports.sql import Row
+from condor_ledger.reports.story import AmbiguousJob, find_jobs, read_stories
+from condor_ledger.reports.window import parse_window
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_MOST_STORIES = 5
+_COUNT = click.IntRange(0, 2**63 - 1)
+
+
+def _any_of(flag: str, name: str, words: Iterable[str], meaning: str) -> Callable[[Command], Command]:
+    choices = [str(word) for word in words]
+    return click.option(
+        flag,
+        name,
+        multiple=True,
+        type=click.Choice(choices, case_sensitive=False),
+        metavar=flag[2:].upper(),
+        help=f"{meaning}: {', '.join(choices)}.",
+    )
+
+
+def _filter_options(command: Command) -> Command:
+    options = [
+        click.argument("names", metavar="[JOB]...", nargs=-1),
+        click.option("--owner", "owners", multiple=True, metavar="USER", help="The job's owner."),
+        click.option("--host", "hosts", multiple=True, metavar="HOST", help="A full or short host name."),
+        _any_of("--outcome", "outcomes", Outcome, "How the attempt ended"),
+        _any_of("--cause", "causes", Cause, "Who ended it"),
+        click.option("--dag-node", "dag_nodes", multiple=True, metavar="NODE", help="The job's DAG node."),
+        click.option("--attr", "attributes", multiple=True, metavar="NAME=VALUE", help="A kept attribute."),
+        click.option("--min-attempts", type=_COUNT, metavar="N", help="Jobs with at least N attempts."),
+        click.option("--since", metavar="WHEN", help="2h, today, yesterday, a date, or a date and time."),
+        click.option("--until", metavar="WHEN", help="As --since; a day means the midnight that begins it."),
+        click.option("--limit", type=_COUNT, metavar="N", help="Print only the first N rows."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _filters(
+    names: Sequence[str], attributes: Sequence[str], since: str | None, until: str | None, **as_given: Any
+) -> Filters:
+    return Filters(
+        jobs=[parse_job_name(name) for name in names],
+        attributes=[parse_attribute(attribute) for attribute in attributes],
+        window=parse_window(since, until, time.time()),
+        **as_given,
+    )
+
+
+def _print_list(
+    row_type: type[Row],
+    rows: Iterable[Row],
+    output_format: str,
+    write_table: Callable[[Screen, Iterable[Row]], int],
+    plural: str,
+) -> None:
+    if output_format == "json":
+        write_json(rows, sys.stdout)
+    elif output_format == "csv":
+        write_csv(row_type, rows, sys.stdout)
+    elif not write_table(Screen(sys.stdout), rows):
+        click.echo(f"No {plural} match.", err=True)
+
+
+@click.command()
+@_filter_options
+@_any_of("--state", "states", State, "The job's state")
+@query_options
+def jobs(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
+    """List jobs, with their attempts and time lost.
+
+    JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
+    --host, --outcome and --cause select the jobs that have such an attempt.
+    """
+    _print_list(JobRow, list_jobs(ledger, _filters(**given)), output_format, lists.write_jobs, "jobs")
+
+
+@click.command()
+@_filter_options
+@_any_of("--state", "states", State, "The job's state")
+@query_options
+def attempts(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
+    """List attempts: where each ran and how it ended.
+
+    JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
+    """
+    rows = list_attempts(ledger, _filters(**given))
+    _print_list(AttemptRow, rows, output_format, lists.write_attempts, "attempts")
+
+
+@click.command()
+@_filter_options
+@click.option("--rule", "rules", multiple=True, metavar="NAME", help="The rule that decided.")
+@_any_of("--state", "action_states", ACTION_STATES, "The action's state")
+@query_options
+def actions(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
+    """List what rules decided, and what came of it.
+
+    JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
+    """
+    rows = list_actions(ledger, _filters(**given))
+    _print_list(ActionRow, rows, output_format, lists.write_actions, "actions")
+
+
+@click.command()
+@click.argument("job")
+@click.option("--all", "in_full", is_flag=True, help="Tell every attempt, and every job of a cluster.")
+@query_options
+def show(ledger: sqlite3.Connection, output_format: str, job: str, in_full: bool) -> None:
+    """Tell one job's story, attempt by attempt.
+
+    JOB is 12.0, a GlobalJobId, a job_key, or 12 for each job of the cluster.
+    """
+    name = parse_job_name(job)
+    try:
+        found = find_jobs(ledger, name)
+    except AmbiguousJob as ambiguity:
+        lists.write_candidates(Screen(sys.stderr), ambiguity.candidates)
+        example = ambiguity.candidates[-1].job_key
+        raise LedgerError(f"{ambiguity}; pick one by its job_key, as in `show {example}`") from None
+    stories, screen = read_stories(ledger, found), Screen(sys.stdout)
+    if output_format == "json":
+        write_json((story.as_public() for story in stories), sys.stdout)
+    elif output_format == "csv":
+        write_csv(AttemptRow, (attempt for story in stories for attempt in story.attempts), sys.stdout)
+    elif len(found) > _MOST_STORIES and not in_full:
+        write_cluster_summary(screen, name.id, found)
+    else:
+        for index, story in enumerate(stories):
+            if index:
+                screen.write(f"\n{'-' * screen.width}")
+                screen.write()
+            write_story(screen, story, in_full=in_full)

@@ -1,0 +1,1 @@
+"""Read-only queries of the record, shared by the command line, the pages and the API."""

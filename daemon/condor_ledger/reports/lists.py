@@ -1,0 +1,84 @@
+"""Jobs, attempts, checkpoints and actions, streamed in a stable order."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from condor_ledger.reports.filters import Filters, on_attempt, on_job, one_of, overlapping
+from condor_ledger.reports.job_names import keys_named
+from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
+from condor_ledger.reports.sql import Sql, all_of, select
+
+_JOB_ORDER = "job.cluster, job.proc, job.first_seen_at, job.job_key"
+# An audit row keeps the key that its job had then.
+_JOB_OF_ACTION = """coalesce(
+    (SELECT merged_into FROM merged_jobs WHERE merged_jobs.job_key = action.job_key), action.job_key
+)"""
+
+
+def list_jobs(ledger: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
+    conditions = [
+        *_named(ledger, filters, "job", "job_records"),
+        *on_job(filters),
+        *overlapping(filters.window, "coalesce(job.submitted_at, job.first_seen_at)", "job.ended_at"),
+        *_exists("attempt_rows AS attempt", "attempt.job_key = job.job_key", on_attempt(filters)),
+    ]
+    return select(ledger, JobRow, "job", _clauses("job_rows AS job", conditions, _JOB_ORDER, filters.limit))
+
+
+def list_attempts(ledger: sqlite3.Connection, filters: Filters) -> Iterator[AttemptRow]:
+    conditions = [
+        *_named(ledger, filters, "job", "job_records"),
+        *on_job(filters),
+        *on_attempt(filters),
+        *overlapping(filters.window, "attempt.opened_at", "attempt.ended_at"),
+    ]
+    source = "attempt_rows AS attempt JOIN job_rows AS job ON job.job_key = attempt.job_key"
+    order = f"{_JOB_ORDER}, attempt.attempt"
+    return select(ledger, AttemptRow, "attempt", _clauses(source, conditions, order, filters.limit))
+
+
+def list_actions(ledger: sqlite3.Connection, filters: Filters) -> Iterator[ActionRow]:
+    its_attempt = f"attempt.job_key = {_JOB_OF_ACTION} AND attempt.attempt_key = action.attempt_key"
+    conditions = [
+        *_named(ledger, filters, "action", "action_records"),
+        *one_of("action.rule", filters.rules),
+        *one_of("action.state", filters.action_states),
+        *overlapping(
+            filters.window,
+            "action.decided_at",
+            "CASE WHEN action.state != 'pending' THEN coalesce(action.finished_at, action.decided_at) END",
+        ),
+        *_exists("job_rows AS job", f"job.job_key = {_JOB_OF_ACTION}", on_job(filters)),
+        *_exists("attempt_rows AS attempt", its_attempt, on_attempt(filters)),
+    ]
+    clauses = _clauses("action_records AS action", conditions, "action.action_id", filters.limit)
+    return select(ledger, ActionRow, "action", clauses)
+
+
+def list_checkpoints(ledger: sqlite3.Connection, job_key: str) -> Iterator[CheckpointRow]:
+    clauses = Sql("FROM checkpoint_rows AS taken WHERE job_key = ? ORDER BY attempt, taken_at", [job_key])
+    return select(ledger, CheckpointRow, "taken", clauses)
+
+
+def _named(
+    ledger: sqlite3.Connection, filters: Filters, alias: str, table: Literal["job_records", "action_records"]
+) -> Iterator[Sql]:
+    yield from one_of(f"{alias}.owner", filters.owners)
+    if filters.jobs:
+        keys = keys_named(ledger, filters.jobs, table)
+        yield Sql(f"{alias}.job_key IN ({keys.text})", keys.values)
+
+
+def _exists(source: str, link: str, conditions: Iterable[Sql]) -> Iterator[Sql]:
+    if listed := list(conditions):
+        where = all_of(listed)
+        yield Sql(f"EXISTS (SELECT 1 FROM {source} WHERE {link} AND {where.text})", where.values)
+
+
+def _clauses(source: str, conditions: list[Sql], order: str, limit: int | None) -> Sql:
+    where = all_of(conditions)
+    return Sql(
+        f"FROM {source} WHERE {where.text} ORDER BY {order} LIMIT ?",
+        [*where.values, -1 if limit is None else limit],
+    )

@@ -1,0 +1,96 @@
+"""All that the ledger knows of one job."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from msgspec import Struct, structs
+
+from condor_ledger.errors import LedgerError
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.job_names import JobName
+from condor_ledger.reports.lists import list_actions, list_attempts, list_checkpoints, list_jobs
+from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
+from condor_ledger.reports.sql import Sql, select, snapshot
+
+
+class NoSuchJob(LedgerError):
+    """The record holds no job of that name."""
+
+
+class AmbiguousJob(LedgerError):
+    """Several schedds have used the id, or one has used it again."""
+
+    def __init__(self, name: JobName, candidates: list[JobRow]) -> None:
+        super().__init__(f"{len(candidates)} different jobs have the id {name.id}")
+        self.candidates = candidates
+
+
+class Standing(Struct):
+    """What an account of a job needs beyond its public row."""
+
+    state_since: datetime
+    last_seen_at: datetime
+    unlogged_seconds: int  # how far a following daemon lets the running attempt count past its last event
+    holds: int
+    reason_code: int | None
+    reason_subcode: int | None
+
+
+class Story(Struct):
+    job: JobRow
+    standing: Standing
+    attempts: list[AttemptRow]
+    checkpoints: list[CheckpointRow]
+    actions: list[ActionRow]
+
+    def as_public(self) -> dict[str, object]:
+        return structs.asdict(self.job) | {
+            "attempt_list": self.attempts,
+            "checkpoint_list": self.checkpoints,
+            "actions": self.actions,
+        }
+
+
+def find_jobs(ledger: sqlite3.Connection, name: JobName) -> list[JobRow]:
+    """A cluster's jobs, or the one job that any other name means."""
+    jobs = list(list_jobs(ledger, Filters(jobs=[name])))
+    if not jobs:
+        raise NoSuchJob(_why_not_found(ledger, name))
+    if len(jobs) > 1 and name.kind != "cluster":
+        raise AmbiguousJob(name, jobs)
+    return jobs
+
+
+def _why_not_found(ledger: sqlite3.Connection, name: JobName) -> str:
+    missing = f"there is no {'cluster' if name.kind == 'cluster' else 'job'} {name.text} in the record"
+    # A user log seldom holds the GlobalJobId, so the job may well be there under its id.
+    by_id = JobName("job_id", name.id, name.id)
+    if any(list_jobs(ledger, Filters(jobs=[by_id], limit=1))):
+        return f"{missing}, but there is one with the id {name.id}; try that"
+    return f"{missing}; `condor-ledger jobs` lists those that are"
+
+
+def read_stories(ledger: sqlite3.Connection, jobs: Iterable[JobRow]) -> Iterator[Story]:
+    for listed in jobs:
+        with snapshot(ledger):
+            story = _read_story(ledger, JobName("job_key", listed.job_key, listed.job_id))
+        if story is not None:  # else it was pruned a moment ago
+            yield story
+
+
+def _read_story(ledger: sqlite3.Connection, name: JobName) -> Story | None:
+    its_own = Filters(jobs=[name])
+    job = next(list_jobs(ledger, its_own), None)
+    if job is None:
+        return None
+    (standing,) = select(
+        ledger, Standing, "job", Sql("FROM job_rows AS job WHERE job_key = ?", [job.job_key])
+    )
+    return Story(
+        job,
+        standing,
+        list(list_attempts(ledger, its_own)),
+        list(list_checkpoints(ledger, job.job_key)),
+        list(list_actions(ledger, its_own)),
+    )
