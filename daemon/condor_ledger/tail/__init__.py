@@ -1,0 +1,1 @@
+"""Files to batches with positions: discovery, identity, rotation and following."""

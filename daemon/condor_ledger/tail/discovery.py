@@ -1,0 +1,237 @@
+"""From sources (files, directories, globs) to the logs they stand for."""
+
+import glob
+import os
+import stat
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.events.parse import looks_like_event_log
+from condor_ledger.tail.identity import GZIP_MAGIC, SNIFF_BYTES, read_opening
+from condor_ledger.tail.model import Source
+from condor_ledger.tail.opening import (
+    RefusedError,
+    Resolved,
+    Stamp,
+    cannot_read,
+    open_regular,
+    reliable_stamp,
+    resolve,
+    stamp_of,
+)
+from condor_ledger.tail.rotation import MovedError, list_rotations, live_name
+from condor_ledger.tail.target import Target
+from condor_ledger.tail.trust import Trust
+from condor_ledger.tail.zones import zone_named
+
+
+class Content(Struct, frozen=True):
+    is_log: bool
+    has_header: bool = False
+    compressed: bool = False
+    empty: bool = False
+
+
+class Found(Struct):
+    targets: list[Target] = []
+    passed_over: list[str] = []
+    empty: list[str] = []  # these may yet become logs
+    unreadable: dict[str, str] = {}  # path to problem
+    directory: str | None = None  # where new logs would appear, if that is one place
+
+
+class Search:
+    """Finds one source's logs, again and again, without opening a file that it has already judged."""
+
+    def __init__(self, source: Source, trust: Trust) -> None:
+        self.source, self._trust = source, trust
+        self._zone = zone_named(source.timezone)
+        self._judged: dict[str, tuple[Stamp | None, Target | Content]] = {}
+
+    def run(self) -> Found:
+        path, found = self.source.path, Found()
+        if Path(path).is_dir():
+            found.directory = os.path.realpath(path)
+            self._judge_all((str(each) for each in Path(path).iterdir()), found)
+        elif _is_glob(path):
+            parent = str(Path(path).parent)
+            found.directory = None if _is_glob(parent) else os.path.realpath(parent)
+            self._judge_all(glob.iglob(path, recursive=True), found)  # noqa: PTH207
+        else:
+            found.targets.append(self.named_target(look_for_rotations=True))
+        return found
+
+    def named_target(self, *, look_for_rotations: bool) -> Target:
+        """The source taken literally as one log, which need not exist."""
+        resolved = self._resolve(self.source.path)
+        try:
+            content = _sniff(resolved)
+        except OSError:
+            content = Content(False)  # reading it will say what is wrong
+        if look_for_rotations and not content.is_log and _has_rotations(resolved.path):
+            content = Content(True, has_header=True)  # between a rotation and the next event
+        return self._target(resolved, content, named=True)
+
+    def _judge_all(self, paths: Iterable[str], found: Found) -> None:
+        before, judged = self._judged, {}
+        for path in sorted(paths):
+            try:
+                status = os.stat(path)  # noqa: PTH116
+                if stat.S_ISDIR(status.st_mode):
+                    continue
+                stamp, verdict = before.get(path, (None, None))
+                if verdict is None or stamp != stamp_of(status):
+                    stamp, verdict = reliable_stamp(status), self._judge(path, status, verdict)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                found.unreadable[path] = cannot_read(path, error)
+                continue
+            judged[path] = stamp, verdict
+            if isinstance(verdict, Content):
+                (found.empty if verdict.empty else found.passed_over).append(path)
+            else:
+                found.targets.append(verdict)
+        self._judged = judged
+
+    def _judge(self, path: str, status: os.stat_result, earlier: Target | Content | None) -> Target | Content:
+        if not stat.S_ISREG(status.st_mode):
+            return Content(False)
+        resolved = self._resolve(path)
+        content = _sniff(resolved)
+        if content.is_log:
+            return self._target(resolved, content, named=False)
+        # A log that was just truncated is still a log.
+        return earlier if content.empty and isinstance(earlier, Target) else content
+
+    def _resolve(self, path: str) -> Resolved:
+        resolved = resolve(path)
+        doubted = (uid for uid in resolved.link_owners if not self._trust.believes_account(uid))
+        return Resolved(resolved.path, frozenset(() if self.source.trusted else doubted))
+
+    def _target(self, resolved: Resolved, content: Content, *, named: bool) -> Target:
+        path = resolved.path
+        rotates = content.has_header and not content.compressed
+        log = (live_name(path) if rotates and not self._trust.is_event_log(path) else None) or path
+        try:
+            trusted = self._trust.believes_file(self.source, log, path, os.lstat(path).st_uid)
+        except OSError:
+            trusted = self._trust.is_event_log(log) if self.source.trusted is None else self.source.trusted
+        return Target(
+            log,
+            self.source,
+            self._zone,
+            named=named,
+            trusted=trusted and not resolved.link_owners,
+            is_global=rotates or self._trust.is_event_log(log),
+            compressed=content.compressed,
+            link_owners=resolved.link_owners,
+            only=None if log == path else frozenset([path]),
+        )
+
+
+def unite(targets: Iterable[Target]) -> list[Target]:
+    """One target per log, global logs first. Of a log's sources, the one that names it gives the settings."""
+    by_log: dict[str, list[Target]] = {}
+    for target in targets:
+        by_log.setdefault(target.log, []).append(target)
+    united = []
+    for same in by_log.values():
+        chosen = same[0]
+        if len(same) > 1:
+            chosen = min(same, key=lambda each: (len(each.link_owners), not each.named, repr(each.source)))
+            parts = [each.only for each in same if each.only is not None]
+            only = frozenset[str]().union(*parts) if len(parts) == len(same) else None
+            chosen = msgspec.structs.replace(
+                chosen, only=only, is_global=any(each.is_global for each in same)
+            )
+        united.append(chosen)
+    return sorted(united, key=lambda target: (not target.is_global, target.log))
+
+
+def is_stream(path: str) -> bool:
+    """Standard input or a process substitution: it can be read once, and has no lasting name."""
+    return path in ("-", "/dev/stdin") or path.startswith(("/dev/fd/", "/proc/self/fd/"))
+
+
+def check_sources(sources: Sequence[Source], *, must_exist: bool) -> None:
+    """Raise an error that names the cause if a source cannot be used."""
+    for source in sources:
+        zone_named(source.timezone)
+    for source in sources:
+        if not source.path or "\0" in source.path:
+            raise UsageError(f"{source.path!r} is not a path")
+        if is_stream(source.path):
+            continue
+        try:
+            _check_path(source.path, must_exist=must_exist)
+        except OSError as error:
+            raise LedgerError(cannot_read(source.path, error)) from None
+
+
+def _check_path(path: str, *, must_exist: bool) -> None:
+    if Path(path).is_dir():
+        os.scandir(path).close()
+    elif _is_glob(path):
+        if must_exist and next(glob.iglob(path, recursive=True), None) is None:  # noqa: PTH207
+            raise LedgerError(f"no file matches {path}")
+    else:
+        real = resolve(path).path
+        try:
+            content = _sniff(Resolved(real, frozenset()))
+        except FileNotFoundError:
+            if must_exist and not _has_rotations(real):
+                raise LedgerError(f"{path} does not exist") from None
+        except RefusedError:
+            raise LedgerError(f"{path} is not a regular file") from None
+        else:
+            if not content.is_log and not content.empty:
+                raise LedgerError(f"{path} is not an HTCondor event log")
+
+
+def _is_glob(path: str) -> bool:
+    return any(character in path for character in "*?[") and not os.path.lexists(path)
+
+
+def _has_rotations(log: str) -> bool:
+    try:
+        rotated = [entry for entry in list_rotations(log) if entry.age]
+        return bool(rotated) and _sniff(Resolved(rotated[-1].path, frozenset())).has_header
+    except MovedError:
+        return True
+    except OSError:
+        return False
+
+
+def _sniff(file: Resolved) -> Content:
+    descriptor = open_regular(file.path, file.link_owners)
+    try:
+        head = os.pread(descriptor, SNIFF_BYTES, 0)
+        if head.startswith(GZIP_MAGIC):
+            head = _inflate(head)
+            is_log = looks_like_event_log(head)
+            return Content(is_log, is_log and b"Global JobLog" in head[:1024], compressed=True)
+        if not head.strip():
+            return Content(False, empty=True)
+        has_header = read_opening(descriptor).header is not None
+        return Content(has_header or looks_like_event_log(head), has_header)
+    finally:
+        os.close(descriptor)
+
+
+def _inflate(head: bytes) -> bytes:
+    """As much of the start as is undamaged."""
+    inflater, text = zlib.decompressobj(wbits=31), b""
+    try:
+        for start in range(0, len(head), 256):
+            text += inflater.decompress(head[start : start + 256], SNIFF_BYTES - len(text))
+            if len(text) >= SNIFF_BYTES or inflater.eof:
+                break
+    except zlib.error:
+        pass
+    return text

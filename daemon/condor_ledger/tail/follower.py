@@ -1,0 +1,322 @@
+"""Following logs as they are written.
+
+Scheduling happens inside `read`, on the event loop; every file system call happens in a lane.
+"""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Self
+
+import msgspec
+
+from condor_ledger.errors import UsageError
+from condor_ledger.tail.discovery import is_stream
+from condor_ledger.tail.followed import Followed, OldestTime, Parked, Report, Standing
+from condor_ledger.tail.lanes import Lanes, Mounts
+from condor_ledger.tail.log import PATIENCE, Log, Look, Patience
+from condor_ledger.tail.model import Batch, LogFile, LogStatus, Source
+from condor_ledger.tail.opening import DescriptorBudget, cannot_read
+from condor_ledger.tail.roster import Roster
+from condor_ledger.tail.rotation import live_name
+from condor_ledger.tail.target import Target
+from condor_ledger.tail.trust import Trust
+from condor_ledger.tail.watches import Watches
+
+logger = logging.getLogger(__name__)
+
+_LOOK_BYTES = {Standing.GLOBAL: 2 << 20, Standing.TRUSTED: 256 << 10, Standing.UNTRUSTED: 256 << 10}
+_SHARE_BYTES = 512 << 10  # of one standing in one read; its last look may go beyond
+_POLLS_PER_SECOND = 500
+_SETTLE_SECONDS = 0.02
+_TEND_SECONDS = 0.1
+_NEVER = -math.inf
+
+
+class Follower:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        known: Iterable[LogFile],
+        trust: Trust,
+        *,
+        poll_seconds: float = 1.0,
+        clock: Callable[[], float] = time.time,
+        max_descriptors: int = 256,
+        max_watches: int = 16,
+        hang_seconds: float = 30.0,
+        patience: Patience = PATIENCE,
+    ) -> None:
+        if any(is_stream(source.path) for source in sources):
+            raise UsageError("standard input cannot be followed: read it with `condor-ledger import -`")
+        self._poll_seconds, self._clock, self._hang_seconds = poll_seconds, clock, hang_seconds
+        descriptors = DescriptorBudget(max_descriptors)
+        self._new_log = functools.partial(
+            Log, trust=trust, descriptors=descriptors, patience=patience, clock=clock
+        )
+        self._parked = Parked(known)
+        self._mounts = Mounts()
+        self._roster = Roster(sources, trust, self._mounts, poll_seconds, self._wake)
+        self._watches = Watches(max_watches, self._on_change)
+        self._lanes = {standing: Lanes() for standing in Standing}
+        self._logs: dict[str, Followed] = {}
+        self._status: dict[str, LogStatus] = {}
+        self._trusted_times = OldestTime()
+        self._poll_order: deque[Followed] = deque()
+        self._poll_always: list[Followed] = []
+        self._poll_at = 0.0
+        self._busy: set[Followed] = set()
+        self._retries: deque[tuple[float, Followed]] = deque()
+        self._news = asyncio.Event()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._lock = threading.Lock()  # guards the rest, which other threads write
+        self._changed: set[str] = set()
+        self._reports: dict[Standing, deque[Report]] = {standing: deque() for standing in Standing}
+        self._waiting_bytes = dict.fromkeys(Standing, 0)
+        self._woken = False
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
+        self._roster.search(time.monotonic())
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        with self._lock:
+            self._closed = True
+            resting = [each.log for each in self._logs.values() if each.began_at is None]
+        for lanes in (self._roster.lanes, *self._lanes.values()):
+            lanes.close()
+        closing = threading.Thread(target=_close_all, args=[resting], daemon=True)
+        closing.start()
+        threads, deadline = [closing, *self._watches.close()], time.monotonic() + 1
+        while any(thread.is_alive() for thread in threads) and time.monotonic() < deadline:
+            await asyncio.sleep(0.002)
+
+    async def read(self) -> list[Batch]:
+        """Wait for news, at most until the next poll. Trusted logs come first; commit in this order."""
+        deadline = time.monotonic() + self._poll_seconds
+        await asyncio.sleep(0)  # a flood of news must not starve the loop's other tasks
+        while True:
+            self._news.clear()
+            with self._lock:
+                self._woken = False
+            now = time.monotonic()
+            is_news = self._enrol()
+            batches: list[Batch] = []
+            for report in self._take_reports():
+                is_news |= self._accept(report)
+                batches += report.look.batches
+            upcoming = min(deadline, self._schedule(now))
+            if batches or is_news or now >= deadline:
+                return batches
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(upcoming - now):
+                    await self._news.wait()
+
+    def status(self) -> Mapping[str, LogStatus]:
+        """A live view, which changes only inside `read`."""
+        return self._status
+
+    def trusted_caught_up_at(self) -> float | None:
+        """The time before which all that trusted logs hold has been handed over."""
+        if not self._roster.complete:
+            return None
+        oldest = self._trusted_times.get()
+        if oldest is None:
+            return self._clock()
+        return None if oldest == _NEVER else oldest
+
+    async def catch_up(self, logs: Iterable[str]) -> None:
+        """Look at these logs now. A later `read` shows the effect."""
+        for name in logs:
+            if followed := self._logs.get(name):
+                followed.awaited = True
+                self._look(followed, urgent=True)
+        self._wake()
+
+    def follow_discovered(self, paths: Iterable[str]) -> None:
+        """Follow these user logs beside the sources, in place of those given before."""
+        self._roster.set_discovered(paths)
+        self._wake()
+
+    def _enrol(self) -> bool:
+        was_complete, caught_up_at = self._roster.complete, self.trusted_caught_up_at()
+        targets = self._roster.changes()
+        if targets is None:
+            return False
+        self._mounts.refresh()
+        wanted = {target.log for target in targets}
+        for followed in self._logs.values():
+            if followed.name not in wanted and not followed.dropped:
+                followed.dropped = followed.awaited = True
+                self._look(followed)
+        for target in targets:
+            if target.log in self._logs:
+                self._logs[target.log].dropped = self._logs[target.log].drained = False
+            else:
+                self._add(target, caught_up_at)
+        logs = [self._logs[target.log] for target in targets]
+        self._poll_always = [each for each in logs if each.standing is Standing.GLOBAL]
+        first = [each.directory for each in self._poll_always]
+        self._watches.keep([*first, *self._roster.directories, *(each.directory for each in logs)])
+        return self._roster.complete != was_complete
+
+    def _add(self, target: Target, caught_up_at: float | None) -> None:
+        log = self._new_log(target, self._parked.take(target.log), first_number=self._parked.first_number)
+        followed = self._logs[target.log] = Followed(log, self._mounts.of(target.log))
+        self._status[target.log] = LogStatus(target.log, log.trusted, 0, None)
+        if log.trusted:
+            # A log that appears later holds the time back until it is read, but does not unset it.
+            self._trusted_times.set(target.log, _NEVER if caught_up_at is None else caught_up_at)
+        self._poll_order.append(followed)
+        self._look(followed)
+
+    def _schedule(self, now: float) -> float:
+        """Begin the looks that are due, and return when to come back."""
+        with self._lock:
+            changed, self._changed = self._changed, set()
+        for path in changed:
+            if followed := self._logs.get(path):
+                self._look(followed, thorough=False)
+            elif (followed := self._logs.get(live_name(path) or "")) and followed.log.rotates:
+                self._look(followed)
+            else:
+                self._roster.prompt(path)
+                if path in self._watches:
+                    self._look_at_directory(path)
+        while self._retries and self._retries[0][0] <= now:
+            self._look(self._retries.popleft()[1])
+        if now >= self._poll_at:
+            self._poll_at = now + self._poll_seconds
+            self._poll()
+        times = [self._poll_at, self._roster.search(now)]
+        if self._retries:
+            times.append(self._retries[0][0])
+        if [lanes for lanes in (self._roster.lanes, *self._lanes.values()) if lanes.tend()]:
+            times.append(now + _TEND_SECONDS)
+        return min(times)
+
+    def _look_at_directory(self, directory: str) -> None:
+        for followed in self._logs.values():
+            if followed.directory == directory:
+                self._look(followed)
+
+    def _poll(self) -> None:
+        for followed in self._busy:
+            if followed.hanging_for() > self._hang_seconds:
+                problem = f"cannot read {followed.name}: its file system does not answer"
+                self._set_status(msgspec.structs.replace(self._status[followed.name], problem=problem))
+        for followed in self._poll_always:
+            self._look(followed)
+        for _ in range(min(len(self._poll_order), math.ceil(_POLLS_PER_SECOND * self._poll_seconds))):
+            followed = self._poll_order.popleft()
+            if self._logs.get(followed.name) is followed:
+                self._poll_order.append(followed)
+                if not followed.busy:
+                    self._look(followed)
+
+    def _look(self, followed: Followed, *, thorough: bool = True, urgent: bool = False) -> None:
+        followed.thorough |= thorough
+        if followed.busy:
+            followed.again = True
+        elif self._logs.get(followed.name) is followed:
+            task = functools.partial(self._look_in_lane, followed, followed.thorough)
+            followed.busy, followed.again, followed.thorough = True, False, False
+            followed.drained = followed.dropped
+            self._busy.add(followed)
+            self._lanes[followed.standing].submit(followed.mount, task, urgent=urgent)
+
+    def _look_in_lane(self, followed: Followed, thorough: bool) -> None:
+        standing = followed.standing
+        with self._lock:
+            if self._closed:
+                return
+            followed.began_at = time.monotonic()
+        began_at = self._clock()
+        try:
+            look = followed.log.look(_LOOK_BYTES[standing], thorough=thorough)
+        except Exception as error:
+            logger.debug("reading %s failed", followed.name, exc_info=True)
+            look = Look(failed=True, problem=cannot_read(followed.name, error))
+        size = sum(batch.bytes_read for batch in look.batches)
+        with self._lock:
+            followed.began_at, closed = None, self._closed
+            self._reports[standing].append(Report(followed, look, began_at, size))
+            self._waiting_bytes[standing] += size
+            if self._waiting_bytes[standing] >= _SHARE_BYTES:
+                self._lanes[standing].set_open(False)
+        if closed:
+            followed.log.close()
+        elif look.batches or not look.caught_up or followed.again or followed.awaited:
+            self._wake()
+
+    def _take_reports(self) -> list[Report]:
+        taken = []
+        with self._lock:
+            for standing, reports in self._reports.items():
+                size = 0
+                while reports and size < _SHARE_BYTES:
+                    taken.append(reports.popleft())
+                    size += taken[-1].size
+                self._waiting_bytes[standing] -= size
+                self._lanes[standing].set_open(self._waiting_bytes[standing] < _SHARE_BYTES)
+        return taken
+
+    def _accept(self, report: Report) -> bool:
+        """Return whether the report is news apart from its batches."""
+        followed, look = report.followed, report.look
+        log, before = followed.log, self._status[followed.name]
+        followed.busy, followed.standing = False, Standing.of(log)
+        self._busy.discard(followed)
+        trusted = followed.standing is not Standing.UNTRUSTED
+        caught_up_at = report.began_at if look.caught_up else before.caught_up_at
+        self._set_status(LogStatus(followed.name, trusted, log.lag_bytes, caught_up_at, look.problem))
+        if not trusted:
+            self._trusted_times.discard(followed.name)
+        elif look.caught_up:
+            self._trusted_times.set(followed.name, report.began_at)
+        is_news = followed.awaited or look.problem != before.problem
+        if look.unsettled:
+            self._retries.append((time.monotonic() + _SETTLE_SECONDS, followed))
+        elif look.more or followed.again:
+            self._look(followed, thorough=False)
+        elif followed.drained and followed.dropped and not log.lingers:
+            self._remove(followed)
+        else:
+            followed.awaited = False
+        return is_news
+
+    def _remove(self, followed: Followed) -> None:
+        del self._logs[followed.name], self._status[followed.name]
+        self._trusted_times.discard(followed.name)
+        self._parked.put(followed.name, followed.log.stored_files())
+        self._roster.lanes.submit(followed.mount, followed.log.close)
+
+    def _set_status(self, status: LogStatus) -> None:
+        if status.problem and status.problem != self._status[status.log].problem:
+            logger.warning("%s", status.problem)
+        self._status[status.log] = status
+
+    def _on_change(self, path: str) -> None:
+        with self._lock:
+            self._changed.add(path)
+        self._wake()
+
+    def _wake(self) -> None:
+        """May be called from any thread."""
+        with self._lock:
+            if self._loop and not self._woken and not self._closed:
+                self._woken = True
+                self._loop.call_soon_threadsafe(self._news.set)
+
+
+def _close_all(logs: Iterable[Log]) -> None:
+    for log in logs:
+        log.close()

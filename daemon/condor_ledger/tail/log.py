@@ -1,0 +1,344 @@
+"""Reading one log: its live file, its rotated files, and files that have lost their name."""
+
+import contextlib
+import errno
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec import Struct
+
+from condor_ledger.tail.cursor import Cursor, TruncatedError
+from condor_ledger.tail.gaps import gap_between
+from condor_ledger.tail.history import History
+from condor_ledger.tail.identity import read_opening
+from condor_ledger.tail.model import Batch, Gap, LogFile
+from condor_ledger.tail.opening import DescriptorBudget, Stamp, cannot_read, inode_of, stamp_of
+from condor_ledger.tail.rotation import Entry, MovedError, find_renamed
+from condor_ledger.tail.survey import Listed, Surveyor
+from condor_ledger.tail.target import Files, Target
+from condor_ledger.tail.trust import Trust
+
+_HELD_FILES = 8  # of one log
+_RETIRED_FILES = 32
+
+
+class Patience(Struct, frozen=True):
+    """How long to wait for writers, in seconds."""
+
+    renaming: float = 1.0  # until a hole in the numbering is not just a rotation under way
+    unfinished_record: float = 30.0  # until a file's end is taken as the end of its last record
+    global_log: float = 60.0  # until a silent, deleted file is closed
+    user_log: float = 3600.0
+
+
+PATIENCE = Patience()
+
+
+class Look(Struct):
+    batches: list[Batch] = []
+    more: bool = False  # the limit was reached
+    unsettled: bool = False  # files are being renamed: look again shortly
+    failed: bool = False
+    problem: str | None = None
+
+    @property
+    def caught_up(self) -> bool:
+        return not (self.more or self.unsettled or self.failed)
+
+
+class Log:
+    """Not thread-safe, and any call can hang with the file system."""
+
+    def __init__(
+        self,
+        target: Target,
+        known: Iterable[LogFile],
+        trust: Trust,
+        *,
+        descriptors: DescriptorBudget | None = None,  # None to read once, rather than follow
+        files: Files | None = None,
+        first_number: int = 0,
+        patience: Patience = PATIENCE,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.target = target
+        self._descriptors, self._patience, self._clock = descriptors, patience, clock
+        self._files = files or Files(target)
+        self._history = History(known, first_number)
+        self._surveyor = Surveyor(target, self._files, trust, self._history)
+        self._listed: list[Listed] = []
+        self._entries: dict[Cursor, Entry] = {}
+        self._idle_stamp: Stamp | None = None
+        self._prune()
+
+    @property
+    def lag_bytes(self) -> int:
+        return sum(max(0, cursor.file.size - cursor.file.offset) for cursor in self._wanted())
+
+    @property
+    def trusted(self) -> bool:
+        newest = next((cursor for cursor in reversed(self._history.cursors) if not cursor.file.retired), None)
+        return newest.file.trusted if newest else self.target.trusted
+
+    @property
+    def rotates(self) -> bool:
+        return self._surveyor.rotates
+
+    @property
+    def lingers(self) -> bool:
+        """Whether a deleted file is still open, because jobs may be writing to it."""
+        return any(
+            each.descriptor is not None and each not in self._entries for each in self._history.cursors
+        )
+
+    def stored_files(self) -> list[LogFile]:
+        return [cursor.file for cursor in self._history.cursors if cursor.stored]
+
+    def close(self) -> None:
+        for cursor in self._history.cursors:
+            with contextlib.suppress(OSError):
+                cursor.release()
+
+    def survey(self) -> Look:
+        """Find the log's files and their sizes, and read nothing."""
+        look = Look()
+        with self._catching(look):
+            self._survey()
+        return look
+
+    def look(self, limit: int, *, thorough: bool = True) -> Look:
+        """Read on, by about `limit` bytes. Unless `thorough`, closed rotated files may be left for later."""
+        look = Look()
+        with self._catching(look):
+            if self._is_idle():
+                return look
+            if thorough or not self._is_current():
+                self._survey()
+            look.problem = self._surveyor.problem
+            self._read(look, limit)
+        self._prune()
+        self._idle_stamp = self._stamp_if_idle() if look.caught_up and not look.problem else None
+        return look
+
+    @contextlib.contextmanager
+    def _catching(self, look: Look) -> Iterator[None]:
+        try:
+            yield
+        except MovedError:
+            self._listed = []
+            look.unsettled = True
+        except OSError as error:
+            self._listed = []
+            look.failed, look.problem = True, cannot_read(self.target.log, error)
+            if error.errno == errno.ESTALE:  # NFS keeps no deleted file for its readers
+                self.close()
+
+    def _stamp_if_idle(self) -> Stamp | None:
+        """For a user log with nothing to wait for, one stat tells whether to look at all."""
+        match list(self._wanted()):
+            case [only] if (
+                not self.rotates and only.descriptor is None and only.file.offset == only.file.size
+            ):
+                return only.stamp
+        return None
+
+    def _is_idle(self) -> bool:
+        if self._idle_stamp is None:
+            return False
+        return [stamp_of(entry.status) for entry in self._files.entries(rotated=False)] == [self._idle_stamp]
+
+    def _is_current(self) -> bool:
+        """Whether the last survey still holds: each rotation replaces the live file."""
+        if self._descriptors is None:
+            return bool(self._listed)
+        live = self._listed[-1] if self._listed else None
+        if not live or live.entry.age or not live.cursor or live.cursor.descriptor is None:
+            return False
+        inodes = [inode_of(entry.status) for entry in self._files.entries(rotated=False)]
+        return live.cursor.identity.tail.length > 0 and inodes == [live.cursor.identity.inode]
+
+    def _survey(self) -> None:
+        self._listed = self._surveyor.survey()
+        self._entries = {each.cursor: each.entry for each in self._listed if each.cursor}
+        for cursor, entry in self._entries.items():
+            # Later renames are not worth a transaction each.
+            if cursor.file.retired or (entry.age and not cursor.resume.rotated):
+                cursor.unsaved = cursor.stored
+            cursor.resume.rotated |= entry.age > 0
+            cursor.resume.drained = False
+            cursor.update(path=entry.path, size=entry.status.st_size, retired=False)
+        inodes = {cursor.identity.inode for cursor in self._entries}
+        for cursor in list(self._history.cursors):
+            if cursor not in self._entries and not cursor.file.retired:
+                if cursor.descriptor is None:
+                    self._seek_renamed(cursor)
+                if cursor.descriptor is None or not self._is_intact(cursor, inodes):
+                    self._lose(cursor)
+
+    def _is_intact(self, cursor: Cursor, listed_inodes: set[tuple[int, int]]) -> bool:
+        identity = cursor.identity
+        if cursor.descriptor is None or identity.inode in listed_inodes:
+            return False
+        opening = read_opening(cursor.descriptor)
+        if not identity.continues_in(cursor.descriptor, opening, identity.inode):
+            return False
+        identity.learn(opening)
+        return True
+
+    def _seek_renamed(self, cursor: Cursor) -> None:
+        if cursor.identity.header and (path := find_renamed(self.target.log, cursor.identity.inode)):
+            with contextlib.suppress(OSError):
+                descriptor = self._files.open(path)
+                try:
+                    cursor.hold(descriptor, self._budget_for(cursor))
+                finally:
+                    os.close(descriptor)
+                cursor.active_at = self._clock()
+                cursor.update(path=path)
+
+    def _lose(self, cursor: Cursor) -> None:
+        cursor.retire()
+        self._entries.pop(cursor, None)
+        if not cursor.stored:
+            self._history.cursors.remove(cursor)
+
+    def _wanted(self) -> Iterator[Cursor]:
+        only = self.target.only
+        for cursor in self._history.cursors:
+            if not cursor.file.retired and (only is None or cursor.file.path in only):
+                yield cursor
+
+    def _read(self, look: Look, limit: int) -> None:
+        wanted = list(self._wanted())
+        newest = set(wanted[-_HELD_FILES:])
+        self._hold_newest(newest)
+        # Retirements go first: the gap that a later file reports depends on them.
+        look.batches += [
+            Batch(each.save()) for each in self._history.cursors if each.file.retired and each.unsaved
+        ]
+        for cursor in wanted:
+            if limit <= 0:
+                look.more = True
+                return
+            if not cursor.resume.joined and self._is_being_renamed(cursor):
+                look.unsettled = True
+                return
+            try:
+                batch = self._advance(cursor, limit, keep_open=cursor in newest)
+            except TruncatedError:
+                cursor.stamp = None
+                raise MovedError from None
+            batch.gaps = self._join(cursor)
+            if batch.events or batch.damage or batch.gaps or cursor.unsaved or batch.bytes_read:
+                batch.file = cursor.save()
+                look.batches.append(batch)
+            limit -= batch.bytes_read
+            if cursor.scanned < cursor.file.size:
+                look.more = True
+                return
+
+    def _hold_newest(self, newest: set[Cursor]) -> None:
+        """Open the files of the global log before reading any: the oldest may be deleted meanwhile."""
+        if self._descriptors is None:
+            return
+        for cursor in newest:
+            entry = self._entries.get(cursor)
+            if entry is None or cursor.descriptor is not None:
+                continue
+            if cursor.file.is_global or time.time() - entry.status.st_mtime < self._patience.user_log:
+                with self._opened(cursor, entry) as descriptor:
+                    cursor.hold(descriptor, self._budget_for(cursor))
+                cursor.active_at = self._clock()
+
+    def _budget_for(self, cursor: Cursor) -> DescriptorBudget | None:
+        return None if cursor.file.is_global and self.target.named else self._descriptors
+
+    @contextlib.contextmanager
+    def _opened(self, cursor: Cursor, entry: Entry) -> Iterator[int]:
+        with self._surveyor.opened(entry) as descriptor:
+            # The inode may have gone to another file since the survey.
+            if not cursor.identity.continues_in(descriptor, read_opening(descriptor), cursor.identity.inode):
+                cursor.stamp = None
+                raise MovedError
+            yield descriptor
+
+    def _advance(self, cursor: Cursor, limit: int, *, keep_open: bool) -> Batch:
+        entry, now = self._entries.get(cursor), self._clock()
+        status = entry.status if entry and cursor.descriptor is None else os.fstat(cursor.descriptor or 0)
+        grown = status.st_size != cursor.scanned
+        if grown:
+            cursor.active_at = now
+        cursor.update(size=status.st_size)
+        patience = self._patience.global_log if cursor.file.is_global else self._patience.user_log
+        closing = self._descriptors is None or not keep_open or now - cursor.active_at >= patience
+        final = (
+            self._descriptors is None
+            or (closing and entry is None)
+            or time.time() - status.st_mtime >= self._patience.unfinished_record
+        )
+        batch = Batch(cursor.file)
+        if grown or (final and cursor.file.offset < status.st_size):
+            with contextlib.ExitStack() as stack:
+                descriptor = cursor.descriptor
+                if descriptor is None:
+                    descriptor = stack.enter_context(self._opened(cursor, self._entries[cursor]))
+                source = self.target.source
+                batch = cursor.read(descriptor, limit, final=final, zone=self.target.zone, year=source.year)
+        if entry is None and cursor.scanned >= cursor.file.size:
+            cursor.unsaved |= not cursor.resume.drained
+            cursor.resume.drained = True
+            if closing:
+                cursor.retire()
+        elif entry is None:
+            cursor.resume.drained = False
+        elif not keep_open or (closing and not cursor.file.is_global):
+            cursor.release()
+        return batch
+
+    def _join(self, cursor: Cursor) -> list[Gap]:
+        if cursor.resume.joined or not (earlier := self._history.earlier(cursor)):
+            return []
+        if self._awaits_import(earlier, cursor):
+            return []
+        gap = gap_between(earlier, cursor, neighbours=self._are_neighbours(earlier, cursor))
+        cursor.resume.joined = cursor.unsaved = True
+        return [gap] if gap else []
+
+    def _awaits_import(self, earlier: Cursor, later: Cursor) -> bool:
+        """Files that are imported one at a time are not lost while they wait their turn."""
+        only = self.target.only
+        if only is None or (earlier.file.path in only and later.file.path in only):
+            return False
+        order = [each.cursor for each in self._listed]
+        start = order.index(earlier) if earlier in order else 0
+        return later in order and None in order[start : order.index(later)]
+
+    def _are_neighbours(self, earlier: Cursor, later: Cursor) -> bool:
+        old, new = self._entries.get(earlier), self._entries.get(later)
+        if new is None:
+            return old is None and not earlier.file.retired
+        if old is None:
+            # HTCondor deletes only the oldest file, and never the one it has just rotated.
+            oldest = self._listed[0].cursor is later
+            return not oldest or (new.age == 0 and self._descriptors is not None)
+        copies = sum(
+            1 for each, at in self._entries.items() if each.resume.is_copy and old.age > at.age > new.age
+        )
+        return old.age - new.age <= 1 + copies
+
+    def _is_being_renamed(self, cursor: Cursor) -> bool:
+        """Rotation renames the oldest file first, which leaves a hole until it renames the next."""
+        earlier = self._history.earlier(cursor)
+        old, new = earlier and self._entries.get(earlier), self._entries.get(cursor)
+        if not (earlier and old and new) or old.age - new.age != 2:
+            return False
+        gap = gap_between(earlier, cursor, neighbours=False)
+        if gap is None or gap.certain or abs(time.time() - old.status.st_ctime) >= self._patience.renaming:
+            return False
+        self._listed = []
+        return True
+
+    def _prune(self) -> None:
+        if self._descriptors is not None:
+            self._history.forget_retired(_RETIRED_FILES)

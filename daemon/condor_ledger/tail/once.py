@@ -1,0 +1,138 @@
+"""Reading sources to their end, for `import` and `--log`."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from condor_ledger.errors import LedgerError
+from condor_ledger.events.parse import looks_like_event_log
+from condor_ledger.tail.discovery import Search, check_sources, is_stream, unite
+from condor_ledger.tail.identity import SNIFF_BYTES
+from condor_ledger.tail.log import Log
+from condor_ledger.tail.model import Batch, LogFile, Source
+from condor_ledger.tail.opening import cannot_read
+from condor_ledger.tail.spool import Spool
+from condor_ledger.tail.target import Target
+from condor_ledger.tail.trust import Trust
+from condor_ledger.tail.zones import zone_named
+
+logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.02
+_RETRIES = 500
+
+
+def read_to_end(
+    sources: Sequence[Source],
+    known: Iterable[LogFile],
+    trust: Trust,
+    *,
+    batch_bytes: int = 8 << 20,
+    on_total: Callable[[int], None] | None = None,
+    on_skip: Callable[[str], None] | None = None,
+) -> Iterator[Batch]:
+    """Yield what the sources hold beyond the `known` positions.
+
+    `on_total` gets the number of bytes to read before the first batch, and a new number whenever a
+    compressed file has been unpacked. `on_skip` gets the path of each file that is passed over.
+    """
+    check_sources(sources, must_exist=True)
+    files_by_log: dict[str, list[LogFile]] = {}
+    for file in known:
+        files_by_log.setdefault(file.log, []).append(file)
+
+    with contextlib.ExitStack() as stack:
+        spools: dict[str, Spool] = {}
+        targets = _find_files(sources, trust, on_skip)
+        for path, source in {source.path: source for source in sources if is_stream(source.path)}.items():
+            spool = stack.enter_context(contextlib.closing(_spool_stream(path)))
+            spools[spool.log] = spool
+            targets.append(Target(spool.log, source, zone_named(source.timezone), named=True))
+
+        def open_log(target: Target, spool: Spool | None) -> Log:
+            log = Log(target, files_by_log.get(target.log, ()), trust, files=spool)
+            stack.callback(log.close)
+            # Reads nothing, but sizes the work, and fails for a named log before any other is read.
+            look = log.survey()
+            if look.failed and target.named:
+                raise LedgerError(look.problem)
+            return log
+
+        targets = unite(targets)
+        logs = {each.log: open_log(each, spools.get(each.log)) for each in targets if not each.compressed}
+        total = sum(log.lag_bytes for log in logs.values())
+        if on_total:
+            on_total(total)
+        for target in targets:
+            if not target.compressed:
+                yield from _read(logs[target.log], batch_bytes, spools.get(target.log))
+                continue
+            with contextlib.closing(_unpack(target)) as spool:
+                log = open_log(target, spool)
+                total += log.lag_bytes
+                if on_total:
+                    on_total(total)
+                yield from _read(log, batch_bytes, spool)
+
+
+def _find_files(
+    sources: Sequence[Source], trust: Trust, on_skip: Callable[[str], None] | None
+) -> list[Target]:
+    targets: list[Target] = []
+    skipped: set[str] = set()
+    for source in sources:
+        if is_stream(source.path):
+            continue
+        try:
+            found = Search(source, trust).run()
+        except OSError as error:
+            raise LedgerError(cannot_read(source.path, error)) from None
+        targets += found.targets
+        skipped.update(found.passed_over, found.empty, found.unreadable)
+        for problem in found.unreadable.values():
+            logger.warning("%s", problem)
+    if on_skip:
+        for path in sorted(skipped):
+            on_skip(path)
+    return targets
+
+
+def _spool_stream(path: str) -> Spool:
+    name = "standard input" if path == "-" else path
+    try:
+        spool = Spool.of_stream(path)
+    except OSError as error:
+        raise LedgerError(cannot_read(name, error)) from None
+    head = spool.head(SNIFF_BYTES)
+    if (head.strip() or spool.damage) and not looks_like_event_log(head):
+        spool.close()
+        raise LedgerError(f"{name} is not an HTCondor event log")
+    return spool
+
+
+def _unpack(target: Target) -> Spool:
+    try:
+        return Spool.of_file(target)
+    except OSError as error:
+        raise LedgerError(f"cannot unpack {target.log}: {error.strerror or error}") from None
+
+
+def _read(log: Log, batch_bytes: int, spool: Spool | None) -> Iterator[Batch]:
+    retries = 0
+    while True:
+        look = log.look(batch_bytes, thorough=False)
+        if spool and look.batches and not look.more:
+            look.batches[-1].damage += spool.damage
+        yield from look.batches
+        if look.failed and log.target.named:
+            raise LedgerError(look.problem)
+        if look.failed:
+            logger.warning("%s", look.problem)
+        if look.failed or look.caught_up:
+            return
+        retries = 0 if look.batches else retries + 1
+        if retries > _RETRIES:
+            raise LedgerError(f"cannot read {log.target.log}: its files keep being renamed")
+        if look.unsettled:
+            time.sleep(_RETRY_SECONDS)

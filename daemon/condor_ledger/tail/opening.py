@@ -1,0 +1,119 @@
+"""Opening files at paths that users control."""
+
+import errno
+import os
+import stat
+import threading
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+_DIRECTORY = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_FILE = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY
+_MAX_LINKS = 40
+_TIMESTAMP_GRAIN_SECONDS = 2.0
+
+Inode = tuple[int, int]
+Stamp = tuple[int, ...]
+
+
+class RefusedError(OSError):
+    """A file that could be opened, but must not be read."""
+
+
+class Resolved(Struct, frozen=True):
+    path: str
+    link_owners: frozenset[int]  # of every symbolic link on the way
+
+
+def resolve(path: str) -> Resolved:
+    """Like realpath, but also say whose links were followed. The file need not exist."""
+    ahead = list(reversed(Path(path).absolute().parts[1:]))
+    here = ""
+    owners: list[int] = []
+    while ahead:
+        name = ahead.pop()
+        if name == "..":
+            here = here.rpartition("/")[0]
+            continue
+        step = f"{here}/{name}"
+        try:
+            link = os.lstat(step)
+        except OSError:
+            link = None
+        if link is None or not stat.S_ISLNK(link.st_mode):
+            here = step
+            continue
+        target = Path(step).readlink()
+        again = os.lstat(step)
+        if len(owners) >= _MAX_LINKS or (again.st_ino, again.st_ctime_ns) != (link.st_ino, link.st_ctime_ns):
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+        owners.append(link.st_uid)
+        if target.is_absolute():
+            here = ""
+        ahead.extend(part for part in reversed(target.parts) if part != target.anchor)
+    return Resolved(here or "/", frozenset(owners))
+
+
+def open_regular(path: str, link_owners: frozenset[int] = frozenset()) -> int:
+    """Open a resolved path, if it is a regular file that belongs to all of `link_owners`.
+
+    No link is followed, so one that was swapped in after `resolve` leads nowhere.
+    """
+    *parents, name = path.split("/")[1:]
+    directory = os.open("/", _DIRECTORY)
+    try:
+        for parent in parents:
+            inner = os.open(parent, _DIRECTORY, dir_fd=directory)
+            os.close(directory)
+            directory = inner
+        # Opening a device or a FIFO has effects of its own, so look first as well.
+        _check(os.stat(name, dir_fd=directory, follow_symlinks=False), link_owners)
+        descriptor = os.open(name, _FILE, dir_fd=directory)
+    finally:
+        os.close(directory)
+    try:
+        _check(os.fstat(descriptor), link_owners)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _check(status: os.stat_result, link_owners: frozenset[int]) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        raise RefusedError("it is not a regular file")
+    if link_owners - {status.st_uid}:
+        raise RefusedError("it is reached through a symbolic link of another owner")
+
+
+def cannot_read(path: str, error: Exception) -> str:
+    return f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+
+
+def inode_of(status: os.stat_result) -> Inode:
+    return status.st_dev, status.st_ino
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    """What changes when a file does, but not when it is renamed."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_uid, status.st_mode
+
+
+def reliable_stamp(status: os.stat_result) -> Stamp | None:
+    """The stamp, unless the file is so fresh that another change could leave the same time."""
+    return stamp_of(status) if abs(time.time() - status.st_mtime) > _TIMESTAMP_GRAIN_SECONDS else None
+
+
+class DescriptorBudget:
+    """How many files may stay open between looks, over all logs."""
+
+    def __init__(self, limit: int) -> None:
+        self._free = threading.Semaphore(limit)
+
+    def take(self) -> bool:
+        return self._free.acquire(blocking=False)
+
+    def give_back(self) -> None:
+        self._free.release()

@@ -1,0 +1,180 @@
+"""Matching the files that a log has now against the files it is known to have had."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from condor_ledger.events.parse import looks_like_event_log
+from condor_ledger.tail.cursor import Cursor
+from condor_ledger.tail.history import History
+from condor_ledger.tail.identity import GZIP_MAGIC, SNIFF_BYTES, Identity, Opening, read_opening
+from condor_ledger.tail.model import LogFile
+from condor_ledger.tail.opening import Stamp, inode_of, reliable_stamp, stamp_of
+from condor_ledger.tail.rotation import Entry, MovedError
+from condor_ledger.tail.target import Files, Target
+from condor_ledger.tail.trust import Trust, account_name
+
+# Less than this may be the half-written start of a first event.
+_ENOUGH_TO_JUDGE_BYTES = 64
+
+
+class Listed(Struct):
+    """A file of the log, and which one it is."""
+
+    entry: Entry
+    cursor: Cursor | None  # None for a new file
+    opening: Opening | None = None  # None if it has not changed since the last survey
+    uid: int = 0
+
+    def identity(self) -> Identity:
+        if self.cursor:
+            return self.cursor.identity
+        identity = Identity(inode_of(self.entry.status))
+        if self.opening:
+            identity.learn(self.opening)
+        return identity
+
+
+class Surveyor:
+    def __init__(self, target: Target, files: Files, trust: Trust, history: History) -> None:
+        self._target, self._files, self._trust, self._history = target, files, trust, history
+        self._strangers: set[Stamp | None] = set()  # files with a rotated name and no header
+        self.rotates = target.is_global or any(cursor.identity.header for cursor in history.cursors)
+        self.problem: str | None = None
+
+    def survey(self) -> list[Listed]:
+        """The log's files, oldest first, new ones added to the history. Raises MovedError."""
+        self.problem = None
+        listed = self._identify(self._files.entries(rotated=self.rotates))
+        if not self.rotates and any(each.identity().header for each in listed):
+            self.rotates = True
+            return self.survey()
+        _place_dot_old(listed)
+        self._adopt(listed)
+        return listed
+
+    @contextlib.contextmanager
+    def opened(self, entry: Entry) -> Iterator[int]:
+        try:
+            descriptor = self._files.open(entry.path)
+        except FileNotFoundError:
+            raise MovedError from None
+        try:
+            if inode_of(os.fstat(descriptor)) != inode_of(entry.status):
+                raise MovedError
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _identify(self, entries: list[Entry]) -> list[Listed]:
+        unchanged = {cursor.stamp: cursor for cursor in self._history.cursors if cursor.stamp}
+        found = {entry.path: unchanged.pop(stamp_of(entry.status), None) for entry in entries}
+        taken = {cursor for cursor in found.values() if cursor}
+        self._strangers &= {stamp_of(entry.status) for entry in entries}
+        listed = {entry.path: Listed(entry, found[entry.path]) for entry in entries if found[entry.path]}
+        # A file that is still in its inode has the first claim on its cursor, before any copy of it.
+        inodes = {cursor.identity.inode for cursor in self._history.cursors if not cursor.file.retired}
+        for entry in sorted(entries, key=lambda entry: inode_of(entry.status) not in inodes):
+            if entry.path in listed or (entry.age and stamp_of(entry.status) in self._strangers):
+                continue
+            with self.opened(entry) as descriptor:
+                if each := self._examine(entry, descriptor, taken):
+                    listed[entry.path] = each
+        return [listed[entry.path] for entry in entries if entry.path in listed]
+
+    def _examine(self, entry: Entry, descriptor: int, taken: set[Cursor]) -> Listed | None:
+        opening, uid, inode = read_opening(descriptor), self._files.owner(descriptor), inode_of(entry.status)
+        if entry.age and not opening.header:
+            self._strangers.add(reliable_stamp(entry.status))
+            return None
+        if not opening.data:
+            return None
+        cursor = self._history.recognise(descriptor, opening, inode, taken)
+        if cursor and (cursor.file.owner, cursor.file.trusted) != self._standing(entry, uid):
+            if cursor.file.owner == account_name(uid) or self._standing(entry, uid)[1] == cursor.file.trusted:
+                self._restate(cursor, entry, uid)
+            else:
+                cursor = None
+        if cursor is None:
+            return Listed(entry, None, opening, uid) if self._is_log(entry, descriptor, opening) else None
+        taken.add(cursor)
+        if cursor.identity.inode != inode:
+            cursor.release()
+            cursor.identity.inode = inode
+        cursor.identity.learn(opening)
+        cursor.stamp = reliable_stamp(entry.status)
+        return Listed(entry, cursor, opening, uid)
+
+    def _standing(self, entry: Entry, uid: int) -> tuple[str, bool]:
+        target = self._target
+        return account_name(uid), self._trust.believes_file(target.source, target.log, entry.path, uid)
+
+    def _restate(self, cursor: Cursor, entry: Entry, uid: int) -> None:
+        owner, trusted = self._standing(entry, uid)
+        cursor.update(owner=owner, trusted=trusted, is_global=trusted and bool(cursor.identity.header))
+        cursor.unsaved = cursor.stored
+
+    def _is_log(self, entry: Entry, descriptor: int, opening: Opening) -> bool:
+        if opening.header:
+            return True
+        if opening.data.startswith(GZIP_MAGIC):
+            self.problem = f"{entry.path} is compressed: read it with `condor-ledger import`"
+            return False
+        if not looks_like_event_log(os.pread(descriptor, SNIFF_BYTES, 0)):
+            if len(opening.data) >= _ENOUGH_TO_JUDGE_BYTES and not self.rotates:
+                self.problem = f"{entry.path} is not an HTCondor event log"
+            return False
+        return True
+
+    def _adopt(self, listed: list[Listed]) -> None:
+        target = self._target
+        present = {each.cursor for each in listed if each.cursor}
+        older: Cursor | None = None
+        for index, each in enumerate(listed):
+            if (
+                each.cursor is None
+                and each.opening
+                and (target.only is None or each.entry.path in target.only)
+            ):
+                count, newer = _next_known(listed, index)
+                identity = each.identity()
+                owner, trusted = self._standing(each.entry, each.uid)
+                file = LogFile(
+                    log=target.log,
+                    number=0,
+                    chain=0,
+                    rank=self._history.rank_between(identity, older, newer, count),
+                    path=each.entry.path,
+                    owner=owner,
+                    trusted=trusted,
+                    is_global=trusted and bool(identity.header),
+                    schedd=target.source.schedd,
+                    offset=0,
+                    size=each.entry.status.st_size,
+                    retired=False,
+                    resume=b"",
+                )
+                each.cursor = self._history.add(file, identity, each.opening, present)
+                each.cursor.stamp = reliable_stamp(each.entry.status)
+                present.add(each.cursor)
+            if each.cursor and not each.cursor.resume.is_copy:
+                older = each.cursor
+
+
+def _next_known(listed: list[Listed], index: int) -> tuple[int, Cursor | None]:
+    """How many new files there are from `index` on, and the known one that follows them."""
+    for position in range(index, len(listed)):
+        cursor = listed[position].cursor
+        if cursor and not cursor.resume.is_copy:
+            return position - index, cursor
+    return len(listed) - index, None
+
+
+def _place_dot_old(listed: list[Listed]) -> None:
+    """After EVENT_LOG_MAX_ROTATIONS has changed, `.old` can be older or newer than the numbered files."""
+    if listed and listed[0].entry.path.endswith(".old") and listed[0].entry.age:
+        old = listed.pop(0)
+        older = [each for each in listed if each.entry.age and old.identity().began_after(each.identity())]
+        listed.insert(len(older), old)

@@ -1,0 +1,43 @@
+"""Whose logs are believed."""
+
+import contextlib
+import functools
+import os
+import pwd
+import stat
+from pathlib import Path
+
+from condor_ledger.tail.model import Source
+
+
+class Trust:
+    """Believes HTCondor's EVENT_LOG, files of root, condor or our own account, and sources marked so."""
+
+    def __init__(self, event_log: str | None = None) -> None:
+        self._event_log = os.path.realpath(event_log) if event_log else None
+        self._accounts = {0, os.geteuid()}
+        with contextlib.suppress(KeyError):
+            self._accounts.add(pwd.getpwnam("condor").pw_uid)
+
+    def believes_account(self, uid: int) -> bool:
+        return uid in self._accounts
+
+    def is_event_log(self, log: str) -> bool:
+        return log == self._event_log
+
+    def believes_file(self, source: Source, log: str, path: str, uid: int) -> bool:
+        """Judge the file at `path`, which is `log` itself or one of its rotations."""
+        if source.trusted is not None:
+            return source.trusted
+        if self.believes_account(uid):
+            return True
+        # Where anyone may create files, anyone may create an EventLog.1.
+        return self.is_event_log(log) and (path == log or not Path(log).parent.stat().st_mode & stat.S_IWOTH)
+
+
+@functools.lru_cache(maxsize=4096)
+def account_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
