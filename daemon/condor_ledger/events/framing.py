@@ -1,0 +1,179 @@
+"""Splits a stretch of a log into records and damage.
+
+Every decision waits until the bytes it depends on are there, and damage is reported only once its end
+is known. That is what makes the result independent of how the file is cut into chunks.
+"""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from condor_ledger.events.encoding import SNIFFED_BYTES, UTF_8, code_units, sniff, unit_size
+from condor_ledger.events.json_records import scan_json
+from condor_ledger.events.model import Damage
+from condor_ledger.events.records import (
+    JSON_START,
+    JUNK,
+    LOOKAHEAD,
+    MAX_RECORD_BYTES,
+    NULS,
+    OVERSIZED,
+    TERMINATOR,
+    TEXT_HEADER,
+    TEXT_START,
+    TORN,
+    XML_START,
+    Found,
+    Record,
+    Scan,
+)
+from condor_ledger.events.text_records import scan_text
+from condor_ledger.events.timestamps import STAMP
+from condor_ledger.events.xml_records import scan_xml
+
+# Nearly every record is this, and needs no closer look unless its body holds something suspect.
+_PLAIN_RECORD = re.compile(
+    rf"(\d\d\d) \((\d{{1,9}})\.(\d{{1,9}})\.(\d{{1,9}})\) {STAMP} (.+(?:\n\n?[\t A-Za-z].*)*)\n\.\.\.\n",
+    re.ASCII,
+)
+_LONGEST_PLAIN_RECORD = 16384
+_PART_OF_HEADER = re.compile(r"\) \d\d")
+_OPEN_STRING = re.compile(r' = "(?!.*"$)', re.MULTILINE)
+
+_FILLER = re.compile(
+    rf"\s+|\xef\xbb\xbf|\ufeff|{TERMINATOR}|[\[\],\x1a]"
+    r"|<\?xml[^<>\n]{0,200}>|<!DOCTYPE[^<>\[\n]{0,200}>|</?classads>",
+    re.ASCII,
+)
+_END_OF_JUNK = re.compile(
+    rf'(?P<terminator>\n{TERMINATOR})|\n[ \t]{{0,40}}(?=<c>)|\n(?=\{{")|(?={TEXT_START}|{JSON_START}|{XML_START})',
+    re.ASCII,
+)
+_PREAMBLE = ""
+
+
+class FramingState(Struct, frozen=True, omit_defaults=True):
+    encoding: str | None = None
+    seen_record: bool = False
+    skipping_from: int | None = None  # the file offset where the junk being skipped began
+    problem: str = _PREAMBLE
+
+
+class Splitter:
+    def __init__(self, data: bytes, offset: int, state: FramingState, *, final: bool) -> None:
+        self.damage: list[Damage] = []
+        self._offset = offset
+        self._size = len(data)
+        self._final = final
+        self._seen_record = state.seen_record
+        self._skipping_from = state.skipping_from
+        self._problem = state.problem
+        self._encoding = state.encoding
+        if not self._encoding and (len(data) >= SNIFFED_BYTES or (final and data)):
+            self._encoding = sniff(data)
+        self._unit_size = unit_size(self._encoding or UTF_8)
+        self._units = code_units(data, self._encoding) if self._encoding else ""
+        self._position = 0
+
+    @property
+    def consumed(self) -> int:
+        return self._size if self._final else self._position * self._unit_size
+
+    @property
+    def state(self) -> FramingState:
+        return FramingState(self._encoding, self._seen_record, self._skipping_from, self._problem)
+
+    def file_offset(self, position: int) -> int:
+        return self._offset + position * self._unit_size
+
+    def reject(self, start: int, end: int, problem: str) -> None:
+        """Report a record that was framed well but is no event."""
+        self.damage.append(Damage(self.file_offset(start), (end - start) * self._unit_size, problem))
+
+    def records(self) -> Iterator[tuple[int, int, Record]]:
+        """Each whole record with its start and end."""
+        units, match_plain, find_header = self._units, _PLAIN_RECORD.match, _PART_OF_HEADER.search
+        while self._skipping_from is None or self._skip_junk():
+            start = self._position
+            while plain := match_plain(units, start, start + _LONGEST_PLAIN_RECORD):
+                record = plain.groups()
+                body = record[7]
+                if (
+                    not body.isascii()
+                    or "\r" in body
+                    or "\0" in body
+                    or ("{" in body and "{\n" in body)
+                    or ("<" in body and "<c>" in body)
+                    or (")" in body and find_header(body))
+                    or ('"' in body and _OPEN_STRING.search(body))
+                ):
+                    break
+                end = plain.end()
+                yield start, end, record  # type: ignore[misc]
+                start = end
+            if start > self._position:
+                self._position, self._seen_record = start, True
+
+            if filler := _FILLER.match(units, start):
+                self._position = filler.end()
+                continue
+            if (scan := self._scan(start)) is None:
+                return
+            self._position = scan.end
+            if scan.record is None:
+                self._skipping_from, self._problem = self.file_offset(start), scan.problem
+            else:
+                self._seen_record = True
+                yield start, scan.end, scan.record
+
+    def _scan(self, start: int) -> Scan | None:
+        """What starts here; None if it takes more bytes to tell."""
+        units, encoding = self._units, self._encoding or UTF_8
+        longest = start + MAX_RECORD_BYTES // self._unit_size
+        limit = min(longest, len(units))
+        if header := TEXT_HEADER.match(units, start):
+            scan = scan_text(units, header, limit, encoding, last=self._final and limit < longest)
+        elif units.startswith("{", start):
+            scan = scan_json(units, start, limit, encoding)
+        elif units.startswith("<c>", start):
+            scan = scan_xml(units, start, limit, encoding)
+        else:
+            return self._start_of_junk(start)
+        if scan.found is not Found.UNFINISHED:
+            return scan
+        if limit == longest:
+            return Scan(Found.BROKEN, scan.end, problem=OVERSIZED)
+        return scan if self._final else None
+
+    def _start_of_junk(self, start: int) -> Scan | None:
+        ahead = self._units[start : start + LOOKAHEAD]
+        if not ahead or not (self._final or "\n" in ahead or len(ahead) == LOOKAHEAD):
+            return None
+        if ahead.rstrip() == "...":
+            return Scan(Found.BROKEN, start + len(ahead), problem=_PREAMBLE)
+        if ahead[0] == "\0":
+            return Scan(Found.BROKEN, start, problem=NULS)
+        if re.match(r"\d{3} \(-?\d+\.", ahead):
+            return Scan(Found.BROKEN, start, problem=TORN)
+        return Scan(Found.BROKEN, start, problem=JUNK if self._seen_record else _PREAMBLE)
+
+    def _skip_junk(self) -> bool:
+        """Move on to where a record may start, and say whether that place has been reached."""
+        units, start = self._units, self._position
+        found = _END_OF_JUNK.search(units, start)
+        if found:
+            self._position = found.end()
+        else:
+            self._position = len(units) if self._final else max(start, len(units) - LOOKAHEAD)
+        if self._problem == _PREAMBLE and units.find("\0", start, self._position) >= 0:
+            self._problem = NULS
+        if not found and not self._final:
+            return False
+        if self._problem == _PREAMBLE and found and found["terminator"]:
+            self._problem = TORN
+        if self._problem != _PREAMBLE and self._skipping_from is not None:
+            length = self.file_offset(self._position) - self._skipping_from
+            self.damage.append(Damage(self._skipping_from, length, self._problem))
+        self._skipping_from, self._problem = None, _PREAMBLE
+        return True

@@ -1,0 +1,146 @@
+"""Bytes of a job event log to events, headers and damage."""
+
+from datetime import UTC, tzinfo
+
+from msgspec import Struct
+
+from condor_ledger.events.ad_events import integer, read_ad, text
+from condor_ledger.events.fields import creation_time, is_header, read_header
+from condor_ledger.events.framing import FramingState, Splitter
+from condor_ledger.events.literals import Ad, conceal_within
+from condor_ledger.events.model import Damage, Event, Header, Other
+from condor_ledger.events.records import BAD_DATE, BAD_JOB_ID, JUNK, TextRecord, is_job_id
+from condor_ledger.events.text_events import READERS, job_ad_information
+from condor_ledger.events.timestamps import YEARS, Timeline, milliseconds, split_stamp
+from condor_ledger.events.wordings import is_defined
+from condor_ledger.events.years import first_year
+
+__all__ = ["Parsed", "ParserState", "first_year", "looks_like_event_log", "parse"]
+
+
+class ParserState(Struct, frozen=True, omit_defaults=True):
+    """What is stored with a file offset. The default is the start of a file."""
+
+    year: int | None = None  # of the next year-less date; set it from first_year() before the first parse
+    day: int | None = None  # of the last event, in its year
+    time: int | None = None  # of the last event
+    framing: FramingState = FramingState()
+
+
+class Parsed(Struct):
+    events: list[Event]
+    headers: list[Header]
+    damage: list[Damage]
+    consumed: int  # bytes that are done with; the rest must be passed again, with more appended
+    state: ParserState  # at offset + consumed
+    first_event_offset: int | None
+    unknown_events: int
+    unknown_lines: int
+
+
+def parse(data: bytes, *, offset: int, state: ParserState, zone: tzinfo, final: bool) -> Parsed:
+    """Parse `data`, which starts at `offset` in its file. No bytes make this raise.
+
+    Unless `final` says that nothing more will come, an unfinished last record is left unconsumed.
+    """
+    splitter = Splitter(data, offset, state.framing, final=final)
+    timeline = Timeline(zone, state.year, state.day, state.time)
+    events: list[Event] = []
+    headers: list[Header] = []
+    first_event_offset = None
+    unknown_events = unknown_lines = 0
+
+    for start, end, record in splitter.records():
+        read = _read_ad(record, timeline) if isinstance(record, dict) else _read_text(record, timeline)
+        if isinstance(read, Event):
+            if not events:
+                first_event_offset = splitter.file_offset(start)
+            events.append(read)
+            if read.unknown_lines:
+                read.unknown_lines = tuple(map(conceal_within, read.unknown_lines))
+                unknown_lines += len(read.unknown_lines)
+            if type(read) is Other and not is_defined(read.event_number):
+                unknown_events += 1
+        elif isinstance(read, Header):
+            headers.append(read)
+        else:
+            splitter.reject(start, end, read)
+
+    return Parsed(
+        events,
+        headers,
+        splitter.damage,
+        splitter.consumed,
+        ParserState(timeline.year, timeline.day, timeline.time, splitter.state),
+        first_event_offset,
+        unknown_events,
+        unknown_lines,
+    )
+
+
+def looks_like_event_log(head: bytes) -> bool:
+    """Whether the first bytes of a file hold an event or a header."""
+    parsed = parse(head, offset=0, state=ParserState(), zone=UTC, final=True)
+    return bool(parsed.events or parsed.headers)
+
+
+def _read_text(record: TextRecord, timeline: Timeline) -> Event | Header | str:
+    """The event or header, or what is wrong with the record."""
+    number, cluster, proc, subproc, stamp, fraction, suffix, body = record
+    if number == "008" and is_header(int(cluster), body):
+        return _read_header(body, stamp, suffix, timeline)
+    if (time := timeline.advance(stamp, suffix)) is None:
+        return BAD_DATE
+    head = int(cluster), int(proc), int(subproc), time, milliseconds(fraction) if fraction else None
+    if reader := READERS.get(number):
+        return reader(head, body)
+    if number != "028":
+        return Other(*head, event_number=int(number), text=conceal_within(body.strip()) or None)
+
+    event, event_time = job_ad_information(head, body)
+    written = split_stamp(event_time)
+    if written and written[0][-2:] == stamp[-2:]:
+        if event.millis is None:
+            event.millis = milliseconds(written[1])
+        if stamp[2] == "/" and _is_other_year(written[0], stamp, timeline.year):
+            timeline.correct_year(int(written[0][:4]))
+            event.time = timeline.advance(stamp, suffix) or time
+    return event
+
+
+def _is_other_year(event_time: str, stamp: str, year: int | None) -> bool:
+    """Whether an EventTime names the day of a year-less stamp, but not in the year assumed."""
+    if event_time[4] != "-" or int(event_time[:4]) == year:
+        return False
+    return int(event_time[:4]) in YEARS and event_time[5:10] == stamp[:5].replace("/", "-")
+
+
+def _read_ad(ad: Ad, timeline: Timeline) -> Event | Header | str:
+    number, written = integer(ad, "EventTypeNumber"), split_stamp(ad.get("EventTime"))
+    if number is None or not 0 <= number <= 999:
+        return JUNK
+    if written is None:
+        return BAD_DATE
+    stamp, fraction, suffix = written
+    cluster, proc, subproc = _id_part(ad, "Cluster"), _id_part(ad, "Proc"), _id_part(ad, "Subproc")
+    if not is_job_id(cluster, proc, subproc):
+        return BAD_JOB_ID
+    if number == 8 and is_header(cluster, info := text(ad, "Info") or ""):
+        return _read_header(info, stamp, suffix, timeline)
+    if (time := timeline.advance(stamp, suffix)) is None:
+        return BAD_DATE
+    return read_ad(number, (cluster, proc, subproc, time, milliseconds(fraction)), ad)
+
+
+def _id_part(ad: Ad, name: str) -> int:
+    """Ads leave out what the text format prints as -1."""
+    part = integer(ad, name)
+    return -1 if part is None else part
+
+
+def _read_header(info: str, stamp: str, suffix: str | None, timeline: Timeline) -> Header | str:
+    # A rotation gives the header a new date, later than the events below it. They go on from its ctime.
+    if created := creation_time(info):
+        timeline.restart_at(created)
+    time = Timeline(timeline.zone, timeline.year, timeline.day, timeline.time).advance(stamp, suffix)
+    return BAD_DATE if time is None else read_header(info, time)

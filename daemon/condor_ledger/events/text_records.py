@@ -1,0 +1,168 @@
+"""Finds the end of a text record when its terminator alone cannot be trusted.
+
+A short write leaves a torn event with the next header glued to it, and text that users control can
+look just the same. What follows the header usually tells the two apart.
+"""
+
+import re
+from typing import cast
+
+from condor_ledger.events.encoding import decode
+from condor_ledger.events.records import (
+    BAD_JOB_ID,
+    JSON_START,
+    LOOKAHEAD,
+    TERMINATOR,
+    TEXT_HEADER,
+    TEXT_START,
+    XML_START,
+    Found,
+    Scan,
+    TextRecord,
+    is_job_id,
+)
+from condor_ledger.events.wordings import BANNERS
+
+_BOUNDARY = re.compile(
+    rf"(?P<terminator>\n{TERMINATOR})"
+    rf'|\n\.{{0,3}}(?:\xef\xbb\xbf|\ufeff)?(?={TEXT_START}|\{{"|<c>|\0|{JSON_START})'
+    rf"|(?={JSON_START}|{XML_START}|\0)",
+    re.ASCII,
+)
+_LAST_TERMINATOR = re.compile(r"\n(\.\.\.[ \t\r]{0,80}|\.{0,2})\Z")
+
+# Strings in these events are printed with their line breaks.
+_EVENTS_WITH_ADS = (1, 14, 28)
+_OPEN_STRING = re.compile(r'\n\t?\w+ = "((?:[^"\n]|(?<=\\)")*)(?<!")(?<!"\r)\n', re.ASCII)
+_CLOSING_QUOTE = re.compile(r'(?<!\\)"|\0')
+
+_CODES = r"\n\s+Code -?\d+ Subcode -?\d+"
+_STOCK_ENDING = r".*(?:\(by user \S{1,256}\)|evaluated to [A-Z]+)"
+_REST_OF_AD = r'(?:[^"\n]|(?<=\\)")*"(?:\n\t?\w+ = .*)*'
+# From a header that is only quoted in an event of this number to the end of that event.
+_AFTER_QUOTED_HEADER = {
+    number: re.compile(pattern, re.ASCII)
+    for number, pattern in {
+        0: r".*(?:\n    WARNING: .*)?",
+        1: _REST_OF_AD,
+        4: r".*(?:\n\s+Partitionable Resources(?s:.*))?",
+        7: r".*(?:\n\s+\d+  -  Run Bytes .*){2}",
+        8: r".*",
+        9: rf"{_STOCK_ENDING}(?:\s+Job terminated .*)?",
+        12: rf".*{_CODES}",
+        13: _STOCK_ENDING,
+        14: _REST_OF_AD,
+        21: rf"(?!0(?:12|21) )(?:.*\n\t)*Code -?\d+ Subcode -?\d+|.*{_CODES}",
+        28: _REST_OF_AD,
+        33: r".*",
+    }.items()
+}
+# The line up to a quoted header, where users' text has a fixed place.
+_BEFORE_QUOTED_HEADER = {
+    0: re.compile(r"    (?!DAG Node: ).*"),
+    4: re.compile(r"\t(?:Reason: |The job attribute |Error from |Transfer ).*"),
+}
+
+# What an event holds once it has been written in full, beyond its first line.
+_RUN_BYTES = r"Run Bytes Received By Job$"
+_TOTAL_BYTES = r"Total Bytes Received By (?:Job|Node)$"
+_LAST_REQUIRED_LINE = {
+    number: re.compile(pattern, re.ASCII | re.MULTILINE)
+    for number, pattern in {
+        3: r"Run Local Usage$",
+        4: rf"\A(?![^\n]*\n[^\n]*requeued)(?s:.*){_RUN_BYTES}|ormal termination \(.{{1,40}}\)$",
+        5: _TOTAL_BYTES,
+        7: _RUN_BYTES,
+        10: r"suspended: \d+$",
+        12: r"Subcode -?\d+$",
+        15: _TOTAL_BYTES,
+        16: r"ormal termination \(.{1,40}\)$",
+        21: r"\n\t",
+        22: r" reconnect to \S+ <",
+        23: r"starter address: <",
+        24: r"rescheduling job$",
+        27: r"GridJobId: ",
+        28: r"^TriggerEventTypeNumber = ",
+    }.items()
+}
+_CLEAR_LINE_ENDS = (">", ")", ".", " files", " job", " By Job", " By Node")
+
+
+def scan_text(units: str, header: re.Match[str], limit: int, encoding: str, *, last: bool) -> Scan:
+    """Scan the record that starts at `header`. `last` says that the file ends at `limit`."""
+    start, number = header.start(), int(header[1])
+    boundary = _BOUNDARY.search(units, header.end(), limit)
+    checked = start + 1  # no header before here starts a record
+    if number in _EVENTS_WITH_ADS:
+        while boundary and (closed := _end_of_open_string(units, checked, boundary.start() + 1, limit)):
+            if closed == limit and not last:
+                return Scan(Found.UNFINISHED, checked)
+            if closed == limit:
+                break
+            checked = closed
+            if boundary.start() < closed:
+                boundary = _BOUNDARY.search(units, closed, limit)
+
+    if boundary:
+        body_end, end = boundary.span()
+        terminated, line_ended = boundary["terminator"] is not None, end > body_end
+    elif last:
+        ending = _LAST_TERMINATOR.search(units, max(header.end(), limit - LOOKAHEAD), limit)
+        body_end, end = ending.start() if ending else limit, limit
+        terminated, line_ended = bool(ending and ending[1].startswith("...")), ending is not None
+    else:
+        return Scan(Found.UNFINISHED, max(checked, limit - LOOKAHEAD))
+
+    if glued := _glued_header(units, number, header.end(), checked, body_end):
+        return Scan(Found.BROKEN, glued)
+    body = decode(units[header.end() : body_end], encoding).removeprefix(" ").rstrip("\r\n")
+    at_clear_end = line_ended or (boundary is None and body.endswith(_CLEAR_LINE_ENDS))
+    if not terminated and not (at_clear_end and _is_whole(number, body)):
+        return Scan(Found.BROKEN, body_end)
+    if not is_job_id(int(header[2]), int(header[3]), int(header[4])):
+        return Scan(Found.BROKEN, body_end, problem=BAD_JOB_ID)
+    return Scan(Found.WHOLE, end, cast(TextRecord, (*header.groups(), body)))
+
+
+def _end_of_open_string(units: str, start: int, end: int, limit: int) -> int | None:
+    """Where a string that runs over a line's end closes; `limit` if that cannot be seen yet."""
+    opened = _OPEN_STRING.search(units, start, end)
+    if not opened or TEXT_HEADER.search(units, opened.start(1), opened.end()):
+        return None
+    if opened[1].rstrip("\r").endswith(("{", "<c>")):
+        return None
+    quote = _CLOSING_QUOTE.search(units, opened.end(), limit)
+    if not quote or quote.end() == limit:
+        return limit
+    return quote.end() if quote[0] == '"' and units[quote.end()] in "\r\n" else None
+
+
+def _glued_header(units: str, number: int, body_start: int, start: int, end: int) -> int | None:
+    """Where another event starts inside this one."""
+    headers = list(TEXT_HEADER.finditer(units, start, end + 1))
+    if not headers:
+        return None
+    inner = headers[-1]
+    rest = units[inner.start() : end].replace("\r", "").rstrip()
+    line_start = units.rfind("\n", body_start, inner.start()) + 1
+    if line_start:
+        if not _starts_as(int(inner[1]), units[inner.end() : end]):
+            return None
+        before = units[line_start : inner.start()]
+        if number == 21 and before == "\t":
+            return None
+        if number in _BEFORE_QUOTED_HEADER and not _BEFORE_QUOTED_HEADER[number].fullmatch(before):
+            return inner.start()
+    elif number not in (8, 33) or inner.start() <= body_start:
+        return inner.start()
+    quoted = _AFTER_QUOTED_HEADER.get(number)
+    return None if quoted and quoted.fullmatch(rest) else inner.start()
+
+
+def _starts_as(number: int, body: str) -> bool:
+    return number not in BANNERS or bool(BANNERS[number].fullmatch(body.partition("\n")[0].strip()))
+
+
+def _is_whole(number: int, body: str) -> bool:
+    required = _LAST_REQUIRED_LINE.get(number)
+    return _starts_as(number, body) and (required is None or required.search(body) is not None)
