@@ -84,7 +84,7 @@ def observed(job: Job, event: Observed) -> None:
     since = event.status_since or event.time
     if event.status in ON_A_SLOT:
         _seen_running(job, event, since)
-    elif event.status in (JobStatus.IDLE, JobStatus.HELD) and _logs_are_behind(job, since):
+    elif event.status in (JobStatus.IDLE, JobStatus.HELD) and _logs_are_behind(job, event, since):
         attempts.abandon(job)
         if event.status == JobStatus.HELD:
             endings.hold(job, since, event.reason, event.code, event.subcode)
@@ -93,9 +93,10 @@ def observed(job: Job, event: Observed) -> None:
         job.state_since = since
 
 
-def _logs_are_behind(job: Job, since: int) -> bool:
+def _logs_are_behind(job: Job, event: Observed, since: int) -> bool:
     """A trusted log that has told of a later change knows better than the queue did."""
-    return not (job.state_known and job.trusted and job.state_since >= since)
+    changed_later = job.state_since > since + SAME_START_SECONDS or job.state_since >= event.time - 1
+    return not (job.state_known and job.trusted and changed_later)
 
 
 def _seen_running(job: Job, event: Observed, since: int) -> None:
@@ -104,7 +105,7 @@ def _seen_running(job: Job, event: Observed, since: int) -> None:
         if job.running is None and last.trusted:
             return  # the log has told its ending, and the queue had not caught up
         attempt = job.running or attempts.reopen(job, last)
-    elif _logs_are_behind(job, since):
+    elif _logs_are_behind(job, event, since):
         attempt = attempts.open_attempt(job, since)
         attempt.inferred = ("opened_at",)
         job.terminated = False

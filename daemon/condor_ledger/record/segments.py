@@ -27,7 +27,15 @@ def job_number(event: Event) -> int:
         return NOT_A_JOB
     if is_noop_stand_in(event):
         return 1 << 31 | event.subproc & _NOOP_PROC
-    return event.cluster << 32 | event.proc
+    return number_of(event.cluster, event.proc)
+
+
+def number_of(cluster: int, proc: int) -> int:
+    return cluster << 32 | proc
+
+
+def job_id_of(number: int) -> str:
+    return f"{number >> 32}.{min(number & 0xFFFFFFFF, _NOOP_PROC)}"
 
 
 class Chain(Struct, eq=False):
@@ -42,7 +50,7 @@ class Chain(Struct, eq=False):
     gaps: tuple[Span, ...] = ()
     first_at: int | None = None
     last_at: int | None = None
-    followed: bool = False
+    followed_since: int | None = None
 
 
 class Run(Struct):

@@ -25,13 +25,13 @@ def _covered(job: Identity, global_logs: Sequence[Chain]) -> Iterator[Stretch]:
     for segment in witnesses:
         chain = segment.chain
         last_at = chain.last_at if chain.is_global else segment.events[-1].time
-        yield segment.first_at - 1, math.inf if chain.followed else last_at or 0, chain.gaps
+        yield segment.first_at - 1, math.inf if chain.followed_since else last_at or 0, chain.gaps
     if is_noop_stand_in(job.segments[0].events[0]):
         return  # DAGMan writes these itself, so no global log has them
     for chain in global_logs:
         watched = any(segment.chain is chain for segment in witnesses)
         if chain.first_at is not None and (watched or chain.schedd.same_as(job.schedd)):
-            yield chain.first_at, math.inf if chain.followed else chain.last_at or 0, chain.gaps
+            yield chain.first_at, math.inf if chain.followed_since else chain.last_at or 0, chain.gaps
 
 
 def _within(time: int, stretches: list[Stretch]) -> bool:

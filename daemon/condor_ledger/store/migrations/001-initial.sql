@@ -26,7 +26,7 @@ CREATE TABLE files (
     size INTEGER NOT NULL,
     retired INTEGER NOT NULL,
     resume BLOB NOT NULL,
-    followed INTEGER NOT NULL,
+    followed_since INTEGER,  -- null unless the last daemon to run followed it
     submit_address TEXT,  -- of its first 000
     first_at INTEGER,
     last_at INTEGER,
@@ -197,7 +197,7 @@ FROM (
             AND (SELECT value FROM meta WHERE name = 'daemon_seen_at') > strftime('%s', 'now') - 60
             AND EXISTS (
                 SELECT 1 FROM event_runs JOIN files USING (file_id)
-                WHERE event_runs.job_number = job.job_number AND files.followed
+                WHERE event_runs.job_number = job.job_number AND files.followed_since IS NOT NULL
             )
         THEN max(0, strftime('%s', 'now') - running_as_of) ELSE 0 END AS unlogged_seconds
     FROM job_records AS job LEFT JOIN schedds USING (schedd_id)

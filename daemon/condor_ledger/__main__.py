@@ -1,0 +1,3 @@
+from condor_ledger.cli import main
+
+main()

@@ -1,0 +1,65 @@
+"""The command line. Each command's module is imported only when it is used, to keep queries quick."""
+
+import os
+import sqlite3
+import sys
+from importlib import import_module
+
+import click
+
+from condor_ledger import __version__
+from condor_ledger.cli.messages import start_logging, tell
+from condor_ledger.errors import LedgerError
+
+_COMMANDS = {
+    "run": "daemon:run",
+    "import": "writing:import_",
+    "show": "queries:show",
+    "jobs": "queries:jobs",
+    "attempts": "queries:attempts",
+    "actions": "queries:actions",
+    "status": "status:status",
+    "rebuild": "writing:rebuild",
+    "forget": "writing:forget",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, _, name = _COMMANDS[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="condor-ledger", message="%(prog)s %(version)s")
+def cli() -> None:
+    """A durable record of every attempt of every HTCondor job.
+
+    To see what happened to a job, with no set-up: condor-ledger show 12.0 --log job.log
+    """
+    start_logging()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        try:
+            cli(arguments, prog_name="condor-ledger")
+        finally:
+            sys.stdout.flush()
+    except LedgerError as error:
+        tell(f"condor-ledger: {error}")
+        sys.exit(error.exit_status)
+    except sqlite3.Error as error:
+        tell(f"condor-ledger: cannot read the database: {error}")
+        sys.exit(1)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
+        if not isinstance(error, BrokenPipeError):
+            tell(f"condor-ledger: {error}")
+        sys.exit(1)

@@ -1,0 +1,111 @@
+"""Options that several commands share."""
+
+import functools
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from condor_ledger.config import check_timezone, load_config
+from condor_ledger.errors import UsageError
+from condor_ledger.locations import database_to_read
+from condor_ledger.store.reader import open_for_queries
+from condor_ledger.tail.model import Source
+
+Command = Callable[..., None]
+
+
+def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(
+        lambda wrapped, option: option(wrapped), reversed(options), command
+    )
+
+
+_FILE = click.Path(path_type=Path, readable=False)
+
+database_options = _all_of(
+    click.option("--config", "config_path", type=_FILE, metavar="FILE", help="The configuration file."),
+    click.option("--db", "database_path", type=_FILE, metavar="FILE", help="The database."),
+)
+reading_options = _all_of(
+    click.option(
+        "--timezone", metavar="ZONE", help="The zone of the logs' local times. Default: this host's."
+    ),
+    click.option(
+        "--year",
+        type=click.IntRange(1970, 9998),
+        metavar="YEAR",
+        help="The year in which a log with no years begins.",
+    ),
+    click.option("--schedd", metavar="NAME", help="The name of the schedd that wrote the logs."),
+)
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv"]),
+    default="table",
+    show_default=True,
+)
+log_option = click.option(
+    "--log",
+    "logs",
+    multiple=True,
+    type=click.Path(readable=False, allow_dash=True),
+    metavar="FILE",
+    help="Answer from this log, directory or glob (- for standard input), with no database. Repeatable.",
+)
+
+
+def sources_of(
+    paths: Sequence[str],
+    timezone: str | None,
+    year: int | None,
+    schedd: str | None,
+    trusted: bool | None = None,
+) -> list[Source]:
+    if timezone is not None:
+        check_timezone(timezone)
+    return [Source(path, schedd, timezone, year, trusted) for path in paths]
+
+
+def query_options(command: Command) -> Command:
+    """Adds the options that choose what to query, and calls the command with `ledger` open."""
+
+    @functools.wraps(command)
+    def with_ledger(
+        config_path: Path | None,
+        database_path: Path | None,
+        logs: Sequence[str],
+        timezone: str | None,
+        year: int | None,
+        schedd: str | None,
+        **others: Any,
+    ) -> None:
+        if not logs and (timezone or year or schedd):
+            raise UsageError("--timezone, --year and --schedd say how to read a log, so they need --log")
+        # Nothing is kept and nothing is acted on, so whoever owns the file, it is taken at its word.
+        sources = sources_of(logs, timezone, year, schedd, trusted=True)
+        with _open_ledger(config_path, database_path, sources) as ledger:
+            command(ledger=ledger, **others)
+
+    return _all_of(format_option, log_option, reading_options, database_options)(with_ledger)
+
+
+@contextmanager
+def _open_ledger(
+    config_path: Path | None, database_path: Path | None, sources: Sequence[Source]
+) -> Iterator[sqlite3.Connection]:
+    if not sources:
+        with closing(open_for_queries(database_to_read(database_path, config_path))) as ledger:
+            yield ledger
+        return
+    if database_path is not None:
+        raise UsageError("--log answers with no database; give either --log or --db")
+    load_config(config_path)
+    from condor_ledger.ingest.importing import scratch_database
+
+    with scratch_database(sources) as path, closing(open_for_queries(path)) as ledger:
+        yield ledger

@@ -1,0 +1,156 @@
+"""Commands that write to the database and exit."""
+
+import asyncio
+import csv
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import click
+import msgspec
+
+from condor_ledger.cli.options import database_options, format_option, reading_options, sources_of
+from condor_ledger.config import load_config
+from condor_ledger.errors import LedgerError
+from condor_ledger.ingest import upkeep
+from condor_ledger.ingest.importing import Summary, import_logs
+from condor_ledger.locations import database_to_write, find_config
+from condor_ledger.store.database import Database, open_database
+from condor_ledger.tail.discovery import check_sources
+
+T = TypeVar("T")
+Report = Callable[[int], None] | None
+
+
+@click.command("import")
+@click.argument("paths", metavar="LOG_OR_DIR...", nargs=-1, type=click.Path(readable=False, allow_dash=True))
+@click.option("--log", "logs", multiple=True, metavar="FILE", help="The same as naming it as an argument.")
+@click.option("--trusted", is_flag=True, help="Believe these logs in full, whoever owns the files.")
+@format_option
+@reading_options
+@database_options
+def import_(
+    paths: Sequence[str],
+    logs: Sequence[str],
+    trusted: bool,
+    output_format: str,
+    timezone: str | None,
+    year: int | None,
+    schedd: str | None,
+    config_path: Path | None,
+    database_path: Path | None,
+) -> None:
+    """Read logs to their end and exit.
+
+    Give files, directories, globs, or - for standard input. Reading a log again adds only what is
+    new in it. No rule acts on what is imported.
+    """
+    if not paths and not logs:
+        raise click.UsageError("name at least one log or directory")
+    sources = sources_of([*paths, *logs], timezone, year, schedd, trusted or None)
+    check_sources(sources, must_exist=True)
+
+    async def read(database: Database) -> tuple[Summary, Path]:
+        with _progress_bar("Reading") as (on_total, on_progress):
+            return await import_logs(
+                database, sources, on_total=on_total, on_progress=on_progress
+            ), database.path
+
+    summary, path = _write("import", config_path, database_path, read, create=True)
+    if output_format == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode([summary])).decode())
+    elif output_format == "csv":
+        csv.writer(sys.stdout).writerows([summary.__struct_fields__, msgspec.structs.astuple(summary)])
+    else:
+        click.echo(_in_words(summary, path))
+
+
+def _in_words(summary: Summary, database: Path) -> str:
+    lines = [
+        f"Read {_count(summary.events, 'event')} from {_count(summary.files, 'file')}: "
+        f"{_count(summary.new_jobs, 'new job')}, {_count(summary.new_attempts, 'new attempt')}."
+        if summary.events
+        else "Read no new events."
+    ]
+    remarks = {
+        "Skipped {}.": (summary.damaged_records, "damaged record"),
+        "Found {} where a file is missing.": (summary.gaps, "gap"),
+        "Kept {} of an unknown type.": (summary.unknown_events, "event"),
+        "Kept {} of an unknown form.": (summary.unknown_lines, "line"),
+        "Passed over {} with no events.": (summary.skipped_files, "other file"),
+    }
+    lines += [remark.format(_count(*amount)) for remark, amount in remarks.items() if amount[0]]
+    lines.append(f"{database} holds {_count(summary.jobs, 'job')} and {_count(summary.attempts, 'attempt')}.")
+    return "\n".join(lines)
+
+
+@click.command()
+@database_options
+def rebuild(config_path: Path | None, database_path: Path | None) -> None:
+    """Work out every record again from the stored events.
+
+    The logs are not needed. Keys, counters and the audit trail stay as they are.
+    """
+
+    async def fold(database: Database) -> int:
+        with _progress_bar("Rebuilding") as (on_total, on_progress):
+            return await upkeep.rebuild(database, on_total, on_progress)
+
+    click.echo(f"Rebuilt {_count(_write('rebuild', config_path, database_path, fold), 'job')}.")
+
+
+@click.command()
+@click.argument("source")
+@database_options
+def forget(source: str, config_path: Path | None, database_path: Path | None) -> None:
+    """Take out everything that was read from SOURCE.
+
+    SOURCE is a log as `status` lists it, a directory or a glob. What other logs say of the same jobs
+    stays. The log can then be read again, for instance with another --timezone.
+    """
+    logs, jobs = _write(
+        "forget", config_path, database_path, lambda database: upkeep.forget(database, source)
+    )
+    click.echo(
+        f"Forgot {_count(len(logs), 'log')}, and {_count(max(0, jobs), 'job')} that no other log holds."
+    )
+
+
+def _write(
+    command: str,
+    config_path: Path | None,
+    database_path: Path | None,
+    work: Callable[[Database], Awaitable[T]],
+    *,
+    create: bool = False,
+) -> T:
+    config_path = find_config(config_path)
+    config = load_config(config_path)
+    path = database_to_write(database_path, config_path, config)
+    if not create and not path.exists():
+        raise LedgerError(f"there is no database at {path}")
+
+    async def with_database() -> T:
+        async with open_database(path, command, read_group=config.read_group) as database:
+            return await work(database)
+
+    return asyncio.run(with_database())
+
+
+@contextmanager
+def _progress_bar(label: str) -> Iterator[tuple[Report, Report]]:
+    if not sys.stderr.isatty():
+        yield None, None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task(label, total=None)
+        yield (lambda total: progress.update(task, total=total)), (lambda done: progress.advance(task, done))
+
+
+def _count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

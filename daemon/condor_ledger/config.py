@@ -1,0 +1,150 @@
+"""The configuration file: its keys, and reading it with messages that name the mistake."""
+
+import difflib
+import os
+import re
+import tomllib
+import typing
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from condor_ledger.durations import parse_duration
+from condor_ledger.errors import UsageError
+from condor_ledger.rules.settings import RuleSettings
+
+DEFAULT_LISTEN = "127.0.0.1:19618"
+ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class SourceSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    path: str
+    schedd: str | None = None
+    timezone: str | None = None
+    year: int | None = None
+    trusted: bool | None = None
+
+
+class QueueSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    reconcile: bool = True
+    interval: str = "60s"
+    timeout: str = "30s"
+    discover_logs: bool = False
+
+
+class Config(Struct, frozen=True, forbid_unknown_fields=True):
+    database: str | None = None
+    read_group: str | None = None
+    listen: str | None = None
+    attributes: tuple[str, ...] = ()
+    poll: str = "2s"
+    source: tuple[SourceSettings, ...] = ()
+    queue: QueueSettings = QueueSettings()
+    rule: tuple[RuleSettings, ...] = ()
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        config = _convert(document)
+        _check(config)
+    except OSError as error:
+        raise UsageError(f"cannot read the configuration {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from error
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+    return _anchored(config, path.absolute().parent)
+
+
+def seconds(text: str) -> float:
+    """A duration of a configuration that has been checked."""
+    return parse_duration(text) or 0.0
+
+
+def _convert(document: dict[str, Any]) -> Config:
+    try:
+        return msgspec.convert(document, Config)
+    except msgspec.ValidationError as error:
+        raise UsageError(_in_plain_words(str(error), document)) from error
+
+
+def _in_plain_words(message: str, document: dict[str, Any]) -> str:
+    problem, _, location = message.partition(" - at `$.")
+    location = location.rstrip("`")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
+        close = difflib.get_close_matches(unknown[1], _keys_at(location), n=1)
+        problem = f"unknown key `{unknown[1]}`" + (f"; did you mean `{close[0]}`?" if close else "")
+    elif missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        problem = f"the key `{missing[1]}` is missing"
+    elif problem == "Expected `array`, got `object`":
+        problem = f"write [[{location}]], with double brackets"
+    else:
+        problem = problem[0].lower() + problem[1:].replace(" | null", "").replace("`str", "`string")
+    if item := re.match(r"(\w+)\[(\d+)\]\.?(.*)", location):
+        entry = document[item[1]][int(item[2])]
+        name = entry.get("name") if isinstance(entry, dict) else None
+        location = f"{item[1]} {repr(name) if name else int(item[2]) + 1}" + (
+            f": {item[3]}" if item[3] else ""
+        )
+    return f"{location}: {problem}" if location else problem
+
+
+def _keys_at(location: str) -> tuple[str, ...]:
+    section = typing.get_type_hints(Config).get(re.split(r"\W", location)[0], Config)
+    kinds = [section, *typing.get_args(section)]
+    return next((kind.__struct_fields__ for kind in kinds if hasattr(kind, "__struct_fields__")), ())
+
+
+def _check(config: Config) -> None:
+    durations = {
+        "poll": config.poll,
+        "queue.interval": config.queue.interval,
+        "queue.timeout": config.queue.timeout,
+    }
+    for key, text in durations.items():
+        if not parse_duration(text):
+            raise UsageError(f'{key}: {text!r} is not a duration such as "90s" or "1h30m"')
+    for name in config.attributes:
+        if not ATTRIBUTE_NAME.fullmatch(name):
+            raise UsageError(f"attributes: {name!r} is not the name of a job attribute")
+    for source in config.source:
+        if source.timezone is not None:
+            check_timezone(source.timezone)
+    if config.listen is not None:
+        split_listen(config.listen)
+
+
+def check_timezone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise UsageError(f"unknown time zone {name!r}; use a name such as UTC or America/Chicago") from None
+
+
+def split_listen(text: str) -> tuple[str, int]:
+    host, separator, port = text.rpartition(":")
+    if not (separator and port.isascii() and port.isdigit() and int(port) < 65536):
+        raise UsageError(f"listen: {text!r} is not HOST:PORT, such as {DEFAULT_LISTEN}")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _anchored(config: Config, directory: Path) -> Config:
+    """Relative paths start from the file's directory, wherever the command is run."""
+
+    def anchor(path: str) -> str:
+        return str(directory / os.path.expanduser(path))  # noqa: PTH111 - Path's raises for an unknown user
+
+    return replace(
+        config,
+        database=config.database and anchor(config.database),
+        source=tuple(replace(source, path=anchor(source.path)) for source in config.source),
+    )

@@ -1,0 +1,157 @@
+"""The files that have been read, and the chains that they form."""
+
+import sys
+from collections.abc import Collection, Iterable
+
+from condor_ledger.events.model import Submit
+from condor_ledger.record.schedds import schedd_at
+from condor_ledger.record.segments import Chain, is_noop_stand_in
+from condor_ledger.store import files as table
+from condor_ledger.store.database import Statement
+from condor_ledger.store.files import StoredFile, Tally
+from condor_ledger.store.runs import mark_stale, mark_stale_since
+from condor_ledger.tail.model import Batch, LogFile
+
+QUEUE_PREFIX = "queue:"  # observations are stored as if they were a log of this name
+
+_ChainKey = tuple[str, int]
+
+
+class Catalog:
+    """A job's record depends on its chains too, so a change here can make stored records stale."""
+
+    def __init__(self, files: Iterable[StoredFile]) -> None:
+        self.global_logs: list[Chain] = []
+        self.may_have_stale_jobs = True
+        self._by_id: dict[int, StoredFile] = {}
+        self._by_position: dict[tuple[str, int], StoredFile] = {}
+        self._members: dict[_ChainKey, list[StoredFile]] = {}
+        self._chains: dict[_ChainKey, Chain] = {}
+        self._has_untrusted = False
+        self._last_id = 0
+        for file in files:
+            self._register(file)
+        for key in self._members:
+            self._describe_chain(key)
+
+    @property
+    def files(self) -> Collection[StoredFile]:
+        return self._by_id.values()
+
+    def positions(self) -> list[LogFile]:
+        return [file.position for file in self.files if not file.position.log.startswith(QUEUE_PREFIX)]
+
+    def place_of(self, file_id: int) -> tuple[Chain, float]:
+        position = self._by_id[file_id].position
+        return self._chains[position.log, position.chain], position.rank
+
+    def add(
+        self, batch: Batch, followed_since: int | None, submit_address: str | None = None
+    ) -> tuple[int, list[Statement]]:
+        """Returns the file's id, and statements to run before the batch's events are stored."""
+        position = batch.file
+        file = self._by_position.get((position.log, position.number))
+        if file is None:
+            file = StoredFile(self._last_id + 1, position, Tally())
+            self._register(file)
+        earlier, file.position = file.position, position
+        if earlier.chain != position.chain:
+            self._members[earlier.log, earlier.chain].remove(file)
+            self._members.setdefault((position.log, position.chain), []).append(file)
+        moved = file.tally.events > 0 and (earlier.chain, earlier.rank) != (position.chain, position.rank)
+        statements = table.save_findings(file, batch)
+        file.gaps += batch.gaps
+        self._has_untrusted |= not position.trusted
+        _add_to_tally(file.tally, batch, followed_since, submit_address)
+        statements.append(table.save_files([file]))
+        statements += self._update_chain((position.log, position.chain), moved)
+        statements += [self._stale(mark_stale_since(gap.after or 0)) for gap in batch.gaps]
+        return file.file_id, statements
+
+    def follow_only(self, logs: Collection[str], now: int) -> list[Statement]:
+        changed = [
+            file
+            for file in self.files
+            if (file.position.log in logs) != (file.tally.followed_since is not None)
+            and not file.position.log.startswith(QUEUE_PREFIX)
+        ]
+        for file in changed:
+            file.tally.followed_since = now if file.position.log in logs else None
+        statements = [table.save_files(changed)]
+        for key in {(file.position.log, file.position.chain) for file in changed}:
+            statements += self._update_chain(key, False)
+        return statements
+
+    def _register(self, file: StoredFile) -> None:
+        position = file.position
+        self._by_id[file.file_id] = self._by_position[position.log, position.number] = file
+        self._members.setdefault((position.log, position.chain), []).append(file)
+        self._has_untrusted |= not position.trusted
+        self._last_id = max(self._last_id, file.file_id)
+
+    def _update_chain(self, key: _ChainKey, moved: bool) -> list[Statement]:
+        known = self._chains.get(key)
+        had_events = known is not None and known.first_at is not None
+        identity, coverage = _identity(known), _coverage(known)
+        chain = self._describe_chain(key)
+        statements = []
+        if moved or (had_events and identity != _identity(chain)):
+            statements.append(self._stale(mark_stale("log = ?", (chain.log,))))
+        if self._has_untrusted and coverage != _coverage(chain) and (had_events or chain.is_global):
+            statements.append(self._stale(mark_stale("NOT trusted")))
+        return statements
+
+    def _stale(self, statement: Statement) -> Statement:
+        self.may_have_stale_jobs = True
+        return statement
+
+    def _describe_chain(self, key: _ChainKey) -> Chain:
+        files = sorted(self._members[key], key=lambda file: file.position.rank)
+        newest = files[-1].position
+        chain = self._chains.setdefault(key, Chain(newest.log, newest.owner, newest.trusted))
+        chain.owner, chain.trusted, chain.configured_schedd = newest.owner, newest.trusted, newest.schedd
+        chain.is_global = newest.is_global and newest.trusted
+        tallies = [file.tally for file in files]
+        address = next((tally.submit_address for tally in tallies if tally.submit_address), None)
+        chain.schedd = schedd_at(address, newest.schedd)
+        chain.first_at = next((tally.first_at for tally in tallies if tally.first_at), None)
+        chain.last_at = next((tally.last_at for tally in reversed(tallies) if tally.last_at), None)
+        chain.followed_since = min((t.followed_since for t in tallies if t.followed_since), default=None)
+        chain.gaps = tuple(
+            (gap.after or 0, gap.before or _resumed(files, file)) for file in files for gap in file.gaps
+        )
+        if chain.is_global != (chain in self.global_logs):
+            (self.global_logs.append if chain.is_global else self.global_logs.remove)(chain)
+        return chain
+
+
+def _resumed(files: list[StoredFile], after_gap: StoredFile) -> int:
+    """When a gap ended that was found before any event had followed it."""
+    later = (file.tally.first_at for file in files if file.position.rank >= after_gap.position.rank)
+    return next((time for time in later if time), sys.maxsize)
+
+
+def _add_to_tally(tally: Tally, batch: Batch, followed_since: int | None, submit_address: str | None) -> None:
+    tally.followed_since = tally.followed_since or followed_since
+    tally.events += len(batch.events)
+    tally.unknown_events += batch.unknown_events
+    tally.unknown_lines += batch.unknown_lines
+    tally.damaged += len(batch.damage)
+    if batch.events:
+        tally.first_at = tally.first_at or batch.events[0].time
+        tally.last_at = batch.events[-1].time
+    if tally.submit_address is None:
+        submits = (e.address for e in batch.events if isinstance(e, Submit) and not is_noop_stand_in(e))
+        tally.submit_address = next(submits, submit_address)
+
+
+def _identity(chain: Chain | None) -> object:
+    return chain and (chain.owner, chain.trusted, chain.is_global, chain.configured_schedd, chain.schedd)
+
+
+def _coverage(chain: Chain | None) -> object:
+    """What decides which stretches of users' logs this chain overrules."""
+    if chain is None or not chain.trusted or chain.log.startswith(QUEUE_PREFIX):
+        return None
+    followed = chain.followed_since is not None
+    return followed, chain.is_global and (chain.schedd, chain.gaps, chain.first_at, followed or chain.last_at)

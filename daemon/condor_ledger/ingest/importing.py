@@ -1,0 +1,116 @@
+"""Reading logs to their end, once: `import`, and the scratch database behind `--log`."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec import Struct
+
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.store.database import Database, open_database
+from condor_ledger.tail.model import Batch, Source
+from condor_ledger.tail.once import read_to_end
+from condor_ledger.tail.trust import Trust
+
+log = logging.getLogger(__name__)
+
+# Small files share a commit, as each one costs a flush to disk.
+_BYTES_PER_COMMIT = 4 << 20
+
+
+class Summary(Struct):
+    files: int = 0
+    skipped_files: int = 0
+    bytes: int = 0
+    events: int = 0
+    unknown_events: int = 0
+    unknown_lines: int = 0
+    damaged_records: int = 0
+    gaps: int = 0
+    new_jobs: int = 0
+    new_attempts: int = 0
+    jobs: int = 0  # in the whole database
+    attempts: int = 0
+
+
+async def import_logs(
+    database: Database,
+    sources: Sequence[Source],
+    *,
+    on_total: Callable[[int], None] | None = None,
+    on_progress: Callable[[int], None] | None = None,
+) -> Summary:
+    pipeline = await Pipeline.open(database)
+    summary = Summary()
+    jobs_before, attempts_before = await _totals(database)
+    files: set[tuple[str, int]] = set()
+    untrusted: dict[str, str] = {}
+
+    def skipped(path: str) -> None:
+        summary.skipped_files += 1
+
+    batches = read_to_end(sources, pipeline.catalog.positions(), Trust(), on_total=on_total, on_skip=skipped)
+    for group in _grouped(batches):
+        await pipeline.ingest(group)
+        for batch in group:
+            files.add((batch.file.log, batch.file.number))
+            if batch.events and not batch.file.trusted:
+                untrusted.setdefault(batch.file.owner, batch.file.path)
+            _add(summary, batch)
+        if on_progress:
+            on_progress(sum(batch.bytes_read for batch in group))
+    await pipeline.fold_stale()
+    for owner, path in list(untrusted.items())[:3]:
+        log.warning(
+            "%s belongs to %s, so it counts only for that account's jobs, where no trusted log covers them. "
+            "Use --trusted for logs that you believe in full",
+            path,
+            owner,
+        )
+    summary.files = len(files)
+    summary.jobs, summary.attempts = await _totals(database)
+    summary.new_jobs = max(0, summary.jobs - jobs_before)
+    summary.new_attempts = max(0, summary.attempts - attempts_before)
+    return summary
+
+
+@contextmanager
+def scratch_database(sources: Sequence[Source]) -> Iterator[Path]:
+    async def fill(path: Path) -> None:
+        async with open_database(path, "import", scratch=True) as database:
+            await import_logs(database, sources)
+
+    with TemporaryDirectory(prefix="condor-ledger-") as directory:
+        path = Path(directory, "ledger.db")
+        asyncio.run(fill(path))
+        yield path
+
+
+def _grouped(batches: Iterator[Batch]) -> Iterator[list[Batch]]:
+    group: list[Batch] = []
+    size = 0
+    for batch in batches:
+        group.append(batch)
+        size += batch.bytes_read
+        if size >= _BYTES_PER_COMMIT:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _add(summary: Summary, batch: Batch) -> None:
+    summary.bytes += batch.bytes_read
+    summary.events += len(batch.events)
+    summary.unknown_events += batch.unknown_events
+    summary.unknown_lines += batch.unknown_lines
+    summary.damaged_records += len(batch.damage)
+    summary.gaps += len(batch.gaps)
+
+
+async def _totals(database: Database) -> tuple[int, int]:
+    jobs, attempts = (await database.query("SELECT count(*), total(attempts) FROM job_records"))[0]
+    return jobs, int(attempts)

@@ -1,0 +1,240 @@
+"""Batches in, records out. Read positions, events, records and counters commit in one transaction."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from condor_ledger.events.model import Event
+from condor_ledger.ingest import counting
+from condor_ledger.ingest.catalog import QUEUE_PREFIX, Catalog
+from condor_ledger.ingest.warnings import Warnings
+from condor_ledger.record.attempts import SETTLE_SECONDS
+from condor_ledger.record.history import History, history_of
+from condor_ledger.record.keys import inherit_keys, tag_new_attempts
+from condor_ledger.record.model import Job
+from condor_ledger.record.segments import NOT_A_JOB, Run, job_number, number_of
+from condor_ledger.store import records, runs
+from condor_ledger.store.counters import Counters, Increments
+from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.files import load_files
+from condor_ledger.store.records import RecordChanges
+from condor_ledger.store.schedds import ScheddTable
+from condor_ledger.tail.model import Batch, LogFile
+
+# Told after each commit: the jobs that changed, and the keys of those that no longer exist.
+Listener = Callable[[list[Job], list[str]], None]
+
+_JOBS_PER_STEP = 2000
+
+
+class _Transaction:
+    def __init__(self, schedds: ScheddTable) -> None:
+        self.statements: list[Statement] = []
+        self.records = RecordChanges(schedds)
+        self.increments = Increments()
+        self.changed: list[Job] = []
+        self.lapsed: list[str] = []
+
+
+class Pipeline:
+    """With a clock it is the daemon's, and counts. Without one it leaves the counters as they are."""
+
+    def __init__(
+        self,
+        database: Database,
+        catalog: Catalog,
+        schedds: ScheddTable,
+        counters: Counters,
+        clock: Callable[[], float] | None,
+    ) -> None:
+        self.database = database
+        self.catalog = catalog
+        self.schedds = schedds
+        self.counters = counters
+        self.live: dict[int, History] = {}  # job ids with a job in the queue, by job number
+        self.listeners: list[Listener] = []
+        self._clock = clock
+        self._unsettled: set[int] = set()
+        self._warnings = Warnings()
+        self._turn = asyncio.Lock()
+
+    @classmethod
+    async def open(cls, database: Database, clock: Callable[[], float] | None = None) -> "Pipeline":
+        catalog = Catalog(await load_files(database))
+        return cls(database, catalog, await ScheddTable.load(database), await Counters.load(database), clock)
+
+    def live_jobs(self) -> Iterator[Job]:
+        return (job for history in self.live.values() for job in history.jobs if job.in_queue)
+
+    def history(self, job: Job) -> History | None:
+        return self.live.get(number_of(job.cluster, job.proc))
+
+    async def load_live_jobs(self) -> None:
+        for numbers in runs.in_chunks(await records.load_numbers_in_queue(self.database), _JOBS_PER_STEP):
+            async with self._turn:
+                transaction = _Transaction(self.schedds)
+                for number, history in (await self._fold_again(numbers, {}, transaction)).items():
+                    self._keep_if_live(number, history)
+                    transaction.changed += history.jobs
+                await self._commit(transaction)
+
+    async def ingest(self, batches: Sequence[Batch], submit_address: str | None = None) -> None:
+        async with self._turn:
+            transaction = _Transaction(self.schedds)
+            arrivals = self._store_events(batches, submit_address, transaction)
+            folded, late = {}, []
+            for number, arrived in arrivals.items():
+                history = self.live.get(number)
+                if history and all(history.extend(run, self.catalog.global_logs) for run in arrived):
+                    tag_new_attempts(history.jobs[0])
+                    folded[number] = history
+                else:
+                    late.append(number)
+            folded |= await self._fold_again(late, arrivals, transaction)
+            self._save(folded, transaction)
+            await self._commit(transaction)
+        for batch in batches:
+            self._warnings.about_batch(batch)
+
+    async def observe(self, schedd_name: str, address: str, observations: list[Event]) -> None:
+        if observations:
+            log = QUEUE_PREFIX + schedd_name
+            queue = LogFile(log, 0, 0, 0, log, "condor", True, False, schedd_name, 0, 0, False, b"")
+            await self.ingest([Batch(queue, observations)], address)
+
+    async def follow_only(self, logs: Collection[str], now: float) -> None:
+        async with self._turn:
+            await self.database.commit(self.catalog.follow_only(logs, int(now)))
+
+    async def fold_stale(self, on_progress: Callable[[int], None] | None = None) -> None:
+        """Fold again, in steps, the jobs whose chains have changed or whose events were taken out."""
+        while self.catalog.may_have_stale_jobs:
+            async with self._turn:
+                numbers = await runs.load_stale(self.database, _JOBS_PER_STEP)
+                self.catalog.may_have_stale_jobs = bool(numbers)
+                transaction = _Transaction(self.schedds)
+                self._save(await self._fold_again(numbers, {}, transaction), transaction)
+                transaction.statements.append(runs.clear_stale(numbers))
+                await self._commit(transaction)
+            if on_progress:
+                on_progress(len(numbers))
+
+    async def settle(self, caught_up_at: Callable[[History], float | None]) -> None:
+        """Count the endings that the logs have had their time to add to."""
+        async with self._turn:
+            transaction = _Transaction(self.schedds)
+            due = {}
+            for number in self._unsettled:
+                history = self.live[number]
+                read_until = caught_up_at(history) or 0
+                for job in history.jobs:
+                    last = job.attempts[-1] if job.attempts else None
+                    if (
+                        last
+                        and not last.settled
+                        and last.ended_at
+                        and read_until > last.ended_at + SETTLE_SECONDS + 1
+                    ):
+                        counting.count_ending(transaction.increments, job, last)
+                        last.settled = True
+                        job.changed_from = min(job.changed_from, len(job.attempts) - 1)
+                        due[number] = history
+            self._save(due, transaction)
+            await self._commit(transaction)
+
+    def _store_events(
+        self, batches: Sequence[Batch], submit_address: str | None, transaction: _Transaction
+    ) -> dict[int, list[Run]]:
+        arrivals: defaultdict[int, list[Run]] = defaultdict(list)
+        rows = []
+        for batch in batches:
+            from_log = self._clock is not None and not batch.file.log.startswith(QUEUE_PREFIX)
+            followed_since = int(self._clock()) if self._clock and from_log else None
+            file_id, statements = self.catalog.add(batch, followed_since, submit_address)
+            transaction.statements += statements
+            if from_log:
+                counting.count_batch(transaction.increments, batch)
+            by_job: defaultdict[int, list[Event]] = defaultdict(list)
+            for event in batch.events:
+                by_job[job_number(event)].append(event)
+            chain, rank = self.catalog.place_of(file_id)
+            for number, events in by_job.items():
+                rows.append(runs.run_row(number, file_id, events))
+                arrivals[number].append(Run(chain, rank, events))
+        arrivals.pop(NOT_A_JOB, None)
+        transaction.statements.append(runs.save_runs(rows))
+        return arrivals
+
+    async def _fold_again(
+        self, numbers: Sequence[int], arrivals: dict[int, list[Run]], transaction: _Transaction
+    ) -> dict[int, History]:
+        stored: defaultdict[int, list[Run]] = defaultdict(list)
+        for number, file_id, events in await runs.load_runs(self.database, numbers):
+            stored[number].append(Run(*self.catalog.place_of(file_id), events))
+        # An id whose first events are arriving has no rows yet.
+        on_disk = [n for n in numbers if n not in self.live and (n in stored or n not in arrivals)]
+        outlines = await records.load_outlines(self.database, self.schedds, on_disk)
+        folded = {}
+        for number in numbers:
+            all_runs = stored.get(number, []) + arrivals.get(number, [])
+            history = history_of(all_runs, self.catalog.global_logs) if all_runs else History([], {}, False)
+            earlier = self.live[number].jobs if number in self.live else outlines.get(number, [])
+            _succeed(earlier, history.jobs, transaction)
+            if len(history.jobs) > 1:
+                self._warnings.about_history(history)
+            folded[number] = history
+        return folded
+
+    def _save(self, histories: dict[int, History], transaction: _Transaction) -> None:
+        for number, history in histories.items():
+            for job in history.jobs:
+                self._settle_at_once(job, transaction.increments)
+                transaction.records.save(number, job)
+            transaction.changed += history.jobs
+            self._keep_if_live(number, history)
+
+    def _settle_at_once(self, job: Job, increments: Increments) -> None:
+        waiting = job.attempts[-1] if self._clock and job.in_queue and job.attempts else None
+        for attempt in job.attempts[job.changed_from :]:
+            if attempt.ended_at is not None and not attempt.settled and attempt is not waiting:
+                attempt.settled = True
+                if self._clock:
+                    counting.count_ending(increments, job, attempt)
+
+    def _keep_if_live(self, number: int, history: History) -> None:
+        in_queue = [job for job in history.jobs if job.in_queue]
+        if in_queue:
+            self.live[number] = history
+        else:
+            self.live.pop(number, None)
+        if any(job.attempts and job.running is None and not job.attempts[-1].settled for job in in_queue):
+            self._unsettled.add(number)
+        else:
+            self._unsettled.discard(number)
+
+    async def _commit(self, transaction: _Transaction) -> None:
+        increments = transaction.increments
+        await self.database.commit(
+            [*transaction.statements, *transaction.records.statements(), increments.save()]
+        )
+        self.counters.apply(increments)
+        if transaction.changed or transaction.lapsed:
+            for listener in self.listeners:
+                listener(transaction.changed, transaction.lapsed)
+
+
+def _succeed(earlier: list[Job], jobs: list[Job], transaction: _Transaction) -> None:
+    """Let freshly folded jobs take the place of the stored ones, rewriting only what differs."""
+    for key, merged_into in inherit_keys(jobs, earlier).items():
+        transaction.records.drop(key, merged_into)
+        transaction.lapsed.append(key)
+    for old in earlier:
+        for job in jobs:
+            if job.key == old.key:
+                pairs = zip(job.attempts, old.attempts[: old.changed_from], strict=False)
+                job.changed_from = next(
+                    (index for index, (new, stored) in enumerate(pairs) if new != stored),
+                    min(len(job.attempts), old.changed_from),
+                )
+                if len(job.attempts) < len(old.attempts):
+                    transaction.records.drop_attempts_after_last(job)

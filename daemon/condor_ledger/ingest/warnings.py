@@ -1,0 +1,47 @@
+"""Telling the user what was wrong with a log, without letting one log flood the journal."""
+
+import logging
+
+from condor_ledger.durations import format_limit
+from condor_ledger.record.history import History
+from condor_ledger.record.offsets import constant_offset
+from condor_ledger.tail.model import Batch
+
+log = logging.getLogger(__name__)
+
+_DAMAGE_SHOWN_PER_LOG = 10
+
+
+class Warnings:
+    def __init__(self) -> None:
+        self._damage_shown: dict[str, int] = {}
+        self._offsets: set[int] = set()
+
+    def about_batch(self, batch: Batch) -> None:
+        file = batch.file
+        for gap in batch.gaps:
+            log.warning("%s", gap.explanation)
+        for damage in batch.damage:
+            shown = self._damage_shown[file.path] = self._damage_shown.get(file.path, 0) + 1
+            if shown <= _DAMAGE_SHOWN_PER_LOG:
+                log.warning(
+                    "%s: skipped %d bytes at offset %d: %s",
+                    file.path,
+                    damage.length,
+                    damage.offset,
+                    damage.problem,
+                )
+            elif shown == _DAMAGE_SHOWN_PER_LOG + 1:
+                log.warning("%s: more damaged records follow; `condor-ledger status` counts them", file.path)
+
+    def about_history(self, history: History) -> None:
+        offset = constant_offset(history.jobs)
+        if offset is not None and offset not in self._offsets:
+            self._offsets.add(offset)
+            log.warning(
+                "job %s appears twice, exactly %s apart: one of %s was probably read in the wrong time zone or "
+                "year. `condor-ledger forget` it, and read it again with --timezone or --year",
+                history.jobs[0].job_id,
+                format_limit(offset),
+                ", ".join(sorted(history.logs)),
+            )

@@ -1,0 +1,74 @@
+"""Where the configuration and the database are looked for when the command line does not say."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from condor_ledger.config import Config, load_config
+from condor_ledger.errors import LedgerError, UsageError
+
+SYSTEM_CONFIG = Path("/etc/condor-ledger/config.toml")
+SYSTEM_DATABASE = Path("/var/lib/condor-ledger/ledger.db")
+
+
+def user_config() -> Path:
+    return _base("XDG_CONFIG_HOME", ".config") / "condor-ledger" / "config.toml"
+
+
+def user_database() -> Path:
+    return _base("XDG_STATE_HOME", ".local/state") / "condor-ledger" / "ledger.db"
+
+
+def find_config(given: Path | None) -> Path | None:
+    """The system's configuration is for those who may write its database: other users start from none."""
+    if given is not None:
+        return given
+    if _exists(user_config()):
+        return user_config()
+    if os.access(SYSTEM_CONFIG, os.R_OK) and (os.geteuid() == 0 or os.access(_system_database(), os.W_OK)):
+        return SYSTEM_CONFIG
+    return None
+
+
+def database_to_write(given: Path | None, config_path: Path | None, config: Config) -> Path:
+    if given is not None:
+        return given
+    if config.database is not None:
+        return Path(config.database)
+    if config_path == SYSTEM_CONFIG:
+        return SYSTEM_DATABASE
+    with suppress(OSError):  # opening the database reports it
+        user_database().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return user_database()
+
+
+def database_to_read(given: Path | None, given_config: Path | None) -> Path:
+    if given is not None:
+        load_config(given_config)  # a mistake in a file that was named is never passed over
+        return given
+    if configured := load_config(find_config(given_config)).database:
+        return Path(configured)
+    system = _system_database()
+    for candidate in (user_database(), system):
+        if _exists(candidate):
+            return candidate
+    raise LedgerError(
+        f"there is no database at {user_database()} or {system}. Name one with --db, "
+        "fill one with `condor-ledger import LOG`, or ask a log directly with --log LOG"
+    )
+
+
+def _system_database() -> Path:
+    try:
+        return Path(load_config(SYSTEM_CONFIG).database or SYSTEM_DATABASE)
+    except UsageError:
+        return SYSTEM_DATABASE
+
+
+def _exists(path: Path) -> bool:
+    return os.access(path, os.F_OK)
+
+
+def _base(variable: str, default: str) -> Path:
+    configured = Path(os.environ.get(variable, ""))
+    return configured if configured.is_absolute() else Path.home() / default

@@ -1,0 +1,74 @@
+"""Files with their read positions, and the damage and gaps found in them."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.runs import placeholders
+from condor_ledger.tail.model import Batch, Gap, LogFile
+
+# The rest is only counted, so that a file of junk cannot fill the disk.
+DAMAGE_KEPT_PER_FILE = 100
+
+_POSITION = "log number chain rank path owner trusted is_global schedd offset size retired resume".split()
+
+
+class Tally(Struct):
+    """What a file has held so far."""
+
+    followed_since: int | None = None
+    submit_address: str | None = None
+    first_at: int | None = None
+    last_at: int | None = None
+    events: int = 0
+    unknown_events: int = 0
+    unknown_lines: int = 0
+    damaged: int = 0
+
+
+class StoredFile(Struct):
+    file_id: int
+    position: LogFile
+    tally: Tally
+    gaps: list[Gap] = []
+
+
+_COLUMNS = ["file_id", *_POSITION, *Tally.__struct_fields__]
+_NAMES = ", ".join(f'"{column}"' for column in _COLUMNS)
+
+
+async def load_files(database: Database) -> list[StoredFile]:
+    files = {}
+    for file_id, *values in await database.query(f"SELECT {_NAMES} FROM files"):
+        position = dict(zip(_POSITION, values, strict=False))
+        position |= {flag: bool(position[flag]) for flag in ("trusted", "is_global", "retired")}
+        files[file_id] = StoredFile(file_id, LogFile(**position), Tally(*values[len(_POSITION) :]))
+    for file_id, after, before, certain, explanation in await database.query("SELECT * FROM gaps"):
+        files[file_id].gaps.append(Gap(after, before, bool(certain), explanation))
+    return list(files.values())
+
+
+def save_files(files: Iterable[StoredFile]) -> Statement:
+    return f"INSERT OR REPLACE INTO files ({_NAMES}) VALUES ({placeholders(_COLUMNS)})", [
+        (file.file_id, *(getattr(file.position, name) for name in _POSITION), *astuple(file.tally))
+        for file in files
+    ]
+
+
+def save_findings(file: StoredFile, batch: Batch) -> list[Statement]:
+    """Call it before the batch is added to the file's tally."""
+    room = max(0, DAMAGE_KEPT_PER_FILE - file.tally.damaged)
+    damage = [(file.file_id, d.offset, d.length, batch.file.path, d.problem) for d in batch.damage[:room]]
+    gaps = [(file.file_id, gap.after, gap.before, gap.certain, gap.explanation) for gap in batch.gaps]
+    return [
+        ("INSERT OR REPLACE INTO damage VALUES (?, ?, ?, ?, ?)", damage),
+        ("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", gaps),
+    ]
+
+
+def delete_files(files: Sequence[StoredFile]) -> list[Statement]:
+    ids = ", ".join(str(file.file_id) for file in files)
+    tables = ("event_runs", "damage", "gaps", "files")
+    return [(f"DELETE FROM {table} WHERE file_id IN ({ids})", [()]) for table in tables]

@@ -1,0 +1,10 @@
+"""Single values about the ledger itself."""
+
+from condor_ledger.store.database import Statement
+
+DAEMON_SEEN_AT = "daemon_seen_at"  # the views count running attempts up to now while this is recent
+LOG_PROBLEMS = "log_problems"  # JSON: why each unreadable log cannot be read
+
+
+def save_meta(name: str, value: str | int | None) -> Statement:
+    return "INSERT OR REPLACE INTO meta VALUES (?, ?)", [(name, value)]

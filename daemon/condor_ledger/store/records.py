@@ -1,0 +1,195 @@
+"""Jobs and attempts as rows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from condor_ledger.record.checkpoints import rests_on_transfers
+from condor_ledger.record.model import Attempt, Job
+from condor_ledger.record.segments import job_id_of
+from condor_ledger.store.database import Database, Row, Statement
+from condor_ledger.store.runs import in_chunks, placeholders
+from condor_ledger.store.schedds import ScheddTable
+
+_ENCODER = msgspec.json.Encoder()
+
+
+class RecordChanges:
+    """The rows to write for one commit."""
+
+    def __init__(self, schedds: ScheddTable) -> None:
+        self._schedds = schedds
+        self._jobs: list[Row] = []
+        self._attempts: list[Row] = []
+        self._shortened: list[Row] = []
+        self._lapsed: list[Row] = []
+        self._merged: list[Row] = []
+
+    def save(self, job_number: int, job: Job) -> None:
+        self._jobs.append(_job_row(job_number, self._schedds.id_of(job.schedd, job.trusted), job))
+        for index in range(job.changed_from, len(job.attempts)):
+            self._attempts.append(_attempt_row(job.key, index + 1, job.attempts[index]))
+        job.changed_from = len(job.attempts)
+
+    def drop_attempts_after_last(self, job: Job) -> None:
+        self._shortened.append((job.key, len(job.attempts)))
+
+    def drop(self, job_key: str, merged_into: Job | None) -> None:
+        self._lapsed.append((job_key,))
+        if merged_into is not None:
+            self._merged.append((job_key, merged_into.key))
+
+    def statements(self) -> list[Statement]:
+        return [
+            self._schedds.save(),
+            ("DELETE FROM job_records WHERE job_key = ?", self._lapsed),
+            ("DELETE FROM attempt_records WHERE job_key = ?", self._lapsed),
+            ("DELETE FROM attempt_records WHERE job_key = ? AND attempt > ?", self._shortened),
+            ("UPDATE merged_jobs SET merged_into = ?2 WHERE merged_into = ?1", self._merged),
+            ("INSERT OR REPLACE INTO merged_jobs VALUES (?, ?)", self._merged),
+            ("UPDATE action_records SET job_key = ?2 WHERE job_key = ?1", self._merged),
+            _replace("job_records", self._jobs),
+            _replace("attempt_records", self._attempts),
+        ]
+
+
+def _replace(table: str, rows: list[Row]) -> Statement:
+    return f"INSERT OR REPLACE INTO {table} VALUES ({placeholders(rows[0] if rows else ())})", rows
+
+
+def _json(value: object) -> str | None:
+    return _ENCODER.encode(value).decode() if value else None
+
+
+def _job_row(job_number: int, schedd_id: int, job: Job) -> Row:
+    wall = kept = lost = checkpoints = 0
+    timed = untimed = False
+    for attempt in job.attempts:
+        checkpoints += len(attempt.checkpoints)
+        if attempt.started_at is None:
+            untimed |= attempt.executed is not False
+        else:
+            timed = True
+            wall += attempt.wall_seconds or 0
+            kept += attempt.kept_seconds or 0
+            lost += attempt.lost_seconds or 0
+    running = job.running
+    hosts = job.hosts
+    return (
+        job.key,
+        job_number,
+        schedd_id,
+        job.cluster,
+        job.proc,
+        job.global_job_id,
+        job.owner,
+        job.universe,
+        job.dag_node,
+        job.submitted_at,
+        job.queued_at,
+        job.first_seen_at,
+        job.last_seen_at or job.first_seen_at,
+        job.ended_at,
+        job.state.value,
+        job.state_since,
+        job.reason,
+        job.reason_code,
+        job.reason_subcode,
+        len(job.attempts),
+        len(hosts),
+        job.holds,
+        _json(hosts) or "[]",
+        *((None, None, None) if untimed and not timed else (wall, kept, lost)),
+        running.last_seen_at if running is not None and running.started_at is not None else None,
+        checkpoints,
+        job.exit_code,
+        _json({name: value for name, value in job.attributes.items() if value is not None}),
+        _json(job.inferred if job.state_known else (*job.inferred, "state")),
+        job.trusted,
+    )
+
+
+def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:
+    suspensions: list[tuple[int, int | None]] = list(attempt.suspensions)
+    if attempt.suspended_since is not None:
+        suspensions.append((attempt.suspended_since, None))
+    inferred = set(attempt.inferred)
+    if rests_on_transfers(attempt):
+        inferred.add("checkpoints")
+    return (
+        job_key,
+        ordinal,
+        attempt.tag,
+        attempt.host,
+        _json(attempt.hosts) if attempt.nodes else None,
+        attempt.address,
+        attempt.slot,
+        attempt.executed,
+        attempt.opened_at,
+        attempt.started_at,
+        attempt.ended_at,
+        attempt.last_seen_at,
+        attempt.outcome.value,
+        attempt.cause and attempt.cause.value,
+        attempt.reason,
+        attempt.reason_code,
+        attempt.reason_subcode,
+        attempt.exit_code,
+        attempt.exit_signal,
+        attempt.wall_seconds,
+        attempt.kept_seconds,
+        attempt.suspended_between(attempt.opened_at, attempt.last_seen_at) if suspensions else 0,
+        _json(suspensions),
+        attempt.cpu_seconds,
+        len(attempt.checkpoints),
+        attempt.last_checkpoint_at,
+        _json([(point.taken_at, max(point.evidence).name.lower()) for point in attempt.checkpoints]),
+        attempt.cpus,
+        attempt.gpus,
+        attempt.peak_memory_mb,
+        _json(attempt.machine),
+        attempt.claim,
+        _json(sorted(inferred)),
+        attempt.trusted,
+        attempt.settled,
+    )
+
+
+async def load_outlines(
+    database: Database, schedds: ScheddTable, job_numbers: Sequence[int]
+) -> dict[int, list[Job]]:
+    """Just enough of the stored jobs to pass their keys on to freshly folded ones."""
+    found: defaultdict[int, list[Job]] = defaultdict(list)
+    jobs: dict[str, Job] = {}
+    for numbers in in_chunks(job_numbers):
+        rows = await database.query(
+            f"""
+            SELECT job_number, job.job_key, schedd_id, cluster, proc, first_seen_at, job.last_seen_at,
+                submitted_at, queued_at, owner, dag_node, job.trusted,
+                tag, opened_at, a.last_seen_at, a.ended_at, settled
+            FROM (VALUES {placeholders(numbers, "(?, ?)")}) AS wanted
+            CROSS JOIN job_records AS job
+                ON job.job_key > column2 || '-' AND job.job_key < column2 || '.' AND +job_number = column1
+            LEFT JOIN attempt_records AS a ON a.job_key = job.job_key
+            ORDER BY first_seen_at, job.job_key, attempt
+            """,
+            [value for number in numbers for value in (number, job_id_of(number))],
+        )
+        for number, key, schedd_id, cluster, proc, first, last, *rest in rows:
+            if (job := jobs.get(key)) is None:
+                job = jobs[key] = Job(cluster, proc, first, last, first, schedds.schedd(schedd_id), key)
+                job.submitted_at, job.queued_at, job.owner, job.dag_node = rest[:4]
+                job.trusted = bool(rest[4])
+                found[number].append(job)
+            tag, opened_at, last_seen_at, ended_at, settled = rest[5:]
+            if tag is not None:
+                job.attempts.append(
+                    Attempt(opened_at, last_seen_at, tag, ended_at=ended_at, settled=bool(settled))
+                )
+    return found
+
+
+async def load_numbers_in_queue(database: Database) -> list[int]:
+    rows = await database.query("SELECT DISTINCT job_number FROM job_records WHERE ended_at IS NULL")
+    return [number for (number,) in rows]

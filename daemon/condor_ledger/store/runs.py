@@ -1,0 +1,70 @@
+"""The stored events, from which every record can be folded again."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from condor_ledger.events.model import Event, LogEvent
+from condor_ledger.record.observations import Acted, LeftQueue, Observed
+from condor_ledger.store.database import Database, Row, Statement
+
+T = TypeVar("T")
+
+_ENCODER = msgspec.msgpack.Encoder()
+_DECODER = msgspec.msgpack.Decoder(list[LogEvent | Observed | LeftQueue | Acted])
+_PARAMETERS_AT_ONCE = 500
+
+
+def run_row(job_number: int, file_id: int, events: Sequence[Event]) -> Row:
+    return job_number, file_id, _ENCODER.encode(events)
+
+
+def save_runs(rows: Sequence[Row]) -> Statement:
+    return "INSERT INTO event_runs (job_number, file_id, events) VALUES (?, ?, ?)", rows
+
+
+async def load_runs(database: Database, job_numbers: Sequence[int]) -> list[tuple[int, int, Sequence[Event]]]:
+    """Job number, file id and events, in the order they were read."""
+    found: list[tuple[int, int, Sequence[Event]]] = []
+    for numbers in in_chunks(job_numbers):
+        rows = await database.query(
+            "SELECT job_number, file_id, events FROM event_runs "
+            f"WHERE job_number IN ({placeholders(numbers)}) ORDER BY run_id",
+            numbers,
+        )
+        found += ((number, file_id, _DECODER.decode(blob)) for number, file_id, blob in rows)
+    return found
+
+
+def mark_stale(condition: str = "1", parameters: Row = ()) -> Statement:
+    """Queue every job id with events in a file that meets this SQL condition to be folded again."""
+    return (
+        "INSERT OR IGNORE INTO stale SELECT job_number FROM event_runs "
+        f"WHERE job_number >= 0 AND file_id IN (SELECT file_id FROM files WHERE {condition})",
+        [parameters],
+    )
+
+
+def mark_stale_since(time: int) -> Statement:
+    return (
+        "INSERT OR IGNORE INTO stale SELECT job_number FROM job_records "
+        "WHERE ended_at IS NULL OR last_seen_at >= ?",
+        [(time,)],
+    )
+
+
+async def load_stale(database: Database, limit: int) -> list[int]:
+    return [number for (number,) in await database.query("SELECT job_number FROM stale LIMIT ?", (limit,))]
+
+
+def clear_stale(job_numbers: Sequence[int]) -> Statement:
+    return "DELETE FROM stale WHERE job_number = ?", [(number,) for number in job_numbers]
+
+
+def in_chunks(items: Sequence[T], size: int = _PARAMETERS_AT_ONCE) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def placeholders(items: Sequence[object], each: str = "?") -> str:
+    return ", ".join([each] * len(items))

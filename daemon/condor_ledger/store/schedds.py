@@ -1,0 +1,50 @@
+"""The schedds that jobs came from. Jobs refer to a row here, so learning a name renames them all at once."""
+
+from condor_ledger.record.schedds import Schedd, shown_names
+from condor_ledger.store.database import Database, Statement
+
+
+class ScheddTable:
+    def __init__(self, ids: dict[tuple[Schedd, bool], int]) -> None:
+        self._ids = ids
+        self._by_id = {schedd_id: schedd for (schedd, _), schedd_id in ids.items()}
+        self._shown = self._names()
+        self._changed = False
+
+    @classmethod
+    async def load(cls, database: Database) -> "ScheddTable":
+        rows = await database.query("SELECT name, alias, address, trusted, schedd_id FROM schedds")
+        return cls({(Schedd(*row[:3]), bool(row[3])): row[4] for row in rows})
+
+    def id_of(self, schedd: Schedd, trusted: bool) -> int:
+        if (schedd_id := self._ids.get((schedd, trusted))) is None:
+            schedd_id = self._ids[schedd, trusted] = max(self._by_id, default=0) + 1
+            self._by_id[schedd_id] = schedd
+            self._changed = True
+        return schedd_id
+
+    def schedd(self, schedd_id: int) -> Schedd:
+        return self._by_id[schedd_id]
+
+    def shown(self, schedd: Schedd) -> str | None:
+        return self._shown.get(schedd)
+
+    def save(self, *, always: bool = False) -> Statement:
+        rows = []
+        if self._changed or always:
+            self._shown, self._changed = self._names(), False
+            rows = [
+                (schedd_id, schedd.name, schedd.alias, schedd.address, trusted, self._shown[schedd])
+                for (schedd, trusted), schedd_id in self._ids.items()
+            ]
+        return "INSERT OR REPLACE INTO schedds VALUES (?, ?, ?, ?, ?, ?)", rows
+
+    def _names(self) -> dict[Schedd, str | None]:
+        teachers = [schedd for schedd, trusted in self._ids if trusted]
+        return dict(shown_names(self._by_id.values(), teachers))
+
+
+DELETE_UNUSED: Statement = (
+    "DELETE FROM schedds WHERE schedd_id NOT IN (SELECT schedd_id FROM job_records)",
+    [()],
+)
