@@ -56,8 +56,9 @@ def add_notes(event: Submit, lines: list[str]) -> Submit:
     """Sort the notes of a 000 into the DAG node, the batch name and the rest."""
     notes = []
     for line in lines:
-        if line.startswith(DAG_NODE_PREFIX) and event.dag_node is None:
-            event.dag_node = line.removeprefix(DAG_NODE_PREFIX).strip()
+        node = line.removeprefix(DAG_NODE_PREFIX).strip()
+        if line.startswith(DAG_NODE_PREFIX) and event.dag_node in (None, node):
+            event.dag_node = node
         elif line.startswith("[") and line.endswith("]") and (named := _NOTE_ATTRIBUTE.findall(line)):
             values = {name.lower(): _unescape(value) for name, value in named}
             event.dag_node = event.dag_node or values.get("dagnodename")

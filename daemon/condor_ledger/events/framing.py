@@ -47,7 +47,8 @@ _FILLER = re.compile(
     re.ASCII,
 )
 _END_OF_JUNK = re.compile(
-    rf'(?P<terminator>\n{TERMINATOR})|\n[ \t]{{0,40}}(?=<c>)|\n(?=\{{")|(?={TEXT_START}|{JSON_START}|{XML_START})',
+    rf'(?P<terminator>\n{TERMINATOR})|\n[ \t]{{0,40}}(?=<c>)|\n(?=\{{")'
+    rf"|(?={TEXT_START}|{JSON_START}|{XML_START})",
     re.ASCII,
 )
 _PREAMBLE = ""

@@ -33,7 +33,7 @@ _LAST_TERMINATOR = re.compile(r"\n(\.\.\.[ \t\r]{0,80}|\.{0,2})\Z")
 
 # Strings in these events are printed with their line breaks.
 _EVENTS_WITH_ADS = (1, 14, 28)
-_OPEN_STRING = re.compile(r'\n\t?\w+ = "((?:[^"\n]|(?<=\\)")*)(?<!")(?<!"\r)\n', re.ASCII)
+_OPEN_STRING = re.compile(r'\n\t?\w+ = "((?:[^"\n]|(?<=\\)")*)(?<!\\")(?<!\\"\r)\n', re.ASCII)
 _CLOSING_QUOTE = re.compile(r'(?<!\\)"|\0')
 
 _CODES = r"\n\s+Code -?\d+ Subcode -?\d+"
@@ -59,7 +59,7 @@ _AFTER_QUOTED_HEADER = {
 }
 # The line up to a quoted header, where users' text has a fixed place.
 _BEFORE_QUOTED_HEADER = {
-    0: re.compile(r"    (?!DAG Node: ).*"),
+    0: re.compile(r"    (?!DAG Node: |D.{0,8}$).*"),
     4: re.compile(r"\t(?:Reason: |The job attribute |Error from |Transfer ).*"),
 }
 

@@ -50,7 +50,7 @@ def first_year(chunks: Iterable[bytes], *, zone: tzinfo, modified_at: int, year:
         if day == LEAP_DAY and leap_year_after is None:
             leap_year_after = new_years
 
-    steps = (0, -1, 1, -2, 2, -3, 3, -4)
+    steps: tuple[int, ...] = (0, -1, 1, -2, 2, -3, 3, -4)
     if year is None:
         steps = tuple(range(0, -8, -1))
         latest = modified_at if day is None else modified_at + _CLOCK_SLACK_SECONDS

@@ -1,0 +1,43 @@
+import pytest
+
+from tests.events.reading import RECORDS, ad, as_json, as_xml, only_event, read, record
+
+LOG = "".join(RECORDS)
+XML_PROLOG = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pytest.param(LOG.replace("\n", "\r\n"), id="crlf"),
+        pytest.param(LOG.replace("\n", "\r\r\n"), id="crlf-twice"),
+        pytest.param(LOG.replace("...\n", "...\r\n"), id="mixed-line-ends"),
+        pytest.param("\ufeff".join(["", *RECORDS]), id="joined-files-with-boms"),
+        pytest.param(LOG.encode("utf-16"), id="utf-16"),
+        pytest.param(LOG.encode("utf-16-le"), id="utf-16-le"),
+        pytest.param(LOG.encode("utf-16-be"), id="utf-16-be"),
+        pytest.param(("\ufeff" + LOG).encode("utf-16-be"), id="utf-16-be-bom"),
+        pytest.param(LOG.encode().replace("ë".encode(), b"\xeb"), id="latin-1"),
+        pytest.param("\n \n".join(["", *RECORDS, ""]), id="blank-lines"),
+        pytest.param(f"Subject: help\n\nHi,\n\tmy log:\n\n{LOG}", id="mail"),
+        pytest.param(LOG.rstrip(), id="no-final-newline"),
+        pytest.param(f"{XML_PROLOG}{LOG}</classads>\n", id="xml-prolog"),
+    ],
+)
+def test_a_log_that_was_passed_around_reads_like_the_original(data):
+    parsed = read(data)
+    assert (parsed.events, parsed.damage) == (read(LOG).events, [])
+    assert len(parsed.events) == len(RECORDS)
+
+
+def test_offsets_count_raw_bytes():
+    first = "🙂\n" + record(8, "🙂")
+    parsed = read((first + "junk\n" + record(8, "b")).encode("utf-16"))
+    assert parsed.first_event_offset == 8
+    assert [(d.offset, d.length) for d in parsed.damage] == [(len(first.encode("utf-16")), 10)]
+
+
+@pytest.mark.parametrize("log", [record(8, "a?b"), as_json(ad(8, Info="a?b")), as_xml(ad(8, Info="a?b"))])
+def test_stray_bytes_and_surrogates_do_not_cost_an_event(log):
+    assert only_event(log.encode().replace(b"?", b"\xff")).text == "aÿb"
+    assert only_event(log.replace("?", "\ud800").encode("utf-16", "surrogatepass")).text == "a\ufffdb"
