@@ -26,7 +26,7 @@ from condor_ledger.reports.window import parse_window
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _MOST_STORIES = 5
-_COUNT = click.IntRange(0, 2**63 - 1)
+_COUNT = click.IntRange(min=0)
 
 
 def _any_of(flag: str, name: str, words: Iterable[str], meaning: str) -> Callable[[Command], Command]:

@@ -10,7 +10,6 @@ from condor_ledger.reports.sql import Sql, any_of
 from condor_ledger.reports.window import Window
 
 ACTION_STATES = ("observed", "pending", "done", "stale", "blocked", "failed")
-_JSON_TYPE_OF_WORD = {"true": "true", "false": "false", "undefined": "null"}
 
 
 class Filters(Struct, frozen=True, kw_only=True):
@@ -88,9 +87,9 @@ def _has_attribute(name: str, value: str) -> Sql:
             WHERE item.key = ? COLLATE NOCASE AND CASE
                 WHEN item.type = 'text' THEN item.atom = ?
                 WHEN item.type IN ('integer', 'real') THEN item.atom = ?
-                ELSE item.type = ? END
+                ELSE item.type = ? END  -- true or false
         )""",
-        [name, value[1:-1] if quoted else value, _number(value), _JSON_TYPE_OF_WORD.get(value.lower())],
+        [name, value[1:-1] if quoted else value, _number(value), value.lower()],
     )
 
 

@@ -41,7 +41,8 @@ def keys_named(
     ranges: list[tuple[str, str, str | None]] = []
     for name in names:
         if name.kind == "job_key":
-            ranges += [(key, key, None) for key in keys_of_same_job(ledger, name.text, name.id)]
+            key = _current_key(ledger, name.text)
+            ranges.append((key, key, None))
         elif name.kind == "cluster":
             ranges.append((*_starting_with(f"{name.id}."), None))
         else:
@@ -57,14 +58,10 @@ def keys_named(
     )
 
 
-def keys_of_same_job(ledger: sqlite3.Connection, job_key: str, job_id: str) -> set[str]:
-    """The key, and every other that its job has had: links and audit rows outlast a merge."""
-    query = "SELECT job_key, merged_into FROM merged_jobs WHERE job_key BETWEEN ? AND ?"
-    merges = [set(pair) for pair in fetch(ledger, Sql(query, _starting_with(f"{job_id}-")))]
-    keys = {job_key}
-    while more := {key for pair in merges if pair & keys for key in pair} - keys:
-        keys |= more
-    return keys
+def _current_key(ledger: sqlite3.Connection, job_key: str) -> str:
+    """A key that a user has saved still works after its job was merged into another."""
+    merges = fetch(ledger, Sql("SELECT merged_into FROM merged_jobs WHERE job_key = ?", [job_key]))
+    return next((str(merged_into) for (merged_into,) in merges), job_key)
 
 
 def _starting_with(prefix: str) -> tuple[str, str]:

@@ -10,10 +10,6 @@ from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, Job
 from condor_ledger.reports.sql import Sql, all_of, select
 
 _JOB_ORDER = "job.cluster, job.proc, job.first_seen_at, job.job_key"
-# An audit row keeps the key that its job had then.
-_JOB_OF_ACTION = """coalesce(
-    (SELECT merged_into FROM merged_jobs WHERE merged_jobs.job_key = action.job_key), action.job_key
-)"""
 
 
 def list_jobs(ledger: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
@@ -39,7 +35,7 @@ def list_attempts(ledger: sqlite3.Connection, filters: Filters) -> Iterator[Atte
 
 
 def list_actions(ledger: sqlite3.Connection, filters: Filters) -> Iterator[ActionRow]:
-    its_attempt = f"attempt.job_key = {_JOB_OF_ACTION} AND attempt.attempt_key = action.attempt_key"
+    its_attempt = "attempt.job_key = action.job_key AND attempt.attempt_key = action.attempt_key"
     conditions = [
         *_named(ledger, filters, "action", "action_records"),
         *one_of("action.rule", filters.rules),
@@ -49,7 +45,7 @@ def list_actions(ledger: sqlite3.Connection, filters: Filters) -> Iterator[Actio
             "action.decided_at",
             "CASE WHEN action.state != 'pending' THEN coalesce(action.finished_at, action.decided_at) END",
         ),
-        *_exists("job_rows AS job", f"job.job_key = {_JOB_OF_ACTION}", on_job(filters)),
+        *_exists("job_rows AS job", "job.job_key = action.job_key", on_job(filters)),
         *_exists("attempt_rows AS attempt", its_attempt, on_attempt(filters)),
     ]
     clauses = _clauses("action_records AS action", conditions, "action.action_id", filters.limit)

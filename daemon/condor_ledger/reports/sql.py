@@ -43,6 +43,8 @@ def fetch(ledger: sqlite3.Connection, statement: Sql) -> Iterator[Sequence[Any]]
             yield stored
     except UnicodeEncodeError as error:
         raise UsageError(f"{error.object!a} is not valid text") from error
+    except OverflowError as error:
+        raise UsageError("a number in the filters is too large") from error
     except sqlite3.DatabaseError as error:
         raise LedgerError(f"cannot read the database: {error}") from error
 

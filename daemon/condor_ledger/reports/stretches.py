@@ -9,7 +9,7 @@ from condor_ledger.reports.rows import AttemptRow
 
 Stretch = list[AttemptRow]
 
-TOLD_IN_FULL = 6
+_TOLD_IN_FULL = 4
 _SHORTEST_RUN = 3
 _MOST_STRETCHES = 12
 _KEPT_AT_EACH_END = 3
@@ -37,7 +37,7 @@ def like_attempts(stretch: Stretch) -> list[Stretch]:
 
 def stretches_of(attempts: list[AttemptRow], acted_on: Set[str | None]) -> list[Stretch]:
     """Runs of like failures become one stretch; if that leaves too many, so does the whole middle."""
-    if len(attempts) <= TOLD_IN_FULL:
+    if len(attempts) <= _TOLD_IN_FULL:
         return [[attempt] for attempt in attempts]
 
     def kind(attempt: AttemptRow) -> Hashable:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from condor_ledger.cli.output.screen import LocalTimes
 from condor_ledger.durations import format_duration
-from condor_ledger.record.model import Outcome
+from condor_ledger.record.model import Outcome, State
 from condor_ledger.reports.rows import ActionRow, AttemptRow
 from condor_ledger.reports.story import Story
 from condor_ledger.reports.stretches import Stretch, like_attempts
@@ -28,7 +28,13 @@ def attempt_facts(story: Story, attempt: AttemptRow, times: LocalTimes) -> Itera
     yield "Slot", _slot_words(attempt)
     yield "Used", _usage_words(attempt)
     yield "Checkpoints", _checkpoint_words(attempt, times)
-    yield from _ending(attempt)
+    still_held = (
+        attempt is story.attempts[-1] and attempt.outcome == Outcome.HELD and story.job.state == State.HELD
+    )
+    if still_held and attempt.reason and attempt.reason == story.job.reason:
+        yield "Ended by", f"{cause_words(attempt)}, for the reason at the top"
+    else:
+        yield from _ending(attempt)
     if attempt.outcome != Outcome.COMPLETED:
         yield "Time", kept_and_lost([attempt])
 
@@ -39,7 +45,8 @@ def stretch_facts(story: Story, stretch: Stretch, times: LocalTimes) -> Iterator
     yield "Between", f"{times.second(first.opened_at)} and {end}"
     yield "Hosts", tally(host for attempt in stretch for host in attempt.hosts or ["unknown"])
     if waits := [wait for attempt in stretch if (wait := _wait_before(story, attempt)) is not None]:
-        yield "Waited", _spread(waits)
+        on_hold = ", with the time on hold" if any(a.outcome == Outcome.HELD for a in stretch[:-1]) else ""
+        yield "Waited", _spread(waits) + on_hold
     if walls := [attempt.wall_seconds for attempt in stretch if attempt.wall_seconds is not None]:
         yield "Ran", _spread(walls)
     if suspended := sum(attempt.suspended_seconds for attempt in stretch):
@@ -136,7 +143,8 @@ def _period(story: Story, attempt: AttemptRow, times: LocalTimes) -> Iterator[Fa
             f"{wall} {'so far' if story.standing.unlogged_seconds else 'by its last event'}, {period}",
         )
     elif "ended_at" in attempt.inferred:
-        yield "Ran", f"at least {wall}, {period} (its last sign of life)"
+        yield "Ran", f"at least {wall}, {period}"
+        yield "", "that was its last sign of life; when it ended is unknown"
     else:
         yield "Ran", f"{wall}, {period}"
     if "started_at" in attempt.inferred:
@@ -156,7 +164,7 @@ def _slot_words(attempt: AttemptRow) -> str | None:
 def _usage_words(attempt: AttemptRow) -> str | None:
     parts = [
         f"{format_duration(attempt.cpu_seconds)} of CPU time" if attempt.cpu_seconds else None,
-        f"{attempt.peak_memory_mb:,} MB of memory at most" if attempt.peak_memory_mb else None,
+        f"{attempt.peak_memory_mb:,} MB of memory at its peak" if attempt.peak_memory_mb else None,
     ]
     return ", ".join(filter(None, parts))
 

@@ -5,7 +5,6 @@ import io
 import json
 import re
 from collections.abc import Iterable
-from datetime import datetime
 from typing import TextIO
 
 import msgspec
@@ -16,6 +15,7 @@ from condor_ledger.cli.output.text import printable
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 # Spreadsheets also take the full-width forms.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+_WRITTEN_AS_THEY_ARE = frozenset({int, float, type(None)})
 
 
 def write_json(rows: Iterable[object], stream: TextIO) -> None:
@@ -43,9 +43,9 @@ def write_csv(row_type: type[msgspec.Struct], rows: Iterable[msgspec.Struct], st
 
 
 def _cell(value: object) -> object:
+    if type(value) in _WRITTEN_AS_THEY_ARE:
+        return value
     if isinstance(value, str):
         text = printable(value)
         return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
-    if isinstance(value, bool | list | dict | datetime):
-        return _as_json(value).strip('"')
-    return value
+    return _as_json(value).strip('"')  # a time comes in quotes

@@ -123,10 +123,10 @@ def write_candidates(screen: Screen, jobs: Iterable[JobRow]) -> int:
     columns = [
         Column("JOB_KEY"),
         Column("SCHEDD", "host"),
-        Column("OWNER", "name", spare=1, shown="if_any"),
-        Column("DAG NODE", "name", spare=3, shown="if_any"),
+        Column("OWNER", "name", spare=2, shown="if_any"),
+        Column("DAG NODE", "name", spare=1, shown="if_any"),  # all of a DAG's NOOP nodes share one id
         Column("SUBMITTED", "time"),
-        Column("STATE", "state", spare=2),
+        Column("STATE", "state", spare=3),
     ]
     rows = (
         (job.job_key, job.schedd, job.owner, job.dag_node, times.minute(job.submitted_at), job.state)

@@ -40,9 +40,11 @@ class Screen:
             line = line.encode(encoding, "replace").decode(encoding)
         self._stream.write(f"{line.rstrip()}\n")
 
-    def paragraph(self, text: str, *, indent: int = 0, colour: str | None = None, bold: bool = False) -> None:
-        for line in wrap(printable(text), self.width - indent):
-            self.write(" " * indent + self.styled(line, colour, bold=bold))
+    def paragraph(
+        self, text: str, *, indent: int = 0, hanging: int = 0, colour: str | None = None, bold: bool = False
+    ) -> None:
+        for number, line in enumerate(wrap(printable(text), self.width - indent - hanging)):
+            self.write(" " * (indent + (hanging if number else 0)) + self.styled(line, colour, bold=bold))
 
     def labelled(self, label: str, text: str) -> None:
         """Print the text beside a label that is already padded, and keep it clear of that margin."""
@@ -53,10 +55,10 @@ class Screen:
 
 
 def _terminal_width(stream: TextIO) -> int:
+    if stream.isatty():
+        return os.get_terminal_size(stream.fileno()).columns
     columns = os.environ.get("COLUMNS", "")
-    if columns.isdecimal():
-        return int(columns)
-    return os.get_terminal_size(stream.fileno()).columns if stream.isatty() else PLAIN_WIDTH
+    return int(columns) if columns.isdecimal() else PLAIN_WIDTH
 
 
 class LocalTimes:

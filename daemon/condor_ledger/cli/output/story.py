@@ -17,7 +17,7 @@ from condor_ledger.cli.output.attempt_facts import (
 from condor_ledger.cli.output.lists import write_jobs
 from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
 from condor_ledger.durations import format_duration
-from condor_ledger.record.model import Outcome, State
+from condor_ledger.record.model import Cause, Outcome, State
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.story import Story
 from condor_ledger.reports.stretches import Stretch, like_attempts, stretches_of
@@ -33,14 +33,18 @@ def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
     times, job = LocalTimes(), story.job
     shortened = False
 
-    def section(title: str, colour: str | None, facts: Iterable[Fact]) -> None:
+    def bounded(text: str) -> str:
         nonlocal shortened
+        if in_full or len(text) <= _LONGEST_TEXT:
+            return text
+        shortened = True
+        return f"{text[:_LONGEST_TEXT]}..."
+
+    def section(title: str, colour: str | None, facts: Iterable[Fact]) -> None:
         screen.paragraph(title, colour=colour, bold=True)
         for label, text in facts:
-            if text and len(text) > _LONGEST_TEXT and not in_full:
-                text, shortened = f"{text[:_LONGEST_TEXT]}...", True
             if text:
-                screen.labelled(f"  {label:{_LABEL_WIDTH}} ", text)
+                screen.labelled(f"  {label:{_LABEL_WIDTH}} ", bounded(text))
         screen.write()
 
     failed = job.state == State.COMPLETED and job.exit_code != 0
@@ -65,13 +69,13 @@ def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
 
     if attributes := sorted(job.attributes.items(), key=lambda item: item[0].lower()):
         shown = attributes if in_full else attributes[:_MOST_ATTRIBUTES]
-        lines = [f"{name} = {_literal(value)}" for name, value in shown]
+        lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in shown]
         if len(shown) < len(attributes):
             lines.append(f"and {len(attributes) - len(shown):,} more")
             shortened = True
         screen.paragraph("Attributes", bold=True)
         for line in lines:
-            screen.paragraph(line, indent=2)
+            screen.paragraph(bounded(line), indent=2, hanging=4)
         screen.write()
 
     section(_total_title(story), None, _total_facts(story))
@@ -113,6 +117,8 @@ def _job_facts(story: Story, times: LocalTimes) -> Iterator[Fact]:
         yield "Left queue", times.second(job.ended_at) + (f", {later} later" if later else "")
     if standing.holds > (job.state == State.HELD):
         yield "Holds", f"{standing.holds:,}"
+    if "state" in job.inferred:
+        yield "", "(presumed: no event in the log tells its state)"
     if "owner" in job.inferred:
         yield "Owner", "inferred from who owns the log file"
     yield "DAG node", job.dag_node
@@ -154,10 +160,6 @@ def _colour(stretch: Stretch) -> str | None:
     )
 
 
-def _literal(value: object) -> str:
-    return "undefined" if value is None else json.dumps(value, ensure_ascii=False)
-
-
 def _total_title(story: Story) -> str:
     if not story.attempts:
         return "The log shows no attempt to run it"
@@ -173,19 +175,19 @@ def _total_facts(story: Story) -> Iterator[Fact]:
     for attempt in attempts:
         if attempt.cause and attempt.lost_seconds:
             lost_by_cause[attempt.cause] += attempt.lost_seconds
-    if lost_by_cause and job.wall_seconds:
-        share = _percentage(lost_by_cause.total(), job.wall_seconds)
-        yield "Lost", f"{share} of the {format_duration(job.wall_seconds)} that it ran"
-        for cause, lost in lost_by_cause.most_common():
-            words = "an unknown cause" if cause == "unknown" else CAUSES.get(cause, cause)
-            yield "", f"{format_duration(lost)} to {words}"
+    for index, (cause, lost) in enumerate(lost_by_cause.most_common()):
+        words = "an unknown cause" if cause == Cause.UNKNOWN else CAUSES.get(cause, cause)
+        share = _percentage(lost, job.wall_seconds or lost)
+        yield "" if index else "Lost", f"{format_duration(lost)} ({share} of its run time) to {words}"
     if len(attempts) > 1 and job.hosts:
         yield "Ran on", tally(host or "unknown" for a in attempts if a.executed for host in a.hosts or [""])
     untimed = sum(attempt.wall_seconds is None and attempt.executed is not False for attempt in attempts)
+    uncounted = []
     if untimed and job.wall_seconds is not None:
-        yield "Not counted", f"{count(untimed, 'attempt')} whose start is not in the log"
+        uncounted.append(f"{count(untimed, 'attempt')} whose start is not in the log")
     if job.submitted_at is None:
-        yield "Not counted", "any attempts from before the log begins"
+        uncounted.append("any attempts from before the log begins")
+    yield "Not counted", ", and ".join(uncounted)
 
 
 def _percentage(part: int, whole: int) -> str:
