@@ -5,6 +5,7 @@ import os
 import pytest
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
 from tests.tail.reading import ALICE, BOB, append, needs_root, submits
@@ -111,3 +112,15 @@ def test_a_replacement_is_judged_by_its_own_owner(tmp_path, tail):
     ]
     assert (trusted, store.merged) == ([[1]], {1: 1, 2: 1})
     assert not reader.log.trusted
+
+
+@needs_root
+async def test_one_users_link_cannot_keep_anothers_log_from_being_read(tmp_path, store):
+    real = owned(tmp_path / "job.log", BOB, submits(1))
+    decoy = link(tmp_path / "link", real, ALICE)
+    async with Follower([], [], Trust(), poll_seconds=0.02) as follower:
+        follower.follow_discovered([str(decoy)])
+        await store.follow(follower, lambda: any(each.problem for each in follower.status().values()))
+        follower.follow_discovered([str(decoy), str(real)])
+        await store.follow(follower, lambda: store.events)
+    assert [(file.owner, file.trusted) for file in store.known] == [(str(BOB), False)]

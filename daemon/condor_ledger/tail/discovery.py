@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.events.parse import looks_like_event_log
-from condor_ledger.tail.identity import GZIP_MAGIC, SNIFF_BYTES, read_opening
+from condor_ledger.tail.identity import GZIP_MAGIC, HEADER_TEXT, SNIFF_BYTES, holds_events, read_opening
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.opening import (
     RefusedError,
@@ -52,12 +52,14 @@ class Search:
         self.source, self._trust = source, trust
         self._zone = zone_named(source.timezone)
         self._judged: dict[str, tuple[Stamp | None, Target | Content]] = {}
+        self._named: tuple[Resolved, Target] | None = None
 
     def run(self) -> Found:
         path, found = self.source.path, Found()
         if Path(path).is_dir():
             found.directory = os.path.realpath(path)
-            self._judge_all((str(each) for each in Path(path).iterdir()), found)
+            with os.scandir(path) as listing:
+                self._judge_all([entry.path for entry in listing], found)
         elif _is_glob(path):
             parent = str(Path(path).parent)
             found.directory = None if _is_glob(parent) else os.path.realpath(parent)
@@ -69,29 +71,34 @@ class Search:
     def named_target(self, *, look_for_rotations: bool) -> Target:
         """The source taken literally as one log, which need not exist."""
         resolved = self._resolve(self.source.path)
+        if self._named and self._named[0] == resolved:
+            return self._named[1]
         try:
             content = _sniff(resolved)
         except OSError:
             content = Content(False)  # reading it will say what is wrong
         if look_for_rotations and not content.is_log and _has_rotations(resolved.path):
             content = Content(True, has_header=True)  # between a rotation and the next event
-        return self._target(resolved, content, named=True)
+        target = self._target(resolved, content, named=True)
+        self._named = (resolved, target) if content.is_log else None
+        return target
 
     def _judge_all(self, paths: Iterable[str], found: Found) -> None:
         before, judged = self._judged, {}
         for path in sorted(paths):
+            stamp, verdict = before.get(path, (None, None))
             try:
                 status = os.stat(path)  # noqa: PTH116
                 if stat.S_ISDIR(status.st_mode):
                     continue
-                stamp, verdict = before.get(path, (None, None))
                 if verdict is None or stamp != stamp_of(status):
                     stamp, verdict = reliable_stamp(status), self._judge(path, status, verdict)
             except FileNotFoundError:
                 continue
             except OSError as error:
-                found.unreadable[path] = cannot_read(path, error)
-                continue
+                if not isinstance(verdict, Target):  # a log reports its own problems
+                    found.unreadable[path] = cannot_read(path, error)
+                    continue
             judged[path] = stamp, verdict
             if isinstance(verdict, Content):
                 (found.empty if verdict.empty else found.passed_over).append(path)
@@ -215,11 +222,11 @@ def _sniff(file: Resolved) -> Content:
         if head.startswith(GZIP_MAGIC):
             head = _inflate(head)
             is_log = looks_like_event_log(head)
-            return Content(is_log, is_log and b"Global JobLog" in head[:1024], compressed=True)
+            return Content(is_log, is_log and HEADER_TEXT in head[:1024], compressed=True)
         if not head.strip():
             return Content(False, empty=True)
         has_header = read_opening(descriptor).header is not None
-        return Content(has_header or looks_like_event_log(head), has_header)
+        return Content(has_header or holds_events(descriptor), has_header)
     finally:
         os.close(descriptor)
 

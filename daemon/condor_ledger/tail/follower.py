@@ -20,9 +20,9 @@ from condor_ledger.errors import UsageError
 from condor_ledger.tail.discovery import is_stream
 from condor_ledger.tail.followed import Followed, OldestTime, Parked, Report, Standing
 from condor_ledger.tail.lanes import Lanes, Mounts
-from condor_ledger.tail.log import PATIENCE, Log, Look, Patience
+from condor_ledger.tail.log import PATIENCE, Log, Patience
 from condor_ledger.tail.model import Batch, LogFile, LogStatus, Source
-from condor_ledger.tail.opening import DescriptorBudget, cannot_read
+from condor_ledger.tail.opening import DescriptorBudget
 from condor_ledger.tail.roster import Roster
 from condor_ledger.tail.rotation import live_name
 from condor_ledger.tail.target import Target
@@ -33,7 +33,8 @@ logger = logging.getLogger(__name__)
 
 _LOOK_BYTES = {Standing.GLOBAL: 2 << 20, Standing.TRUSTED: 256 << 10, Standing.UNTRUSTED: 256 << 10}
 _SHARE_BYTES = 512 << 10  # of one standing in one read; its last look may go beyond
-_POLLS_PER_SECOND = 500
+_POLLS_PER_SECOND = 250
+_GATHER_SECONDS = 0.02  # between reactions to watchdog, so that a busy log is read in batches
 _SETTLE_SECONDS = 0.02
 _TEND_SECONDS = 0.1
 _NEVER = -math.inf
@@ -69,8 +70,8 @@ class Follower:
         self._status: dict[str, LogStatus] = {}
         self._trusted_times = OldestTime()
         self._poll_order: deque[Followed] = deque()
-        self._poll_always: list[Followed] = []
-        self._poll_at = 0.0
+        self._poll_always: set[Followed] = set()
+        self._poll_at = self._changes_due_at = 0.0
         self._busy: set[Followed] = set()
         self._retries: deque[tuple[float, Followed]] = deque()
         self._news = asyncio.Event()
@@ -109,10 +110,11 @@ class Follower:
                 self._woken = False
             now = time.monotonic()
             is_news = self._enrol()
-            batches: list[Batch] = []
-            for report in self._take_reports():
+            reports = self._take_reports()
+            for report in reports:
                 is_news |= self._accept(report)
-                batches += report.look.batches
+            reports.sort(key=lambda report: report.followed.standing)
+            batches = [batch for report in reports for batch in report.look.batches]
             upcoming = min(deadline, self._schedule(now))
             if batches or is_news or now >= deadline:
                 return batches
@@ -158,13 +160,12 @@ class Follower:
                 followed.dropped = followed.awaited = True
                 self._look(followed)
         for target in targets:
-            if target.log in self._logs:
-                self._logs[target.log].dropped = self._logs[target.log].drained = False
+            if known := self._logs.get(target.log):
+                known.log.target, known.dropped, known.drained = target, False, False
             else:
                 self._add(target, caught_up_at)
         logs = [self._logs[target.log] for target in targets]
-        self._poll_always = [each for each in logs if each.standing is Standing.GLOBAL]
-        first = [each.directory for each in self._poll_always]
+        first = [each.directory for each in logs if each.standing is Standing.GLOBAL]
         self._watches.keep([*first, *self._roster.directories, *(each.directory for each in logs)])
         return self._roster.complete != was_complete
 
@@ -180,6 +181,24 @@ class Follower:
 
     def _schedule(self, now: float) -> float:
         """Begin the looks that are due, and return when to come back."""
+        if self._changed and now >= self._changes_due_at:
+            self._changes_due_at = now + _GATHER_SECONDS
+            self._look_at_changes()
+        while self._retries and self._retries[0][0] <= now:
+            self._look(self._retries.popleft()[1])
+        if now >= self._poll_at:
+            self._poll_at = now + self._poll_seconds
+            self._poll()
+        times = [self._poll_at, self._roster.search(now)]
+        if self._changed:
+            times.append(self._changes_due_at)
+        if self._retries:
+            times.append(self._retries[0][0])
+        if [lanes for lanes in (self._roster.lanes, *self._lanes.values()) if lanes.tend()]:
+            times.append(now + _TEND_SECONDS)
+        return min(times)
+
+    def _look_at_changes(self) -> None:
         with self._lock:
             changed, self._changed = self._changed, set()
         for path in changed:
@@ -190,23 +209,8 @@ class Follower:
             else:
                 self._roster.prompt(path)
                 if path in self._watches:
-                    self._look_at_directory(path)
-        while self._retries and self._retries[0][0] <= now:
-            self._look(self._retries.popleft()[1])
-        if now >= self._poll_at:
-            self._poll_at = now + self._poll_seconds
-            self._poll()
-        times = [self._poll_at, self._roster.search(now)]
-        if self._retries:
-            times.append(self._retries[0][0])
-        if [lanes for lanes in (self._roster.lanes, *self._lanes.values()) if lanes.tend()]:
-            times.append(now + _TEND_SECONDS)
-        return min(times)
-
-    def _look_at_directory(self, directory: str) -> None:
-        for followed in self._logs.values():
-            if followed.directory == directory:
-                self._look(followed)
+                    for each in [each for each in self._logs.values() if each.directory == path]:
+                        self._look(each)
 
     def _poll(self) -> None:
         for followed in self._busy:
@@ -240,11 +244,7 @@ class Follower:
                 return
             followed.began_at = time.monotonic()
         began_at = self._clock()
-        try:
-            look = followed.log.look(_LOOK_BYTES[standing], thorough=thorough)
-        except Exception as error:
-            logger.debug("reading %s failed", followed.name, exc_info=True)
-            look = Look(failed=True, problem=cannot_read(followed.name, error))
+        look = followed.log.look(_LOOK_BYTES[standing], thorough=thorough)
         size = sum(batch.bytes_read for batch in look.batches)
         with self._lock:
             followed.began_at, closed = None, self._closed
@@ -275,6 +275,8 @@ class Follower:
         log, before = followed.log, self._status[followed.name]
         followed.busy, followed.standing = False, Standing.of(log)
         self._busy.discard(followed)
+        if followed.standing is Standing.GLOBAL:
+            self._poll_always.add(followed)
         trusted = followed.standing is not Standing.UNTRUSTED
         caught_up_at = report.began_at if look.caught_up else before.caught_up_at
         self._set_status(LogStatus(followed.name, trusted, log.lag_bytes, caught_up_at, look.problem))
@@ -296,6 +298,7 @@ class Follower:
     def _remove(self, followed: Followed) -> None:
         del self._logs[followed.name], self._status[followed.name]
         self._trusted_times.discard(followed.name)
+        self._poll_always.discard(followed)
         self._parked.put(followed.name, followed.log.stored_files())
         self._roster.lanes.submit(followed.mount, followed.log.close)
 
@@ -306,8 +309,10 @@ class Follower:
 
     def _on_change(self, path: str) -> None:
         with self._lock:
+            is_first = not self._changed
             self._changed.add(path)
-        self._wake()
+        if is_first:
+            self._wake()
 
     def _wake(self) -> None:
         """May be called from any thread."""

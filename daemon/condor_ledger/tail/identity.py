@@ -13,14 +13,15 @@ from datetime import UTC
 from msgspec import Struct
 
 from condor_ledger.events.model import Header
-from condor_ledger.events.parse import ParserState, parse
+from condor_ledger.events.parse import ParserState, looks_like_event_log, parse
 
 MARK_BYTES = 1024
 SNIFF_BYTES = 64 << 10
 GZIP_MAGIC = b"\x1f\x8b"
+HEADER_TEXT = b"Global JobLog"
+HEADER_ZONE = 640  # a rewritten header can be longer than the old one, but ends before this
 
 _OPENING_BYTES = 8 << 10
-_HEADER_ZONE = 640  # a rewritten header can be longer than the old one, but ends before this
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -56,7 +57,7 @@ class Opening(Struct, frozen=True):
 
 def read_opening(descriptor: int) -> Opening:
     data = os.pread(descriptor, _OPENING_BYTES, 0)
-    if b"Global JobLog" not in data.replace(b"\0", b""):  # without NULs, UTF-16 passes too
+    if HEADER_TEXT not in data.replace(b"\0", b""):  # without NULs, UTF-16 passes too
         return Opening(data)
     state = ParserState(year=time.gmtime(os.fstat(descriptor).st_mtime).tm_year)
     parsed = parse(data, offset=0, state=state, zone=UTC, final=False)
@@ -66,6 +67,11 @@ def read_opening(descriptor: int) -> Opening:
         return Opening(data, parsed.headers[0], None)
     first = parsed.events[0]
     return Opening(data, parsed.headers[0], parsed.first_event_offset, first.time + (first.millis or 0) / 1e3)
+
+
+def holds_events(descriptor: int) -> bool:
+    # Most logs show what they are at once, and parsing more of each of thousands adds up.
+    return any(looks_like_event_log(os.pread(descriptor, size, 0)) for size in (MARK_BYTES, SNIFF_BYTES))
 
 
 class Identity(Struct, omit_defaults=True):
@@ -88,7 +94,7 @@ class Identity(Struct, omit_defaults=True):
 
     def mark_tail(self, data: bytes, end: int) -> None:
         """Remember the bytes before offset `end`, which is where `data` ends."""
-        length = min(MARK_BYTES, len(data), max(0, end - _HEADER_ZONE) if self.header else end)
+        length = min(MARK_BYTES, len(data), max(0, end - HEADER_ZONE) if self.header else end)
         self.tail = Mark.of(data[len(data) - length :], end - length)
 
     @property

@@ -2,6 +2,8 @@
 
 import contextlib
 import errno
+import logging
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -9,15 +11,17 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec import Struct
 
 from condor_ledger.tail.cursor import Cursor, TruncatedError
-from condor_ledger.tail.gaps import gap_between
 from condor_ledger.tail.history import History
 from condor_ledger.tail.identity import read_opening
-from condor_ledger.tail.model import Batch, Gap, LogFile
+from condor_ledger.tail.model import Batch, LogFile
 from condor_ledger.tail.opening import DescriptorBudget, Stamp, cannot_read, inode_of, stamp_of
 from condor_ledger.tail.rotation import Entry, MovedError, find_renamed
+from condor_ledger.tail.seams import Seams
 from condor_ledger.tail.survey import Listed, Surveyor
 from condor_ledger.tail.target import Files, Target
 from condor_ledger.tail.trust import Trust
+
+logger = logging.getLogger(__name__)
 
 _HELD_FILES = 8  # of one log
 _RETIRED_FILES = 32
@@ -62,15 +66,24 @@ class Log:
         patience: Patience = PATIENCE,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self.target = target
-        self._descriptors, self._patience, self._clock = descriptors, patience, clock
+        self._trust, self._descriptors, self._patience, self._clock = trust, descriptors, patience, clock
         self._files = files or Files(target)
         self._history = History(known, first_number)
-        self._surveyor = Surveyor(target, self._files, trust, self._history)
+        self._surveyor = Surveyor(self._files, trust, self._history)
         self._listed: list[Listed] = []
         self._entries: dict[Cursor, Entry] = {}
         self._idle_stamp: Stamp | None = None
+        self._idle_until = math.inf
         self._prune()
+
+    @property
+    def target(self) -> Target:
+        return self._files.target
+
+    @target.setter
+    def target(self, target: Target) -> None:
+        """Another source now leads to this log. Safe during a look."""
+        self._files.target = target
 
     @property
     def lag_bytes(self) -> int:
@@ -128,23 +141,27 @@ class Log:
         except MovedError:
             self._listed = []
             look.unsettled = True
-        except OSError as error:
+        except Exception as error:
+            # Even after a bug, the batches so far must be handed over: their cursors have moved on.
+            if not isinstance(error, OSError):
+                logger.debug("reading %s failed", self.target.log, exc_info=True)
             self._listed = []
             look.failed, look.problem = True, cannot_read(self.target.log, error)
-            if error.errno == errno.ESTALE:  # NFS keeps no deleted file for its readers
+            if getattr(error, "errno", None) == errno.ESTALE:  # NFS keeps no deleted file for its readers
                 self.close()
 
     def _stamp_if_idle(self) -> Stamp | None:
         """For a user log with nothing to wait for, one stat tells whether to look at all."""
         match list(self._wanted()):
-            case [only] if (
-                not self.rotates and only.descriptor is None and only.file.offset == only.file.size
-            ):
+            case [only] if not self.rotates and only in self._entries and only.file.offset == only.file.size:
+                self._idle_until = math.inf
+                if only.descriptor is not None:
+                    self._idle_until = only.active_at + self._patience.user_log
                 return only.stamp
         return None
 
     def _is_idle(self) -> bool:
-        if self._idle_stamp is None:
+        if self._idle_stamp is None or self._clock() >= self._idle_until:
             return False
         return [stamp_of(entry.status) for entry in self._files.entries(rotated=False)] == [self._idle_stamp]
 
@@ -217,19 +234,20 @@ class Log:
         look.batches += [
             Batch(each.save()) for each in self._history.cursors if each.file.retired and each.unsaved
         ]
+        following = self._descriptors is not None
+        seams = Seams(self._history, self._listed, self._entries, self.target.only, following)
         for cursor in wanted:
             if limit <= 0:
                 look.more = True
                 return
-            if not cursor.resume.joined and self._is_being_renamed(cursor):
-                look.unsettled = True
-                return
+            if seams.may_be_closing(cursor, self._patience.renaming):
+                raise MovedError
             try:
                 batch = self._advance(cursor, limit, keep_open=cursor in newest)
             except TruncatedError:
                 cursor.stamp = None
                 raise MovedError from None
-            batch.gaps = self._join(cursor)
+            batch.gaps = seams.join(cursor)
             if batch.events or batch.damage or batch.gaps or cursor.unsaved or batch.bytes_read:
                 batch.file = cursor.save()
                 look.batches.append(batch)
@@ -244,15 +262,17 @@ class Log:
             return
         for cursor in newest:
             entry = self._entries.get(cursor)
-            if entry is None or cursor.descriptor is not None:
+            budget = self._budget_for(cursor)
+            if entry is None or cursor.descriptor is not None or (budget and budget.is_spent):
                 continue
             if cursor.file.is_global or time.time() - entry.status.st_mtime < self._patience.user_log:
                 with self._opened(cursor, entry) as descriptor:
-                    cursor.hold(descriptor, self._budget_for(cursor))
+                    cursor.hold(descriptor, budget)
                 cursor.active_at = self._clock()
 
     def _budget_for(self, cursor: Cursor) -> DescriptorBudget | None:
-        return None if cursor.file.is_global and self.target.named else self._descriptors
+        is_vital = self.target.named or self._trust.is_event_log(self.target.log)
+        return None if cursor.file.is_global and is_vital else self._descriptors
 
     @contextlib.contextmanager
     def _opened(self, cursor: Cursor, entry: Entry) -> Iterator[int]:
@@ -295,49 +315,6 @@ class Log:
         elif not keep_open or (closing and not cursor.file.is_global):
             cursor.release()
         return batch
-
-    def _join(self, cursor: Cursor) -> list[Gap]:
-        if cursor.resume.joined or not (earlier := self._history.earlier(cursor)):
-            return []
-        if self._awaits_import(earlier, cursor):
-            return []
-        gap = gap_between(earlier, cursor, neighbours=self._are_neighbours(earlier, cursor))
-        cursor.resume.joined = cursor.unsaved = True
-        return [gap] if gap else []
-
-    def _awaits_import(self, earlier: Cursor, later: Cursor) -> bool:
-        """Files that are imported one at a time are not lost while they wait their turn."""
-        only = self.target.only
-        if only is None or (earlier.file.path in only and later.file.path in only):
-            return False
-        order = [each.cursor for each in self._listed]
-        start = order.index(earlier) if earlier in order else 0
-        return later in order and None in order[start : order.index(later)]
-
-    def _are_neighbours(self, earlier: Cursor, later: Cursor) -> bool:
-        old, new = self._entries.get(earlier), self._entries.get(later)
-        if new is None:
-            return old is None and not earlier.file.retired
-        if old is None:
-            # HTCondor deletes only the oldest file, and never the one it has just rotated.
-            oldest = self._listed[0].cursor is later
-            return not oldest or (new.age == 0 and self._descriptors is not None)
-        copies = sum(
-            1 for each, at in self._entries.items() if each.resume.is_copy and old.age > at.age > new.age
-        )
-        return old.age - new.age <= 1 + copies
-
-    def _is_being_renamed(self, cursor: Cursor) -> bool:
-        """Rotation renames the oldest file first, which leaves a hole until it renames the next."""
-        earlier = self._history.earlier(cursor)
-        old, new = earlier and self._entries.get(earlier), self._entries.get(cursor)
-        if not (earlier and old and new) or old.age - new.age != 2:
-            return False
-        gap = gap_between(earlier, cursor, neighbours=False)
-        if gap is None or gap.certain or abs(time.time() - old.status.st_ctime) >= self._patience.renaming:
-            return False
-        self._listed = []
-        return True
 
     def _prune(self) -> None:
         if self._descriptors is not None:

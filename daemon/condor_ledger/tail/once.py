@@ -15,7 +15,6 @@ from condor_ledger.tail.opening import cannot_read
 from condor_ledger.tail.spool import Spool
 from condor_ledger.tail.target import Target
 from condor_ledger.tail.trust import Trust
-from condor_ledger.tail.zones import zone_named
 
 logger = logging.getLogger(__name__)
 
@@ -45,14 +44,13 @@ def read_to_end(
     with contextlib.ExitStack() as stack:
         spools: dict[str, Spool] = {}
         targets = _find_files(sources, trust, on_skip)
-        for path, source in {source.path: source for source in sources if is_stream(source.path)}.items():
-            spool = stack.enter_context(contextlib.closing(_spool_stream(path)))
-            spools[spool.log] = spool
-            targets.append(Target(spool.log, source, zone_named(source.timezone), named=True))
+        for source in {source.path: source for source in sources if is_stream(source.path)}.values():
+            spool = stack.enter_context(contextlib.closing(_spool_stream(source)))
+            spools[spool.target.log] = spool
+            targets.append(spool.target)
 
         def open_log(target: Target, spool: Spool | None) -> Log:
             log = Log(target, files_by_log.get(target.log, ()), trust, files=spool)
-            stack.callback(log.close)
             # Reads nothing, but sizes the work, and fails for a named log before any other is read.
             look = log.survey()
             if look.failed and target.named:
@@ -98,10 +96,10 @@ def _find_files(
     return targets
 
 
-def _spool_stream(path: str) -> Spool:
-    name = "standard input" if path == "-" else path
+def _spool_stream(source: Source) -> Spool:
+    name = "standard input" if source.path == "-" else source.path
     try:
-        spool = Spool.of_stream(path)
+        spool = Spool.of_stream(source)
     except OSError as error:
         raise LedgerError(cannot_read(name, error)) from None
     head = spool.head(SNIFF_BYTES)
@@ -127,9 +125,9 @@ def _read(log: Log, batch_bytes: int, spool: Spool | None) -> Iterator[Batch]:
         yield from look.batches
         if look.failed and log.target.named:
             raise LedgerError(look.problem)
-        if look.failed:
-            logger.warning("%s", look.problem)
         if look.failed or look.caught_up:
+            if look.problem:
+                logger.warning("%s", look.problem)
             return
         retries = 0 if look.batches else retries + 1
         if retries > _RETRIES:

@@ -29,11 +29,13 @@ class Resolved(Struct, frozen=True):
 
 def resolve(path: str) -> Resolved:
     """Like realpath, but also say whose links were followed. The file need not exist."""
-    ahead = list(reversed(Path(path).absolute().parts[1:]))
+    ahead = (path if path.startswith("/") else f"{Path.cwd()}/{path}").split("/")[::-1]
     here = ""
     owners: list[int] = []
     while ahead:
         name = ahead.pop()
+        if name in ("", "."):
+            continue
         if name == "..":
             here = here.rpartition("/")[0]
             continue
@@ -52,7 +54,7 @@ def resolve(path: str) -> Resolved:
         owners.append(link.st_uid)
         if target.is_absolute():
             here = ""
-        ahead.extend(part for part in reversed(target.parts) if part != target.anchor)
+        ahead += str(target).split("/")[::-1]
     return Resolved(here or "/", frozenset(owners))
 
 
@@ -110,10 +112,20 @@ class DescriptorBudget:
     """How many files may stay open between looks, over all logs."""
 
     def __init__(self, limit: int) -> None:
-        self._free = threading.Semaphore(limit)
+        self._free = limit
+        self._lock = threading.Lock()
+
+    @property
+    def is_spent(self) -> bool:
+        return self._free <= 0
 
     def take(self) -> bool:
-        return self._free.acquire(blocking=False)
+        with self._lock:
+            if self.is_spent:
+                return False
+            self._free -= 1
+            return True
 
     def give_back(self) -> None:
-        self._free.release()
+        with self._lock:
+            self._free += 1

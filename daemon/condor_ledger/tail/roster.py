@@ -5,6 +5,8 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 import msgspec
 
@@ -134,12 +136,22 @@ class Roster:
 
     def _resolve(self, path: str) -> None:
         try:
-            target = Search(Source(path), self._trust).named_target(look_for_rotations=False)
+            target = Search(self._source_for(path), self._trust).named_target(look_for_rotations=False)
         except OSError as error:
             logger.warning("%s", cannot_read(path, error))
             return
         self._done.append(functools.partial(self._discover, path, target))
         self._wake()
+
+    def _source_for(self, path: str) -> Source:
+        """The queue may name a log before the search of its directory finds it. Read it the same way."""
+        for each in self._searches:
+            source = each.search.source
+            if Path(path).parent == Path(source.path) or fnmatchcase(path, source.path):
+                return msgspec.structs.replace(
+                    source, path=path, trusted=False if source.trusted is False else None
+                )
+        return Source(path)
 
     def _discover(self, path: str, target: Target) -> None:
         if path in self._discovered:

@@ -9,11 +9,15 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
+import msgspec
+
 from condor_ledger.events.model import Damage
 from condor_ledger.tail.identity import GZIP_MAGIC
+from condor_ledger.tail.model import Source
 from condor_ledger.tail.opening import open_regular
 from condor_ledger.tail.rotation import Entry
 from condor_ledger.tail.target import Files, Target
+from condor_ledger.tail.zones import zone_named
 
 _CHUNK_BYTES = 1 << 20
 _INFLATE_BYTES = 4096  # zlib drops what it has inflated of a piece that turns out to be corrupt
@@ -22,11 +26,11 @@ _INFLATE_BYTES = 4096  # zlib drops what it has inflated of a piece that turns o
 class Spool(Files):
     """Stands in for a log's files."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, target: Target) -> None:
+        super().__init__(target)
         status = os.fstat(descriptor)
         self._file = tempfile.TemporaryFile(prefix="condor-ledger-")  # noqa: SIM115
         self._uid = status.st_uid
-        self.log = ""
         self.damage: list[Damage] = []
         digest = hashlib.sha256()
         chunks = iter(lambda: os.read(descriptor, _CHUNK_BYTES), b"")
@@ -38,7 +42,7 @@ class Spool(Files):
             digest.update(chunk)
             self._file.write(chunk)
         self._file.flush()
-        self.size, self.digest = self._file.tell(), digest.hexdigest()[:16]
+        self._digest = digest.hexdigest()[:16]
         if status.st_size:  # a file and not a pipe: its time helps to date year-less events
             os.utime(self._file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
 
@@ -46,20 +50,21 @@ class Spool(Files):
     def of_file(cls, target: Target) -> "Spool":
         descriptor = open_regular(target.log, target.link_owners)
         try:
-            spool = cls(descriptor)
+            return cls(descriptor, target)
         finally:
             os.close(descriptor)
-        spool.log = target.log
-        return spool
 
     @classmethod
-    def of_stream(cls, path: str) -> "Spool":
+    def of_stream(cls, source: Source) -> "Spool":
+        path = source.path
+        target = Target(path, source, zone_named(source.timezone), named=True)
         if path in ("-", "/dev/stdin"):
-            spool = cls(sys.stdin.fileno())
+            spool = cls(sys.stdin.fileno(), target)
         else:
             with Path(path).open("rb") as stream:
-                spool = cls(stream.fileno())
-        spool.log, spool._uid = f"stdin:{spool.digest}", os.geteuid()
+                spool = cls(stream.fileno(), target)
+        spool.target = msgspec.structs.replace(target, log=f"stdin:{spool._digest}")
+        spool._uid = os.geteuid()
         return spool
 
     def _inflate(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -82,7 +87,7 @@ class Spool(Files):
         return os.pread(self._file.fileno(), length, 0)
 
     def entries(self, *, rotated: bool) -> list[Entry]:
-        return [Entry(self.log, 0, os.fstat(self._file.fileno()))]
+        return [Entry(self.target.log, 0, os.fstat(self._file.fileno()))]
 
     def open(self, path: str) -> int:
         return os.dup(self._file.fileno())

@@ -6,14 +6,21 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from condor_ledger.events.parse import looks_like_event_log
 from condor_ledger.tail.cursor import Cursor
 from condor_ledger.tail.history import History
-from condor_ledger.tail.identity import GZIP_MAGIC, SNIFF_BYTES, Identity, Opening, read_opening
+from condor_ledger.tail.identity import (
+    GZIP_MAGIC,
+    HEADER_TEXT,
+    HEADER_ZONE,
+    Identity,
+    Opening,
+    holds_events,
+    read_opening,
+)
 from condor_ledger.tail.model import LogFile
-from condor_ledger.tail.opening import Stamp, inode_of, reliable_stamp, stamp_of
+from condor_ledger.tail.opening import Stamp, cannot_read, inode_of, reliable_stamp, stamp_of
 from condor_ledger.tail.rotation import Entry, MovedError
-from condor_ledger.tail.target import Files, Target
+from condor_ledger.tail.target import Files
 from condor_ledger.tail.trust import Trust, account_name
 
 # Less than this may be the half-written start of a first event.
@@ -38,10 +45,10 @@ class Listed(Struct):
 
 
 class Surveyor:
-    def __init__(self, target: Target, files: Files, trust: Trust, history: History) -> None:
-        self._target, self._files, self._trust, self._history = target, files, trust, history
+    def __init__(self, files: Files, trust: Trust, history: History) -> None:
+        self._files, self._trust, self._history = files, trust, history
         self._strangers: set[Stamp | None] = set()  # files with a rotated name and no header
-        self.rotates = target.is_global or any(cursor.identity.header for cursor in history.cursors)
+        self.rotates = files.target.is_global or any(cursor.identity.header for cursor in history.cursors)
         self.problem: str | None = None
 
     def survey(self) -> list[Listed]:
@@ -79,9 +86,14 @@ class Surveyor:
         for entry in sorted(entries, key=lambda entry: inode_of(entry.status) not in inodes):
             if entry.path in listed or (entry.age and stamp_of(entry.status) in self._strangers):
                 continue
-            with self.opened(entry) as descriptor:
-                if each := self._examine(entry, descriptor, taken):
-                    listed[entry.path] = each
+            try:
+                with self.opened(entry) as descriptor:
+                    if each := self._examine(entry, descriptor, taken):
+                        listed[entry.path] = each
+            except PermissionError as error:
+                if not entry.age:
+                    raise
+                self.problem = cannot_read(entry.path, error)  # but it must not stop the live file
         return [listed[entry.path] for entry in entries if entry.path in listed]
 
     def _examine(self, entry: Entry, descriptor: int, taken: set[Cursor]) -> Listed | None:
@@ -92,11 +104,8 @@ class Surveyor:
         if not opening.data:
             return None
         cursor = self._history.recognise(descriptor, opening, inode, taken)
-        if cursor and (cursor.file.owner, cursor.file.trusted) != self._standing(entry, uid):
-            if cursor.file.owner == account_name(uid) or self._standing(entry, uid)[1] == cursor.file.trusted:
-                self._restate(cursor, entry, uid)
-            else:
-                cursor = None
+        if cursor and not self._restate(cursor, entry, uid):
+            cursor = None
         if cursor is None:
             return Listed(entry, None, opening, uid) if self._is_log(entry, descriptor, opening) else None
         taken.add(cursor)
@@ -108,13 +117,18 @@ class Surveyor:
         return Listed(entry, cursor, opening, uid)
 
     def _standing(self, entry: Entry, uid: int) -> tuple[str, bool]:
-        target = self._target
+        target = self._files.target
         return account_name(uid), self._trust.believes_file(target.source, target.log, entry.path, uid)
 
-    def _restate(self, cursor: Cursor, entry: Entry, uid: int) -> None:
+    def _restate(self, cursor: Cursor, entry: Entry, uid: int) -> bool:
+        """Follow a change of settings or of trusted owner. Another account's file is another file."""
         owner, trusted = self._standing(entry, uid)
-        cursor.update(owner=owner, trusted=trusted, is_global=trusted and bool(cursor.identity.header))
-        cursor.unsaved = cursor.stored
+        if owner != cursor.file.owner and not (trusted and cursor.file.trusted):
+            return False
+        if (owner, trusted) != (cursor.file.owner, cursor.file.trusted):
+            cursor.update(owner=owner, trusted=trusted, is_global=trusted and bool(cursor.identity.header))
+            cursor.unsaved = cursor.stored
+        return True
 
     def _is_log(self, entry: Entry, descriptor: int, opening: Opening) -> bool:
         if opening.header:
@@ -122,14 +136,16 @@ class Surveyor:
         if opening.data.startswith(GZIP_MAGIC):
             self.problem = f"{entry.path} is compressed: read it with `condor-ledger import`"
             return False
-        if not looks_like_event_log(os.pread(descriptor, SNIFF_BYTES, 0)):
+        if self.rotates and HEADER_TEXT in opening.data and len(opening.data) < HEADER_ZONE:
+            return False  # a half-written header
+        if not holds_events(descriptor):
             if len(opening.data) >= _ENOUGH_TO_JUDGE_BYTES and not self.rotates:
                 self.problem = f"{entry.path} is not an HTCondor event log"
             return False
         return True
 
     def _adopt(self, listed: list[Listed]) -> None:
-        target = self._target
+        target = self._files.target
         present = {each.cursor for each in listed if each.cursor}
         older: Cursor | None = None
         for index, each in enumerate(listed):

@@ -26,13 +26,13 @@ class Files:
     """A log's files where HTCondor writes them."""
 
     def __init__(self, target: Target) -> None:
-        self._target = target
+        self.target = target
 
     def entries(self, *, rotated: bool) -> list[Entry]:
-        return list_rotations(self._target.log) if rotated else list_live(self._target.log)
+        return list_rotations(self.target.log) if rotated else list_live(self.target.log)
 
     def open(self, path: str) -> int:
-        return open_regular(path, self._target.link_owners)
+        return open_regular(path, self.target.link_owners)
 
     def owner(self, descriptor: int) -> int:
         return os.fstat(descriptor).st_uid
