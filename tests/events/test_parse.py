@@ -58,8 +58,14 @@ def test_logs_are_recognised(log):
 
 @pytest.mark.parametrize(
     "head",
-    [b"", b"executable = a\nqueue\n", b'{"Cluster": 1}', b"<c></c>", b"12/25/24 10:00:00 (pid:1) Starting\n"]
-    + [gzip.compress("".join(RECORDS).encode(), mtime=0)],
+    [
+        b"",
+        b"executable = a\nqueue\n",
+        b'{"Cluster": 1}',
+        b"<c></c>",
+        b"12/25/24 10:00:00 (pid:1) Starting\n",
+        gzip.compress("".join(RECORDS).encode(), mtime=0),
+    ],
     ids=range(6),
 )
 def test_other_files_are_not(head):

@@ -93,7 +93,8 @@ CASES = [
     ),
     (
         m.Evicted(*HEAD, **RUN, resources=RESOURCES, reason="Draining", code=1014, subcode=0),
-        f"Job was evicted. Code 1014 Subcode 0\n\t(0) CPU times{RUN_CPU}{RUN_BYTES}\n\tReason: Draining{TABLE}",
+        f"Job was evicted. Code 1014 Subcode 0\n\t(0) CPU times{RUN_CPU}{RUN_BYTES}"
+        f"\n\tReason: Draining{TABLE}",
         {**RUN_AD, **TABLE_AD, "Reason": "Draining", "ReasonCode": 1014},
     ),
     (
@@ -108,7 +109,8 @@ CASES = [
     ),
     (
         m.Evicted(*HEAD, **RUN, requeued=True, exit_code=3, reason="Try again"),
-        f"Job was evicted.\n\t(0) Job terminated and was requeued{RUN_CPU}{RUN_BYTES}{NORMAL_EXIT}\n\tTry again",
+        f"Job was evicted.\n\t(0) Job terminated and was requeued{RUN_CPU}{RUN_BYTES}"
+        f"{NORMAL_EXIT}\n\tTry again",
         {**RUN_AD, **EXIT_AD, "TerminatedAndRequeued": True, "Reason": "Try again"},
     ),
     (
@@ -139,7 +141,8 @@ CASES = [
     (m.Aborted(*HEAD), "Job was aborted by the user.", {}),
     (
         m.Aborted(*HEAD, reason="enough"),
-        "Job was aborted.\n\tenough\n\n\tJob terminated by itself at 2024-03-05T10:00:00Z (using method 0: X).",
+        "Job was aborted.\n\tenough"
+        "\n\n\tJob terminated by itself at 2024-03-05T10:00:00Z (using method 0: X).",
         {"Reason": "enough"},
     ),
     (
@@ -212,8 +215,8 @@ CASES = [
     ),
     (
         m.JobAdInformation(*HEAD, trigger=6, attributes={"Owner": "alice", "RequestCpus": 1}),
-        'Job ad information event triggered.\nOwner = "alice"\nSize = 3\nRequestCpus = 1\nCurrentTime = time()'
-        "\nTriggerEventTypeNumber = 6",
+        'Job ad information event triggered.\nOwner = "alice"\nSize = 3\nRequestCpus = 1'
+        "\nCurrentTime = time()\nTriggerEventTypeNumber = 6",
         {"Owner": "alice", "Size": 3, "RequestCpus": 1, "TriggerEventTypeNumber": 6},
     ),
     (

@@ -19,6 +19,7 @@ from condor_ledger.events.records import (
     MAX_RECORD_BYTES,
     NULS,
     OVERSIZED,
+    PART_OF_HEADER,
     TERMINATOR,
     TEXT_HEADER,
     TEXT_START,
@@ -38,8 +39,7 @@ _PLAIN_RECORD = re.compile(
     re.ASCII,
 )
 _LONGEST_PLAIN_RECORD = 16384
-_PART_OF_HEADER = re.compile(r"\) \d\d")
-_OPEN_STRING = re.compile(r' = "(?!.*"$)', re.MULTILINE)
+_OPEN_STRING = re.compile(r' = "[^"\n]*(?:(?<=\\)"[^"\n]*)*$', re.MULTILINE)
 
 _FILLER = re.compile(
     rf"\s+|\xef\xbb\xbf|\ufeff|{TERMINATOR}|[\[\],\x1a]"
@@ -94,7 +94,7 @@ class Splitter:
 
     def records(self) -> Iterator[tuple[int, int, Record]]:
         """Each whole record with its start and end."""
-        units, match_plain, find_header = self._units, _PLAIN_RECORD.match, _PART_OF_HEADER.search
+        units, match_plain, find_header = self._units, _PLAIN_RECORD.match, PART_OF_HEADER.search
         while self._skipping_from is None or self._skip_junk():
             start = self._position
             while plain := match_plain(units, start, start + _LONGEST_PLAIN_RECORD):

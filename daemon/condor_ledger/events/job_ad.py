@@ -54,6 +54,7 @@ _TRIGGER_ATTRIBUTES = {
     47: "Type",
 }
 
+_USUAL_ASSIGNMENT = re.compile(r'\t?([A-Za-z_]\w*) = (?:(\d{1,18})|"([^"]*)")', re.ASCII)
 _ASSIGNMENT = re.compile(r"\s*([A-Za-z_][\w.]*) =(?: (.*))?", re.ASCII | re.DOTALL)
 # A line, or an assignment whose string runs over several.
 _ENTRY = re.compile(r'\t?\w+ = "(?!.*"$)(?:[^"]|(?<=\\)")*(?<!\\)"$|.+', re.ASCII | re.MULTILINE)
@@ -77,13 +78,19 @@ def read_attributes(text: str) -> tuple[Attributes, tuple[str, ...]]:
 
 def _assignment(line: str) -> tuple[str, Value]:
     """The name is empty if the line is no assignment, or only the start of one."""
+    if (usual := _USUAL_ASSIGNMENT.fullmatch(line)) and "claimid" not in line.lower():
+        name, integer, string = usual.groups()
+        return name, int(integer) if integer else string
     found = _ASSIGNMENT.fullmatch(line)
     text = (found[2] or "").strip() if found else ""
-    if not found or (
-        text.startswith('"') and '"' not in text[1:].replace('\\"', "") and not text[1:].endswith('"')
-    ):
+    if not found or _is_open_string(text):
         return "", None
     return found[1], conceal(found[1], parse_literal(text))
+
+
+def _is_open_string(text: str) -> bool:
+    rest = text[1:]
+    return text.startswith('"') and not rest.endswith('"') and '"' not in rest.replace('\\"', "")
 
 
 _cached_assignment = lru_cache(maxsize=8192)(_assignment)

@@ -19,6 +19,7 @@ XML_START = r'<c>\r{0,2}\n    <a n="'
 TERMINATOR = r"\.\.\.[ \t\r]{0,80}\n"
 
 TEXT_HEADER = re.compile(TEXT_START, re.ASCII)
+PART_OF_HEADER = re.compile(r"\) \d\d")  # far quicker to search for
 
 TORN = "torn event"
 JUNK = "not an event"

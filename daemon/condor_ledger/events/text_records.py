@@ -12,6 +12,7 @@ from condor_ledger.events.records import (
     BAD_JOB_ID,
     JSON_START,
     LOOKAHEAD,
+    PART_OF_HEADER,
     TERMINATOR,
     TEXT_HEADER,
     TEXT_START,
@@ -24,9 +25,9 @@ from condor_ledger.events.records import (
 from condor_ledger.events.wordings import BANNERS
 
 _BOUNDARY = re.compile(
-    rf"(?P<terminator>\n{TERMINATOR})"
-    rf'|\n\.{{0,3}}(?:\xef\xbb\xbf|\ufeff)?(?={TEXT_START}|\{{"|<c>|\0|{JSON_START})'
-    rf"|(?={JSON_START}|{XML_START}|\0)",
+    rf"\n(?:(?P<terminator>{TERMINATOR})"
+    rf'|\.{{0,3}}(?:\xef\xbb\xbf|\ufeff)?(?={TEXT_START}|\{{"|<c>|\0|{JSON_START}))'
+    rf"|{JSON_START}|{XML_START}|\0",
     re.ASCII,
 )
 _LAST_TERMINATOR = re.compile(r"\n(\.\.\.[ \t\r]{0,80}|\.{0,2})\Z")
@@ -104,8 +105,8 @@ def scan_text(units: str, header: re.Match[str], limit: int, encoding: str, *, l
                 boundary = _BOUNDARY.search(units, closed, limit)
 
     if boundary:
-        body_end, end = boundary.span()
-        terminated, line_ended = boundary["terminator"] is not None, end > body_end
+        terminated, line_ended = boundary["terminator"] is not None, boundary[0][0] == "\n"
+        body_end, end = boundary.start(), boundary.end() if line_ended else boundary.start()
     elif last:
         ending = _LAST_TERMINATOR.search(units, max(header.end(), limit - LOOKAHEAD), limit)
         body_end, end = ending.start() if ending else limit, limit
@@ -139,8 +140,9 @@ def _end_of_open_string(units: str, start: int, end: int, limit: int) -> int | N
 
 def _glued_header(units: str, number: int, body_start: int, start: int, end: int) -> int | None:
     """Where another event starts inside this one."""
-    headers = list(TEXT_HEADER.finditer(units, start, end + 1))
-    if not headers:
+    if not PART_OF_HEADER.search(units, body_start, end):
+        return None
+    if not (headers := list(TEXT_HEADER.finditer(units, start, end + 1))):
         return None
     inner = headers[-1]
     rest = units[inner.start() : end].replace("\r", "").rstrip()
