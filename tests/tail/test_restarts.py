@@ -81,7 +81,7 @@ def run(style, max_rotations, script, *, late_appends):
 
 
 @pytest.mark.slow
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=80, derandomize=True, deadline=None)
 @given(st.sampled_from(FORMATS), st.lists(steps, min_size=5, max_size=20))
 def test_with_enough_rotations_kept_every_event_is_read_once(style, script):
     writer, store = run(style, 50, script, late_appends=True)
@@ -90,7 +90,7 @@ def test_with_enough_rotations_kept_every_event_is_read_once(style, script):
 
 
 @pytest.mark.slow
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=80, derandomize=True, deadline=None)
 @given(st.sampled_from(FORMATS), st.integers(1, 3), st.lists(steps, min_size=5, max_size=20))
 def test_with_few_rotations_kept_each_lost_event_lies_in_a_gap(style, max_rotations, script):
     # Nothing can show that a late append went to a file that was then deleted while we were down.

@@ -36,6 +36,7 @@ class Followed:
         self.directory = self.name.rpartition("/")[0] or "/"
         self.standing = Standing.of(log)
         self.busy = False
+        self.thorough_look_waits = False  # for a thread, so it will see whatever happens now
         self.began_at: float | None = None  # while a thread is looking; monotonic
         self.again = False  # it changed, or was asked for, during the look
         self.thorough = True

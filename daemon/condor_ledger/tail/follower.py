@@ -227,18 +227,24 @@ class Follower:
                     self._look(followed)
 
     def _look(self, followed: Followed, *, thorough: bool = True, urgent: bool = False) -> None:
+        if followed.thorough_look_waits:
+            followed.drained = followed.dropped
+            return
         followed.thorough |= thorough
         if followed.busy:
             followed.again = True
+            if followed.began_at is None:  # it may have just ended, with nothing worth waking us for
+                self._news.set()
         elif self._logs.get(followed.name) is followed:
             task = functools.partial(self._look_in_lane, followed, followed.thorough)
+            followed.thorough_look_waits = followed.thorough
             followed.busy, followed.again, followed.thorough = True, False, False
             followed.drained = followed.dropped
             self._busy.add(followed)
             self._lanes[followed.standing].submit(followed.mount, task, urgent=urgent)
 
     def _look_in_lane(self, followed: Followed, thorough: bool) -> None:
-        standing = followed.standing
+        standing, followed.thorough_look_waits = followed.standing, False
         with self._lock:
             if self._closed:
                 return
