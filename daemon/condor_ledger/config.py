@@ -15,7 +15,9 @@ from msgspec.structs import replace
 
 from condor_ledger.durations import parse_duration
 from condor_ledger.errors import UsageError
+from condor_ledger.rules.rule import Rule, compile_rules
 from condor_ledger.rules.settings import RuleSettings
+from condor_ledger.schedd.functions import provide_functions_for
 
 DEFAULT_LISTEN = "127.0.0.1:19618"
 ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -63,6 +65,14 @@ def load_config(path: Path | None) -> Config:
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
     return _anchored(config, path.absolute().parent)
+
+
+def load_rules(config: Config, path: Path | None) -> list[Rule]:
+    provide_functions_for(text for rule in config.rule for text in rule.expressions)
+    try:
+        return compile_rules(config.rule)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
 
 
 def seconds(text: str) -> float:

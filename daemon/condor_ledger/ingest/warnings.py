@@ -39,8 +39,8 @@ class Warnings:
         if offset is not None and offset not in self._offsets:
             self._offsets.add(offset)
             log.warning(
-                "job %s appears twice, exactly %s apart: one of %s was probably read in the wrong time zone or "
-                "year. `condor-ledger forget` it, and read it again with --timezone or --year",
+                "job %s appears twice, exactly %s apart: one of %s was probably read in the wrong time "
+                "zone or year. `condor-ledger forget` it, and read it again with --timezone or --year",
                 history.jobs[0].job_id,
                 format_limit(offset),
                 ", ".join(sorted(history.logs)),

@@ -7,21 +7,10 @@ from condor_ledger.events.literals import parse_literal
 from condor_ledger.events.model import Attributes, Transfer, Value
 from condor_ledger.record import attempts, checkpoints, endings
 from condor_ledger.record.hosts import place_of
-from condor_ledger.record.model import Attempt, Job, State
+from condor_ledger.record.model import UNIVERSES, Attempt, Job, State
 from condor_ledger.record.observations import ON_A_SLOT, Acted, JobStatus, LeftQueue, Observed
 from condor_ledger.record.progress import SAME_START_SECONDS
 
-UNIVERSES = {
-    1: "standard",
-    5: "vanilla",
-    7: "scheduler",
-    8: "mpi",
-    9: "grid",
-    10: "java",
-    11: "parallel",
-    12: "local",
-    13: "vm",
-}
 # The schedd's own events still carry the values of the last match.
 _WRITTEN_BY_SHADOW = frozenset({1, 3, 4, 5, 6, 7, 10, 11, 22, 23, 24, 40})
 _MACHINE_ATTRIBUTE = re.compile(r"MachineAttr(.*\D)(\d+)", re.IGNORECASE)
@@ -133,4 +122,4 @@ def left_queue(job: Job, event: LeftQueue) -> None:
 
 def acted(job: Job, event: Acted) -> None:
     if job.running is not None:
-        job.running.ledger_reason = event.explanation
+        job.running.ledger_reason = event.explanation or None

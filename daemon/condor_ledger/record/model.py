@@ -9,6 +9,19 @@ from condor_ledger.record.schedds import Schedd
 
 Span = tuple[int, int]
 
+UNIVERSES = {
+    1: "standard",
+    5: "vanilla",
+    7: "scheduler",
+    8: "mpi",
+    9: "grid",
+    10: "java",
+    11: "parallel",
+    12: "local",
+    13: "vm",
+}
+_UNIVERSE_NUMBERS = {name: number for number, name in UNIVERSES.items()}
+
 
 class Outcome(StrEnum):
     RUNNING = "running"
@@ -196,6 +209,15 @@ class Job(Struct, gc=False):
     @property
     def hosts(self) -> list[str | None]:
         return [attempt.host for attempt in self.attempts if attempt.executed]
+
+    def own_attributes(self) -> Attributes:
+        """The job attributes that have fields of their own, by their names in lower case."""
+        return {
+            "owner": self.owner,
+            "globaljobid": self.global_job_id,
+            "jobuniverse": _UNIVERSE_NUMBERS.get(self.universe or ""),
+            "dagnodename": self.dag_node,
+        }
 
     def attempt_key(self, attempt: Attempt) -> str:
         return f"{self.key}-{attempt.tag}"

@@ -41,7 +41,7 @@ class LeftQueue(Observation, tag=-3):
 
 
 class Acted(Observation, tag=-4):
-    """The ledger had the schedd end the attempt that was running."""
+    """The ledger is having the schedd end the running attempt. An empty explanation takes that back."""
 
     number = -4
     explanation: str = ""

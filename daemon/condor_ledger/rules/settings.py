@@ -1,4 +1,4 @@
-"""A rule as the configuration file states it."""
+"""Rules as the configuration file states them."""
 
 from msgspec import Struct
 
@@ -10,3 +10,8 @@ class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     clock: str | None = None
     limit: str | int | float | None = None
     enforce: bool = False
+    scheduler_universe: bool = False  # whether it also judges DAGMan and its like
+
+    @property
+    def expressions(self) -> list[str]:
+        return [text for text in (self.where, self.limit) if isinstance(text, str)]

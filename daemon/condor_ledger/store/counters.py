@@ -40,6 +40,7 @@ class Increments:
 
     def save(self) -> Statement:
         return (
-            "INSERT INTO counters VALUES (?, ?, ?) ON CONFLICT (name, labels) DO UPDATE SET value = value + ?3",
+            "INSERT INTO counters VALUES (?, ?, ?) "
+            "ON CONFLICT (name, labels) DO UPDATE SET value = value + ?3",
             [(name, json.dumps(labels), amount) for (name, labels), amount in self.amounts.items()],
         )

@@ -12,7 +12,21 @@ from condor_ledger.tail.model import Batch, Gap, LogFile
 # The rest is only counted, so that a file of junk cannot fill the disk.
 DAMAGE_KEPT_PER_FILE = 100
 
-_POSITION = "log number chain rank path owner trusted is_global schedd offset size retired resume".split()
+_POSITION = [
+    "log",
+    "number",
+    "chain",
+    "rank",
+    "path",
+    "owner",
+    "trusted",
+    "is_global",
+    "schedd",
+    "offset",
+    "size",
+    "retired",
+    "resume",
+]
 
 
 class Tally(Struct):

@@ -13,6 +13,13 @@ from condor_ledger.store.runs import in_chunks, placeholders
 from condor_ledger.store.schedds import ScheddTable
 
 _ENCODER = msgspec.json.Encoder()
+_MOVE_ACTIONS = """
+    UPDATE action_records SET job_key = ?2, attempt_key = (
+        SELECT job_key || '-' || tag FROM attempt_records
+        WHERE job_key = ?2 AND opened_at <= decided_at AND attempt_key IS NOT NULL
+        ORDER BY attempt DESC LIMIT 1
+    ) WHERE job_key = ?1
+"""
 
 
 class RecordChanges:
@@ -48,9 +55,9 @@ class RecordChanges:
             ("DELETE FROM attempt_records WHERE job_key = ? AND attempt > ?", self._shortened),
             ("UPDATE merged_jobs SET merged_into = ?2 WHERE merged_into = ?1", self._merged),
             ("INSERT OR REPLACE INTO merged_jobs VALUES (?, ?)", self._merged),
-            ("UPDATE action_records SET job_key = ?2 WHERE job_key = ?1", self._merged),
             _replace("job_records", self._jobs),
             _replace("attempt_records", self._attempts),
+            (_MOVE_ACTIONS, self._merged),
         ]
 
 

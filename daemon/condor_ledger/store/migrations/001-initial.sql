@@ -175,7 +175,8 @@ CREATE TABLE action_records (
     detail TEXT,  -- what the schedd answered, or why it was not asked
     guard TEXT,  -- the constraint that the call was made under
     tries INTEGER NOT NULL DEFAULT 0,
-    intent BLOB  -- what a restarted daemon needs to carry on
+    sent_at REAL,  -- committed before each call, so that a restarted daemon knows to ask what came of it
+    accepted INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX actions_by_job ON action_records (job_key);
 CREATE INDEX actions_pending ON action_records (action_id) WHERE state = 'pending';

@@ -1,0 +1,1 @@
+"""Carrying decisions out, with an audit row before and after each."""

@@ -1,0 +1,42 @@
+"""Whether the queue confirms the episode that the record is in, and the guard that pins it."""
+
+from collections.abc import Iterable
+
+from condor_ledger.events.model import Attributes
+from condor_ledger.record.model import Job, State, look_up
+from condor_ledger.record.observations import ON_A_SLOT, JobStatus
+from condor_ledger.schedd.guard import Guard
+from condor_ledger.schedd.messages import QueueAd
+
+# Two clocks round the same instant to seconds.
+_ROUNDING_SECONDS = 1
+# The schedd changes a job's status at once; the event can follow much later.
+_STATUS_LAG_SECONDS = 5
+
+
+def confirms(ad: QueueAd, job: Job) -> bool:
+    if (attempt := job.running) is not None:
+        began = ad.start_date or ad.status_since  # a grid job has no start date
+        previous_end = job.attempts[-2].last_seen_at if len(job.attempts) > 1 else 0
+        return (
+            ad.status in ON_A_SLOT
+            and began is not None
+            and previous_end - _ROUNDING_SECONDS <= began
+            and began <= (attempt.started_at or attempt.opened_at) + _ROUNDING_SECONDS
+        )
+    status = JobStatus.HELD if job.state is State.HELD else JobStatus.IDLE
+    return ad.status == status and (ad.status_since or 0) <= job.state_since + _STATUS_LAG_SECONDS
+
+
+def guard_for(ad: QueueAd, attributes: Iterable[str]) -> Guard:
+    """It holds while the job is in this episode, and the attributes that it was judged by are unchanged."""
+    values: Attributes = {"JobStatus": ad.status}
+    if ad.start_date is not None:
+        values["JobCurrentStartDate"] = ad.start_date
+    else:
+        values["EnteredCurrentStatus"] = ad.status_since
+    incomparable = {name.lower() for name in ad.not_scalar}
+    for name in ("GlobalJobId", *attributes):
+        if name.lower() not in incomparable:
+            values[name] = look_up(ad.attributes, name)
+    return Guard(ad.cluster, ad.proc, values)

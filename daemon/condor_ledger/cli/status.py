@@ -1,0 +1,69 @@
+"""The `status` command."""
+
+import sqlite3
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from condor_ledger.cli.options import query_options
+from condor_ledger.cli.output.data import write_csv, write_json
+from condor_ledger.cli.output.screen import LocalTimes, Screen
+from condor_ledger.reports.sources import SourceRow, daemon_is_running, list_sources
+
+_FINDINGS_SHOWN = 5
+
+
+@click.command()
+@query_options
+def status(ledger: sqlite3.Connection, output_format: str) -> None:
+    """Show each source's position, lag, damage and gaps."""
+    now = time.time()
+    sources = list_sources(ledger, now, _size_of)
+    if output_format == "json":
+        write_json(sources, sys.stdout)
+    elif output_format == "csv":
+        write_csv(SourceRow, sources, sys.stdout)
+    else:
+        screen, times = Screen(sys.stdout), LocalTimes()
+        running = daemon_is_running(ledger, now)
+        screen.paragraph("A daemon is following the logs." if running else "No daemon is following the logs.")
+        for source in sources:
+            screen.write()
+            screen.paragraph(source.source, bold=True)
+            for label, text in _facts(source, times):
+                screen.labelled(f"  {label:<10}", text)
+
+
+def _facts(source: SourceRow, times: LocalTimes) -> Iterator[tuple[str, str]]:
+    if source.problem:
+        yield "problem", source.problem
+    if not source.files:
+        return
+    kind = (
+        f"{'trusted' if source.trusted else 'untrusted'}, {'followed' if source.followed else 'not followed'}"
+    )
+    yield "source", kind + (f", {source.files:,} files" if source.files > 1 else "")
+    if source.position or source.lag_bytes:
+        lag = f"{source.lag_bytes:,} bytes behind" if source.lag_bytes else "caught up"
+        yield "position", f"byte {source.position:,}, {lag}"
+    if source.first_event_at and source.last_event_at:
+        span = f"{times.minute(source.first_event_at)} to {times.minute(source.last_event_at)} {times.zone}"
+        yield "events", f"{source.events:,}, {span}"
+    if source.unknown_events or source.unknown_lines:
+        yield "unknown", f"{source.unknown_events:,} events and {source.unknown_lines:,} lines, all kept"
+    yield "damage", f"{source.damaged_records:,} skipped" if source.damaged_records else "none"
+    for damage in source.damage_list[:_FINDINGS_SHOWN]:
+        yield "", f"{damage.file}, {damage.length:,} bytes at offset {damage.offset}: {damage.problem}"
+    yield "gaps", f"{source.gaps:,}" if source.gaps else "none"
+    for gap in source.gap_list[-_FINDINGS_SHOWN:]:
+        yield "", f"{times.minute(gap.after) or '?'} to {times.minute(gap.before) or '?'}: {gap.explanation}"
+
+
+def _size_of(path: str) -> int | None:
+    try:
+        return Path(path).stat().st_size
+    except OSError:
+        return None

@@ -1,0 +1,1 @@
+"""Prometheus metrics. A scrape reads memory only."""

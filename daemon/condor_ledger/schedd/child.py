@@ -1,0 +1,161 @@
+"""The process that holds the bindings. They keep the GIL through network waits, and can exit the process."""
+
+import ctypes
+import math
+import os
+import posixpath
+import signal
+import sys
+import warnings
+from typing import Any, BinaryIO
+
+import msgspec
+
+from condor_ledger.events.literals import conceal
+from condor_ledger.events.model import Value
+from condor_ledger.record.observations import ON_A_SLOT, JobStatus
+from condor_ledger.schedd import messages
+from condor_ledger.schedd.messages import LENGTH
+
+_PR_SET_PDEATHSIG = 1
+_ALWAYS = [
+    "ClusterId",
+    "ProcId",
+    "JobStatus",
+    "QDate",
+    "EnteredCurrentStatus",
+    "JobCurrentStartDate",
+    "JobCurrentStartExecutingDate",
+    "RemoteHost",
+    "HoldReason",
+    "HoldReasonCode",
+    "HoldReasonSubCode",
+]
+_LOGS = ("UserLog", "DAGManNodesLog")
+_LONGEST_TEXT = 4096
+
+
+class Bindings:
+    def __init__(self) -> None:
+        import classad2
+        import htcondor2
+
+        self._condor, self._classad = htcondor2, classad2
+
+    def answer(self, request: messages.Request) -> messages.Reply:
+        match request:
+            case messages.ReadConfiguration():
+                found = (
+                    os.environ.get("CONDOR_CONFIG") != os.devnull
+                )  # as the bindings set it if there is none
+                return messages.Configuration(found, self._condor.param.get("EVENT_LOG") or None)
+            case messages.Query():
+                return self._query(request)
+            case messages.Act():
+                return self._act(request)
+
+    def _locate(self) -> Any:
+        # Anew each time: a restarted schedd has another address.
+        return self._condor.Collector().locate(self._condor.DaemonType.Schedd)
+
+    def _query(self, request: messages.Query) -> messages.Queue:
+        location = self._locate()
+        projection = [*_ALWAYS, *request.attributes, *(("Iwd", *_LOGS) if request.with_logs else ())]
+        found = self._condor.Schedd(location).query(request.constraint, projection)
+        ads = []
+        while found:  # frees each ad as it goes
+            ads.append(self._summarise(found.pop(), request))
+        return messages.Queue(location["Name"], location["MyAddress"], ads[::-1])
+
+    def _summarise(self, ad: Any, request: messages.Query) -> messages.QueueAd:
+        present = {name.lower() for name in ad}
+        not_scalar: list[str] = []
+
+        def value(name: str) -> Value:
+            return conceal(name, self._value(ad, name, not_scalar)) if name.lower() in present else None
+
+        def number(name: str) -> int | None:
+            found = value(name)
+            return int(found) if isinstance(found, int | float) and 0 <= found < 2**37 else None
+
+        def text(name: str) -> str | None:
+            return found if isinstance(found := value(name), str) else None
+
+        status = number("JobStatus") or 0
+        on_a_slot, held = status in ON_A_SLOT, status == JobStatus.HELD
+        start_date = number("JobCurrentStartDate") if on_a_slot else None
+        executing_date = number("JobCurrentStartExecutingDate") if start_date else None
+        logs = [path for name in _LOGS if request.with_logs and (path := text(name))]
+        return messages.QueueAd(
+            ad["ClusterId"],
+            ad["ProcId"],
+            status,
+            number("QDate") or 0,
+            number("EnteredCurrentStatus"),
+            start_date,
+            # Until the process starts, the attribute is still that of the last attempt.
+            executing_date if executing_date and start_date and executing_date >= start_date else None,
+            text("RemoteHost") if on_a_slot else None,
+            text("HoldReason") if held else None,
+            number("HoldReasonCode") if held else None,
+            number("HoldReasonSubCode") if held else None,
+            {name: value(name) for name in request.attributes},
+            tuple(not_scalar),
+            tuple(posixpath.join(text("Iwd") or "/", path) for path in logs),
+        )
+
+    def _value(self, ad: Any, name: str, not_scalar: list[str]) -> Value:
+        """One job's odd attribute must not fail the query for all."""
+        try:
+            value = ad.eval(name)
+        except Exception:
+            not_scalar.append(name)
+            return None
+        if isinstance(value, self._classad.Value):
+            if value != self._classad.Value.Undefined:
+                not_scalar.append(name)
+            return None
+        if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            return value
+        if not isinstance(value, str) or len(value) > _LONGEST_TEXT:
+            not_scalar.append(name)
+        return str(value)[:_LONGEST_TEXT]
+
+    def _act(self, request: messages.Act) -> messages.Totals:
+        # A reason that is not in a tuple is dropped without a word.
+        result = self._condor.Schedd(self._locate()).act(
+            self._condor.JobAction[request.action],
+            request.guard.constraint(),
+            (request.reason, request.subcode),
+        )
+        return messages.Totals(result["TotalSuccess"], result["TotalPermissionDenied"], result["TotalError"])
+
+
+def serve(requests: BinaryIO, replies: BinaryIO) -> None:
+    bindings = None
+    while header := requests.read(LENGTH.size):
+        request = msgspec.msgpack.decode(requests.read(*LENGTH.unpack(header)), type=messages.Request)
+        reply: messages.Reply
+        try:
+            bindings = bindings or Bindings()
+            reply = bindings.answer(request)
+        except ImportError as error:
+            reply = messages.Failure(f"the htcondor bindings are not installed ({error})")
+        except Exception as error:
+            reply = messages.Failure(" ".join(str(error).split()) or type(error).__name__)
+        encoded = msgspec.msgpack.encode(reply)
+        replies.write(LENGTH.pack(len(encoded)) + encoded)
+        replies.flush()
+
+
+def main() -> None:
+    if sys.platform == "linux":  # a call that hangs must not go through after the daemon has been killed
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    warnings.simplefilter("ignore")
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever the library prints stays out of the replies
+    serve(sys.stdin.buffer, replies)
+
+
+if __name__ == "__main__":
+    main()

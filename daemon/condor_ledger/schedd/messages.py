@@ -1,0 +1,76 @@
+"""What the daemon and its child say to each other: msgpack, each message after its length."""
+
+import struct
+from typing import Literal
+
+from msgspec import Struct
+
+from condor_ledger.events.model import Attributes
+from condor_ledger.schedd.guard import Guard
+
+LENGTH = struct.Struct("!I")
+
+JobAction = Literal["Hold", "Release", "Remove", "Vacate"]
+
+
+class ReadConfiguration(Struct, tag=True):
+    pass
+
+
+class Query(Struct, tag=True):
+    constraint: str
+    attributes: tuple[str, ...]
+    with_logs: bool = False
+
+
+class Act(Struct, tag=True):
+    action: JobAction
+    guard: Guard
+    reason: str
+    subcode: int
+
+
+Request = ReadConfiguration | Query | Act
+
+
+class Configuration(Struct, tag=True):
+    found: bool  # whether this host has an HTCondor configuration at all
+    event_log: str | None
+
+
+class QueueAd(Struct, array_like=True, gc=False):
+    cluster: int
+    proc: int
+    status: int
+    queued_at: int
+    status_since: int | None
+    start_date: int | None  # JobCurrentStartDate
+    executing_date: int | None  # None until this attempt's process has started
+    slot: str | None
+    hold_reason: str | None
+    hold_code: int | None
+    hold_subcode: int | None
+    attributes: Attributes
+    not_scalar: tuple[str, ...] = ()  # lists and nested ads, which are given as their text
+    logs: tuple[str, ...] = ()
+
+
+class Queue(Struct, tag=True):
+    schedd_name: str
+    address: str
+    ads: list[QueueAd]
+
+
+class Totals(Struct, tag=True):
+    """A refusal raises nothing; it shows only here. All are 0 when the guard matched no job."""
+
+    success: int
+    permission_denied: int
+    error: int
+
+
+class Failure(Struct, tag=True):
+    message: str
+
+
+Reply = Configuration | Queue | Totals | Failure

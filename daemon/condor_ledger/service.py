@@ -1,0 +1,148 @@
+"""The daemon: its parts wired together under one TaskGroup."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from aiohttp import web
+from msgspec import Struct
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from condor_ledger import __version__
+from condor_ledger.actions.context import Context
+from condor_ledger.actions.enforcing import Enforcer
+from condor_ledger.config import Config, load_rules, seconds
+from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.ingest.reading import Reading
+from condor_ledger.ingest.reconciling import Reconciler
+from condor_ledger.metrics.collector import LedgerCollector
+from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
+from condor_ledger.schedd.messages import Configuration
+from condor_ledger.store.database import open_database
+from condor_ledger.tail.discovery import check_sources
+from condor_ledger.tail.follower import Follower
+from condor_ledger.tail.model import Source
+from condor_ledger.tail.trust import Trust
+from condor_ledger.web.health import health_routes
+from condor_ledger.web.server import serving
+
+log = logging.getLogger(__name__)
+
+_HOW_TO_SET_EVENT_LOG = """HTCondor's EVENT_LOG is not set on this host. Add these lines to its \
+configuration, for instance as /etc/condor/config.d/50-event-log, and run condor_reconfig:
+
+    EVENT_LOG = $(LOG)/EventLog
+    EVENT_LOG_MAX_SIZE = 100000000
+    EVENT_LOG_MAX_ROTATIONS = 10
+
+Or name the logs to follow: condor-ledger run LOG_OR_DIR..."""
+
+
+class Launch(Struct, frozen=True):
+    """What the command line and the configuration ask for."""
+
+    config: Config
+    config_path: Path | None
+    database: Path
+    listen: str | None
+    sources: Sequence[Source]
+    event_log_as: Source  # how to read EVENT_LOG if no source is named
+
+
+async def run_until_stopped(launch: Launch, clock: Callable[[], float] = time.time) -> None:
+    daemon = asyncio.create_task(_run(launch, clock))
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # A second signal must not cut the clean-up short.
+        loop.add_signal_handler(number, lambda: daemon.cancelling() or daemon.cancel())
+    try:
+        with suppress(asyncio.CancelledError):
+            await daemon
+    except* LedgerError as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
+    log.info("stopped")
+
+
+async def _run(launch: Launch, clock: Callable[[], float]) -> None:
+    config = launch.config
+    rules = load_rules(config, launch.config_path)
+    async with AsyncExitStack() as parts:
+        # Two children, so that fetching a large queue never delays an action.
+        timeout = seconds(config.queue.timeout)
+        querying, acting = [await parts.enter_async_context(ScheddClient(timeout)) for _ in range(2)]
+        condor = await _read_configuration(querying, launch)
+        sources = launch.sources or [_event_log(condor, launch)]
+        database = await parts.enter_async_context(
+            open_database(launch.database, "run", read_group=config.read_group, patient=True)
+        )
+        pipeline = await Pipeline.open(database, clock)
+        follower = Follower(
+            sources,
+            pipeline.catalog.positions(),
+            Trust(condor.event_log),
+            poll_seconds=seconds(config.poll),
+            clock=clock,
+        )
+        reading = Reading(follower, pipeline, clock)
+        reconciler = None
+        if condor.found and config.queue.reconcile:
+            reconciler = Reconciler(
+                pipeline,
+                reading,
+                querying,
+                clock,
+                interval=seconds(config.queue.interval),
+                attributes=[*config.attributes, *(name for rule in rules for name in rule.attributes)],
+                discover_logs=config.queue.discover_logs,
+            )
+        enforcer = await Enforcer.open(Context(pipeline, reading, reconciler, acting, clock), rules)
+
+        registry = CollectorRegistry(auto_describe=False)
+        ProcessCollector(registry=registry)
+        registry.register(LedgerCollector(pipeline, reading, reconciler, clock))
+        application = web.Application()
+        application.add_routes(health_routes(registry, reading.not_ready_because))
+        await parts.enter_async_context(serving(application, launch.listen))
+
+        paths = ", ".join(source.path for source in sources[:5]) + (" and more" if len(sources) > 5 else "")
+        log.info("condor-ledger %s follows %s into %s", __version__, paths, database.path)
+        parts.push_async_callback(reading.sign_off)
+        await pipeline.load_live_jobs()
+        await parts.enter_async_context(follower)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(reading.run())
+            tasks.create_task(enforcer.run())
+            if reconciler is not None:
+                tasks.create_task(reconciler.run())
+
+
+async def _read_configuration(client: ScheddClient, launch: Launch) -> Configuration:
+    try:
+        return await client.configuration()
+    except ScheddUnavailable as error:
+        if not launch.sources:
+            raise LedgerError(f"cannot read HTCondor's configuration to find EVENT_LOG: {error}") from error
+        log.warning("cannot read HTCondor's configuration, so the queue will not be asked: %s", error)
+        return Configuration(found=False, event_log=None)
+
+
+def _event_log(condor: Configuration, launch: Launch) -> Source:
+    if not condor.found:
+        raise UsageError(
+            "HTCondor is not set up on this host, so there is no EVENT_LOG to follow. Set CONDOR_CONFIG, "
+            "or name the logs to follow: condor-ledger run LOG_OR_DIR..."
+        )
+    if condor.event_log is None:
+        raise UsageError(_HOW_TO_SET_EVENT_LOG)
+    how = launch.event_log_as
+    source = Source(condor.event_log, how.schedd, how.timezone, how.year)
+    check_sources([source], must_exist=False)  # HTCondor creates it with the first job
+    return source

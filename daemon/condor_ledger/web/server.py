@@ -1,0 +1,47 @@
+"""Listening for HTTP."""
+
+import errno
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from condor_ledger.config import DEFAULT_LISTEN, split_listen
+from condor_ledger.errors import LedgerError
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def serving(application: web.Application, listen: str | None) -> AsyncIterator[None]:
+    """An address that was asked for must be free. The default may be another user's daemon's."""
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await _listen(runner, listen)
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, listen: str | None) -> None:
+    address = listen or DEFAULT_LISTEN
+    try:
+        await web.TCPSite(runner, *split_listen(address)).start()
+    except (OSError, UnicodeError) as error:
+        problem = f"cannot listen on {address}: {_cause(error)}"
+        if listen is not None:
+            raise LedgerError(f"{problem}. Choose another address with --listen") from error
+        log.warning("%s; going on without HTTP. Choose another address with --listen", problem)
+    else:
+        host, port = runner.addresses[0][:2]
+        log.info("serving metrics at http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)
+
+
+def _cause(error: Exception) -> str:
+    number = getattr(error, "errno", None)
+    if number == errno.EADDRINUSE:
+        return "the port is already in use"
+    return os.strerror(number) if number and number > 0 else str(getattr(error, "strerror", None) or error)
