@@ -5,6 +5,8 @@ import os
 import re
 import tomllib
 import typing
+from importlib.util import find_spec
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -15,8 +17,9 @@ from msgspec.structs import replace
 
 from condor_ledger.durations import parse_duration
 from condor_ledger.errors import UsageError
+from condor_ledger.notify.settings import NotifySettings, check_targets
 from condor_ledger.rules.rule import Rule, compile_rules
-from condor_ledger.rules.settings import RuleSettings
+from condor_ledger.rules.settings import BUILT_IN_RULES, BreakerSettings, RuleSettings, WorkSettings
 from condor_ledger.schedd.functions import provide_functions_for
 
 DEFAULT_LISTEN = "127.0.0.1:19618"
@@ -38,6 +41,12 @@ class QueueSettings(Struct, frozen=True, forbid_unknown_fields=True):
     discover_logs: bool = False
 
 
+class PublishSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    enabled: bool = False
+    refresh: str = "60s"
+    max_hosts: int = 100
+
+
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     database: str | None = None
     read_group: str | None = None
@@ -46,7 +55,11 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     poll: str = "2s"
     source: tuple[SourceSettings, ...] = ()
     queue: QueueSettings = QueueSettings()
-    rule: tuple[RuleSettings, ...] = ()
+    work: WorkSettings | None = None
+    breaker: BreakerSettings = BreakerSettings()
+    publish: PublishSettings = PublishSettings()
+    notify: dict[str, NotifySettings] = {}
+    rule: tuple[RuleSettings, ...] = BUILT_IN_RULES
 
 
 def load_config(path: Path | None) -> Config:
@@ -68,11 +81,29 @@ def load_config(path: Path | None) -> Config:
 
 
 def load_rules(config: Config, path: Path | None) -> list[Rule]:
-    provide_functions_for(text for rule in config.rule for text in rule.expressions)
+    settings = config.rule
+    provide_functions_for(text for rule in settings for text in rule.expressions)
+    if settings == BUILT_IN_RULES and find_spec("classad2") is None:
+        settings = tuple(rule for rule in settings if rule.where is None)  # reading logs needs no wheel
     try:
-        return compile_rules(config.rule)
+        return compile_rules(settings, config.notify, has_work=config.work is not None)
     except UsageError as error:
-        raise UsageError(f"{path}: {error}") from error
+        raise UsageError("\n".join(f"{path}: {mistake}" for mistake in str(error).splitlines())) from error
+
+
+def needing_restart(running: Config, new: Config) -> list[str]:
+    """The keys that differ, and that a running daemon cannot take up."""
+    keys = (
+        "database",
+        "read_group",
+        "listen",
+        "poll",
+        "source",
+        "queue.reconcile",
+        "queue.timeout",
+        "queue.discover_logs",
+    )
+    return [key for key in keys if attrgetter(key)(running) != attrgetter(key)(new)]
 
 
 def seconds(text: str) -> float:
@@ -119,6 +150,8 @@ def _check(config: Config) -> None:
         "poll": config.poll,
         "queue.interval": config.queue.interval,
         "queue.timeout": config.queue.timeout,
+        "publish.refresh": config.publish.refresh,
+        "breaker.window": config.breaker.window,
     }
     for key, text in durations.items():
         if not parse_duration(text):
@@ -129,6 +162,15 @@ def _check(config: Config) -> None:
     for source in config.source:
         if source.timezone is not None:
             check_timezone(source.timezone)
+    if not 0 < config.breaker.per_owner <= config.breaker.overall:
+        raise UsageError("breaker: per_owner must be 1 or more, and overall at least as high")
+    if config.work and not (0 < config.work.reference < 1e18 and ATTRIBUTE_NAME.fullmatch(config.work.speed)):
+        raise UsageError(
+            "work: `speed` must name a machine attribute, and `reference` be a value of it above 0"
+        )
+    check_targets(config.notify)
+    if config.publish.max_hosts < 1:
+        raise UsageError("publish.max_hosts: it must be 1 or more")
     if config.listen is not None:
         split_listen(config.listen)
 

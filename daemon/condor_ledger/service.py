@@ -15,12 +15,15 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from condor_ledger import __version__
 from condor_ledger.actions.context import Context
 from condor_ledger.actions.enforcing import Enforcer
-from condor_ledger.config import Config, load_rules, seconds
+from condor_ledger.actions.publishing import Publisher
+from condor_ledger.config import Config, load_config, load_rules, needing_restart, seconds
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
 from condor_ledger.metrics.collector import LedgerCollector
+from condor_ledger.notify.outbox import Outbox
+from condor_ledger.rules.rule import Rule
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import Configuration
 from condor_ledger.store.database import open_database
@@ -28,6 +31,7 @@ from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
+from condor_ledger.waiting import wait_for_wake_up
 from condor_ledger.web.health import health_routes
 from condor_ledger.web.server import serving
 
@@ -55,8 +59,10 @@ class Launch(Struct, frozen=True):
 
 
 async def run_until_stopped(launch: Launch, clock: Callable[[], float] = time.time) -> None:
-    daemon = asyncio.create_task(_run(launch, clock))
+    reload = asyncio.Event()
+    daemon = asyncio.create_task(_run(launch, clock, reload))
     loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGHUP, reload.set)
     for number in (signal.SIGTERM, signal.SIGINT):
         # A second signal must not cut the clean-up short.
         loop.add_signal_handler(number, lambda: daemon.cancelling() or daemon.cancel())
@@ -71,16 +77,49 @@ async def run_until_stopped(launch: Launch, clock: Callable[[], float] = time.ti
     log.info("stopped")
 
 
-async def _run(launch: Launch, clock: Callable[[], float]) -> None:
+class _Reloadable(Struct):
+    """The parts that take a new configuration while they run."""
+
+    enforcer: Enforcer
+    outbox: Outbox
+    publisher: Publisher
+    reconciler: Reconciler | None
+
+    async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
+        if self.reconciler is not None:
+            attributes = [*config.attributes, *(name for rule in rules for name in rule.attributes)]
+            self.reconciler.configure(seconds(config.queue.interval), attributes)
+        self.outbox.configure(config.notify)
+        self.publisher.configure(config.publish)
+        await self.enforcer.configure(config, rules)
+
+    async def reload_on(self, wanted: asyncio.Event, launch: Launch) -> None:
+        while True:
+            await wait_for_wake_up(wanted, None)
+            try:
+                config = load_config(launch.config_path)
+                rules = load_rules(config, launch.config_path)
+            except UsageError as error:
+                log.error("the configuration was not reloaded, and the old rules stay in force: %s", error)
+                continue
+            await self.configure(config, rules)
+            log.info(
+                "reloaded the configuration; rules: %s", ", ".join(rule.name for rule in rules) or "none"
+            )
+            if fixed := needing_restart(launch.config, config):
+                log.warning("a change to %s takes effect only after a restart", ", ".join(fixed))
+
+
+async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event) -> None:
     config = launch.config
     rules = load_rules(config, launch.config_path)
-    async with AsyncExitStack() as parts:
+    async with AsyncExitStack() as stack:
         # Two children, so that fetching a large queue never delays an action.
         timeout = seconds(config.queue.timeout)
-        querying, acting = [await parts.enter_async_context(ScheddClient(timeout)) for _ in range(2)]
+        querying, acting = [await stack.enter_async_context(ScheddClient(timeout)) for _ in range(2)]
         condor = await _read_configuration(querying, launch)
         sources = launch.sources or [_event_log(condor, launch)]
-        database = await parts.enter_async_context(
+        database = await stack.enter_async_context(
             open_database(launch.database, "run", read_group=config.read_group, patient=True)
         )
         pipeline = await Pipeline.open(database, clock)
@@ -100,28 +139,36 @@ async def _run(launch: Launch, clock: Callable[[], float]) -> None:
                 querying,
                 clock,
                 interval=seconds(config.queue.interval),
-                attributes=[*config.attributes, *(name for rule in rules for name in rule.attributes)],
+                attributes=(),
                 discover_logs=config.queue.discover_logs,
             )
-        enforcer = await Enforcer.open(Context(pipeline, reading, reconciler, acting, clock), rules)
-
-        registry = CollectorRegistry(auto_describe=False)
-        ProcessCollector(registry=registry)
-        registry.register(LedgerCollector(pipeline, reading, reconciler, clock))
-        application = web.Application()
-        application.add_routes(health_routes(registry, reading.not_ready_because))
-        await parts.enter_async_context(serving(application, launch.listen))
+        context = Context(pipeline, reading, reconciler, acting, clock)
+        outbox = Outbox(database, pipeline.counters, clock)
+        enforcer = await Enforcer.open(context, config, outbox.announce)
+        enforcer.audit.listeners.append(outbox.wake)
+        parts = _Reloadable(enforcer, outbox, Publisher(context, querying), reconciler)
+        await parts.configure(config, rules)
+        await stack.enter_async_context(serving(_application(enforcer), launch.listen))
 
         paths = ", ".join(source.path for source in sources[:5]) + (" and more" if len(sources) > 5 else "")
         log.info("condor-ledger %s follows %s into %s", __version__, paths, database.path)
-        parts.push_async_callback(reading.sign_off)
+        stack.push_async_callback(reading.sign_off)
         await pipeline.load_live_jobs()
-        await parts.enter_async_context(follower)
+        await stack.enter_async_context(follower)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(reading.run())
-            tasks.create_task(enforcer.run())
-            if reconciler is not None:
-                tasks.create_task(reconciler.run())
+            tasks.create_task(parts.reload_on(reload, launch))
+            for part in (reading, reconciler, enforcer, outbox, parts.publisher):
+                if part is not None:
+                    tasks.create_task(part.run())
+
+
+def _application(enforcer: Enforcer) -> web.Application:
+    registry = CollectorRegistry(auto_describe=False)
+    ProcessCollector(registry=registry)
+    registry.register(LedgerCollector(enforcer))
+    application = web.Application()
+    application.add_routes(health_routes(registry, enforcer.context.reading.not_ready_because))
+    return application
 
 
 async def _read_configuration(client: ScheddClient, launch: Launch) -> Configuration:

@@ -6,8 +6,11 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
 from condor_ledger.record.model import Job
+from condor_ledger.rules.engine import Engine
+from condor_ledger.rules.work import Speeds
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import QueueAd
+from condor_ledger.store.switches import Switches
 
 _CATCH_UP_SECONDS = 0.5
 _RECENT_SECONDS = 1
@@ -24,11 +27,14 @@ class Context:
     ) -> None:
         self.pipeline, self.reading, self.reconciler = pipeline, reading, reconciler
         self.client, self.clock = client, clock
+        self.engine = Engine([], Speeds(None))
+        self.switches = Switches(pipeline.database.path)
         self.jobs: dict[str, Job] = {}  # those in the queue, by key
         pipeline.listeners.append(self._on_change)
 
     def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         for job in jobs:
+            self.engine.speeds.learn(job.attempts[-2:])
             if job.in_queue:
                 self.jobs[job.key] = job
             else:

@@ -14,7 +14,8 @@ _ROUNDING_SECONDS = 1
 _STATUS_LAG_SECONDS = 5
 
 
-def confirms(ad: QueueAd, job: Job) -> bool:
+def confirms(ad: QueueAd, job: Job, now: float) -> bool:
+    """The job's logs must be caught up."""
     if (attempt := job.running) is not None:
         began = ad.start_date or ad.status_since  # a grid job has no start date
         previous_end = job.attempts[-2].last_seen_at if len(job.attempts) > 1 else 0
@@ -25,7 +26,11 @@ def confirms(ad: QueueAd, job: Job) -> bool:
             and began <= (attempt.started_at or attempt.opened_at) + _ROUNDING_SECONDS
         )
     status = JobStatus.HELD if job.state is State.HELD else JobStatus.IDLE
-    return ad.status == status and (ad.status_since or 0) <= job.state_since + _STATUS_LAG_SECONDS
+    # A later change that the logs still have not told was a start that failed without an event.
+    since = ad.status_since or 0
+    return ad.status == status and (
+        since <= job.state_since + _STATUS_LAG_SECONDS or since < now - 3 * _STATUS_LAG_SECONDS
+    )
 
 
 def guard_for(ad: QueueAd, attributes: Iterable[str]) -> Guard:

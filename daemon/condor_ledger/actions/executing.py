@@ -2,59 +2,88 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
-from condor_ledger.actions.audit import Audit
+from condor_ledger.actions import calls, commands, room
+from condor_ledger.actions.audit import PAUSED, UNRESTRAINED, Audit
 from condor_ledger.actions.context import Context
 from condor_ledger.actions.episodes import confirms, guard_for
-from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
+from condor_ledger.actions.orders import Answer, Order, Result
+from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Job
-from condor_ledger.record.observations import Acted, JobStatus
+from condor_ledger.record.observations import Acted
+from condor_ledger.rules.clocks import episode_of
 from condor_ledger.rules.deadlines import Deadlines
-from condor_ledger.rules.engine import Engine
-from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.decisions import DROP_AVOID_LIST, Action, ActionState
 from condor_ledger.schedd.client import ScheddUnavailable
 from condor_ledger.schedd.messages import QueueAd
-from condor_ledger.store.audit import Action, ActionState, load_aftermath
+from condor_ledger.store.audit import load_aftermath
 from condor_ledger.waiting import wait_for_wake_up
 
+_CARRIERS: dict[str, Callable[[Context, Order], Awaitable[Answer]]] = {
+    "hold": calls.act,
+    "release": calls.act,
+    "remove": calls.act,
+    "vacate": calls.act,
+    "retry_elsewhere": calls.retry_elsewhere,
+    DROP_AVOID_LIST: calls.drop_avoid_list,
+    "make_room": room.hand_over,
+    "command": commands.run_command,
+}
+_FINAL = {Result.DONE: ActionState.DONE, Result.STALE: ActionState.STALE, Result.FAILED: ActionState.FAILED}
+_JOBS_AT_ONCE = 32
 _MOST_CALLS = 5
 _RETRY_SECONDS = 2
-_CHECK_SECONDS = 15
+_CHECK_SECONDS = 10
+# HTCondor gives a job ten minutes to leave its slot, unless the machine says otherwise.
+_WIND_DOWN_SECONDS = 15 * 60
+_HAND_OVER_SECONDS = 120
 
 
 class Executor:
-    def __init__(
-        self, context: Context, engine: Engine, audit: Audit, on_stale: Callable[[Action], None]
-    ) -> None:
-        self._context, self._engine, self._audit, self._on_stale = context, engine, audit, on_stale
+    def __init__(self, context: Context, audit: Audit) -> None:
+        self._context, self._audit = context, audit
         self._pending: dict[str, list[Action]] = {}  # by job key
+        self._busy: dict[str, bool] = {}  # by job key: whether news came meanwhile
         self._schedule = Deadlines()
         self._wake = asyncio.Event()
         context.pipeline.listeners.append(self._on_change)
+
+    @property
+    def pending_count(self) -> int:
+        return sum(map(len, self._pending.values()))
 
     def take(self, actions: Sequence[Action]) -> None:
         for action in actions:
             if action.state is ActionState.PENDING:
                 self._pending.setdefault(action.job_key, []).append(action)
-                self._schedule.set(action.job_key, action.decided_at)
-        self._wake.set()
+                self._prompt(action.job_key)
 
     def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
-        for job in jobs:
-            if job.running is None and any(action.accepted for action in self._pending.get(job.key, ())):
-                self._schedule.set(job.key, 0)
-                self._wake.set()
+        changed = {job.key: job for job in jobs} if self._pending else {}
+        for key, actions in self._pending.items():
+            for action in filter(lambda action: action.sent_at is not None, actions):
+                job = changed.get(key)
+                if action.for_job_key in changed or (job and not _is_in_episode(job, action)):
+                    self._prompt(key)
+
+    def _prompt(self, key: str) -> None:
+        if key in self._busy:
+            self._busy[key] = True
+        else:
+            self._schedule.set(key, 0)
+            self._wake.set()
 
     async def run(self) -> None:
-        while True:
-            now = self._context.clock()
-            for key in self._schedule.pop_due(now, 1):
-                await self._advance_all(key)
-            wait = self._schedule.next_at() - self._context.clock()
-            await wait_for_wake_up(
-                self._wake, None if wait == math.inf else max(0, min(wait, _CHECK_SECONDS))
-            )
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                now = self._context.clock()
+                for key in self._schedule.pop_due(now, _JOBS_AT_ONCE - len(self._busy)):
+                    self._busy[key] = False
+                    tasks.create_task(self._advance_all(key))
+                wait = self._schedule.next_at() - now
+                idle = wait == math.inf or len(self._busy) == _JOBS_AT_ONCE
+                await wait_for_wake_up(self._wake, None if idle else max(0, min(wait, _CHECK_SECONDS)))
 
     async def _advance_all(self, key: str) -> None:
         actions = self._pending[key]
@@ -62,81 +91,127 @@ class Executor:
             try:
                 await self._advance(action)
             except ScheddUnavailable as error:
-                await self._note_trouble(action, str(error))
+                await self._note(action, str(error))
         actions[:] = [action for action in actions if action.state is ActionState.PENDING]
-        if not actions:
-            del self._pending[key]
-            self._schedule.set(key, math.inf)
-        else:
+        prompted = self._busy.pop(key)
+        if actions:
             delay = _CHECK_SECONDS if all(action.accepted for action in actions) else _RETRY_SECONDS
-            self._schedule.bring_forward(key, self._context.clock() + delay)
+            self._schedule.set(key, 0 if prompted else self._context.clock() + delay)
+        else:
+            del self._pending[key]
+        self._wake.set()
 
     async def _advance(self, action: Action) -> None:
         context, key = self._context, action.job_key
-        if not await context.caught_up([key]):
-            return None
-        if action.sent_at is not None and await self._closed_by_event(action):
-            return await self._audit.finish(action, ActionState.DONE, "confirmed by the closing event")
+        if action.sent_at is not None and (answer := await self._outcome_so_far(action)):
+            return await self._conclude(action, answer)
         ad = (await context.ads_of([key])).get(key)
+        # After the query, so that whatever the queue shows has its event in the record.
+        if not await context.caught_up([key]):
+            return await self._note(action, "waiting for the job's logs to be read")
         job = context.jobs.get(key)
-        rule = next((rule for rule in self._engine.rules if rule.name == action.rule and rule.enforce), None)
-        if action.sent_at is not None and ad is not None and _shows(ad, action):
-            await self._audit.finish(action, ActionState.DONE, "confirmed by the queue")
-        elif job is None or ad is None or not confirms(ad, job):
-            await self._stale(action, "the job had moved on")
-        elif rule is None or not self._engine.still_due(
-            rule, job, context.clock(), ad.attributes, action.episode
-        ):
-            await self._stale(action, "the rule no longer applies to the job")
+        unchanged = job is not None and ad is not None and confirms(ad, job, context.clock())
+        if action.sent_at is not None:
+            if answer := await self._outcome_so_far(action):
+                return await self._conclude(action, answer)
+            if calls.shown_by_queue(action, ad):
+                return await self._conclude(action, (Result.DONE, "confirmed by the queue"))
+            if action.accepted:
+                return await self._await_closing_event(action, job)
+        if job is None or ad is None or not unchanged:
+            return await self._conclude(action, (Result.STALE, "the job had moved on"))
+        await self._try(action, job, ad)
+
+    async def _outcome_so_far(self, action: Action) -> Answer | None:
+        """After a crash or a failed call, what happened is found out before anything is done again."""
+        context = self._context
+        if action.action == "command":
+            return await commands.earlier_run(context, action)
+        aftermath = await load_aftermath(context.pipeline.database, action)
+        if not calls.closed_by_event(action, context.jobs.get(action.job_key), aftermath):
+            return None
+        if room.is_still_waiting(context, action):
+            action.accepted = True
+            return None
+        return Result.DONE, "confirmed by the closing event"
+
+    async def _await_closing_event(self, action: Action, job: Job | None) -> None:
+        context = self._context
+        waited = context.clock() - (action.sent_at or 0)
+        if job is not None and _is_in_episode(job, action):
+            if waited > _WIND_DOWN_SECONDS:
+                detail = (
+                    f"the schedd accepted it, but there is no closing event after {format_duration(waited)}"
+                )
+                await self._conclude(action, (Result.FAILED, detail))
+        elif action.action in ("hold", "remove"):
+            await self._conclude(action, (Result.DONE, "the schedd accepted it, and the job has moved on"))
+        elif job is None or not room.is_still_waiting(context, action):
+            await self._conclude(action, (Result.STALE, "the attempt ended in another way first"))
+        elif context.clock() - job.state_since > _HAND_OVER_SECONDS or waited > _WIND_DOWN_SECONDS:
+            await self._conclude(
+                action, (Result.FAILED, "the slot was freed, but the waiting job did not get it")
+            )
+
+    async def _try(self, action: Action, job: Job, ad: QueueAd) -> None:
+        context, engine = self._context, self._context.engine
+        rule = engine.rule(action.rule)
+        if action.action == DROP_AVOID_LIST:
+            applies = episode_of(job) == action.episode
+        else:
+            offence = engine.offence(rule, engine.view(job, context.clock(), ad.attributes)) if rule else None
+            applies = offence is not None and offence.enforce and offence.episode == action.episode
+            applies &= rule is not None and rule.action in (action.action, "retry_elsewhere")
+        if not applies:
+            await self._conclude(action, (Result.STALE, "the rule no longer applies to the job"))
+        elif action.action not in UNRESTRAINED and context.switches.is_paused():
+            await self._audit.finish(action, ActionState.BLOCKED, PAUSED)
         elif action.tries >= _MOST_CALLS:
-            await self._audit.finish(
-                action, ActionState.FAILED, f"gave up after {action.tries} calls: {action.detail}"
+            await self._conclude(
+                action, (Result.FAILED, f"gave up after {action.tries} calls: {action.detail}")
             )
         else:
-            await self._call(action, rule, ad)
-        return None
+            await self._call(Order(action, rule, job, ad, guard_for(ad, rule.attributes if rule else ())))
 
-    async def _call(self, action: Action, rule: Rule, ad: QueueAd) -> None:
-        guard = guard_for(ad, rule.attributes)
-        action.guard, action.sent_at = guard.constraint(), self._context.clock()
+    async def _call(self, order: Order) -> None:
+        action = order.action
+        action.guard, action.sent_at = order.guard.constraint(), self._context.clock()
         action.tries += 1
-        await self._audit.note_progress(action)
-        await self._mark(ad, action.explanation)
-        totals = await self._context.client.act("Hold", guard, action.explanation, LEDGER_HOLD_SUBCODE)
-        if totals.success:
-            action.accepted, action.detail = True, "the schedd accepted it"
-            self._schedule.set(action.job_key, 0)
-            return await self._audit.note_progress(action)
-        await self._mark(ad, "")
-        action.sent_at = None
-        if totals.permission_denied:
-            detail = "the schedd refused: this account is neither the job's owner nor a queue superuser"
-            return await self._audit.finish(action, ActionState.FAILED, detail)
-        await self._note_trouble(
-            action, "the schedd reported an error" if totals.error else "the guard matched no job"
-        )
-        return None
+        await self._audit.note([action])
+        await self._mark(order, action.explanation)
+        result, detail = answer = await _CARRIERS[action.action](self._context, order)
+        if result is Result.ACCEPTED:
+            action.accepted = True
+        elif result is not Result.DONE:
+            await self._mark(order, "")
+            action.sent_at = None
+        if result in _FINAL:
+            await self._conclude(action, answer)
+        else:
+            action.detail = detail
+            await self._audit.note([action])
 
-    async def _mark(self, ad: QueueAd, explanation: str) -> None:
-        """Tell the record whose doing the next ending is."""
-        assert self._context.reconciler is not None
-        now = int(self._context.clock())
-        acted = Acted(ad.cluster, ad.proc, 0, now, queued_at=ad.queued_at, explanation=explanation)
-        await self._context.reconciler.store([acted])
+    async def _mark(self, order: Order, explanation: str) -> None:
+        """Tell the record whose doing the attempt's ending is. An empty explanation takes that back."""
+        reconciler, ad = self._context.reconciler, order.ad
+        if reconciler is not None and order.job.running is not None and order.action.action != "command":
+            now = int(self._context.clock())
+            await reconciler.store(
+                [Acted(ad.cluster, ad.proc, 0, now, queued_at=ad.queued_at, explanation=explanation)]
+            )
 
-    async def _closed_by_event(self, action: Action) -> bool:
-        _, outcome = await load_aftermath(self._context.pipeline.database, action)
-        return outcome == "held"
+    async def _conclude(self, action: Action, answer: Answer) -> None:
+        await self._audit.finish(action, _FINAL[answer[0]], answer[1])
+        if action.action == "command":
+            commands.discard_receipt(self._context, action)
 
-    async def _stale(self, action: Action, detail: str) -> None:
-        await self._audit.finish(action, ActionState.STALE, detail)
-        self._on_stale(action)
-
-    async def _note_trouble(self, action: Action, detail: str) -> None:
+    async def _note(self, action: Action, detail: str) -> None:
         if detail != action.detail:
             action.detail = detail
-            await self._audit.note_progress(action)
+            await self._audit.note([action])
 
 
-def _shows(ad: QueueAd, action: Action) -> bool:
-    return ad.status == JobStatus.HELD and (ad.hold_reason or "").startswith(action.explanation)
+def _is_in_episode(job: Job, action: Action) -> bool:
+    if action.attempt_key is not None:
+        return job.running is not None and job.attempt_key(job.running) == action.attempt_key
+    return job.in_queue and episode_of(job) == action.episode

@@ -1,7 +1,7 @@
 """The daemon's state as metric families."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -9,10 +9,8 @@ from prometheus_client.registry import Collector
 
 from condor_ledger import __version__
 from condor_ledger.actions.audit import ACTIONS_COUNTER
+from condor_ledger.actions.enforcing import Enforcer
 from condor_ledger.ingest import counting
-from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.ingest.reading import Reading
-from condor_ledger.ingest.reconciling import Reconciler
 from condor_ledger.record.model import LEFT_QUEUE, Cause, Outcome, State
 from condor_ledger.store.counters import Labels
 
@@ -46,11 +44,11 @@ _COUNTERS: list[tuple[str, str, Labels, Sequence[Labels]]] = [
 
 
 class LedgerCollector(Collector):
-    def __init__(
-        self, pipeline: Pipeline, reading: Reading, reconciler: Reconciler | None, clock: Callable[[], float]
-    ) -> None:
-        self._pipeline, self._reading, self._reconciler, self._clock = pipeline, reading, reconciler, clock
-        self._started_at = clock()
+    def __init__(self, enforcer: Enforcer) -> None:
+        context = enforcer.context
+        self._enforcer, self._pipeline, self._reading = enforcer, context.pipeline, context.reading
+        self._reconciler, self._clock = context.reconciler, context.clock
+        self._started_at = self._clock()
 
     def collect(self) -> Iterable[Metric]:
         yield _gauges("build_info", "The running version.", "version", {__version__: 1})
@@ -58,6 +56,7 @@ class LedgerCollector(Collector):
         states = Counter(job.state for job in self._pipeline.live_jobs())
         in_queue = {state.value: states[state] for state in State if state not in LEFT_QUEUE}
         yield _gauges("jobs", "Jobs in the queue.", "state", in_queue)
+        yield from self._rules()
         yield from self._reading_health()
         yield from self._database_health()
         if self._reconciler is not None:
@@ -71,6 +70,21 @@ class LedgerCollector(Collector):
             for values, amount in (zeros | dict(self._pipeline.counters.series(name))).items():
                 family.add_metric(values, amount)
             yield family
+
+    def _rules(self) -> Iterator[Metric]:
+        enforcer = self._enforcer
+        names = [rule.name for rule in enforcer.context.engine.rules]
+        over = Counter(name for rules in enforcer.watcher.over_limit.values() for name in rules)
+        yield _gauges(
+            "jobs_over_limit", "Jobs that are past a rule's limit.", "rule", {n: over[n] for n in names}
+        )
+        opened = {rule for rule, _ in enforcer.breaker.opened}
+        text = "1 while a rule's breaker is open, for one owner or for all."
+        yield _gauges("breaker_open", text, "rule", {name: name in opened for name in names})
+        yield _gauge("rules_paused", "1 between `rules pause` and `rules resume`.", enforcer.paused)
+        yield _gauge(
+            "actions_pending", "Actions that are not yet confirmed.", enforcer.executor.pending_count
+        )
 
     def _reading_health(self) -> Iterator[Metric]:
         kinds = ("trusted", "untrusted")

@@ -5,51 +5,109 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from condor_ledger.durations import format_duration
-from condor_ledger.record.model import Attempt, Job
+from condor_ledger.record.model import Attempt, Job, State
+from condor_ledger.rules.facts import View
+from condor_ledger.rules.work import run_seconds, unsaved_seconds
+
+ON_A_SLOT = frozenset({State.RUNNING, State.SUSPENDED})
 
 
 class Reading(Struct, gc=False):
     episode: str  # a rule fires once in each
     seconds: float
-    rate: float  # clock seconds in each real second, until the job's next event
+    rate: float = 1  # clock seconds in each real second, until the job's next event
 
 
 class Clock(Struct, frozen=True):
-    read: Callable[[Job, float], Reading | None]  # None while the clock does not exist
-    tell: Callable[[Job, Reading], str]
+    states: frozenset[State]  # those in which it can exist
+    read: Callable[[View], Reading | None]
+    sentence: str  # with {time}, {attempt} and {on_host}
+
+    def tell(self, job: Job, reading: Reading) -> str:
+        host = job.attempts[-1].host if job.attempts else None
+        return self.sentence.format(
+            time=format_duration(reading.seconds),
+            attempt=f"attempt {len(job.attempts)}",
+            on_host=f" on {host}" if host else "",
+        )
 
 
-def run_seconds(attempt: Attempt, until: float, since: int | None = None) -> float:
-    """Time spent running, less suspension."""
-    if attempt.started_at is None:
-        return 0
-    start = max(attempt.started_at, since or 0)
-    if attempt.suspensions or attempt.suspended_since is not None:
-        return max(0, until - start - attempt.suspended_between(start, until))
-    return max(0, until - start)
+def episode_of(job: Job) -> str:
+    """The attempt, or the spell of being idle or held, that the job is in."""
+    return job.running.tag if job.running else f"{job.state}@{job.state_since}#{job.holds}"
 
 
-def started(job: Job) -> Attempt | None:
-    return job.running if job.running is not None and job.running.started_at is not None else None
+def _while_running(measure: Callable[[View, Attempt], Reading]) -> Callable[[View], Reading | None]:
+    def read(view: View) -> Reading | None:
+        attempt = view.job.running
+        if attempt is None or attempt.started_at is None:
+            return None
+        reading = measure(view, attempt)
+        if attempt.suspended_since is not None:
+            reading.rate = 0
+        return reading
+
+    return read
 
 
-def _rate(attempt: Attempt) -> float:
-    return 1 if attempt.suspended_since is None else 0
+@_while_running
+def _attempt(view: View, attempt: Attempt) -> Reading:
+    return Reading(attempt.tag, run_seconds(attempt, view.now))
 
 
-def on_host(job: Job) -> str:
-    return f" on {job.attempts[-1].host}" if job.attempts[-1].host else ""
+@_while_running
+def _total(view: View, attempt: Attempt) -> Reading:
+    seconds = sum(run_seconds(each, each.ended_at or view.now) for each in view.job.attempts)
+    return Reading(attempt.tag, seconds)
 
 
-def _attempt(job: Job, now: float) -> Reading | None:
-    attempt = started(job)
-    return Reading(attempt.tag, run_seconds(attempt, now), _rate(attempt)) if attempt else None
+@_while_running
+def _since_checkpoint(view: View, attempt: Attempt) -> Reading:
+    return Reading(f"{attempt.tag}@{attempt.last_checkpoint_at or ''}", unsaved_seconds(attempt, view.now))
 
 
-def _tell_attempt(job: Job, reading: Reading) -> str:
-    return f"attempt {len(job.attempts)} has run {format_duration(reading.seconds)}{on_host(job)}"
+@_while_running
+def _work(view: View, attempt: Attempt) -> Reading:
+    return Reading(attempt.tag, view.speeds.work_seconds(view.job, view.now), view.speeds.factor(attempt))
+
+
+def _in_state(view: View) -> Reading | None:
+    job = view.job
+    return Reading(episode_of(job), max(0, view.now - job.state_since)) if job.state_known else None
+
+
+def _while(began: Callable[[Attempt], int | None]) -> Callable[[View], Reading | None]:
+    def read(view: View) -> Reading | None:
+        attempt = view.job.running
+        if attempt is None or (since := began(attempt)) is None:
+            return None
+        return Reading(f"{attempt.tag}@{since}", max(0, view.now - since))
+
+    return read
 
 
 CLOCKS = {
-    "attempt": Clock(_attempt, _tell_attempt),
+    "attempt": Clock(ON_A_SLOT, _attempt, "{attempt} has run {time}{on_host}"),
+    "total": Clock(ON_A_SLOT, _total, "the job has run {time} in all, now in {attempt}{on_host}"),
+    "since_checkpoint": Clock(
+        ON_A_SLOT, _since_checkpoint, "{attempt} has run {time}{on_host} with no checkpoint"
+    ),
+    "work": Clock(ON_A_SLOT, _work, "the job has done {time} of reference work, now in {attempt}{on_host}"),
+    "idle": Clock(frozenset({State.IDLE}), _in_state, "the job has been idle for {time}"),
+    "held": Clock(frozenset({State.HELD}), _in_state, "the job has been held for {time}"),
+    "suspended": Clock(
+        frozenset({State.SUSPENDED}),
+        _while(lambda attempt: attempt.suspended_since),
+        "{attempt} has been suspended for {time}{on_host}",
+    ),
+    "disconnected": Clock(
+        ON_A_SLOT,
+        _while(lambda attempt: attempt.disconnected_since),
+        "{attempt}{on_host} has been disconnected for {time}",
+    ),
+    "transfer": Clock(
+        ON_A_SLOT,
+        _while(lambda attempt: attempt.transferring_since),
+        "{attempt}{on_host} has been transferring files for {time}",
+    ),
 }

@@ -5,71 +5,173 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from condor_ledger.durations import format_limit
-from condor_ledger.events.model import Attributes
-from condor_ledger.record.model import Job
+from condor_ledger.durations import format_duration, format_limit
+from condor_ledger.events.model import Attributes, Value
+from condor_ledger.record.model import Job, State
+from condor_ledger.rules.clocks import Reading, episode_of
+from condor_ledger.rules.decisions import DROP_AVOID_LIST, ENDED, WARN, Action, ActionState, Decision
 from condor_ledger.rules.facts import View
-from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.memory import Memory
+from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
+from condor_ledger.rules.work import Speeds
 
-# How often an expression that depends on the time is evaluated again.
-RECHECK_SECONDS = 2.0
-
-
-class Decision(Struct, frozen=True):
-    rule: Rule
-    action: str
-    episode: str
-    explanation: str
+_LONGEST_QUOTE = 120
+# A rule with no clock fires again only after its `where` has been false, so that a job that it held can
+# be released. These actions are about one attempt or one hold, and the next one is a new case.
+_ENDS_AN_EPISODE = frozenset({"release", "vacate", "retry_elsewhere", "make_room"})
 
 
 class Assessment(Struct):
     due: list[Decision] = []
     look_again_at: float = math.inf
     needs_attributes: bool = False  # something may be due, but an attribute has not been fetched
+    over_limit: list[str] = []  # the rules that the job is past, decided or not
+    ended: list[Action] = []  # decisions of rules with no clock whose `where` is false again
+
+    def look_again(self, time: float) -> None:
+        self.look_again_at = min(self.look_again_at, time)
 
 
 class Engine:
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self.rules = rules
-        self._decided: dict[str, dict[str, str]] = {}  # by job key and rule: the last episode
+    def __init__(self, rules: Sequence[Rule], speeds: Speeds) -> None:
+        self.rules, self.speeds = rules, speeds
+        self.memory = Memory()
+        self.recheck_seconds = 2.0  # for expressions that depend on the time
 
-    def remember(self, job_key: str, rule: str, episode: str) -> None:
-        self._decided.setdefault(job_key, {})[rule] = episode
+    def rule(self, name: str) -> Rule | None:
+        return next((rule for rule in self.rules if rule.name == name), None)
 
-    def reconsider(self, job_key: str, rule: str) -> None:
-        self._decided.get(job_key, {}).pop(rule, None)
-
-    def forget(self, job_key: str) -> None:
-        self._decided.pop(job_key, None)
+    def view(self, job: Job, now: float, fresh: Attributes | None = None) -> View:
+        return View(job, now, self.speeds, fresh)
 
     def assess(self, job: Job, now: float, fresh: Attributes | None = None) -> Assessment:
-        assessment, view = Assessment(), View(job, now, fresh)
-        decided = self._decided.get(job.key, {})
+        """A rule that makes room is never due by itself: it takes a waiting job too."""
+        assessment, view = Assessment(), self.view(job, now, fresh)
         for rule in self.rules:
-            self._judge(rule, view, decided.get(rule.name), assessment)
+            if rule.clock is None:
+                self._note_if_ended(rule, view, assessment)
+            if rule.concerns(job):
+                self._judge(rule, view, assessment)
+        if job.state is State.IDLE and self.memory.of(job.key):
+            self._judge_avoid_list(view, assessment)
         return assessment
 
-    def still_due(self, rule: Rule, job: Job, now: float, fresh: Attributes, episode: str) -> bool:
-        assessment = Assessment()
-        self._judge(rule, View(job, now, fresh), None, assessment)
-        return any(decision.episode == episode for decision in assessment.due)
+    def offence(self, rule: Rule, view: View) -> Decision | None:
+        """What the rule says of the job now, whatever has been decided before."""
+        if not rule.concerns(view.job) or not all(map(view.has_fetched, rule.attributes)):
+            return None
+        reading, limit = _reading(rule, view), _limit(rule, view)
+        if reading is None or limit is None or reading.seconds < limit or not rule.selects(view):
+            return None
+        return Decision(
+            rule.name, rule.action, reading.episode, _explain(rule, view, reading, limit), rule.enforce
+        )
 
-    def _judge(self, rule: Rule, view: View, decided: str | None, assessment: Assessment) -> None:
+    def is_open(self, rule: Rule, job: Job, episode: str) -> bool:
+        """Whether the rule may still fire in this episode."""
+        last = self.memory.standing(job.key, rule.name, enforce=rule.enforce)
+        lasts = rule.clock is None and rule.action not in _ENDS_AN_EPISODE
+        if last is not None and (last.episode == episode or (lasts and last.episode != ENDED)):
+            return False
+        return rule.action == "retry_elsewhere" or not self._is_used_up(rule, job)
+
+    def _judge(self, rule: Rule, view: View, assessment: Assessment) -> None:
         job, now = view.job, view.now
-        reading = rule.clock.read(job, now) if rule.clock and rule.concerns(job) else None
-        if rule.clock is None or reading is None or reading.episode == decided:
+        if (reading := _reading(rule, view)) is None:
             return
         # `TIER =!= "Critical"` is true while TIER is merely unknown.
         if not all(map(view.has_fetched, rule.attributes)):
             assessment.needs_attributes = True
             return
-        if rule.changes_with_time:
-            assessment.look_again_at = min(assessment.look_again_at, now + RECHECK_SECONDS)
-        if (limit := rule.limit_for(view)) is None or not rule.selects(view):
+        if rule.changes_with_time(job) and rule.action != "make_room":
+            assessment.look_again(now + self.recheck_seconds)
+        if (limit := _limit(rule, view)) is None or not rule.selects(view):
             return
-        if reading.seconds >= limit:
-            explanation = f"{rule.name}: {rule.clock.tell(job, reading)}; the limit is {format_limit(limit)}"
-            assessment.due.append(Decision(rule, rule.action, reading.episode, explanation))
-        elif reading.rate > 0:
-            deadline = now + (limit - reading.seconds) / reading.rate
-            assessment.look_again_at = min(assessment.look_again_at, deadline)
+        if reading.seconds < limit:
+            self._before_limit(rule, view, reading, limit, assessment)
+        elif rule.action != "make_room":
+            assessment.over_limit.append(rule.name)
+            if self.is_open(rule, job, reading.episode):
+                assessment.due.append(self._decide(rule, view, reading, limit))
+
+    def _before_limit(
+        self, rule: Rule, view: View, reading: Reading, limit: float, assessment: Assessment
+    ) -> None:
+        mark = limit
+        if rule.settings.warn_at is not None:
+            warned = self.memory.standing(view.job.key, rule.name, enforce=rule.enforce, step=WARN)
+            if reading.seconds < limit * rule.settings.warn_at:
+                mark = limit * rule.settings.warn_at
+            elif warned is None or warned.episode != reading.episode:
+                explanation = _explain(rule, view, reading, limit)
+                assessment.due.append(Decision(rule.name, WARN, reading.episode, explanation, rule.enforce))
+        if reading.rate > 0:
+            # The millisecond keeps rounding from waking us just short of the mark.
+            assessment.look_again(view.now + (mark - reading.seconds) / reading.rate + 0.001)
+
+    def _decide(self, rule: Rule, view: View, reading: Reading, limit: float) -> Decision:
+        action, explanation = rule.action, _explain(rule, view, reading, limit)
+        if action == "retry_elsewhere" and self._is_used_up(rule, view.job):
+            tries = {1: "once", 2: "twice"}.get(rule.times or 0, f"{rule.times} times")
+            action, explanation = "hold", f"{explanation}, and it was already retried elsewhere {tries}"
+        return Decision(rule.name, action, reading.episode, explanation, rule.enforce)
+
+    def _is_used_up(self, rule: Rule, job: Job) -> bool:
+        return rule.times is not None and rule.times <= self.memory.times(
+            job.key, rule.name, rule.action, enforce=rule.enforce
+        )
+
+    def _note_if_ended(self, rule: Rule, view: View, assessment: Assessment) -> None:
+        last = self.memory.standing(view.job.key, rule.name, enforce=rule.enforce)
+        if last is None or last.episode == ENDED or last.state is ActionState.PENDING:
+            return
+        if all(map(view.has_fetched, rule.attributes)) and not rule.selects(view):
+            assessment.ended.append(last)
+
+    def _judge_avoid_list(self, view: View, assessment: Assessment) -> None:
+        job = view.job
+        if not (retries := self.memory.retries_in_force(job.key)):
+            return
+        name, episode = retries[-1].rule, episode_of(job)
+        last = self.memory.standing(job.key, name, enforce=True, step=DROP_AVOID_LIST)
+        if last is not None and last.episode == episode:
+            return
+        rule = self.rule(name)  # the list must go even if its rule has
+        deadline = job.state_since + (rule.avoid_seconds if rule else DEFAULT_AVOID_SECONDS)
+        if view.now < deadline:
+            assessment.look_again(deadline)
+        else:
+            idle = format_duration(view.now - job.state_since)
+            explanation = f"{name}: the job has been idle for {idle}, so it may use the hosts that it avoided"
+            assessment.due.append(Decision(name, DROP_AVOID_LIST, episode, explanation, enforce=True))
+
+
+def _reading(rule: Rule, view: View) -> Reading | None:
+    return rule.clock.read(view) if rule.clock else Reading(episode_of(view.job), 0)
+
+
+def _limit(rule: Rule, view: View) -> float | None:
+    return rule.limit_for(view) if rule.clock else 0
+
+
+def _explain(rule: Rule, view: View, reading: Reading, limit: float) -> str:
+    if rule.clock is None:
+        assert rule.where is not None
+        values = ", ".join(f"{name} is {_spelled(view.my(name))}" for name in rule.where.my_names)
+        return f"{rule.name}: {_short(values) + ', so ' if values else ''}{_short(rule.where.text)} is true"
+    caveat = view.speeds.caveat(view.job) if rule.settings.clock == "work" else None
+    told = rule.clock.tell(view.job, reading) + (f" ({caveat})" if caveat else "")
+    return f"{rule.name}: {_one_line(told)}; the limit is {format_limit(limit)}"
+
+
+def _spelled(value: Value) -> str:
+    return "undefined" if value is None else value if isinstance(value, str) else str(value).lower()
+
+
+def _short(text: str) -> str:
+    return _one_line(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "...")
+
+
+def _one_line(text: str) -> str:
+    """The sentence becomes a hold reason, and parts of it are a job's own text."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -3,63 +3,33 @@
 from collections.abc import Callable
 
 from condor_ledger.events.model import Attributes, Value
-from condor_ledger.record.model import Job, State, look_up
+from condor_ledger.record.model import Job, Outcome, State, look_up
 from condor_ledger.record.observations import JobStatus
-
-_STATUS = {
-    State.IDLE: JobStatus.IDLE,
-    State.RUNNING: JobStatus.RUNNING,
-    State.SUSPENDED: JobStatus.SUSPENDED,
-    State.HELD: JobStatus.HELD,
-}
-
-
-def _while_held(job: Job, value: Value) -> Value:
-    return value if job.state is State.HELD else None
-
-
-# Attributes that the record knows sooner than a query of the queue would.
-_FROM_RECORD: dict[str, Callable[[Job], Value]] = {
-    "clusterid": lambda job: job.cluster,
-    "procid": lambda job: job.proc,
-    "jobstatus": lambda job: int(_STATUS[job.state]) if job.in_queue else None,
-    "enteredcurrentstatus": lambda job: job.state_since,
-    "holdreason": lambda job: _while_held(job, job.reason),
-    "holdreasoncode": lambda job: _while_held(job, job.reason_code),
-    "holdreasonsubcode": lambda job: _while_held(job, job.reason_subcode),
-}
-
-
-def is_fetched_from_queue(name: str) -> bool:
-    return name.lower() not in _FROM_RECORD and name.lower() != "currenttime"
-
-
-def changes_with_time(name: str) -> bool:
-    return name.lower() == "currenttime"
+from condor_ledger.rules.work import Speeds, run_seconds
 
 
 class View:
     """One job at one time. `fresh` holds attributes that were fetched a moment ago."""
 
-    __slots__ = ("fresh", "job", "now")
+    __slots__ = ("fresh", "job", "now", "speeds")
 
-    def __init__(self, job: Job, now: float, fresh: Attributes | None = None) -> None:
-        self.job, self.now, self.fresh = job, now, fresh
+    def __init__(self, job: Job, now: float, speeds: Speeds, fresh: Attributes | None = None) -> None:
+        self.job, self.now, self.speeds, self.fresh = job, now, speeds, fresh
 
     def my(self, name: str) -> Value:
         lowered = name.lower()
-        if lowered == "currenttime":
-            return int(self.now)
-        if known := _FROM_RECORD.get(lowered):
-            return known(self.job)
+        if known := _KNOWN.get(lowered):
+            return known(self)
         if self.fresh is not None:
             return look_up(self.fresh, name)
+        if name in self.job.attributes:
+            return self.job.attributes[name]
         return self.job.own_attributes().get(lowered, look_up(self.job.attributes, name))
 
     def machine(self, name: str) -> Value:
-        attempt = self.job.attempts[-1] if self.job.attempts else None
-        if attempt is None:
+        if not self.job.attempts:
             return None
+        attempt = self.job.attempts[-1]
         value = look_up(attempt.machine, name)
         return {"machine": attempt.host, "name": attempt.slot}.get(name.lower()) if value is None else value
 
@@ -70,3 +40,63 @@ class View:
         if name.lower() in own:
             return own[name.lower()] is not None or self.job.queued_at is not None
         return any(name.lower() == known.lower() for known in self.job.attributes)
+
+
+def _host_changed(view: View) -> bool:
+    hosts = view.job.hosts
+    return len(hosts) > 1 and hosts[-1] != hosts[-2]
+
+
+def _last_outcome(view: View) -> str | None:
+    return next((attempt.outcome.value for attempt in reversed(view.job.attempts) if attempt.settled), None)
+
+
+def _evictions(view: View) -> int:
+    return sum(attempt.settled and attempt.outcome is Outcome.EVICTED for attempt in view.job.attempts)
+
+
+LEDGER_FACTS: dict[str, Callable[[View], Value]] = {
+    "ExecutionHostHistory": lambda view: ",".join(filter(None, view.job.hosts)),
+    "LedgerAttempts": lambda view: len(view.job.attempts),
+    "LedgerStarts": lambda view: len(view.job.hosts),
+    "LedgerEvictions": _evictions,
+    "LedgerHolds": lambda view: view.job.holds,
+    "LedgerCheckpoints": lambda view: sum(len(attempt.checkpoints) for attempt in view.job.attempts),
+    "LedgerLostSeconds": lambda view: sum(attempt.lost_seconds or 0 for attempt in view.job.attempts),
+    "LedgerWorkSeconds": lambda view: int(view.speeds.work_seconds(view.job, view.now)),
+    "LedgerAttemptSeconds": lambda view: (
+        int(run_seconds(view.job.running, view.now)) if view.job.running else 0
+    ),
+    "LedgerHostChanged": _host_changed,
+    "LedgerLastOutcome": _last_outcome,
+}
+
+_STATUS = {
+    State.IDLE: JobStatus.IDLE,
+    State.RUNNING: JobStatus.RUNNING,
+    State.SUSPENDED: JobStatus.SUSPENDED,
+    State.HELD: JobStatus.HELD,
+}
+
+
+def _while_held(value_of: Callable[[Job], Value]) -> Callable[[View], Value]:
+    return lambda view: value_of(view.job) if view.job.state is State.HELD else None
+
+
+# Attributes that the record knows sooner than a query of the queue would.
+_FROM_RECORD: dict[str, Callable[[View], Value]] = {
+    "CurrentTime": lambda view: int(view.now),
+    "ClusterId": lambda view: view.job.cluster,
+    "ProcId": lambda view: view.job.proc,
+    "JobStatus": lambda view: int(_STATUS[view.job.state]) if view.job.in_queue else None,
+    "EnteredCurrentStatus": lambda view: view.job.state_since,
+    "HoldReason": _while_held(lambda job: job.reason),
+    "HoldReasonCode": _while_held(lambda job: job.reason_code),
+    "HoldReasonSubCode": _while_held(lambda job: job.reason_subcode),
+}
+_KNOWN = {name.lower(): value_of for name, value_of in (LEDGER_FACTS | _FROM_RECORD).items()}
+RUNNING_TOTALS = ("LedgerWorkSeconds", "LedgerAttemptSeconds")
+
+
+def is_fetched_from_queue(name: str) -> bool:
+    return name.lower() not in _KNOWN

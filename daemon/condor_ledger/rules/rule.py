@@ -2,47 +2,75 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Sequence
 
 from condor_ledger.durations import parse_duration
 from condor_ledger.errors import UsageError
 from condor_ledger.record.model import Job, State, as_number
 from condor_ledger.rules import facts
-from condor_ledger.rules.clocks import CLOCKS
-from condor_ledger.rules.expressions import Expression, is_true
+from condor_ledger.rules.clocks import CLOCKS, ON_A_SLOT
+from condor_ledger.rules.expressions import CURRENT_TIME, Expression, is_true
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.settings import RuleSettings
 
-_ON_A_SLOT = frozenset({State.RUNNING, State.SUSPENDED})
-# The states in which each action means something.
+_IN_QUEUE = ON_A_SLOT | {State.IDLE, State.HELD}
+# The states in which each action means something. Holding a held job would overwrite its reason.
 ACTIONS = {
-    "hold": _ON_A_SLOT | {State.IDLE},
+    "notify": _IN_QUEUE,
+    "hold": ON_A_SLOT | {State.IDLE},
+    "release": frozenset({State.HELD}),
+    "remove": _IN_QUEUE,
+    "vacate": ON_A_SLOT,
+    "retry_elsewhere": ON_A_SLOT,
+    "make_room": ON_A_SLOT,
+    "command": _IN_QUEUE,
+}
+_KEYS_OF_ONE_ACTION = {
+    "avoid_for": "retry_elsewhere",
+    "waited": "make_room",
+    "for_job": "make_room",
+    "command": "command",
+    "timeout": "command",
 }
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}")
+DEFAULT_RETRIES = 2
+DEFAULT_AVOID_SECONDS = 600
 
 
 class Rule:
     def __init__(self, settings: RuleSettings) -> None:
         self.settings = settings
         self.name, self.action, self.enforce = settings.name, settings.action, settings.enforce
-        if not _NAME.fullmatch(self.name):
-            raise self._mistake("name", "use up to 64 letters, digits, spaces, dots, dashes and underscores")
-        self._choose("action", settings.action, ACTIONS)
-        if settings.clock is not None:
-            self._choose("clock", settings.clock, CLOCKS)
+        self._check_keys()
         self.clock = CLOCKS.get(settings.clock or "")
+        self.states = ACTIONS[self.action] & (self.clock.states if self.clock else _IN_QUEUE)
+        if not self.states:
+            raise self._mistake(
+                "action", f"{self.action} does nothing to a job whose {settings.clock} clock runs"
+            )
         self.where = self._expression("where", settings.where)
         self.limit = self._limit(settings.limit)
-        if self.clock is None:
-            raise self._mistake("clock", "it is missing")
-        expressions = [each for each in (self.where, self.limit) if isinstance(each, Expression)]
-        names = [name for each in expressions for name in each.my_names]
-        self.attributes = tuple(dict.fromkeys(filter(facts.is_fetched_from_queue, names)))
-        self.changes_with_time = any(map(facts.changes_with_time, names))
+        self.for_job = self._expression("for_job", settings.for_job)
+        self.times = settings.times or (DEFAULT_RETRIES if self.action == "retry_elsewhere" else None)
+        self.avoid_seconds = self._duration("avoid_for", settings.avoid_for, DEFAULT_AVOID_SECONDS)
+        self.waited_seconds = self._duration("waited", settings.waited, 60)
+        self.timeout_seconds = self._duration("timeout", settings.timeout, 60)
+        self.command = self._command(settings.command)
+
+        self.expressions = [each for each in (self.where, self.limit) if isinstance(each, Expression)]
+        names = [name for each in self.expressions for name in each.my_names]
+        pair = (*self.for_job.my_names, *self.for_job.target_names) if self.for_job else ()
+        self.attributes = tuple(dict.fromkeys(filter(facts.is_fetched_from_queue, [*names, *pair])))
+        mentioned = {name.lower() for name in names}
+        self._reads_time = CURRENT_TIME.lower() in mentioned
+        self._reads_running_total = any(name.lower() in mentioned for name in facts.RUNNING_TOTALS)
 
     def concerns(self, job: Job) -> bool:
-        exempt = job.universe == "scheduler" and not self.settings.scheduler_universe
-        return job.state in ACTIONS[self.action] and not exempt
+        return job.state in self.states and (job.universe != "scheduler" or self.settings.scheduler_universe)
+
+    def changes_with_time(self, job: Job) -> bool:
+        return self._reads_time or (self._reads_running_total and job.running is not None)
 
     def selects(self, view: View) -> bool:
         return self.where is None or is_true(self.where.evaluate(view.my, view.machine))
@@ -50,8 +78,49 @@ class Rule:
     def limit_for(self, view: View) -> float | None:
         if not isinstance(self.limit, Expression):
             return self.limit
-        seconds = as_number(self.limit.evaluate(view.my, view.machine))
+        limit = self.limit.evaluate(view.my, view.machine)
+        seconds = parse_duration(limit) if isinstance(limit, str) else as_number(limit)
         return seconds if seconds is not None and 0 <= seconds < 1e12 else None
+
+    def serves(self, waiting: View, running: View) -> bool:
+        return self.for_job is not None and is_true(self.for_job.evaluate(waiting.my, running.my))
+
+    def _check_keys(self) -> None:
+        settings = self.settings
+        if not _NAME.fullmatch(self.name):
+            raise self._mistake("name", "use up to 64 letters, digits, spaces, dots, dashes and underscores")
+        self._choose("action", settings.action, ACTIONS)
+        if settings.clock is not None:
+            self._choose("clock", settings.clock, CLOCKS)
+        elif settings.where is None and settings.limit is None:
+            raise self._mistake("where", "a rule needs a clock with a limit, a `where`, or both")
+        for key, action in _KEYS_OF_ONE_ACTION.items():
+            given = getattr(settings, key) is not None
+            if given and self.action != action:
+                raise self._mistake(key, f'it belongs to action = "{action}"')
+            if not given and self.action == action and key in ("for_job", "command"):
+                raise self._mistake(key, f'action = "{action}" needs it')
+        if settings.times is not None and settings.times < 1:
+            raise self._mistake("times", "it must be 1 or more")
+        if settings.warn_at is not None and not 0 < settings.warn_at < 1:
+            raise self._mistake("warn_at", "it is a fraction of the limit, between 0 and 1, such as 0.8")
+        if settings.warn_at is not None and settings.clock is None:
+            raise self._mistake("warn_at", "it needs a clock and a limit")
+
+    def _duration(self, key: str, text: str | None, default: float) -> float:
+        seconds = default if text is None else parse_duration(text)
+        if seconds is None:
+            raise self._mistake(key, f'{text!r} is not a duration such as "90s", "1h30m" or "2d"')
+        return seconds
+
+    def _command(self, command: str | Sequence[str] | None) -> tuple[str, ...]:
+        try:
+            words = tuple(shlex.split(command) if isinstance(command, str) else command or ())
+        except ValueError as error:
+            raise self._mistake("command", str(error).lower()) from None
+        if command is not None and not (words and words[0]):
+            raise self._mistake("command", "it is empty")
+        return words
 
     def _limit(self, limit: str | float | None) -> Expression | float | None:
         if (limit is None) != (self.clock is None):
@@ -61,10 +130,8 @@ class Rule:
             if limit is not None and not 0 <= limit < 1e12:
                 raise self._mistake("limit", f"{limit} is not a number of seconds")
             return limit
-        if (seconds := parse_duration(limit)) is not None:
-            return seconds
-        if re.fullmatch(r"[\d.\s]+[A-Za-z][\w\s]*", limit) or not limit.strip():
-            raise self._mistake("limit", f'{limit!r} is not a duration such as "90s", "1h30m" or "2d"')
+        if not limit.strip() or re.fullmatch(r"[\d.\s]+[A-Za-z][\w.\s]*", limit):
+            return self._duration("limit", limit, 0)
         return self._expression("limit", limit)
 
     def _expression(self, key: str, text: str | None) -> Expression | None:
@@ -83,8 +150,10 @@ class Rule:
         return UsageError(f"rule {self.name!r}: {key}: {problem}")
 
 
-def compile_rules(settings: Sequence[RuleSettings]) -> list[Rule]:
-    """Raises one error that lists the first mistake of each rule."""
+def compile_rules(
+    settings: Sequence[RuleSettings], targets: Collection[str] = (), has_work: bool = False
+) -> list[Rule]:
+    """Raises one error that lists the mistakes of every rule."""
     rules, mistakes = [], []
     names = [each.name for each in settings]
     for index, each in enumerate(settings):
@@ -94,6 +163,13 @@ def compile_rules(settings: Sequence[RuleSettings]) -> list[Rule]:
             mistakes.append(str(error))
         if each.name in names[:index]:
             mistakes.append(f"rule {each.name!r}: name: another rule has it already")
+        if each.clock == "work" and not has_work:
+            mistakes.append(
+                f"rule {each.name!r}: clock: the work clock needs a [work] section with a `reference`"
+            )
+        for target in each.notify:
+            if target not in targets:
+                mistakes.append(f"rule {each.name!r}: notify: there is no [notify.{target}] section")
     if mistakes:
         raise UsageError("\n".join(mistakes))
     return rules

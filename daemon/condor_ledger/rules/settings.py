@@ -9,9 +9,36 @@ class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     where: str | None = None
     clock: str | None = None
     limit: str | int | float | None = None
+    warn_at: float | None = None
+    notify: tuple[str, ...] = ()
     enforce: bool = False
     scheduler_universe: bool = False  # whether it also judges DAGMan and its like
+    times: int | None = None
+    avoid_for: str | None = None
+    waited: str | None = None
+    for_job: str | None = None
+    command: str | tuple[str, ...] | None = None
+    timeout: str | None = None
 
     @property
     def expressions(self) -> list[str]:
-        return [text for text in (self.where, self.limit) if isinstance(text, str)]
+        return [text for text in (self.where, self.limit, self.for_job) if isinstance(text, str)]
+
+
+class WorkSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    reference: float
+    speed: str = "KFlops"
+
+
+class BreakerSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    window: str = "1h"
+    per_owner: int = 25
+    overall: int = 100
+
+
+# In force while the configuration has no rules. They only observe.
+BUILT_IN_RULES = (
+    RuleSettings("long-attempt", "notify", clock="attempt", limit="3d"),
+    RuleSettings("restart-loop", "notify", where="LedgerAttempts >= 20"),
+    RuleSettings("long-hold", "notify", clock="held", limit="7d"),
+)

@@ -7,6 +7,7 @@ import posixpath
 import signal
 import sys
 import warnings
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import msgspec
@@ -15,6 +16,7 @@ from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 from condor_ledger.schedd import messages
+from condor_ledger.schedd.guard import Guard, literal
 from condor_ledger.schedd.messages import LENGTH
 
 _PR_SET_PDEATHSIG = 1
@@ -53,6 +55,14 @@ class Bindings:
                 return self._query(request)
             case messages.Act():
                 return self._act(request)
+            case messages.Edit():
+                return self._edit(
+                    request.guard, {name: literal(value) for name, value in request.values.items()}
+                )
+            case messages.RequireAlso():
+                return self._require_also(request)
+            case messages.FindSlots():
+                return self._find_slots(request)
 
     def _locate(self) -> Any:
         # Anew each time: a restarted schedd has another address.
@@ -129,6 +139,54 @@ class Bindings:
             (request.reason, request.subcode),
         )
         return messages.Totals(result["TotalSuccess"], result["TotalPermissionDenied"], result["TotalError"])
+
+    def _edit(self, guard: Guard, expressions: dict[str, str]) -> messages.Edited:
+        schedd = self._condor.Schedd(self._locate())
+
+        def differing() -> list[str] | None:
+            ads = schedd.query(guard.constraint(), ["ProcId", *expressions])
+            if not ads:
+                return None
+            return [
+                name
+                for name, text in expressions.items()
+                if self._text_of(ads[0], name).split() != text.split()
+            ]
+
+        if names := differing():
+            # A refusal and a miss raise the same error; reading back tells them apart.
+            with suppress(self._condor.HTCondorException):
+                for name in names:
+                    # Without SetDirty a running job's shadow, and so condor_chirp, never sees the value.
+                    schedd.edit(
+                        guard.constraint(), name, expressions[name], self._condor.TransactionFlag.SetDirty
+                    )
+            names = differing()
+        return messages.Edited(matched=names is not None, kept=names == [])
+
+    def _text_of(self, ad: Any, name: str) -> str:
+        """In the old ClassAd syntax, which is what `edit` takes: the new one would double backslashes."""
+        if name not in ad:
+            return "undefined"
+        alone = self._classad.ClassAd({"Value": ad.lookup(name)})
+        return str(alone.printOld()).partition("=")[2].strip()
+
+    def _require_also(self, request: messages.RequireAlso) -> messages.Edited:
+        ads = self._condor.Schedd(self._locate()).query(request.guard.constraint(), ["Requirements"])
+        if not ads:
+            return messages.Edited(matched=False, kept=False)
+        old = self._text_of(ads[0], "Requirements")
+        if request.clause in old:
+            return messages.Edited(matched=True, kept=True)
+        return self._edit(request.guard, {"Requirements": f"({old}) && ({request.clause})"})
+
+    def _find_slots(self, request: messages.FindSlots) -> messages.Slots:
+        jobs = self._condor.Schedd(self._locate()).query(
+            Guard(request.cluster, request.proc, {}).constraint()
+        )
+        names = ", ".join(map(literal, request.slots))
+        slots = self._condor.Collector().query(self._condor.AdType.Startd, f"member(Name, {{{names}}})")
+        return messages.Slots([slot["Name"] for slot in slots if jobs and jobs[0].symmetricMatch(slot)])
 
 
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:

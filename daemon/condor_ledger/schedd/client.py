@@ -10,6 +10,7 @@ import msgspec
 
 from condor_ledger.durations import format_limit
 from condor_ledger.errors import LedgerError
+from condor_ledger.events.model import Attributes
 from condor_ledger.schedd import messages
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.schedd.messages import LENGTH
@@ -50,6 +51,15 @@ class ScheddClient:
         self, action: messages.JobAction, guard: Guard, reason: str, subcode: int
     ) -> messages.Totals:
         return await self._call(messages.Act(action, guard, reason, subcode), messages.Totals)
+
+    async def edit(self, guard: Guard, values: Attributes) -> messages.Edited:
+        return await self._call(messages.Edit(guard, values), messages.Edited)
+
+    async def require_also(self, guard: Guard, clause: str) -> messages.Edited:
+        return await self._call(messages.RequireAlso(guard, clause), messages.Edited)
+
+    async def slots_for(self, cluster: int, proc: int, slots: list[str]) -> list[str]:
+        return (await self._call(messages.FindSlots(cluster, proc, slots), messages.Slots)).names
 
     async def _call(self, request: messages.Request, expected: type[R]) -> R:
         async with self._turn:

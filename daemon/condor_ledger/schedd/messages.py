@@ -30,7 +30,27 @@ class Act(Struct, tag=True):
     subcode: int
 
 
-Request = ReadConfiguration | Query | Act
+class Edit(Struct, tag=True):
+    guard: Guard
+    values: Attributes
+
+
+class RequireAlso(Struct, tag=True):
+    """Add a clause to the job's Requirements, unless they have it."""
+
+    guard: Guard
+    clause: str
+
+
+class FindSlots(Struct, tag=True):
+    """Which of these slots, as they are, would accept the job and suit it."""
+
+    cluster: int
+    proc: int
+    slots: list[str]
+
+
+Request = ReadConfiguration | Query | Act | Edit | RequireAlso | FindSlots
 
 
 class Configuration(Struct, tag=True):
@@ -69,8 +89,19 @@ class Totals(Struct, tag=True):
     error: int
 
 
+class Edited(Struct, tag=True):
+    """From reading the job back, as the bindings report refusals and misses alike, or as success."""
+
+    matched: bool
+    kept: bool
+
+
+class Slots(Struct, tag=True):
+    names: list[str]
+
+
 class Failure(Struct, tag=True):
     message: str
 
 
-Reply = Configuration | Queue | Totals | Failure
+Reply = Configuration | Queue | Totals | Edited | Slots | Failure

@@ -1,45 +1,13 @@
 """The audit trail: one row for each decision, committed before anything is done about it."""
 
-from collections.abc import Sequence
-from enum import StrEnum
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.runs import placeholders
-
-
-class ActionState(StrEnum):
-    OBSERVED = "observed"
-    PENDING = "pending"
-    DONE = "done"
-    STALE = "stale"
-    BLOCKED = "blocked"
-    FAILED = "failed"
-
-
-class Action(Struct, eq=False):
-    action_id: int
-    job_key: str
-    attempt_key: str | None
-    schedd: str | None
-    job_id: str
-    global_job_id: str | None
-    owner: str | None
-    rule: str
-    episode: str
-    action: str
-    state: ActionState
-    explanation: str
-    decided_at: float
-    finished_at: float | None = None
-    detail: str | None = None
-    guard: str | None = None
-    tries: int = 0
-    sent_at: float | None = None
-    accepted: bool = False
-
 
 _COLUMNS = ", ".join(Action.__struct_fields__)
 
@@ -51,18 +19,15 @@ def save_actions(actions: Sequence[Action]) -> Statement:
 
 async def load_current_actions(database: Database) -> list[Action]:
     """Those that are unfinished, or whose job is still in the queue; oldest first."""
-    rows = await database.query(
+    return await _load(
+        database,
         f"""
         SELECT {_COLUMNS} FROM action_records WHERE state = 'pending'
         UNION SELECT {_COLUMNS} FROM action_records
         WHERE job_key IN (SELECT job_key FROM job_records WHERE ended_at IS NULL)
         ORDER BY action_id
-        """
+        """,
     )
-    actions = [Action(*row) for row in rows]
-    for action in actions:
-        action.state, action.accepted = ActionState(action.state), bool(action.accepted)
-    return actions
 
 
 async def load_last_action_id(database: Database) -> int:
@@ -70,14 +35,56 @@ async def load_last_action_id(database: Database) -> int:
     return int(rows[0][0]) if rows else 0
 
 
-async def load_aftermath(database: Database, action: Action) -> tuple[str | None, str | None]:
-    """The state of the action's job and the outcome of its attempt, as the record has them now."""
+async def load_actions_since(database: Database, time: float) -> list[Action]:
+    return await _load(
+        database, f"SELECT {_COLUMNS} FROM action_records WHERE decided_at >= ? ORDER BY action_id", time
+    )
+
+
+async def _load(database: Database, sql: str, *parameters: float) -> list[Action]:
+    actions = [Action(*row) for row in await database.query(sql, parameters)]
+    for action in actions:
+        action.state, action.accepted = ActionState(action.state), bool(action.accepted)
+    return actions
+
+
+class Aftermath(Struct):
+    """What the record now says of an action's job and attempt."""
+
+    state: str | None = None
+    reason: str | None = None
+    outcome: str | None = None
+
+
+async def load_aftermath(database: Database, action: Action) -> Aftermath:
     rows = await database.query(
         """
-        SELECT state, (
+        SELECT state, reason, (
             SELECT outcome FROM attempt_records WHERE job_key = ?1 AND job_key || '-' || tag = ?2
         ) FROM job_records WHERE job_key = ?1
         """,
         (action.job_key, action.attempt_key),
     )
-    return (rows[0][0], rows[0][1]) if rows else (None, None)
+    return Aftermath(*rows[0]) if rows else Aftermath()
+
+
+async def load_open_breakers(database: Database) -> dict[tuple[str, str], float]:
+    return {(rule, owner): time for rule, owner, time in await database.query("SELECT * FROM breakers")}
+
+
+def save_open_breakers(breakers: Mapping[tuple[str, str], float]) -> Statement:
+    return "INSERT OR REPLACE INTO breakers VALUES (?, ?, ?)", [
+        (*key, time) for key, time in breakers.items()
+    ]
+
+
+async def load_host_speeds(database: Database, attribute: str) -> list[tuple[str, float, int]]:
+    """Each host's last logged value of a machine attribute, and when it was logged."""
+    return await database.query(
+        """
+        SELECT host, json_extract(machine, '$.' || ?1) AS speed, max(opened_at) FROM attempt_records
+        WHERE trusted AND host IS NOT NULL AND typeof(speed) IN ('integer', 'real') AND speed > 0
+        GROUP BY host
+        """,
+        (attribute,),
+    )

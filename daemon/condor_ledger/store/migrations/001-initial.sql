@@ -176,10 +176,19 @@ CREATE TABLE action_records (
     guard TEXT,  -- the constraint that the call was made under
     tries INTEGER NOT NULL DEFAULT 0,
     sent_at REAL,  -- committed before each call, so that a restarted daemon knows to ask what came of it
-    accepted INTEGER NOT NULL DEFAULT 0
+    accepted INTEGER NOT NULL DEFAULT 0,
+    for_job_key TEXT
 );
 CREATE INDEX actions_by_job ON action_records (job_key);
 CREATE INDEX actions_pending ON action_records (action_id) WHERE state = 'pending';
+
+-- A breaker is open while opened_at is later than the last `rules resume`. An empty owner means all.
+CREATE TABLE breakers (
+    rule TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    opened_at REAL NOT NULL,
+    PRIMARY KEY (rule, owner)
+) WITHOUT ROWID;
 
 -- Views with epoch times, for the ledger's own queries ---------------------------------------------
 

@@ -1,0 +1,59 @@
+"""What has been decided about the jobs in the queue, so that a rule fires once in each episode."""
+
+from collections.abc import Sequence
+
+from condor_ledger.rules.decisions import DROP_AVOID_LIST, WARN, Action, ActionState
+
+_TOOK_PLACE = frozenset({ActionState.PENDING, ActionState.DONE})
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.resumed_at = 0.0
+        self._actions: dict[str, list[Action]] = {}  # by job key, oldest first
+
+    def remember(self, action: Action) -> None:
+        self._actions.setdefault(action.job_key, []).append(action)
+
+    def forget(self, job_key: str) -> None:
+        self._actions.pop(job_key, None)
+
+    def of(self, job_key: str) -> Sequence[Action]:
+        return self._actions.get(job_key, ())
+
+    def standing(self, job_key: str, rule: str, *, enforce: bool, step: str | None = None) -> Action | None:
+        """The rule's last decision, or its last such step, unless there is reason to decide again."""
+        for action in reversed(self.of(job_key)):
+            if action.rule == rule and _step_of(action) == step:
+                return action if self.stands(action, enforce=enforce) else None
+        return None
+
+    def stands(self, action: Action, *, enforce: bool) -> bool:
+        return not (
+            action.state is ActionState.STALE
+            or (action.state is ActionState.BLOCKED and (action.finished_at or 0) < self.resumed_at)
+            or (action.state is ActionState.OBSERVED and enforce and _changes_jobs(action))
+        )
+
+    def times(self, job_key: str, rule: str, name: str, *, enforce: bool) -> int:
+        """How often the action was taken; for a rule that only observes, how often it would have been."""
+        states = _TOOK_PLACE if enforce else {ActionState.OBSERVED}
+        return sum(a.rule == rule and a.action == name and a.state in states for a in self.of(job_key))
+
+    def retries_in_force(self, job_key: str) -> list[Action]:
+        """Those whose hosts may be on the job's avoid list, even if the vacate then failed."""
+        retries: list[Action] = []
+        for action in self.of(job_key):
+            if action.action == "retry_elsewhere" and (action.tries or action.state is ActionState.PENDING):
+                retries.append(action)
+            elif action.action == DROP_AVOID_LIST and action.state is ActionState.DONE:
+                retries = []
+        return retries
+
+
+def _step_of(action: Action) -> str | None:
+    return action.action if action.action in (WARN, DROP_AVOID_LIST) else None
+
+
+def _changes_jobs(action: Action) -> bool:
+    return action.action not in (WARN, "notify")

@@ -1,0 +1,40 @@
+"""`rules pause` and `rules resume`. They are files beside the database, which only the daemon may write."""
+
+from pathlib import Path
+
+from condor_ledger.errors import LedgerError
+
+
+class Switches:
+    def __init__(self, database: Path) -> None:
+        self._paused = Path(f"{database.resolve()}.paused")
+        self._resumed = Path(f"{database.resolve()}.resumed")
+
+    def is_paused(self) -> bool:
+        return self._paused.exists()
+
+    def resumed_at(self) -> float:
+        try:
+            return self._resumed.stat().st_mtime
+        except OSError:
+            return 0
+
+    def pause(self) -> None:
+        try:
+            self._paused.touch()  # empty, so that it works on a full disk
+        except OSError as error:
+            raise self._refused(error) from error
+
+    def resume(self) -> None:
+        try:
+            self._resumed.unlink(missing_ok=True)  # it may be another account's
+            self._resumed.touch()
+            self._paused.unlink(missing_ok=True)
+        except OSError as error:
+            raise self._refused(error) from error
+
+    def _refused(self, error: OSError) -> LedgerError:
+        return LedgerError(
+            f"cannot write in {self._paused.parent}: {error.strerror}. "
+            "Run this as the daemon's account or as root"
+        )
