@@ -18,6 +18,7 @@ _COMMANDS = {
     "jobs": "queries:jobs",
     "attempts": "queries:attempts",
     "actions": "queries:actions",
+    "rules": "rules:rules",
     "status": "status:status",
     "rebuild": "writing:rebuild",
     "forget": "writing:forget",
