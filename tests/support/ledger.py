@@ -131,6 +131,13 @@ class Daemon:
         )
         return run.returncode
 
+    def reload(self, config):
+        """Send SIGHUP for a new configuration, and wait until it is taken up or refused."""
+        answers = self.output().count("reloaded")
+        self.config_path.write_text(textwrap.dedent(config))
+        self._runs[-1].send_signal(signal.SIGHUP)
+        wait_until(lambda: self.output().count("reloaded") > answers, "the reload")
+
     def stop(self):
         """Send SIGTERM and return the exit code."""
         self._runs[-1].terminate()

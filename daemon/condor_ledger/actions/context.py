@@ -12,6 +12,8 @@ from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import QueueAd
 from condor_ledger.store.switches import Switches
 
+NO_SCHEDD = "there is no schedd to ask: HTCondor is not set up here, or queue.reconcile is off"
+
 _CATCH_UP_SECONDS = 0.5
 _RECENT_SECONDS = 1
 
@@ -59,9 +61,7 @@ class Context:
     async def ads_of(self, keys: Sequence[str]) -> dict[str, QueueAd]:
         """Fresh ads of those of these jobs that the local schedd holds."""
         if self.reconciler is None:
-            raise ScheddUnavailable(
-                "there is no schedd to ask: HTCondor is not set up here, or [queue] is off"
-            )
+            raise ScheddUnavailable(NO_SCHEDD)
         ids = {key: (job.cluster, job.proc) for key in keys if (job := self.jobs.get(key))}
         ads = await self.reconciler.fetch(set(ids.values()), self.client)
         return {

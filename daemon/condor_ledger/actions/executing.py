@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from condor_ledger.actions import calls, commands, room
 from condor_ledger.actions.audit import PAUSED, UNRESTRAINED, Audit
-from condor_ledger.actions.context import Context
+from condor_ledger.actions.context import NO_SCHEDD, Context
 from condor_ledger.actions.episodes import confirms, guard_for
 from condor_ledger.actions.orders import Answer, Order, Result
 from condor_ledger.durations import format_duration
@@ -103,6 +103,8 @@ class Executor:
 
     async def _advance(self, action: Action) -> None:
         context, key = self._context, action.job_key
+        if context.reconciler is None:
+            return await self._conclude(action, (Result.FAILED, NO_SCHEDD))
         if action.sent_at is not None and (answer := await self._outcome_so_far(action)):
             return await self._conclude(action, answer)
         ad = (await context.ads_of([key])).get(key)
