@@ -1,12 +1,14 @@
 """The one connection that writes. Each commit is all or nothing, and on disk when it returns."""
 
 import asyncio
+import errno
 import grp
 import logging
 import os
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,11 +40,14 @@ _PASSING_TROUBLE = frozenset(
 
 
 class Database:
-    def __init__(self, path: Path, connection: aiosqlite.Connection, *, patient: bool) -> None:
+    def __init__(
+        self, path: Path, connection: aiosqlite.Connection, *, patient: bool, lock_seconds: float = 0
+    ) -> None:
         self.path = path
         self.problem: str | None = None  # why commits are failing just now
         self.failures = 0
         self.patient = patient  # wait out a full disk or a lock, rather than fail
+        self._lock_seconds = lock_seconds  # how long to wait for a lock even if not patient
         self._connection = connection
         self._turn = asyncio.Lock()
 
@@ -72,11 +77,12 @@ class Database:
 
     async def _despite_trouble(self, work: Callable[[], Awaitable[T]]) -> T:
         async with self._turn:
+            deadline = time.monotonic() + self._lock_seconds
             while True:
                 try:
                     result = await work()
                 except sqlite3.Error as error:
-                    await self._note(error)
+                    await self._note(error, deadline)
                     await asyncio.sleep(_RETRY_SECONDS)
                 else:
                     if self.problem is not None:
@@ -84,18 +90,27 @@ class Database:
                     self.problem = None
                     return result
 
-    async def _note(self, error: sqlite3.Error) -> None:
+    async def _note(self, error: sqlite3.Error, deadline: float) -> None:
         problem = f"cannot write to the database {self.path}: {error}"
         with suppress(sqlite3.Error):
             await self._connection.rollback()
-        if not self.patient or getattr(error, "sqlite_errorcode", 0) & 0xFF not in _PASSING_TROUBLE:
+        if not _worth_waiting(error, self.patient, deadline):
             raise LedgerError(f"{problem}. What was committed before is intact") from error
         if problem != self.problem:
             log.error("%s; reading is paused, and nothing is lost while the logs are kept", problem)
         self.problem = problem
         self.failures += 1
         with suppress(sqlite3.Error):  # a rewound WAL reuses space that it already has
-            await self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            await self._connection.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def _worth_waiting(error: BaseException | None, patient: bool, lock_deadline: float) -> bool:
+    if isinstance(error, OSError):
+        return patient and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code == sqlite3.SQLITE_BUSY and time.monotonic() < lock_deadline:
+        return True
+    return patient and code in _PASSING_TROUBLE
 
 
 @asynccontextmanager
@@ -105,6 +120,7 @@ async def open_database(
     *,
     read_group: str | None = None,
     patient: bool = False,
+    lock_seconds: float = 0,
     scratch: bool = False,
     migrations: Sequence[str] | None = None,
 ) -> AsyncIterator[Database]:
@@ -112,17 +128,31 @@ async def open_database(
     path = path.resolve()
     scripts = schema.migrations() if migrations is None else migrations
     group = _group_id(read_group)
-    if path.exists():
-        _version(path, len(scripts))  # refuse before anything is created beside it
-    _make_directory(path)
-    with writer_lock(path, command):
-        _create(path, group)
-        connection = await _connect(path, scripts, scratch)
-        try:
-            _share(path, group)
-            yield Database(path, connection, patient=patient)
-        finally:
-            await _close(path, connection)
+    deadline, reported = time.monotonic() + lock_seconds, None
+    async with AsyncExitStack() as held:
+        while True:
+            try:
+                if path.exists():
+                    _version(path, len(scripts))  # refuse before anything is created beside it
+                _make_directory(path)
+                held.enter_context(writer_lock(path, command))
+                _create(path, group)
+                _clear_foreign_files(path)
+                connection = await _connect(path, scripts, scratch)
+                break
+            except LedgerError as error:
+                await held.aclose()
+                # At the start these two mean missing rights, which do not pass.
+                code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
+                lasting = code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+                if lasting or not _worth_waiting(error.__cause__, patient, deadline):
+                    raise
+                if str(error) != reported:
+                    log.error("%s; waiting for that to pass", reported := str(error))
+            await asyncio.sleep(_RETRY_SECONDS)
+        held.push_async_callback(_close, path, connection)
+        _share(path, group)
+        yield Database(path, connection, patient=patient, lock_seconds=lock_seconds)
 
 
 def _version(path: Path, newest: int) -> int:
@@ -132,7 +162,9 @@ def _version(path: Path, newest: int) -> int:
 
 def _make_directory(path: Path) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        for directory in reversed([parent for parent in path.parents if not parent.exists()]):
+            directory.mkdir(exist_ok=True)
+            directory.chmod(directory.stat().st_mode & 0o7000 | 0o755)
     except OSError as error:
         raise LedgerError(f"cannot create the directory {path.parent}: {error.strerror}") from error
 
@@ -146,11 +178,33 @@ def _group_id(name: str | None) -> int | None:
 
 def _create(path: Path, group: int | None) -> None:
     try:
-        path.touch(0o644 if group is None else 0o600, exist_ok=False)
+        path.touch(0o600, exist_ok=False)
+        if group is None:
+            path.chmod(0o644)  # whatever the umask; SQLite gives its other files the same mode
     except FileExistsError:
         pass
     except OSError as error:
         raise LedgerError(f"cannot create the database {path}: {error.strerror}") from error
+
+
+def _clear_foreign_files(path: Path) -> None:
+    """In a directory open to all, another account's `sqlite3` can have made the -wal and -shm files."""
+    if not os.access(path, os.W_OK):
+        raise LedgerError(
+            f"cannot write to the database {path}: permission denied. "
+            "Run this as the account that owns it, or name another with --db"
+        )
+    for file in (Path(f"{path}-wal"), Path(f"{path}-shm")):
+        if not file.exists() or os.access(file, os.W_OK):
+            continue
+        if file.name.endswith("-shm") or not file.stat().st_size:
+            with suppress(OSError):
+                file.unlink()
+                continue
+        raise LedgerError(
+            f"cannot write to {file}, which belongs to uid {file.stat().st_uid}. Have it given to this "
+            "account, and keep the database in a directory that only this account can write to"
+        )
 
 
 async def _connect(path: Path, scripts: Sequence[str], scratch: bool) -> aiosqlite.Connection:
@@ -173,8 +227,11 @@ async def _connect(path: Path, scripts: Sequence[str], scratch: bool) -> aiosqli
             """
         )
     except sqlite3.Error as error:
-        await connection.close()
+        await _close(path, connection)
         raise LedgerError(f"cannot prepare the database {path}: {error}") from error
+    except asyncio.CancelledError:
+        await _close(path, connection)  # its thread would keep the process from exiting
+        raise
     return connection
 
 
@@ -197,9 +254,10 @@ async def _close(path: Path, connection: aiosqlite.Connection) -> None:
     SQLite deletes them when the last connection closes, unless that one is read-only.
     """
     last = None
-    with suppress(sqlite3.Error, LedgerError):
+    with suppress(sqlite3.Error):
         await connection.rollback()
-        await connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        await connection.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+    with suppress(sqlite3.Error, LedgerError):
         last = connect_read_only(path)
         last.execute("SELECT count(*) FROM sqlite_master").fetchone()
     await connection.close()

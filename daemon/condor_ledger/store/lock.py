@@ -19,9 +19,10 @@ def writer_lock(database: Path, command: str) -> Iterator[None]:
         # Mode 0600: anyone who could open the file could hold the lock against the daemon.
         descriptor = os.open(f"{database}.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     except OSError as error:
+        advice = ". Run this as the account that owns it, or name another with --db"
         raise LedgerError(
-            f"cannot write to the database {database}: {error.strerror}. "
-            "Run this as the account that owns it, or name another with --db"
+            f"cannot write to the database {database}: {error.strerror}"
+            + (advice if isinstance(error, PermissionError) else "")
         ) from error
     try:
         try:

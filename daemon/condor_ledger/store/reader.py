@@ -24,6 +24,8 @@ def connect_read_only(path: Path) -> sqlite3.Connection:
     # The writer leaves its -wal file in place. Without one nobody is writing, and SQLite would try to
     # create it: that fails in another account's directory, and locks the daemon out in a shared one.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    if not os.access(path, os.W_OK):
+        mode += "&readonly_shm=1"  # nor may a missing -shm file become this account's
     try:
         return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, check_same_thread=False)
     except sqlite3.Error as error:
