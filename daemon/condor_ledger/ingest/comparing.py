@@ -1,17 +1,23 @@
 """What a job's ad in the queue adds to its record. No I/O."""
 
-from condor_ledger.events.model import Attributes
+from condor_ledger.events.model import Attributes, Value
+from condor_ledger.record.ads import is_since, only_submitted, overstates_suspension, starts_otherwise
 from condor_ledger.record.history import History
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
-from condor_ledger.record.model import Job, State, look_up
-from condor_ledger.record.observations import ON_A_SLOT, JobStatus, Observed
-from condor_ledger.record.progress import SAME_START_SECONDS
+from condor_ledger.record.model import Job, State, as_number, look_up
+from condor_ledger.record.observations import (
+    DISAGREEMENT_SECONDS,
+    HELD_FROM_SUBMISSION,
+    ON_A_SLOT,
+    WIND_DOWN_SECONDS,
+    JobStatus,
+    Observed,
+)
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.schedd.messages import QueueAd
 
 ALWAYS_FETCHED = ("Owner", "GlobalJobId", "JobUniverse", "DAGNodeName")
-# The queue and the log change at different moments; a difference younger than this means nothing.
-DISAGREEMENT_SECONDS = 15
+SUSPENSION = "CumulativeSuspensionTime"  # fetched to check users' logs, and not kept
 
 _STATES: dict[int, State] = {
     JobStatus.IDLE: State.IDLE,
@@ -29,58 +35,76 @@ def job_of(ad: QueueAd, history: History | None, schedd: Schedd) -> Job | None:
             return job
     for job in candidates:
         could_be = job.queued_at is None and ad.queued_at <= job.last_seen_at + SUBMIT_SLACK_SECONDS
-        if could_be and job.in_queue and job.schedd.same_as(schedd) is not False:
+        if could_be and _is_of_its_owner(ad, job) and job.schedd.same_as(schedd) is not False:
             return job
     return None
 
 
-def observe(ad: QueueAd, job: Job | None, now: int) -> Observed | None:
+def _is_of_its_owner(ad: QueueAd, job: Job) -> bool:
+    """A job known from a user's log alone is that user's, whatever id it gives."""
+    return "owner" not in job.inferred or look_up(ad.attributes, "Owner") in (None, job.owner)
+
+
+def has_finished(ad: QueueAd, now: int) -> bool:
+    """`leave_in_queue` keeps the ad of a job that is over."""
+    return ad.status == JobStatus.COMPLETED and now - (ad.status_since or 0) >= DISAGREEMENT_SECONDS
+
+
+def observe(ad: QueueAd, job: Job | None, now: int, suspension: Value = None) -> Observed | None:
     """None if the record already says all that the ad does."""
     if job is None and ad.status not in _STATES:
         return None  # finished, and left in the queue
     event = Observed(ad.cluster, ad.proc, 0, now, queued_at=ad.queued_at)
     event.attributes = _news(ad, job) or None
-    if job is None or _disagrees(ad, job, now):
+    suspended = None if (seconds := as_number(suspension)) is None else int(min(max(seconds, 0), now))
+    if job is None or _disagrees(ad, job, now, suspended):
         event.status, event.status_since = ad.status, ad.start_date or ad.status_since
-        event.started_at, event.slot = ad.executing_date, ad.slot
+        event.started_at, event.slot, event.suspended_seconds = ad.executing_date, ad.slot, suspended
         event.reason, event.code, event.subcode = ad.hold_reason, ad.hold_code, ad.hold_subcode
-    if job is not None and not job.trusted and event.status is not None:
-        event.time = max(now, job.last_seen_at + 1)  # or an event dated ahead would have the last word
     return event if event.attributes or event.status is not None else None
 
 
 def _news(ad: QueueAd, job: Job | None) -> Attributes:
     if job is None or job.queued_at is None:
         return ad.attributes
-    known = {name.lower() for name in job.attributes}
-    return {
-        name: value
-        for name, value in ad.attributes.items()
-        if name not in ALWAYS_FETCHED
-        and (name.lower() not in known or look_up(job.attributes, name) != value)
-    }
+    known = {name.lower(): value for name, value in job.attributes.items()}
+    own = job.own_attributes()
+    news = {}
+    for name, value in ad.attributes.items():
+        key = name.lower()
+        if key not in own:
+            differs = key not in known or known[key] != value
+        else:  # a user's 028 can have overwritten it
+            differs = not job.trusted and isinstance(value, str) and value != own[key]
+        if differs:
+            news[name] = value
+    return news
 
 
-def _disagrees(ad: QueueAd, job: Job, now: int) -> bool:
+def _disagrees(ad: QueueAd, job: Job, now: int, suspended: int | None) -> bool:
+    """Whether the ad tells of a state or a start that the logs have had their time to tell, and have not."""
     state = _STATES.get(ad.status)
     if state is None:
         return False
     attempt = job.running
-    if not job.state_known or (
-        attempt and attempt.start_hidden and attempt.started_at is None and ad.executing_date
-    ):
+    if not job.state_known or (ad.hold_code in HELD_FROM_SUBMISSION and only_submitted(job)):
         return True
-    if now - (ad.status_since or 0) < DISAGREEMENT_SECONDS and job.trusted:
+    if attempt and attempt.start_hidden and attempt.started_at is None and ad.executing_date:
+        return True
+    age = now - (ad.status_since or 0)
+    if age < (WIND_DOWN_SECONDS if attempt and state is State.HELD else DISAGREEMENT_SECONDS):
         return False
-    if job.trusted and now - job.last_seen_at < DISAGREEMENT_SECONDS:
+    # Only a change of state counts as news from a user's log, or a stream of notes would stall us.
+    if now - (job.last_seen_at if job.trusted else job.state_since) < DISAGREEMENT_SECONDS:
         return False
     if ad.status not in ON_A_SLOT or attempt is None:
-        # An owner's log may simply be ahead of the queue, so only a lasting difference counts there.
-        return state is not job.state and (job.trusted or abs(now - job.last_seen_at) >= SAME_START_SECONDS)
-    if attempt.opened_at < (ad.start_date or 0) - SAME_START_SECONDS:
+        return state is not job.state
+    if not is_since(attempt, ad.start_date or 0):
         return True
     if attempt.trusted and not attempt.inferred:
         return False
-    executing = ad.executing_date
-    wrong_start = executing is not None and abs((attempt.started_at or 0) - executing) > SAME_START_SECONDS
-    return wrong_start or state is not job.state
+    return (
+        state is not job.state
+        or (ad.executing_date is not None and starts_otherwise(attempt, ad.executing_date))
+        or overstates_suspension(attempt, suspended, now)
+    )

@@ -11,10 +11,12 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.history import History
 from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS, save_meta
 from condor_ledger.tail.follower import Follower
-from condor_ledger.tail.model import LogStatus
+from condor_ledger.tail.model import Batch, LogStatus
 
 _SETTLE_EVERY_SECONDS = 1
 _HEARTBEAT_SECONDS = 20
+_LOOK_UP_SECONDS = 5  # housekeeping does not wait for a long `poll`
+_STALLED_SECONDS = 3
 
 
 class Reading:
@@ -29,23 +31,47 @@ class Reading:
         self._clock = clock
         self._followed: set[str] | None = None
         self._problems = ""
-        self._settled_at = self._heartbeat_at = 0.0
+        self._settled_at = self._heartbeat_at = self._wal_checked_at = 0.0
+        self._backlog_moved_at = 0.0
+        self._backlog_read = asyncio.Event()
         self._progress = asyncio.Condition()
 
     async def run(self) -> None:
+        self._backlog_moved_at = self._clock()
         while True:
-            batches = await self.follower.read()
+            batches = await self._read()
             if batches:
                 await self._pipeline.ingest(batches)
             status, caught_up_at = dict(self.follower.status()), self.follower.trusted_caught_up_at()
-            if caught_up_at is not None and status.keys() != self._followed:
+            backlog_read = self._backlog_read.is_set() or caught_up_at is not None or self._stalled(batches)
+            if backlog_read and status.keys() != self._followed:
                 self._followed = set(status)
                 await self._pipeline.follow_only(self._followed, self._clock())
             await self._pipeline.fold_stale()
             await self._keep_house(status)
             self.status, self.trusted_caught_up_at = status, caught_up_at
+            if backlog_read:
+                self._backlog_read.set()
             async with self._progress:
                 self._progress.notify_all()
+
+    async def wait_for_backlog(self) -> None:
+        """Wait until each trusted log has been read to its end once, or yields nothing more."""
+        await self._backlog_read.wait()
+
+    async def _read(self) -> list[Batch]:
+        with suppress(TimeoutError):  # the follower waits only while it holds no batch
+            async with asyncio.timeout(_LOOK_UP_SECONDS if self._backlog_read.is_set() else 1):
+                return await self.follower.read()
+        return []
+
+    def _stalled(self, batches: list[Batch]) -> bool:
+        """Whether the trusted logs that are still behind have stopped moving, as unreadable ones do."""
+        for batch in batches:
+            before = self.status.get(batch.file.log)
+            if batch.file.trusted and (before is None or before.caught_up_at is None):
+                self._backlog_moved_at = self._clock()
+        return abs(self._clock() - self._backlog_moved_at) >= _STALLED_SECONDS
 
     async def sign_off(self) -> None:
         self._pipeline.database.patient = False  # stopping must not wait for a full disk
@@ -78,9 +104,14 @@ class Reading:
         """Read these logs up to now, or give up after the timeout."""
         wanted, now = set(logs), self._clock()
         await self.follower.catch_up(wanted)
+
+        def done() -> bool:
+            followed = (self.status[log] for log in wanted if log in self.status)
+            return all(log.problem or (log.caught_up_at or 0) >= now for log in followed)
+
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout), self._progress:
-                await self._progress.wait_for(lambda: not wanted or (self._oldest(wanted) or 0) >= now)
+                await self._progress.wait_for(done)
 
     def _oldest(self, logs: Iterable[str]) -> float | None:
         times = [self.status[log].caught_up_at or 0 for log in logs if log in self.status]
@@ -92,9 +123,11 @@ class Reading:
             return
         self._settled_at = now
         await self._pipeline.settle(self.caught_up_at)
+        database = self._pipeline.database
+        if abs(now - self._wal_checked_at) >= _LOOK_UP_SECONDS:
+            self._wal_checked_at = now
+            self.pinned_wal_pages = await database.unwritten_wal_pages()
         problems = json.dumps({name: log.problem for name, log in status.items() if log.problem})
         if abs(now - self._heartbeat_at) >= _HEARTBEAT_SECONDS or problems != self._problems:
             self._heartbeat_at, self._problems = now, problems
-            database = self._pipeline.database
-            self.pinned_wal_pages = await database.unwritten_wal_pages()
             await database.commit([save_meta(DAEMON_SEEN_AT, int(now)), save_meta(LOG_PROBLEMS, problems)])

@@ -2,20 +2,24 @@
 
 import asyncio
 import logging
+import os
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from condor_ledger.events.model import Event
-from condor_ledger.ingest.comparing import ALWAYS_FETCHED, job_of, observe
+from condor_ledger.events.model import Event, Value
+from condor_ledger.ingest.comparing import ALWAYS_FETCHED, SUSPENSION, has_finished, job_of, observe
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
-from condor_ledger.record.model import Job
-from condor_ledger.record.observations import LeftQueue
+from condor_ledger.ingest.warnings import Warnings
+from condor_ledger.record.history import History, history_of
+from condor_ledger.record.model import Job, State
+from condor_ledger.record.observations import DISAGREEMENT_SECONDS, JobStatus, LeftQueue, Observed
 from condor_ledger.record.schedds import Schedd, schedd_at
-from condor_ledger.record.segments import number_of
+from condor_ledger.record.segments import Run, number_of
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import constraint_for
 from condor_ledger.schedd.messages import Queue, QueueAd
-from condor_ledger.store.runs import in_chunks
+from condor_ledger.store.runs import in_chunks, load_runs
 from condor_ledger.waiting import wait_for_wake_up
 
 log = logging.getLogger(__name__)
@@ -27,6 +31,7 @@ _REST_PER_QUERY_SECOND = 10  # keeps the schedd's time spent on us below a tenth
 _RETRY_SECONDS = 5
 _CATCH_UP_SECONDS = 5
 _ADS_PER_COMMIT = 2000
+_ENDED_BY_OWNER = "SELECT cluster, proc FROM job_records WHERE NOT trusted AND ended_at IS NOT NULL"
 
 
 class Reconciler:
@@ -48,8 +53,14 @@ class Reconciler:
         self._discover_logs = discover_logs
         self._address = ""
         self._new: set[JobId] = set()
-        self._seen: set[JobId] = set()
-        self._last_status: dict[JobId, object] = {}
+        self._event_log: str | None = None
+        self._discovered: set[str] = set()
+        self._ended_by_owner: set[JobId] = set()  # only a user's log says that they have left
+        self._doubted: set[JobId] = set()  # a user's log and the queue differ, but not yet for long
+        self._doubted_until = 0.0
+        # What was stored and changed nothing. Saying it again would not either, until the job changes.
+        self._said: dict[JobId, object] = {}
+        self._warnings = Warnings()
         self._wake = asyncio.Event()
         self._next_pass = 0.0
         self.configure(interval, attributes)
@@ -58,35 +69,42 @@ class Reconciler:
     def configure(self, interval: float, attributes: Iterable[str]) -> None:
         self._interval = interval
         self._attributes = tuple({name.lower(): name for name in [*attributes, *ALWAYS_FETCHED]}.values())
+        self._keeps_suspension = SUSPENSION in self._attributes
         self._next_pass = 0.0
         self._wake.set()
 
     async def run(self) -> None:
-        while self._reading.trusted_caught_up_at is None:
-            await asyncio.sleep(_GATHER_SECONDS)
+        await self._reading.wait_for_backlog()
+        if any(not file.position.trusted for file in self._pipeline.catalog.files):
+            self._ended_by_owner.update(await self._pipeline.database.query(_ENDED_BY_OWNER))
         while True:
             began = self._clock()
+            if self._doubted and began >= self._doubted_until:
+                self._new, self._doubted = self._new | self._doubted, set()
             try:
-                if began >= self._next_pass:
-                    await self._reconcile_all()
+                if not 0 < self._next_pass - began <= self._interval:  # also if the clock was set back
                     self._next_pass = began + self._interval
+                    await self._reconcile_all()
                 elif self._new:
                     new, self._new = self._new, set()
                     await self.fetch(new, self._client)
             except ScheddUnavailable:
-                self._next_pass = min(self._next_pass or began, began) + min(self._interval, _RETRY_SECONDS)
+                self._next_pass = 0.0
                 await asyncio.sleep(min(self._interval, _RETRY_SECONDS))
                 continue
-            rest = min((self._clock() - began) * _REST_PER_QUERY_SECOND, self._interval)
-            await asyncio.sleep(min(max(_GATHER_SECONDS, rest), max(0, self._next_pass - self._clock())))
-            await wait_for_wake_up(self._wake, min(self._interval, max(0, self._next_pass - self._clock())))
+            rest = min((self._clock() - began) * _REST_PER_QUERY_SECOND, self._next_pass - self._clock())
+            await asyncio.sleep(max(_GATHER_SECONDS, min(rest, self._interval)))
+            due = min(self._next_pass, self._doubted_until) if self._doubted else self._next_pass
+            await wait_for_wake_up(self._wake, min(self._interval, max(0, due - self._clock())))
 
     async def fetch(self, jobs: Collection[JobId], client: ScheddClient) -> dict[JobId, QueueAd]:
         """The ads of those of these jobs that are in the queue now. Their news go into the record."""
-        asked_at = self._clock()
-        queue = await self._query(client, constraint_for(jobs), with_logs=False)
+        queue = await self._query(client, constraint_for(jobs))
         ads = {(ad.cluster, ad.proc): ad for ad in queue.ads if (ad.cluster, ad.proc) in jobs}
-        await self._take_ads(list(ads.values()), asked_at, add_unknown=False)
+        if not (logs := {path for ad in ads.values() for path in ad.logs}) <= self._discovered:
+            self._discovered |= logs
+            self._reading.follower.follow_discovered(self._discovered)
+        await self._take_ads(list(ads.values()), int(self._clock()), add_unknown=False)
         return ads
 
     def holds(self, job: Job, ad: QueueAd) -> bool:
@@ -100,41 +118,57 @@ class Reconciler:
             await self._pipeline.observe(self.schedd.name, self._address, observations)
 
     def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
-        # An ending that only its owner's log tells is checked too.
-        new = [job for job in jobs if job.queued_at is None and (job.in_queue or not job.trusted)]
-        self._new.update((job.cluster, job.proc) for job in new if self.may_hold(job))
-        self._seen.update((job.cluster, job.proc) for job in new if not job.trusted)
+        for job in filter(self.may_hold, jobs):
+            job_id = job.cluster, job.proc
+            self._said.pop(job_id, None)
+            ended_by_owner = not job.trusted and not job.in_queue and job.state is not State.GONE
+            if ended_by_owner:
+                self._ended_by_owner.add(job_id)
+            if job.queued_at is None and (job.in_queue or ended_by_owner):
+                self._new.add(job_id)
         if self._new:
             self._wake.set()
 
     async def _reconcile_all(self) -> None:
-        # Someone who follows a few logs of their own neither wants nor should fetch the whole queue.
-        followed = (chain.log in self._reading.status for chain in self._pipeline.catalog.global_logs)
-        whole_queue = self._discover_logs or any(followed)
-        ours = self._seen | {
-            (job.cluster, job.proc) for job in self._pipeline.live_jobs() if self.may_hold(job)
-        }
+        if self._event_log is None:
+            configured = (await self._client.configuration()).event_log
+            self._event_log = await asyncio.to_thread(os.path.realpath, configured) if configured else ""
+        ours = {(job.cluster, job.proc) for job in self._pipeline.live_jobs() if self.may_hold(job)}
+        ours |= self._ended_by_owner
         self._new.clear()
-        asked_at = self._clock()
-        queue = await self._query(
-            self._client, "true" if whole_queue else constraint_for(ours), self._discover_logs
-        )
-        if self._discover_logs:
-            self._reading.follower.follow_discovered({path for ad in queue.ads for path in ad.logs})
+        asked_at, whole_queue = self._clock(), self._wants_whole_queue()
+        queue = await self._query(self._client, "true" if whole_queue else constraint_for(ours))
+        answered_at = self._clock()
+        whole_queue = whole_queue and self._wants_whole_queue()  # now that the schedd is known
         ads = [ad for ad in queue.ads if whole_queue or (ad.cluster, ad.proc) in ours]
-        present = {(ad.cluster, ad.proc) for ad in ads}
-        self._seen = (self._seen - ours) | (set() if whole_queue else present)
-        self._last_status = {
-            job_id: status for job_id, status in self._last_status.items() if job_id in present
-        }
+        if self._discover_logs:
+            # A log stays for one more pass, in which its jobs' last events are read.
+            logs = {path for ad in ads for path in ad.logs}
+            self._reading.follower.follow_discovered(self._discovered | logs)
+            self._discovered = logs
+        ads = [ad for ad in ads if not has_finished(ad, int(answered_at))]
+        self._ended_by_owner -= ours - {(ad.cluster, ad.proc) for ad in ads}
+        self._said = {job_id: said for job_id, said in self._said.items() if job_id in ours}
         await self._reading.catch_up(self._reading.logs_of(None), _CATCH_UP_SECONDS)
-        await self._take_ads(ads, asked_at, add_unknown=True)
-        await self._take_absences(ads, ours, asked_at)
+        await self._take_ads(ads, int(answered_at), add_unknown=whole_queue)
+        await self._take_absences(ads, ours, asked_at, answered_at)
         self.reconciled_at = asked_at
 
-    async def _query(self, client: ScheddClient, constraint: str, with_logs: bool) -> Queue:
+    def _wants_whole_queue(self) -> bool:
+        """Someone who follows a few logs of their own neither wants nor should fetch everyone's jobs."""
+        followed = self._reading.status
+        return (
+            self._discover_logs
+            or self._event_log in followed  # it may not exist yet
+            or any(
+                chain.log in followed and (not self.schedd or chain.schedd.same_as(self.schedd))
+                for chain in self._pipeline.catalog.global_logs
+            )
+        )
+
+    async def _query(self, client: ScheddClient, constraint: str) -> Queue:
         try:
-            queue = await client.query(constraint, self._attributes, with_logs)
+            queue = await client.query(constraint, (*self._attributes, SUSPENSION), self._discover_logs)
         except ScheddUnavailable as error:
             if str(error) != self.problem:
                 log.warning("%s; the logs are still read, and the queue will be asked again", error)
@@ -146,54 +180,109 @@ class Reconciler:
         self.schedd = schedd_at(queue.address, queue.schedd_name)
         return queue
 
-    async def _take_ads(self, ads: list[QueueAd], asked_at: float, *, add_unknown: bool) -> None:
+    async def _take_ads(self, ads: list[QueueAd], answered_at: int, *, add_unknown: bool) -> None:
         assert self.schedd is not None
         for chunk in in_chunks(ads, _ADS_PER_COMMIT):
+            histories = await self._histories([number_of(ad.cluster, ad.proc) for ad in chunk])
             observations: list[Event] = []
+            said: dict[JobId, object] = {}
             for ad in chunk:
-                job = job_of(ad, self._pipeline.live.get(number_of(ad.cluster, ad.proc)), self.schedd)
-                event = observe(ad, job, int(asked_at)) if job or add_unknown else None
+                job_id, history = (ad.cluster, ad.proc), histories.get(number_of(ad.cluster, ad.proc))
+                job = job_of(ad, history, self.schedd)
+                event = observe(ad, job, answered_at, suspension := self._take_suspension(ad))
+                if history is not None and (job is None or job.queued_at is None):
+                    for logged in filter(self.may_hold, history.jobs):
+                        self._warnings.about_ad(ad, logged, history.logs)
+                if job is None:
+                    observations += [event] if event and add_unknown else []
+                    continue
+                if not job.trusted and ad.status != JobStatus.COMPLETED:
+                    if misdated := await self._misdated(job):
+                        event = event or Observed(*job_id, 0, answered_at, queued_at=ad.queued_at)
+                        event.misdated = misdated
+                    later = observe(ad, job, answered_at + DISAGREEMENT_SECONDS, suspension)
+                    if misdated or (later and later.status and not (event and event.status)):
+                        self._doubt(job_id)
                 if event is None:
                     continue
-                if event.status is not None and (job is None or job.trusted):
-                    # The record may rightly overrule the queue; saying it again would change nothing.
-                    status = (ad.queued_at, ad.status, ad.status_since, ad.executing_date)
-                    repeated = self._last_status.get((ad.cluster, ad.proc)) == status
-                    self._last_status[ad.cluster, ad.proc] = status
-                    if repeated and job is not None and not event.attributes:
-                        continue
-                observations.append(event)
+                status = ad.queued_at, event.status, ad.status_since, ad.executing_date
+                if event.attributes or event.misdated or self._said.get(job_id) != status:
+                    observations.append(event)
+                    said[job_id] = status
             await self.store(observations)
+            self._said |= {job_id: status for job_id, status in said.items() if job_id not in self._doubted}
             await asyncio.sleep(0)
 
-    async def _take_absences(self, ads: list[QueueAd], asked_about: set[JobId], asked_at: float) -> None:
-        schedd = self.schedd
-        assert schedd is not None
-        live = self._pipeline.live
-        held = {
-            job.key for ad in ads if (job := job_of(ad, live.get(number_of(ad.cluster, ad.proc)), schedd))
-        }
-        absent = [
-            job
-            for job in self._pipeline.live_jobs()
-            if job.key not in held and (job.cluster, job.proc) in asked_about and job.schedd.same_as(schedd)
-        ]
+    def _take_suspension(self, ad: QueueAd) -> Value:
+        return (
+            ad.attributes.get(SUSPENSION) if self._keeps_suspension else ad.attributes.pop(SUSPENSION, None)
+        )
+
+    def _doubt(self, job_id: JobId) -> None:
+        if not self._doubted:
+            self._doubted_until = self._clock() + DISAGREEMENT_SECONDS
+        self._doubted.add(job_id)
+
+    async def _histories(self, numbers: list[int]) -> dict[int, History]:
+        """Also of ids whose jobs have all left by the logs' account, and so are no longer in memory."""
+        live, catalog = self._pipeline.live, self._pipeline.catalog
+        stored: defaultdict[int, list[Run]] = defaultdict(list)
+        for number, file_id, events in await load_runs(
+            self._pipeline.database, [number for number in numbers if number not in live]
+        ):
+            stored[number].append(Run(*catalog.place_of(file_id), events))
+        left = {number: history_of(runs, catalog.global_logs) for number, runs in stored.items()}
+        return left | {number: live[number] for number in numbers if number in live}
+
+    async def _misdated(self, job: Job) -> tuple[int, ...]:
+        """The dates in users' logs of this job that still lie ahead, and would have the last word."""
+        now = self._clock() + 1
+        if job.trusted or job.last_seen_at <= now or job.first_seen_at > now:
+            return ()
+        ahead: set[int] = set()
+        known: set[int] = set()
+        for _, _, events in await load_runs(self._pipeline.database, [number_of(job.cluster, job.proc)]):
+            ahead.update(event.time for event in events if event.time > now)
+            known.update(time for event in events for time in getattr(event, "misdated", ()))
+        return tuple(sorted(ahead - known))
+
+    def _absent(self, ads: list[QueueAd], asked_about: set[JobId]) -> list[Job]:
+        assert self.schedd is not None
+        by_id = {(ad.cluster, ad.proc): ad for ad in ads}
+        absent = []
+        for job in self._pipeline.live_jobs():
+            job_id = job.cluster, job.proc
+            if job_id not in asked_about or not job.schedd.same_as(self.schedd):
+                continue
+            # While the id is in use, what is said of a user's invented job could land on the real one.
+            if (ad := by_id.get(job_id)) is None or (job.trusted and not self.holds(job, ad)):
+                absent.append(job)
+        return absent
+
+    async def _take_absences(
+        self, ads: list[QueueAd], asked_about: set[JobId], asked_at: float, answered_at: float
+    ) -> None:
+        if not (absent := self._absent(ads, asked_about)):
+            return
         # A job's last event is written before it leaves the queue, so read up to now before believing it.
         logs = {log for job in absent for log in self._reading.logs_of(self._pipeline.history(job))}
         await self._reading.catch_up(logs, _CATCH_UP_SECONDS)
         gone: list[Event] = []
-        for job in absent:
+        for job in self._absent(ads, {(job.cluster, job.proc) for job in absent}):
+            misdated = await self._misdated(job)
             history = self._pipeline.history(job)
-            unchanged = history is not None and any(job is other for other in history.jobs) and job.in_queue
-            if not unchanged or job.last_seen_at >= int(asked_at):
+            if history is None or self._said.get((job.cluster, job.proc)) is State.GONE:
                 continue
-            if not self._reading.logs_of(history) or (self._reading.caught_up_at(history) or 0) >= asked_at:
-                time = min([int(asked_at), *_successors(job, history.jobs if history else [])])
-                gone.append(
-                    LeftQueue(job.cluster, job.proc, 0, time, queued_at=job.queued_at or job.first_seen_at)
-                )
+            if job.last_seen_at >= int(asked_at) and not misdated:
+                continue
+            if self._reading.logs_of(history) and (self._reading.caught_up_at(history) or 0) < answered_at:
+                continue
+            time = min([int(answered_at), *(_successors(job, history.jobs) if job.trusted else ())])
+            queued_at = job.queued_at or job.first_seen_at
+            gone.append(LeftQueue(job.cluster, job.proc, 0, time, queued_at=queued_at, misdated=misdated))
         for chunk in in_chunks(gone, _ADS_PER_COMMIT):
             await self.store(list(chunk))
+            self._said |= {(event.cluster, event.proc): State.GONE for event in chunk}
 
 
 def _successors(job: Job, jobs: list[Job]) -> list[int]:

@@ -2,9 +2,13 @@
 
 import logging
 
+from msgspec.structs import replace
+
 from condor_ledger.durations import format_limit
 from condor_ledger.record.history import History
+from condor_ledger.record.model import Job, look_up
 from condor_ledger.record.offsets import constant_offset
+from condor_ledger.schedd.messages import QueueAd
 from condor_ledger.tail.model import Batch
 
 log = logging.getLogger(__name__)
@@ -44,4 +48,22 @@ class Warnings:
                 history.jobs[0].job_id,
                 format_limit(offset),
                 ", ".join(sorted(history.logs)),
+            )
+
+    def about_ad(self, ad: QueueAd, job: Job, logs: set[str]) -> None:
+        """A job need not appear twice: it can still match its ad, or the ad may not be kept."""
+        # Unlike QDate, this is the time of the 000 also for a job that was materialized late.
+        created = str(look_up(ad.attributes, "GlobalJobId")).rpartition("#")[2]
+        if not (created.isdecimal() and len(created) <= 10):
+            return
+        offset = constant_offset([job, replace(job, submitted_at=None, queued_at=int(created), attempts=[])])
+        if offset is not None and offset not in self._offsets:
+            self._offsets.add(offset)
+            log.warning(
+                "job %s was submitted exactly %s apart in the queue and in its log: one of %s was probably "
+                "read in the wrong time zone or year. `condor-ledger forget` it, and read it again with "
+                "--timezone or --year",
+                job.job_id,
+                format_limit(offset),
+                ", ".join(sorted(logs)),
             )

@@ -8,7 +8,16 @@ from condor_ledger.events.model import Attributes, Transfer, Value
 from condor_ledger.record import attempts, checkpoints, endings
 from condor_ledger.record.hosts import place_of
 from condor_ledger.record.model import UNIVERSES, Attempt, Job, State
-from condor_ledger.record.observations import ON_A_SLOT, Acted, JobStatus, LeftQueue, Observed
+from condor_ledger.record.observations import (
+    DISAGREEMENT_SECONDS,
+    HELD_FROM_SUBMISSION,
+    ON_A_SLOT,
+    WIND_DOWN_SECONDS,
+    Acted,
+    JobStatus,
+    LeftQueue,
+    Observed,
+)
 from condor_ledger.record.progress import SAME_START_SECONDS
 
 # The schedd's own events still carry the values of the last match.
@@ -73,46 +82,101 @@ def observed(job: Job, event: Observed) -> None:
     since = event.status_since or event.time
     if event.status in ON_A_SLOT:
         _seen_running(job, event, since)
-    elif event.status in (JobStatus.IDLE, JobStatus.HELD) and _logs_are_behind(job, event, since):
+    elif event.status == JobStatus.HELD and _takes_hold(job, event, since):
         attempts.abandon(job)
-        if event.status == JobStatus.HELD:
-            endings.hold(job, since, event.reason, event.code, event.subcode)
-        else:
-            attempts.enter(job, State.IDLE, since)
+        endings.hold(job, since, event.reason, event.code, event.subcode)
+        job.state_since = since
+    elif event.status == JobStatus.IDLE and _logs_are_behind(job, event, since):
+        attempts.abandon(job)
+        attempts.enter(job, State.IDLE, since)
         job.state_since = since
 
 
+def only_submitted(job: Job) -> bool:
+    return job.state is State.IDLE and not job.attempts and job.state_since == job.submitted_at
+
+
+def _takes_hold(job: Job, event: Observed, since: int) -> bool:
+    if job.running is not None and event.time - since < WIND_DOWN_SECONDS:
+        return False
+    return (event.code in HELD_FROM_SUBMISSION and only_submitted(job)) or _logs_are_behind(job, event, since)
+
+
 def _logs_are_behind(job: Job, event: Observed, since: int) -> bool:
-    """A trusted log that has told of a later change knows better than the queue did."""
-    changed_later = job.state_since > since + SAME_START_SECONDS or job.state_since >= event.time - 1
-    return not (job.state_known and job.trusted and changed_later)
+    """A log that has told of a later change knows better than the queue did; a user's only briefly."""
+    if not job.state_known or job.state_since < since:
+        return True
+    if event.time - job.state_since < DISAGREEMENT_SECONDS:
+        return False
+    return not job.trusted or (job.in_queue and job.state_since <= since + SAME_START_SECONDS)
 
 
 def _seen_running(job: Job, event: Observed, since: int) -> None:
     last = job.attempts[-1] if job.attempts else None
-    if last is not None and last.opened_at >= since - SAME_START_SECONDS:
-        if job.running is None and last.trusted:
+    if last is not None and is_since(last, since):
+        if last.ended_at is not None and (last.trusted or event.time - last.ended_at < DISAGREEMENT_SECONDS):
             return  # the log has told its ending, and the queue had not caught up
+        if last.opened_at > since + SAME_START_SECONDS and not _could_be_the_same(job, last, event, since):
+            return
         attempt = job.running or attempts.reopen(job, last)
+        attempt.exit_code = attempt.exit_signal = job.exit_code = None
     elif _logs_are_behind(job, event, since):
         attempt = attempts.open_attempt(job, since)
         attempt.inferred = ("opened_at",)
-        job.terminated = False
     else:
         return
-    attempt.last_seen_at = event.time
-    if event.started_at is not None and (attempt.started_at is None or not attempt.trusted):
+    job.terminated = False
+    attempt.last_seen_at = max(attempt.last_seen_at, event.time)
+    if event.started_at is not None and starts_otherwise(attempt, event.started_at):
         attempt.started_at, attempt.executed = event.started_at, True
         attempt.opened_at = min(attempt.opened_at, since)
         attempt.input_phase = Transfer.INPUT_FINISHED
-        attempt.inferred += ("started_at",)
+        if "started_at" not in attempt.inferred:
+            attempt.inferred += ("started_at",)
     attempts.locate(attempt, place_of(event.slot))
+    _seen_suspended_or_not(job, attempt, event)
+
+
+def is_since(attempt: Attempt, start_date: int) -> bool:
+    """Whether this can be the attempt that the queue dates so, or a later one."""
+    if attempt.ended_at is not None and attempt.ended_at < start_date:
+        return False
+    return attempt.opened_at >= start_date - SAME_START_SECONDS
+
+
+def _could_be_the_same(job: Job, last: Attempt, event: Observed, since: int) -> bool:
+    """An attempt that followed the ad's may have opened while the answer was on its way."""
+    followed_it = len(job.attempts) > 1 and is_since(job.attempts[-2], since)
+    return not followed_it or (not last.trusted and event.time - last.opened_at >= DISAGREEMENT_SECONDS)
+
+
+def starts_otherwise(attempt: Attempt, executing_date: int) -> bool:
+    if attempt.started_at is None:
+        return True
+    return not attempt.trusted and abs(attempt.started_at - executing_date) > SAME_START_SECONDS
+
+
+def overstates_suspension(attempt: Attempt, cumulative: int | None, now: int) -> bool:
+    if attempt.trusted or cumulative is None:
+        return False
+    claimed = sum(
+        until - since for since, until in attempt.suspensions if now - until >= DISAGREEMENT_SECONDS
+    )
+    return claimed > cumulative + SAME_START_SECONDS
+
+
+def _seen_suspended_or_not(job: Job, attempt: Attempt, event: Observed) -> None:
+    if overstates_suspension(attempt, event.suspended_seconds, event.time):
+        attempt.suspensions = ()
     if event.status == JobStatus.SUSPENDED and attempt.suspended_since is None:
         attempt.suspended_since = event.time
         attempts.enter(job, State.SUSPENDED, event.time)
     elif event.status != JobStatus.SUSPENDED and attempt.suspended_since is not None:
-        # A suspension that only its owner's log vouches for stops no clock.
-        attempts.end_suspension(attempt, event.time if attempt.trusted else attempt.suspended_since)
+        if event.time - attempt.suspended_since < DISAGREEMENT_SECONDS:
+            return
+        if attempt.trusted:
+            attempts.end_suspension(attempt, event.time)
+        attempt.suspended_since = None  # one that only its owner's log vouches for stops no clock
         attempts.enter(job, State.RUNNING, event.time)
 
 

@@ -16,6 +16,11 @@ class JobStatus(IntEnum):
 
 
 ON_A_SLOT = frozenset({JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED})
+# The queue and the log change at different moments; a difference younger than this means nothing.
+DISAGREEMENT_SECONDS = 15
+# A job shows as held at once, but its 004 and 012 wait for MachineMaxVacateTime, 600 s by default.
+WIND_DOWN_SECONDS = 900
+HELD_FROM_SUBMISSION = frozenset({15, 16})  # on request, or for spooling: no 012 tells of these
 
 
 class Observation(Event):
@@ -34,10 +39,13 @@ class Observed(Observation, tag=-2):
     reason: str | None = None
     code: int | None = None
     subcode: int | None = None
+    suspended_seconds: int | None = None  # CumulativeSuspensionTime, which bounds what a user's log claims
+    misdated: tuple[int, ...] = ()  # times in users' logs that had been read before they came
 
 
 class LeftQueue(Observation, tag=-3):
     number = -3
+    misdated: tuple[int, ...] = ()
 
 
 class Acted(Observation, tag=-4):

@@ -1,23 +1,71 @@
-"""How far a user's own log is believed: for the user's own jobs, where no trusted log was looking."""
+"""How far a user's own log is believed: for the user's own jobs, where nothing trusted knows better."""
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
-from condor_ledger.events.model import Event
+from condor_ledger.events.model import Event, JobAdInformation
 from condor_ledger.record.identity import Identity
-from condor_ledger.record.model import Span
+from condor_ledger.record.model import Span, look_up
+from condor_ledger.record.observations import DISAGREEMENT_SECONDS, LeftQueue, Observed
+from condor_ledger.record.progress import SAME_START_SECONDS
+from condor_ledger.record.schedds import Schedd
 from condor_ledger.record.segments import Chain, Segment, is_noop_stand_in
 
 Stretch = tuple[float, float, tuple[Span, ...]]  # from, to, gaps
 
+# Events that end an attempt or open another.
+_BREAKS_A_RUN = frozenset({1, 2, 4, 5, 7, 9, 12, 13, 16, 24})
+
 
 def believed(segment: Segment, job: Identity, global_logs: Sequence[Chain]) -> list[Event]:
     """The events of an untrusted segment that count."""
-    owners = {other.owner for other in job.segments if other.chain.trusted} | {segment.owner}
-    if owners - {None, segment.chain.owner}:
+    account = segment.chain.owner
+    if _owners(job) | {segment.owner or account} != {account}:
         return []
+    seen = [
+        event
+        for other in job.segments
+        if other.queued_at is not None
+        for event in other.events
+        if isinstance(event, Observed | LeftQueue)
+    ]
+    misdated = {time for observation in seen for time in observation.misdated}
+    runs = _unbroken_runs(seen)
+    events = [
+        event
+        for event in segment.events
+        if event.time not in misdated and not _breaks(event, runs) and not _names_another(event, account)
+    ]
     stretches = list(_covered(job, global_logs))
-    return [event for event in segment.events if not _within(event.time, stretches)]
+    # An event is no older than those before it in its file, whatever date it gives.
+    written_at = accumulate((event.time for event in events), max)
+    return [event for event, time in zip(events, written_at, strict=True) if not _within(time, stretches)]
+
+
+def _owners(job: Identity) -> set[str]:
+    """Whose job it is. Until something trusted says so, everyone who claims it: rivals cancel out."""
+    known = {segment.owner for segment in job.segments if segment.chain.trusted and segment.owner}
+    return known or {segment.chain.owner for segment in job.segments if not segment.chain.trusted}
+
+
+def _names_another(event: Event, account: str) -> bool:
+    return isinstance(event, JobAdInformation) and look_up(event.attributes, "Owner") not in (None, account)
+
+
+def _unbroken_runs(seen: list[Observed | LeftQueue]) -> list[Span]:
+    """The stretches through which the queue shows one process to have run."""
+    until = {
+        event.started_at: event.time - DISAGREEMENT_SECONDS
+        for event in seen
+        if isinstance(event, Observed) and event.started_at is not None
+    }
+    return list(until.items())
+
+
+def _breaks(event: Event, runs: list[Span]) -> bool:
+    slack = SAME_START_SECONDS if event.number == 1 else 0  # the run's own 001
+    return event.number in _BREAKS_A_RUN and any(start + slack < event.time <= end for start, end in runs)
 
 
 def _covered(job: Identity, global_logs: Sequence[Chain]) -> Iterator[Stretch]:
@@ -25,13 +73,20 @@ def _covered(job: Identity, global_logs: Sequence[Chain]) -> Iterator[Stretch]:
     for segment in witnesses:
         chain = segment.chain
         last_at = chain.last_at if chain.is_global else segment.events[-1].time
-        yield segment.first_at - 1, math.inf if chain.followed_since else last_at or 0, chain.gaps
+        start = -math.inf if segment.submit else segment.first_at - 1
+        yield start, math.inf if chain.followed_since else last_at or 0, chain.gaps
     if is_noop_stand_in(job.segments[0].events[0]):
         return  # DAGMan writes these itself, so no global log has them
     for chain in global_logs:
         watched = any(segment.chain is chain for segment in witnesses)
-        if chain.first_at is not None and (watched or chain.schedd.same_as(job.schedd)):
+        if chain.first_at is not None and (watched or _passes_for(job.schedd, chain.schedd)):
             yield chain.first_at, math.inf if chain.followed_since else chain.last_at or 0, chain.gaps
+
+
+def _passes_for(claimed: Schedd, covered: Schedd) -> bool:
+    """A user's log can give any schedd's name or none, so it must show itself to be of another."""
+    by_default_name = claimed.name is not None and covered.name is None and claimed.name == covered.alias
+    return by_default_name or claimed.same_as(covered) is not False
 
 
 def _within(time: int, stretches: list[Stretch]) -> bool:
