@@ -14,11 +14,13 @@ from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.reports.sources import SourceRow, daemon_is_running, list_sources
 
 _FINDINGS_SHOWN = 5
+_SOURCES_SHOWN = 20
 
 
 @click.command()
+@click.option("--all", "in_full", is_flag=True, help="Tell of every source and every finding in the table.")
 @query_options
-def status(ledger: sqlite3.Connection, output_format: str) -> None:
+def status(ledger: sqlite3.Connection, output_format: str, in_full: bool) -> None:
     """Show each source's position, lag, damage and gaps."""
     now = time.time()
     sources = list_sources(ledger, now, _size_of)
@@ -30,14 +32,34 @@ def status(ledger: sqlite3.Connection, output_format: str) -> None:
         screen, times = Screen(sys.stdout), LocalTimes()
         running = daemon_is_running(ledger, now)
         screen.paragraph("A daemon is following the logs." if running else "No daemon is following the logs.")
-        for source in sources:
+        shown = sources
+        if len(sources) > _SOURCES_SHOWN and not in_full:
+            screen.paragraph(_totals(sources))
+            shown = sorted(sources, key=_most_pressing_first)[:_SOURCES_SHOWN]
+        for source in shown:
             screen.write()
             screen.paragraph(source.source, bold=True)
-            for label, text in _facts(source, times):
+            for label, text in _facts(source, times, sys.maxsize if in_full else _FINDINGS_SHOWN):
                 screen.labelled(f"  {label:<10}", text)
+        if len(shown) < len(sources):
+            screen.write()
+            screen.paragraph(f"{len(sources) - len(shown):,} more; --all or --format json lists them.")
 
 
-def _facts(source: SourceRow, times: LocalTimes) -> Iterator[tuple[str, str]]:
+def _totals(sources: list[SourceRow]) -> str:
+    return (
+        f"{len(sources):,} sources: {sum(bool(s.problem) for s in sources):,} unreadable, "
+        f"{sum(bool(s.gaps) for s in sources):,} with gaps, "
+        f"{sum(bool(s.damaged_records) for s in sources):,} with damage, "
+        f"{sum(bool(s.lag_bytes) for s in sources):,} behind."
+    )
+
+
+def _most_pressing_first(source: SourceRow) -> tuple[int, ...]:
+    return not source.problem, -source.gaps, -source.damaged_records, -source.lag_bytes, -source.events
+
+
+def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[str, str]]:
     if source.problem:
         yield "problem", source.problem
     if not source.files:
@@ -55,10 +77,10 @@ def _facts(source: SourceRow, times: LocalTimes) -> Iterator[tuple[str, str]]:
     if source.unknown_events or source.unknown_lines:
         yield "unknown", f"{source.unknown_events:,} events and {source.unknown_lines:,} lines, all kept"
     yield "damage", f"{source.damaged_records:,} skipped" if source.damaged_records else "none"
-    for damage in source.damage_list[:_FINDINGS_SHOWN]:
+    for damage in source.damage_list[:most]:
         yield "", f"{damage.file}, {damage.length:,} bytes at offset {damage.offset}: {damage.problem}"
     yield "gaps", f"{source.gaps:,}" if source.gaps else "none"
-    for gap in source.gap_list[-_FINDINGS_SHOWN:]:
+    for gap in source.gap_list[-most:]:
         yield "", f"{times.minute(gap.after) or '?'} to {times.minute(gap.before) or '?'}: {gap.explanation}"
 
 

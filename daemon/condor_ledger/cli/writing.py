@@ -23,6 +23,8 @@ from condor_ledger.tail.discovery import check_sources
 T = TypeVar("T")
 Report = Callable[[int], None] | None
 
+_LOCK_SECONDS = 60
+
 
 @click.command("import")
 @click.argument("paths", metavar="LOG_OR_DIR...", nargs=-1, type=click.Path(readable=False, allow_dash=True))
@@ -62,7 +64,9 @@ def import_(
     if output_format == "json":
         click.echo(msgspec.json.format(msgspec.json.encode([summary])).decode())
     elif output_format == "csv":
-        csv.writer(sys.stdout).writerows([summary.__struct_fields__, msgspec.structs.astuple(summary)])
+        csv.writer(sys.stdout, lineterminator="\n").writerows(
+            [summary.__struct_fields__, msgspec.structs.astuple(summary)]
+        )
     else:
         click.echo(_in_words(summary, path))
 
@@ -133,10 +137,18 @@ def _write(
         raise LedgerError(f"there is no database at {path}")
 
     async def with_database() -> T:
-        async with open_database(path, command, read_group=config.read_group) as database:
+        async with open_database(
+            path, command, read_group=config.read_group, lock_seconds=_LOCK_SECONDS
+        ) as database:
             return await work(database)
 
-    return asyncio.run(with_database())
+    try:
+        return asyncio.run(with_database())
+    except KeyboardInterrupt:
+        then = "rebuild" if command == "forget" else command  # its events may be gone, and its jobs not yet
+        raise LedgerError(
+            f"interrupted. What was committed is intact, and `condor-ledger {then}` goes on from there"
+        ) from None
 
 
 @contextmanager

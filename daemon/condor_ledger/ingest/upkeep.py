@@ -5,10 +5,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.ingest.catalog import QUEUE_PREFIX
 from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.record.observations import LeftQueue, Observed
 from condor_ledger.store import runs, schedds
-from condor_ledger.store.database import Database
+from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.files import StoredFile, delete_files, load_files
+from condor_ledger.tail.rotation import live_name
 
 
 async def rebuild(
@@ -27,22 +30,64 @@ async def rebuild(
 async def forget(database: Database, source: str) -> tuple[list[str], int]:
     """Take out what was read from a log, directory or glob. Returns its logs, and how many jobs went."""
     known = await load_files(database)
-    logs = sorted({file.position.log for file in known if _is_part_of(file, source)})
+    logs = _logs_named(source, known) if source else set()
     if not logs:
         raise LedgerError(f"nothing was read from {source}; `condor-ledger status` lists the sources")
     jobs_before = await _job_count(database)
-    files = [file for file in known if _is_part_of(file, source)]
+    files = [file for file in known if file.position.log in logs]
     ids = ", ".join(str(file.file_id) for file in files)
     # Users' logs count again where a forgotten log had overruled them.
-    await database.commit([runs.mark_stale(f"file_id IN ({ids}) OR NOT trusted"), *delete_files(files)])
+    stale = runs.mark_stale(f"file_id IN ({ids}) OR NOT trusted")
+    await database.commit([stale, *await _drop_absences(database, ids), *delete_files(files)])
     await _fold_stale(database, None)
-    return logs, jobs_before - await _job_count(database)
+    return sorted(logs), jobs_before - await _job_count(database)
 
 
-def _is_part_of(file: StoredFile, source: str) -> bool:
-    log = file.position.log
-    path = Path(source).resolve()  # the file itself may be long gone
-    return log in (source, str(path)) or Path(log).parent == path or fnmatchcase(log, str(path))
+def _logs_named(source: str, known: list[StoredFile]) -> set[str]:
+    """The narrowest reading of the name wins. The files themselves may be long gone."""
+    path = Path(source).resolve()
+    logs = {file.position.log for file in known}
+    rotating = {file.position.log for file in known if file.position.is_global}
+    return (
+        logs & {source, str(path)}
+        or rotating & {live_name(str(path))}
+        or {file.position.log for file in known if file.position.path == str(path)}
+        or {log for log in logs if Path(log).parent == path}
+        or {log for log in logs if _matches(log, str(path))}
+    )
+
+
+def _matches(log: str, pattern: str) -> bool:
+    # As in a shell, only ** crosses directories.
+    if "**" in pattern:
+        return fnmatchcase(log, pattern.replace("**/", "*"))
+    return log.count("/") == pattern.count("/") and fnmatchcase(log, pattern)
+
+
+async def _drop_absences(database: Database, file_ids: str) -> list[Statement]:
+    """That the queue lacked a job which only these files told of would stay behind as a `gone` job."""
+    rows = await database.query(
+        "SELECT DISTINCT job_number FROM event_runs JOIN files USING (file_id) WHERE log LIKE ? || '%' "
+        f"AND job_number IN (SELECT job_number FROM event_runs WHERE file_id IN ({file_ids}))",
+        (QUEUE_PREFIX,),
+    )
+    forgotten = {int(file_id) for file_id in file_ids.split(",")}
+    doomed = []
+    for numbers in runs.in_chunks([number for (number,) in rows]):
+        stored = await runs.load_runs(database, numbers)
+        vouched_for = {
+            (number, event.queued_at if isinstance(event, Observed) else event.time)
+            for number, file_id, events in stored
+            if file_id not in forgotten
+            for event in events
+            if not isinstance(event, LeftQueue)
+        }
+        doomed += [
+            runs.run_row(number, file_id, events)
+            for number, file_id, events in stored
+            if all(isinstance(e, LeftQueue) and (number, e.queued_at) not in vouched_for for e in events)
+        ]
+    return [("DELETE FROM event_runs WHERE job_number = ? AND file_id = ? AND events = ?", doomed)]
 
 
 async def _fold_stale(database: Database, on_progress: Callable[[int], None] | None) -> None:

@@ -97,7 +97,8 @@ def list_sources(
 def _lag(files: list[sqlite3.Row], size_of: Callable[[str], int | None]) -> int:
     kept = [file for file in files if not file["retired"]]
     lag = sum(max(0, file["size"] - file["offset"]) for file in kept)
-    size = size_of(kept[-1]["path"]) if kept else None
+    # Positions in a compressed file count its unpacked bytes.
+    size = size_of(kept[-1]["path"]) if kept and not kept[-1]["path"].endswith(".gz") else None
     if size is None:
         return int(lag)
     # A file that has shrunk was rotated or truncated, and all of it is unread.

@@ -1,0 +1,68 @@
+import csv
+import gzip
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.support.ledger import ledger, rows
+from tests.support.logtext import JobLog
+from tests.support.record import import_into
+
+
+def test_position_lag_damage_and_gaps_in_each_format(tmp_path):
+    log, old, database = tmp_path / "EventLog", tmp_path / "EventLog.3", tmp_path / "db"
+    start = JobLog().header().submit().text
+    old.write_text(f"{start}junk\n{JobLog().execute(5).text}")
+    after = JobLog().header(500).evicted(600).text
+    log.write_text(after.replace("sequence=1", "sequence=4").replace(" offset=0", " offset=9"))
+    import_into(database, log)
+    position = log.stat().st_size
+    JobLog().aborted(700).append_to(log)
+    lag = log.stat().st_size - position
+
+    (source,) = rows("status", "--db", database)
+    (line,) = csv.DictReader(ledger("status", "--db", database, "--format", "csv").stdout.splitlines())
+    expected = {"source": str(log), "position": position, "lag_bytes": lag, "damaged_records": 1, "gaps": 1}
+    for name, value in expected.items():
+        assert (source[name], line[name]) == (value, str(value))
+    assert [(d["file"], d["offset"]) for d in source["damage_list"]] == [(str(old), len(start))]
+    table = ledger("status", "--db", database, env={"COLUMNS": 300}).stdout
+    assert f"byte {position}, {lag} bytes behind" in table
+    assert f"{old}, 5 bytes at offset {len(start)}" in table
+    assert "EVENT_LOG_MAX_ROTATIONS" in table
+
+
+def test_a_compressed_log_that_was_read_is_not_behind(tmp_path):
+    (tmp_path / "log.gz").write_bytes(gzip.compress(JobLog().submit().execute(1).terminated(2).text.encode()))
+    assert [source["lag_bytes"] for source in rows("status", "--log", tmp_path / "log.gz")] == [0]
+
+
+def test_it_tells_whether_a_daemon_follows(tmp_path, start_daemon):
+    daemon = start_daemon(JobLog().submit().write(tmp_path / "log"))
+    assert [source["followed"] for source in daemon.rows("status")] == [True]
+    daemon.stop()
+    assert [source["followed"] for source in daemon.rows("status")] == [False]
+
+
+@pytest.mark.slow
+def test_of_ten_thousand_sources_the_troubled_come_first(tmp_path):
+    database = tmp_path / "db"
+    import_into(database, JobLog().submit().write(tmp_path / "log"))
+    with closing(sqlite3.connect(database)) as connection:
+        connection.executescript("CREATE TEMP TABLE copy AS SELECT * FROM files")
+        for _ in range(9998):
+            connection.execute("UPDATE copy SET file_id = file_id + 1, log = path || file_id")
+            connection.execute("INSERT INTO files SELECT * FROM copy")
+        connection.commit()
+    (tmp_path / "torn").write_text(f"{JobLog('2.0').submit().text}junk\n{JobLog('2.0').execute(1).text}")
+    import_into(database, tmp_path / "torn")
+    began = time.monotonic()
+    lines = ledger("status", "--db", database, env={"COLUMNS": 300}).stdout.splitlines()
+    assert time.monotonic() - began < 10
+    assert lines[1] == "10,000 sources: 0 unreadable, 0 with gaps, 1 with damage, 0 behind."
+    assert lines[3] == str(tmp_path / "torn")
+    assert len(lines) < 200
+    assert len(rows("status", "--db", database)) == 10_000
+    assert ledger("status", "--all", "--db", database).stdout.count("  position") == 10_000
