@@ -1,6 +1,7 @@
 """Real recordings against what is known to have happened in them."""
 
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -103,7 +104,7 @@ def test_every_public_log_gives_a_sane_record(tmp_path):
     for number, log in enumerate(logs):
         database = tmp_path / f"{number}.db"
         import_into(database, log)
-        starts = log.read_bytes().count(b" Job executing on host")
+        starts = len(re.findall(rb"\b001 \(\d.* Job executing on host", log.read_bytes()))  # -1 is no job
         attempts = select(database, "SELECT * FROM attempt_rows WHERE started_at IS NOT NULL")
         assert len(attempts) == starts or log.suffix == ".xml", log.name
         assert all(0 <= a["kept_seconds"] + a["lost_seconds"] <= a["wall_seconds"] for a in attempts), (

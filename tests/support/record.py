@@ -2,7 +2,9 @@
 
 import asyncio
 import csv
+import json
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from datetime import UTC
 
@@ -64,3 +66,9 @@ def read_tsv(path):
 def integrity_of(database):
     with closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as connection:
         return connection.execute("PRAGMA integrity_check").fetchone()[0]
+
+
+def counted_endings(database):
+    """The counter of attempts, by outcome and cause."""
+    series = select(database, "SELECT labels, value FROM counters WHERE name = 'attempts'")
+    return Counter({tuple(json.loads(row["labels"])): row["value"] for row in series})

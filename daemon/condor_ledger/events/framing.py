@@ -51,6 +51,7 @@ _END_OF_JUNK = re.compile(
     rf"|(?={TEXT_START}|{JSON_START}|{XML_START})",
     re.ASCII,
 )
+_FIRST_LINE_END = re.compile(r"(\r{0,80}\n)|\r{1,80}")
 _PREAMBLE = ""
 
 
@@ -59,6 +60,7 @@ class FramingState(Struct, frozen=True, omit_defaults=True):
     seen_record: bool = False
     skipping_from: int | None = None  # the file offset where the junk being skipped began
     problem: str = _PREAMBLE
+    lone_cr: bool | None = None  # whether lines end in CR alone; None before the first line's end
 
 
 class Splitter:
@@ -76,6 +78,21 @@ class Splitter:
         self._unit_size = unit_size(self._encoding or UTF_8)
         self._units = code_units(data, self._encoding) if self._encoding else ""
         self._position = 0
+        self._lone_cr = state.lone_cr
+        if self._lone_cr is None:
+            self._learn_line_ends()
+        if self._lone_cr:
+            self._units = self._units.replace("\r", "\n")
+
+    def _learn_line_ends(self) -> None:
+        """Only the file's first line decides, so that a CR in a job's own text never ends a line."""
+        if self._seen_record:
+            self._lone_cr = False
+        elif found := _FIRST_LINE_END.search(self._units):
+            if found[1] or found.end() < len(self._units) or self._final:
+                self._lone_cr = not found[1]
+            else:
+                self._units = self._units[: found.start()]
 
     @property
     def consumed(self) -> int:
@@ -83,7 +100,8 @@ class Splitter:
 
     @property
     def state(self) -> FramingState:
-        return FramingState(self._encoding, self._seen_record, self._skipping_from, self._problem)
+        lone_cr = False if self._lone_cr is None and self._seen_record else self._lone_cr
+        return FramingState(self._encoding, self._seen_record, self._skipping_from, self._problem, lone_cr)
 
     def file_offset(self, position: int) -> int:
         return self._offset + position * self._unit_size

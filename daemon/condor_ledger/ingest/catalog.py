@@ -60,12 +60,14 @@ class Catalog:
             self._members.setdefault((position.log, position.chain), []).append(file)
         moved = file.tally.events > 0 and (earlier.chain, earlier.rank) != (position.chain, position.rank)
         statements = table.save_findings(file, batch)
-        file.gaps += batch.gaps
+        known_gaps = file.gaps
+        file.gaps = (known_gaps if batch.revised_gaps is None else batch.revised_gaps) + batch.gaps
         self._has_untrusted |= not position.trusted
         _add_to_tally(file.tally, batch, followed_since, submit_address)
         statements.append(table.save_files([file]))
         statements += self._update_chain((position.log, position.chain), moved)
-        statements += [self._stale(mark_stale_since(gap.after or 0)) for gap in batch.gaps]
+        if changed_gaps := set(known_gaps) ^ set(file.gaps):
+            statements.append(self._stale(mark_stale_since(min(gap.after or 0 for gap in changed_gaps))))
         return file.file_id, statements
 
     def follow_only(self, logs: Collection[str], now: int) -> list[Statement]:
@@ -109,11 +111,12 @@ class Catalog:
         files = sorted(self._members[key], key=lambda file: file.position.rank)
         newest = files[-1].position
         chain = self._chains.setdefault(key, Chain(newest.log, newest.owner, newest.trusted))
-        chain.owner, chain.trusted, chain.configured_schedd = newest.owner, newest.trusted, newest.schedd
+        name = next((file.position.schedd for file in reversed(files) if file.position.schedd), None)
+        chain.owner, chain.trusted, chain.configured_schedd = newest.owner, newest.trusted, name
         chain.is_global = newest.is_global and newest.trusted
         tallies = [file.tally for file in files]
         address = next((tally.submit_address for tally in tallies if tally.submit_address), None)
-        chain.schedd = schedd_at(address, newest.schedd)
+        chain.schedd = schedd_at(address, name)
         chain.first_at = next((tally.first_at for tally in tallies if tally.first_at), None)
         chain.last_at = next((tally.last_at for tally in reversed(tallies) if tally.last_at), None)
         chain.followed_since = min((t.followed_since for t in tallies if t.followed_since), default=None)

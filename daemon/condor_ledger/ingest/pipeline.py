@@ -55,6 +55,7 @@ class Pipeline:
         self.listeners: list[Listener] = []
         self._clock = clock
         self._unsettled: set[int] = set()
+        self._left_to_daemon: set[str] = set()  # attempts whose ending a stopped daemon has yet to count
         self._warnings = Warnings()
         self._turn = asyncio.Lock()
 
@@ -174,6 +175,14 @@ class Pipeline:
         # An id whose first events are arriving has no rows yet.
         on_disk = [n for n in numbers if n not in self.live and (n in stored or n not in arrivals)]
         outlines = await records.load_outlines(self.database, self.schedds, on_disk)
+        if not self._clock:
+            self._left_to_daemon.update(
+                job.attempt_key(attempt)
+                for jobs in outlines.values()
+                for job in jobs
+                for attempt in job.attempts[-1:]
+                if attempt.ended_at is not None and not attempt.settled
+            )
         folded = {}
         for number in numbers:
             all_runs = stored.get(number, []) + arrivals.get(number, [])
@@ -194,10 +203,14 @@ class Pipeline:
             self._keep_if_live(number, history)
 
     def _settle_at_once(self, job: Job, increments: Increments) -> None:
-        waiting = job.attempts[-1] if self._clock and job.in_queue and job.attempts else None
-        for attempt in job.attempts[job.changed_from :]:
+        waiting = job.attempts[-1] if job.in_queue and job.attempts else None
+        if waiting and not self._clock and job.attempt_key(waiting) not in self._left_to_daemon:
+            waiting = None
+        # The attempt that was waiting can be due now without having changed.
+        for index in range(max(0, job.changed_from - 1), len(job.attempts)):
+            attempt = job.attempts[index]
             if attempt.ended_at is not None and not attempt.settled and attempt is not waiting:
-                attempt.settled = True
+                attempt.settled, job.changed_from = True, min(job.changed_from, index)
                 if self._clock:
                     counting.count_ending(increments, job, attempt)
 
@@ -214,6 +227,7 @@ class Pipeline:
 
     async def _commit(self, transaction: _Transaction) -> None:
         increments = transaction.increments
+        await transaction.records.drop_unused_schedds(self.database)
         await self.database.commit(
             [*transaction.statements, *transaction.records.statements(), increments.save()]
         )
@@ -228,7 +242,10 @@ def _succeed(earlier: list[Job], jobs: list[Job], transaction: _Transaction) -> 
     for key, merged_into in inherit_keys(jobs, earlier).items():
         transaction.records.drop(key, merged_into)
         transaction.lapsed.append(key)
+    for key in {job.key for job in jobs} - {old.key for old in earlier} if earlier else ():
+        transaction.records.note_new_key(key)
     for old in earlier:
+        transaction.records.note_successor(old, next((job for job in jobs if job.key == old.key), None))
         for job in jobs:
             if job.key == old.key:
                 pairs = zip(job.attempts, old.attempts[: old.changed_from], strict=False)

@@ -7,6 +7,7 @@ from operator import itemgetter
 from msgspec import Struct
 
 from condor_ledger.events.model import Event, Submit
+from condor_ledger.record.copies import Backlog
 from condor_ledger.record.fold import fold
 from condor_ledger.record.identity import Identity, identify
 from condor_ledger.record.merge import merge
@@ -21,33 +22,67 @@ _File = tuple[Chain, float]
 class History(Struct):
     jobs: list[Job]
     latest: dict[_File, int]  # the latest time in each file that holds events of this id
-    in_one_piece: bool  # one job, from one segment in each chain, every event believed
+    in_one_piece: bool  # one job, from one segment in each chain, each believed in full or not at all
+    witnesses: list[tuple[Chain, int]] = []  # the followed, trusted logs of the job, and since when
+    overruled: set[Chain] = set()  # users' logs of which the witnesses leave nothing
+    backlogs: dict[Chain, Backlog] = {}
 
     @property
     def logs(self) -> set[str]:
         return {chain.log for chain, _ in self.latest}
 
     def extend(self, run: Run, global_logs: Sequence[Chain]) -> bool:
-        """Fold events that come in order. False, with nothing changed, if all must be folded again."""
-        if not (self.in_one_piece and self._comes_last(run) and self._keeps_identity(run.events)):
+        """Fold events that come in order. False, with the jobs unchanged, if all must be folded again."""
+        if not (self.in_one_piece and self._keeps_identity(run.events)):
             return False
-        if not run.chain.trusted and (global_logs or any(chain.trusted for chain, _ in self.latest)):
-            return False
+        if run.chain in self.overruled:
+            done = self._is_watched(run.events)
+        elif not run.chain.trusted and (global_logs or any(chain.trusted for chain, _ in self.latest)):
+            done = False
+        elif done := self._comes_last(run):
+            self._fold(run)
+        elif backlog := self.backlogs.pop(run.chain, None):
+            done = self._ends_its_chain(run) and backlog.repeated_by(run.events)
+            if done:
+                self.backlogs[run.chain] = backlog
+        if done:
+            _note_latest(self.latest, run)
+        return done
+
+    def _fold(self, run: Run) -> None:
         fold(self.jobs[0], run.events, trusted=run.chain.trusted)
-        _note_latest(self.latest, run)
-        return True
+        self.backlogs.pop(run.chain, None)
+        for chain in {chain for chain, _ in self.latest} - {run.chain, *self.overruled}:
+            if chain not in self.backlogs:
+                self.backlogs[chain] = Backlog(max(self.latest.values()))
+            self.backlogs[chain].add(run.events)
+
+    def _is_watched(self, events: Sequence[Event]) -> bool:
+        """Whether a followed, trusted log of the job was looking all that time."""
+        return any(
+            chain.followed_since
+            and all(e.time >= since and not any(a <= e.time <= b for a, b in chain.gaps) for e in events)
+            for chain, since in self.witnesses
+        )
+
+    def _ends_its_chain(self, run: Run) -> bool:
+        earliest = min(event.time for event in run.events)
+        return all(
+            rank == run.rank or latest < earliest or (latest == earliest and rank < run.rank)
+            for (chain, rank), latest in self.latest.items()
+            if chain is run.chain
+        )
 
     def _comes_last(self, run: Run) -> bool:
         earliest = min(event.time for event in run.events)
-        known = False
-        for (chain, rank), latest in self.latest.items():
-            same_chain = chain is run.chain
-            known |= same_chain
-            if same_chain and rank == run.rank:
-                continue
-            if latest > earliest or (latest == earliest and not (same_chain and rank < run.rank)):
-                return False
-        return known
+        chains = [
+            (chain, latest) for (chain, _), latest in self.latest.items() if chain not in self.overruled
+        ]
+        return (
+            any(chain is run.chain for chain, _ in chains)
+            and all(chain is run.chain or latest < earliest for chain, latest in chains)
+            and self._ends_its_chain(run)
+        )
 
     def _keeps_identity(self, events: Sequence[Event]) -> bool:
         job = self.jobs[0]
@@ -68,8 +103,15 @@ def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> Histor
     for run in runs:
         _note_latest(latest, run)
     chains = {segment.chain for segment in segments}
-    one_kind = len({chain.trusted for chain in chains}) == 1
-    return History(jobs, latest, len(folded) == len(jobs) == 1 and len(chains) == len(segments) and one_kind)
+    history = History(jobs, latest, len(folded) == len(jobs) == 1 and len(chains) == len(segments))
+    if history.in_one_piece and len({chain.trusted for chain in chains}) > 1:
+        watching = (each for each in segments if each.chain.trusted and each.queued_at is None)
+        history.witnesses = [(each.chain, each.first_at) for each in watching if each.chain.followed_since]
+        history.overruled = {chain for chain in chains if not chain.trusted}
+        history.in_one_piece = all(
+            history._is_watched(each.events) for each in segments if not each.chain.trusted
+        )
+    return history
 
 
 def _note_latest(latest: dict[_File, int], run: Run) -> None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
-from condor_ledger.events.model import Aborted, Terminated
+from condor_ledger.events.model import Aborted, Event, Terminated
 from condor_ledger.record.merge import CopyKey, copy_keys
 from condor_ledger.record.observations import LeftQueue
 from condor_ledger.record.schedds import Schedd
@@ -52,6 +52,15 @@ def identify(segments: Iterable[Segment]) -> list[Identity]:
     return jobs
 
 
+class _ByContent(Struct, eq=False):
+    """The last word in an order, so that arrival never has it. Costs nothing unless all else is equal."""
+
+    events: list[Event]
+
+    def __lt__(self, other: "_ByContent") -> bool:
+        return msgpack.encode(self.events) < msgpack.encode(other.events)
+
+
 def _placing_order(segment: Segment) -> tuple[object, ...]:
     schedd = segment.schedd
     return (
@@ -64,6 +73,7 @@ def _placing_order(segment: Segment) -> tuple[object, ...]:
         schedd.address or "",
         segment.chain.owner,
         -len(segment.events),
+        _ByContent(segment.events),
     )
 
 

@@ -1,26 +1,86 @@
 """Keys for jobs and attempts. A key is made from content and then kept, whatever is learned later."""
 
+from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
 
 from condor_ledger.record.model import Attempt, Job
+from condor_ledger.record.schedds import Schedd
 
 
 def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job]) -> dict[str, Job | None]:
     """Give freshly folded jobs their keys. Returns each key that lapses, with the job that absorbed it."""
-    unclaimed = list(earlier)
-    for same in (_same_submit, _overlap):
-        for job in jobs:
-            if not job.key and (old := next((old for old in unclaimed if same(old, job)), None)):
-                unclaimed = [other for other in unclaimed if other is not old]
-                job.key = old.key
-                _inherit_tags(job.attempts, old.attempts)
+    successors: dict[str, Job] = {}
+    pairs = [(old, job) for old in earlier for job in jobs if _may_be(old, job)]
+    if len(pairs) > 1:
+        pairs.sort(key=lambda pair: _likeness(*pair), reverse=True)
+    for old, job in pairs:
+        if not job.key and old.key not in successors:
+            job.key, successors[old.key] = old.key, job
+            _inherit_tags(job.attempts, old.attempts)
     taken = {old.key for old in earlier}
     for job in jobs:
         job.key = job.key or _new_key(job, taken)
         taken.add(job.key)
+    if earlier:
+        _carry_over_counts(jobs, earlier)
+    for job in jobs:
         tag_new_attempts(job)
-    return {old.key: next((job for job in jobs if _overlap(old, job)), None) for old in unclaimed}
+    return {
+        old.key: next((job for other, job in pairs if other is old and _absorbs(job, old)), None)
+        for old in earlier
+        if old.key not in successors
+    }
+
+
+def _may_be(old: Job, job: Job) -> bool:
+    if _same_submit(old, job) or _overlap(old, job):
+        return True
+    # The schedd may have been given another name.
+    return old.first_seen_at == job.first_seen_at and old.submitted_at == job.submitted_at
+
+
+def _likeness(old: Job, job: Job) -> tuple[object, ...]:
+    """Jobs of one id on several schedds overlap in time, so the best match must choose first."""
+    return (
+        _same_submit(old, job),
+        old.queued_at is not None and old.queued_at == job.queued_at,
+        old.submitted_at is None or _host_of(old).same_as(_host_of(job)) is not False,
+        (old.first_seen_at, _last(old)) == (job.first_seen_at, _last(job)) and old.schedd == job.schedd,
+        job.first_seen_at <= old.first_seen_at and _last(old) <= _last(job),
+        old.schedd.same_as(job.schedd) is not False,
+        len(_moments(old) & _moments(job)),
+    )
+
+
+def _host_of(job: Job) -> Schedd:
+    return Schedd(None, job.schedd.alias, job.schedd.address)
+
+
+def _moments(job: Job) -> set[int | None]:
+    times = {time for attempt in job.attempts for time in (attempt.opened_at, attempt.ended_at)}
+    return {job.first_seen_at, _last(job), *times} - {None}
+
+
+def _absorbs(job: Job, old: Job) -> bool:
+    if old.submitted_at is not None:
+        return _same_submit(old, job)
+    return old.schedd.same_as(job.schedd) is not False or bool(_moments(old) & _moments(job))
+
+
+def _carry_over_counts(jobs: Sequence[Job], earlier: Sequence[Job]) -> None:
+    """An ending that was counted stays counted when its attempt moves to another job."""
+    kept = {job.attempt_key(attempt) for job in jobs for attempt in job.attempts if attempt.tag}
+    counted = Counter(
+        attempt.ended_at
+        for old in earlier
+        for attempt in old.attempts
+        if attempt.settled and old.attempt_key(attempt) not in kept
+    )
+    for attempt in (attempt for job in jobs for attempt in job.attempts) if counted else ():
+        if not attempt.settled and counted[attempt.ended_at]:
+            counted[attempt.ended_at] -= 1
+            attempt.settled = True
 
 
 def _same_submit(old: Job, job: Job) -> bool:
@@ -56,22 +116,35 @@ def _new_key(job: Job, taken: set[str]) -> str:
 
 
 def _inherit_tags(attempts: Sequence[Attempt], earlier: Sequence[Attempt]) -> None:
-    """Both lists are in order. An attempt can only have grown: an earlier opening, a later ending."""
+    """Both lists are in order. A tag stays with the attempt that holds the second it was made from.
+
+    While a stretch is unread, the start of one attempt and the end of another can pass for one.
+    """
     position = 0
     for old in earlier:
-        while position < len(attempts) and _precedes(attempts[position], old):
+        anchor = _anchor(old)
+        while position < len(attempts) and _precedes(attempts[position : position + 2], old, anchor):
             position += 1
-        if position < len(attempts) and attempts[position].opened_at <= old.last_seen_at:
+        if position < len(attempts) and attempts[position].opened_at <= max(anchor, old.last_seen_at):
             attempts[position].tag, attempts[position].settled = old.tag, old.settled
             position += 1
 
 
-def _precedes(attempt: Attempt, old: Attempt) -> bool:
-    if attempt.ended_at is None or attempt.opened_at == old.opened_at:
+def _anchor(old: Attempt) -> int:
+    tagged_at = int(old.tag.partition(".")[0], 16) if old.tag else old.opened_at
+    return tagged_at if old.opened_at < tagged_at <= old.last_seen_at else old.opened_at
+
+
+def _precedes(with_next: Sequence[Attempt], old: Attempt, anchor: int) -> bool:
+    attempt, *following = with_next
+    if attempt.ended_at is None or attempt.opened_at == anchor:
+        return False
+    if (attempt.opened_at, attempt.ended_at) == (old.opened_at, old.ended_at):
         return False
     # In the second where one attempt ends and the next opens, the one that went on is the later.
-    went_on = old.last_seen_at > old.opened_at or old.ended_at is None
-    return attempt.ended_at < old.opened_at or (attempt.ended_at == old.opened_at and went_on)
+    went_on = old.last_seen_at > anchor or old.ended_at is None
+    shares_second = any(other.opened_at <= anchor for other in following)
+    return attempt.ended_at < anchor or (attempt.ended_at == anchor and went_on and shares_second)
 
 
 def tag_new_attempts(job: Job) -> None:

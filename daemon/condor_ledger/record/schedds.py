@@ -25,6 +25,10 @@ class Schedd(Struct, frozen=True, gc=False, cache_hash=True):
                 return mine == theirs
         return None
 
+    def tells_all_of(self, other: "Schedd") -> bool:
+        same_host = (self.alias, self.address) == (other.alias, other.address)
+        return other.name in (None, self.name) and (same_host or not (other.alias or other.address))
+
     def completed_by(self, other: "Schedd") -> "Schedd":
         if self.alias or self.address:
             return self if self.name or not other.name else Schedd(other.name, self.alias, self.address)

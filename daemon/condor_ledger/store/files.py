@@ -75,8 +75,10 @@ def save_findings(file: StoredFile, batch: Batch) -> list[Statement]:
     """Call it before the batch is added to the file's tally."""
     room = max(0, DAMAGE_KEPT_PER_FILE - file.tally.damaged)
     damage = [(file.file_id, d.offset, d.length, batch.file.path, d.problem) for d in batch.damage[:room]]
-    gaps = [(file.file_id, gap.after, gap.before, gap.certain, gap.explanation) for gap in batch.gaps]
+    found = [*(batch.revised_gaps or ()), *batch.gaps]
+    gaps = [(file.file_id, gap.after, gap.before, gap.certain, gap.explanation) for gap in found]
     return [
+        ("DELETE FROM gaps WHERE file_id = ?", [] if batch.revised_gaps is None else [(file.file_id,)]),
         ("INSERT OR REPLACE INTO damage VALUES (?, ?, ?, ?, ?)", damage),
         ("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", gaps),
     ]

@@ -32,6 +32,9 @@ class RecordChanges:
         self._shortened: list[Row] = []
         self._lapsed: list[Row] = []
         self._merged: list[Row] = []
+        self._unmerged: list[Row] = []
+        self._unused: list[Row] = []
+        self._left: defaultdict[int, set[str]] = defaultdict(set)  # job keys, by the schedd they had
 
     def save(self, job_number: int, job: Job) -> None:
         self._jobs.append(_job_row(job_number, self._schedds.id_of(job.schedd, job.trusted), job))
@@ -47,12 +50,33 @@ class RecordChanges:
         if merged_into is not None:
             self._merged.append((job_key, merged_into.key))
 
+    def note_new_key(self, job_key: str) -> None:
+        """A job that was merged by mistake gets its key back, and is no longer part of the other."""
+        self._unmerged.append((job_key,))
+
+    def note_successor(self, old: Job, job: Job | None) -> None:
+        if old.trusted and not (job and job.trusted and job.schedd.tells_all_of(old.schedd)):
+            self._left[self._schedds.id_of(old.schedd, True)].add(old.key)
+
+    async def drop_unused_schedds(self, database: Database) -> None:
+        """A schedd that was only a guess must not go on naming others once its last job has left it."""
+        for schedd_id in self._left.keys() - {row[2] for row in self._jobs} if self._left else ():
+            leaving = self._left[schedd_id] & {row[0] for row in (*self._jobs, *self._lapsed)}
+            rows = await database.query(
+                "SELECT job_key FROM job_records WHERE schedd_id = ? LIMIT ?", (schedd_id, len(leaving) + 1)
+            )
+            if {key for (key,) in rows} <= leaving:
+                self._schedds.drop(schedd_id)
+                self._unused.append((schedd_id,))
+
     def statements(self) -> list[Statement]:
         return [
+            ("DELETE FROM schedds WHERE schedd_id = ?", self._unused),
             self._schedds.save(),
             ("DELETE FROM job_records WHERE job_key = ?", self._lapsed),
             ("DELETE FROM attempt_records WHERE job_key = ?", self._lapsed),
             ("DELETE FROM attempt_records WHERE job_key = ? AND attempt > ?", self._shortened),
+            ("DELETE FROM merged_jobs WHERE job_key = ?", self._unmerged),
             ("UPDATE merged_jobs SET merged_into = ?2 WHERE merged_into = ?1", self._merged),
             ("INSERT OR REPLACE INTO merged_jobs VALUES (?, ?)", self._merged),
             _replace("job_records", self._jobs),

@@ -23,6 +23,11 @@ class ScheddTable:
             self._changed = True
         return schedd_id
 
+    def drop(self, schedd_id: int) -> None:
+        del self._by_id[schedd_id]
+        self._ids = {key: other for key, other in self._ids.items() if other != schedd_id}
+        self._changed = True
+
     def schedd(self, schedd_id: int) -> Schedd:
         return self._by_id[schedd_id]
 

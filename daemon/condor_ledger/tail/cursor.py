@@ -31,6 +31,8 @@ class Resume(Struct, omit_defaults=True):
     drained: bool = False  # read to its end after it lost its name
     joined: bool = False  # any gap before it has been reported
     is_copy: bool = False  # repeats another file of the log, and has a chain to itself
+    fills_gap: bool = False  # turned up between two files that had been joined
+    came_back: bool = False  # was retired, and has not been read to its end since
 
 
 class TruncatedError(Exception):

@@ -54,7 +54,7 @@ class History:
         cursor = Cursor(file, Resume(identity))
         cursor.update(number=self.next_number, chain=self.next_number)
         self.next_number += 1
-        earlier, later = self.earlier(cursor), self._later(cursor)
+        earlier, later = self.earlier(cursor), self.later(cursor)
         if identity.header:
             twins = {each for each in self.cursors if each.identity.overlaps(opening)}
             cursor.resume.is_copy = bool(twins & listed) or file.rank < self._forgotten_up_to
@@ -62,7 +62,9 @@ class History:
             if relative and relative.identity.header and not twins and not cursor.resume.is_copy:
                 cursor.update(chain=relative.file.chain)
         # A file that turns up inside a reported gap does not make that two.
-        cursor.resume.joined = cursor.resume.is_copy or bool(earlier and later and later.resume.joined)
+        is_inside = bool(earlier and later and later.resume.joined)
+        cursor.resume.joined = cursor.resume.is_copy or is_inside
+        cursor.resume.fills_gap = is_inside and not cursor.resume.is_copy
         bisect.insort(self.cursors, cursor, key=_rank)
         return cursor
 
@@ -70,7 +72,7 @@ class History:
         index = bisect.bisect_left(self.cursors, cursor.file.rank, key=_rank)
         return _first_relative(cursor, (self.cursors[i] for i in range(index - 1, -1, -1)))
 
-    def _later(self, cursor: Cursor) -> Cursor | None:
+    def later(self, cursor: Cursor) -> Cursor | None:
         index = bisect.bisect_right(self.cursors, cursor.file.rank, key=_rank)
         return _first_relative(cursor, self.cursors[index:])
 

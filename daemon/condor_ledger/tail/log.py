@@ -74,6 +74,7 @@ class Log:
         self._entries: dict[Cursor, Entry] = {}
         self._idle_stamp: Stamp | None = None
         self._idle_until = math.inf
+        self._surveyed_as = self.target.source
         self._prune()
 
     @property
@@ -124,6 +125,10 @@ class Log:
         """Read on, by about `limit` bytes. Unless `thorough`, closed rotated files may be left for later."""
         look = Look()
         with self._catching(look):
+            if (source := self.target.source) != self._surveyed_as:
+                self._surveyed_as, self._idle_stamp, thorough = source, None, True
+                for cursor in self._history.cursors:
+                    cursor.stamp = None  # its trust or its schedd may have changed
             if self._is_idle():
                 return look
             if thorough or not self._is_current():
@@ -183,6 +188,7 @@ class Log:
             if cursor.file.retired or (entry.age and not cursor.resume.rotated):
                 cursor.unsaved = cursor.stored
             cursor.resume.rotated |= entry.age > 0
+            cursor.resume.came_back |= cursor.file.retired and not cursor.resume.is_copy
             cursor.resume.drained = False
             cursor.update(path=entry.path, size=entry.status.st_size, retired=False)
         inodes = {cursor.identity.inode for cursor in self._entries}
@@ -255,6 +261,7 @@ class Log:
             if cursor.scanned < cursor.file.size:
                 look.more = True
                 return
+            look.batches += seams.revise(cursor)
 
     def _hold_newest(self, newest: set[Cursor]) -> None:
         """Open the files of the global log before reading any: the oldest may be deleted meanwhile."""

@@ -52,6 +52,7 @@ class Batch(Struct):
     unknown_events: int = 0
     unknown_lines: int = 0
     bytes_read: int = 0
+    revised_gaps: list[Gap] | None = None  # replace those stored before this file; they are no news
 
 
 class LogStatus(Struct, frozen=True):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from condor_ledger.tail.cursor import Cursor
 from condor_ledger.tail.gaps import gap_between
 from condor_ledger.tail.history import History
-from condor_ledger.tail.model import Gap
+from condor_ledger.tail.model import Batch, Gap
 from condor_ledger.tail.rotation import Entry
 from condor_ledger.tail.survey import Listed
 
@@ -28,6 +28,23 @@ class Seams(Struct):
         gap = gap_between(earlier, cursor, neighbours=self._are_neighbours(earlier, cursor))
         cursor.resume.joined = cursor.unsaved = True
         return [gap] if gap else []
+
+    def revise(self, cursor: Cursor) -> list[Batch]:
+        """Judge the seams of a missing file again, now that it has been read to its end."""
+        resume = cursor.resume
+        if not (resume.fills_gap or resume.came_back):
+            return []
+        successors = [cursor] if resume.fills_gap else []
+        later = self.history.later(cursor)
+        if later and later.stored and later.resume.joined:
+            successors.append(later)
+        resume.fills_gap = resume.came_back = False
+        batches = [Batch(cursor.save())]
+        for each in successors:
+            if earlier := self.history.earlier(each):
+                gap = gap_between(earlier, each, neighbours=self._are_neighbours(earlier, each))
+                batches.append(Batch(each.save(), revised_gaps=[gap] if gap else []))
+        return batches
 
     def may_be_closing(self, cursor: Cursor, renaming_seconds: float) -> bool:
         """Rotation renames the oldest file first, which leaves a hole until it renames the next."""

@@ -128,6 +128,9 @@ class Surveyor:
         if (owner, trusted) != (cursor.file.owner, cursor.file.trusted):
             cursor.update(owner=owner, trusted=trusted, is_global=trusted and bool(cursor.identity.header))
             cursor.unsaved = cursor.stored
+        if (schedd := self._files.target.source.schedd) and schedd != cursor.file.schedd:
+            cursor.update(schedd=schedd)
+            cursor.unsaved = cursor.stored
         return True
 
     def _is_log(self, entry: Entry, descriptor: int, opening: Opening) -> bool:
