@@ -11,6 +11,7 @@ from condor_ledger import __version__
 from condor_ledger.actions.audit import ACTIONS_COUNTER
 from condor_ledger.actions.enforcing import Enforcer
 from condor_ledger.ingest import counting
+from condor_ledger.notify import courier
 from condor_ledger.record.model import LEFT_QUEUE, Cause, Outcome, State
 from condor_ledger.store.counters import Labels
 
@@ -40,6 +41,9 @@ _COUNTERS: list[tuple[str, str, Labels, Sequence[Labels]]] = [
     (counting.DAMAGED_RECORDS, "Damaged records that were skipped.", (), [()]),
     (counting.LOG_GAPS, "Stretches of a log that were lost before they were read.", (), [()]),
     (ACTIONS_COUNTER, "Decisions of rules, by how they ended.", ("rule", "action", "state"), []),
+    (courier.SENT, "Messages that were delivered.", ("target",), []),
+    (courier.FAILED, "Messages that were given up.", ("target",), []),
+    (courier.RETRIES, "Tries at a message that failed for the time being.", ("target",), []),
 ]
 
 
@@ -57,6 +61,8 @@ class LedgerCollector(Collector):
         in_queue = {state.value: states[state] for state in State if state not in LEFT_QUEUE}
         yield _gauges("jobs", "Jobs in the queue.", "state", in_queue)
         yield from self._rules()
+        waiting = {target: n for (target,), n in self._pipeline.counters.series(courier.WAITING).items()}
+        yield _gauges(courier.WAITING, "Messages that are sealed and not yet delivered.", "target", waiting)
         yield from self._reading_health()
         yield from self._database_health()
         if self._reconciler is not None:

@@ -190,6 +190,30 @@ CREATE TABLE breakers (
     PRIMARY KEY (rule, owner)
 ) WITHOUT ROWID;
 
+-- Actions that a notification target has yet to hear of, until they are sealed into a message.
+CREATE TABLE outbox_news (
+    news_id INTEGER PRIMARY KEY AUTOINCREMENT,
+    target TEXT NOT NULL,
+    owner TEXT NOT NULL,  -- empty if unknown
+    action_id INTEGER NOT NULL,
+    announced_at REAL NOT NULL
+);
+CREATE INDEX outbox_news_by_target ON outbox_news (target);
+
+-- Sealed before the first try, so that every try sends the same bytes. No URL or password is kept.
+CREATE TABLE outbox_messages (
+    key TEXT PRIMARY KEY,
+    target TEXT NOT NULL,
+    audience TEXT NOT NULL,  -- the owner, for mail to owners; else empty
+    kind TEXT NOT NULL,
+    recipient TEXT,
+    body BLOB NOT NULL,
+    decisions INTEGER NOT NULL,
+    last_news_at REAL NOT NULL,
+    due_at REAL NOT NULL,
+    tries INTEGER NOT NULL
+);
+
 -- Views with epoch times, for the ledger's own queries ---------------------------------------------
 
 -- A running attempt counts up to now only while a daemon, seen within the last minute, follows its log.
