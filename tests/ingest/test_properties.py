@@ -143,6 +143,9 @@ def test_rotation_and_copies_add_nothing(seed):
 def test_forgetting_a_source_equals_never_having_read_it(seed):
     with scene(seed) as (chance, folder):
         files = any_files(chance)
+        for file in files:  # forget also drops the queue's word that a forgotten job has left
+            file.events = [event for event in file.events if not isinstance(event, LeftQueue)]
+        files = [file for file in files if file.events]
         unwanted = chance.choice(files).log
         keep_up(feed(folder / "all", in_pieces(chance, files)), upkeep.forget, unwanted)
         rest = feed(folder / "rest", at_once([file for file in files if file.log != unwanted]))
@@ -173,10 +176,17 @@ def test_a_key_stays_with_its_job_and_its_attempt(seed):
         for attempt_key, (job_key, schedd, opened_at, started_at) in given_out.items():
             assert jobs[merged.get(job_key, job_key)]["schedd"] == schedd
             # Without its 001, what passed for an attempt can prove to be a trailing event of another.
-            if started_at and job_key not in merged:
-                assert (
-                    attempts[attempt_key]["opened_at"] <= opened_at <= attempts[attempt_key]["last_seen_at"]
+            if not started_at or job_key in merged:
+                continue
+            if attempt := attempts.get(attempt_key):
+                assert attempt["opened_at"] <= opened_at <= attempt["last_seen_at"]
+            else:  # two attempts proved to be one, which keeps the key of its earlier part
+                (heir,) = (
+                    key
+                    for key, row in attempts.items()
+                    if (row["job_key"], row["started_at"]) == (job_key, started_at)
                 )
+                assert given_out[heir][2] < opened_at
 
 
 @seeded()
