@@ -115,7 +115,14 @@ def _convert(document: dict[str, Any]) -> Config:
     try:
         return msgspec.convert(document, Config)
     except msgspec.ValidationError as error:
-        raise UsageError(_in_plain_words(str(error), document)) from error
+        message = str(error)
+    if "$.notify[...]" in message:  # msgspec does not say under which name
+        for name, target in document["notify"].items():
+            try:
+                msgspec.convert(target, NotifySettings)
+            except msgspec.ValidationError:
+                message = message.replace("[...]", f".{name}")
+    raise UsageError(_in_plain_words(message, document))
 
 
 def _in_plain_words(message: str, document: dict[str, Any]) -> str:

@@ -42,6 +42,7 @@ RULE = '[[rule]]\nname = "runaway"\naction = "hold"\nclock = "attempt"\n'
         ('listen = "9618"', "not HOST:PORT"),
         ('[source]\npath = "x"', "write [[source]]"),
         ('[[source]]\npath = "x"\ntimezone = "Mars/Olympus"', "unknown time zone 'Mars/Olympus'"),
+        ("[notify.ops]\nwebhok = 3", "notify.ops: unknown key `webhok`; did you mean `webhook`?"),
         ('attributes = ["a b"]', "'a b' is not the name of a job attribute"),
         (
             RULE + 'limit = "1h"\nenforced = true',

@@ -1,3 +1,4 @@
+import os
 import time
 
 from tests.support.ledger import ledger, rows
@@ -67,3 +68,13 @@ def test_a_running_attempt_counts_up_to_now_only_while_it_is_followed(tmp_path, 
 def test_with_no_options_import_and_queries_meet_in_the_user_s_database():
     ledger("import", RECORDINGS / "lifecycle" / "ckpt.log")
     assert [job["job_id"] for job in rows("jobs")] == ["2.0"]
+
+
+def test_one_bad_configured_source_does_not_keep_the_others_from_being_read(tmp_path, start_daemon):
+    good = JobLog().submit().execute(1).write(tmp_path / "job.log")
+    os.mkfifo(tmp_path / "pipe")
+    sources = "".join(f'[[source]]\npath = "{path}"\n' for path in (tmp_path / "pipe", good))
+    daemon = start_daemon(config=sources, wait_ready=False)
+    wait_until(lambda: "follows" in daemon.output(), "the start")
+    wait_for_outcomes(daemon, ["running"])
+    assert f"warning: {tmp_path / 'pipe'}" in daemon.output()

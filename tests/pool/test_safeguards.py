@@ -72,10 +72,9 @@ def test_old_logs_act_on_nothing_and_a_deadline_missed_while_down_fires_once(
     (tmp_path / "old.log").write_text(recording[: recording.index("004 (002.")])
     JobLog("2.0", time.time() - 86400).submit(schedd="ap.pool.test").execute(1).write(tmp_path / "older.log")
     config = rule(limit="8s", where="ClusterId == 2") + tell
-    daemon = start_daemon(
-        pool.event_log.parent / "EventLo[g]", *tmp_path.glob("*.log"), config=config, env=pool.environment
-    )
-    idle, job = pool.submit(requirements="false"), pool.submit()
+    idle = pool.submit(requirements="false")
+    daemon = start_daemon(pool.event_log, *tmp_path.glob("*.log"), config=config, env=pool.environment)
+    job = pool.submit()
     wait_until(
         lambda: any(j["global_job_id"] == pool.job(job)["GlobalJobId"] for j in daemon.rows("jobs")), job
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from condor_ledger.events.model import Attributes
 from condor_ledger.record.model import Job, State, look_up
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
+from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.schedd.messages import QueueAd
 
@@ -18,13 +19,16 @@ def confirms(ad: QueueAd, job: Job, now: float) -> bool:
     """The job's logs must be caught up."""
     if (attempt := job.running) is not None:
         began = ad.start_date or ad.status_since  # a grid job has no start date
-        previous_end = job.attempts[-2].last_seen_at if len(job.attempts) > 1 else 0
-        return (
-            ad.status in ON_A_SLOT
-            and began is not None
-            and previous_end - _ROUNDING_SECONDS <= began
-            and began <= (attempt.started_at or attempt.opened_at) + _ROUNDING_SECONDS
+        if ad.status not in ON_A_SLOT or began is None:
+            return False
+        start = attempt.started_at or attempt.opened_at
+        if not attempt.trusted:
+            # Reconciling lets a small difference stand, so an owner must not escape by forging one.
+            return began <= start + SAME_START_SECONDS + _ROUNDING_SECONDS
+        previous_end = (
+            job.attempts[-2].last_seen_at if len(job.attempts) > 1 and job.attempts[-2].trusted else 0
         )
+        return previous_end - _ROUNDING_SECONDS <= began <= start + _ROUNDING_SECONDS
     status = JobStatus.HELD if job.state is State.HELD else JobStatus.IDLE
     # A later change that the logs still have not told was a start that failed without an event.
     since = ad.status_since or 0

@@ -1,6 +1,7 @@
 """The `run` command."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,9 +11,12 @@ from msgspec.structs import replace
 from condor_ledger.cli.messages import start_logging
 from condor_ledger.cli.options import database_options, reading_options, sources_of
 from condor_ledger.config import load_config, split_listen
+from condor_ledger.errors import LedgerError
 from condor_ledger.locations import database_to_write, find_config
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.model import Source
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -48,9 +52,25 @@ def run(
         Source(each.path, each.schedd or schedd, each.timezone or timezone, each.year or year, each.trusted)
         for each in config.source
     ]
-    # A path that is typed is probably a mistake if it is missing; a configured one may appear later.
-    check_sources(sources, must_exist=bool(paths))
+    if paths:
+        check_sources(sources, must_exist=True)
+    else:
+        _check_configured(sources)
     database = database_to_write(database_path, config_path, config)
     asyncio.run(
         run_until_stopped(Launch(config, config_path, database, listen or config.listen, sources, defaults))
     )
+
+
+def _check_configured(sources: Sequence[Source]) -> None:
+    """One may appear or be mended later, and must not keep the others from being read meanwhile."""
+    problems = []
+    for source in sources:
+        try:
+            check_sources([source], must_exist=False)
+        except LedgerError as problem:
+            problems.append(problem)
+    if problems and len(problems) == len(sources):
+        raise problems[0]
+    for each in problems:
+        log.warning("%s", each)
