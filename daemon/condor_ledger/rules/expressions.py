@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from enum import Enum
 from functools import lru_cache
 from typing import Any
 
@@ -13,9 +14,16 @@ LookUp = Callable[[str], Value]
 CURRENT_TIME = "CurrentTime"
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _TIME_CALL = re.compile(rf"({_STRING})|\btime\s*\(\s*\)", re.IGNORECASE)
+_NOW_BY_DEFAULT = re.compile(rf"({_STRING})|\b(formatTime|absTime)\s*\(\s*\)", re.IGNORECASE)
 _CALL = re.compile(rf"{_STRING}|\b([A-Za-z_]\w*)\s*\(")
+_SYNTAX_HINTS = (
+    (r"(?<![=!<>?])=(?![=?!])", "compare with == or =?="),
+    (r"(?i)\b(and|or|not)\b", "write &&, || and ! for and, or and not"),
+    (r"\b\d+[wdhms]\b", "inside an expression, write a time in seconds"),
+)
+_UNFIT_FOR_CLASSADS = re.compile(r"[\x00\ud800-\udfff]")
 _FUNCTIONS = frozenset(
-    """abstime allcompare anycompare avg bool ceil ceiling countmatches debug eval evalineachcontext floor
+    """abstime allcompare anycompare avg bool ceil ceiling countmatches debug evalineachcontext floor
     formattime getdayofmonth getdayofweek getdayofyear getdays gethours getminutes getmonth getseconds getyear
     identicalmember ifthenelse int interval isabstime isboolean isclassad iserror isinteger islist isreal
     isreltime isstring isundefined join max member min pow quantize random real regexp regexpmember regexps
@@ -27,45 +35,83 @@ _FUNCTIONS = frozenset(
 )
 
 
+class NoValue(Enum):
+    UNDEFINED = "undefined"
+    ERROR = "an error"
+    COMPOUND = "not a single value"
+
+
 class Expression:
     def __init__(self, text: str) -> None:
         self.text = " ".join(text.split())
         self._classad = _classad()
         # The time is given, never read, so that a replay sees the time of the past.
         timeless = _TIME_CALL.sub(lambda match: match[1] or CURRENT_TIME, text)
+        timeless = _NOW_BY_DEFAULT.sub(lambda match: match[1] or f"{match[2]}({CURRENT_TIME})", timeless)
+        code = re.sub(_STRING, '""', text)
+        if not self.text:
+            raise UsageError("it is empty")
         try:
-            self._tree = self._classad.ExprTree(timeless)
+            self._tree = self._classad.ExprTree(f"({_fit(timeless)}\n)")  # or all after a ; is dropped
+            self._classad.ExprTree(_fit(timeless))
         except Exception:
-            hint = "; compare with == or =?=" if re.search(r"(?<![=!<>?])=(?![=?!])", text) else ""
-            raise UsageError(f"`{self.text}` is not a ClassAd expression{hint}") from None
-        for name in _CALL.findall(text):
-            if name and name.lower() not in _FUNCTIONS and name.lower() not in ("is", "isnt"):
-                raise UsageError(f"ClassAds have no function `{name}`")
+            raise UsageError(f"`{self.text}` is not a ClassAd expression{_syntax_hint(code)}") from None
+        _refuse_traps(code)
         my, target, either = _references(self._classad.ClassAd().externalRefs(self._tree))
         self.my_names = (*my, *either)
         self.target_names = target
+        self.bare_names = either
         # As in matchmaking, a bare name that MY lacks is looked up in TARGET.
         self._target_or_bare = (*target, *either)
         self._evaluate = lru_cache(maxsize=4096, typed=True)(self._evaluate_values)
 
     def evaluate(self, my: LookUp, target: LookUp) -> Value:
         """None if the result is undefined, an error, or not a single value."""
+        result = self.result(my, target)
+        return None if isinstance(result, NoValue) else result
+
+    def result(self, my: LookUp, target: LookUp) -> Value | NoValue:
         return self._evaluate(*map(my, self.my_names), *map(target, self._target_or_bare))
 
-    def _evaluate_values(self, *values: Value) -> Value:
+    def _evaluate_values(self, *values: Value) -> Value | NoValue:
         count = len(self.my_names)
         my = self._ad(self.my_names, values[:count])
         result = self._tree.eval(my, self._ad(self._target_or_bare, values[count:]))
-        is_single = isinstance(result, int | float | str) and not isinstance(result, self._classad.Value)
-        return result if is_single else None
+        if isinstance(result, self._classad.Value):
+            return NoValue.UNDEFINED if result == self._classad.Value.Undefined else NoValue.ERROR
+        return result if isinstance(result, int | float | str) else NoValue.COMPOUND
 
     def _ad(self, names: tuple[str, ...], values: tuple[Value, ...]) -> Any:
         pairs = zip(names, values, strict=True)
-        return self._classad.ClassAd({name: value for name, value in pairs if value is not None})
+        return self._classad.ClassAd({name: _fit(value) for name, value in pairs if value is not None})
 
 
 def is_true(value: Value) -> bool:
     return isinstance(value, int | float) and bool(value)
+
+
+def _fit(value: Value) -> Value:
+    """The bindings raise on a long integer, cut text at a NUL, and crash on a lone surrogate."""
+    if isinstance(value, str):
+        return _UNFIT_FOR_CLASSADS.sub("\ufffd", value)
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        return float(max(-(10**308), min(value, 10**308)))
+    return value
+
+
+def _syntax_hint(code: str) -> str:
+    return next((f"; {hint}" for pattern, hint in _SYNTAX_HINTS if re.search(pattern, code)), "")
+
+
+def _refuse_traps(code: str) -> None:
+    """Each of these parses, and would make `TIER =!= "Critical"` true for a Critical job."""
+    if quoted := re.search(r"'([^']*)'", code):
+        raise UsageError(f'{quoted[0]} in single quotes names an attribute; write text as "{quoted[1]}"')
+    if re.search(r"(?i)\beval\s*\(|\b(MY|TARGET)\s*\[", code):
+        raise UsageError("name attributes directly, not through eval() or [], so that they can be fetched")
+    for name in _CALL.findall(code):
+        if name and name.lower() not in _FUNCTIONS and name.lower() not in ("is", "isnt"):
+            raise UsageError(f"ClassAds have no function `{name}`")
 
 
 def _references(names: list[str]) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:

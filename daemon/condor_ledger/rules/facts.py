@@ -1,6 +1,7 @@
 """What an expression sees of a job: its attributes, and the ledger's own facts, which override them."""
 
-from collections.abc import Callable
+import difflib
+from collections.abc import Callable, Iterable
 
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.model import Job, Outcome, State, look_up
@@ -44,7 +45,7 @@ class View:
 
 def _host_changed(view: View) -> bool:
     hosts = view.job.hosts
-    return len(hosts) > 1 and hosts[-1] != hosts[-2]
+    return len(hosts) > 1 and None not in hosts[-2:] and hosts[-1] != hosts[-2]
 
 
 def _last_outcome(view: View) -> str | None:
@@ -96,6 +97,24 @@ _FROM_RECORD: dict[str, Callable[[View], Value]] = {
 }
 _KNOWN = {name.lower(): value_of for name, value_of in (LEDGER_FACTS | _FROM_RECORD).items()}
 RUNNING_TOTALS = ("LedgerWorkSeconds", "LedgerAttemptSeconds")
+
+
+# Not a fact: `retry_elsewhere` keeps it in the job ad.
+_AVOID_HOSTS = "LedgerAvoidHosts"
+
+
+def is_unknown_fact(name: str) -> bool:
+    lowered = name.lower()
+    return lowered.startswith("ledger") and lowered not in _KNOWN and lowered != _AVOID_HOSTS.lower()
+
+
+def likely_meant(name: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that the name is probably a misspelling of."""
+    by_lowered = {candidate.lower(): candidate for candidate in candidates}
+    if name.lower() in by_lowered:
+        return None
+    close = difflib.get_close_matches(name.lower(), by_lowered, n=1, cutoff=0.75)
+    return by_lowered[close[0]] if close else None
 
 
 def is_fetched_from_queue(name: str) -> bool:

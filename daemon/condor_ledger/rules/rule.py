@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from condor_ledger.durations import parse_duration
 from condor_ledger.errors import UsageError
+from condor_ledger.events.model import Value
 from condor_ledger.record.model import Job, State, as_number
 from condor_ledger.rules import facts
 from condor_ledger.rules.clocks import CLOCKS, ON_A_SLOT
@@ -42,13 +43,12 @@ class Rule:
     def __init__(self, settings: RuleSettings) -> None:
         self.settings = settings
         self.name, self.action, self.enforce = settings.name, settings.action, settings.enforce
+        self._mistakes: list[str] = []
         self._check_keys()
         self.clock = CLOCKS.get(settings.clock or "")
-        self.states = ACTIONS[self.action] & (self.clock.states if self.clock else _IN_QUEUE)
+        self.states = ACTIONS.get(self.action, _IN_QUEUE) & (self.clock.states if self.clock else _IN_QUEUE)
         if not self.states:
-            raise self._mistake(
-                "action", f"{self.action} does nothing to a job whose {settings.clock} clock runs"
-            )
+            self._mistake("action", f"{self.action} does nothing to a job whose {settings.clock} clock runs")
         self.where = self._expression("where", settings.where)
         self.limit = self._limit(settings.limit)
         self.for_job = self._expression("for_job", settings.for_job)
@@ -57,6 +57,8 @@ class Rule:
         self.waited_seconds = self._duration("waited", settings.waited, 60)
         self.timeout_seconds = self._duration("timeout", settings.timeout, 60)
         self.command = self._command(settings.command)
+        if self._mistakes:
+            raise UsageError("\n".join(self._mistakes))
 
         self.expressions = [each for each in (self.where, self.limit) if isinstance(each, Expression)]
         names = [name for each in self.expressions for name in each.my_names]
@@ -64,6 +66,7 @@ class Rule:
         self.attributes = tuple(dict.fromkeys(filter(facts.is_fetched_from_queue, [*names, *pair])))
         mentioned = {name.lower() for name in names}
         self._reads_time = CURRENT_TIME.lower() in mentioned
+        self.uses_speeds = settings.clock == "work" or "ledgerworkseconds" in mentioned
         self._reads_running_total = any(name.lower() in mentioned for name in facts.RUNNING_TOTALS)
 
     def concerns(self, job: Job) -> bool:
@@ -78,9 +81,7 @@ class Rule:
     def limit_for(self, view: View) -> float | None:
         if not isinstance(self.limit, Expression):
             return self.limit
-        limit = self.limit.evaluate(view.my, view.machine)
-        seconds = parse_duration(limit) if isinstance(limit, str) else as_number(limit)
-        return seconds if seconds is not None and 0 <= seconds < 1e12 else None
+        return as_seconds(self.limit.evaluate(view.my, view.machine))
 
     def serves(self, waiting: View, running: View) -> bool:
         return self.for_job is not None and is_true(self.for_job.evaluate(waiting.my, running.my))
@@ -88,66 +89,91 @@ class Rule:
     def _check_keys(self) -> None:
         settings = self.settings
         if not _NAME.fullmatch(self.name):
-            raise self._mistake("name", "use up to 64 letters, digits, spaces, dots, dashes and underscores")
+            self._mistake("name", "use up to 64 letters, digits, spaces, dots, dashes and underscores")
         self._choose("action", settings.action, ACTIONS)
         if settings.clock is not None:
             self._choose("clock", settings.clock, CLOCKS)
         elif settings.where is None and settings.limit is None:
-            raise self._mistake("where", "a rule needs a clock with a limit, a `where`, or both")
+            self._mistake("where", "a rule needs a clock with a limit, a `where`, or both")
         for key, action in _KEYS_OF_ONE_ACTION.items():
             given = getattr(settings, key) is not None
-            if given and self.action != action:
-                raise self._mistake(key, f'it belongs to action = "{action}"')
+            if given and self.action != action and self.action in ACTIONS:
+                self._mistake(key, f'it belongs to action = "{action}"')
             if not given and self.action == action and key in ("for_job", "command"):
-                raise self._mistake(key, f'action = "{action}" needs it')
+                self._mistake(key, f'action = "{action}" needs it')
         if settings.times is not None and settings.times < 1:
-            raise self._mistake("times", "it must be 1 or more")
+            self._mistake("times", "it must be 1 or more")
         if settings.warn_at is not None and not 0 < settings.warn_at < 1:
-            raise self._mistake("warn_at", "it is a fraction of the limit, between 0 and 1, such as 0.8")
+            self._mistake("warn_at", "it is a fraction of the limit, between 0 and 1, such as 0.8")
         if settings.warn_at is not None and settings.clock is None:
-            raise self._mistake("warn_at", "it needs a clock and a limit")
+            self._mistake("warn_at", "it needs a clock and a limit")
 
     def _duration(self, key: str, text: str | None, default: float) -> float:
         seconds = default if text is None else parse_duration(text)
         if seconds is None:
-            raise self._mistake(key, f'{text!r} is not a duration such as "90s", "1h30m" or "2d"')
-        return seconds
+            self._mistake(key, f'{text!r} is not a duration such as "90s", "1h30m" or "2d"')
+        return seconds or 0
 
     def _command(self, command: str | Sequence[str] | None) -> tuple[str, ...]:
         try:
             words = tuple(shlex.split(command) if isinstance(command, str) else command or ())
         except ValueError as error:
-            raise self._mistake("command", str(error).lower()) from None
+            self._mistake("command", str(error).lower())
+            return ()
         if command is not None and not (words and words[0]):
-            raise self._mistake("command", "it is empty")
+            self._mistake("command", "it is empty")
         return words
 
     def _limit(self, limit: str | float | None) -> Expression | float | None:
-        if (limit is None) != (self.clock is None):
+        if (limit is None) != (self.settings.clock is None):
             problem = "a clock needs a limit" if limit is None else "a limit needs a clock"
-            raise self._mistake("limit" if limit is None else "clock", problem)
+            self._mistake("limit" if limit is None else "clock", problem)
         if not isinstance(limit, str):
             if limit is not None and not 0 <= limit < 1e12:
-                raise self._mistake("limit", f"{limit} is not a number of seconds")
+                self._mistake("limit", f"{limit} is not a number of seconds")
             return limit
-        if not limit.strip() or re.fullmatch(r"[\d.\s]+[A-Za-z][\w.\s]*", limit):
+        if not limit.strip() or re.fullmatch(r"[\d.\s]+(?![eE]\d)[A-Za-z][\w.\s]*", limit):
             return self._duration("limit", limit, 0)
-        return self._expression("limit", limit)
+        expression = self._expression("limit", limit)
+        if expression and not (expression.my_names or expression.target_names):
+            constant = expression.evaluate(lambda _: None, lambda _: None)
+            if as_seconds(constant) is None:
+                self._mistake(
+                    "limit", f"`{expression.text}` gives neither a number of seconds nor a duration"
+                )
+        return expression
 
     def _expression(self, key: str, text: str | None) -> Expression | None:
+        if text is None:
+            return None
         try:
-            return None if text is None else Expression(text)
+            expression = Expression(text)
         except UsageError as error:
-            raise self._mistake(key, str(error)) from None
+            self._mistake(key, str(error))
+            return None
+        of_jobs = expression.my_names + (expression.target_names if key == "for_job" else ())
+        for name in filter(facts.is_unknown_fact, dict.fromkeys(of_jobs)):
+            meant = facts.likely_meant(name, facts.LEDGER_FACTS)
+            advice = f"did you mean {meant}?" if meant else f"choose from {', '.join(facts.LEDGER_FACTS)}"
+            self._mistake(key, f"there is no fact {name}; {advice}")
+        for name in expression.target_names:
+            if key != "for_job" and name.lower().startswith("ledger"):
+                self._mistake(key, f"TARGET is the machine, which has no {name}; leave out `TARGET.`")
+        return expression
 
     def _choose(self, key: str, value: str, choices: Iterable[str]) -> None:
         if value not in choices:
             close = difflib.get_close_matches(value, choices, n=1)
             advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
-            raise self._mistake(key, f"there is no {key} {value!r}; {advice}")
+            self._mistake(key, f"there is no {key} {value!r}; {advice}")
 
-    def _mistake(self, key: str, problem: str) -> UsageError:
-        return UsageError(f"rule {self.name!r}: {key}: {problem}")
+    def _mistake(self, key: str, problem: str) -> None:
+        self._mistakes.append(f"rule {self.name!r}: {key}: {problem}")
+
+
+def as_seconds(limit: Value) -> float | None:
+    seconds = parse_duration(limit) if isinstance(limit, str) else as_number(limit)
+    return seconds if seconds is not None and 0 <= seconds < 1e12 else None
 
 
 def compile_rules(

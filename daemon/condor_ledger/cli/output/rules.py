@@ -1,9 +1,84 @@
 """What the `rules` commands print for people."""
 
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from condor_ledger.cli.output.screen import Screen
+from condor_ledger.cli.output.screen import LocalTimes, Screen
+from condor_ledger.cli.output.table import Column, write_table
+from condor_ledger.config import Config
+from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.settings import BUILT_IN_RULES
+from condor_ledger.trial import remarks
+from condor_ledger.trial.describing import describe
+from condor_ledger.trial.hits import Hit
+from condor_ledger.trial.remarks import counted
+from condor_ledger.trial.running import Trial
+
+_HIT_COLUMNS = [
+    Column("JOB"),
+    Column("SCHEDD", "host", shown="if_varied"),
+    Column("OWNER", "name", spare=1, shown="if_any"),
+    Column("WHEN", "time"),
+    Column("ACTION"),
+    Column("CORE-H", "number", shown="if_any"),
+    Column("IN THE END"),
+    Column("EXPLANATION", "note"),
+]
+
+
+def write_check(path: Path | None, config: Config, rules: Sequence[Rule], trial: Trial | None) -> None:
+    screen = Screen(sys.stdout)
+    if config.rule == BUILT_IN_RULES:
+        lack = f"{path} has no rules" if path else "There is no configuration file"
+        screen.paragraph(f"{lack}, so the built-in rules apply.")
+    else:
+        screen.paragraph(f"{path}: {counted(len(rules), 'rule')}, no mistakes.")
+    for index, rule in enumerate(rules):
+        screen.write()
+        screen.paragraph(f"{rule.name} ({'enforces' if rule.enforce else 'observes'})", bold=True)
+        screen.paragraph(describe(rule), indent=2)
+        if trial and trial.jobs:
+            warnings = remarks.warnings_from_history(trial.tallies[index], trial)
+        else:
+            warnings = remarks.warnings_without_history(rule, config)
+        for warning in warnings:
+            screen.paragraph(f"warning: {warning}", indent=2, hanging=2, colour="yellow")
+    if not rules:
+        return
+    screen.write()
+    if trial and trial.jobs:
+        screen.paragraph(f"Expressions were tried on {counted(trial.jobs, 'recorded job')}.")
+    else:
+        screen.paragraph("No recorded jobs were at hand to try expressions on; name some with --db or --log.")
+
+
+def write_hits(screen: Screen, hits: Iterable[Hit]) -> int:
+    times = LocalTimes()
+    rows = (
+        (
+            hit.job_id,
+            hit.schedd,
+            hit.owner,
+            times.second(hit.decided_at),
+            hit.action,
+            remarks.format_core_hours(hit.core_hours_saved) if hit.core_hours_saved else None,
+            "succeeded" if hit.succeeded else "failed" if hit.job_state == "completed" else hit.job_state,
+            hit.explanation,
+        )
+        for hit in hits
+    )
+    return write_table(screen, _HIT_COLUMNS, rows, times)
+
+
+def write_summaries(screen: Screen, trial: Trial) -> None:
+    for tally in trial.tallies:
+        headline, *details = remarks.summary(tally, trial)
+        screen.paragraph(headline, hanging=4, bold=True)
+        for detail in details:
+            screen.paragraph(detail, indent=2, hanging=2)
+        screen.write()
+    screen.paragraph("Each rule was tried alone, as if it enforced. No job was touched.")
 
 
 def write_paused(database: Path, was_paused: bool) -> None:

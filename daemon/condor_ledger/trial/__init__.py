@@ -1,0 +1,1 @@
+"""Trying rules on the stored history. Nothing here writes, acts or notifies."""

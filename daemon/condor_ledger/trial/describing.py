@@ -1,0 +1,64 @@
+"""What a rule does, in plain words."""
+
+import shlex
+
+from condor_ledger.durations import format_limit
+from condor_ledger.rules.expressions import Expression
+from condor_ledger.rules.rule import Rule
+
+_WHEN = {
+    "attempt": "its attempt has run for {}",
+    "total": "it has run for {} over all its attempts",
+    "since_checkpoint": "it has run for {} with no checkpoint",
+    "work": "it has done {} of reference work",
+    "idle": "it has been idle for {}",
+    "held": "it has been held for {}",
+    "suspended": "it has been suspended for {}",
+    "disconnected": "it has been disconnected for {}",
+    "transfer": "it has been transferring files for {}",
+}
+_VERBS = {
+    "notify": "report a job",
+    "retry_elsewhere": "retry a job on another host",
+    "make_room": "hand over a job's slot",
+    "command": "run a command for a job",
+}
+
+
+def describe(rule: Rule) -> str:
+    settings = rule.settings
+    verb, _, rest = _VERBS.get(rule.action, f"{rule.action} a job").partition(" ")
+    if rule.action == "retry_elsewhere" and rule.enforce:
+        does = "retries"
+    else:
+        does = f"{verb}s" if rule.enforce or rule.action == "notify" else f"would {verb}"
+    sentences = [f"It {does} {rest} {_when(rule)}."]
+    if rule.for_job:
+        waited = format_limit(rule.waited_seconds)
+        sentences.append(f"The slot goes to a job that has waited {waited} and passes `{rule.for_job.text}`.")
+    if rule.command:
+        sentences.append(f"The command is `{shlex.join(rule.command)}`.")
+    if rule.times:
+        times = {1: "once", 2: "twice"}.get(rule.times, f"{rule.times} times")
+        then = ", and then a hold" if rule.action == "retry_elsewhere" else ""
+        sentences.append(f"At most {times} for each job{then}.")
+    if settings.warn_at:
+        mark = f"{settings.warn_at * 100:g}% of the limit"
+        if isinstance(rule.limit, int | float):
+            mark = format_limit(rule.limit * settings.warn_at)
+        sentences.append(f"It warns at {mark}.")
+    if settings.notify:
+        sentences.append(f"It tells {', '.join(settings.notify)}.")
+    elif rule.action == "notify":
+        sentences.append("It tells no one, and shows in `actions` and the metrics.")
+    if settings.scheduler_universe:
+        sentences.append("It also judges DAGMan and other scheduler universe jobs.")
+    return " ".join(sentences)
+
+
+def _when(rule: Rule) -> str:
+    where = f"`{rule.where.text}`" if rule.where else None
+    if rule.settings.clock is None or rule.limit is None:
+        return f"when {where} turns true"
+    limit = f"`{rule.limit.text}` seconds" if isinstance(rule.limit, Expression) else format_limit(rule.limit)
+    return f"when {_WHEN[rule.settings.clock].format(limit)}" + (f", if {where}" if where else "")

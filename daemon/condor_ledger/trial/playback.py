@@ -1,0 +1,85 @@
+"""One job, moved through its story as the daemon would have seen it."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from condor_ledger.record.attempts import SETTLE_SECONDS
+from condor_ledger.record.fold import fold
+from condor_ledger.record.keys import tag_new_attempts
+from condor_ledger.record.model import Outcome, look_up
+from condor_ledger.trial.doubts import Doubt
+from condor_ledger.trial.stories import Story
+
+
+@dataclass
+class Standing:
+    """What one rule has made of the job so far."""
+
+    was_hit: bool = False
+    exempt: bool = False
+    is_over: bool = False  # it was held or removed, so the rest of its story would not have happened
+    vacated: str | None = None  # the tag of an attempt whose rest would not have
+    looked_at: float | None = None  # since the job last changed
+    doubts: dict[Doubt, str] = field(default_factory=dict)
+
+
+class Playback:
+    def __init__(self, story: Story, recorded_from: dict[str, int], bare_names: Collection[str]) -> None:
+        self.story, self.job = story, story.beginning()
+        self.standings: dict[str, Standing] = {}  # by rule
+        self._recorded_from, self._bare_names = recorded_from, bare_names
+        self._position = 0
+
+    @property
+    def next_event_at(self) -> float:
+        steps = self.story.steps
+        return steps[self._position][0].time if self._position < len(steps) else math.inf
+
+    @property
+    def next_change_at(self) -> float:
+        return min(self.next_event_at, self._settles_at())
+
+    @property
+    def has_vanished(self) -> bool:
+        """Whether the running attempt has given its last sign of life. The schedd would not confirm it."""
+        if self.job.running is None:
+            return False
+        final = self.story.final.attempts[len(self.job.attempts) - 1]
+        return final.outcome is Outcome.VANISHED and self.job.running.last_seen_at >= (final.ended_at or 0)
+
+    def advance(self, now: float) -> bool:
+        """Apply all that happened up to now. False if nothing did."""
+        if self.next_change_at > now:
+            return False
+        job = self.job
+        while self.next_event_at <= now:
+            event, trusted = self.story.steps[self._position]
+            fold(job, [event], trusted=trusted)
+            self._position += 1
+        tag_new_attempts(job)
+        for attempt in job.attempts[job.changed_from : -1]:
+            attempt.settled = True
+        if self._settles_at() <= now:
+            job.attempts[-1].settled = True
+        job.changed_from = len(job.attempts)
+        self._note_undefined(now)
+        return True
+
+    def _settles_at(self) -> float:
+        last = self.job.attempts[-1] if self.job.attempts else None
+        if last is None or last.settled or last.ended_at is None:
+            return math.inf
+        return last.ended_at + SETTLE_SECONDS + 1
+
+    def _note_undefined(self, now: float) -> None:
+        """Leave in the job what a query of the queue would have: None for an attribute that it lacks."""
+        job = self.job
+        names = [name for name, since in self._recorded_from.items() if since <= now]
+        if job.attempts:  # a bare name that the machine has is the machine's
+            names += (
+                name for name in self._bare_names if look_up(job.attempts[-1].machine, name) is not None
+            )
+        for name in names:
+            if name.lower() not in map(str.lower, [*job.attributes, *job.own_attributes()]):
+                job.attributes[name] = None

@@ -1,0 +1,148 @@
+"""Sentences on what a rule could not see, and on how far a trial's figures can be trusted."""
+
+from collections.abc import Iterator
+
+from condor_ledger.config import Config
+from condor_ledger.durations import format_limit
+from condor_ledger.rules.facts import LEDGER_FACTS, likely_meant
+from condor_ledger.rules.rule import Rule
+from condor_ledger.trial.doubts import Doubt, Why, key_that_mentions
+from condor_ledger.trial.running import Trial
+from condor_ledger.trial.tally import Tally
+
+_NO_WORK_SECTION = "LedgerWorkSeconds counts every host as equally fast, as there is no [work] section."
+_AFTER_THE_JOB = "what each job went on to use, to its end"
+_AFTER_THE_ATTEMPT = "the rest of each attempt, less the unsaved work thrown away"
+_METHODS = {
+    "hold": _AFTER_THE_JOB,
+    "remove": _AFTER_THE_JOB,
+    "vacate": _AFTER_THE_ATTEMPT,
+    "retry_elsewhere": _AFTER_THE_ATTEMPT,
+}
+
+
+def counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def warnings_without_history(rule: Rule, config: Config) -> Iterator[str]:
+    for name in rule.attributes:
+        if meant := likely_meant(name, [*LEDGER_FACTS, *config.attributes]):
+            yield f"{key_that_mentions(rule, name)}: {name} is read from the job ad. Did you mean {meant}?"
+    if rule.uses_speeds and config.work is None:
+        yield _NO_WORK_SECTION
+    elif rule.uses_speeds and config.work:
+        yield f"No host's {config.work.speed} is recorded yet. {_how_to_log(config.work.speed)}"
+
+
+def warnings_from_history(tally: Tally, trial: Trial) -> Iterator[str]:
+    for doubt, jobs in tally.doubts.most_common():
+        yield f"{doubt.key}: {_explain(doubt, jobs, *tally.examples[doubt], trial)}"
+    work = trial.config.work
+    if tally.rule.uses_speeds and work is None:
+        yield _NO_WORK_SECTION
+    elif tally.rule.uses_speeds and work and not trial.has_speeds:
+        yield (
+            f"No host's {work.speed} is recorded, so every host counts as the reference. "
+            + _advice_for_machine(work.speed, trial)
+        )
+
+
+def _explain(doubt: Doubt, jobs: int, job_id: str, values: str, trial: Trial) -> str:
+    name, some = doubt.subject, f"{counted(jobs, 'job')} ({'such as ' if jobs > 1 else ''}{job_id})"
+    match doubt.why:
+        case Why.NEVER_RECORDED:
+            advice = _misspelling(name, trial) or (
+                "The daemon fetches it from the queue while a rule or `attributes` names it; "
+                "logs have it if EVENT_LOG_JOB_AD_INFORMATION_ATTRS does."
+            )
+            return f"{name} was never recorded for {some}. {advice}"
+        case Why.JOB_LACKS:
+            advice = _misspelling(name, trial) or (
+                f"A submit file or transform sets it; `{name} ?: DEFAULT` stands in where none does."
+            )
+            return f"undefined for {some} with no {name}, so the rule does not fire. {advice}"
+        case Why.MACHINE_LACKS:
+            advice = _advice_for_machine(name, trial)
+            return f"undefined for {some} whose machine's {name} is not in the log. {advice}"
+        case Why.NO_FACT_YET:
+            needs = "an attempt's ending has settled" if name.lower().startswith("ledger") else "it is held"
+            return f"undefined for {some}: a job has {name} only when {needs}."
+        case Why.UNUSABLE:
+            shown = f" For {job_id}, {values}." if values else ""
+            return f"for {some} the result is {name}, so the rule does not fire.{shown}"
+
+
+def _misspelling(name: str, trial: Trial) -> str | None:
+    kept = (each for each in trial.config.attributes if each.lower() != name.lower())  # it may be wrong too
+    known = [*LEDGER_FACTS, *kept, *trial.job_attributes, "Owner", "GlobalJobId", "JobUniverse"]
+    if meant := likely_meant(name, known):
+        return f"Did you mean {meant}?"
+    if name.lower() not in map(str.lower, known) and (meant := likely_meant(name, trial.machine_attributes)):
+        return f"Did you mean TARGET.{meant}?"
+    return None
+
+
+def _advice_for_machine(name: str, trial: Trial) -> str:
+    if meant := likely_meant(name, trial.machine_attributes):
+        return f"Did you mean {meant}?"
+    return _how_to_log(name)
+
+
+def _how_to_log(name: str) -> str:
+    return (
+        f"Add {name} to `ulog_execute_attrs`, or else to SYSTEM_JOB_MACHINE_ATTRS with "
+        f"MachineAttr{name}0 in EVENT_LOG_JOB_AD_INFORMATION_ATTRS."
+    )
+
+
+def summary(tally: Tally, trial: Trial) -> Iterator[str]:
+    """The first sentence is the headline."""
+    share = f"{tally.jobs:,} of {counted(trial.jobs, 'job')}"
+    yield f"{tally.rule.name}: would have hit {share}{_actions(tally)}."
+    if tally.jobs:
+        unfinished = f"; {tally.unfinished:,} had not finished" if tally.unfinished else ""
+        yield f"Went on to succeed: {tally.succeeded:,} of {tally.jobs:,}{unfinished}."
+        yield from _savings(tally)
+    if tally.rule.action == "make_room":
+        yield (
+            "Approximate: victims are paired with jobs then waiting on the same schedd, as if any slot "
+            f"suited any job, in passes up to {format_limit(trial.room_pass_seconds)} apart."
+        )
+    if blocked := tally.first_blocked:
+        yield (
+            f"The breaker would have opened at {blocked.decided_at.astimezone():%Y-%m-%d %H:%M %Z}, on job "
+            f"{blocked.job_id} of {blocked.owner or 'an unknown owner'}, and blocked "
+            f"{counted(tally.blocked, 'action')}. These figures leave it out."
+        )
+    elif tally.jobs and tally.rule.action != "notify":
+        yield "The breaker would have stayed closed."
+    if tally.exempt:
+        yield f"Exempt: {counted(tally.exempt, 'scheduler universe job')}."
+    if tally.unjudged:
+        yield f"Could not be judged: {counted(tally.unjudged, 'job')}, for want of an attribute."
+    yield from warnings_from_history(tally, trial)
+
+
+def _actions(tally: Tally) -> str:
+    actions = ", ".join(f"{count:,} {action}" for action, count in sorted(tally.actions.items()))
+    return f" ({actions})" if actions else ""
+
+
+def _savings(tally: Tally) -> Iterator[str]:
+    action = tally.rule.action
+    if method := _METHODS.get(action):
+        if action == "retry_elsewhere" and tally.actions["hold"]:
+            method += "; after a hold, all that the job went on to use"
+        yield f"Core-hours saved: {format_core_hours(tally.core_hours_saved)} ({method})."
+    elif action == "make_room":
+        lost = format_core_hours(tally.core_hours_lost)
+        yield f"Core-hours saved: none, as the slots stay busy. Unsaved work thrown away: {lost}."
+    else:
+        yield "Core-hours saved: none; the job is assumed to run as it did."
+    if tally.assumes_one_core:
+        yield "Where the log gives no core count, one core is assumed."
+
+
+def format_core_hours(hours: float) -> str:
+    return f"{hours:,.1f}" if abs(hours) >= 1 else f"{hours:.3f}" if hours else "0"

@@ -1,0 +1,43 @@
+"""What an action at one moment would have saved, by what the job really went on to use."""
+
+from typing import NamedTuple
+
+from condor_ledger.record.model import Attempt, Job
+from condor_ledger.rules.work import unsaved_seconds
+from condor_ledger.trial.stories import Story
+
+ENDS_THE_JOB = frozenset({"hold", "remove"})
+ENDS_THE_ATTEMPT = frozenset({"vacate", "retry_elsewhere", "make_room"})
+
+
+class Savings(NamedTuple):
+    """In core-seconds."""
+
+    saved: float = 0
+    lost: float = 0  # the unsaved work that the action throws away
+    assumes_one_core: bool = False
+
+
+def savings_of(action: str, job: Job, story: Story, now: float) -> Savings:
+    """`job` is as it was at `now`."""
+    if action not in ENDS_THE_JOB | ENDS_THE_ATTEMPT:
+        return Savings()
+    attempts = story.final.attempts[len(job.attempts) - (job.running is not None) :]
+    if action in ENDS_THE_ATTEMPT:
+        attempts = attempts[:1]
+    lost = unsaved_seconds(job.running, now) * _cores(attempts[0]) if job.running else 0
+    used = sum(_seconds_after(attempt, now, story.known_until) * _cores(attempt) for attempt in attempts)
+    # A slot that is handed over stays as busy as it was.
+    saved = used if action in ENDS_THE_JOB else 0 if action == "make_room" else used - lost
+    return Savings(saved, lost, any(a.cpus is None and a.started_at is not None for a in attempts))
+
+
+def _seconds_after(attempt: Attempt, now: float, known_until: float) -> float:
+    if attempt.started_at is None:
+        return 0
+    end = known_until if attempt.ended_at is None else attempt.ended_at
+    return max(0, end - max(now, attempt.started_at))
+
+
+def _cores(attempt: Attempt) -> float:
+    return 1 if attempt.cpus is None else attempt.cpus

@@ -1,0 +1,73 @@
+"""A job's events in the order that its record was folded from, and how it all ended."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from condor_ledger.events.model import Event, Execute, Submit
+from condor_ledger.record.history import history_of
+from condor_ledger.record.identity import Identity, identify
+from condor_ledger.record.merge import merge
+from condor_ledger.record.model import Job, State
+from condor_ledger.record.segments import Chain, Run, Segment, segments_of
+from condor_ledger.record.trust import believed
+
+Step = tuple[Event, bool]  # with whether a trusted log holds it
+
+
+class Story(Struct):
+    final: Job
+    steps: list[Step]
+    segments: list[Segment]
+    known_until: float  # the logs say nothing of what came later
+    schedd: str | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.final.state is State.COMPLETED and self.final.exit_code == 0
+
+    def beginning(self) -> Job:
+        """The job before its first event, with what never changes and the queue would have told at once."""
+        final, first_at = self.final, self.final.first_seen_at
+        job = Job(final.cluster, final.proc, first_at, 0, first_at, final.schedd, final.key)
+        job.owner, job.global_job_id, job.gaps = final.owner, final.global_job_id, final.gaps
+        job.universe = final.universe or ("scheduler" if self._ran_in_the_schedd() else None)
+        job.is_noop = final.is_noop
+        if final.submitted_at is not None and final.dag_node is None:
+            job.attributes["DAGNodeName"] = None  # its 000 would have named it
+        return job
+
+    def _ran_in_the_schedd(self) -> bool:
+        """Logs rarely give the universe, but a scheduler universe job executes at the schedd's address."""
+        submit = self.steps[0][0]
+        if not isinstance(submit, Submit) or not submit.address:
+            return False
+        starts = (event for event, _ in self.steps if isinstance(event, Execute))
+        return any(start.address == submit.address and not start.slot for start in starts)
+
+
+def stories_of(runs: Sequence[Run], global_logs: Sequence[Chain], followed_until: float) -> list[Story]:
+    """One for each job of a job id, oldest first."""
+    segments = list(segments_of(runs))
+    identities = identify(segments) if len(segments) > 1 else [Identity(segments, segments[0].schedd)]
+    told = [(steps, each.segments) for each in identities if (steps := _steps(each, global_logs))]
+    stories = []
+    for job in history_of(runs, global_logs).jobs:
+        index = min(range(len(told)), key=lambda n: abs(told[n][0][0][0].time - job.first_seen_at))
+        steps, its_segments = told.pop(index)
+        known_until = max(_read_until(segment.chain, followed_until) for segment in its_segments)
+        stories.append(Story(job, steps, its_segments, max(known_until, *(event.time for event, _ in steps))))
+    return stories
+
+
+def _steps(identity: Identity, global_logs: Sequence[Chain]) -> list[Step]:
+    trusted = [each.events for each in identity.segments if each.chain.trusted]
+    others = (believed(each, identity, global_logs) for each in identity.segments if not each.chain.trusted)
+    untrusted = [events for events in others if events]
+    if len(trusted) + len(untrusted) == 1:
+        return [(event, bool(trusted)) for event in (trusted or untrusted)[0]]
+    return list(merge(trusted, untrusted))
+
+
+def _read_until(chain: Chain, followed_until: float) -> float:
+    return max(chain.last_at or 0, followed_until if chain.followed_since else 0)
