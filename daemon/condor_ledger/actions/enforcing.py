@@ -68,6 +68,7 @@ class Enforcer:
             while True:
                 if self._read_switches():
                     await self._watch_all()
+                await self.context.pipeline.database.commit(self.watcher.over_limit.take_changes())
                 await asyncio.sleep(_SWITCH_SECONDS)
 
     def _read_switches(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from condor_ledger.actions.audit import Audit
 from condor_ledger.actions.context import Context
 from condor_ledger.actions.episodes import confirms
+from condor_ledger.actions.over_limit import OverLimit
 from condor_ledger.events.model import Attributes
 from condor_ledger.record.model import Job
 from condor_ledger.rules.deadlines import Deadlines
@@ -30,7 +31,7 @@ _ALIVE_SECONDS = 600
 
 class Watcher:
     def __init__(self, context: Context, audit: Audit) -> None:
-        self.over_limit: dict[str, list[str]] = {}  # by job key: the rules that it is past
+        self.over_limit = OverLimit()
         self._context, self._engine, self._audit = context, context.engine, audit
         self._deadlines = Deadlines()
         self._delays: dict[str, float] = {}
@@ -63,7 +64,7 @@ class Watcher:
         for key in [*lapsed, *(job.key for job in jobs if not job.in_queue)]:
             self._deadlines.set(key, math.inf)
             self._delays.pop(key, None)
-            self.over_limit.pop(key, None)
+            self.over_limit.note(key, [])
         for key in [*lapsed, *(job.key for job in jobs if not job.in_queue and job.trusted)]:
             self._engine.memory.forget(key)
         self.watch([job for job in jobs if job.in_queue])
@@ -73,10 +74,8 @@ class Watcher:
         for action in assessment.ended:
             action.episode = ENDED
         self._ended += assessment.ended
-        if assessment.over_limit:
-            self.over_limit[job.key] = assessment.over_limit
-        else:
-            self.over_limit.pop(job.key, None)
+        excesses = assessment.over_limit
+        self.over_limit.note(job.key, excesses if excesses and self._is_current(job) else [])
         return assessment
 
     async def run(self) -> None:

@@ -80,7 +80,9 @@ class LedgerCollector(Collector):
     def _rules(self) -> Iterator[Metric]:
         enforcer = self._enforcer
         names = [rule.name for rule in enforcer.context.engine.rules]
-        over = Counter(name for rules in enforcer.watcher.over_limit.values() for name in rules)
+        over = Counter(
+            each.rule for excesses in enforcer.watcher.over_limit.jobs.values() for each in excesses
+        )
         yield _gauges(
             "jobs_over_limit", "Jobs that are past a rule's limit.", "rule", {n: over[n] for n in names}
         )

@@ -9,7 +9,7 @@ from condor_ledger.reports.job_names import keys_named
 from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from condor_ledger.reports.sql import Sql, all_of, select
 
-_JOB_ORDER = "job.cluster, job.proc, job.first_seen_at, job.job_key"
+_JOB_ORDER = "job.job_number, job.first_seen_at, job.job_key"
 
 
 def list_jobs(ledger: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:

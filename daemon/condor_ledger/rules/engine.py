@@ -21,11 +21,20 @@ _LONGEST_QUOTE = 120
 _ENDS_AN_EPISODE = frozenset({"release", "vacate", "retry_elsewhere", "make_room"})
 
 
+class Excess(Struct, frozen=True):
+    """A job is past a rule's limit."""
+
+    rule: str
+    episode: str
+    since: int
+    explanation: str
+
+
 class Assessment(Struct):
     due: list[Decision] = []
     look_again_at: float = math.inf
     needs_attributes: bool = False  # something may be due, but an attribute has not been fetched
-    over_limit: list[str] = []  # the rules that the job is past, decided or not
+    over_limit: list[Excess] = []  # decided or not
     ended: list[Action] = []  # decisions of rules with no clock whose `where` is false again
 
     def look_again(self, time: float) -> None:
@@ -90,7 +99,9 @@ class Engine:
         if reading.seconds < limit:
             self._before_limit(rule, view, reading, limit, assessment)
         elif rule.action != "make_room":
-            assessment.over_limit.append(rule.name)
+            since = int(now - (reading.seconds - limit) / (reading.rate or 1))
+            explanation = _explain(rule, view, reading, limit)
+            assessment.over_limit.append(Excess(rule.name, reading.episode, since, explanation))
             if self.is_open(rule, job, reading.episode):
                 assessment.due.append(self._decide(rule, view, reading, limit))
 

@@ -113,6 +113,7 @@ CREATE TABLE job_records (
     trusted INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX jobs_in_queue ON job_records (job_number) WHERE ended_at IS NULL;
+CREATE INDEX jobs_in_order ON job_records (job_number);
 
 CREATE TABLE attempt_records (
     job_key TEXT NOT NULL,
@@ -152,6 +153,7 @@ CREATE TABLE attempt_records (
     settled INTEGER NOT NULL,
     PRIMARY KEY (job_key, attempt)
 ) WITHOUT ROWID;
+CREATE INDEX attempts_by_time ON attempt_records (ended_at, opened_at);
 
 -- Keys of jobs that turned out to be part of another.
 CREATE TABLE merged_jobs (job_key TEXT PRIMARY KEY, merged_into TEXT NOT NULL) WITHOUT ROWID;
@@ -181,6 +183,15 @@ CREATE TABLE action_records (
 );
 CREATE INDEX actions_by_job ON action_records (job_key);
 CREATE INDEX actions_pending ON action_records (action_id) WHERE state = 'pending';
+
+-- The jobs that the daemon last saw past a rule's limit.
+CREATE TABLE over_limit (
+    job_key TEXT NOT NULL,
+    rule TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    explanation TEXT NOT NULL,
+    PRIMARY KEY (job_key, rule)
+) WITHOUT ROWID;
 
 -- A breaker is open while opened_at is later than the last `rules resume`. An empty owner means all.
 CREATE TABLE breakers (
@@ -224,7 +235,7 @@ SELECT
     wall_seconds + unlogged_seconds AS wall_seconds, kept_seconds, lost_seconds, checkpoints, exit_code,
     coalesce(attributes, '{}') AS attributes, reason, reason_code, reason_subcode, state_since, holds,
     coalesce(inferred, '[]') AS inferred, cluster, proc, first_seen_at, last_seen_at, trusted,
-    unlogged_seconds
+    unlogged_seconds, job_number
 FROM (
     SELECT job.*, schedds.shown,
         CASE WHEN running_as_of IS NOT NULL
