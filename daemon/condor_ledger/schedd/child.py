@@ -5,6 +5,7 @@ import math
 import os
 import posixpath
 import signal
+import subprocess
 import sys
 import warnings
 from contextlib import suppress
@@ -153,7 +154,11 @@ class Bindings:
                 if self._text_of(ads[0], name).split() != text.split()
             ]
 
-        if names := differing():
+        names = differing()
+        if names and len(names) > 1:
+            _edit_in_one_transaction(guard, {name: expressions[name] for name in names})
+            names = differing()
+        if names:
             # A refusal and a miss raise the same error; reading back tells them apart.
             with suppress(self._condor.HTCondorException):
                 for name in names:
@@ -189,6 +194,27 @@ class Bindings:
         return messages.Slots([slot["Name"] for slot in slots if jobs and jobs[0].symmetricMatch(slot)])
 
 
+def _edit_in_one_transaction(guard: Guard, expressions: dict[str, str]) -> None:
+    """The bindings commit each attribute by itself. A shadow that fetches the first then marks all as
+    fetched, and so loses those that came meanwhile. If this fails, the caller falls back on the bindings.
+    """
+    pairs = [word for pair in expressions.items() for word in pair]
+    with suppress(OSError):
+        subprocess.run(
+            ["condor_qedit", "-forward", "-constraint", guard.constraint(), *pairs],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            preexec_fn=_die_with_parent,
+            check=False,
+        )
+
+
+def _die_with_parent() -> None:
+    """A call that hangs must not go through after its caller has been killed."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     bindings = None
     while header := requests.read(LENGTH.size):
@@ -207,8 +233,7 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
 
 
 def main() -> None:
-    if sys.platform == "linux":  # a call that hangs must not go through after the daemon has been killed
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _die_with_parent()
     warnings.simplefilter("ignore")
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the library prints stays out of the replies
