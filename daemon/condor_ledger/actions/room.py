@@ -2,8 +2,9 @@
 
 import asyncio
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from condor_ledger.actions.audit import Audit
 from condor_ledger.actions.context import Context
@@ -28,7 +29,8 @@ class RoomMaker:
     def __init__(self, context: Context, audit: Audit) -> None:
         self._context, self._audit = context, audit
         self._served: dict[str, Action] = {}  # by the waiting job's key
-        self._unmatched: dict[tuple[str, str], float] = {}
+        # By rule and waiting job: when it was tried, and how many victims there were to choose from.
+        self._unmatched: dict[tuple[str, str], tuple[float, int]] = {}
 
     def take(self, actions: Sequence[Action]) -> None:
         self._served |= {action.for_job_key: action for action in actions if action.for_job_key}
@@ -39,7 +41,7 @@ class RoomMaker:
             began = context.clock()
             self._served = {key: action for key, action in self._served.items() if key in context.jobs}
             self._unmatched = {
-                key: at for key, at in self._unmatched.items() if began - at < _NO_MATCH_SECONDS
+                key: tried for key, tried in self._unmatched.items() if began - tried[0] < _NO_MATCH_SECONDS
             }
             with suppress(ScheddUnavailable):  # the reconciler reports it
                 for rule in context.engine.rules:
@@ -49,22 +51,29 @@ class RoomMaker:
             await asyncio.sleep(min(max(_SHORTEST_REST_SECONDS, rest), _LONGEST_REST_SECONDS))
 
     async def _make_room(self, rule: Rule) -> None:
-        context, tried = self._context, 0
+        for waiting, victims in islice(self._turns(rule), _WAITING_JOBS_PER_PASS):
+            if not await self._serve(rule, waiting, victims):
+                self._unmatched[rule.name, waiting.key] = self._context.clock(), len(victims)
+
+    def _turns(self, rule: Rule) -> Iterator[tuple[Job, list[Job]]]:
+        """A job that has stepped aside goes last, and only if it has more victims to choose from now."""
+        context, again = self._context, []
         local = [job for job in context.jobs.values() if job.queued_at is not None]
         for waiting, victims in room.pairings(context.engine, rule, local, context.clock()):
-            if self._is_served(waiting, rule) or (rule.name, waiting.key) in self._unmatched:
+            if self._is_served(waiting, rule):
                 continue
-            if not await self._serve(rule, waiting, victims):
-                self._unmatched[rule.name, waiting.key] = context.clock()
-            if (tried := tried + 1) >= _WAITING_JOBS_PER_PASS:
-                return
+            if (tried := self._unmatched.get((rule.name, waiting.key))) is None:
+                yield waiting, victims
+            elif len(victims) > tried[1]:
+                again.append((waiting, victims))
+        yield from again
 
     def _is_served(self, waiting: Job, rule: Rule) -> bool:
-        """One victim for each spell of waiting, whatever came of it."""
+        """One victim for each spell of waiting. A decision that went stale took none."""
         action = self._served.get(waiting.key)
         if action is None or action.decided_at < waiting.state_since:
             return False
-        return self._context.engine.memory.stands(action, enforce=rule.enforce) or action.tries > 0
+        return self._context.engine.memory.stands(action, enforce=rule.enforce)
 
     async def _serve(self, rule: Rule, waiting: Job, victims: list[Job]) -> bool:
         context, engine = self._context, self._context.engine
@@ -85,7 +94,10 @@ class RoomMaker:
         decision = await confirmed_decision(context, rule, waiting.key, victim.key) if victim else None
         if victim is None or decision is None:
             return False
-        await self._audit.record([self._audit.draft(context.jobs[victim.key], decision)])
+        victim = context.jobs[victim.key]
+        # Another rule may have taken it while the queue was asked.
+        if room.may_be_victim(engine, rule, engine.view(victim, context.clock())):
+            await self._audit.record([self._audit.draft(victim, decision)])
         return True
 
 
