@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from condor_ledger.record.model import Attempt, Job, as_number, look_up
 from condor_ledger.rules.settings import WorkSettings
 
+# A machine can advertise anything, and work that overflows to infinity cannot be told in seconds.
+_IMPOSSIBLE_SPEED = 1e18
+
 
 def run_seconds(attempt: Attempt, until: float, since: int | None = None) -> float:
     """Time spent running, less suspension."""
@@ -63,4 +66,4 @@ class Speeds:
 
     def _logged(self, attempt: Attempt) -> float | None:
         speed = as_number(look_up(attempt.machine, self.settings.speed)) if self.settings else None
-        return speed if speed and speed > 0 else None
+        return speed if speed and 0 < speed < _IMPOSSIBLE_SPEED else None
