@@ -47,6 +47,14 @@ class PublishSettings(Struct, frozen=True, forbid_unknown_fields=True):
     max_hosts: int = 100
 
 
+class HttpSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    token_file: str | None = None
+    metrics_token_file: str | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    public_url: str | None = None
+    query_timeout: str = "10s"
+
+
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     database: str | None = None
     read_group: str | None = None
@@ -54,6 +62,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     attributes: tuple[str, ...] = ()
     poll: str = "2s"
     source: tuple[SourceSettings, ...] = ()
+    http: HttpSettings = HttpSettings()
     queue: QueueSettings = QueueSettings()
     work: WorkSettings | None = None
     breaker: BreakerSettings = BreakerSettings()
@@ -98,6 +107,7 @@ def needing_restart(running: Config, new: Config) -> list[str]:
         "read_group",
         "listen",
         "poll",
+        "http.query_timeout",
         "source",
         "queue.reconcile",
         "queue.timeout",
@@ -158,6 +168,7 @@ def _check(config: Config) -> None:
         "queue.interval": config.queue.interval,
         "queue.timeout": config.queue.timeout,
         "publish.refresh": config.publish.refresh,
+        "http.query_timeout": config.http.query_timeout,
         "breaker.window": config.breaker.window,
     }
     for key, text in durations.items():
@@ -175,6 +186,8 @@ def _check(config: Config) -> None:
         raise UsageError(
             "work: `speed` must name a machine attribute, and `reference` be a value of it above 0"
         )
+    if not re.fullmatch(r"https?://[^\s/\[\]]+(/\S*)?", config.http.public_url or "http://unset"):
+        raise UsageError("http.public_url: it must be a URL such as https://ap.example.org/ledger")
     check_targets(config.notify)
     if config.publish.max_hosts < 1:
         raise UsageError("publish.max_hosts: it must be 1 or more")
@@ -205,5 +218,10 @@ def _anchored(config: Config, directory: Path) -> Config:
     return replace(
         config,
         database=config.database and anchor(config.database),
+        http=replace(
+            config.http,
+            token_file=config.http.token_file and anchor(config.http.token_file),
+            metrics_token_file=config.http.metrics_token_file and anchor(config.http.metrics_token_file),
+        ),
         source=tuple(replace(source, path=anchor(source.path)) for source in config.source),
     )

@@ -5,10 +5,9 @@ import logging
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 
-from aiohttp import web
 from msgspec import Struct
 from prometheus_client import CollectorRegistry, ProcessCollector
 
@@ -32,7 +31,9 @@ from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
 from condor_ledger.waiting import wait_for_wake_up
-from condor_ledger.web.health import health_routes
+from condor_ledger.web.access import Access
+from condor_ledger.web.application import make_application
+from condor_ledger.web.queries import Queries
 from condor_ledger.web.server import serving
 
 log = logging.getLogger(__name__)
@@ -84,6 +85,7 @@ class _Reloadable(Struct):
     outbox: Outbox
     publisher: Publisher
     reconciler: Reconciler | None
+    access: Access
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         if self.reconciler is not None:
@@ -99,6 +101,7 @@ class _Reloadable(Struct):
             try:
                 config = load_config(launch.config_path)
                 rules = load_rules(config, launch.config_path)
+                self.access.configure(config.http)
             except UsageError as error:
                 log.error("the configuration was not reloaded, and the old rules stay in force: %s", error)
                 continue
@@ -112,7 +115,7 @@ class _Reloadable(Struct):
 
 async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event) -> None:
     config = launch.config
-    rules = load_rules(config, launch.config_path)
+    rules, access = load_rules(config, launch.config_path), Access(config.http)
     async with AsyncExitStack() as stack:
         # Two children, so that fetching a large queue never delays an action.
         timeout = seconds(config.queue.timeout)
@@ -146,9 +149,11 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         outbox = Outbox(database, pipeline.counters, clock)
         enforcer = await Enforcer.open(context, config, outbox.announce)
         enforcer.audit.listeners.append(outbox.wake)
-        parts = _Reloadable(enforcer, outbox, Publisher(context, querying), reconciler)
+        parts = _Reloadable(enforcer, outbox, Publisher(context, querying), reconciler, access)
         await parts.configure(config, rules)
-        await stack.enter_async_context(serving(_application(enforcer), launch.listen))
+        queries = stack.enter_context(closing(Queries(database.path, seconds(config.http.query_timeout))))
+        application = make_application(_registry(enforcer), reading.not_ready_because, queries, access)
+        await stack.enter_async_context(serving(application, launch.listen))
 
         paths = ", ".join(source.path for source in sources[:5]) + (" and more" if len(sources) > 5 else "")
         log.info("condor-ledger %s follows %s into %s", __version__, paths, database.path)
@@ -162,13 +167,11 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
                     tasks.create_task(part.run())
 
 
-def _application(enforcer: Enforcer) -> web.Application:
+def _registry(enforcer: Enforcer) -> CollectorRegistry:
     registry = CollectorRegistry(auto_describe=False)
     ProcessCollector(registry=registry)
     registry.register(LedgerCollector(enforcer))
-    application = web.Application()
-    application.add_routes(health_routes(registry, enforcer.context.reading.not_ready_because))
-    return application
+    return registry
 
 
 async def _read_configuration(client: ScheddClient, launch: Launch) -> Configuration:

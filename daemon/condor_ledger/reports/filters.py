@@ -28,6 +28,7 @@ class Filters(Struct, frozen=True, kw_only=True):
     action_states: Sequence[str] = ()
     window: Window = Window()
     limit: int | None = None
+    after: Sequence[int | str] = ()  # a place in the list's own order
 
 
 def parse_attribute(text: str) -> tuple[str, str]:

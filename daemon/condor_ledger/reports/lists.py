@@ -19,7 +19,7 @@ def list_jobs(ledger: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
         *overlapping(filters.window, "coalesce(job.submitted_at, job.first_seen_at)", "job.ended_at"),
         *_exists("attempt_rows AS attempt", "attempt.job_key = job.job_key", on_attempt(filters)),
     ]
-    return select(ledger, JobRow, "job", _clauses("job_rows AS job", conditions, _JOB_ORDER, filters.limit))
+    return select(ledger, JobRow, "job", _clauses("job_rows AS job", conditions, _JOB_ORDER, filters))
 
 
 def list_attempts(ledger: sqlite3.Connection, filters: Filters) -> Iterator[AttemptRow]:
@@ -31,7 +31,7 @@ def list_attempts(ledger: sqlite3.Connection, filters: Filters) -> Iterator[Atte
     ]
     source = "attempt_rows AS attempt JOIN job_rows AS job ON job.job_key = attempt.job_key"
     order = f"{_JOB_ORDER}, attempt.attempt"
-    return select(ledger, AttemptRow, "attempt", _clauses(source, conditions, order, filters.limit))
+    return select(ledger, AttemptRow, "attempt", _clauses(source, conditions, order, filters))
 
 
 def list_actions(ledger: sqlite3.Connection, filters: Filters) -> Iterator[ActionRow]:
@@ -48,7 +48,7 @@ def list_actions(ledger: sqlite3.Connection, filters: Filters) -> Iterator[Actio
         *_exists("job_rows AS job", "job.job_key = action.job_key", on_job(filters)),
         *_exists("attempt_rows AS attempt", its_attempt, on_attempt(filters)),
     ]
-    clauses = _clauses("action_records AS action", conditions, "action.action_id", filters.limit)
+    clauses = _clauses("action_records AS action", conditions, "action.action_id", filters)
     return select(ledger, ActionRow, "action", clauses)
 
 
@@ -72,9 +72,13 @@ def _exists(source: str, link: str, conditions: Iterable[Sql]) -> Iterator[Sql]:
         yield Sql(f"EXISTS (SELECT 1 FROM {source} WHERE {link} AND {where.text})", where.values)
 
 
-def _clauses(source: str, conditions: list[Sql], order: str, limit: int | None) -> Sql:
+def _clauses(source: str, conditions: list[Sql], order: str, filters: Filters) -> Sql:
+    if after := filters.after:
+        first = order.partition(",")[0]  # on its own too, so that its index is used
+        place = ", ".join("?" * len(after))
+        conditions = [*conditions, Sql(f"{first} >= ? AND ({order}) > ({place})", [after[0], *after])]
     where = all_of(conditions)
     return Sql(
         f"FROM {source} WHERE {where.text} ORDER BY {order} LIMIT ?",
-        [*where.values, -1 if limit is None else limit],
+        [*where.values, -1 if filters.limit is None else filters.limit],
     )

@@ -5,11 +5,13 @@ import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from ipaddress import ip_address
 
 from aiohttp import web
 
 from condor_ledger.config import DEFAULT_LISTEN, split_listen
 from condor_ledger.errors import LedgerError
+from condor_ledger.web.access import ACCESS
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +38,11 @@ async def _listen(runner: web.AppRunner, listen: str | None) -> None:
             raise LedgerError(f"{problem}. Choose another address with --listen") from error
         log.warning("%s; going on without HTTP. Choose another address with --listen", problem)
     else:
+        runner.app[ACCESS].on_loopback = all(ip_address(bound[0]).is_loopback for bound in runner.addresses)
         host, port = runner.addresses[0][:2]
-        log.info("serving metrics at http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)
+        log.info(
+            "serving pages, the API and /metrics at http://%s:%d/", f"[{host}]" if ":" in host else host, port
+        )
 
 
 def _cause(error: Exception) -> str:

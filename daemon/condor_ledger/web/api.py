@@ -1,0 +1,111 @@
+"""/api/v1: the command line's lists and reports as JSON."""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from condor_ledger.errors import UsageError
+from condor_ledger.reports.catalog import REPORTS
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.job_names import parse_job_name
+from condor_ledger.reports.over_limit import list_over_limit
+from condor_ledger.reports.paging import Page, actions_page, attempts_page, jobs_page
+from condor_ledger.reports.story import AmbiguousJob, find_jobs, read_stories
+from condor_ledger.web.access import ACCESS
+from condor_ledger.web.openapi import ROOT, document
+from condor_ledger.web.parameters import PAGING, filters_from, number_from, question_from
+from condor_ledger.web.queries import QUERIES
+
+_PAGE_SIZE, _LARGEST_PAGE = 100, 1000
+
+_Pager = Callable[[sqlite3.Connection, Filters, str | None, int], Page[Any]]
+
+
+def api_routes() -> list[web.RouteDef]:
+    return [
+        web.get(f"{ROOT}/jobs", _list(jobs_page)),
+        web.get(f"{ROOT}/attempts", _list(attempts_page)),
+        web.get(f"{ROOT}/actions", _list(actions_page)),
+        web.get(f"{ROOT}/jobs/{{job}}", _story),
+        web.get(f"{ROOT}/over-limit", _over_limit),
+        web.get(f"{ROOT}/reports/{{name}}", _report),
+        web.get(f"{ROOT}/openapi.json", _openapi),
+    ]
+
+
+def json_error(status: int, message: str, **more: object) -> web.Response:
+    error = {"error": message.encode(errors="replace").decode(), "status": status, **more}
+    return _json(msgspec.json.encode(error), status)
+
+
+def _json(body: bytes, status: int = 200) -> web.Response:
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+def _list(pager: _Pager) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        filters = filters_from(request.query, time.time(), of_actions=pager is actions_page, also=PAGING)
+        size = number_from(request.query, "limit")
+        if size == 0:
+            raise UsageError("limit must be 1 or more")
+        size, cursor = min(size or _PAGE_SIZE, _LARGEST_PAGE), request.query.get("cursor")
+
+        def query(ledger: sqlite3.Connection) -> tuple[bytes, str | None]:
+            page = pager(ledger, filters, cursor, size)
+            return msgspec.json.encode(page.rows), page.next_cursor
+
+        body, next_cursor = await request.app[QUERIES].run(query)
+        response = _json(body)
+        if next_cursor is not None:
+            # From the Host header, which has been checked on loopback and is the client's own elsewhere.
+            base = request.app[ACCESS].public_url or str(request.url.origin())
+            response.headers["Link"] = (
+                f'<{base}{request.rel_url.update_query(cursor=next_cursor)}>; rel="next"'
+            )
+        return response
+
+    return handle
+
+
+async def _story(request: web.Request) -> web.Response:
+    name = parse_job_name(request.match_info["job"])
+    if name.kind == "cluster":
+        raise UsageError(f"{name.id} is a cluster; list its jobs at {ROOT}/jobs?job={name.id}")
+
+    def query(ledger: sqlite3.Connection) -> bytes:
+        return msgspec.json.encode(next(read_stories(ledger, find_jobs(ledger, name))).as_public())
+
+    try:
+        return _json(await request.app[QUERIES].run(query))
+    except AmbiguousJob as ambiguity:
+        return json_error(409, f"{ambiguity}; ask for one by its job_key", candidates=ambiguity.candidates)
+
+
+async def _over_limit(request: web.Request) -> web.Response:
+    filters = filters_from(request.query, time.time(), also=())
+    return _json(
+        await request.app[QUERIES].run(
+            lambda ledger: msgspec.json.encode(list(list_over_limit(ledger, filters)))
+        )
+    )
+
+
+async def _report(request: web.Request) -> web.Response:
+    name = request.match_info["name"]
+    if name not in REPORTS:
+        return json_error(404, f"there is no report {name!r}; choose from {', '.join(REPORTS)}")
+    question = question_from(request.query, time.time())
+    report = await request.app[QUERIES].run(lambda ledger: REPORTS[name](ledger, question))
+    response = _json(msgspec.json.encode(report.rows))
+    for note in report.notes:  # the body is the same array that the command line prints
+        response.headers.add("Ledger-Note", note.encode("unicode_escape").decode())
+    return response
+
+
+async def _openapi(request: web.Request) -> web.Response:
+    return _json(msgspec.json.encode(document()))

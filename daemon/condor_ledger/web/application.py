@@ -1,0 +1,55 @@
+"""The routes, and what every answer has in common."""
+
+from collections.abc import Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CollectorRegistry
+
+from condor_ledger.errors import LedgerError
+from condor_ledger.web.access import ACCESS, Access
+from condor_ledger.web.api import api_routes, json_error
+from condor_ledger.web.errors import status_of
+from condor_ledger.web.health import HEALTH, health_routes
+from condor_ledger.web.pages import error_page, page_routes
+from condor_ledger.web.queries import QUERIES, Queries
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self' data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+_EXPLANATIONS = {404: "there is nothing at this address", 405: "everything here is read-only; use GET"}
+
+
+def make_application(
+    registry: CollectorRegistry, not_ready_because: Callable[[], str | None], queries: Queries, access: Access
+) -> web.Application:
+    application = web.Application(middlewares=[_answer])
+    application[HEALTH], application[QUERIES], application[ACCESS] = not_ready_because, queries, access
+    application.add_routes([*health_routes(registry), *api_routes(), *page_routes()])
+    return application
+
+
+@web.middleware
+async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        request.app[ACCESS].check(request)
+        response = await handler(request)
+    except web.HTTPError as error:
+        response = _refusal(request, error.status, _EXPLANATIONS.get(error.status, error.reason))
+        response.headers.update(
+            {name: error.headers[name] for name in ("WWW-Authenticate", "Allow") if name in error.headers}
+        )
+    except LedgerError as error:
+        response = _refusal(request, status_of(error), str(error))
+    response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response
+
+
+def _refusal(request: web.Request, status: int, message: str) -> web.Response:
+    if request.path.startswith("/api/"):
+        return json_error(status, message)
+    return error_page(request, status, message.encode(errors="replace").decode())

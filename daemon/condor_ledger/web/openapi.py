@@ -1,0 +1,98 @@
+"""The OpenAPI document, made from the row types and parameters that the API itself uses."""
+
+from collections.abc import Mapping
+from functools import cache
+
+import msgspec
+
+from condor_ledger import __version__
+from condor_ledger.reports.catalog import REPORTS
+from condor_ledger.reports.over_limit import OverLimitRow
+from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
+from condor_ledger.web.parameters import ACTION_FILTERS, FILTERS, GROUPING, PAGING, Parameter
+
+ROOT = "/api/v1"
+
+Json = dict[str, object]
+
+
+class Error(msgspec.Struct):
+    error: str
+    status: int
+    candidates: list[JobRow] = []
+
+
+@cache
+def document() -> Json:
+    kinds = (JobRow, AttemptRow, CheckpointRow, ActionRow, OverLimitRow, Error)
+    references, schemas = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+    job, attempt, checkpoint, action, over_limit, error = references
+    lists = {
+        "attempt_list": _array(attempt),
+        "checkpoint_list": _array(checkpoint),
+        "actions": _array(action),
+    }
+    story = {"allOf": [job, {"type": "object", "properties": lists, "required": list(lists)}]}
+    link = {"Link": _header('The next page, as rel="next". The last page has none.')}
+    note = {"Ledger-Note": _header("An input that the report lacks, and the setting that supplies it.")}
+
+    def get(summary: str, parameters: list[Json], schema: Json, headers: Json | None = None) -> Json:
+        responses = {
+            "200": {"description": summary, "headers": headers or {}, **_content(schema)},
+            "default": {"description": "What was wrong.", **_content(error)},
+        }
+        return {"get": {"summary": summary, "parameters": parameters, "responses": responses}}
+
+    report_name = _in_path("name", {"type": "string", "enum": list(REPORTS)})
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "condor-ledger", "version": __version__},
+        "servers": [{"url": ROOT}],
+        "security": [{}, {"token": []}],
+        "paths": {
+            "/jobs": get("Jobs", _in_query(FILTERS | PAGING), _array(job), dict(link)),
+            "/attempts": get("Attempts", _in_query(FILTERS | PAGING), _array(attempt), dict(link)),
+            "/actions": get(
+                "What rules decided", _in_query(ACTION_FILTERS | PAGING), _array(action), dict(link)
+            ),
+            "/jobs/{job}": get("One job's story", [_in_path("job", {"type": "string"})], dict(story)),
+            "/over-limit": get("Jobs that are past a rule's limit", _in_query(FILTERS), _array(over_limit)),
+            "/reports/{name}": get(
+                "A report's rows",
+                [report_name, *_in_query(FILTERS | GROUPING)],
+                _array({"type": "object"}),
+                dict(note),
+            ),
+        },
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _array(items: Json) -> Json:
+    return {"type": "array", "items": items}
+
+
+def _content(schema: Json) -> Json:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _header(description: str) -> Json:
+    return {"description": description, "schema": {"type": "string"}}
+
+
+def _in_path(name: str, schema: Json) -> Json:
+    return {"name": name, "in": "path", "required": True, "schema": schema}
+
+
+def _in_query(parameters: Mapping[str, Parameter]) -> list[Json]:
+    described: list[Json] = []
+    for name, parameter in parameters.items():
+        schema: Json = {"type": "integer" if parameter.is_number else "string"}
+        if parameter.choices:
+            schema["enum"] = parameter.choices
+        schema = _array(schema) if parameter.repeatable else schema
+        described.append({"name": name, "in": "query", "description": parameter.meaning, "schema": schema})
+    return described
