@@ -4,6 +4,7 @@ import pytest
 
 from tests.reports.samples import NOON, Sample, executing, held, submitted, write_log
 from tests.support.ledger import ledger, rows
+from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS
 
 LIFECYCLE = RECORDINGS / "lifecycle"
@@ -82,6 +83,41 @@ def test_a_running_attempt_has_lost_nothing_yet(tmp_path):
     assert "0s kept, 0s lost, 1m 0s not yet saved" in told("1.0", "--log", log)
 
 
+def test_holds_of_an_idle_job_are_told_after_its_release(tmp_path):
+    events = JobLog(start=NOON).submit().held(10, 13, "No input", 2).released(70)
+    events.held(80, 3, "Too big").released(85).held(90, 13, "No input", 2)
+    log = ("--log", events.write(tmp_path / "job.log"))
+    story = told("1.0", *log)
+    assert "3 holds: 1m 5s on hold before the present one" in story
+    assert "Hold 1 1m 0s, 2026-03-10 12:00:10 to 12:01:10 Reason No input Meaning input transfer" in story
+    assert "Hold 3 since 2026-03-10 12:01:30, for the reason at the top" in story
+    assert [tuple(hold.values()) for hold in rows("show", "1.0", *log)[0]["hold_list"]] == [
+        ("2026-03-10T12:00:10Z", "2026-03-10T12:01:10Z", "No input", 13, 2),
+        ("2026-03-10T12:01:20Z", "2026-03-10T12:01:25Z", "Too big", 3, 0),
+        ("2026-03-10T12:01:30Z", None, "No input", 13, 2),
+    ]
+
+
+def test_of_many_holds_only_the_last_are_told_unless_all_are_asked_for(tmp_path):
+    events = JobLog().submit()
+    for at in range(10, 510, 10):
+        events.held(at, reason="Again").released(at + 1)
+    log = ("--log", events.write(tmp_path / "job.log"))
+    story = told("1.0", *log)
+    assert "50 holds: 50s on hold Earlier 47 holds Hold 48" in story
+    assert "--all" in story
+    assert told("1.0", *log, "--all").count("Again") == 50
+
+
+def test_the_scheduler_universe_is_inferred_from_a_log_that_does_not_name_it():
+    logs = ("--log", LIFECYCLE / "d.dag.dagman.log", "--log", LIFECYCLE / "local.log")
+    assert {job["job_id"]: (job["universe"], job["inferred"]) for job in rows("jobs", *logs)} == {
+        "15.0": (None, []),
+        "18.0": ("scheduler", ["universe"]),
+    }
+    assert "Universe scheduler (inferred" in told("18.0", *logs)
+
+
 def test_times_are_local_and_the_zone_is_named(sample):
     sample.job("1.0", {})
     story = told("1.0", "--db", sample.path, env={"TZ": "JST-9"})
@@ -131,7 +167,7 @@ def test_json_has_the_job_row_and_its_lists():
     (story,) = rows("show", "2.0", *log)
     assert story.pop("attempt_list") == rows("attempts", *log)
     assert len(story.pop("checkpoint_list")) == story["checkpoints"] == 4
-    assert story.pop("actions") == []
+    assert story.pop("hold_list") == story.pop("actions") == []
     assert [story] == rows("jobs", *log)
 
 

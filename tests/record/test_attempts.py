@@ -1,5 +1,6 @@
 import pytest
 
+from condor_ledger.record.model import Hold
 from tests.support.logtext import T0, JobLog
 from tests.support.record import job_from
 
@@ -126,6 +127,31 @@ def test_a_suspension_with_no_011_ends_with_the_attempt():
 
 def test_one_hold_logged_twice_is_one_hold():
     assert job_from(running().evicted(20).held(20).held(20).released(30).held(40)).holds == 2
+
+
+def test_a_hold_keeps_its_reason_after_a_release_or_a_removal():
+    job = job_from(log().held(5, 13, "No input", 2).released(9).held(20, 1, "Wait").aborted(30))
+    assert job.hold_list == (Hold(T0 + 5, T0 + 9, "No input", 13, 2), Hold(T0 + 20, T0 + 30, "Wait", 1, 0))
+
+
+@pytest.mark.parametrize(
+    ("ran_at", "universe"),
+    [
+        ("<192.0.2.1:9618?sock=schedd_1_2>", "scheduler"),
+        ("<192.0.2.1:9618?alias=ap&sock=schedd_1_2&noUDP>", "scheduler"),
+        ("<192.0.2.1:9618?sock=starter_3_4>", None),
+        ("<192.0.2.1:9619?sock=schedd_1_2>", None),
+        ("<192.0.2.2:9618?sock=schedd_1_2>", None),
+        ("<192.0.2.1:9618?sock=schedd_1_2>\n\tSlotName: slot1@ap", None),
+    ],
+)
+def test_a_job_that_runs_at_its_schedds_address_is_of_the_scheduler_universe(ran_at, universe):
+    events = JobLog().event(0, 0, "Job submitted from host: <192.0.2.1:9618?sock=schedd_1_2>")
+    job = job_from(events.event(1, 5, f"Job executing on host: {ran_at}"))
+    assert (job.universe, job.inferred_fields) == (universe, ["universe"] if universe else [])
+    assert job.own_attributes()["jobuniverse"] is None  # so the queue is still asked
+    stated = job_from(events.ad(5, 1, JobUniverse=5))
+    assert (stated.universe, stated.inferred_fields) == ("vanilla", [])
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,6 @@ class Sample:
             "state_since": end,
             "attempts": len(stored),
             "starts": len(stored),
-            "holds": 0,
             "hosts": [attempt["host"] for attempt in stored],
             "wall_seconds": wall,
             "kept_seconds": kept,

@@ -12,6 +12,9 @@ _ENDED_FROM_OUTSIDE = frozenset({Outcome.EVICTED, Outcome.HELD, Outcome.REMOVED}
 def enter(job: Job, state: State, time: int) -> None:
     job.state_known = True
     if job.state is not state:
+        if job.state is State.HELD:
+            hold = job.hold_list[-1]
+            hold.ended_at = max(time, hold.held_at)
         job.state, job.state_since = state, time
         job.ended_at = time if state in LEFT_QUEUE else None
         job.reason = job.reason_code = job.reason_subcode = None

@@ -4,7 +4,7 @@ from condor_ledger.events import model as events
 from condor_ledger.record import attempts, checkpoints
 from condor_ledger.record.causes import SHADOW_EXCEPTION_VACATE, cause_of
 from condor_ledger.record.hosts import place_in_message, place_of
-from condor_ledger.record.model import Attempt, Cause, Evidence, Job, Outcome, State
+from condor_ledger.record.model import Attempt, Cause, Evidence, Hold, Job, Outcome, State
 from condor_ledger.record.progress import total_over_nodes
 
 # One starter can report several errors as it gives up.
@@ -145,9 +145,12 @@ def held(job: Job, event: events.Held) -> None:
 
 
 def hold(job: Job, time: int, reason: str | None, code: int | None, subcode: int | None) -> None:
-    job.holds += job.state is not State.HELD  # one hold is often logged twice
+    if job.state is not State.HELD:  # one hold is often logged twice
+        job.hold_list += (Hold(time),)
     attempts.enter(job, State.HELD, time)
     job.reason, job.reason_code, job.reason_subcode = reason or job.reason, code, subcode
+    latest = job.hold_list[-1]
+    latest.reason, latest.reason_code, latest.reason_subcode = job.reason, code, subcode
 
 
 def aborted(job: Job, event: events.Aborted) -> None:

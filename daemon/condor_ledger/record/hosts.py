@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _ADDRESS = re.compile(r"<\[?([^\s<>?]*?)\]?(?::\d+)?(?:\?([^>]*))?>")
 _ALIAS = re.compile(r"(?:^|&)alias=([^&]+)")
+_SOCKET = re.compile(r"[?&]sock=([^&>]+)")
 _NAMED_IN_MESSAGE = re.compile(r"(?:Error from(?: starter on)?|execution point) (<[^>]*>|[^\s:]+)")
 _STARTER_IN_MESSAGE = re.compile(r"(?:starter|startd)\b[^<]{0,80}(<[^>]*>)", re.IGNORECASE)
 
@@ -35,6 +36,17 @@ def place_of_address(text: str | None) -> Place:
     if _is_ip_address(where):
         return Place(alias[1].lower() if alias else None, where)
     return Place(alias[1].lower() if alias else where or None)
+
+
+def same_daemon(one: str | None, other: str | None) -> bool:
+    """Whether two addresses agree in IP address, port and `sock=`."""
+    if not (one and other and one.startswith("<")):
+        return False
+    return _endpoint(one) == _endpoint(other) and _SOCKET.findall(one) == _SOCKET.findall(other)
+
+
+def _endpoint(address: str) -> str:
+    return address.partition("?")[0].removesuffix(">")
 
 
 def place_of(slot: str | None, address: str | None = None) -> Place:

@@ -73,6 +73,14 @@ class Checkpoint(Struct, gc=False):
     evidence: tuple[Evidence, ...]
 
 
+class Hold(Struct, gc=False):
+    held_at: int
+    ended_at: int | None = None
+    reason: str | None = None
+    reason_code: int | None = None
+    reason_subcode: int | None = None
+
+
 class Node(Struct, gc=False):
     """One node of a parallel attempt."""
 
@@ -179,10 +187,11 @@ class Job(Struct, gc=False):
     reason_subcode: int | None = None
     global_job_id: str | None = None
     owner: str | None = None
-    universe: str | None = None
+    stated_universe: str | None = None
+    ran_in_schedd: bool = False
     dag_node: str | None = None
     exit_code: int | None = None
-    holds: int = 0
+    hold_list: tuple[Hold, ...] = ()
     attributes: Attributes = {}  # None: fetched, and undefined
     attempts: list[Attempt] = []
     inferred: tuple[str, ...] = ()
@@ -194,6 +203,7 @@ class Job(Struct, gc=False):
     gaps: tuple[Span, ...] = ()
     terminated: bool = False
     is_noop: bool = False
+    submit_address: str | None = None
     grid_resource: str | None = None
     checkpoint_number: int | None = None
     changed_from: int = 0  # attempts before this index are as they were last stored
@@ -201,6 +211,23 @@ class Job(Struct, gc=False):
     @property
     def job_id(self) -> str:
         return f"{self.cluster}.{self.proc}"
+
+    @property
+    def universe(self) -> str | None:
+        return self.stated_universe or ("scheduler" if self.ran_in_schedd else None)
+
+    @universe.setter
+    def universe(self, stated: str | None) -> None:
+        self.stated_universe = stated
+
+    @property
+    def inferred_fields(self) -> list[str]:
+        guessed = {"state": not self.state_known, "universe": self.universe != self.stated_universe}
+        return [*self.inferred, *(name for name, is_guess in guessed.items() if is_guess)]
+
+    @property
+    def holds(self) -> int:
+        return len(self.hold_list)
 
     @property
     def in_queue(self) -> bool:
@@ -215,7 +242,7 @@ class Job(Struct, gc=False):
         return {
             "owner": self.owner,
             "globaljobid": self.global_job_id,
-            "jobuniverse": _UNIVERSE_NUMBERS.get(self.universe or ""),
+            "jobuniverse": _UNIVERSE_NUMBERS.get(self.stated_universe or ""),
             "dagnodename": self.dag_node,
         }
 

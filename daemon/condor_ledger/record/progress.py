@@ -3,7 +3,7 @@
 from condor_ledger.events import model as events
 from condor_ledger.events.model import Transfer
 from condor_ledger.record import attempts, checkpoints
-from condor_ledger.record.hosts import NOWHERE, Place, place_of, place_of_address
+from condor_ledger.record.hosts import NOWHERE, Place, place_of, place_of_address, same_daemon
 from condor_ledger.record.model import Attempt, Evidence, Job, Node, Outcome, State, as_number, look_up
 
 PARALLEL_PLACEHOLDER = "MPI_job"
@@ -12,7 +12,7 @@ SAME_START_SECONDS = 5
 
 
 def submit(job: Job, event: events.Submit) -> None:
-    job.submitted_at = event.time
+    job.submitted_at, job.submit_address = event.time, event.address
     job.dag_node = event.dag_node or job.dag_node
     job.state_known = True
     if event.batch_name:
@@ -58,6 +58,8 @@ def execute(job: Job, event: events.Execute) -> None:
     if event.address == PARALLEL_PLACEHOLDER:
         job.universe = "parallel"
         return
+    if not event.slot and same_daemon(event.address, job.submit_address):
+        job.ran_in_schedd = True
     place = _grid_place(job, event) or place_of(event.slot, event.address)
     if place.host:
         attempt.host, attempt.slot = place.host, place.slot or attempt.slot

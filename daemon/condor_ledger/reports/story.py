@@ -32,7 +32,14 @@ class Standing(Struct):
     state_since: datetime
     last_seen_at: datetime
     unlogged_seconds: int  # how far a following daemon lets the running attempt count past its last event
-    holds: int
+    reason_code: int | None
+    reason_subcode: int | None
+
+
+class HoldRow(Struct, gc=False):
+    held_at: datetime
+    ended_at: datetime | None
+    reason: str | None
     reason_code: int | None
     reason_subcode: int | None
 
@@ -42,12 +49,14 @@ class Story(Struct):
     standing: Standing
     attempts: list[AttemptRow]
     checkpoints: list[CheckpointRow]
+    holds: list[HoldRow]
     actions: list[ActionRow]
 
     def as_public(self) -> dict[str, object]:
         return structs.asdict(self.job) | {
             "attempt_list": self.attempts,
             "checkpoint_list": self.checkpoints,
+            "hold_list": self.holds,
             "actions": self.actions,
         }
 
@@ -87,10 +96,12 @@ def _read_story(ledger: sqlite3.Connection, name: JobName) -> Story | None:
     (standing,) = select(
         ledger, Standing, "job", Sql("FROM job_rows AS job WHERE job_key = ?", [job.job_key])
     )
+    its_holds = Sql("FROM hold_rows AS held WHERE job_key = ? ORDER BY hold", [job.job_key])
     return Story(
         job,
         standing,
         list(list_attempts(ledger, its_own)),
         list(list_checkpoints(ledger, job.job_key)),
+        list(select(ledger, HoldRow, "held", its_holds)),
         list(list_actions(ledger, its_own)),
     )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from condor_ledger.record.checkpoints import rests_on_transfers
-from condor_ledger.record.model import Attempt, Job
+from condor_ledger.record.model import Attempt, Hold, Job
 from condor_ledger.record.segments import job_id_of
 from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.runs import in_chunks, placeholders
@@ -129,16 +129,27 @@ def _job_row(job_number: int, schedd_id: int, job: Job) -> Row:
         job.reason_subcode,
         len(job.attempts),
         len(hosts),
-        job.holds,
         _json(hosts) or "[]",
         *((None, None, None) if untimed and not timed else (wall, kept, lost)),
         running.last_seen_at if running is not None and running.started_at is not None else None,
         checkpoints,
         job.exit_code,
         _json({name: value for name, value in job.attributes.items() if value is not None}),
-        _json(job.inferred if job.state_known else (*job.inferred, "state")),
+        _json(job.inferred_fields),
         job.trusted,
+        _json(_packed_holds(job.hold_list)) if job.hold_list else None,
     )
+
+
+def _packed_holds(holds: Sequence[Hold]) -> list[Row]:
+    """A job that bounces is held again and again for one reason, which is written out only once."""
+    first_with: dict[str | None, int] = {}
+    packed: list[Row] = []
+    for index, hold in enumerate(holds):
+        first = first_with.setdefault(hold.reason, index)
+        reason = hold.reason if first == index else first
+        packed.append((hold.held_at, hold.ended_at, reason, hold.reason_code, hold.reason_subcode))
+    return packed
 
 
 def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:

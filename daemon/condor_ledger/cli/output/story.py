@@ -25,6 +25,7 @@ from condor_ledger.reports.wording import CAUSES, count, outcome_words, state_wo
 
 _LABEL_WIDTH = 12
 _MOST_ACTIONS = 5
+_MOST_HOLDS = 3
 _MOST_ATTRIBUTES = 12
 _LONGEST_TEXT = 600
 
@@ -61,6 +62,11 @@ def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
             title, facts = _stretch_title(stretch), stretch_facts(story, stretch, times)
         section(title, _colour(stretch), [*facts, *action_facts(its_actions, times, each=each_action)])
         shortened |= not each_action
+
+    if any(hold.ended_at for hold in story.holds):  # one that still lasts is told at the top
+        first_told = 0 if in_full else max(0, len(story.holds) - _MOST_HOLDS)
+        section(_holds_title(story), None, _hold_facts(story, first_told, times))
+        shortened |= first_told > 0
 
     if other_actions := actions.get(None):
         each_action = in_full or len(other_actions) <= _MOST_ACTIONS
@@ -115,14 +121,13 @@ def _job_facts(story: Story, times: LocalTimes) -> Iterator[Fact]:
     else:
         later = job.submitted_at and format_duration(seconds_between(job.submitted_at, job.ended_at))
         yield "Left queue", times.second(job.ended_at) + (f", {later} later" if later else "")
-    if standing.holds > (job.state == State.HELD):
-        yield "Holds", f"{standing.holds:,}"
     if "state" in job.inferred:
         yield "", "(presumed: no event in the log tells its state)"
     if "owner" in job.inferred:
         yield "Owner", "inferred from who owns the log file"
     yield "DAG node", job.dag_node
-    yield "Universe", None if job.universe == "vanilla" else job.universe
+    guessed = " (inferred: it ran at the schedd's own address)" if "universe" in job.inferred else ""
+    yield "Universe", None if job.universe in (None, "vanilla") else f"{job.universe}{guessed}"
     yield "GlobalJobId", job.global_job_id
 
 
@@ -158,6 +163,25 @@ def _colour(stretch: Stretch) -> str | None:
     return (
         "red" if first.outcome == Outcome.COMPLETED and first.exit_code != 0 else COLOUR_OF.get(first.outcome)
     )
+
+
+def _holds_title(story: Story) -> str:
+    seconds = sum(seconds_between(hold.held_at, hold.ended_at) for hold in story.holds if hold.ended_at)
+    before = " before the present one" if story.job.state == State.HELD else ""
+    return f"{count(len(story.holds), 'hold')}: {format_duration(seconds)} on hold{before}"
+
+
+def _hold_facts(story: Story, first_told: int, times: LocalTimes) -> Iterator[Fact]:
+    if first_told:
+        yield "Earlier", count(first_told, "hold")
+    for number, hold in enumerate(story.holds[first_told:], first_told + 1):
+        begin = times.second(hold.held_at)
+        if hold.ended_at is None:
+            yield f"Hold {number}", f"since {begin}, for the reason at the top"
+            continue
+        lasted = format_duration(seconds_between(hold.held_at, hold.ended_at))
+        yield f"Hold {number}", f"{lasted}, {begin} to {times.second(hold.ended_at, hold.held_at)}"
+        yield from reason_facts(hold.reason, hold.reason_code, hold.reason_subcode, "Reason")
 
 
 def _total_title(story: Story) -> str:

@@ -100,7 +100,6 @@ CREATE TABLE job_records (
     reason_subcode INTEGER,
     attempts INTEGER NOT NULL,
     starts INTEGER NOT NULL,
-    holds INTEGER NOT NULL,
     hosts TEXT NOT NULL,
     wall_seconds INTEGER,
     kept_seconds INTEGER,
@@ -110,7 +109,8 @@ CREATE TABLE job_records (
     exit_code INTEGER,
     attributes TEXT,
     inferred TEXT,
-    trusted INTEGER NOT NULL
+    trusted INTEGER NOT NULL,
+    hold_list TEXT  -- [[from, to or null, reason or the index of a hold that has it, code, subcode], ...]
 ) WITHOUT ROWID;
 CREATE INDEX jobs_in_queue ON job_records (job_number) WHERE ended_at IS NULL;
 CREATE INDEX jobs_in_order ON job_records (job_number);
@@ -233,7 +233,7 @@ SELECT
     job_key, shown AS schedd, cluster || '.' || proc AS job_id, global_job_id, owner, universe, dag_node,
     submitted_at, ended_at, state, attempts, starts, hosts,
     wall_seconds + unlogged_seconds AS wall_seconds, kept_seconds, lost_seconds, checkpoints, exit_code,
-    coalesce(attributes, '{}') AS attributes, reason, reason_code, reason_subcode, state_since, holds,
+    coalesce(attributes, '{}') AS attributes, reason, reason_code, reason_subcode, state_since, hold_list,
     coalesce(inferred, '[]') AS inferred, cluster, proc, first_seen_at, last_seen_at, trusted,
     unlogged_seconds, job_number
 FROM (
@@ -271,6 +271,18 @@ SELECT
     json_extract(item.value, '$[1]') AS evidence, attempt
 FROM attempt_records, json_each(checkpoint_list) AS item
 WHERE checkpoint_list IS NOT NULL;
+
+CREATE VIEW hold_rows AS
+SELECT
+    job_key, item.key + 1 AS hold, json_extract(item.value, '$[0]') AS held_at,
+    json_extract(item.value, '$[1]') AS ended_at,
+    CASE json_type(item.value, '$[2]')
+        WHEN 'integer' THEN json_extract(hold_list, '$[' || json_extract(item.value, '$[2]') || '][2]')
+        ELSE json_extract(item.value, '$[2]')
+    END AS reason,
+    json_extract(item.value, '$[3]') AS reason_code, json_extract(item.value, '$[4]') AS reason_subcode
+FROM job_records, json_each(hold_list) AS item
+WHERE hold_list IS NOT NULL;
 
 -- The public views ---------------------------------------------------------------------------------
 
