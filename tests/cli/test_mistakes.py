@@ -30,6 +30,13 @@ def test_a_missing_file_and_one_that_is_no_log(tmp_path, command):
     assert "event log" in refusal(*command, tmp_path / "notes.txt", status=1)
 
 
+@pytest.mark.parametrize("year", ["1975", "2200"])
+def test_a_year_that_no_log_can_have_is_refused(year):
+    refused = ledger("jobs", "--log", LOG, "--year", year, check=False)
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "1980" in refused.stderr
+
+
 RULE = '[[rule]]\nname = "runaway"\naction = "hold"\nclock = "attempt"\n'
 
 

@@ -11,6 +11,7 @@ import click
 
 from condor_ledger.config import check_timezone, load_config
 from condor_ledger.errors import UsageError
+from condor_ledger.events.timestamps import YEARS
 from condor_ledger.locations import database_to_read
 from condor_ledger.store.reader import open_for_queries
 from condor_ledger.tail.model import Source
@@ -36,7 +37,7 @@ reading_options = _all_of(
     ),
     click.option(
         "--year",
-        type=click.IntRange(1970, 9998),
+        type=click.IntRange(YEARS[0], YEARS[-1]),
         metavar="YEAR",
         help="The year in which a log with no years begins.",
     ),
