@@ -85,8 +85,13 @@ def test_a_held_job_is_not_waiting_and_its_wait_begins_again_at_its_release(engi
     ids=str,
 )
 def test_such_a_job_takes_no_part_on_either_side(engine, change):
-    assert pairs(engine, replace(waiting(), **change), running()) == []
-    assert pairs(engine, waiting(), replace(running(), **change)) == []
+    def changed(job):
+        for name, value in change.items():
+            setattr(job, name, value)
+        return job
+
+    assert pairs(engine, changed(waiting()), running()) == []
+    assert pairs(engine, waiting(), changed(running())) == []
 
 
 @pytest.mark.parametrize(

@@ -195,8 +195,8 @@ class Bindings:
 
 
 def _edit_in_one_transaction(guard: Guard, expressions: dict[str, str]) -> None:
-    """The bindings commit each attribute by itself. A shadow that fetches the first then marks all as
-    fetched, and so loses those that came meanwhile. If this fails, the caller falls back on the bindings.
+    """With the bindings each attribute costs the schedd a commit and a scan of its queue, and a shadow can
+    fetch half of the values. If this fails, the caller falls back on them.
     """
     pairs = [word for pair in expressions.items() for word in pair]
     with suppress(OSError):
