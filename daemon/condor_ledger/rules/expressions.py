@@ -42,7 +42,7 @@ class NoValue(Enum):
 
 
 class Expression:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, bare_names_reach_target: bool = True) -> None:
         self.text = " ".join(text.split())
         self._classad = _classad()
         # The time is given, never read, so that a replay sees the time of the past.
@@ -58,11 +58,15 @@ class Expression:
             raise UsageError(f"`{self.text}` is not a ClassAd expression{_syntax_hint(code)}") from None
         _refuse_traps(code)
         my, target, either = _references(self._classad.ClassAd().externalRefs(self._tree))
+        # Once htcondor2 is imported, ads know CurrentTime by themselves, and it is no longer listed.
+        reads_time = re.search(rf"(?i)\b{CURRENT_TIME}\b", re.sub(_STRING, '""', timeless))
+        if reads_time and CURRENT_TIME.lower() not in map(str.lower, (*my, *either)):
+            my += (CURRENT_TIME,)
         self.my_names = (*my, *either)
         self.target_names = target
-        self.bare_names = either
-        # As in matchmaking, a bare name that MY lacks is looked up in TARGET.
-        self._target_or_bare = (*target, *either)
+        # As in matchmaking, a bare name that MY lacks is looked up in TARGET. The bindings do not do it.
+        only_mine = {name.lower() for name in my}
+        self.bare_names = tuple(n for n in either if bare_names_reach_target and n.lower() not in only_mine)
         self._evaluate = lru_cache(maxsize=4096, typed=True)(self._evaluate_values)
 
     def evaluate(self, my: LookUp, target: LookUp) -> Value:
@@ -71,19 +75,24 @@ class Expression:
         return None if isinstance(result, NoValue) else result
 
     def result(self, my: LookUp, target: LookUp) -> Value | NoValue:
-        return self._evaluate(*map(my, self.my_names), *map(target, self._target_or_bare))
+        mine = [
+            target(name) if (value := my(name)) is None and name in self.bare_names else value
+            for name in self.my_names
+        ]
+        return self._evaluate(*mine, *map(target, self.target_names))
 
     def _evaluate_values(self, *values: Value) -> Value | NoValue:
         count = len(self.my_names)
         my = self._ad(self.my_names, values[:count])
-        result = self._tree.eval(my, self._ad(self._target_or_bare, values[count:]))
+        result = self._tree.eval(my, self._ad(self.target_names, values[count:]))
         if isinstance(result, self._classad.Value):
             return NoValue.UNDEFINED if result == self._classad.Value.Undefined else NoValue.ERROR
         return result if isinstance(result, int | float | str) else NoValue.COMPOUND
 
     def _ad(self, names: tuple[str, ...], values: tuple[Value, ...]) -> Any:
         pairs = zip(names, values, strict=True)
-        return self._classad.ClassAd({name: _fit(value) for name, value in pairs if value is not None})
+        undefined = self._classad.Value.Undefined
+        return self._classad.ClassAd({name: undefined if v is None else _fit(v) for name, v in pairs})
 
 
 def is_true(value: Value) -> bool:

@@ -147,7 +147,8 @@ class Rule:
         if text is None:
             return None
         try:
-            expression = Expression(text)
+            # A waiting job must not qualify by an attribute of its victim.
+            expression = Expression(text, bare_names_reach_target=key != "for_job")
         except UsageError as error:
             self._mistake(key, str(error))
             return None

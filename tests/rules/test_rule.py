@@ -1,0 +1,129 @@
+import pytest
+
+from condor_ledger.errors import UsageError
+from condor_ledger.rules.engine import Engine
+from condor_ledger.rules.facts import LEDGER_FACTS, View
+from condor_ledger.rules.rule import Rule, compile_rules
+from condor_ledger.rules.settings import BUILT_IN_RULES, RuleSettings
+from condor_ledger.rules.work import Speeds
+from tests.support.logtext import T0, JobLog
+from tests.support.record import job_from
+
+NO_DURATION = 'is not a duration such as "90s", "1h30m" or "2d"'
+NO_CLOCK = {"clock": None, "limit": None}
+
+
+def settings(**keys):
+    return RuleSettings(**({"name": "r", "action": "hold", "clock": "attempt", "limit": "1h"} | keys))
+
+
+def mistakes(*rules):
+    with pytest.raises(UsageError) as raised:
+        compile_rules(rules)
+    return str(raised.value).splitlines()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"action": "hodl"}, "action: there is no action 'hodl'; did you mean 'hold'?"),
+        (
+            {"action": "kill"},
+            "action: there is no action 'kill'; choose from notify, hold, release, remove, vacate, "
+            "retry_elsewhere, make_room, command",
+        ),
+        ({"action": "release"}, "action: release does nothing to a job whose attempt clock runs"),
+        ({"clock": "atempt"}, "clock: there is no clock 'atempt'; did you mean 'attempt'?"),
+        ({"clock": None}, "clock: a limit needs a clock"),
+        ({"clock": "work"}, "clock: the work clock needs a [work] section with a `reference`"),
+        ({"limit": None}, "limit: a clock needs a limit"),
+        ({"limit": -1}, "limit: -1 is not a number of seconds"),
+        ({"limit": float("nan")}, "limit: nan is not a number of seconds"),
+        ({"limit": "24 hours"}, f"limit: '24 hours' {NO_DURATION}"),
+        ({"limit": ""}, f"limit: '' {NO_DURATION}"),
+        ({"limit": "-5"}, "limit: `-5` gives neither a number of seconds nor a duration"),
+        (NO_CLOCK, "where: a rule needs a clock with a limit, a `where`, or both"),
+        ({"where": "A >"}, "where: `A >` is not a ClassAd expression"),
+        ({"where": "LedgerAtempts"}, "where: there is no fact LedgerAtempts; did you mean LedgerAttempts?"),
+        ({"limit": "LedgerX"}, f"limit: there is no fact LedgerX; choose from {', '.join(LEDGER_FACTS)}"),
+        (
+            {"where": "TARGET.LedgerStarts"},
+            "where: TARGET is the machine, which has no LedgerStarts; leave out `TARGET.`",
+        ),
+        (
+            {"action": "make_room", "for_job": "TARGET.LedgerStart"},
+            "for_job: there is no fact LedgerStart; did you mean LedgerStarts?",
+        ),
+        ({"action": "make_room"}, 'for_job: action = "make_room" needs it'),
+        ({"action": "make_room", "for_job": "true", "waited": "long"}, f"waited: 'long' {NO_DURATION}"),
+        ({"action": "retry_elsewhere", "avoid_for": "5"}, f"avoid_for: '5' {NO_DURATION}"),
+        ({"avoid_for": "5m"}, 'avoid_for: it belongs to action = "retry_elsewhere"'),
+        ({"action": "command"}, 'command: action = "command" needs it'),
+        ({"action": "command", "command": ()}, "command: it is empty"),
+        ({"action": "command", "command": "page 'x"}, "command: no closing quotation"),
+        ({"action": "command", "command": "page", "timeout": "x"}, f"timeout: 'x' {NO_DURATION}"),
+        ({"times": 0}, "times: it must be 1 or more"),
+        ({"warn_at": 80}, "warn_at: it is a fraction of the limit, between 0 and 1, such as 0.8"),
+        (NO_CLOCK | {"where": "true", "warn_at": 0.5}, "warn_at: it needs a clock and a limit"),
+        ({"notify": ("ops",)}, "notify: there is no [notify.ops] section"),
+    ],
+)
+def test_a_mistake_names_its_rule_and_key(keys, message):
+    assert mistakes(settings(**keys)) == [f"rule 'r': {message}"]
+
+
+def test_every_mistake_of_every_rule_is_told():
+    assert mistakes(settings(times=0, limit="1y"), settings(), settings(name="a/b")) == [
+        "rule 'r': times: it must be 1 or more",
+        f"rule 'r': limit: '1y' {NO_DURATION}",
+        "rule 'r': name: another rule has it already",
+        "rule 'a/b': name: use up to 64 letters, digits, spaces, dots, dashes and underscores",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("limit", "seconds"),
+    [
+        ("1h30m", 5400),
+        (90, 90),
+        ("90", 90),
+        ("1e3", 1000),
+        ("TARGET.Hours * 3600", 7200),
+        ('TIER == "Low" ? "2d" : 0', 172800),
+        ("TIER", None),
+        ("Missing", None),
+        ("-TARGET.Hours", None),
+    ],
+)
+def test_limits(limit, seconds):
+    job = job_from(JobLog().submit().ad(0, 0, TIER="Low").execute(1, Hours=2))
+    assert Rule(settings(limit=limit)).limit_for(View(job, T0, Speeds(None))) == seconds
+
+
+def test_only_job_attributes_are_fetched():
+    where = 'LedgerStarts > 1 && JobStatus == 2 && TARGET.Mips > A && LedgerAvoidHosts =!= ""'
+    rule = Rule(settings(action="make_room", where=where, for_job="B > TARGET.C"))
+    assert set(rule.attributes) == {"A", "B", "C", "LedgerAvoidHosts"}
+
+
+def test_a_waiting_job_does_not_qualify_by_its_victims_attribute():
+    rule = Rule(settings(action="make_room", for_job='TIER == "High" && TARGET.TIER =!= "Critical"'))
+    high = View(job_from(JobLog().submit().ad(0, 0, TIER="High")), T0, Speeds(None))
+    plain = View(job_from(JobLog().submit()), T0, Speeds(None))
+    assert (rule.serves(high, plain), rule.serves(plain, high)) == (True, False)
+
+
+def test_the_scheduler_universe_is_exempt_unless_a_rule_opts_in():
+    job = job_from(JobLog().submit().ad(0, 0, JobUniverse=7).execute(1))
+    assert not Rule(settings()).concerns(job)
+    assert Rule(settings(scheduler_universe=True)).concerns(job)
+
+
+def test_the_sentence_of_a_rule_with_no_clock():
+    engine = Engine([Rule(settings(**NO_CLOCK, where="LedgerAttempts  >= 1"))], Speeds(None))
+    (decision,) = engine.assess(job_from(JobLog().submit().execute(1)), T0 + 5).due
+    assert decision.explanation == "r: LedgerAttempts is 1, so LedgerAttempts >= 1 is true"
+
+
+def test_the_built_in_rules_only_observe():
+    assert [(rule.action, rule.enforce) for rule in compile_rules(BUILT_IN_RULES)] == [("notify", False)] * 3
