@@ -55,6 +55,12 @@ class HttpSettings(Struct, frozen=True, forbid_unknown_fields=True):
     query_timeout: str = "10s"
 
 
+class MetricsSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    labels: tuple[str, ...] = ()
+    max_label_values: int = 20
+    worst_offenders: int = 5
+
+
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     database: str | None = None
     read_group: str | None = None
@@ -63,6 +69,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     poll: str = "2s"
     source: tuple[SourceSettings, ...] = ()
     http: HttpSettings = HttpSettings()
+    metrics: MetricsSettings = MetricsSettings()
     queue: QueueSettings = QueueSettings()
     work: WorkSettings | None = None
     breaker: BreakerSettings = BreakerSettings()
@@ -107,6 +114,7 @@ def needing_restart(running: Config, new: Config) -> list[str]:
         "read_group",
         "listen",
         "poll",
+        "metrics",
         "http.query_timeout",
         "source",
         "queue.reconcile",
@@ -188,11 +196,26 @@ def _check(config: Config) -> None:
         )
     if not re.fullmatch(r"https?://[^\s/\[\]]+(/\S*)?", config.http.public_url or "http://unset"):
         raise UsageError("http.public_url: it must be a URL such as https://ap.example.org/ledger")
+    _check_metrics(config.metrics)
     check_targets(config.notify)
     if config.publish.max_hosts < 1:
         raise UsageError("publish.max_hosts: it must be 1 or more")
     if config.listen is not None:
         split_listen(config.listen)
+
+
+def _check_metrics(settings: MetricsSettings) -> None:
+    taken = {"state", "outcome", "cause", "job", "instance", "le"}
+    for name in settings.labels:
+        if not ATTRIBUTE_NAME.fullmatch(name) or name.lower() in taken or name.startswith("__"):
+            raise UsageError(f"metrics.labels: {name!r} is no job attribute, or its label name is taken")
+        taken.add(name.lower())
+    if len(settings.labels) > 3:
+        raise UsageError("metrics.labels: each label multiplies the number of series; choose 3 at most")
+    if not (0 < settings.max_label_values <= 1000 and 0 <= settings.worst_offenders <= 100):
+        raise UsageError(
+            "metrics: max_label_values must be from 1 to 1000, and worst_offenders from 0 to 100"
+        )
 
 
 def check_timezone(name: str) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.registry import Collector
 
 from condor_ledger import __version__
 from condor_ledger.actions.context import Context
@@ -17,15 +18,20 @@ from condor_ledger.actions.enforcing import Enforcer
 from condor_ledger.actions.publishing import Publisher
 from condor_ledger.config import Config, load_config, load_rules, needing_restart, seconds
 from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.ingest.counting import JobLabels
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
-from condor_ledger.metrics.collector import LedgerCollector
+from condor_ledger.metrics.health import HealthMetrics
+from condor_ledger.metrics.jobs import JobMetrics
+from condor_ledger.metrics.rules import RuleMetrics
+from condor_ledger.metrics.survey import Survey
 from condor_ledger.notify.outbox import Outbox
 from condor_ledger.rules.rule import Rule
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import Configuration
 from condor_ledger.store.database import open_database
+from condor_ledger.supervision import Supervisor
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Source
@@ -89,7 +95,11 @@ class _Reloadable(Struct):
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         if self.reconciler is not None:
-            attributes = [*config.attributes, *(name for rule in rules for name in rule.attributes)]
+            attributes = [
+                *config.attributes,
+                *config.metrics.labels,
+                *(name for rule in rules for name in rule.attributes),
+            ]
             self.reconciler.configure(seconds(config.queue.interval), attributes)
         self.outbox.configure(config.notify)
         self.publisher.configure(config.publish)
@@ -114,7 +124,7 @@ class _Reloadable(Struct):
 
 
 async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event) -> None:
-    config = launch.config
+    config, supervisor = launch.config, Supervisor()
     rules, access = load_rules(config, launch.config_path), Access(config.http)
     async with AsyncExitStack() as stack:
         # Two children, so that fetching a large queue never delays an action.
@@ -126,6 +136,7 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
             open_database(launch.database, "run", read_group=config.read_group, patient=True)
         )
         pipeline = await Pipeline.open(database, clock)
+        pipeline.labels = JobLabels(pipeline.counters, config.metrics.labels, config.metrics.max_label_values)
         follower = Follower(
             sources,
             pipeline.catalog.positions(),
@@ -152,7 +163,10 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         parts = _Reloadable(enforcer, outbox, Publisher(context, querying), reconciler, access)
         await parts.configure(config, rules)
         queries = stack.enter_context(closing(Queries(database.path, seconds(config.http.query_timeout))))
-        application = make_application(_registry(enforcer), reading.not_ready_because, queries, access)
+        survey = Survey(pipeline, access.base_url, clock)
+        rule_metrics = RuleMetrics(enforcer, config.metrics.worst_offenders, access.base_url)
+        registry = _registry(JobMetrics(pipeline), rule_metrics, survey, HealthMetrics(context))
+        application = make_application(registry, reading.not_ready_because, queries, access)
         await stack.enter_async_context(serving(application, launch.listen))
 
         paths = ", ".join(source.path for source in sources[:5]) + (" and more" if len(sources) > 5 else "")
@@ -160,17 +174,26 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         stack.push_async_callback(reading.sign_off)
         await pipeline.load_live_jobs()
         await stack.enter_async_context(follower)
+        supervisor.tell("READY=1")
+        stack.callback(supervisor.tell, "STOPPING=1")
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(
+                supervisor.feed_watchdog(
+                    reading.progress,
+                    lambda: reading.not_ready_because() or f"{len(context.jobs):,} jobs in the queue",
+                )
+            )
             tasks.create_task(parts.reload_on(reload, launch))
-            for part in (reading, reconciler, enforcer, outbox, parts.publisher):
+            for part in (reading, reconciler, enforcer, outbox, parts.publisher, survey):
                 if part is not None:
                     tasks.create_task(part.run())
 
 
-def _registry(enforcer: Enforcer) -> CollectorRegistry:
+def _registry(*collectors: Collector) -> CollectorRegistry:
     registry = CollectorRegistry(auto_describe=False)
     ProcessCollector(registry=registry)
-    registry.register(LedgerCollector(enforcer))
+    for collector in collectors:
+        registry.register(collector)
     return registry
 
 

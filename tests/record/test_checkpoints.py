@@ -29,6 +29,8 @@ def uploaded(at=100):
         (uploaded().output_started(110).starter_error(111), [100]),
         (running().checkpointed(100).checkpointed(110), [100, 110]),
         (running().evicted(100, checkpointed=True), [100]),
+        (running().evicted(100, code=1025), [100]),
+        (uploaded().evicted(101, code=1025), [100]),
         (running().checkpointed(100).evicted(101, checkpointed=True), [100]),
         (uploaded().ad(100, 40, CheckpointNumber=0), [100]),
         (uploaded().ad(100, 40, CheckpointNumber=0).held(110, 3, "periodic"), [100]),

@@ -119,3 +119,11 @@ def test_retries_end_in_a_hold_and_the_avoid_list_is_dropped_when_the_job_sits_i
         "hold",
         "r: attempt 2 has run 1m 40s on wn1; the limit is 1m 40s, and it was already retried elsewhere once",
     )
+
+
+def test_the_sentence_of_a_rule_with_no_clock_gives_the_values_that_it_saw():
+    engine = engine_with(clock=None, limit=None, where="KFlops < 9 && LedgerStarts > 0")
+    (decision,) = engine.assess(job_of(JobLog().submit().execute(1, KFlops=7)), T0 + 5, {}).due
+    assert (
+        decision.explanation == "r: KFlops is 7, LedgerStarts is 1, so KFlops < 9 && LedgerStarts > 0 is true"
+    )

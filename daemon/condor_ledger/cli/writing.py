@@ -11,6 +11,7 @@ from typing import TypeVar
 import click
 import msgspec
 
+from condor_ledger.cli.messages import tell
 from condor_ledger.cli.options import database_options, format_option, reading_options, sources_of
 from condor_ledger.config import load_config
 from condor_ledger.errors import LedgerError
@@ -69,6 +70,8 @@ def import_(
         )
     else:
         click.echo(_in_words(summary, path))
+    if not summary.events and (timezone or year):
+        tell("What was read before keeps its times. To read a log anew, `condor-ledger forget` it first.")
 
 
 def _in_words(summary: Summary, database: Path) -> str:

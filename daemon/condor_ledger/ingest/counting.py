@@ -1,7 +1,11 @@
 """What the daemon's counters count."""
 
-from condor_ledger.record.model import Attempt, Cause, Job
-from condor_ledger.store.counters import Increments
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from condor_ledger.record.model import Attempt, Cause, Job, look_up
+from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.tail.model import Batch
 
 ATTEMPTS = "attempts"
@@ -13,6 +17,69 @@ UNKNOWN_EVENTS = "unknown_events"
 UNKNOWN_LINES = "unknown_lines"
 DAMAGED_RECORDS = "damaged_records"
 LOG_GAPS = "log_gaps"
+ATTEMPT_DURATION = "attempt_duration_seconds"
+QUEUE_WAIT = "queue_wait_seconds"
+JOB_ATTEMPTS = "job_attempts"
+
+_HOUR = 3600
+_SECONDS = (
+    10,
+    60,
+    300,
+    600,
+    1800,
+    _HOUR,
+    2 * _HOUR,
+    4 * _HOUR,
+    8 * _HOUR,
+    24 * _HOUR,
+    72 * _HOUR,
+    168 * _HOUR,
+)
+# A histogram is stored as one counter for each upper bound, and one for the sum.
+BOUNDS: dict[str, Sequence[float]] = {
+    ATTEMPT_DURATION: (*_SECONDS, math.inf),
+    QUEUE_WAIT: (*_SECONDS, math.inf),
+    JOB_ATTEMPTS: (0, 1, 2, 3, 5, 10, 20, 50, 100, 1000, math.inf),
+}
+SUM = "sum"
+
+OTHER = "other"
+_LONGEST_VALUE = 64
+
+
+class JobLabels:
+    """The opt-in labels of a job, as `name=value`. The first values seen keep their own series."""
+
+    def __init__(self, counters: Counters, attributes: Sequence[str] = (), max_values: int = 0) -> None:
+        self._attributes, self._max_values = attributes, max_values
+        self.names = [attribute.lower() for attribute in attributes]
+        self._admitted: dict[str, set[str]] = {name: set() for name in self.names}
+        for labels in sorted(counters.series(ATTEMPTS)):
+            for name, _, value in (label.partition("=") for label in labels[2:]):
+                if name in self._admitted:
+                    self._admit(name, value)
+
+    def of(self, job: Job) -> tuple[str, ...]:
+        labels = []
+        for name, attribute in zip(self.names, self._attributes, strict=True):
+            value = job.own_attributes().get(name, look_up(job.attributes, attribute))
+            labels.append(f"{name}={self._admit(name, '' if value is None else str(value)[:_LONGEST_VALUE])}")
+        return tuple(labels)
+
+    def values_in(self, stored: Sequence[str]) -> tuple[str, ...]:
+        """Today's label values for a stored series, which may date from another configuration."""
+        values = {name: value for name, _, value in (label.partition("=") for label in stored)}
+        found = (values.get(name, OTHER) for name in self.names)
+        return tuple(
+            v if not v or v in self._admitted[n] else OTHER for n, v in zip(self.names, found, strict=True)
+        )
+
+    def _admit(self, name: str, value: str) -> str:
+        admitted = self._admitted[name]
+        if value not in ("", OTHER) and len(admitted) < self._max_values:
+            admitted.add(value)
+        return value if not value or value in admitted else OTHER
 
 
 def count_batch(increments: Increments, batch: Batch) -> None:
@@ -23,10 +90,38 @@ def count_batch(increments: Increments, batch: Batch) -> None:
     increments.add(LOG_GAPS, amount=len(batch.gaps))
 
 
-def count_ending(increments: Increments, job: Job, attempt: Attempt) -> None:
+def count_ending(increments: Increments, labels: JobLabels, job: Job, index: int) -> None:
+    attempt, own = job.attempts[index], labels.of(job)
     cause = attempt.cause or Cause.UNKNOWN
     cores = max(attempt.cpus or 1, 0)
-    increments.add(ATTEMPTS, attempt.outcome.value, cause.value)
+    increments.add(ATTEMPTS, attempt.outcome.value, cause.value, *own)
     increments.add(CHECKPOINTS, amount=len(attempt.checkpoints))
-    increments.add(CORE_SECONDS_KEPT, amount=cores * (attempt.kept_seconds or 0))
-    increments.add(CORE_SECONDS_LOST, cause.value, amount=cores * (attempt.lost_seconds or 0))
+    increments.add(CORE_SECONDS_KEPT, *own, amount=cores * (attempt.kept_seconds or 0))
+    increments.add(CORE_SECONDS_LOST, cause.value, *own, amount=cores * (attempt.lost_seconds or 0))
+    _observe(increments, ATTEMPT_DURATION, attempt.wall_seconds)
+    _observe(
+        increments,
+        QUEUE_WAIT,
+        _wait(job, job.attempts[index - 1].ended_at if index else job.submitted_at, attempt),
+    )
+
+
+def count_departure(increments: Increments, job: Job) -> None:
+    _observe(increments, JOB_ATTEMPTS, len(job.attempts))
+
+
+def _wait(job: Job, since: int | None, attempt: Attempt) -> int | None:
+    """The time spent idle before the attempt. Being held is not waiting."""
+    if since is None or attempt.start_hidden:
+        return None
+    until = attempt.opened_at
+    held = sum(
+        max(0, min(until, hold.ended_at or until) - max(since, hold.held_at)) for hold in job.hold_list
+    )
+    return max(0, until - since - held)
+
+
+def _observe(increments: Increments, name: str, value: float | None) -> None:
+    if value is not None:
+        increments.add(name, str(BOUNDS[name][bisect_left(BOUNDS[name], value)]))
+        increments.add(name, SUM, amount=value)

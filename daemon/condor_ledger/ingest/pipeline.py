@@ -51,6 +51,7 @@ class Pipeline:
         self.catalog = catalog
         self.schedds = schedds
         self.counters = counters
+        self.labels = counting.JobLabels(counters)
         self.live: dict[int, History] = {}  # job ids with a job in the queue, by job number
         self.listeners: list[Listener] = []
         self._clock = clock
@@ -136,7 +137,7 @@ class Pipeline:
                         and last.ended_at
                         and read_until > last.ended_at + SETTLE_SECONDS + 1
                     ):
-                        counting.count_ending(transaction.increments, job, last)
+                        counting.count_ending(transaction.increments, self.labels, job, len(job.attempts) - 1)
                         last.settled = True
                         job.changed_from = min(job.changed_from, len(job.attempts) - 1)
                         due[number] = history
@@ -212,7 +213,11 @@ class Pipeline:
             if attempt.ended_at is not None and not attempt.settled and attempt is not waiting:
                 attempt.settled, job.changed_from = True, min(job.changed_from, index)
                 if self._clock:
-                    counting.count_ending(increments, job, attempt)
+                    counting.count_ending(increments, self.labels, job, index)
+        if not job.in_queue and not job.departure_counted:
+            job.departure_counted = True
+            if self._clock:
+                counting.count_departure(increments, job)
 
     def _keep_if_live(self, number: int, history: History) -> None:
         in_queue = [job for job in history.jobs if job.in_queue]
@@ -248,6 +253,7 @@ def _succeed(earlier: list[Job], jobs: list[Job], transaction: _Transaction) -> 
         transaction.records.note_successor(old, next((job for job in jobs if job.key == old.key), None))
         for job in jobs:
             if job.key == old.key:
+                job.departure_counted = old.departure_counted
                 pairs = zip(job.attempts, old.attempts[: old.changed_from], strict=False)
                 job.changed_from = next(
                     (index for index, (new, stored) in enumerate(pairs) if new != stored),

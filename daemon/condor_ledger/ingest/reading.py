@@ -27,6 +27,7 @@ class Reading:
         self.status: Mapping[str, LogStatus] = {}
         self.trusted_caught_up_at: float | None = None
         self.pinned_wal_pages = 0
+        self._turns = 0
         self._pipeline = pipeline
         self._clock = clock
         self._followed: set[str] | None = None
@@ -47,13 +48,21 @@ class Reading:
             if backlog_read and status.keys() != self._followed:
                 self._followed = set(status)
                 await self._pipeline.follow_only(self._followed, self._clock())
-            await self._pipeline.fold_stale()
+            await self._pipeline.fold_stale(self._note_turn)
+            self._note_turn()
             await self._keep_house(status)
             self.status, self.trusted_caught_up_at = status, caught_up_at
             if backlog_read:
                 self._backlog_read.set()
             async with self._progress:
                 self._progress.notify_all()
+
+    def progress(self) -> int:
+        """It rises while the loop turns, or retries a database that a restart would not mend."""
+        return self._turns + self._pipeline.database.failures
+
+    def _note_turn(self, jobs: int = 0) -> None:
+        self._turns += 1
 
     async def wait_for_backlog(self) -> None:
         """Wait until each trusted log has been read to its end once, or yields nothing more."""

@@ -2,7 +2,7 @@
 
 from condor_ledger.events import model as events
 from condor_ledger.record import attempts, checkpoints
-from condor_ledger.record.causes import SHADOW_EXCEPTION_VACATE, cause_of
+from condor_ledger.record.causes import REQUEUED_AFTER_CHECKPOINT, SHADOW_EXCEPTION_VACATE, cause_of
 from condor_ledger.record.hosts import place_in_message, place_of
 from condor_ledger.record.model import Attempt, Cause, Evidence, Hold, Job, Outcome, State
 from condor_ledger.record.progress import total_over_nodes
@@ -61,7 +61,7 @@ def evicted(job: Job, event: events.Evicted) -> None:
         outcome, cause = Outcome.ERROR, earlier.cause or Cause.UNKNOWN
     else:
         outcome, cause = Outcome.EVICTED, cause_of(event.code, event.subcode, event.reason, Cause.POOL)
-    if event.checkpointed:
+    if event.checkpointed or event.code == REQUEUED_AFTER_CHECKPOINT:
         attempt.executed = True
         checkpoints.note_checkpoint(attempt, event.time, Evidence.EVICTION_EVENT)
     attempts.close(job, attempt, event.time, outcome, cause)

@@ -206,6 +206,7 @@ class Job(Struct, gc=False):
     submit_address: str | None = None
     grid_resource: str | None = None
     checkpoint_number: int | None = None
+    departure_counted: bool = False
     changed_from: int = 0  # attempts before this index are as they were last stored
 
     @property

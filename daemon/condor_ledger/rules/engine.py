@@ -168,7 +168,9 @@ def _limit(rule: Rule, view: View) -> float | None:
 def _explain(rule: Rule, view: View, reading: Reading, limit: float) -> str:
     if rule.clock is None:
         assert rule.where is not None
-        values = ", ".join(f"{name} is {_spelled(view.my(name))}" for name in rule.where.my_names)
+        seen = {name: view.my(name) for name in rule.where.my_names}
+        seen |= {name: view.machine(name) for name in rule.where.bare_names if seen[name] is None}
+        values = ", ".join(f"{name} is {_spelled(value)}" for name, value in seen.items())
         return f"{rule.name}: {_short(values) + ', so ' if values else ''}{_short(rule.where.text)} is true"
     caveat = view.speeds.caveat(view.job) if rule.settings.clock == "work" else None
     told = rule.clock.tell(view.job, reading) + (f" ({caveat})" if caveat else "")

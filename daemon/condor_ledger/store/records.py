@@ -208,7 +208,7 @@ async def load_outlines(
         rows = await database.query(
             f"""
             SELECT job_number, job.job_key, schedd_id, cluster, proc, first_seen_at, job.last_seen_at,
-                submitted_at, queued_at, owner, dag_node, job.trusted,
+                submitted_at, queued_at, owner, dag_node, job.trusted, job.ended_at IS NOT NULL,
                 tag, opened_at, a.last_seen_at, a.ended_at, settled
             FROM (VALUES {placeholders(numbers, "(?, ?)")}) AS wanted
             CROSS JOIN job_records AS job
@@ -222,9 +222,9 @@ async def load_outlines(
             if (job := jobs.get(key)) is None:
                 job = jobs[key] = Job(cluster, proc, first, last, first, schedds.schedd(schedd_id), key)
                 job.submitted_at, job.queued_at, job.owner, job.dag_node = rest[:4]
-                job.trusted = bool(rest[4])
+                job.trusted, job.departure_counted = map(bool, rest[4:6])
                 found[number].append(job)
-            tag, opened_at, last_seen_at, ended_at, settled = rest[5:]
+            tag, opened_at, last_seen_at, ended_at, settled = rest[6:]
             if tag is not None:
                 job.attempts.append(
                     Attempt(opened_at, last_seen_at, tag, ended_at=ended_at, settled=bool(settled))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from condor_ledger.events.model import Event, Execute, Submit
+from condor_ledger.events.model import Event
 from condor_ledger.record.history import history_of
 from condor_ledger.record.identity import Identity, identify
 from condor_ledger.record.merge import merge
@@ -31,19 +31,11 @@ class Story(Struct):
         final, first_at = self.final, self.final.first_seen_at
         job = Job(final.cluster, final.proc, first_at, 0, first_at, final.schedd, final.key)
         job.owner, job.global_job_id, job.gaps = final.owner, final.global_job_id, final.gaps
-        job.universe = final.universe or ("scheduler" if self._ran_in_the_schedd() else None)
+        job.universe = final.universe
         job.is_noop = final.is_noop
         if final.submitted_at is not None and final.dag_node is None:
             job.attributes["DAGNodeName"] = None  # its 000 would have named it
         return job
-
-    def _ran_in_the_schedd(self) -> bool:
-        """Logs rarely give the universe, but a scheduler universe job executes at the schedd's address."""
-        submit = self.steps[0][0]
-        if not isinstance(submit, Submit) or not submit.address:
-            return False
-        starts = (event for event, _ in self.steps if isinstance(event, Execute))
-        return any(start.address == submit.address and not start.slot for start in starts)
 
 
 def stories_of(runs: Sequence[Run], global_logs: Sequence[Chain], followed_until: float) -> list[Story]:

@@ -18,6 +18,7 @@ _PROBES = ("/healthz", "/readyz")
 
 class Access:
     def __init__(self, settings: HttpSettings) -> None:
+        self.bound_url = ""
         self.on_loopback = False  # set once the server is bound, and to nothing else
         self.configure(settings)
 
@@ -34,6 +35,10 @@ class Access:
             for name in ("localhost", socket.gethostname(), public, *settings.allowed_hosts)
             if name
         }
+
+    def base_url(self) -> str:
+        """Where links in alerts point."""
+        return self.public_url or self.bound_url
 
     def check(self, request: web.Request) -> None:
         local = self.on_loopback

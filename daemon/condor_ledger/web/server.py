@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from ipaddress import ip_address
@@ -40,9 +41,11 @@ async def _listen(runner: web.AppRunner, listen: str | None) -> None:
     else:
         runner.app[ACCESS].on_loopback = all(ip_address(bound[0]).is_loopback for bound in runner.addresses)
         host, port = runner.addresses[0][:2]
-        log.info(
-            "serving pages, the API and /metrics at http://%s:%d/", f"[{host}]" if ":" in host else host, port
+        host = (
+            socket.gethostname() if ip_address(host).is_unspecified else f"[{host}]" if ":" in host else host
         )
+        runner.app[ACCESS].bound_url = f"http://{host}:{port}"
+        log.info("serving pages, the API and /metrics at http://%s:%d/", host, port)
 
 
 def _cause(error: Exception) -> str:

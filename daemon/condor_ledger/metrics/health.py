@@ -1,0 +1,61 @@
+"""Metrics of the daemon's own work: reading, the database and the schedd."""
+
+from collections.abc import Iterator
+
+from prometheus_client.core import Metric
+
+from condor_ledger import __version__
+from condor_ledger.actions.context import Context
+from condor_ledger.ingest import counting
+from condor_ledger.metrics.families import counters, gauge, gauges
+
+_READ = {
+    counting.EVENTS: "Events read, copies included.",
+    counting.UNKNOWN_EVENTS: "Events of a type that is not known.",
+    counting.UNKNOWN_LINES: "Lines of events that were kept but not understood.",
+    counting.DAMAGED_RECORDS: "Damaged records that were skipped.",
+    counting.LOG_GAPS: "Stretches of a log that were lost before they were read.",
+}
+
+
+class HealthMetrics:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._started_at = context.clock()
+
+    def collect(self) -> Iterator[Metric]:
+        yield gauges("build_info", "The running version.", ["version"], {(__version__,): 1})
+        yield from self._reading()
+        yield from self._database()
+        if (reconciler := self._context.reconciler) is not None:
+            answers = reconciler.schedd is not None and reconciler.problem is None
+            yield gauge("schedd_up", "1 if the schedd answered the last query.", answers)
+
+    def _reading(self) -> Iterator[Metric]:
+        reading = self._context.reading
+        for name, text in _READ.items():
+            yield counters(name, text, (), self._context.pipeline.counters.series(name), [()])
+        kinds: list[tuple[str, ...]] = [("trusted",), ("untrusted",)]
+        logs, unreadable, lag = (dict.fromkeys(kinds, 0) for _ in range(3))
+        for log in reading.status.values():
+            kind = kinds[not log.trusted]
+            logs[kind] += 1
+            unreadable[kind] += log.problem is not None
+            lag[kind] += log.lag_bytes
+        yield gauges("sources", "Logs that are followed.", ["trust"], logs)
+        yield gauges("sources_unreadable", "Followed logs that cannot be read.", ["trust"], unreadable)
+        yield gauges("source_lag_bytes", "Bytes written to the logs and not yet read.", ["trust"], lag)
+        behind = max(0, self._context.clock() - (reading.trusted_caught_up_at or self._started_at))
+        yield gauge("source_lag_seconds", "Time since the trusted logs were last read to the end.", behind)
+        yield gauge("ready", "1 if /readyz answers 200.", reading.not_ready_because() is None)
+
+    def _database(self) -> Iterator[Metric]:
+        database = self._context.pipeline.database
+        yield gauge(
+            "database_writable", "0 while a full disk or a lock pauses reading.", database.problem is None
+        )
+        yield counters(
+            "database_write_failures", "Failed commits since the start.", (), {(): database.failures}
+        )
+        text = "Pages that an open reader keeps in the write-ahead log, which cannot shrink meanwhile."
+        yield gauge("database_wal_pinned_pages", text, self._context.reading.pinned_wal_pages)

@@ -1,0 +1,92 @@
+"""Metrics of jobs and attempts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, product
+
+from prometheus_client.core import HistogramMetricFamily, Metric
+from prometheus_client.utils import floatToGoString
+
+from condor_ledger.ingest import counting
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.metrics.families import PREFIX, counters, gauges
+from condor_ledger.record.model import LEFT_QUEUE, Cause, Job, Outcome, State
+
+_ENDINGS = [
+    (Outcome.COMPLETED, Cause.JOB),
+    (Outcome.REQUEUED, Cause.JOB),
+    (Outcome.DISCONNECTED, Cause.NETWORK),
+    (Outcome.VANISHED, Cause.UNKNOWN),
+    *product((Outcome.ERROR, Outcome.EVICTED, Outcome.HELD, Outcome.REMOVED), Cause),
+]
+_HISTOGRAMS = {
+    counting.ATTEMPT_DURATION: "Wall time of attempts that have ended.",
+    counting.QUEUE_WAIT: "Time spent idle before each attempt that has ended.",
+    counting.JOB_ATTEMPTS: "Attempts of each job that has left the queue.",
+}
+
+
+class JobMetrics:
+    """It keeps its tallies as jobs change, so that a scrape never walks the queue."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._series_of: dict[str, tuple[str, ...]] = {}  # by job key
+        self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # one tuple serves all its jobs
+        self._in_queue: Counter[tuple[str, ...]] = Counter()
+        self._started_at: dict[str, int] = {}
+        pipeline.listeners.append(self._on_change)
+
+    def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
+        for key in [*lapsed, *(job.key for job in jobs)]:
+            self._started_at.pop(key, None)
+            if (series := self._series_of.pop(key, None)) is not None:
+                self._in_queue[series] -= 1
+        for job in jobs:
+            if job.in_queue:
+                series = (job.state.value, *self._pipeline.labels.of(job))
+                self._series_of[job.key] = self._shared.setdefault(series, series)
+                self._in_queue[series] += 1
+                if job.running and job.running.started_at and job.universe != "scheduler":
+                    self._started_at[job.key] = job.running.started_at
+
+    def collect(self) -> Iterator[Metric]:
+        labels = self._pipeline.labels
+        states = [(state.value,) for state in State if state not in LEFT_QUEUE]
+        in_queue = dict.fromkeys(self._with_other(states), 0) | {
+            (series[0], *labels.values_in(series[1:])): count for series, count in self._in_queue.items()
+        }
+        yield gauges("jobs", "Jobs in the queue.", ["state", *labels.names], in_queue)
+        oldest: dict[tuple[str, ...], float] = (
+            {(): min(self._started_at.values())} if self._started_at else {}
+        )
+        text = "When the oldest running attempt started, leaving out the scheduler universe."
+        yield gauges("oldest_running_attempt_start_time_seconds", text, (), oldest)
+        yield self._by_job(
+            counting.ATTEMPTS, "Attempts whose ending has settled.", ["outcome", "cause"], _ENDINGS
+        )
+        yield self._by_job(
+            counting.CORE_SECONDS_KEPT, "Core time that completed or was checkpointed.", [], [()]
+        )
+        text = "Core time lost since the last checkpoint."
+        yield self._by_job(counting.CORE_SECONDS_LOST, text, ["cause"], list(product(Cause)))
+        series = self._pipeline.counters.series(counting.CHECKPOINTS)
+        yield counters(counting.CHECKPOINTS, "Checkpoints of attempts that have ended.", (), series, [()])
+        for name, text in _HISTOGRAMS.items():
+            yield self._histogram(name, text)
+
+    def _by_job(self, name: str, text: str, own: list[str], known: Sequence[tuple[str, ...]]) -> Metric:
+        labels = self._pipeline.labels
+        series: defaultdict[tuple[str, ...], float] = defaultdict(float)
+        for stored, amount in self._pipeline.counters.series(name).items():
+            series[*stored[: len(own)], *labels.values_in(stored[len(own) :])] += amount
+        return counters(name, text, [*own, *labels.names], series, self._with_other(known))
+
+    def _with_other(self, known: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
+        return [(*series, *(counting.OTHER for _ in self._pipeline.labels.names)) for series in known]
+
+    def _histogram(self, name: str, text: str) -> Metric:
+        stored, bounds = self._pipeline.counters.series(name), counting.BOUNDS[name]
+        counts = accumulate(stored.get((str(bound),), 0) for bound in bounds)
+        buckets = list(zip(map(floatToGoString, bounds), counts, strict=True))
+        return HistogramMetricFamily(PREFIX + name, text, buckets, stored.get((counting.SUM,), 0))
