@@ -16,7 +16,7 @@ import msgspec
 from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
-from condor_ledger.schedd import messages
+from condor_ledger.schedd import inspection, messages
 from condor_ledger.schedd.guard import Guard, literal
 from condor_ledger.schedd.messages import LENGTH
 
@@ -64,6 +64,12 @@ class Bindings:
                 return self._require_also(request)
             case messages.FindSlots():
                 return self._find_slots(request)
+            case messages.ReadSettings():
+                return inspection.read_settings(self._condor, request)
+            case messages.InspectSchedd():
+                return inspection.inspect_schedd(self._condor, self._locate(), request)
+            case messages.FindJob():
+                return inspection.find_job(self._condor.Schedd(self._locate()), request)
 
     def _locate(self) -> Any:
         # Anew each time: a restarted schedd has another address.

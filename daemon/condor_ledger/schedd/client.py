@@ -61,6 +61,15 @@ class ScheddClient:
     async def slots_for(self, cluster: int, proc: int, slots: list[str]) -> list[str]:
         return (await self._call(messages.FindSlots(cluster, proc, slots), messages.Slots)).names
 
+    async def settings(self, names: tuple[str, ...]) -> messages.Settings:
+        return await self._call(messages.ReadSettings(names), messages.Settings)
+
+    async def inspect(self, names: tuple[str, ...], account: str) -> messages.Inspection:
+        return await self._call(messages.InspectSchedd(names, account), messages.Inspection)
+
+    async def find_job(self, constraint: str) -> messages.FoundJob:
+        return await self._call(messages.FindJob(constraint), messages.FoundJob)
+
     async def _call(self, request: messages.Request, expected: type[R]) -> R:
         async with self._turn:
             try:

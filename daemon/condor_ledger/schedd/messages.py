@@ -50,7 +50,22 @@ class FindSlots(Struct, tag=True):
     slots: list[str]
 
 
-Request = ReadConfiguration | Query | Act | Edit | RequireAlso | FindSlots
+class ReadSettings(Struct, tag=True):
+    names: tuple[str, ...]
+
+
+class InspectSchedd(Struct, tag=True):
+    names: tuple[str, ...]  # of settings, in upper case
+    account: str
+
+
+class FindJob(Struct, tag=True):
+    constraint: str
+
+
+Request = (
+    ReadConfiguration | Query | Act | Edit | RequireAlso | FindSlots | ReadSettings | InspectSchedd | FindJob
+)
 
 
 class Configuration(Struct, tag=True):
@@ -100,8 +115,30 @@ class Slots(Struct, tag=True):
     names: list[str]
 
 
+class Settings(Struct, tag=True):
+    """HTCondor's configuration as its files have it. What is unset is left out."""
+
+    found: bool
+    bindings_version: str
+    values: dict[str, str]
+    transforms: dict[str, str]
+
+
+class Inspection(Struct, tag=True):
+    name: str
+    version: str
+    values: dict[str, str] | None = None  # the settings that it runs with, if it tells them
+    has_user_record: bool | None = None
+    user_record_error: str = ""
+
+
+class FoundJob(Struct, tag=True):
+    job: tuple[int, int] | None
+    owner: str | None
+
+
 class Failure(Struct, tag=True):
     message: str
 
 
-Reply = Configuration | Queue | Totals | Edited | Slots | Failure
+Reply = Configuration | Queue | Totals | Edited | Slots | Settings | Inspection | FoundJob | Failure

@@ -1,0 +1,49 @@
+"""The child's answers to `doctor`. They change nothing."""
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from condor_ledger.schedd import messages
+from condor_ledger.schedd.guard import literal
+
+
+def read_settings(condor: Any, request: messages.ReadSettings) -> messages.Settings:
+    transforms = re.findall(r"[^\s,]+", str(condor.param.get("JOB_TRANSFORM_NAMES") or ""))
+    return messages.Settings(
+        found=os.environ.get("CONDOR_CONFIG") != os.devnull,
+        bindings_version=_version(condor.version()),
+        values=_values(condor.param.get, request.names),
+        transforms=_values(lambda name: condor.param.get(f"JOB_TRANSFORM_{name}"), tuple(transforms)),
+    )
+
+
+def inspect_schedd(condor: Any, location: Any, request: messages.InspectSchedd) -> messages.Inspection:
+    found = messages.Inspection(location["Name"], _version(location["CondorVersion"]))
+    with suppress(Exception):  # a schedd need not tell its configuration
+        remote = condor.RemoteParam(location)
+        keys = {key.upper(): key for key in remote}
+        found.values = _values(lambda name: remote[keys[name]] if name in keys else None, request.names)
+    try:
+        # Of all calls, this one says why authentication failed.
+        records = condor.Schedd(location).queryUserAds(f"Owner =?= {literal(request.account)}")
+        found.has_user_record = any(record.get("Owner") == request.account for record in records)
+    except Exception as error:
+        found.user_record_error = " ".join(str(error).split())
+    return found
+
+
+def find_job(schedd: Any, request: messages.FindJob) -> messages.FoundJob:
+    for ad in schedd.query(request.constraint, ["ClusterId", "ProcId", "Owner"], limit=1):
+        return messages.FoundJob((ad["ClusterId"], ad["ProcId"]), str(ad.get("Owner")))
+    return messages.FoundJob(None, None)
+
+
+def _values(look_up: Callable[[str], object], names: tuple[str, ...]) -> dict[str, str]:
+    return {name: str(value) for name in names if (value := look_up(name)) not in (None, "")}
+
+
+def _version(banner: str) -> str:
+    return found[0] if (found := re.search(r"\d+\.\d+\.\d+", banner)) else banner
