@@ -3,7 +3,7 @@
 
 BIN := .venv/bin
 
-.PHONY: run test test-quick check
+.PHONY: run test test-quick check dashboards
 
 run: .venv/runtime-installed
 	@exec $(BIN)/python -m condor_ledger.demo $(ARGS)
@@ -19,6 +19,9 @@ check: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict daemon
 	$(BIN)/lint-imports
+
+dashboards: .venv/dev-installed
+	$(BIN)/python -m grafana.generator
 
 .venv/runtime-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable .
