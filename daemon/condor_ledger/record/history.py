@@ -1,6 +1,6 @@
 """The jobs of one job id, as a pure function of the events stored under it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 
@@ -119,7 +119,18 @@ def _note_latest(latest: dict[_File, int], run: Run) -> None:
     latest[run.chain, run.rank] = max(time, latest.get((run.chain, run.rank), time))
 
 
-def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
+def steps_of(identity: Identity, global_logs: Sequence[Chain]) -> list[tuple[Event, bool]]:
+    """A job's events in the order that they are folded, each with whether a trusted log holds it."""
+    _, trusted, untrusted = _believed_parts(identity, global_logs)
+    return [
+        (event, vouched_for) for vouched_for, events in _stretches(trusted, untrusted) for event in events
+    ]
+
+
+def _believed_parts(
+    identity: Identity, global_logs: Sequence[Chain]
+) -> tuple[list[Segment], list[list[Event]], list[list[Event]]]:
+    """The segments of which anything counts, and what counts of the trusted and of the untrusted ones."""
     trusted: list[list[Event]] = []
     untrusted: list[list[Event]] = []
     used = []
@@ -128,6 +139,20 @@ def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
         if events:
             (trusted if segment.chain.trusted else untrusted).append(events)
             used.append(segment)
+    return used, trusted, untrusted
+
+
+def _stretches(
+    trusted: list[list[Event]], untrusted: list[list[Event]]
+) -> Iterable[tuple[bool, Iterable[Event]]]:
+    if len(trusted) + len(untrusted) == 1:
+        return [(bool(trusted), (trusted or untrusted)[0])]
+    grouped = groupby(merge(trusted, untrusted), key=itemgetter(1))
+    return ((vouched_for, map(itemgetter(0), steps)) for vouched_for, steps in grouped)
+
+
+def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
+    used, trusted, untrusted = _believed_parts(identity, global_logs)
     if not used:
         return None
     first = min((events[0] for events in trusted + untrusted), key=lambda event: event.time)
@@ -136,11 +161,8 @@ def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
     job.gaps = _common_gaps(used)
     if not trusted:
         job.owner, job.inferred = used[0].chain.owner, ("owner",)
-    if len(used) == 1:
-        fold(job, (trusted or untrusted)[0], trusted=bool(trusted))
-    else:
-        for vouched_for, stretch in groupby(merge(trusted, untrusted), key=itemgetter(1)):
-            fold(job, map(itemgetter(0), stretch), trusted=vouched_for)
+    for vouched_for, events in _stretches(trusted, untrusted):
+        fold(job, events, trusted=vouched_for)
     return job
 
 

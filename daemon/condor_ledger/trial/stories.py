@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from condor_ledger.events.model import Event
-from condor_ledger.record.history import history_of
+from condor_ledger.record.history import history_of, steps_of
 from condor_ledger.record.identity import Identity, identify
-from condor_ledger.record.merge import merge
 from condor_ledger.record.model import Job, State
 from condor_ledger.record.segments import Chain, Run, Segment, segments_of
-from condor_ledger.record.trust import believed
 
 Step = tuple[Event, bool]  # with whether a trusted log holds it
 
@@ -42,7 +40,7 @@ def stories_of(runs: Sequence[Run], global_logs: Sequence[Chain], followed_until
     """One for each job of a job id, oldest first."""
     segments = list(segments_of(runs))
     identities = identify(segments) if len(segments) > 1 else [Identity(segments, segments[0].schedd)]
-    told = [(steps, each.segments) for each in identities if (steps := _steps(each, global_logs))]
+    told = [(steps, each.segments) for each in identities if (steps := steps_of(each, global_logs))]
     stories = []
     for job in history_of(runs, global_logs).jobs:
         index = min(range(len(told)), key=lambda n: abs(told[n][0][0][0].time - job.first_seen_at))
@@ -50,15 +48,6 @@ def stories_of(runs: Sequence[Run], global_logs: Sequence[Chain], followed_until
         known_until = max(_read_until(segment.chain, followed_until) for segment in its_segments)
         stories.append(Story(job, steps, its_segments, max(known_until, *(event.time for event, _ in steps))))
     return stories
-
-
-def _steps(identity: Identity, global_logs: Sequence[Chain]) -> list[Step]:
-    trusted = [each.events for each in identity.segments if each.chain.trusted]
-    others = (believed(each, identity, global_logs) for each in identity.segments if not each.chain.trusted)
-    untrusted = [events for events in others if events]
-    if len(trusted) + len(untrusted) == 1:
-        return [(event, bool(trusted)) for event in (trusted or untrusted)[0]]
-    return list(merge(trusted, untrusted))
 
 
 def _read_until(chain: Chain, followed_until: float) -> float:
