@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.components import missing_component
+from tests.support.ledger import ledger
 from tests.support.rules import rule, wait_for_detail, wait_for_states, wait_until_running_and_fetched
 from tests.support.waiting import wait_until
 
@@ -77,20 +78,39 @@ def test_a_command_that_fails_hangs_or_is_missing(pool, start_daemon):
     ]
 
 
-def test_a_refusal_is_recorded_with_its_cause_and_not_tried_again(pool, start_daemon):
+def launcher_as_bob(pool):
     if os.geteuid() != 0:
         missing_component("running the daemon as another account needs root")
     _, uid, gid = pool.account("bob")
     # The capability only lets that account reach the interpreter, wherever it is installed.
     as_bob = ["setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups"]
     as_bob += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    return [*pool.launcher, *as_bob]
+
+
+def test_a_service_account_acts_once_it_has_a_user_record_and_rules_are_resumed(
+    pool, start_pool, start_daemon
+):
+    pool = start_pool(f"QUEUE_SUPER_USERS = $(QUEUE_SUPER_USERS), {pool.account('bob').name}")
+    launcher, database = launcher_as_bob(pool), pool.work_directory("bob") / "ledger.db"
+    hers = pool.submit("alice", requirements="false")
+    config = rule(clock="idle", limit="1s")
+    daemon = start_daemon(config=config, env=pool.environment, launcher=launcher, database=database)
+    wait_for_states(daemon, ["failed"])
+
+    pool.submit("bob", hold="true")
+    ledger("rules", "resume", "--db", database)
+    wait_for_states(daemon, ["failed", "done"], hers)
+    assert pool.job(hers)["JobStatus"] == 5
+
+
+def test_a_refusal_is_recorded_with_its_cause_and_not_tried_again(pool, start_daemon):
+    launcher = launcher_as_bob(pool)
     his, hers = pool.submit("bob"), pool.submit("alice")
     retried = pool.submit("alice", **{"MY.Retry": "true"})
     config = rule(where="Retry =!= true") + rule("retry", "retry_elsewhere", where="Retry")
     database = pool.work_directory("bob") / "refused.db"
-    daemon = start_daemon(
-        config=config, env=pool.environment, launcher=[*pool.launcher, *as_bob], database=database
-    )
+    daemon = start_daemon(config=config, env=pool.environment, launcher=launcher, database=database)
 
     wait_for_states(daemon, ["done"], his)
     for job in (hers, retried):

@@ -5,7 +5,7 @@ import pytest
 from condor_ledger.rules.decisions import ENDED, Action, ActionState
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import compile_rules
-from condor_ledger.rules.settings import RuleSettings
+from condor_ledger.rules.settings import RuleSettings, WorkSettings
 from condor_ledger.rules.work import Speeds
 from tests.support.logtext import T0, JobLog
 from tests.support.record import job_from
@@ -75,7 +75,8 @@ def test_an_attribute_that_is_merely_unfetched_fires_nothing():
     ("state", "resumed", "again"),
     [
         (ActionState.PENDING, False, False),
-        (ActionState.FAILED, True, False),
+        (ActionState.FAILED, False, False),
+        (ActionState.FAILED, True, True),
         (ActionState.STALE, False, True),
         (ActionState.BLOCKED, False, False),
         (ActionState.BLOCKED, True, True),
@@ -87,6 +88,32 @@ def test_when_an_enforcing_rule_decides_again_in_one_episode(state, resumed, aga
     fire(engine, running(), 110, state)
     engine.memory.resumed_at = T0 + 150 if resumed else 0
     assert fire(engine, running(), 200) == (["hold"] if again else [])
+
+
+def test_a_resume_does_not_repeat_a_command_that_failed():
+    engine = engine_with("command", command="/bin/false")
+    assert fire(engine, running(), 110, ActionState.FAILED) == ["command"]
+    engine.memory.resumed_at = T0 + 150
+    assert fire(engine, running(), 200) == []
+
+
+def test_a_rule_that_only_told_decides_again_once_it_has_an_action():
+    engine = engine_with("notify", enforce=False)
+    assert fire(engine, running(), 110, ActionState.OBSERVED) == ["notify"]
+    engine.rules = engine_with("hold").rules
+    assert [fire(engine, running(), at) for at in (200, 300)] == [["hold"], []]
+
+
+def test_an_ad_that_was_fetched_for_other_rules_fires_nothing():
+    assert fire(engine_with(where='TIER =!= "Critical"'), running(), 500, fresh={"Owner": "alice"}) == []
+
+
+@pytest.mark.parametrize("speed", ["1e-30", "1e-310"])
+def test_an_absurdly_slow_host_dates_an_excess_within_the_job_s_life(speed):
+    rules = compile_rules([RuleSettings("r", "hold", clock="work", limit="100s")], has_work=True)
+    log = JobLog().submit().execute(10).checkpointed(500).evicted(500).execute(510, "wn2", KFlops=speed)
+    (excess,) = Engine(rules, Speeds(WorkSettings(reference=1))).assess(job_of(log), T0 + 600).over_limit
+    assert T0 <= excess.since <= T0 + 600
 
 
 def test_a_job_held_by_a_rule_with_no_clock_can_be_released():
@@ -123,7 +150,8 @@ def test_retries_end_in_a_hold_and_the_avoid_list_is_dropped_when_the_job_sits_i
 
 def test_the_sentence_of_a_rule_with_no_clock_gives_the_values_that_it_saw():
     engine = engine_with(clock=None, limit=None, where="KFlops < 9 && LedgerStarts > 0")
-    (decision,) = engine.assess(job_of(JobLog().submit().execute(1, KFlops=7)), T0 + 5, {}).due
+    fresh = {"KFlops": None}
+    (decision,) = engine.assess(job_of(JobLog().submit().execute(1, KFlops=7)), T0 + 5, fresh).due
     assert (
         decision.explanation == "r: KFlops is 7, LedgerStarts is 1, so KFlops < 9 && LedgerStarts > 0 is true"
     )

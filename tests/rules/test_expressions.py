@@ -56,6 +56,10 @@ def test_values_that_the_bindings_cannot_take():
     assert result("X", X="a\udc80") == "a\ufffd"
 
 
+def test_half_a_character_is_an_error():
+    assert result("substr(X, 0, 1)", X="é") is NoValue.ERROR
+
+
 def test_quotes_and_calls_inside_text_are_text():
     assert result('X == "it\'s eval(x)"', X="it's eval(x)") is True
 
@@ -64,6 +68,9 @@ def test_quotes_and_calls_inside_text_are_text():
     ("text", "message"),
     [
         (" ", "it is empty"),
+        ("JOB.TIER", "`JOB.TIER` is always undefined; write MY.TIER or TARGET.TIER"),
+        (".TIER", "`.TIER` is always undefined; write MY.TIER or TARGET.TIER"),
+        ("MY.Site.Name", "`.Name` is always undefined; write MY.Name or TARGET.Name"),
         ("A >", "`A >` is not a ClassAd expression"),
         ("A; B", "`A; B` is not a ClassAd expression"),
         ("A) || (B", "`A) || (B` is not a ClassAd expression"),

@@ -79,6 +79,8 @@ class Engine:
     def is_open(self, rule: Rule, job: Job, episode: str) -> bool:
         """Whether the rule may still fire in this episode."""
         last = self.memory.standing(job.key, rule.name, enforce=rule.enforce)
+        if last is not None and last.action == "notify" and rule.action != "notify":
+            last = None  # the rule has been given something to do since
         lasts = rule.clock is None and rule.action not in _ENDS_AN_EPISODE
         if last is not None and (last.episode == episode or (lasts and last.episode != ENDED)):
             return False
@@ -99,7 +101,8 @@ class Engine:
         if reading.seconds < limit:
             self._before_limit(rule, view, reading, limit, assessment)
         elif rule.action != "make_room":
-            since = int(now - (reading.seconds - limit) / (reading.rate or 1))
+            # On a host that claims to be next to standing still, the quotient has no bound.
+            since = int(max(job.first_seen_at, now - (reading.seconds - limit) / (reading.rate or 1)))
             explanation = _explain(rule, view, reading, limit)
             assessment.over_limit.append(Excess(rule.name, reading.episode, since, explanation))
             if self.is_open(rule, job, reading.episode):

@@ -16,6 +16,7 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 _TIME_CALL = re.compile(rf"({_STRING})|\btime\s*\(\s*\)", re.IGNORECASE)
 _NOW_BY_DEFAULT = re.compile(rf"({_STRING})|\b(formatTime|absTime)\s*\(\s*\)", re.IGNORECASE)
 _CALL = re.compile(rf"{_STRING}|\b([A-Za-z_]\w*)\s*\(")
+_SCOPED_NAME = re.compile(r"(\w*)\s*\.\s*([A-Za-z_]\w*)")
 _SYNTAX_HINTS = (
     (r"(?<![=!<>?])=(?![=?!])", "compare with == or =?="),
     (r"(?i)\b(and|or|not)\b", "write &&, || and ! for and, or and not"),
@@ -84,7 +85,10 @@ class Expression:
     def _evaluate_values(self, *values: Value) -> Value | NoValue:
         count = len(self.my_names)
         my = self._ad(self.my_names, values[:count])
-        result = self._tree.eval(my, self._ad(self.target_names, values[count:]))
+        try:
+            result = self._tree.eval(my, self._ad(self.target_names, values[count:]))
+        except Exception:  # as when substr() cuts a character of a job's text in two
+            return NoValue.ERROR
         if isinstance(result, self._classad.Value):
             return NoValue.UNDEFINED if result == self._classad.Value.Undefined else NoValue.ERROR
         return result if isinstance(result, int | float | str) else NoValue.COMPOUND
@@ -118,6 +122,9 @@ def _refuse_traps(code: str) -> None:
         raise UsageError(f'{quoted[0]} in single quotes names an attribute; write text as "{quoted[1]}"')
     if re.search(r"(?i)\beval\s*\(|\b(MY|TARGET)\s*\[", code):
         raise UsageError("name attributes directly, not through eval() or [], so that they can be fetched")
+    for scope, name in _SCOPED_NAME.findall(code):
+        if not scope.isdigit() and scope.lower() not in ("my", "self", "target"):
+            raise UsageError(f"`{scope}.{name}` is always undefined; write MY.{name} or TARGET.{name}")
     for name in _CALL.findall(code):
         if name and name.lower() not in _FUNCTIONS and name.lower() not in ("is", "isnt"):
             raise UsageError(f"ClassAds have no function `{name}`")

@@ -35,12 +35,18 @@ class View:
         return {"machine": attempt.host, "name": attempt.slot}.get(name.lower()) if value is None else value
 
     def has_fetched(self, name: str) -> bool:
-        if self.fresh is not None or name in self.job.attributes:
+        if self.fresh is not None:  # a reload can bring a rule that the query did not know of
+            return _has(self.fresh, name)
+        if name in self.job.attributes:
             return True
         own = self.job.own_attributes()
         if name.lower() in own:
             return own[name.lower()] is not None or self.job.queued_at is not None
-        return any(name.lower() == known.lower() for known in self.job.attributes)
+        return _has(self.job.attributes, name)
+
+
+def _has(attributes: Attributes, name: str) -> bool:
+    return name in attributes or any(name.lower() == known.lower() for known in attributes)
 
 
 def _host_changed(view: View) -> bool:

@@ -31,7 +31,7 @@ class Memory:
     def stands(self, action: Action, *, enforce: bool) -> bool:
         return not (
             action.state is ActionState.STALE
-            or (action.state is ActionState.BLOCKED and (action.finished_at or 0) < self.resumed_at)
+            or (_waits_for_resume(action) and (action.finished_at or 0) < self.resumed_at)
             or (action.state is ActionState.OBSERVED and enforce and _changes_jobs(action))
         )
 
@@ -53,6 +53,12 @@ class Memory:
 
 def _step_of(action: Action) -> str | None:
     return action.action if action.action in (WARN, DROP_AVOID_LIST) else None
+
+
+def _waits_for_resume(action: Action) -> bool:
+    """The cause of a refusal can be mended. A command that failed may have done part of its work."""
+    failed = action.state is ActionState.FAILED and action.action != "command"
+    return failed or action.state is ActionState.BLOCKED
 
 
 def _changes_jobs(action: Action) -> bool:

@@ -72,6 +72,9 @@ class Rule:
     def concerns(self, job: Job) -> bool:
         return job.state in self.states and (job.universe != "scheduler" or self.settings.scheduler_universe)
 
+    def can_take(self, action: str) -> bool:
+        return action == self.action or (action, self.action) == ("hold", "retry_elsewhere")
+
     def changes_with_time(self, job: Job) -> bool:
         return self._reads_time or (self._reads_running_total and job.running is not None)
 
@@ -122,6 +125,8 @@ class Rule:
             return ()
         if command is not None and not (words and words[0]):
             self._mistake("command", "it is empty")
+        if any("\0" in word for word in words):
+            self._mistake("command", "it cannot hold a NUL character")
         return words
 
     def _limit(self, limit: str | float | None) -> Expression | float | None:
