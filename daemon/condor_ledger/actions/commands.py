@@ -5,6 +5,7 @@ import fcntl
 import json
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -55,6 +56,8 @@ async def earlier_run(context: Context, action: Action) -> Answer | None:
         receipt = _receipt_path(context, action).open()
     except FileNotFoundError:
         return None
+    except OSError as error:
+        return Result.FAILED, f"cannot read the command's receipt {error.filename}: {error.strerror}"
     with receipt:
         while not _is_free(receipt.fileno()):
             await asyncio.sleep(_POLL_SECONDS)
@@ -68,7 +71,8 @@ async def earlier_run(context: Context, action: Action) -> Answer | None:
 
 
 def discard_receipt(context: Context, action: Action) -> None:
-    _receipt_path(context, action).unlink(missing_ok=True)
+    with suppress(OSError):
+        _receipt_path(context, action).unlink()
 
 
 def _is_free(descriptor: int) -> bool:

@@ -1,6 +1,8 @@
 """What judging and acting both work with."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
@@ -32,6 +34,8 @@ class Context:
         self.engine = Engine([], Speeds(None))
         self.switches = Switches(pipeline.database.path)
         self.jobs: dict[str, Job] = {}  # those in the queue, by key
+        self._turn = asyncio.Lock()
+        self._failures, self._last_failure = 0, ""
         pipeline.listeners.append(self._on_change)
 
     def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
@@ -58,12 +62,28 @@ class Context:
             and (time >= now - _RECENT_SECONDS or not self.reading.logs_of(histories[key]))
         ]
 
+    @asynccontextmanager
+    async def turn_at_schedd(self) -> AsyncIterator[None]:
+        """Inside it a call goes out at once. Those who waited behind a call that failed share its
+        failure, or a hung schedd would cost each of them a time-out in turn.
+        """
+        failures = self._failures
+        async with self._turn:
+            if self._failures != failures:
+                raise ScheddUnavailable(self._last_failure)
+            try:
+                yield
+            except ScheddUnavailable as error:
+                self._failures, self._last_failure = failures + 1, str(error)
+                raise
+
     async def ads_of(self, keys: Sequence[str]) -> dict[str, QueueAd]:
         """Fresh ads of those of these jobs that the local schedd holds."""
         if self.reconciler is None:
             raise ScheddUnavailable(NO_SCHEDD)
         ids = {key: (job.cluster, job.proc) for key in keys if (job := self.jobs.get(key))}
-        ads = await self.reconciler.fetch(set(ids.values()), self.client)
+        async with self.turn_at_schedd():
+            ads = await self.reconciler.fetch(set(ids.values()), self.client)
         return {
             key: ads[job_id]
             for key, job_id in ids.items()

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 
 from condor_ledger.actions import calls, commands, room
 from condor_ledger.actions.audit import PAUSED, UNRESTRAINED, Audit
@@ -30,7 +31,13 @@ _CARRIERS: dict[str, Callable[[Context, Order], Awaitable[Answer]]] = {
     "make_room": room.hand_over,
     "command": commands.run_command,
 }
-_FINAL = {Result.DONE: ActionState.DONE, Result.STALE: ActionState.STALE, Result.FAILED: ActionState.FAILED}
+_RUN_A_PROGRAM = frozenset({"make_room", "command"})
+_FINAL = {
+    Result.DONE: ActionState.DONE,
+    Result.STALE: ActionState.STALE,
+    Result.BLOCKED: ActionState.BLOCKED,
+    Result.FAILED: ActionState.FAILED,
+}
 _JOBS_AT_ONCE = 32
 _MOST_CALLS = 5
 _RETRY_SECONDS = 2
@@ -111,18 +118,19 @@ class Executor:
         # After the query, so that whatever the queue shows has its event in the record.
         if not await context.caught_up([key]):
             return await self._note(action, "waiting for the job's logs to be read")
-        job = context.jobs.get(key)
-        unchanged = job is not None and ad is not None and confirms(ad, job, context.clock())
         if action.sent_at is not None:
             if answer := await self._outcome_so_far(action):
                 return await self._conclude(action, answer)
             if calls.shown_by_queue(action, ad):
                 return await self._conclude(action, (Result.DONE, "confirmed by the queue"))
             if action.accepted:
-                return await self._await_closing_event(action, job)
-        if job is None or ad is None or not unchanged:
-            return await self._conclude(action, (Result.STALE, "the job had moved on"))
-        await self._try(action, job, ad)
+                return await self._await_closing_event(action, context.jobs.get(key))
+        # The last checks come after the wait, in which a pause, a reload or an event can arrive.
+        async with nullcontext() if action.action in _RUN_A_PROGRAM else context.turn_at_schedd():
+            job = context.jobs.get(key)
+            if job is None or ad is None or not confirms(ad, job, context.clock()):
+                return await self._conclude(action, (Result.STALE, "the job had moved on"))
+            await self._try(action, job, ad)
 
     async def _outcome_so_far(self, action: Action) -> Answer | None:
         """After a crash or a failed call, what happened is found out before anything is done again."""
@@ -163,11 +171,11 @@ class Executor:
         else:
             offence = engine.offence(rule, engine.view(job, context.clock(), ad.attributes)) if rule else None
             applies = offence is not None and offence.enforce and offence.episode == action.episode
-            applies &= rule is not None and rule.action in (action.action, "retry_elsewhere")
+            applies &= rule is not None and rule.can_take(action.action)
         if not applies:
             await self._conclude(action, (Result.STALE, "the rule no longer applies to the job"))
         elif action.action not in UNRESTRAINED and context.switches.is_paused():
-            await self._audit.finish(action, ActionState.BLOCKED, PAUSED)
+            await self._conclude(action, (Result.BLOCKED, PAUSED))
         elif action.tries >= _MOST_CALLS:
             await self._conclude(
                 action, (Result.FAILED, f"gave up after {action.tries} calls: {action.detail}")

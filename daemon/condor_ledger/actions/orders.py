@@ -28,6 +28,7 @@ class Result(Enum):
     DONE = auto()
     NO_EFFECT = auto()  # worth another try
     STALE = auto()
+    BLOCKED = auto()
     FAILED = auto()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from condor_ledger.actions.audit import Audit
+from condor_ledger.actions.audit import PAUSED, Audit
 from condor_ledger.actions.context import Context
 from condor_ledger.actions.episodes import confirms
 from condor_ledger.actions.orders import Answer, Order, Result
@@ -87,9 +87,10 @@ class RoomMaker:
                 slots[job.running.slot] = job
             if len(slots) == _SLOTS_ASKED_ABOUT:
                 break
-        suitable = (
-            set(await context.client.slots_for(waiting.cluster, waiting.proc, list(slots))) if slots else ()
-        )
+        if not slots:
+            return False
+        async with context.turn_at_schedd():
+            suitable = set(await context.client.slots_for(waiting.cluster, waiting.proc, list(slots)))
         victim = next((job for slot, job in slots.items() if slot in suitable), None)
         decision = await confirmed_decision(context, rule, waiting.key, victim.key) if victim else None
         if victim is None or decision is None:
@@ -122,6 +123,10 @@ async def hand_over(context: Context, order: Order) -> Answer:
     decision = await confirmed_decision(context, order.rule, action.for_job_key or "", action.job_key)
     if decision is None or decision.episode != action.episode or action.for_job_key is None:
         return Result.STALE, "one of the two jobs had moved on"
+    if context.engine.rule(action.rule) is not order.rule:
+        return Result.NO_EFFECT, "the rules were reloaded meanwhile"
+    if context.switches.is_paused():
+        return Result.BLOCKED, PAUSED
     try:
         process = await asyncio.create_subprocess_exec(
             "condor_now",

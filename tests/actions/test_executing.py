@@ -1,0 +1,134 @@
+"""What can arrive between a decision and its call."""
+
+import asyncio
+import math
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from condor_ledger.actions.audit import Audit
+from condor_ledger.actions.context import Context
+from condor_ledger.actions.executing import Executor
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.rules.breaker import Breaker
+from condor_ledger.rules.decisions import ActionState
+from condor_ledger.rules.rule import compile_rules
+from condor_ledger.rules.settings import BreakerSettings, RuleSettings
+from condor_ledger.schedd.client import ScheddUnavailable
+from condor_ledger.schedd.messages import QueueAd, Totals
+from condor_ledger.store.database import open_database
+from tests.support.logtext import T0, JobLog
+from tests.support.record import job_from
+
+
+class Schedd:
+    """Like the client, it answers one call at a time. It stands in for the reconciler too."""
+
+    def __init__(self):
+        self.acted, self.queries, self.is_hung = [], 0, False
+        self.after_query = self.after_act = lambda: None
+        self._turn = asyncio.Lock()
+
+    async def fetch(self, jobs, client):
+        async with self._turn:
+            self.queries += 1
+            await asyncio.sleep(0)
+            if self.is_hung:
+                raise ScheddUnavailable("no answer")
+            self.after_query()
+            began, values = T0 + 10, {"GlobalJobId": "ap#1.0#1"}
+            return {job: QueueAd(*job, 2, T0, began, began, began, *[None] * 4, values) for job in jobs}
+
+    async def act(self, action, guard, reason, subcode):
+        async with self._turn:
+            self.acted.append(action)
+            await asyncio.sleep(0.05)  # time for the other calls to line up
+            self.after_act()
+            return Totals(1, 0, 0)
+
+    def holds(self, job, ad):
+        return True
+
+    async def store(self, observations):
+        pass
+
+
+class World:
+    def __init__(self, pipeline):
+        self.schedd = Schedd()
+        reading = SimpleNamespace(
+            logs_of=lambda _: [], caught_up_at=lambda _: math.inf, catch_up=lambda *_: asyncio.sleep(0)
+        )
+        self.context = Context(pipeline, reading, self.schedd, self.schedd, time.time)
+        self._audit = Audit(self.context, Breaker(BreakerSettings(), {}), lambda _: [], 0)
+        self.executor = Executor(self.context, self._audit)
+
+    def load_rule(self, action, **keys):
+        rule = RuleSettings("r", action, clock="attempt", limit="1s", enforce=True, **keys)
+        self.context.engine.rules = compile_rules([rule])
+
+    async def carry_out(self, jobs=1):
+        """Returns the actions once each has had its first try."""
+        actions = []
+        for cluster in range(1, jobs + 1):
+            job = job_from(JobLog(f"{cluster}.0").submit().execute(10))
+            job.key = job.job_id
+            self.context.jobs[job.key] = job
+            (decision,) = self.context.engine.assess(job, time.time()).due
+            actions.append(self._audit.draft(job, decision))
+        self.executor.take(actions)
+        async with asyncio.timeout(30), asyncio.TaskGroup() as tasks:
+            running = tasks.create_task(self.executor.run())
+            while not all(action.detail for action in actions):
+                await asyncio.sleep(0.01)
+            running.cancel()
+        return actions
+
+
+@pytest.fixture
+async def world(tmp_path):
+    async with open_database(tmp_path / "db", "run", scratch=True) as database:
+        yield World(await Pipeline.open(database, time.time))
+
+
+async def test_a_pause_stops_the_calls_that_wait_for_a_slow_schedd(world):
+    world.load_rule("hold")
+    world.schedd.after_act = world.context.switches.pause
+    actions = await world.carry_out(jobs=5)
+    assert world.schedd.acted == ["Hold"]
+    assert [action.state for action in actions].count(ActionState.BLOCKED) == 4
+
+
+async def test_a_reload_stops_the_calls_that_wait_for_a_slow_schedd(world):
+    world.load_rule("hold")
+    world.schedd.after_act = lambda: world.load_rule("hold", where="false")
+    await world.carry_out(jobs=5)
+    assert world.schedd.acted == ["Hold"]
+
+
+async def test_a_hung_schedd_costs_all_waiting_actions_one_time_out(world):
+    world.load_rule("hold")
+    world.schedd.is_hung = True
+    actions = await world.carry_out(jobs=20)
+    assert {(action.state, action.detail) for action in actions} == {(ActionState.PENDING, "no answer")}
+    assert world.schedd.queries == 1
+
+
+@pytest.mark.parametrize(
+    "new_rule", [{"action": "retry_elsewhere"}, {"action": "remove", "where": 'TIER =!= "Critical"'}]
+)
+async def test_a_rule_that_changed_during_the_query_removes_nothing(world, new_rule):
+    world.load_rule("remove")
+    world.schedd.after_query = lambda: world.load_rule(**new_rule)
+    (action,) = await world.carry_out()
+    assert (action.state, world.schedd.acted) == (ActionState.STALE, [])
+
+
+async def test_a_receipt_that_cannot_be_read_fails_the_command_and_nothing_else(world, tmp_path):
+    (tmp_path / "db.commands").touch()
+    world.load_rule("command", command="/bin/true")
+    world.context.engine.memory.remember = lambda action: setattr(action, "sent_at", T0)
+    (action,) = await world.carry_out()
+    assert action.state is ActionState.FAILED
+    assert action.detail.startswith("cannot read the command's receipt")
