@@ -98,6 +98,13 @@ def test_a_log_speaks_for_its_owner_s_job_at_another_schedd(tmp_path):
     assert [(job["schedd"], job["owner"]) for job in found] == [("far", account_name(BOB))]
 
 
+@pytest.mark.parametrize(("trusted", "has_header", "warnings"), [(None, 1, 1), (None, 0, 0), (True, 1, 0)])
+def test_a_global_log_of_a_foreign_account_is_pointed_out(tmp_path, caplog, trusted, has_header, warnings):
+    log = JobLog().header() if has_header else JobLog()
+    import_into(tmp_path / "db", owned_by(BOB, tmp_path / "EventLog", log.submit()), trusted=trusted)
+    assert caplog.text.count("`trusted = true`") == warnings
+
+
 def test_a_log_fills_a_gap(tmp_path):
     JobLog().header(100).submit(150).execute(200).write(tmp_path / "EventLog.3")
     after = JobLog().header(500).execute(600, "wn3").terminated(700).text

@@ -2,6 +2,7 @@
 
 import logging
 
+import msgspec
 from msgspec.structs import replace
 
 from condor_ledger.durations import format_limit
@@ -9,7 +10,8 @@ from condor_ledger.record.history import History
 from condor_ledger.record.model import Job, look_up
 from condor_ledger.record.offsets import constant_offset
 from condor_ledger.schedd.messages import QueueAd
-from condor_ledger.tail.model import Batch
+from condor_ledger.tail.cursor import Resume
+from condor_ledger.tail.model import Batch, LogFile
 
 log = logging.getLogger(__name__)
 
@@ -20,9 +22,18 @@ class Warnings:
     def __init__(self) -> None:
         self._damage_shown: dict[str, int] = {}
         self._offsets: set[int] = set()
+        self._untrusted_global_logs: set[str] = set()
 
     def about_batch(self, batch: Batch) -> None:
         file = batch.file
+        if not file.trusted and file.log not in self._untrusted_global_logs and _has_global_header(file):
+            self._untrusted_global_logs.add(file.log)
+            log.warning(
+                "%s looks like a schedd's EventLog, but is not trusted, so it speaks only for the jobs of "
+                "its owner, %s. If only HTCondor can write it, give its [[source]] `trusted = true`",
+                file.path,
+                file.owner,
+            )
         for gap in batch.gaps:
             log.warning("%s", gap.explanation)
         for damage in batch.damage:
@@ -67,3 +78,11 @@ class Warnings:
                 format_limit(offset),
                 ", ".join(sorted(logs)),
             )
+
+
+def _has_global_header(file: LogFile) -> bool:
+    """`is_global` cannot tell: it is never true of an untrusted file."""
+    try:
+        return bool(msgspec.msgpack.decode(file.resume, type=Resume).identity.header)
+    except msgspec.DecodeError:
+        return False
