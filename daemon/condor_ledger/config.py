@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 import typing
+from collections.abc import Iterator
 from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
@@ -61,6 +62,10 @@ class MetricsSettings(Struct, frozen=True, forbid_unknown_fields=True):
     worst_offenders: int = 5
 
 
+class RetentionSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    keep: str
+
+
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     database: str | None = None
     read_group: str | None = None
@@ -70,6 +75,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     source: tuple[SourceSettings, ...] = ()
     http: HttpSettings = HttpSettings()
     metrics: MetricsSettings = MetricsSettings()
+    retention: RetentionSettings | None = None
     queue: QueueSettings = QueueSettings()
     work: WorkSettings | None = None
     breaker: BreakerSettings = BreakerSettings()
@@ -92,7 +98,7 @@ def load_config(path: Path | None) -> Config:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
     except UsageError as error:
-        raise UsageError(f"{path}: {error}") from error
+        raise _in_file(path, error) from error
     return _anchored(config, path.absolute().parent)
 
 
@@ -104,7 +110,11 @@ def load_rules(config: Config, path: Path | None) -> list[Rule]:
     try:
         return compile_rules(settings, config.notify, has_work=config.work is not None)
     except UsageError as error:
-        raise UsageError("\n".join(f"{path}: {mistake}" for mistake in str(error).splitlines())) from error
+        raise _in_file(path, error) from error
+
+
+def _in_file(path: Path | None, error: UsageError) -> UsageError:
+    return UsageError("\n".join(f"{path}: {mistake}" for mistake in str(error).splitlines()))
 
 
 def needing_restart(running: Config, new: Config) -> list[str]:
@@ -140,7 +150,21 @@ def _convert(document: dict[str, Any]) -> Config:
                 msgspec.convert(target, NotifySettings)
             except msgspec.ValidationError:
                 message = message.replace("[...]", f".{name}")
-    raise UsageError(_in_plain_words(message, document))
+    messages = dict.fromkeys([message, *_misfits_of_rules(document.get("rule"))])
+    raise UsageError("\n".join(_in_plain_words(each, document) for each in messages))
+
+
+def _misfits_of_rules(rules: object) -> Iterator[str]:
+    """In the words of msgspec, which itself stops at the first."""
+    for index, rule in enumerate(rules if isinstance(rules, list) else ()):
+        try:
+            msgspec.convert(rule, RuleSettings)
+        except msgspec.ValidationError as error:
+            problem, _, key = str(error).partition(" - at `$")
+            yield f"{problem} - at `$.rule[{index}]{key or '`'}"
+        for key in rule if isinstance(rule, dict) else ():
+            if key not in RuleSettings.__struct_fields__:
+                yield f"Object contains unknown field `{key}` - at `$.rule[{index}]`"
 
 
 def _in_plain_words(message: str, document: dict[str, Any]) -> str:
@@ -177,6 +201,7 @@ def _check(config: Config) -> None:
         "queue.timeout": config.queue.timeout,
         "publish.refresh": config.publish.refresh,
         "http.query_timeout": config.http.query_timeout,
+        "retention.keep": config.retention.keep if config.retention else "1d",
         "breaker.window": config.breaker.window,
     }
     for key, text in durations.items():

@@ -78,6 +78,18 @@ def test_check_exits_2_with_every_mistake(tmp_path):
     ]
 
 
+def test_check_lists_the_wrong_keys_of_every_rule(tmp_path):
+    other = RUNAWAY.replace("runaway", "other")
+    (tmp_path / "c.toml").write_text(f'{RUNAWAY}enforced = true\nwere = "A"\n{other}times = "2"\n')
+    with pytest.raises(UsageError) as refusal:
+        rules("check", "--config", "c.toml")
+    assert str(refusal.value).splitlines() == [
+        "c.toml: rule 'runaway': unknown key `enforced`; did you mean `enforce`?",
+        "c.toml: rule 'runaway': unknown key `were`; did you mean `where`?",
+        "c.toml: rule 'other': times: expected `int`, got `string`",
+    ]
+
+
 @pytest.mark.parametrize("history", [("--db", "l.db"), ("--log", "job.log")])
 def test_the_table_ends_in_a_summary(history):
     assert rules("test", "--config", "c.toml", *history).stdout.splitlines() == [
