@@ -18,6 +18,7 @@ from condor_ledger.record.model import Cause, Outcome, State
 from condor_ledger.reports.filters import ACTION_STATES, Filters, parse_attribute
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
+from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.sql import Row
 from condor_ledger.reports.story import AmbiguousJob, find_jobs, read_stories
@@ -41,13 +42,29 @@ def _any_of(flag: str, name: str, words: Iterable[str], meaning: str) -> Callabl
     )
 
 
-def _filter_options(command: Command) -> Command:
+def filter_options(command: Command) -> Command:
+    return _with_filters(command, by_ending=True)
+
+
+def report_filter_options(command: Command) -> Command:
+    """For the reports that weigh one kind of ending against the others."""
+    return _with_filters(state_option(command), by_ending=False)
+
+
+def state_option(command: Command) -> Command:
+    return _any_of("--state", "states", State, "The job's state")(command)
+
+
+def _with_filters(command: Command, *, by_ending: bool) -> Command:
+    endings: list[Callable[[Command], Command]] = [
+        _any_of("--outcome", "outcomes", Outcome, "How the attempt ended"),
+        _any_of("--cause", "causes", Cause, "Who ended it"),
+    ]
     options = [
         click.argument("names", metavar="[JOB]...", nargs=-1),
         click.option("--owner", "owners", multiple=True, metavar="USER", help="The job's owner."),
         click.option("--host", "hosts", multiple=True, metavar="HOST", help="A full or short host name."),
-        _any_of("--outcome", "outcomes", Outcome, "How the attempt ended"),
-        _any_of("--cause", "causes", Cause, "Who ended it"),
+        *(endings if by_ending else ()),
         click.option("--dag-node", "dag_nodes", multiple=True, metavar="NODE", help="The job's DAG node."),
         click.option("--attr", "attributes", multiple=True, metavar="NAME=VALUE", help="A kept attribute."),
         click.option("--min-attempts", type=_COUNT, metavar="N", help="Jobs with at least N attempts."),
@@ -60,7 +77,7 @@ def _filter_options(command: Command) -> Command:
     return command
 
 
-def _filters(
+def filters_from(
     names: Sequence[str], attributes: Sequence[str], since: str | None, until: str | None, **as_given: Any
 ) -> Filters:
     return Filters(
@@ -87,33 +104,41 @@ def _print_list(
 
 
 @click.command()
-@_filter_options
-@_any_of("--state", "states", State, "The job's state")
+@filter_options
+@state_option
+@click.option("--over-limit", is_flag=True, help="Only jobs that are past a rule's limit, with the rule.")
 @query_options
-def jobs(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
+def jobs(ledger: sqlite3.Connection, output_format: str, over_limit: bool, **given: Any) -> None:
     """List jobs, with their attempts and time lost.
 
     JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
     --host, --outcome and --cause select the jobs that have such an attempt.
     """
-    _print_list(JobRow, list_jobs(ledger, _filters(**given)), output_format, lists.write_jobs, "jobs")
+    if over_limit:
+        from condor_ledger.cli.over_limit import find_over_limit  # it loads the rules
+
+        config_path = click.get_current_context().params["config_path"]
+        rows = find_over_limit(ledger, filters_from(**given), config_path)
+        _print_list(OverLimitRow, rows, output_format, lists.write_over_limit, "jobs over a limit")
+        return
+    _print_list(JobRow, list_jobs(ledger, filters_from(**given)), output_format, lists.write_jobs, "jobs")
 
 
 @click.command()
-@_filter_options
-@_any_of("--state", "states", State, "The job's state")
+@filter_options
+@state_option
 @query_options
 def attempts(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """List attempts: where each ran and how it ended.
 
     JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
     """
-    rows = list_attempts(ledger, _filters(**given))
+    rows = list_attempts(ledger, filters_from(**given))
     _print_list(AttemptRow, rows, output_format, lists.write_attempts, "attempts")
 
 
 @click.command()
-@_filter_options
+@filter_options
 @click.option("--rule", "rules", multiple=True, metavar="NAME", help="The rule that decided.")
 @_any_of("--state", "action_states", ACTION_STATES, "The action's state")
 @query_options
@@ -122,7 +147,7 @@ def actions(ledger: sqlite3.Connection, output_format: str, **given: Any) -> Non
 
     JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
     """
-    rows = list_actions(ledger, _filters(**given))
+    rows = list_actions(ledger, filters_from(**given))
     _print_list(ActionRow, rows, output_format, lists.write_actions, "actions")
 
 

@@ -1,18 +1,19 @@
 """The reports by name."""
 
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
-from msgspec import Struct
+from condor_ledger.reports.claims import claims
+from condor_ledger.reports.hosts import hosts
+from condor_ledger.reports.preemption import preemption
+from condor_ledger.reports.report import Question, Report
+from condor_ledger.reports.waste import waste
 
-from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.report import Report
+__all__ = ["REPORTS", "Question"]
 
-
-class Question(Struct, frozen=True, kw_only=True):
-    filters: Filters = Filters()
-    by: Sequence[str] = ()
-    now: float
-
-
-REPORTS: Mapping[str, Callable[[sqlite3.Connection, Question], Report]] = {}
+REPORTS: Mapping[str, Callable[[sqlite3.Connection, Question], Report]] = {
+    "waste": waste,
+    "hosts": hosts,
+    "preemption": preemption,
+    "claims": claims,
+}

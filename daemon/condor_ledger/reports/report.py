@@ -1,11 +1,45 @@
-"""What each report returns."""
+"""What each report is asked, and what it returns."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
+
+from condor_ledger.reports.filters import Filters
+
+Unit = Literal["text", "host", "verdict", "sentence", "count", "hours", "seconds", "share"]
+
+
+class Question(Struct, frozen=True, kw_only=True):
+    filters: Filters = Filters()
+    by: Sequence[str] = ()
+    now: float
+
+
+class Field(NamedTuple):
+    """A column as people see it."""
+
+    key: str
+    label: str
+    unit: Unit = "count"
+    optional: bool = False  # not worth its room while every row has 0 or nothing
+
+
+class Section(NamedTuple):
+    """Some of the columns, few enough to read as one table."""
+
+    title: str
+    fields: Sequence[Field]
 
 
 class Report(Struct):
     columns: Sequence[str]  # the keys of each row, in order
     rows: Sequence[Mapping[str, object]]
     notes: Sequence[str] = ()  # what a reader must know: a missing input and the setting that supplies it
+    sections: Sequence[Section] = ()
+    totals: Mapping[str, object] = {}  # over all rows, also those beyond a limit; only what adds up
+    summary: str = ""  # the answer in a sentence
+
+
+def hours(seconds: float) -> float:
+    return round(seconds / 3600, 6)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.durations import format_duration
+from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 
 _SCHEDD = Column("SCHEDD", "host", shown="if_varied")
@@ -40,6 +41,34 @@ def write_jobs(screen: Screen, jobs: Iterable[JobRow]) -> int:
             _duration(job.lost_seconds),
             job.hosts[-1] if job.hosts else None,
             job.reason,
+        )
+        for job in jobs
+    )
+    return write_table(screen, columns, rows, times)
+
+
+def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow]) -> int:
+    times = LocalTimes()
+    columns = [
+        Column("JOB"),
+        _SCHEDD,
+        Column("OWNER", "name", spare=1, shown="if_any"),
+        Column("STATE", "state"),
+        Column("HOST", "host", spare=2, shown="if_any"),
+        Column("RULE", "name"),
+        Column("OVER SINCE", "time"),
+        Column("EXPLANATION", "note"),
+    ]
+    rows = (
+        (
+            job.job_id,
+            job.schedd,
+            job.owner,
+            job.state,
+            job.host,
+            job.rule,
+            times.minute(job.over_since),
+            job.explanation,
         )
         for job in jobs
     )

@@ -1,0 +1,102 @@
+"""A report as tables for people, or as its rows for programs."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from condor_ledger.cli.messages import tell
+from condor_ledger.cli.output.data import write_csv, write_json
+from condor_ledger.cli.output.screen import LocalTimes, Screen
+from condor_ledger.cli.output.table import Column, write_table
+from condor_ledger.cli.output.text import cut, printable
+from condor_ledger.durations import format_duration
+from condor_ledger.reports.report import Field, Report, Section
+
+_LONGEST_REASON = 140
+_NUMBERS = ("count", "hours", "seconds", "share")
+
+
+def write_report(report: Report, output_format: str) -> None:
+    if output_format == "table":
+        _write_tables(Screen(sys.stdout), report)
+        return
+    if output_format == "json":
+        write_json(report.rows, sys.stdout)
+    else:
+        row_type = msgspec.defstruct("Row", report.columns)
+        write_csv(row_type, (row_type(**row) for row in report.rows), sys.stdout)
+    sys.stdout.flush()
+    for note in report.notes:
+        tell(f"note: {note}")
+
+
+def _write_tables(screen: Screen, report: Report) -> None:
+    if report.summary:
+        screen.paragraph(report.summary, bold=True)
+    for index, section in enumerate(report.sections if report.rows else ()):
+        if index or report.summary:
+            screen.write()
+        screen.paragraph(section.title, bold=True)
+        _write_section(screen, section, report)
+    for note in report.notes:
+        screen.write()
+        screen.paragraph(note)
+
+
+def _write_section(screen: Screen, section: Section, report: Report) -> None:
+    rows = list(report.rows)
+    if report.totals and len(rows) > 1:
+        keys = {field.key: " " for field in section.fields if field.unit not in _NUMBERS}
+        rows.append({**keys, section.fields[0].key: "(all)", **report.totals})
+    fields = [field for field in section.fields if not field.optional or any(row[field.key] for row in rows)]
+    decimals = _decimals(fields, rows)
+    cells = ([_cell(field, row, decimals) for field in fields] for row in rows)
+    write_table(screen, [_column(field) for field in fields], cells, LocalTimes())
+
+
+def _column(field: Field) -> Column:
+    heading = field.label.upper()
+    if field.unit in _NUMBERS:
+        return Column(heading, "number", spare=2 if field.key in ("attempts", "lost_share") else 0)
+    if field.unit == "sentence":
+        return Column(heading, "note")
+    if field.unit == "verdict":
+        return Column(heading, "state")
+    return Column(heading, "host" if field.unit == "host" else "name")
+
+
+def _decimals(fields: Sequence[Field], rows: Sequence[Mapping[str, Any]]) -> int:
+    """The same for the whole table, and enough to give its largest figure three digits."""
+    largest = max((row[f.key] or 0 for f in fields if f.unit == "hours" for row in rows), default=0)
+    return sum(0 < largest < bound for bound in (1000, 10, 1, 0.1))
+
+
+def _cell(field: Field, row: Mapping[str, Any], decimals: int) -> object:
+    value = row[field.key]
+    if value is None:
+        return None
+    match field.unit:
+        case "count":
+            return f"{value:,}"
+        case "hours":
+            return _figure(value, decimals)
+        case "share":
+            return f"{_figure(100 * value, 0)}%"
+        case "seconds":
+            return format_duration(value)
+        case "verdict":
+            return value.replace("_", " ")
+        case "sentence" if row.get("verdict") == "ok" or not row.get("failures"):
+            return None
+        case "sentence" if field.key == "last_reason":
+            return f"Last: {cut(printable(value), _LONGEST_REASON)}"
+    return value
+
+
+def _figure(value: float, decimals: int) -> str:
+    """A little is never shown as nothing."""
+    if value and not round(value, decimals):
+        return f"<{10**-decimals:.{decimals}f}"
+    return f"{value:,.{decimals}f}" if value else "0"

@@ -1,0 +1,41 @@
+"""Choosing who says which jobs are past a limit: the daemon, or the rules evaluated here."""
+
+import sqlite3
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from condor_ledger.cli.messages import tell
+from condor_ledger.cli.output.screen import LocalTimes
+from condor_ledger.config import load_config, load_rules
+from condor_ledger.locations import find_config
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.over_limit import OverLimitRow, list_over_limit, rows_of
+from condor_ledger.reports.sources import daemon_is_running
+from condor_ledger.reports.sql import snapshot
+from condor_ledger.reports.wording import count
+from condor_ledger.trial.overruns import Overruns
+
+
+def find_over_limit(
+    ledger: sqlite3.Connection, filters: Filters, config_path: Path | None
+) -> list[OverLimitRow]:
+    is_followed = daemon_is_running(ledger, time.time())
+    if is_followed and config_path is None:
+        return list(list_over_limit(ledger, filters))
+    path = find_config(config_path)
+    config = load_config(path)
+    with snapshot(ledger):
+        overruns = Overruns(ledger, config, load_rules(config, path))
+        rows = rows_of(ledger, filters, overruns)
+    if overruns.as_of is not None and not is_followed:
+        times = LocalTimes()
+        end = times.minute(datetime.fromtimestamp(overruns.as_of, UTC))
+        rules = "the built-in rules" if path is None else path
+        tell(f"note: by {rules}, as of {end} {times.zone}, where the record ends.")
+    if overruns.unjudged:
+        tell(
+            f"note: an attribute that a rule needs was not recorded for {count(overruns.unjudged, 'job')}; "
+            "`condor-ledger rules check` says which."
+        )
+    return rows

@@ -1,0 +1,94 @@
+"""The `report` commands: waste, hosts, preemption and claims."""
+
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from condor_ledger.cli.options import query_options
+from condor_ledger.cli.output.reports import write_report
+from condor_ledger.cli.queries import filter_options, filters_from, report_filter_options, state_option
+from condor_ledger.reports.catalog import REPORTS, Question
+from condor_ledger.reports.scope import DEFAULT_TIER
+
+_GROUPINGS = ("owner", "host", "outcome", "cause", "day", "hour")
+
+
+def _answer(
+    name: str, ledger: sqlite3.Connection, output_format: str, by: Sequence[str], given: Mapping[str, Any]
+) -> None:
+    question = Question(filters=filters_from(**given), by=by, now=time.time())
+    write_report(REPORTS[name](ledger, question), output_format)
+
+
+def _complete_grouping(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:
+    *chosen, last = typed.split(",")
+    names = [name for name in (*_GROUPINGS, DEFAULT_TIER) if name.startswith(last) and name not in chosen]
+    return [CompletionItem(",".join([*chosen, name])) for name in names]
+
+
+@click.group()
+def report() -> None:
+    """Sum up lost time, failing hosts, evictions and claims."""
+
+
+@report.command()
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="NAME,...",
+    shell_complete=_complete_grouping,
+    help=f"Any of {', '.join(_GROUPINGS)}, or a kept attribute such as TIER. Default: owner.",
+)
+@filter_options
+@state_option
+@query_options
+def waste(ledger: sqlite3.Connection, output_format: str, by: Sequence[str], **given: Any) -> None:
+    """Core-hours and GPU-hours kept and lost, and who lost them.
+
+    Time up to a checkpoint is kept. Attempts are cut at --since and --until.
+    """
+    _answer("waste", ledger, output_format, [name.strip() for text in by for name in text.split(",")], given)
+
+
+@report.command()
+@report_filter_options
+@query_options
+def hosts(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
+    """Failures on each host, with black holes flagged.
+
+    A black hole is a host where jobs fail fast that succeed elsewhere. What users and policy did
+    themselves is left out.
+    """
+    _answer("hosts", ledger, output_format, (), given)
+
+
+@report.command()
+@click.option(
+    "--tier",
+    "--by",
+    default=DEFAULT_TIER,
+    show_default=True,
+    metavar="NAME",
+    help="The job attribute that holds the tier, or owner.",
+)
+@report_filter_options
+@query_options
+def preemption(ledger: sqlite3.Connection, output_format: str, tier: str, **given: Any) -> None:
+    """Evictions by cause and age, and queue waits, for each tier."""
+    _answer("preemption", ledger, output_format, [tier], given)
+
+
+@report.command()
+@report_filter_options
+@query_options
+def claims(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
+    """Owners who kept claims while other owners waited.
+
+    It needs PublicClaimId in EVENT_LOG_JOB_AD_INFORMATION_ATTRS. Filters choose the claims, never
+    those who waited.
+    """
+    _answer("claims", ledger, output_format, (), given)

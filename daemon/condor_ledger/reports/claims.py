@@ -1,0 +1,148 @@
+"""Owners who kept a claim for job after job while other owners waited."""
+
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from condor_ledger.errors import UsageError
+from condor_ledger.reports import scope, waits
+from condor_ledger.reports.backlog import Backlog, Span, merged
+from condor_ledger.reports.report import Field, Question, Report, Section, hours
+from condor_ledger.reports.sql import Sql, fetch, snapshot
+from condor_ledger.reports.wording import count
+
+_MANY_JOBS = 3
+_FIELDS = [
+    Field("owner", "owner", "text"),
+    Field("claims", "claims"),
+    Field("jobs", "jobs"),
+    Field("longest_claim_seconds", "longest", "seconds"),
+    Field("owners_waiting", "others"),
+    Field("others_waited_hours", "waited (h)", "hours"),
+    Field("most_delayed_owner", "most delayed", "text"),
+]
+_COLUMNS = (
+    *(field.key for field in _FIELDS),
+    "most_jobs_on_a_claim",
+    "reused_claim_hours",
+    "waited_job_hours",
+)
+_WORKLIFE = (
+    "A schedd reuses a claim for its owner's next job, with no negotiation, until CLAIM_WORKLIFE has passed. "
+    "Lower that on the execute hosts to hand slots back sooner. The logs do not say whether the waiting jobs "
+    "would have matched these slots."
+)
+
+
+class _Claim(NamedTuple):
+    jobs: int
+    seconds: int
+    reused: Span  # from the end of its first attempt, when it could have been handed back
+
+
+def claims(ledger: sqlite3.Connection, question: Question) -> Report:
+    if question.by:
+        raise UsageError("the claims report has a row for each owner, and cannot be grouped")
+    scope.refuse_ending_filters("claims", question.filters)
+    since, until = scope.edges(question.filters.window)
+    with snapshot(ledger):
+        window = since, min(until, scope.known_until(ledger, question.now))
+        kept, seen = _kept_claims(ledger, question, window)
+        backlog = _backlog(ledger, window) if kept else Backlog({})
+    rows = [row for owner, its in kept.items() if (row := _row(owner, its, backlog))]
+    rows.sort(key=lambda row: (-row["others_waited_hours"], row["owner"]))
+
+    notes = [_WORKLIFE] if rows else []
+    if seen["without_claim"]:
+        notes.append(
+            f"The claim is unknown for {count(seen['without_claim'], 'attempt')}. Add PublicClaimId to "
+            "EVENT_LOG_JOB_AD_INFORMATION_ATTRS in HTCondor's configuration; only a hash of it is stored."
+        )
+    if seen["without_owner"]:
+        notes.append(scope.NO_OWNERS)
+    if not seen["attempts"]:
+        summary = "No attempts match."
+    elif seen["attempts"] == seen["without_claim"]:
+        summary = "No claims are on record."
+    else:
+        who = count(len(rows), "owner") if rows else "No owner"
+        summary = f"{who} kept a claim for {_MANY_JOBS} jobs or more while others waited."
+    sections = [Section("Claims kept while others waited", _FIELDS)]
+    return Report(_COLUMNS, rows[: question.filters.limit], notes, sections, summary=summary)
+
+
+def _kept_claims(
+    ledger: sqlite3.Connection, question: Question, window: Span
+) -> tuple[dict[str, list[_Claim]], Counter[str]]:
+    columns = Sql(
+        """attempt.claim, job.owner, attempt.job_key, attempt.opened_at,
+        coalesce(attempt.ended_at, attempt.last_seen_at + {unlogged}) AS ended_at"""
+    )
+    ran = Sql(f"{waits.NEEDS_A_SLOT} AND (attempt.executed OR attempt.claim IS NOT NULL)")
+    attempts = scope.overlapping_window(ledger, question.filters, columns, ran)
+    # The many claims with few jobs come back as one row for each owner.
+    statement = Sql(
+        f"""SELECT owner, claim IS NOT NULL, CASE WHEN jobs >= ? THEN claim END, sum(attempts),
+            jobs, opened_at, first_end, last_end
+        FROM (
+            SELECT claim, owner, count(*) AS attempts, count(DISTINCT job_key) AS jobs,
+                min(opened_at) AS opened_at, min(ended_at) AS first_end, max(ended_at) AS last_end
+            FROM ({attempts.text}) GROUP BY claim, owner
+        ) GROUP BY 1, 2, 3""",
+        [_MANY_JOBS, *attempts.values],
+    )
+    kept: defaultdict[str, list[_Claim]] = defaultdict(list)
+    seen: Counter[str] = Counter()
+    for owner, has_claim, claim, number, jobs, opened_at, first_end, last_end in fetch(ledger, statement):
+        seen["attempts"] += number
+        seen["without_claim"] += number * (not has_claim)
+        seen["without_owner"] += number * (owner is None)
+        if claim is not None and owner is not None:
+            end = min(last_end, window[1])
+            kept[owner].append(
+                _Claim(jobs, max(0, end - max(opened_at, window[0])), (min(first_end, end), end))
+            )
+    return kept, seen
+
+
+def _backlog(ledger: sqlite3.Connection, window: Span) -> Backlog:
+    """Everyone's waits, whatever the filters say: those that ended in an attempt, a removal or not yet."""
+    waits_of_jobs = Sql(
+        f"""SELECT job.owner, {waits.WAIT_BEGAN}, attempt.opened_at,
+            CASE WHEN coalesce(attempt.attempt, 0) < job.attempts THEN NULL
+                WHEN job.state = 'idle' THEN job.state_since
+                WHEN job.state = 'removed' THEN {waits.idle_since("job.attempts", "job.ended_at")} END,
+            job.ended_at, {waits.ENDS_A_WAIT}
+        FROM job_records AS job LEFT JOIN attempt_records AS attempt ON attempt.job_key = job.job_key
+        WHERE (job.ended_at IS NULL OR job.ended_at >= ?) AND job.first_seen_at < ?
+            AND job.owner IS NOT NULL AND {waits.NEEDS_A_SLOT}""",
+        window,
+    )
+    changes: defaultdict[tuple[int, str], int] = defaultdict(int)
+    for owner, began, opened_at, idle_since, left_at, is_whole in fetch(ledger, waits_of_jobs):
+        for start, end in ((began if is_whole else None, opened_at), (idle_since, left_at or window[1])):
+            if start is not None and start < end:
+                changes[start, owner] += 1
+                changes[end, owner] -= 1
+    return Backlog(changes)
+
+
+def _row(owner: str, kept: Sequence[_Claim], backlog: Backlog) -> dict[str, Any] | None:
+    contested = [claim for claim in kept if backlog.seconds_others_waited(owner, [claim.reused])]
+    if not contested:
+        return None
+    spans = merged(claim.reused for claim in contested)
+    others = backlog.job_seconds_of_others(owner, spans)
+    return {
+        "owner": owner,
+        "claims": len(contested),
+        "jobs": sum(claim.jobs for claim in contested),
+        "longest_claim_seconds": max(claim.seconds for claim in contested),
+        "owners_waiting": len(others),
+        "others_waited_hours": hours(backlog.seconds_others_waited(owner, spans)),
+        "most_delayed_owner": others.most_common(1)[0][0],
+        "most_jobs_on_a_claim": max(claim.jobs for claim in contested),
+        "reused_claim_hours": hours(sum(claim.reused[1] - claim.reused[0] for claim in contested)),
+        "waited_job_hours": hours(others.total()),
+    }

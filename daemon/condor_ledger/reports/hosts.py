@@ -1,0 +1,245 @@
+"""Failures per attempt on each host, leaving out what users and policy did themselves."""
+
+import json
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from condor_ledger.errors import UsageError
+from condor_ledger.reports import scope
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.host_names import HostNames, is_address
+from condor_ledger.reports.report import Field, Question, Report, Section
+from condor_ledger.reports.sql import Sql, fetch, snapshot
+from condor_ledger.reports.verdicts import FAST_SECONDS, Evidence, combined, judge
+from condor_ledger.reports.wording import count
+
+_COLUMNS = (
+    *("host", "attempts", "failures", "failure_rate", "owners_hit", "verdict", "explanation"),
+    *("fast_failures", "succeeded_elsewhere", "left_out", "last_failure_at", "last_reason"),
+)
+_FIELDS = [
+    Field("host", "host", "host"),
+    Field("verdict", "verdict", "verdict"),
+    Field("attempts", "attempts"),
+    Field("failures", "failures"),
+    Field("failure_rate", "rate", "share"),
+    Field("owners_hit", "owners hit"),
+    Field("explanation", "explanation", "sentence"),
+    Field("last_reason", "last reason", "sentence"),
+]
+_WORST_FIRST = ("black_hole", "suspect", None, "ok")
+_SUCCESSES_PER_FAILURE = 4  # with this many, a cluster works on a host
+
+# "own" is a failure that looks like the job's, though a broken host causes these too.
+# A parallel job's failure cannot be pinned on one of its nodes.
+_KIND = """CASE
+    WHEN NOT attempt.trusted THEN 'untrusted'
+    WHEN attempt.cause IN ('user', 'policy', 'ledger') OR attempt.outcome = 'vanished' THEN 'left_out'
+    WHEN attempt.cause = 'pool' THEN 'evicted'
+    WHEN attempt.cause = 'job' AND attempt.exit_code = 0 AND attempt.outcome IN ('completed', 'requeued')
+        THEN 'success'
+    WHEN json_array_length(attempt.node_hosts) > 1 THEN 'left_out'
+    WHEN attempt.cause IN ('host', 'network') THEN 'blamed'
+    ELSE 'own' END"""
+# Jobs that run the same program. Each node of a DAG has a cluster to itself, so an owner's nodes are one.
+_CLUSTER = """job.schedd_id || ' ' || CASE WHEN job.dag_node IS NULL THEN job.cluster ELSE 'dag' END
+    || ' ' || coalesce(job.owner, '')"""
+_ON_AN_EXECUTE_HOST = Sql(
+    """coalesce(job.universe, '') NOT IN ('scheduler', 'local')
+    AND (attempt.host IS NOT NULL OR attempt.outcome != 'completed')"""
+)
+
+_Tallies = defaultdict[str, Counter[str]]  # by cluster, then by host
+
+
+def hosts(ledger: sqlite3.Connection, question: Question) -> Report:
+    if question.by:
+        raise UsageError("the hosts report has a row for each host, and cannot be grouped")
+    scope.refuse_ending_filters("hosts", question.filters)
+    # A host is judged against the others, so all of them are read.
+    filters = replace(question.filters, hosts=())
+    evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
+    unjudged: Counter[str] = Counter()
+    with snapshot(ledger):
+        endings = _endings(ledger, filters)
+        names = HostNames((host, address) for host, address, _, kind, _ in endings if kind != "untrusted")
+        for host, _, nodes, kind, number in endings:
+            if kind == "untrusted" or host is None:
+                unjudged[kind] += number
+                continue
+            for name in _hosts_of(host, nodes, names):
+                evidence[name].attempts += number * (kind in ("success", "evicted"))
+                evidence[name].left_out += number * (kind == "left_out")
+        unjudged["ownerless"] = _weigh_failures(ledger, filters, names, evidence)
+
+    wanted = question.filters.hosts
+    rows = [_row(host, evidence, names) for host in evidence if not wanted or _is_among(host, wanted, names)]
+    rows.sort(key=lambda row: (_WORST_FIRST.index(row["verdict"]), -row["failures"], row["host"]))
+    return Report(
+        _COLUMNS,
+        rows[: filters.limit],
+        list(_notes(unjudged)),
+        [Section("Failures by host", _FIELDS)],
+        summary=_summary(rows),
+    )
+
+
+def _endings(ledger: sqlite3.Connection, filters: Filters) -> list[Sequence[Any]]:
+    columns = Sql(f"attempt.host, attempt.address, attempt.node_hosts, {_KIND}, count(*)")
+    ended = scope.ended_within(ledger, filters, columns, _ON_AN_EXECUTE_HOST)
+    return list(fetch(ledger, Sql(f"{ended.text} GROUP BY 1, 2, 3, 4", ended.values)))
+
+
+def _hosts_of(host: str, nodes: str | None, names: HostNames) -> set[str]:
+    return {names.joined(each) for each in (json.loads(nodes) if nodes else [host]) if each}
+
+
+def _weigh_failures(
+    ledger: sqlite3.Connection, filters: Filters, names: HostNames, evidence: Mapping[str, Evidence]
+) -> int:
+    """Adds each failure to its host's evidence. Returns how many have no known owner."""
+    columns = Sql(
+        f"""attempt.host, {_CLUSTER}, attempt.job_key, {_KIND} AS kind, job.owner, count(*),
+        sum(CASE WHEN attempt.wall_seconds IS NULL THEN attempt.executed IS 0
+            ELSE attempt.wall_seconds <= ? END),
+        max(attempt.ended_at),
+        coalesce(attempt.reason, 'exit code ' || attempt.exit_code, 'signal ' || attempt.exit_signal)""",
+        [FAST_SECONDS],
+    )
+    failing = Sql("kind IN ('blamed', 'own') AND attempt.host IS NOT NULL")
+    ended = scope.ended_within(ledger, filters, columns, failing, _ON_AN_EXECUTE_HOST)
+    failures = list(fetch(ledger, Sql(f"{ended.text} GROUP BY 1, 3, 4", ended.values)))
+    failed: _Tallies = defaultdict(Counter)
+    for host, cluster, _, _, _, number, *_ in failures:
+        failed[cluster][names.joined(host)] += number
+    succeeded, succeeded_on = _successes(ledger, filters, names, list(failed))
+    working = {
+        cluster: {host for host, good in on.items() if good >= _SUCCESSES_PER_FAILURE * failed[cluster][host]}
+        for cluster, on in succeeded.items()
+    }
+    tried_on = {cluster: len(on.keys() | succeeded[cluster].keys()) for cluster, on in failed.items()}
+
+    ownerless = 0
+    for named, cluster, job_key, kind, owner, number, fast, last_at, reason in failures:
+        name = names.joined(named)
+        host, good_hosts = evidence[name], working.get(cluster, set())
+        good_elsewhere = len(good_hosts) - (name in good_hosts)
+        is_confirmed = good_elsewhere > 0 and 2 * good_elsewhere >= tried_on[cluster] - 1
+        if kind == "own" and not (is_confirmed and failed[cluster][name] > succeeded[cluster][name]):
+            host.left_out += number
+            continue
+        host.attempts += number
+        host.failures += number
+        host.fast_failures += fast
+        owners = {owner} if owner else set()
+        host.owners |= owners
+        ownerless += not owner
+        if last_at >= host.last_failure_at:
+            host.last_failure_at, host.last_reason = last_at, reason
+        if succeeded_on[job_key] - {name}:
+            host.rescued_jobs.add(job_key)
+        if is_confirmed:
+            host.confirmed_jobs.add(job_key)
+            host.confirmed_owners |= owners
+            host.fast_confirmed += fast
+            host.blamed_confirmed += number * (kind == "blamed")
+    return ownerless
+
+
+def _successes(
+    ledger: sqlite3.Connection, filters: Filters, names: HostNames, clusters: Sequence[str]
+) -> tuple[_Tallies, defaultdict[str, set[str]]]:
+    """How often these clusters succeeded on each host, and where each job that took several tries did."""
+    succeeded: _Tallies = defaultdict(Counter)
+    succeeded_on: defaultdict[str, set[str]] = defaultdict(set)
+    columns = Sql(f"attempt.host, {_CLUSTER}, CASE WHEN job.attempts > 1 THEN job.job_key END, count(*)")
+    wanted = Sql(
+        f"""{_KIND} = 'success' AND attempt.host IS NOT NULL
+        AND {_CLUSTER} IN (SELECT value FROM json_each(?))""",
+        [json.dumps(clusters)],
+    )
+    ended = scope.ended_within(ledger, filters, columns, wanted, _ON_AN_EXECUTE_HOST)
+    statement = Sql(f"{ended.text} GROUP BY 1, 2, 3", ended.values)
+    for host, cluster, job_key, number in fetch(ledger, statement) if clusters else ():
+        succeeded[cluster][names.joined(host)] += number
+        if job_key:
+            succeeded_on[job_key].add(names.joined(host))
+    return succeeded, succeeded_on
+
+
+def _row(name: str, evidence: Mapping[str, Evidence], names: HostNames) -> dict[str, Any]:
+    host = evidence[name]
+    verdict, explanation = judge(host)
+    doubles = [evidence[other] for other in names.may_also_be(name) if other in evidence]
+    if names.is_shared(name):
+        verdict, explanation = None, "Several hosts have this address, and the log does not say which it was."
+    elif verdict and doubles and _depends_on(doubles, host, verdict):
+        other_way = "name" if is_address(name) else "address"
+        verdict = None
+        explanation += f" No verdict, as attempts that the log gives only by {other_way} may be its own too."
+    last_at = datetime.fromtimestamp(host.last_failure_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    values = (
+        name,
+        host.attempts,
+        host.failures,
+        round(host.failures / host.attempts, 4) if host.attempts else None,
+        len(host.owners),
+        verdict,
+        explanation,
+        host.fast_failures,
+        len(host.rescued_jobs),
+        host.left_out,
+        last_at if host.failures else None,
+        host.last_reason,
+    )
+    return dict(zip(_COLUMNS, values, strict=True))
+
+
+def _depends_on(doubles: Sequence[Evidence], host: Evidence, verdict: str) -> bool:
+    """Whether it would be judged otherwise if the attempts most at odds with the verdict were its own."""
+    if verdict == "ok":
+        double = max(doubles, key=lambda each: each.failures)
+    else:
+        double = max(doubles, key=lambda each: each.attempts - each.failures)
+    return judge(combined([host, double]))[0] != verdict
+
+
+def _is_among(host: str, wanted: Sequence[str], names: HostNames) -> bool:
+    """As the lists' filter: either the user or the log may have left the domain out."""
+    for given in wanted:
+        name = given.strip().rpartition("@")[2].lower()
+        if name == host or name in names.addresses(host):
+            return True
+        if not is_address(host) and (host == name.partition(".")[0] or host.startswith(f"{name}.")):
+            return True
+    return False
+
+
+def _notes(unjudged: Counter[str]) -> Iterator[str]:
+    if unjudged["untrusted"]:
+        yield (
+            f"Left out: {count(unjudged['untrusted'], 'attempt')} known only from users' own logs. "
+            "Read HTCondor's EVENT_LOG, or set `trusted` for the source."
+        )
+    if nameless := unjudged["blamed"] + unjudged["own"]:
+        yield f"Left out: {count(nameless, 'failure')} for which the log names no host."
+    if unjudged["ownerless"]:
+        yield scope.NO_OWNERS
+
+
+def _summary(rows: Sequence[Mapping[str, Any]]) -> str:
+    if not rows:
+        return "No attempts match."
+    verdicts = Counter(row["verdict"] for row in rows)
+    parts = [
+        verdicts["black_hole"] and count(verdicts["black_hole"], "black hole"),
+        verdicts["suspect"] and f"{verdicts['suspect']:,} suspect",
+        verdicts["ok"] and f"{verdicts['ok']:,} ok",
+        verdicts[None] and f"{verdicts[None]:,} with no verdict",
+    ]
+    return f"{count(len(rows), 'host')}: {', '.join(part for part in parts if part)}."

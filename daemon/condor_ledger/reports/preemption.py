@@ -1,0 +1,188 @@
+"""Evictions and queue waits, by tier."""
+
+import math
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from condor_ledger.errors import UsageError
+from condor_ledger.reports import scope, waits
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.report import Field, Question, Report, Section, hours
+from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
+from condor_ledger.reports.wording import count
+
+_YOUNG_SECONDS = 600
+_OLD_SECONDS = 86400
+
+_SUMS = {
+    "evictions": "1",
+    "by_pool": "cause = 'pool'",
+    "by_user": "cause = 'user'",
+    "by_policy": "cause = 'policy'",
+    "by_ledger": "cause = 'ledger'",
+    "by_other": "cause NOT IN ('pool', 'user', 'policy', 'ledger')",
+    "under_10_minutes": f"age < {_YOUNG_SECONDS}",
+    "from_10_minutes_to_24_hours": f"age BETWEEN {_YOUNG_SECONDS} AND {_OLD_SECONDS}",
+    "over_24_hours": f"age > {_OLD_SECONDS}",
+    "age_unknown": "age IS NULL",
+    "with_min_run_time": "age IS NOT NULL AND typeof(promised) IN ('integer', 'real')",
+    "before_min_run_time": "typeof(promised) IN ('integer', 'real') AND age < promised * 3600",
+    "lost_core_hours": "lost * coalesce(cpus, nodes, 1)",
+    "evictions_without_cores": "lost > 0 AND cpus IS NULL",
+}
+_WAITS = {"median_wait_seconds": 0.5, "p90_wait_seconds": 0.9, "longest_wait_seconds": 1}
+_COLUMNS = ("tier", *_SUMS, "waits", *_WAITS, "still_waiting", "longest_still_waiting_seconds")
+
+
+def preemption(ledger: sqlite3.Connection, question: Question) -> Report:
+    filters = question.filters
+    if len(question.by) > 1:
+        raise UsageError("the preemption report is grouped by one attribute, the tier")
+    scope.refuse_ending_filters("preemption", filters)
+    name = question.by[0] if question.by else scope.DEFAULT_TIER
+    with snapshot(ledger):
+        if name.lower() == "owner":
+            tier = Sql("job.owner")
+        else:
+            scope.check_attribute(ledger, name, "owner or a kept attribute")
+            tier = scope.attribute_of("job.attributes", name)
+        evictions = _evictions(ledger, filters, tier)
+        waited = _waits(ledger, filters, tier)
+        waiting = _still_waiting(ledger, question, tier)
+
+    rows = [
+        {"tier": each} | _measures(evictions[each], waited[each], waiting.get(each, (0, None)))
+        for each in {*evictions, *waited, *waiting}
+    ]
+    rows.sort(key=lambda row: (-row["evictions"], row["tier"] is None, str(row["tier"])))
+    all_waiting = (
+        sum(jobs for jobs, _ in waiting.values()),
+        max((longest for _, longest in waiting.values()), default=None),
+    )
+    totals = _measures(sum(evictions.values(), Counter()), sum(waited.values(), Counter()), all_waiting)
+    return Report(
+        _COLUMNS,
+        rows[: filters.limit],
+        list(_notes(name, rows, totals)),
+        _sections(name, totals),
+        totals,
+        _summary(totals) if rows else "No attempts match.",
+    )
+
+
+def _evictions(ledger: sqlite3.Connection, filters: Filters, tier: Sql) -> defaultdict[Any, Counter[str]]:
+    promised = scope.attribute_of("attempt.machine", "MinRunTimeHours")
+    columns = Sql(
+        f"""{tier.text} AS tier, {promised.text} AS promised, attempt.cause, attempt.cpus,
+        CASE WHEN attempt.executed IS 0 THEN 0 ELSE attempt.wall_seconds END AS age,
+        attempt.wall_seconds - attempt.kept_seconds AS lost,
+        json_array_length(attempt.node_hosts) AS nodes""",
+        [*tier.values, *promised.values],
+    )
+    evicted = scope.ended_within(ledger, filters, columns, Sql("attempt.outcome = 'evicted'"))
+    sums = ", ".join(f"total({each})" for each in _SUMS.values())
+    # The LIMIT keeps SQLite from copying the attribute look-ups into every sum.
+    statement = Sql(f"SELECT tier, {sums} FROM ({evicted.text} LIMIT -1) GROUP BY tier", evicted.values)
+    found = {row[0]: Counter(dict(zip(_SUMS, row[1:], strict=True))) for row in fetch(ledger, statement)}
+    return defaultdict(Counter, found)
+
+
+def _waits(ledger: sqlite3.Connection, filters: Filters, tier: Sql) -> defaultdict[Any, Counter[int]]:
+    """For each tier, how many of the waits that ended in the window took each number of seconds."""
+    columns = Sql(f"{tier.text} AS tier, max(0, attempt.opened_at - {waits.WAIT_BEGAN}) AS wait", tier.values)
+    opened = Sql("attempt.opened_at >= ?", scope.edges(filters.window)[:1])
+    ended = scope.overlapping_window(
+        ledger, filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.ENDS_A_WAIT)
+    )
+    lengths: defaultdict[Any, Counter[int]] = defaultdict(Counter)
+    statement = Sql(f"SELECT tier, wait, count(*) FROM ({ended.text}) GROUP BY 1, 2", ended.values)
+    for each, seconds, number in fetch(ledger, statement):
+        if seconds is not None:
+            lengths[each][seconds] = number
+    return lengths
+
+
+def _still_waiting(ledger: sqlite3.Connection, question: Question, tier: Sql) -> dict[Any, tuple[int, int]]:
+    """A tier that never gets a slot has no finished waits to show for it."""
+    since, until = scope.edges(question.filters.window)
+    end = min(until, scope.known_until(ledger, question.now))
+    if question.filters.hosts or end < since:
+        return {}
+    idle = Sql("job.ended_at IS NULL AND job.state = 'idle' AND job.state_since <= ?", [end])
+    where = all_of([idle, Sql(waits.NEEDS_A_SLOT), *scope.job_conditions(ledger, question.filters)])
+    statement = Sql(
+        f"SELECT {tier.text}, count(*), min(job.state_since) FROM job_records AS job "
+        f"INDEXED BY jobs_in_queue WHERE {where.text} GROUP BY 1",
+        [*tier.values, *where.values],
+    )
+    return {each: (jobs, end - oldest) for each, jobs, oldest in fetch(ledger, statement)}
+
+
+def _measures(sums: Counter[str], lengths: Counter[int], waiting: tuple[int, int | None]) -> dict[str, Any]:
+    measures: dict[str, Any] = {name: int(sums[name]) for name in _SUMS}
+    measures["lost_core_hours"] = hours(sums["lost_core_hours"])
+    if sums["evictions"] and not sums["with_min_run_time"]:
+        measures["before_min_run_time"] = None
+    measures["waits"] = lengths.total()
+    measures |= {name: _quantile(lengths, share) for name, share in _WAITS.items()}
+    measures["still_waiting"], measures["longest_still_waiting_seconds"] = waiting
+    return measures
+
+
+def _quantile(lengths: Counter[int], share: float) -> int | None:
+    rank = math.ceil(round(share * lengths.total(), 6))
+    for seconds in sorted(lengths):
+        rank -= lengths[seconds]
+        if rank <= 0:
+            return seconds
+    return None
+
+
+def _notes(name: str, rows: Sequence[Mapping[str, Any]], totals: Mapping[str, Any]) -> Iterator[str]:
+    if rows and all(row["tier"] is None for row in rows):
+        yield scope.NO_OWNERS if name.lower() == "owner" else scope.missing_attribute(name)
+    if unknown := totals["evictions"] - totals["age_unknown"] - totals["with_min_run_time"]:
+        yield (
+            f"The machine's MinRunTimeHours is unknown for {count(unknown, 'eviction')}. To log it, put it "
+            "in STARTD_ATTRS on the execute hosts, and have a job transform add it to "
+            "UserLogExecuteEventAttrs."
+        )
+    if unknown := totals["evictions_without_cores"]:
+        yield f"The logs give no core count for {count(unknown, 'eviction')}, counted as one core a node."
+
+
+def _summary(totals: Mapping[str, Any]) -> str:
+    if not totals["evictions"]:
+        return "No evictions."
+    early = totals["before_min_run_time"]
+    before = "" if early is None else f", {early:,} before the machine's MinRunTimeHours"
+    return f"{count(totals['evictions'], 'eviction')}{before}."
+
+
+def _sections(name: str, totals: Mapping[str, Any]) -> list[Section]:
+    tier = Field("tier", name, "text")
+    causes = [
+        Field("evictions", "evictions"),
+        Field("by_pool", "pool"),
+        *(Field(f"by_{who}", who, optional=True) for who in ("user", "policy", "ledger", "other")),
+        Field("lost_core_hours", "core-hours lost", "hours"),
+    ]
+    ages = [
+        Field("under_10_minutes", "under 10m"),
+        Field("from_10_minutes_to_24_hours", "10m to 24h"),
+        Field("over_24_hours", "over 24h"),
+        Field("age_unknown", "unknown", optional=True),
+        Field("before_min_run_time", "before min run time"),
+    ]
+    queue = [
+        Field("waits", "waits"),
+        Field("median_wait_seconds", "median", "seconds"),
+        Field("p90_wait_seconds", "90% within", "seconds"),
+        Field("longest_wait_seconds", "longest", "seconds"),
+        Field("still_waiting", "still idle", optional=True),
+        Field("longest_still_waiting_seconds", "for up to", "seconds", optional=True),
+    ]
+    evictions = [Section("Evictions by cause", [tier, *causes]), Section("Evictions by age", [tier, *ages])]
+    return [*(evictions if totals["evictions"] else []), Section("Waits in the queue", [tier, *queue])]

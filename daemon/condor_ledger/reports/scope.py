@@ -1,0 +1,122 @@
+"""The attempts that a question is about, found through the index on their end."""
+
+import math
+import re
+import sqlite3
+from collections.abc import Iterable
+
+from condor_ledger.errors import UsageError
+from condor_ledger.reports.filters import Filters, on_attempt, on_job, one_of
+from condor_ledger.reports.job_names import keys_named
+from condor_ledger.reports.sources import daemon_is_running
+from condor_ledger.reports.sql import Sql, all_of, fetch, joined
+from condor_ledger.reports.window import Window
+
+DEFAULT_TIER = "TIER"
+NO_OWNERS = (
+    "Some jobs have no known owner. Add Owner to EVENT_LOG_JOB_AD_INFORMATION_ATTRS in HTCondor's "
+    "configuration."
+)
+
+_FAR = 2**53
+_ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_ATTEMPTS = """(
+    SELECT *, coalesce(node_hosts, json_array(host)) AS hosts FROM attempt_records {index}
+) AS attempt"""
+
+
+def edges(window: Window) -> tuple[int, int]:
+    """Whole seconds, as the record has them, with an open side far away."""
+    since = -_FAR if window.since is None else math.ceil(max(-_FAR, window.since))
+    return since, _FAR if window.until is None else math.ceil(max(-_FAR, window.until))
+
+
+def job_conditions(ledger: sqlite3.Connection, filters: Filters) -> list[Sql]:
+    conditions = [*one_of("job.owner", filters.owners), *on_job(filters)]
+    if filters.jobs:
+        keys = keys_named(ledger, filters.jobs, "job_records")
+        conditions.append(Sql(f"job.job_key IN ({keys.text})", keys.values))
+    return conditions
+
+
+def ended_within(ledger: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
+    """A SELECT of the columns, from the aliases `attempt` and `job`."""
+    within = Sql("attempt.ended_at >= ? AND attempt.ended_at < ?", edges(filters.window))
+    return _select(ledger, filters, columns, "job_records", [within, *also])
+
+
+def overlapping_window(ledger: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
+    """As `ended_within`. In the columns, `{unlogged}` is how long an attempt has run since its last event."""
+    since, until = edges(filters.window)
+    parts = [
+        _select(
+            ledger,
+            filters,
+            Sql(columns.text.replace("{unlogged}", unlogged), columns.values),
+            jobs,
+            [ending, Sql("attempt.opened_at < ?", [until]), *also],
+        )
+        # Two SELECTs, because with an OR the planner would read every attempt.
+        for ending, jobs, unlogged in (
+            (Sql("attempt.ended_at >= ?", [since]), "job_records", "0"),
+            (Sql("attempt.ended_at IS NULL"), "job_rows", "job.unlogged_seconds"),
+        )
+    ]
+    return joined(" UNION ALL ", parts)
+
+
+def _select(
+    ledger: sqlite3.Connection, filters: Filters, columns: Sql, jobs: str, also: Iterable[Sql]
+) -> Sql:
+    where = all_of([*also, *job_conditions(ledger, filters), *on_attempt(filters)])
+    has_window = filters.window != Window()
+    attempts = _ATTEMPTS.format(index="INDEXED BY attempts_by_time" if has_window else "")
+    return Sql(
+        f"SELECT {columns.text} FROM {attempts} CROSS JOIN {jobs} AS job ON job.job_key = attempt.job_key "
+        f"WHERE {where.text}",
+        [*columns.values, *where.values],
+    )
+
+
+def known_until(ledger: sqlite3.Connection, now: float) -> int:
+    """How far the record reaches: with no daemon, nothing is known after the last event."""
+    if daemon_is_running(ledger, now):
+        return int(now)
+    (last,) = next(fetch(ledger, Sql("SELECT max(last_at) FROM files")))
+    return int(now if last is None else last)
+
+
+def attribute_of(attributes: str, name: str) -> Sql:
+    """ClassAd names ignore case, which a JSON path does not."""
+    return Sql(
+        f"""(SELECT CASE WHEN item.type IN ('true', 'false') THEN item.type ELSE item.value END
+        FROM json_each({attributes}) AS item WHERE item.key = ? COLLATE NOCASE)""",
+        [name],
+    )
+
+
+def check_attribute(ledger: sqlite3.Connection, name: str, alternatives: str) -> None:
+    """A name that no job ever had is most likely misspelt."""
+    if not _ATTRIBUTE_NAME.fullmatch(name):
+        raise UsageError(f"cannot group by {name!r}; choose {alternatives}")
+    if name.upper() == DEFAULT_TIER:
+        return
+    value = attribute_of("attributes", name)
+    had = Sql(
+        f"SELECT 1 FROM job_records WHERE attributes LIKE ? AND {value.text} IS NOT NULL LIMIT 1",
+        [f'%"{name}"%', *value.values],
+    )
+    if not list(fetch(ledger, had)):
+        raise UsageError(f"cannot group by {name!r}; choose {alternatives}. {missing_attribute(name)}")
+
+
+def missing_attribute(name: str) -> str:
+    return (
+        f"None of these jobs has {name}. To record it, add it to EVENT_LOG_JOB_AD_INFORMATION_ATTRS in "
+        "HTCondor's configuration, or to `attributes` in the ledger's."
+    )
+
+
+def refuse_ending_filters(report: str, filters: Filters) -> None:
+    if filters.outcomes or filters.causes:
+        raise UsageError(f"the {report} report weighs all endings, so it takes no outcome or cause filter")
