@@ -1,11 +1,39 @@
-"""The pages."""
+"""The pages: rendered on the server, with no scripts and nothing fetched from elsewhere."""
+
+from http import HTTPStatus
 
 from aiohttp import web
 
+from condor_ledger.web.pages.job import job_page
+from condor_ledger.web.pages.lists import action_list, job_list
+from condor_ledger.web.pages.rendering import Visit, served, stylesheet
+from condor_ledger.web.pages.search import search
+from condor_ledger.web.pages.summaries import (
+    host_page,
+    over_limit_page,
+    overview_page,
+    owner_page,
+    report_page,
+)
+
+# Any text at all: a grid job's host has slashes, and a proxy may have unescaped them.
+_NAME = r"{name:[\s\S]+}"
+
 
 def page_routes() -> list[web.RouteDef]:
-    return []
+    views = {
+        "/": overview_page,
+        "/search": search,
+        "/jobs": job_list,
+        f"/jobs/{_NAME}": job_page,
+        "/over-limit": over_limit_page,
+        "/actions": action_list,
+        f"/hosts/{_NAME}": host_page,
+        f"/owners/{_NAME}": owner_page,
+        "/reports/{name}": report_page,
+    }
+    return [web.get("/style.css", stylesheet), *(web.get(path, served(view)) for path, view in views.items())]
 
 
 def error_page(request: web.Request, status: int, message: str) -> web.Response:
-    return web.Response(status=status, text=message)
+    return Visit(request).render("error.html", status, phrase=HTTPStatus(status).phrase, message=message)

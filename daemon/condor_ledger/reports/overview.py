@@ -1,0 +1,60 @@
+"""The small questions behind the summary pages: how many, and what happened last."""
+
+import sqlite3
+from itertools import chain
+
+from condor_ledger.reports.filters import Filters, on_attempt, one_of, overlapping
+from condor_ledger.reports.rows import ActionRow, AttemptRow
+from condor_ledger.reports.sql import Sql, all_of, fetch, select
+
+
+def jobs_in_queue(ledger: sqlite3.Connection, filters: Filters) -> dict[str, int]:
+    """By state."""
+    where = all_of([Sql("ended_at IS NULL"), *one_of("owner", filters.owners)])
+    query = Sql(f"SELECT state, count(*) FROM job_records WHERE {where.text} GROUP BY state", where.values)
+    return {state: jobs for state, jobs in fetch(ledger, query)}  # noqa: C416
+
+
+def first_event_at(ledger: sqlite3.Connection) -> int | None:
+    ((first,),) = fetch(ledger, Sql("SELECT min(first_at) FROM files"))
+    return None if first is None else int(first)
+
+
+def last_event_at(ledger: sqlite3.Connection) -> int | None:
+    ((last,),) = fetch(ledger, Sql("SELECT max(last_at) FROM files"))
+    return None if last is None else int(last)
+
+
+def latest_actions(ledger: sqlite3.Connection, filters: Filters, most: int) -> list[ActionRow]:
+    where = all_of(one_of("action.owner", filters.owners))
+    clauses = f"FROM action_records AS action WHERE {where.text} ORDER BY action_id DESC LIMIT ?"
+    return list(select(ledger, ActionRow, "action", Sql(clauses, [*where.values, most])))
+
+
+def latest_attempts(ledger: sqlite3.Connection, filters: Filters, most: int) -> list[AttemptRow]:
+    where = _attempts_matching(filters)
+    clauses = f"FROM attempt_rows AS attempt WHERE {where.text} ORDER BY opened_at DESC, attempt DESC LIMIT ?"
+    return list(select(ledger, AttemptRow, "attempt", Sql(clauses, [*where.values, most])))
+
+
+def endings(ledger: sqlite3.Connection, filters: Filters) -> list[tuple[str, str | None, int]]:
+    """Outcome, cause and the number of attempts, the commonest first."""
+    where = _attempts_matching(filters)
+    query = f"""SELECT outcome, cause, count(*) FROM attempt_rows AS attempt WHERE {where.text}
+        GROUP BY outcome, cause ORDER BY 3 DESC, 1, 2"""
+    return [(outcome, cause, number) for outcome, cause, number in fetch(ledger, Sql(query, where.values))]
+
+
+def knows_owner(ledger: sqlite3.Connection, owner: str) -> bool:
+    return any(fetch(ledger, Sql("SELECT 1 FROM job_records WHERE owner = ? LIMIT 1", [owner])))
+
+
+def knows_host(ledger: sqlite3.Connection, host: str) -> bool:
+    where = _attempts_matching(Filters(hosts=[host]))
+    query = Sql(f"SELECT 1 FROM attempt_rows AS attempt WHERE {where.text} LIMIT 1", where.values)
+    return any(fetch(ledger, query))
+
+
+def _attempts_matching(filters: Filters) -> Sql:
+    in_window = overlapping(filters.window, "attempt.opened_at", "attempt.ended_at")
+    return all_of(chain(in_window, one_of("attempt.owner", filters.owners), on_attempt(filters)))

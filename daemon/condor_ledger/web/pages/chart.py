@@ -1,0 +1,63 @@
+"""Core-hours kept and lost, as columns over time."""
+
+import math
+import sqlite3
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from condor_ledger.reports.catalog import REPORTS, Question
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.overview import first_event_at, last_event_at
+from condor_ledger.web.pages.formats import local
+
+_HOURLY_UP_TO = 3 * 86400
+_MOST_COLUMNS = 120
+
+
+class Column(NamedTuple):
+    label: str
+    kept: float
+    lost: float
+
+
+class Chart(NamedTuple):
+    period: str
+    columns: list[Column]
+    top: float  # the scale's upper end
+    totals: Mapping[str, Any]
+    is_shortened: bool
+
+
+def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> Chart:
+    since = max(filters.window.since or 0, first_event_at(ledger) or 0)
+    until = min(filters.window.until or now, last_event_at(ledger) or now)
+    period = "hour" if until - since <= _HOURLY_UP_TO else "day"
+    report = REPORTS["waste"](ledger, Question(filters=filters, by=[period], now=now))
+    rows: list[Mapping[str, Any]] = list(report.rows)
+    # By the wall clock, so that a day is a day also when the clocks change.
+    sums: dict[datetime, tuple[float, float]] = {}
+    for row in rows:
+        start = _wall_clock(row[period])
+        kept, lost = sums.get(start, (0, 0))
+        sums[start] = kept + row["kept_core_hours"], lost + row["lost_core_hours"]
+    if not any(map(sum, sums.values())):
+        return Chart(period, [], 1, report.totals, False)
+    step, pattern = (
+        (timedelta(hours=1), "%-d %b %H:%M") if period == "hour" else (timedelta(days=1), "%-d %b")
+    )
+    needed = (max(sums) - min(sums)) // step + 1
+    starts = [max(sums) - step * back for back in range(min(needed, _MOST_COLUMNS))][::-1]
+    columns = [Column(start.strftime(pattern), *sums.get(start, (0, 0))) for start in starts]
+    top = _round_above(max(column.kept + column.lost for column in columns) or 1)
+    return Chart(period, columns, top, report.totals, needed > _MOST_COLUMNS)
+
+
+def _wall_clock(period_name: str) -> datetime:
+    start = datetime.fromisoformat(period_name)
+    return (local(start) if start.tzinfo else start).replace(tzinfo=None)
+
+
+def _round_above(amount: float) -> float:
+    unit = 10.0 ** math.floor(math.log10(amount))
+    return next(unit * factor for factor in (1, 2, 3, 4, 6, 8, 10, 20) if unit * factor >= amount)

@@ -1,0 +1,77 @@
+"""From a view to a response: the templates, and what each of them may use."""
+
+import hashlib
+import sqlite3
+import time
+from collections.abc import Callable
+from importlib.resources import files
+
+import jinja2
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from multidict import MultiDict
+
+from condor_ledger.reports import wording
+from condor_ledger.web.health import HEALTH
+from condor_ledger.web.pages import formats
+from condor_ledger.web.pages.links import Links
+from condor_ledger.web.pages.ticks import ticks_of
+from condor_ledger.web.queries import QUERIES
+
+_PACKAGE = "condor_ledger.web.pages"
+_STYLE = b"".join(files(_PACKAGE).joinpath(name).read_bytes() for name in ("page.css", "charts.css"))
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(_PACKAGE),
+    autoescape=True,
+    finalize=formats.visible,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals.update(wording=wording, ticks_of=ticks_of, style=hashlib.sha256(_STYLE).hexdigest()[:12])
+_TEMPLATES.filters.update(
+    clock=formats.clock,
+    when=formats.when,
+    duration=formats.duration,
+    number=formats.number,
+    percentage=formats.percentage,
+    place=formats.place,
+    literal=formats.literal,
+    counted=wording.count,
+)
+
+
+class Visit:
+    """What a view needs of a request, copied on the loop for use in a query's thread."""
+
+    def __init__(self, request: web.Request) -> None:
+        self.now = time.time()
+        self.name = request.match_info.get("name", "")
+        self.query = MultiDict(request.query)
+        self.links = Links(request.rel_url.raw_path, self.query)
+        self.not_ready_because = request.app[HEALTH]()
+
+    def render(self, template: str, status: int = 200, /, **values: object) -> web.Response:
+        page = _TEMPLATES.get_template(template).render(
+            links=self.links, query=self.query, now=self.now, zone=formats.local(self.now).tzname(), **values
+        )
+        body = page.encode(errors="replace")
+        return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
+
+
+def served(view: Callable[[sqlite3.Connection, Visit], web.Response]) -> Handler:
+    """The view queries and renders off the loop, as a long page takes as much time as a slow query."""
+
+    async def handler(request: web.Request) -> web.Response:
+        visit = Visit(request)
+        return await request.app[QUERIES].run(lambda ledger: view(ledger, visit))
+
+    return handler
+
+
+async def stylesheet(request: web.Request) -> web.Response:
+    return web.Response(
+        body=_STYLE, content_type="text/css", charset="utf-8", headers={"Cache-Control": "max-age=86400"}
+    )

@@ -1,0 +1,136 @@
+"""The pages that sum up a window: the overview, a host, an owner and the reports."""
+
+import sqlite3
+from typing import NamedTuple
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from condor_ledger.errors import UsageError
+from condor_ledger.reports import overview
+from condor_ledger.reports.catalog import REPORTS, Question
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.over_limit import list_over_limit
+from condor_ledger.reports.sources import SourceRow, list_sources
+from condor_ledger.reports.window import parse_window
+from condor_ledger.web.pages.chart import kept_and_lost
+from condor_ledger.web.pages.formats import local
+from condor_ledger.web.pages.rendering import Visit
+from condor_ledger.web.parameters import FILTERS, GROUPING, question_from
+
+_WEEK = 7 * 86400
+_LATEST_ACTIONS = 8
+_LATEST_ATTEMPTS = 20
+
+
+class About(NamedTuple):
+    question: str
+    groupings: tuple[str, ...] = ()  # the first is the report's own default
+
+
+_ABOUT = {
+    "waste": About(
+        "How much run time was kept, how much was lost, and who lost it.",
+        ("owner", "host", "outcome", "cause", "day", "hour"),
+    ),
+    "hosts": About("Where jobs fail that succeed elsewhere."),
+    "preemption": About("Who is evicted, how soon, and how long they wait.", ("TIER", "owner")),
+    "claims": About("Who kept a claim over many jobs while others waited."),
+}
+
+
+def overview_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
+    since, filters = _window(ledger, visit)
+    hosts = REPORTS["hosts"](ledger, Question(filters=filters, now=visit.now))
+    return visit.render(
+        "overview.html",
+        since=since,
+        not_ready_because=visit.not_ready_because,
+        queue=overview.jobs_in_queue(ledger, filters),
+        over_limit=list(list_over_limit(ledger, Filters())),
+        hosts=hosts,
+        suspects=[row for row in hosts.rows if row["verdict"] not in ("ok", None)],
+        chart=kept_and_lost(ledger, filters, visit.now),
+        actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
+        # The daemon keeps the sizes current, and a look at a hung file system would hold up the page.
+        sources=sorted(list_sources(ledger, visit.now, lambda path: None), key=_most_pressing_first),
+    )
+
+
+def over_limit_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
+    owners = [owner for owner in visit.query.getall("owner", ()) if owner]
+    return visit.render("over_limit.html", over_limit=list(list_over_limit(ledger, Filters(owners=owners))))
+
+
+def host_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
+    if not overview.knows_host(ledger, visit.name):
+        return visit.render("not_found.html", 404, sought=visit.name, jobs=[])
+    since, filters = _window(ledger, visit)
+    filters = replace(filters, hosts=[visit.name])
+    verdicts = REPORTS["hosts"](ledger, Question(filters=filters, now=visit.now)).rows
+    return _activity_page(ledger, visit, "host", since, filters, verdicts=verdicts)
+
+
+def owner_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
+    if not overview.knows_owner(ledger, visit.name):
+        return visit.render("not_found.html", 404, sought=visit.name, jobs=[])
+    since, filters = _window(ledger, visit)
+    filters = replace(filters, owners=[visit.name])
+    return _activity_page(
+        ledger,
+        visit,
+        "owner",
+        since,
+        filters,
+        queue=overview.jobs_in_queue(ledger, filters),
+        over_limit=list(list_over_limit(ledger, Filters(owners=filters.owners))),
+        actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
+    )
+
+
+def report_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
+    if visit.name not in _ABOUT:
+        raise web.HTTPNotFound
+    visit.query["since"] = _since(ledger, visit)
+    about = _ABOUT[visit.name]
+    shown = {"name": visit.name, "names": list(_ABOUT), "about": about, "parameters": FILTERS | GROUPING}
+    try:
+        report = REPORTS[visit.name](ledger, question_from(visit.query, visit.now))
+    except UsageError as error:
+        return visit.render("report.html", 400, mistake=str(error), **shown)
+    return visit.render("report.html", report=report, **shown)
+
+
+def _activity_page(
+    ledger: sqlite3.Connection, visit: Visit, kind: str, since: str, filters: Filters, **values: object
+) -> web.Response:
+    return visit.render(
+        "activity.html",
+        kind=kind,
+        name=visit.name,
+        since=since,
+        chart=kept_and_lost(ledger, filters, visit.now),
+        endings=overview.endings(ledger, filters),
+        attempts=overview.latest_attempts(ledger, filters, _LATEST_ATTEMPTS),
+        **values,
+    )
+
+
+def _window(ledger: sqlite3.Connection, visit: Visit) -> tuple[str, Filters]:
+    for name in visit.query:
+        if name not in ("since", "until"):
+            raise UsageError(f"there is no parameter {name!r} here; use since or until")
+    since = _since(ledger, visit)
+    return since, Filters(window=parse_window(since or None, visit.query.get("until") or None, visit.now))
+
+
+def _since(ledger: sqlite3.Connection, visit: Visit) -> str:
+    """By default the last week, or the record's own last week if that would show nothing."""
+    if "since" in visit.query or "until" in visit.query:
+        return visit.query.get("since", "").strip()
+    last = overview.last_event_at(ledger)
+    return "7d" if last is None or last > visit.now - _WEEK else f"{local(last - _WEEK):%Y-%m-%d}"
+
+
+def _most_pressing_first(source: SourceRow) -> tuple[int, ...]:
+    return not source.problem, -source.gaps, -source.damaged_records, -source.lag_bytes, -source.events
