@@ -11,13 +11,12 @@ class _Steps:
     """A level that changes at given times, in their order."""
 
     def __init__(self) -> None:
-        self._times: list[int] = []
-        self._levels: list[int] = []
-        self._areas: list[int] = []
+        self._times, self._levels, self._areas = [0], [0], [0]
 
     def change(self, time: int, by: int) -> None:
-        self._areas.append(self._area_until(time))
-        self._levels.append((self._levels[-1] if self._levels else 0) + by)
+        level = self._levels[-1]
+        self._areas.append(self._areas[-1] + level * (time - self._times[-1]))
+        self._levels.append(level + by)
         self._times.append(time)
 
     def area(self, spans: Iterable[Span]) -> int:

@@ -18,7 +18,7 @@ _FIELDS = [
     Field("claims", "claims"),
     Field("jobs", "jobs"),
     Field("longest_claim_seconds", "longest", "seconds"),
-    Field("owners_waiting", "others"),
+    Field("owners_waiting", "waiters"),
     Field("others_waited_hours", "waited (h)", "hours"),
     Field("most_delayed_owner", "most delayed", "text"),
 ]

@@ -29,6 +29,7 @@ _FIELDS = [
     Field("failures", "failures"),
     Field("failure_rate", "rate", "share"),
     Field("owners_hit", "owners hit"),
+    Field("left_out", "left out", optional=True),
     Field("explanation", "explanation", "sentence"),
     Field("last_reason", "last reason", "sentence"),
 ]
@@ -108,7 +109,10 @@ def _weigh_failures(
         sum(CASE WHEN attempt.wall_seconds IS NULL THEN attempt.executed IS 0
             ELSE attempt.wall_seconds <= ? END),
         max(attempt.ended_at),
-        coalesce(attempt.reason, 'exit code ' || attempt.exit_code, 'signal ' || attempt.exit_signal)""",
+        coalesce(
+            CASE WHEN attempt.outcome NOT IN ('completed', 'requeued') THEN attempt.reason END,
+            'signal ' || attempt.exit_signal, 'exit code ' || attempt.exit_code
+        )""",
         [FAST_SECONDS],
     )
     failing = Sql("kind IN ('blamed', 'own') AND attempt.host IS NOT NULL")
@@ -188,7 +192,7 @@ def _row(name: str, evidence: Mapping[str, Evidence], names: HostNames) -> dict[
         host.attempts,
         host.failures,
         round(host.failures / host.attempts, 4) if host.attempts else None,
-        len(host.owners),
+        len(host.owners) if host.owners or not host.failures else None,
         verdict,
         explanation,
         host.fast_failures,

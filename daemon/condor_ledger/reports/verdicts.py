@@ -57,9 +57,9 @@ def judge(host: Evidence) -> tuple[str | None, str]:
         and (len(host.confirmed_owners) > 1 or len(host.rescued_jobs) >= _ENOUGH)
     ):
         fast = f"{host.fast_failures:,} within {FAST_SECONDS // 60} minutes"
-        return "black_hole", f"{failed}, {fast}. For {jobs}, the job or its cluster succeeds elsewhere."
+        return "black_hole", f"{failed}, {fast}. The same work succeeds elsewhere ({jobs})."
     if len(host.confirmed_jobs) >= _ENOUGH or host.blamed_confirmed >= _ENOUGH:
-        return "suspect", f"{failed}. For {jobs}, the job or its cluster succeeds elsewhere."
+        return "suspect", f"{failed}. The same work succeeds elsewhere ({jobs})."
     if len(host.owners) > 1:
         return "suspect", f"{failed}, hitting {count(len(host.owners), 'owner')}."
     return None, f"{failed}, but too little shows that those jobs work elsewhere."

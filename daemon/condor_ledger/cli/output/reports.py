@@ -15,6 +15,7 @@ from condor_ledger.durations import format_duration
 from condor_ledger.reports.report import Field, Report, Section
 
 _LONGEST_REASON = 140
+_LEAST_NEEDED = ("attempts", "lost_share")
 _NUMBERS = ("count", "hours", "seconds", "share")
 
 
@@ -59,7 +60,7 @@ def _write_section(screen: Screen, section: Section, report: Report) -> None:
 def _column(field: Field) -> Column:
     heading = field.label.upper()
     if field.unit in _NUMBERS:
-        return Column(heading, "number", spare=2 if field.key in ("attempts", "lost_share") else 0)
+        return Column(heading, "number", spare=2 if field.key in _LEAST_NEEDED else int(field.optional))
     if field.unit == "sentence":
         return Column(heading, "note")
     if field.unit == "verdict":

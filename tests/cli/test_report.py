@@ -1,0 +1,101 @@
+import csv
+import io
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.cli.test_output import NASTY, on_terminal
+from tests.reports.asking import ask
+from tests.reports.samples import Sample
+from tests.support.ledger import COMMAND, ledger
+from tests.support.paths import RECORDINGS, SHARED_LOGS, needs_shared_logs
+from tests.support.record import import_into
+
+REPORTS = ["waste", "hosts", "preemption", "claims"]
+
+
+@pytest.fixture(autouse=True)
+def _plain_environment(monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    """A row for every report, with long names, large figures and text that means harm."""
+    sample = Sample(tmp_path_factory.mktemp("report") / "ledger.db")
+    host = "worker-node-0001.rack17.datacentre.physics.example.org"
+    large = {"cpus": 4096, "gpus": 8, "wall_seconds": 9_000_000, "claim": "c"}
+    failure = {"host": f"={host}", "outcome": "error", "cause": "host", "reason": NASTY}
+    success = {"host": host, "outcome": "completed", "cause": "job", "exit_code": 0}
+    for n in range(6):
+        owner = ["a.very.long.user.name@example.org", "=cmd\x1b[2J"][n % 2]
+        attempts = [large | {"cause": cause} for cause in ("pool", "user", "policy", "ledger", "unknown")]
+        sample.job(f"{n}.0", *attempts, failure, success, owner=owner, attributes={"TIER": NASTY})
+    sample.connection.close()
+    return sample.path
+
+
+@pytest.mark.parametrize("report", [*REPORTS, "waste --by owner,host,TIER", "waste --by day --by cause"])
+def test_tables_fit_80_columns_and_carry_no_control_codes(database, report):
+    lines = ledger("report", *report.split(), "--db", database).stdout.splitlines()
+    assert len(lines) > 3
+    assert max(map(len, lines)) <= 80
+    assert all(line.isprintable() for line in lines)
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_json_and_csv_have_the_same_flat_rows_with_notes_apart(database, name):
+    report = ask(name, database)
+    printed = ledger("report", name, "--db", database, "--format", "json")
+    assert json.loads(printed.stdout) == report.rows != []
+    assert printed.stderr.splitlines() == [f"note: {note}" for note in report.notes]
+    header, *lines = csv.reader(
+        io.StringIO(ledger("report", name, "--db", database, "--format", "csv").stdout)
+    )
+    assert header == list(report.columns) == list(report.rows[0])
+    assert len(lines) == len(report.rows)
+    assert not [cell for line in lines for cell in line if cell.startswith("=")]
+
+
+def test_a_log_answers_with_no_database():
+    log = RECORDINGS / "lifecycle" / "tier-low.log"
+    printed = ledger("report", "waste", "--by", "outcome", "--cause", "pool", "--log", log).stdout
+    assert printed.splitlines()[2].split() == ["evicted", "2", "0", "0.0039", "100%"]
+
+
+def test_a_misspelt_grouping_is_a_usage_error(database):
+    finished = ledger("report", "waste", "--by", "ownr", "--db", database, check=False)
+    assert finished.returncode == 2
+    assert "choose from owner, host" in finished.stderr
+
+
+def test_no_color(database, monkeypatch):
+    assert "\x1b[" in on_terminal("report", "hosts", "--db", database)
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert "\x1b" not in on_terminal("report", "hosts", "--db", database)
+
+
+@pytest.mark.parametrize("output_format", ["table", "json", "csv"])
+def test_a_closed_pipe_ends_it_quietly(database, output_format):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*COMMAND, "report", "waste", "--db", database, "--format", output_format]
+    finished = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=60)
+    os.close(writer)
+    assert finished.stderr == b""
+
+
+@needs_shared_logs
+@pytest.mark.slow
+def test_other_pools_logs_add_up_however_they_are_grouped(tmp_path):
+    logs = [path for path in (SHARED_LOGS / "public").rglob("*") if path.is_file() and path.suffix != ".tsv"]
+    import_into(tmp_path / "ledger.db", *logs)
+    whole = ask("waste", tmp_path / "ledger.db").totals
+    assert whole["lost_core_hours"] > 0
+    assert ask("waste", tmp_path / "ledger.db", "day", "host", "cause").totals == pytest.approx(whole)
+    assert ask("hosts", tmp_path / "ledger.db").rows
+    assert ask("preemption", tmp_path / "ledger.db").totals["evictions"]

@@ -1,0 +1,89 @@
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from condor_ledger.reports.backlog import Backlog, merged
+from tests.reports.asking import ask, database_of, keyed
+from tests.support.logtext import T0, JobLog
+from tests.support.record import select
+
+HOUR = 3600
+CLAIM = "<192.0.2.7:9618>#1790000000#17#..."
+WAITED = ("claims", "jobs", "owners_waiting", "others_waited_hours", "waited_job_hours")
+
+
+def queued(job_id, owner, hour=0):
+    return JobLog(job_id).submit(hour * HOUR).ad(hour * HOUR, 0, Owner=owner)
+
+
+def on_one_claim(jobs, cluster=1, claim=CLAIM):
+    """Each of alice's jobs runs for an hour."""
+    return [
+        queued(f"{cluster}.{n}", "alice")
+        .execute(n * HOUR)
+        .ad(n * HOUR, 1, PublicClaimId=claim)
+        .terminated((n + 1) * HOUR)
+        for n in range(jobs)
+    ]
+
+
+def test_waits_count_from_when_the_claim_could_have_been_handed_back(tmp_path):
+    database = database_of(
+        tmp_path,
+        queued("2.0", "bob").execute(3 * HOUR).terminated(4 * HOUR),
+        queued("2.1", "bob").aborted(2 * HOUR),
+        queued("3.0", "carol", hour=5),
+        queued("4.0", "dave").held(1),
+        *on_one_claim(6),
+    )
+    report = ask("claims", database)
+    assert keyed(report, *WAITED, "most_delayed_owner") == {"alice": (1, 6, 2, 2 + 1, 2 + 1 + 1, "bob")}
+    assert "CLAIM_WORKLIFE" in report.notes[0]
+    assert keyed(ask("claims", database, owners=["alice"]), *WAITED) == keyed(report, *WAITED)
+    cut = ask("claims", database, until=T0 + 2.5 * HOUR)
+    assert keyed(cut, *WAITED) == {"alice": (1, 3, 1, 1.5, 2.5)}
+
+
+def test_two_claims_at_once_do_not_double_the_wait(tmp_path):
+    logs = [queued("3.0", "bob"), *on_one_claim(3), *on_one_claim(3, 2, "another")]
+    report = ask("claims", database_of(tmp_path, *logs))
+    assert keyed(report, *WAITED, "reused_claim_hours") == {"alice": (2, 6, 1, 2, 2, 4)}
+
+
+def test_a_claim_that_nobody_else_waited_for_is_not_listed(tmp_path):
+    report = ask("claims", database_of(tmp_path, *on_one_claim(5)))
+    assert (report.rows, report.notes) == ([], [])
+    assert report.summary.startswith("No owner kept a claim")
+
+
+def test_two_jobs_are_not_many(tmp_path):
+    assert not ask("claims", database_of(tmp_path, queued("2.0", "bob"), *on_one_claim(2))).rows
+
+
+def test_missing_inputs_name_their_setting(tmp_path):
+    claim, owner = ask("claims", database_of(tmp_path, JobLog().submit().execute(1).terminated(2))).notes
+    assert "Add PublicClaimId to EVENT_LOG_JOB_AD_INFORMATION_ATTRS" in claim
+    assert "Add Owner to EVENT_LOG_JOB_AD_INFORMATION_ATTRS" in owner
+
+
+def test_only_a_hash_of_the_claim_id_is_stored(tmp_path):
+    database = database_of(tmp_path, *on_one_claim(3))
+    assert len(select(database, "SELECT DISTINCT claim FROM attempt_records WHERE claim IS NOT NULL")) == 1
+    assert b"#1790000000#17#" not in b"".join(path.read_bytes() for path in tmp_path.glob("ledger.db*"))
+
+
+spans = st.tuples(st.integers(0, 20), st.integers(1, 10)).map(lambda pair: (pair[0], sum(pair)))
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), spans)), st.lists(spans))
+def test_the_backlog_agrees_with_counting_second_by_second(waits, claimed):
+    changes = Counter()
+    for owner, (start, end) in waits:
+        changes[start, owner] += 1
+        changes[end, owner] -= 1
+    seconds = {second for span in claimed for second in range(*span)}
+    waiting = [(owner, t) for owner, span in waits for t in range(*span) if owner != "a" and t in seconds]
+    backlog = Backlog(changes)
+    assert backlog.seconds_others_waited("a", merged(claimed)) == len({t for _, t in waiting})
+    assert backlog.job_seconds_of_others("a", merged(claimed)) == Counter(owner for owner, _ in waiting)

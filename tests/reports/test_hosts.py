@@ -1,0 +1,149 @@
+from collections import Counter
+
+import pytest
+
+from condor_ledger.errors import UsageError
+from tests.reports.asking import ask, keyed, runs_in
+from tests.reports.samples import NOON, Sample
+from tests.support.paths import RECORDINGS
+from tests.support.record import import_into
+
+
+def good(host, **others):
+    return {"host": host, "outcome": "completed", "cause": "job", "exit_code": 0} | others
+
+
+def exits(host, **others):
+    return good(host, outcome="requeued", exit_code=1) | others
+
+
+def breaks(host, **others):
+    return {"host": host, "outcome": "error", "cause": "host", "reason": "no starter"} | others
+
+
+@pytest.fixture
+def sample():
+    return Sample()
+
+
+def cluster(sample, number, *attempts, jobs=3, first=0, **fields):
+    for proc in range(first, first + jobs):
+        sample.job(f"{number}.{proc}", *attempts, **fields)
+
+
+def verdicts(sample, **filters):
+    return {host: row["verdict"] for host, row in keyed(ask("hosts", sample.connection, **filters)).items()}
+
+
+@pytest.mark.parametrize("fails", [breaks, exits])
+def test_jobs_that_fail_fast_and_succeed_elsewhere_show_a_black_hole(sample, fails):
+    cluster(sample, 1, fails("bad"), fails("bad"), good("fine"))
+    cluster(sample, 2, good("bad"), jobs=2)
+    report = ask("hosts", sample.connection)
+    assert keyed(report, "attempts", "failures", "failure_rate", "owners_hit", "verdict") == {
+        "bad": (8, 6, 0.75, 1, "black_hole"),
+        "fine": (3, 0, 0, 0, "ok"),
+    }
+    assert report.summary == "2 hosts: 1 black hole, 1 ok."
+    assert verdicts(sample, hosts=["BAD.example.org"]) == {"bad": "black_hole"}
+    assert verdicts(sample, until=NOON) == {}
+
+
+def test_without_retries_it_takes_two_owners(sample):
+    cluster(sample, 1, exits("bad"))
+    cluster(sample, 1, good("fine"), first=3)
+    assert verdicts(sample)["bad"] == "suspect"
+    sample.job("2.0", exits("bad"), owner="bob", dag_node="A")
+    sample.job("3.0", good("fine"), owner="bob", dag_node="B")
+    assert verdicts(sample)["bad"] == "black_hole"
+
+
+def test_two_black_holes_do_not_excuse_each_other(sample):
+    cluster(sample, 1, *[exits("bad1"), exits("bad2")] * 5, good("fine"))
+    assert verdicts(sample) == {"bad1": "black_hole", "bad2": "black_hole", "fine": "ok"}
+
+
+def test_slow_failures_make_a_suspect(sample):
+    cluster(sample, 1, breaks("bad", wall_seconds=301), good("fine"))
+    assert verdicts(sample)["bad"] == "suspect"
+
+
+@pytest.mark.parametrize(("fails", "verdict"), [(exits, "ok"), (breaks, None)])
+@pytest.mark.parametrize("hosts", [["a"], ["a", "b"]])
+def test_one_users_broken_jobs_condemn_no_host(sample, fails, verdict, hosts):
+    cluster(sample, 1, *map(fails, hosts * 5), jobs=10, owner="bob")
+    cluster(sample, 2, good("a"))
+    cluster(sample, 3, good("b"), owner="bob")
+    assert verdicts(sample)["a"] == verdict
+
+
+def test_one_broken_job_of_a_sound_cluster_condemns_no_host(sample):
+    sample.job("1.0", *[exits("a")] * 20)
+    cluster(sample, 1, good("b"), first=1)
+    assert verdicts(sample) == {"a": None, "b": "ok"}
+
+
+def test_what_users_and_policy_did_is_left_out_and_an_eviction_is_no_failure(sample):
+    ended = [{"host": "a", "outcome": "held", "cause": cause} for cause in ("user", "policy", "ledger")]
+    cluster(sample, 1, *ended, {"host": "a"}, good("b"))
+    assert keyed(ask("hosts", sample.connection), "attempts", "failures", "left_out")["a"] == (3, 0, 9)
+
+
+def test_a_users_own_log_neither_accuses_nor_vouches(sample):
+    cluster(sample, 1, breaks("a", trusted=0), good("b"))
+    cluster(sample, 2, breaks("c"), good("b", trusted=0))
+    assert verdicts(sample) == {"b": "ok", "c": None}
+    assert "6 attempts known only from users' own logs" in ask("hosts", sample.connection).notes[0]
+
+
+def test_a_parallel_job_credits_every_node_and_blames_none(sample):
+    nodes = {"node_hosts": ["a", "b", "b"]}
+    cluster(sample, 1, breaks("a", **nodes), good("a", **nodes))
+    report = ask("hosts", sample.connection)
+    assert keyed(report, "attempts", "failures", "left_out") == {"a": (3, 0, 3), "b": (3, 0, 3)}
+
+
+def test_an_address_is_joined_to_its_name(sample):
+    cluster(sample, 1, breaks("wn1", address="192.0.2.1"), good("192.0.2.2"))
+    cluster(sample, 2, good("192.0.2.1"), jobs=30)
+    assert keyed(ask("hosts", sample.connection), "attempts", "verdict")["wn1"] == (33, "ok")
+    assert verdicts(sample, hosts=["192.0.2.1"]) == {"wn1": "ok"}
+
+
+def test_a_name_that_may_be_one_of_the_addresses_gets_no_verdict(sample):
+    cluster(sample, 1, breaks("wn1"), good("192.0.2.2"))
+    cluster(sample, 2, good("192.0.2.1"), jobs=30)
+    assert verdicts(sample)["wn1"] is None
+
+
+def test_an_address_that_hosts_share_gets_no_verdict(sample):
+    cluster(sample, 1, breaks("192.0.2.9"), good("a", address="192.0.2.9"))
+    cluster(sample, 2, good("b", address="192.0.2.9"))
+    assert verdicts(sample) == {"192.0.2.9": None, "a": None, "b": None}
+
+
+def test_a_recording_agrees_with_a_second_reading(tmp_path):
+    log = RECORDINGS / "rotation-text" / "jobs.log"
+    import_into(tmp_path / "ledger.db", log)
+    runs = runs_in(log)
+    # Cluster 2 exits 3 everywhere. Of cluster 1, jobs 11 to 22 were held or removed by command.
+    judged = Counter(r.host for r in runs if r.exit_code == 0 or (r.job[0] == 1 and r.job[1] <= 10))
+    everything = Counter(run.host for run in runs)
+    assert keyed(ask("hosts", tmp_path / "ledger.db"), "attempts", "failures", "left_out", "verdict") == {
+        host: (judged[host], 0, everything[host] - judged[host], "ok") for host in everything
+    }
+
+
+def test_failures_with_nothing_to_compare_them_with_are_shown_but_not_judged(tmp_path):
+    log = RECORDINGS / "black-hole" / "job.log"
+    import_into(tmp_path / "ledger.db", log)
+    assert keyed(ask("hosts", tmp_path / "ledger.db"), "fast_failures", "verdict") == {
+        "127.0.0.1": (log.read_text().count("Shadow exception!"), None)
+    }
+
+
+def test_it_takes_no_grouping_and_no_filter_that_would_skew_the_rate(sample):
+    with pytest.raises(UsageError, match="cannot be grouped"):
+        ask("hosts", sample.connection, "owner")
+    with pytest.raises(UsageError, match="no outcome or cause"):
+        ask("hosts", sample.connection, outcomes=["error"])
