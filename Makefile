@@ -3,7 +3,7 @@
 
 BIN := .venv/bin
 
-.PHONY: run test test-quick check dashboards
+.PHONY: run test test-quick bench check dashboards
 
 run: .venv/runtime-installed
 	@exec $(BIN)/python -m condor_ledger.demo $(ARGS)
@@ -13,6 +13,9 @@ test: .venv/dev-installed
 
 test-quick: .venv/dev-installed
 	$(BIN)/python -m pytest -m 'not pool and not slow' $(ARGS)
+
+bench: .venv/dev-installed
+	$(BIN)/python -m benchmarks $(ARGS)
 
 check: .venv/dev-installed
 	$(BIN)/ruff check .

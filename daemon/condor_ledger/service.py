@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing, suppress
@@ -22,6 +23,7 @@ from condor_ledger.ingest.counting import JobLabels
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
+from condor_ledger.ingest.tidying import Tidier
 from condor_ledger.metrics.health import HealthMetrics
 from condor_ledger.metrics.jobs import JobMetrics
 from condor_ledger.metrics.rules import RuleMetrics
@@ -66,6 +68,8 @@ class Launch(Struct, frozen=True):
 
 
 async def run_until_stopped(launch: Launch, clock: Callable[[], float] = time.time) -> None:
+    # SQLite gives up the GIL for each row. Beside a busy query thread, each would wait the default 5 ms.
+    sys.setswitchinterval(0.0002)
     reload = asyncio.Event()
     daemon = asyncio.create_task(_run(launch, clock, reload))
     loop = asyncio.get_running_loop()
@@ -92,6 +96,7 @@ class _Reloadable(Struct):
     publisher: Publisher
     reconciler: Reconciler | None
     access: Access
+    tidier: Tidier
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         if self.reconciler is not None:
@@ -101,6 +106,7 @@ class _Reloadable(Struct):
                 *(name for rule in rules for name in rule.attributes),
             ]
             self.reconciler.configure(seconds(config.queue.interval), attributes)
+        self.tidier.configure(seconds(config.retention.keep) if config.retention else None)
         self.outbox.configure(config.notify)
         self.publisher.configure(config.publish)
         await self.enforcer.configure(config, rules)
@@ -160,7 +166,9 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         outbox = Outbox(database, pipeline.counters, clock)
         enforcer = await Enforcer.open(context, config, outbox.announce)
         enforcer.audit.listeners.append(outbox.wake)
-        parts = _Reloadable(enforcer, outbox, Publisher(context, querying), reconciler, access)
+        parts = _Reloadable(
+            enforcer, outbox, Publisher(context, querying), reconciler, access, Tidier(pipeline, clock)
+        )
         await parts.configure(config, rules)
         queries = stack.enter_context(closing(Queries(database.path, seconds(config.http.query_timeout))))
         survey = Survey(pipeline, access.base_url, clock)
@@ -184,7 +192,7 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
                 )
             )
             tasks.create_task(parts.reload_on(reload, launch))
-            for part in (reading, reconciler, enforcer, outbox, parts.publisher, survey):
+            for part in (reading, reconciler, enforcer, outbox, parts.publisher, parts.tidier, survey):
                 if part is not None:
                     tasks.create_task(part.run())
 

@@ -89,7 +89,7 @@ def differences(ours, reference, record):
     written = ad["EventTime"][:19]
     if text and text.split()[2][2] == "/":
         written = f"{datetime.fromtimestamp(ours.time, UTC).year}{written[4:]}"
-    head = (reference.cluster, reference.proc, ad.get("Subproc", -1), epoch(written), ours.millis)
+    head = (reference.cluster, reference.proc, ad.get("Subproc", -1), epoch(written), ours.millis, 0)
     # Its ads have the names of the JSON format, which the tests of each wording tie to the fields.
     theirs = read_ad(int(reference.type), head, ad)
     assert type(theirs) is type(ours)

@@ -1,5 +1,6 @@
 """The command line. Each command's module is imported only when it is used, to keep queries quick."""
 
+import gc
 import os
 import sqlite3
 import sys
@@ -18,8 +19,12 @@ _COMMANDS = {
     "jobs": "queries:jobs",
     "attempts": "queries:attempts",
     "actions": "queries:actions",
+    "report": "report:report",
     "rules": "rules:rules",
     "status": "status:status",
+    "doctor": "doctor:doctor",
+    "setup": "setup:setup",
+    "backup": "backup:backup",
     "rebuild": "writing:rebuild",
     "forget": "writing:forget",
 }
@@ -45,6 +50,8 @@ def cli() -> None:
     To see what happened to a job, with no set-up: condor-ledger show 12.0 --log job.log
     """
     start_logging()
+    # Records hold no cycles, and at the default the collector would walk all of them again and again.
+    gc.set_threshold(200_000, 20, 20)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,8 +5,8 @@ import re
 from condor_ledger.events.literals import conceal, conceal_within, parse_literal, storable
 from condor_ledger.events.model import Header, Submit
 
-# Cluster, proc, subproc, time, millis: how every event starts.
-Head = tuple[int, int, int, int, int | None]
+# Cluster, proc, subproc, time, millis, or_later_by: how every event starts.
+Head = tuple[int, int, int, int, int | None, int]
 
 _DURATION = r"(\d{1,9}) (\d\d):(\d\d):(\d\d)"
 _CPU_TIMES = re.compile(rf"Usr {_DURATION}, Sys {_DURATION}", re.ASCII)

@@ -30,6 +30,8 @@ class Event(Struct, array_like=True, omit_defaults=True, gc=False):
     subproc: int
     time: int  # whole seconds since the epoch
     millis: int | None = None
+    # In the hour that daylight saving repeats, where order did not tell: it may be this many seconds later.
+    or_later_by: int = 0
     unknown_lines: tuple[str, ...] = ()
 
 

@@ -91,7 +91,8 @@ def _read_text(record: TextRecord, timeline: Timeline) -> Event | Header | str:
         return _read_header(body, stamp, suffix, timeline)
     if (time := timeline.advance(stamp, suffix)) is None:
         return BAD_DATE
-    head = int(cluster), int(proc), int(subproc), time, milliseconds(fraction) if fraction else None
+    millis = milliseconds(fraction) if fraction else None
+    head = int(cluster), int(proc), int(subproc), time, millis, timeline.or_later_by
     if reader := READERS.get(number):
         return reader(head, body)
     if number != "028":
@@ -104,7 +105,7 @@ def _read_text(record: TextRecord, timeline: Timeline) -> Event | Header | str:
             event.millis = milliseconds(written[1])
         if stamp[2] == "/" and _is_other_year(written[0], stamp, timeline.year):
             timeline.correct_year(int(written[0][:4]))
-            event.time = timeline.advance(stamp, suffix) or time
+            event.time, event.or_later_by = timeline.advance(stamp, suffix) or time, timeline.or_later_by
     return event
 
 
@@ -129,7 +130,7 @@ def _read_ad(ad: Ad, timeline: Timeline) -> Event | Header | str:
         return _read_header(info, stamp, suffix, timeline)
     if (time := timeline.advance(stamp, suffix)) is None:
         return BAD_DATE
-    return read_ad(number, (cluster, proc, subproc, time, milliseconds(fraction)), ad)
+    return read_ad(number, (cluster, proc, subproc, time, milliseconds(fraction), timeline.or_later_by), ad)
 
 
 def _id_part(ad: Ad, name: str) -> int:

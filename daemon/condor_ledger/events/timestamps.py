@@ -72,6 +72,7 @@ class Timeline:
         self.year = year
         self.day = day
         self.time = time
+        self.or_later_by = 0  # of the last event
         self._stamp = ""
         self._suffix: str | None = None
         self._minutes: dict[tuple[int, str, str | None], tuple[int, int] | None] = {}
@@ -93,6 +94,7 @@ class Timeline:
         if repeated > time and self.time is not None and time < self.time - _DISORDER_SECONDS:
             time = repeated
         self.year, self.day, self.time = year, date.day, time
+        self.or_later_by = max(0, repeated - time)
         self._stamp, self._suffix = stamp, suffix
         return time
 

@@ -10,15 +10,16 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.ingest.read_ahead import read_batches
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.tail.model import Batch, Source
-from condor_ledger.tail.once import read_to_end
-from condor_ledger.tail.trust import Trust
 
 log = logging.getLogger(__name__)
 
-# Small files share a commit, as each one costs a flush to disk.
-_BYTES_PER_COMMIT = 4 << 20
+# A job's rows are written once in each commit that has news of it, so few commits are much quicker.
+# This many events take about 100 MB while they wait.
+_EVENTS_PER_COMMIT = 250_000
+_BYTES_PER_COMMIT = 128 << 20
 
 
 class Summary(Struct):
@@ -52,16 +53,15 @@ async def import_logs(
     def skipped(path: str) -> None:
         summary.skipped_files += 1
 
-    batches = read_to_end(sources, pipeline.catalog.positions(), Trust(), on_total=on_total, on_skip=skipped)
-    for group in _grouped(batches):
+    batches = read_batches(sources, pipeline.catalog.positions(), on_total, skipped)
+    for group in _grouped(batches, on_progress):
         await pipeline.ingest(group)
         for batch in group:
             files.add((batch.file.log, batch.file.number))
             if batch.events and not batch.file.trusted:
                 untrusted.setdefault(batch.file.owner, batch.file.path)
             _add(summary, batch)
-        if on_progress:
-            on_progress(sum(batch.bytes_read for batch in group))
+        group.clear()
     await pipeline.fold_stale()
     for owner, path in list(untrusted.items())[:3]:
         log.warning(
@@ -89,15 +89,17 @@ def scratch_database(sources: Sequence[Source]) -> Iterator[Path]:
         yield path
 
 
-def _grouped(batches: Iterator[Batch]) -> Iterator[list[Batch]]:
+def _grouped(batches: Iterator[Batch], on_progress: Callable[[int], None] | None) -> Iterator[list[Batch]]:
     group: list[Batch] = []
-    size = 0
+    events = size = 0
     for batch in batches:
         group.append(batch)
-        size += batch.bytes_read
-        if size >= _BYTES_PER_COMMIT:
+        events, size = events + len(batch.events), size + batch.bytes_read
+        if on_progress:
+            on_progress(batch.bytes_read)
+        if events >= _EVENTS_PER_COMMIT or size >= _BYTES_PER_COMMIT:
             yield group
-            group, size = [], 0
+            group, events, size = [], 0, 0
     if group:
         yield group
 

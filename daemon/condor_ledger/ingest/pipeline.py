@@ -58,7 +58,8 @@ class Pipeline:
         self._unsettled: set[int] = set()
         self._left_to_daemon: set[str] = set()  # attempts whose ending a stopped daemon has yet to count
         self._warnings = Warnings()
-        self._turn = asyncio.Lock()
+        self.turn = asyncio.Lock()  # held by whoever changes stored events or records
+        self._latest_horizon: int | None = None
 
     @classmethod
     async def open(cls, database: Database, clock: Callable[[], float] | None = None) -> "Pipeline":
@@ -73,7 +74,7 @@ class Pipeline:
 
     async def load_live_jobs(self) -> None:
         for numbers in runs.in_chunks(await records.load_numbers_in_queue(self.database), _JOBS_PER_STEP):
-            async with self._turn:
+            async with self.turn:
                 transaction = _Transaction(self.schedds)
                 for number, history in (await self._fold_again(numbers, {}, transaction)).items():
                     self._keep_if_live(number, history)
@@ -81,9 +82,9 @@ class Pipeline:
                 await self._commit(transaction)
 
     async def ingest(self, batches: Sequence[Batch], submit_address: str | None = None) -> None:
-        async with self._turn:
+        async with self.turn:
             transaction = _Transaction(self.schedds)
-            arrivals = self._store_events(batches, submit_address, transaction)
+            arrivals = self._store_events(batches, submit_address, await self._horizons(batches), transaction)
             folded, late = {}, []
             for number, arrived in arrivals.items():
                 history = self.live.get(number)
@@ -105,13 +106,13 @@ class Pipeline:
             await self.ingest([Batch(queue, observations)], address)
 
     async def follow_only(self, logs: Collection[str], now: float) -> None:
-        async with self._turn:
+        async with self.turn:
             await self.database.commit(self.catalog.follow_only(logs, int(now)))
 
     async def fold_stale(self, on_progress: Callable[[int], None] | None = None) -> None:
         """Fold again, in steps, the jobs whose chains have changed or whose events were taken out."""
         while self.catalog.may_have_stale_jobs:
-            async with self._turn:
+            async with self.turn:
                 numbers = await runs.load_stale(self.database, _JOBS_PER_STEP)
                 self.catalog.may_have_stale_jobs = bool(numbers)
                 transaction = _Transaction(self.schedds)
@@ -123,7 +124,7 @@ class Pipeline:
 
     async def settle(self, caught_up_at: Callable[[History], float | None]) -> None:
         """Count the endings that the logs have had their time to add to."""
-        async with self._turn:
+        async with self.turn:
             transaction = _Transaction(self.schedds)
             due = {}
             for number in self._unsettled:
@@ -144,11 +145,29 @@ class Pipeline:
             self._save(due, transaction)
             await self._commit(transaction)
 
+    def note_pruned(self, horizons: dict[int, int], job_keys: Collection[str]) -> None:
+        self._latest_horizon = None
+        for number in horizons.keys() & self.live.keys():
+            jobs = [job for job in self.live[number].jobs if job.key not in job_keys]
+            self.live[number] = History(jobs, self.live[number].latest, in_one_piece=False)
+
+    async def _horizons(self, batches: Sequence[Batch]) -> dict[int, int]:
+        if self._latest_horizon is None:
+            self._latest_horizon = await runs.load_latest_horizon(self.database)
+        if not (latest := self._latest_horizon):
+            return {}
+        old = {job_number(event) for batch in batches for event in batch.events if event.time <= latest}
+        return await runs.load_horizons(self.database, list(old))
+
     def _store_events(
-        self, batches: Sequence[Batch], submit_address: str | None, transaction: _Transaction
+        self,
+        batches: Sequence[Batch],
+        submit_address: str | None,
+        horizons: dict[int, int],
+        transaction: _Transaction,
     ) -> dict[int, list[Run]]:
         arrivals: defaultdict[int, list[Run]] = defaultdict(list)
-        rows = []
+        by_file: defaultdict[int, defaultdict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
         for batch in batches:
             from_log = self._clock is not None and not batch.file.log.startswith(QUEUE_PREFIX)
             followed_since = int(self._clock()) if self._clock and from_log else None
@@ -156,13 +175,18 @@ class Pipeline:
             transaction.statements += statements
             if from_log:
                 counting.count_batch(transaction.increments, batch)
-            by_job: defaultdict[int, list[Event]] = defaultdict(list)
+            by_job = by_file[file_id]
             for event in batch.events:
                 by_job[job_number(event)].append(event)
+        rows = []
+        for file_id, by_job in by_file.items():
             chain, rank = self.catalog.place_of(file_id)
             for number, events in by_job.items():
-                rows.append(runs.run_row(number, file_id, events))
-                arrivals[number].append(Run(chain, rank, events))
+                if number in horizons:
+                    events = [event for event in events if event.time > horizons[number]]
+                if events:
+                    rows.append(runs.run_row(number, file_id, events))
+                    arrivals[number].append(Run(chain, rank, events))
         arrivals.pop(NOT_A_JOB, None)
         transaction.statements.append(runs.save_runs(rows))
         return arrivals

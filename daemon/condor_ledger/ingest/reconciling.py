@@ -31,6 +31,7 @@ _REST_PER_QUERY_SECOND = 10  # keeps the schedd's time spent on us below a tenth
 _RETRY_SECONDS = 5
 _CATCH_UP_SECONDS = 5
 _ADS_PER_COMMIT = 2000
+_ADS_PER_SECOND = 50  # on average; a large queue is fetched less often, as each ad costs about 0.2 ms
 _ENDED_BY_OWNER = "SELECT cluster, proc FROM job_records WHERE NOT trusted AND ended_at IS NOT NULL"
 
 
@@ -67,7 +68,7 @@ class Reconciler:
         pipeline.listeners.append(self._on_change)
 
     def configure(self, interval: float, attributes: Iterable[str]) -> None:
-        self._interval = interval
+        self._interval = self._longest_wait = interval
         self._attributes = tuple({name.lower(): name for name in [*attributes, *ALWAYS_FETCHED]}.values())
         self._keeps_suspension = SUSPENSION in self._attributes
         self._next_pass = 0.0
@@ -82,7 +83,7 @@ class Reconciler:
             if self._doubted and began >= self._doubted_until:
                 self._new, self._doubted = self._new | self._doubted, set()
             try:
-                if not 0 < self._next_pass - began <= self._interval:  # also if the clock was set back
+                if not 0 < self._next_pass - began <= self._longest_wait:  # also if the clock was set back
                     self._next_pass = began + self._interval
                     await self._reconcile_all()
                 elif self._new:
@@ -153,6 +154,9 @@ class Reconciler:
         await self._take_ads(ads, int(answered_at), add_unknown=whole_queue)
         await self._take_absences(ads, ours, asked_at, answered_at)
         self.reconciled_at = asked_at
+        if self._next_pass:  # else a reload has asked for another pass
+            self._next_pass = max(self._next_pass, asked_at + len(queue.ads) / _ADS_PER_SECOND)
+        self._longest_wait = max(self._interval, len(queue.ads) / _ADS_PER_SECOND) + answered_at - asked_at
 
     def _wants_whole_queue(self) -> bool:
         """Someone who follows a few logs of their own neither wants nor should fetch everyone's jobs."""

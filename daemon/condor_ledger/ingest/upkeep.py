@@ -72,7 +72,7 @@ async def _drop_absences(database: Database, file_ids: str) -> list[Statement]:
         (QUEUE_PREFIX,),
     )
     forgotten = {int(file_id) for file_id in file_ids.split(",")}
-    doomed = []
+    statements = []
     for numbers in runs.in_chunks([number for (number,) in rows]):
         stored = await runs.load_runs(database, numbers)
         vouched_for = {
@@ -82,12 +82,16 @@ async def _drop_absences(database: Database, file_ids: str) -> list[Statement]:
             for event in events
             if not isinstance(event, LeftQueue)
         }
-        doomed += [
-            runs.run_row(number, file_id, events)
+        kept = (
+            (
+                number,
+                file_id,
+                [e for e in events if not isinstance(e, LeftQueue) or (number, e.queued_at) in vouched_for],
+            )
             for number, file_id, events in stored
-            if all(isinstance(e, LeftQueue) and (number, e.queued_at) not in vouched_for for e in events)
-        ]
-    return [("DELETE FROM event_runs WHERE job_number = ? AND file_id = ? AND events = ?", doomed)]
+        )
+        statements += runs.replace_runs(numbers, kept)
+    return statements
 
 
 async def _fold_stale(database: Database, on_progress: Callable[[int], None] | None) -> None:

@@ -32,23 +32,24 @@ def job_ad_information(job: Job, event: events.JobAdInformation) -> None:
         attempt = None
     for name, value in (event.attributes or {}).items():
         lowered = name.lower()
-        if lowered in ("remotehost", "publicclaimid") or lowered.startswith("machineattr"):
+        if lowered in _OWN_FIELDS:
+            _set_own_field(job, lowered, value)
+        elif lowered in ("remotehost", "publicclaimid") or lowered.startswith("machineattr"):
             if attempt is not None:
-                _describe_match(attempt, name, value)
-            continue
-        if lowered == "checkpointnumber" and isinstance(value, int):
-            checkpoints.note_checkpoint_number(job, value, event.time)
-        _set(job, name, value)
+                _describe_match(attempt, name, lowered, value)
+        else:
+            if lowered == "checkpointnumber" and isinstance(value, int):
+                checkpoints.note_checkpoint_number(job, value, event.time)
+            _set(job, name, value)
 
 
-def _describe_match(attempt: Attempt, name: str, value: Value) -> None:
-    if machine := _MACHINE_ATTRIBUTE.fullmatch(name):
-        if machine[2] == "0":  # higher numbers are earlier matches
-            attempts.describe_machine(attempt, {machine[1]: value})
-    elif name.lower() == "publicclaimid" and isinstance(value, str):
+def _describe_match(attempt: Attempt, name: str, lowered: str, value: Value) -> None:
+    if lowered == "publicclaimid" and isinstance(value, str):
         attempt.claim = value
-    elif name.lower() == "remotehost" and isinstance(value, str) and not attempt.nodes:
+    elif lowered == "remotehost" and isinstance(value, str) and not attempt.nodes:
         attempts.locate(attempt, place_of(value))
+    elif (machine := _MACHINE_ATTRIBUTE.fullmatch(name)) and machine[2] == "0":  # others are earlier matches
+        attempts.describe_machine(attempt, {machine[1]: value})
 
 
 def attribute_update(job: Job, event: events.AttributeUpdate) -> None:
@@ -63,7 +64,12 @@ def _set(job: Job, name: str, value: Value) -> None:
     lowered = name.lower()
     if lowered not in _OWN_FIELDS:
         job.attributes[next((key for key in job.attributes if key.lower() == lowered), name)] = value
-    elif lowered == "jobuniverse":
+    else:
+        _set_own_field(job, lowered, value)
+
+
+def _set_own_field(job: Job, lowered: str, value: Value) -> None:
+    if lowered == "jobuniverse":
         job.universe = UNIVERSES.get(value, job.universe) if isinstance(value, int) else job.universe
     elif isinstance(value, str):
         if lowered == "owner":

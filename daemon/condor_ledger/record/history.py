@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 
@@ -17,14 +17,15 @@ from condor_ledger.record.segments import Chain, Run, Segment, identity_in, is_n
 from condor_ledger.record.trust import believed
 
 _File = tuple[Chain, float]
+_TIME, _OR_LATER_BY = attrgetter("time"), attrgetter("or_later_by")
 
 
 class History(Struct):
     jobs: list[Job]
     latest: dict[_File, int]  # the latest time in each file that holds events of this id
     in_one_piece: bool  # one job, from one segment in each chain, each believed in full or not at all
-    witnesses: list[tuple[Chain, int]] = []  # the followed, trusted logs of the job, and since when
-    overruled: set[Chain] = set()  # users' logs of which the witnesses leave nothing
+    witnesses: Sequence[tuple[Chain, int]] = ()  # the followed, trusted logs of the job, and since when
+    overruled: frozenset[Chain] = frozenset()  # users' logs of which the witnesses leave nothing
     backlogs: dict[Chain, Backlog] = {}
 
     @property
@@ -33,7 +34,7 @@ class History(Struct):
 
     def extend(self, run: Run, global_logs: Sequence[Chain]) -> bool:
         """Fold events that come in order. False, with the jobs unchanged, if all must be folded again."""
-        if not (self.in_one_piece and self._keeps_identity(run.events)):
+        if not (self.in_one_piece and self._keeps_identity(run.events)) or _is_ambiguous(run):
             return False
         if run.chain in self.overruled:
             done = self._is_watched(run.events)
@@ -74,6 +75,8 @@ class History(Struct):
         )
 
     def _comes_last(self, run: Run) -> bool:
+        if len(self.latest) == 1 and (run.chain, run.rank) in self.latest:
+            return True  # the usual case: one file has told it all
         earliest = min(event.time for event in run.events)
         chains = [
             (chain, latest) for (chain, _), latest in self.latest.items() if chain not in self.overruled
@@ -96,26 +99,34 @@ class History(Struct):
 def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> History:
     """`runs` of one file must be in the order they were read; no other order matters."""
     segments = list(segments_of(runs))
-    identities = identify(segments) if len(segments) > 1 else [Identity(segments, segments[0].schedd)]
-    folded = [_job_of(identity, global_logs) for identity in identities]
-    jobs = sorted((job for job in folded if job is not None), key=lambda job: job.first_seen_at)
     latest: dict[_File, int] = {}
     for run in runs:
         _note_latest(latest, run)
+    if len(segments) == 1:  # the usual case
+        job = _job_of(Identity(segments, segments[0].schedd), global_logs)
+        return History([job] if job else [], latest, job is not None)
+    folded = [_job_of(identity, global_logs) for identity in identify(segments)]
+    jobs = sorted((job for job in folded if job is not None), key=lambda job: job.first_seen_at)
     chains = {segment.chain for segment in segments}
-    history = History(jobs, latest, len(folded) == len(jobs) == 1 and len(chains) == len(segments))
+    in_one_piece = len(folded) == len(jobs) == 1 and len(chains) == len(segments)
+    history = History(jobs, latest, in_one_piece and not any(map(_is_ambiguous, runs)))
     if history.in_one_piece and len({chain.trusted for chain in chains}) > 1:
         watching = (each for each in segments if each.chain.trusted and each.queued_at is None)
         history.witnesses = [(each.chain, each.first_at) for each in watching if each.chain.followed_since]
-        history.overruled = {chain for chain in chains if not chain.trusted}
+        history.overruled = frozenset(chain for chain in chains if not chain.trusted)
         history.in_one_piece = all(
             history._is_watched(each.events) for each in segments if not each.chain.trusted
         )
     return history
 
 
+def _is_ambiguous(run: Run) -> bool:
+    """A copy that is still to come can move such events by an hour."""
+    return any(map(_OR_LATER_BY, run.events))
+
+
 def _note_latest(latest: dict[_File, int], run: Run) -> None:
-    time = max(event.time for event in run.events)
+    time = max(map(_TIME, run.events))
     latest[run.chain, run.rank] = max(time, latest.get((run.chain, run.rank), time))
 
 

@@ -10,9 +10,12 @@ from msgspec import Struct
 from condor_ledger.events.model import Event, JobAdInformation, Submit
 from condor_ledger.record.model import Span, look_up
 from condor_ledger.record.observations import Observation
+from condor_ledger.record.repeated_hour import follow_copies
 from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
 
 NOT_A_JOB = -1
+_MAY_BEGIN_A_JOB = (Submit, Observation)
+_WITH_ATTRIBUTES = (JobAdInformation, Observation)
 _NOOP_PROC = 2**31 - 1
 
 
@@ -23,6 +26,8 @@ def is_noop_stand_in(event: Event) -> bool:
 
 def job_number(event: Event) -> int:
     """One integer for a job id. Only events of the same number can belong to the same job."""
+    if event.cluster > 0 and event.proc >= 0:
+        return event.cluster << 32 | event.proc
     if event.proc < 0 or event.cluster < 0:
         return NOT_A_JOB
     if is_noop_stand_in(event):
@@ -83,17 +88,24 @@ def segments_of(runs: Iterable[Run]) -> Iterator[Segment]:
     chains: defaultdict[Chain, defaultdict[float, list[Event]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         chains[run.chain][run.rank].extend(run.events)
-    for chain, files in chains.items():
-        in_order = [files[rank] for rank in sorted(files)]
-        # A shadow can append to a file long after its rotation, so time decides between files.
-        sequence = in_order[0] if len(in_order) == 1 else heapq.merge(*in_order, key=attrgetter("time"))
+    sequences = {chain: _in_order([files[rank] for rank in sorted(files)]) for chain, files in chains.items()}
+    for chain, sequence in sequences.items():
+        if len(sequences) > 1:
+            # A user's log must not move the events of a trusted one.
+            believed = (other for other in sequences if other is not chain and other.trusted >= chain.trusted)
+            sequence = follow_copies(sequence, [sequences[other] for other in believed])
         stretch: list[Event] = []
         for event in sequence:
-            if stretch and begins_another_job(event, stretch[0]):
+            if isinstance(event, _MAY_BEGIN_A_JOB) and stretch and begins_another_job(event, stretch[0]):
                 yield _segment(chain, stretch)
                 stretch = []
             stretch.append(event)
         yield _segment(chain, stretch)
+
+
+def _in_order(files: list[list[Event]]) -> list[Event]:
+    # A shadow can append to a file long after its rotation, so time decides between files.
+    return files[0] if len(files) == 1 else list(heapq.merge(*files, key=attrgetter("time")))
 
 
 def begins_another_job(event: Event, first: Event) -> bool:
@@ -117,7 +129,7 @@ def identity_in(events: Iterable[Event]) -> tuple[str | None, str | None]:
     """The first GlobalJobId and Owner that these events give."""
     global_job_id = owner = None
     for event in events:
-        if isinstance(event, JobAdInformation | Observation):
+        if isinstance(event, _WITH_ATTRIBUTES):
             attributes = getattr(event, "attributes", None)
             global_job_id = global_job_id or _text(look_up(attributes, "GlobalJobId"))
             owner = owner or _text(look_up(attributes, "Owner"))

@@ -38,6 +38,12 @@ _PASSING_TROUBLE = frozenset(
     }
 )
 
+# For each value of a type with no adapter, sqlite3 searches in vain for one, which doubles a row's cost.
+_ALWAYS_NONE: Callable[[None], None] = dict[None, None]().get  # quicker to call than a lambda
+sqlite3.register_adapter(type(None), _ALWAYS_NONE)
+sqlite3.register_adapter(bool, int)
+sqlite3.register_adapter(bytes, bytes)
+
 
 class Database:
     def __init__(
@@ -74,6 +80,12 @@ class Database:
         """Pages that a reader's open snapshot keeps from being moved into the database file."""
         _, in_wal, moved = (await self.query("PRAGMA wal_checkpoint(PASSIVE)"))[0]
         return int(in_wal - moved)
+
+    async def release_free_pages(self) -> None:
+        async def vacuum() -> None:
+            await self._connection.executescript("PRAGMA incremental_vacuum")  # `execute` would free one page
+
+        await self._despite_trouble(vacuum)
 
     async def _despite_trouble(self, work: Callable[[], Awaitable[T]]) -> T:
         async with self._turn:

@@ -7,7 +7,6 @@ import msgspec
 
 from condor_ledger.record.checkpoints import rests_on_transfers
 from condor_ledger.record.model import Attempt, Hold, Job
-from condor_ledger.record.segments import job_id_of
 from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.runs import in_chunks, placeholders
 from condor_ledger.store.schedds import ScheddTable
@@ -210,13 +209,11 @@ async def load_outlines(
             SELECT job_number, job.job_key, schedd_id, cluster, proc, first_seen_at, job.last_seen_at,
                 submitted_at, queued_at, owner, dag_node, job.trusted, job.ended_at IS NOT NULL,
                 tag, opened_at, a.last_seen_at, a.ended_at, settled
-            FROM (VALUES {placeholders(numbers, "(?, ?)")}) AS wanted
-            CROSS JOIN job_records AS job
-                ON job.job_key > column2 || '-' AND job.job_key < column2 || '.' AND +job_number = column1
-            LEFT JOIN attempt_records AS a ON a.job_key = job.job_key
-            ORDER BY first_seen_at, job.job_key, attempt
+            FROM job_records AS job LEFT JOIN attempt_records AS a USING (job_key)
+            WHERE job_number IN ({placeholders(numbers)})
+            ORDER BY job_number, first_seen_at, job.job_key, attempt
             """,
-            [value for number in numbers for value in (number, job_id_of(number))],
+            numbers,
         )
         for number, key, schedd_id, cluster, proc, first, last, *rest in rows:
             if (job := jobs.get(key)) is None:

@@ -1,23 +1,20 @@
 """The stored events, from which every record can be folded again."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import msgspec
-
-from condor_ledger.events.model import Event, LogEvent
-from condor_ledger.record.observations import Acted, LeftQueue, Observed
+from condor_ledger.events.model import Event
 from condor_ledger.store.database import Database, Row, Statement
+from condor_ledger.store.packing import pack, unpack
 
 T = TypeVar("T")
 
-_ENCODER = msgspec.msgpack.Encoder()
-_DECODER = msgspec.msgpack.Decoder(list[LogEvent | Observed | LeftQueue | Acted])
 _PARAMETERS_AT_ONCE = 500
 
 
 def run_row(job_number: int, file_id: int, events: Sequence[Event]) -> Row:
-    return job_number, file_id, _ENCODER.encode(events)
+    return job_number, file_id, pack(events)
 
 
 def save_runs(rows: Sequence[Row]) -> Statement:
@@ -33,8 +30,21 @@ async def load_runs(database: Database, job_numbers: Sequence[int]) -> list[tupl
             f"WHERE job_number IN ({placeholders(numbers)}) ORDER BY run_id",
             numbers,
         )
-        found += ((number, file_id, _DECODER.decode(blob)) for number, file_id, blob in rows)
+        found += ((number, file_id, unpack(blob)) for number, file_id, blob in rows)
     return found
+
+
+def replace_runs(
+    job_numbers: Sequence[int], kept: Iterable[tuple[int, int, Sequence[Event]]]
+) -> list[Statement]:
+    """Keep only these events of these job ids, as one run for each file."""
+    joined: defaultdict[tuple[int, int], list[Event]] = defaultdict(list)
+    for number, file_id, events in kept:
+        joined[number, file_id] += events
+    return [
+        ("DELETE FROM event_runs WHERE job_number = ?", [(number,) for number in job_numbers]),
+        save_runs([run_row(*key, events) for key, events in joined.items() if events]),
+    ]
 
 
 def mark_stale(condition: str = "1", parameters: Row = ()) -> Statement:
@@ -60,6 +70,19 @@ async def load_stale(database: Database, limit: int) -> list[int]:
 
 def clear_stale(job_numbers: Sequence[int]) -> Statement:
     return "DELETE FROM stale WHERE job_number = ?", [(number,) for number in job_numbers]
+
+
+async def load_horizons(database: Database, job_numbers: Sequence[int]) -> dict[int, int]:
+    """For each of these job ids that has been pruned: up to which time."""
+    horizons: dict[int, int] = {}
+    for numbers in in_chunks(job_numbers):
+        sql = f"SELECT job_number, until FROM pruned WHERE job_number IN ({placeholders(numbers)})"
+        horizons.update(await database.query(sql, numbers))
+    return horizons
+
+
+async def load_latest_horizon(database: Database) -> int:
+    return int((await database.query("SELECT coalesce(max(until), 0) FROM pruned"))[0][0])
 
 
 def in_chunks(items: Sequence[T], size: int = _PARAMETERS_AT_ONCE) -> Iterator[Sequence[T]]:

@@ -63,6 +63,9 @@ CREATE TABLE event_runs (
 );
 CREATE INDEX event_runs_by_job ON event_runs (job_number, file_id);
 
+-- Events of a job id up to this time were pruned, and are passed over if they are read again.
+CREATE TABLE pruned (job_number INTEGER PRIMARY KEY, until INTEGER NOT NULL);
+
 -- Job ids that wait to be folded again, so that a rebuild survives a crash.
 CREATE TABLE stale (job_number INTEGER PRIMARY KEY);
 

@@ -1,0 +1,141 @@
+"""Parsing a large import in a second process, while the first folds and writes what came before."""
+
+import fcntl
+import gc
+import os
+import queue
+import struct
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from glob import iglob
+from pathlib import Path
+
+import msgspec
+
+from condor_ledger.errors import LedgerError
+from condor_ledger.events.model import LogEvent
+from condor_ledger.tail.discovery import is_stream
+from condor_ledger.tail.model import Batch, LogFile, Source
+from condor_ledger.tail.once import read_to_end
+from condor_ledger.tail.trust import Trust
+
+# Below this a second interpreter takes longer to start than it saves.
+_WORTHWHILE_BYTES = 16 << 20
+_BATCH_BYTES = 4 << 20
+_BATCHES_AHEAD = 32
+_LENGTH = struct.Struct("!I")
+
+
+class _Request(msgspec.Struct):
+    sources: list[Source]
+    known: list[LogFile]
+
+
+class _Message(msgspec.Struct, omit_defaults=True):
+    batch: Batch | None = None  # without its events, which need their types spelled out
+    events: list[LogEvent] = []
+    total: int | None = None
+    skipped: str | None = None
+    failure: str | None = None
+    finished: bool = False
+
+
+def read_batches(
+    sources: Sequence[Source],
+    known: Iterable[LogFile],
+    on_total: Callable[[int], None] | None,
+    on_skip: Callable[[str], None],
+) -> Iterator[Batch]:
+    """The same as `read_to_end`."""
+    streams = any(is_stream(source.path) for source in sources)
+    if streams or (os.cpu_count() or 1) < 2 or _size_of(sources) < _WORTHWHILE_BYTES:
+        yield from read_to_end(sources, known, Trust(), on_total=on_total, on_skip=on_skip)
+        return
+    for message in _from_child(_Request(list(sources), list(known))):
+        if message.batch is not None:
+            message.batch.events = list(message.events)
+            yield message.batch
+        elif message.total is not None and on_total:
+            on_total(message.total)
+        elif message.skipped is not None:
+            on_skip(message.skipped)
+        elif message.failure is not None:
+            raise LedgerError(message.failure)
+
+
+def _size_of(sources: Sequence[Source]) -> int:
+    """Roughly: it only decides how to read."""
+    size = 0
+    for source in sources:
+        for pattern in (source.path, f"{source.path}.*", f"{source.path}/*"):
+            for path in map(Path, iglob(pattern, recursive=True)):  # noqa: PTH207
+                size += path.stat().st_size if os.access(path, os.R_OK) else 0
+    return size
+
+
+def _from_child(request: _Request) -> Iterator[_Message]:
+    decoder = msgspec.msgpack.Decoder(_Message)
+    command = [sys.executable, "-P", "-m", __name__]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+    ) as child:
+        assert child.stdin is not None
+        assert child.stdout is not None
+        try:
+            with child.stdin:
+                child.stdin.write(msgspec.msgpack.encode(request))
+            while len(header := child.stdout.read(_LENGTH.size)) == _LENGTH.size:
+                (length,) = _LENGTH.unpack(header)
+                if len(encoded := child.stdout.read(length)) < length:
+                    break
+                if (message := decoder.decode(encoded)).finished:
+                    return
+                yield message
+            raise LedgerError("the process that reads the logs ended early; import again to go on")
+        finally:
+            child.kill()
+
+
+def _serve() -> None:
+    request = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Request)
+    gc.set_threshold(200_000)  # events hold no cycles
+    with suppress(OSError, AttributeError):  # each refill of the pipe has to wait for the GIL
+        fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
+    ahead: queue.Queue[bytes] = queue.Queue(_BATCHES_AHEAD)
+
+    def send(message: _Message) -> None:
+        encoded = msgspec.msgpack.encode(message)
+        ahead.put(_LENGTH.pack(len(encoded)) + encoded)
+
+    def write() -> None:
+        try:
+            while encoded := ahead.get():
+                sys.stdout.buffer.write(encoded)
+                sys.stdout.buffer.flush()
+        except OSError:  # the import was killed
+            os._exit(1)
+
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
+    try:
+        for batch in read_to_end(
+            request.sources,
+            request.known,
+            Trust(),
+            batch_bytes=_BATCH_BYTES,
+            on_total=lambda total: send(_Message(total=total)),
+            on_skip=lambda path: send(_Message(skipped=path)),
+        ):
+            send(_Message(msgspec.structs.replace(batch, events=[]), batch.events))  # type: ignore[arg-type]
+    except LedgerError as error:
+        send(_Message(failure=str(error)))
+    send(_Message(finished=True))
+    ahead.put(b"")
+    writer.join()
+
+
+if __name__ == "__main__":
+    _serve()

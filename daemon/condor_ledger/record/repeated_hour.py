@@ -1,0 +1,29 @@
+"""Settling which pass of the repeated daylight-saving hour an event is in, by its copies in other logs.
+
+A quiet log gives no hint that the clock went back, so its events were dated to the first pass.
+"""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from condor_ledger.events.model import Event
+from condor_ledger.record.merge import kind_of
+
+
+def follow_copies(sequence: list[Event], others: Collection[list[Event]]) -> list[Event]:
+    """Once another log holds an event only in the second pass, the rest of that hour is in it too."""
+    if not others or not any(event.or_later_by for event in sequence):
+        return sequence
+    own = {(kind_of(event), event.time) for event in sequence}
+    theirs = [{(kind_of(event), event.time) for event in other} for other in others]
+    settled, moved_until = [], 0
+    for event in sequence:
+        if shift := event.or_later_by:
+            now, later = (kind_of(event), event.time), (kind_of(event), event.time + shift)
+            if later not in own and any(later in other and now not in other for other in theirs):
+                moved_until = event.time + shift
+            if event.time < moved_until:
+                event = replace(event, time=event.time + shift, or_later_by=0)
+        settled.append(event)
+    return settled
