@@ -1,11 +1,200 @@
-"""What waits to be mirrored."""
+"""What has yet to reach the mirror. Triggers note it, so that every command that writes is covered."""
 
+import sqlite3
+import uuid
 from collections.abc import Sequence
+
+from msgspec import Struct
 
 from condor_ledger.store.database import Statement
 
-NOT_WAITING_FOR_MIRROR = "1"
+JOB, ACTION = "job", "action"
+
+# A condition on job_records AS job. Use it in the transaction that prunes.
+NOT_WAITING_FOR_MIRROR = f"""(
+    NOT EXISTS (
+        SELECT 1 FROM mirror_state AS mirror WHERE mirror.tracking AND (
+            NOT mirror.reached OR mirror.actions_filled_to IS NOT NULL OR mirror.jobs_filled_to < job.job_key
+        )
+    )
+    AND NOT EXISTS (SELECT 1 FROM mirror_queue AS queue WHERE queue.kind = '{JOB}' AND queue.key = job.job_key)
+    AND NOT EXISTS (
+        SELECT 1 FROM action_records AS taken
+        CROSS JOIN mirror_queue AS queue ON queue.kind = '{ACTION}' AND queue.key = +taken.action_id
+        WHERE taken.job_key = job.job_key
+    )
+)"""
+
+_NOW = "CAST(strftime('%s', 'now') AS INTEGER)"
+_PRUNING = "(SELECT pruning FROM mirror_state)"
+
+
+class MirrorState(Struct, frozen=True):
+    ledger_id: str
+    host: str
+    reached: bool
+    mark: str | None
+    next_mark: str | None
+    actions_filled_to: int | None
+    jobs_filled_to: str | None
+    filling_since: int | None
+
+
+class Change(Struct, frozen=True):
+    kind: str
+    key: str | int
+    version: int
 
 
 def without_mirroring(statements: Sequence[Statement]) -> list[Statement]:
-    return list(statements)
+    """For one commit: what these statements delete stays in the mirror."""
+    if not any(rows for _, rows in statements):
+        return []
+    return [_set("pruning = 1"), *statements, _set("pruning = 0")]
+
+
+def _set(assignments: str, *values: object) -> Statement:
+    return f"UPDATE mirror_state SET {assignments}", [values]
+
+
+def _enqueue(kind: str, key: str, source: str = "WHERE 1") -> str:
+    # An upsert, because the OR REPLACE of the statement that fires a trigger overrides an OR IGNORE in it.
+    return (
+        f"INSERT INTO mirror_queue (kind, key, since) SELECT '{kind}', {key}, {_NOW} {source} "
+        "ON CONFLICT (kind, key) DO UPDATE SET version = version + 1, refused = 0"
+    )
+
+
+_JOBS_OF_SCHEDD = _enqueue(JOB, "job_key", "FROM job_records WHERE schedd_id = NEW.schedd_id")
+_TRACKING_TRIGGERS = {
+    "mirror_job_written": ("AFTER INSERT ON job_records", _enqueue(JOB, "NEW.job_key")),
+    "mirror_job_updated": ("AFTER UPDATE ON job_records", _enqueue(JOB, "NEW.job_key")),
+    "mirror_job_deleted": (f"AFTER DELETE ON job_records WHEN NOT {_PRUNING}", _enqueue(JOB, "OLD.job_key")),
+    "mirror_action_written": ("AFTER INSERT ON action_records", _enqueue(ACTION, "NEW.action_id")),
+    "mirror_action_updated": ("AFTER UPDATE ON action_records", _enqueue(ACTION, "NEW.action_id")),
+    "mirror_schedd_written": (
+        "BEFORE INSERT ON schedds WHEN EXISTS "
+        "(SELECT 1 FROM schedds WHERE schedd_id = NEW.schedd_id AND shown IS NOT NEW.shown)",
+        _JOBS_OF_SCHEDD,
+    ),
+    "mirror_schedd_updated": ("AFTER UPDATE ON schedds WHEN OLD.shown IS NOT NEW.shown", _JOBS_OF_SCHEDD),
+}
+# This one outlasts tracking: a later refill could not otherwise tell a forgotten job from a pruned one.
+_WITHDRAWAL_TRIGGER = f"""
+    CREATE TRIGGER IF NOT EXISTS mirror_job_withdrawn AFTER DELETE ON job_records BEGIN
+        DELETE FROM mirror_withdrawn WHERE job_key = OLD.job_key;
+        INSERT INTO mirror_withdrawn SELECT OLD.job_key WHERE NOT {_PRUNING};
+    END
+"""
+
+
+def start_tracking(host: str) -> list[Statement]:
+    """The triggers are made here, not in the schema, so that a ledger with no mirror runs none."""
+    triggers = [
+        f"CREATE TRIGGER IF NOT EXISTS {name} {event} BEGIN {body}; END"
+        for name, (event, body) in _TRACKING_TRIGGERS.items()
+    ]
+    return [
+        ("INSERT OR IGNORE INTO mirror_state (ledger_id, host) VALUES (?, ?)", [(str(uuid.uuid4()), host)]),
+        _set("tracking = 1, reached = 0"),  # the configuration may name another mirror by now
+        ("UPDATE mirror_queue SET refused = 0 WHERE refused", [()]),
+        *((sql, [()]) for sql in (*triggers, _WITHDRAWAL_TRIGGER)),
+    ]
+
+
+def stop_tracking() -> list[Statement]:
+    """With no mark left, a mirror that is configured again is filled again."""
+    return [
+        *((f"DROP TRIGGER IF EXISTS {name}", [()]) for name in _TRACKING_TRIGGERS),
+        ("DELETE FROM mirror_queue", [()]),
+        _set("tracking = 0, reached = 0, mark = NULL, next_mark = NULL"),
+    ]
+
+
+def load_state(connection: sqlite3.Connection) -> MirrorState:
+    columns = ", ".join(MirrorState.__struct_fields__)
+    return MirrorState(*connection.execute(f"SELECT {columns} FROM mirror_state").fetchone())
+
+
+def save_host(host: str) -> Statement:
+    return _set("host = ?", host)
+
+
+def become_new_ledger(host: str) -> Statement:
+    return _set("ledger_id = ?, host = ?, mark = NULL, next_mark = NULL", str(uuid.uuid4()), host)
+
+
+def save_marks(mark: str | None, next_mark: str | None = None) -> Statement:
+    """The mirror is in step while it shows either: a batch may or may not have arrived before a crash."""
+    return _set("reached = 1, mark = ?, next_mark = ?", mark, next_mark)
+
+
+def start_fill() -> list[Statement]:
+    return [
+        _set(f"actions_filled_to = 0, jobs_filled_to = '', filling_since = {_NOW}"),
+        (_enqueue(JOB, "job_key", "FROM mirror_withdrawn WHERE 1"), [()]),
+    ]
+
+
+def continue_fill(state: MirrorState, count: int) -> list[Statement]:
+    """Queue the next few rows, as queueing years of them at once would hold up the writer."""
+    after: str | int | None
+    if state.actions_filled_to is not None:
+        kind, table, key, after = ACTION, "action_records", "action_id", state.actions_filled_to
+    else:
+        kind, table, key, after = JOB, "job_records", "job_key", state.jobs_filled_to
+    following = f"FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT {count}"
+    return [
+        (_enqueue(kind, key, following), [(after,)]),
+        _set(f"{kind}s_filled_to = (SELECT max({key}) FROM (SELECT {key} {following}))", after),
+    ]
+
+
+def load_changes(connection: sqlite3.Connection, limit: int) -> list[Change]:
+    rows = connection.execute(
+        "SELECT kind, key, version FROM mirror_queue WHERE NOT refused ORDER BY position LIMIT ?", (limit,)
+    )
+    return [Change(*row) for row in rows]
+
+
+def acknowledge(changes: Sequence[Change], read_at: float) -> list[Statement]:
+    """What changed again on the way goes to the back, so that a busy job cannot starve the others."""
+    return [
+        (
+            "DELETE FROM mirror_queue WHERE kind = ? AND key = ? AND version = ?",
+            [(change.kind, change.key, change.version) for change in changes],
+        ),
+        (
+            "UPDATE mirror_queue SET position = (SELECT max(position) + 1 FROM mirror_queue), since = ? "
+            "WHERE kind = ? AND key = ?",
+            [(int(read_at), change.kind, change.key) for change in changes],
+        ),
+    ]
+
+
+def set_aside(change: Change) -> Statement:
+    """It stays queued, and so safe from pruning, until it changes or the daemon starts again."""
+    return (
+        "UPDATE mirror_queue SET refused = 1 WHERE kind = ? AND key = ? AND version = ?",
+        [(change.kind, change.key, change.version)],
+    )
+
+
+class Backlog(Struct, frozen=True):
+    waiting: int = 0
+    refused: int = 0
+    since: int | None = None
+    filling: bool = False
+
+
+def load_backlog(connection: sqlite3.Connection) -> Backlog:
+    state = load_state(connection)
+    queued, refused, since = connection.execute(
+        """
+        SELECT (SELECT count(*) FROM mirror_queue), (SELECT count(*) FROM mirror_queue WHERE refused),
+            (SELECT since FROM mirror_queue WHERE NOT refused ORDER BY position LIMIT 1)
+        """
+    ).fetchone()
+    filling = state.jobs_filled_to is not None
+    times = [time for time in (since, state.filling_since if filling else None) if time is not None]
+    return Backlog(queued - refused, refused, min(times, default=None), filling)

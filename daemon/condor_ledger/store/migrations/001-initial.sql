@@ -228,6 +228,37 @@ CREATE TABLE outbox_messages (
     tries INTEGER NOT NULL
 );
 
+-- The mirror ---------------------------------------------------------------------------------------
+
+-- Empty until a mirror is first configured, which also makes the triggers that fill the next two tables.
+CREATE TABLE mirror_state (
+    only_row INTEGER PRIMARY KEY NOT NULL DEFAULT 1 CHECK (only_row = 1),
+    ledger_id TEXT NOT NULL,
+    host TEXT NOT NULL,
+    tracking INTEGER NOT NULL DEFAULT 0,
+    pruning INTEGER NOT NULL DEFAULT 0,  -- true only inside a transaction
+    reached INTEGER NOT NULL DEFAULT 0,  -- since the daemon last started
+    mark TEXT,  -- of the last batch that is known to have arrived
+    next_mark TEXT,  -- of the batch on its way
+    actions_filled_to INTEGER DEFAULT 0,  -- how far a fill has queued; null when it is through
+    jobs_filled_to TEXT DEFAULT '',
+    filling_since INTEGER DEFAULT (strftime('%s', 'now'))
+) WITHOUT ROWID;
+
+CREATE TABLE mirror_queue (
+    position INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL,
+    key NOT NULL,  -- a job key or an action id
+    since INTEGER NOT NULL,
+    version INTEGER NOT NULL DEFAULT 0,
+    refused INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (kind, key)
+);
+CREATE INDEX mirror_refused ON mirror_queue (position) WHERE refused;
+
+-- Jobs that were merged or forgotten. Only these are ever deleted from the mirror.
+CREATE TABLE mirror_withdrawn (job_key TEXT PRIMARY KEY) WITHOUT ROWID;
+
 -- Views with epoch times, for the ledger's own queries ---------------------------------------------
 
 -- A running attempt counts up to now only while a daemon, seen within the last minute, follows its log.
