@@ -2,6 +2,9 @@
 # PYTHON chooses the interpreter of a new environment: make test PYTHON=python3.13
 
 BIN := .venv/bin
+# Most slow tests wait for a pool, so more workers than cores still pay.
+WORKERS ?= 4
+PARALLEL := -n $(WORKERS) --dist loadfile
 
 .PHONY: run test test-quick bench check dashboards
 
@@ -9,10 +12,10 @@ run: .venv/runtime-installed
 	@exec $(BIN)/python -m condor_ledger.demo $(ARGS)
 
 test: .venv/dev-installed
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 test-quick: .venv/dev-installed
-	$(BIN)/python -m pytest -m 'not pool and not slow' $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) -m 'not pool and not slow' $(ARGS)
 
 bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks $(ARGS)

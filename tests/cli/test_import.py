@@ -1,14 +1,17 @@
 import contextlib
 import os
 import pty
+import shutil
 import signal
 import subprocess
 
 import pytest
 
 from condor_ledger.errors import LedgerError
+from tests.support.components import missing_component
 from tests.support.ledger import COMMAND, ledger, rows
 from tests.support.logtext import JobLog
+from tests.support.paths import RECORDINGS
 from tests.support.record import import_into, integrity_of, select, whole_record
 from tests.support.waiting import wait_until
 
@@ -55,3 +58,14 @@ def test_after_ctrl_c_a_second_import_completes(tmp_path):
     assert 0 < import_into(database, log).new_jobs < 24_999
     import_into(tmp_path / "clean.db", log)
     assert whole_record(database) == whole_record(tmp_path / "clean.db")
+
+
+def test_htcondor_s_event_log_is_trusted_whoever_owns_it(tmp_path):
+    if os.geteuid() != 0:
+        missing_component("giving a file to another account needs root")
+    log = shutil.copy(RECORDINGS / "lifecycle" / "EventLog", tmp_path)
+    os.chown(log, 54321, 54321)
+    (tmp_path / "condor_config").write_text(f"EVENT_LOG = {log}\n")
+    environment = {"CONDOR_CONFIG": tmp_path / "condor_config"}
+    assert "44 new attempts" in ledger("import", log, "--db", tmp_path / "db", env=environment).stdout
+    assert "--trusted" in ledger("import", log, "--db", tmp_path / "other").stderr

@@ -32,6 +32,7 @@ _LENGTH = struct.Struct("!I")
 class _Request(msgspec.Struct):
     sources: list[Source]
     known: list[LogFile]
+    event_log: str | None
 
 
 class _Message(msgspec.Struct, omit_defaults=True):
@@ -46,15 +47,16 @@ class _Message(msgspec.Struct, omit_defaults=True):
 def read_batches(
     sources: Sequence[Source],
     known: Iterable[LogFile],
+    event_log: str | None,
     on_total: Callable[[int], None] | None,
     on_skip: Callable[[str], None],
 ) -> Iterator[Batch]:
     """The same as `read_to_end`."""
     streams = any(is_stream(source.path) for source in sources)
     if streams or (os.cpu_count() or 1) < 2 or _size_of(sources) < _WORTHWHILE_BYTES:
-        yield from read_to_end(sources, known, Trust(), on_total=on_total, on_skip=on_skip)
+        yield from read_to_end(sources, known, Trust(event_log), on_total=on_total, on_skip=on_skip)
         return
-    for message in _from_child(_Request(list(sources), list(known))):
+    for message in _from_child(_Request(list(sources), list(known), event_log)):
         if message.batch is not None:
             message.batch.events = list(message.events)
             yield message.batch
@@ -124,7 +126,7 @@ def _serve() -> None:
         for batch in read_to_end(
             request.sources,
             request.known,
-            Trust(),
+            Trust(request.event_log),
             batch_bytes=_BATCH_BYTES,
             on_total=lambda total: send(_Message(total=total)),
             on_skip=lambda path: send(_Message(skipped=path)),

@@ -12,10 +12,10 @@ PLAIN_WIDTH = 80
 
 # Colour only repeats what the words say.
 _COLOURS = {
-    "green": ("completed", "done"),
+    "green": ("completed", "done", "ok"),
     "cyan": ("running", "pending"),
-    "yellow": ("evicted", "requeued", "suspended", "removed", "blocked", "stale"),
-    "red": ("held", "error", "disconnected", "vanished", "gone", "failed"),
+    "yellow": ("evicted", "requeued", "suspended", "removed", "blocked", "stale", "suspect"),
+    "red": ("held", "error", "disconnected", "vanished", "gone", "failed", "black hole"),
 }
 COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words}
 
