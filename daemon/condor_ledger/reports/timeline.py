@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import accumulate, pairwise
+from statistics import median
 from typing import NamedTuple
 
 from condor_ledger.record.model import Outcome, State
@@ -19,6 +20,7 @@ Suspensions = dict[int, list[tuple[int, int | None]]]  # by attempt
 
 _MOST_WAITING = 0.6  # of the axis; beyond that the longest waits are shortened
 _SHORTENED_WAITING = 0.3
+_MANY_WAITS = 8
 _THINNEST_BAR = 0.4
 _CLOSEST_MARKS = 1.2
 _MOST_HOSTS = 12
@@ -245,7 +247,8 @@ def _longest_wait(waits: list[int], whole: int) -> float:
     room = on_slot * _SHORTENED_WAITING / (1 - _SHORTENED_WAITING)
     for index, wait in enumerate(sorted(waits)):
         if wait > (even := room / (len(waits) - index)):
-            return even
+            # Among many waits, the usual ones are the job's rhythm and stay to scale.
+            return max(even, 3 * median(waits)) if len(waits) >= _MANY_WAITS else even
         room -= wait
     return whole
 
