@@ -155,3 +155,12 @@ def test_the_sentence_of_a_rule_with_no_clock_gives_the_values_that_it_saw():
     assert (
         decision.explanation == "r: KFlops is 7, LedgerStarts is 1, so KFlops < 9 && LedgerStarts > 0 is true"
     )
+
+
+def test_a_job_that_is_merged_into_another_takes_its_decisions_along():
+    engine, job = engine_with("vacate"), job_of(running())
+    names = ("1.0-old", "1.0-old-ff", None, "1.0", None, None, "r", "ff", "vacate")
+    engine.memory.remember(action := Action(1, *names, ActionState.DONE, "", T0 + 110))
+    engine.memory.move("1.0-old", job)
+    assert (action.job_key, action.attempt_key) == (job.key, job.attempt_key(job.running))
+    assert engine.assess(job, T0 + 120).due == []

@@ -85,12 +85,20 @@ class Executor:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 now = self._context.clock()
-                for key in self._schedule.pop_due(now, _JOBS_AT_ONCE - len(self._busy)):
+                for key in self._schedule.pop_due(now, self._free_turns()):
                     self._busy[key] = False
                     tasks.create_task(self._advance_all(key))
                 wait = self._schedule.next_at() - now
-                idle = wait == math.inf or len(self._busy) == _JOBS_AT_ONCE
+                idle = wait == math.inf or self._free_turns() <= 0
                 await wait_for_wake_up(self._wake, None if idle else max(0, min(wait, _CHECK_SECONDS)))
+
+    def _free_turns(self) -> int:
+        """A site's slow command must not delay a hold. The breaker limits how many of them run."""
+        in_command = sum(
+            any(action.action == "command" and action.sent_at for action in self._pending[key])
+            for key in self._busy
+        )
+        return _JOBS_AT_ONCE - len(self._busy) + in_command
 
     async def _advance_all(self, key: str) -> None:
         actions = self._pending[key]
@@ -187,6 +195,7 @@ class Executor:
         action = order.action
         action.guard, action.sent_at = order.guard.constraint(), self._context.clock()
         action.tries += 1
+        self._wake.set()
         await self._audit.note([action])
         await self._mark(order, action.explanation)
         result, detail = answer = await _CARRIERS[action.action](self._context, order)

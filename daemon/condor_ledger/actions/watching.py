@@ -65,6 +65,10 @@ class Watcher:
             self._deadlines.set(key, math.inf)
             self._delays.pop(key, None)
             self.over_limit.note(key, [])
+        for key in filter(self._engine.memory.of, lapsed):
+            heirs = [job for job in jobs if job.in_queue and key.startswith(f"{job.job_id}-")]
+            if len(heirs) == 1:
+                self._engine.memory.move(key, heirs[0])
         for key in [*lapsed, *(job.key for job in jobs if not job.in_queue and job.trusted)]:
             self._engine.memory.forget(key)
         self.watch([job for job in jobs if job.in_queue])

@@ -1,7 +1,9 @@
 """What has been decided about the jobs in the queue, so that a rule fires once in each episode."""
 
+from bisect import insort
 from collections.abc import Sequence
 
+from condor_ledger.record.model import Job
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, WARN, Action, ActionState
 
 _TOOK_PLACE = frozenset({ActionState.PENDING, ActionState.DONE})
@@ -17,6 +19,21 @@ class Memory:
 
     def forget(self, job_key: str) -> None:
         self._actions.pop(job_key, None)
+
+    def move(self, lapsed_key: str, job: Job) -> None:
+        """A job has turned out to be part of this one, which has then had its decisions too."""
+        for action in self._actions.pop(lapsed_key, ()):
+            attempt = next(
+                (each for each in reversed(job.attempts) if each.opened_at <= action.decided_at), None
+            )
+            if action.attempt_key is not None and attempt is not None:
+                old_tag = action.attempt_key.removeprefix(f"{lapsed_key}-")
+                action.attempt_key, action.episode = (
+                    job.attempt_key(attempt),
+                    action.episode.replace(old_tag, attempt.tag),
+                )
+            action.job_key = job.key
+            insort(self._actions.setdefault(job.key, []), action, key=lambda each: each.action_id)
 
     def of(self, job_key: str) -> Sequence[Action]:
         return self._actions.get(job_key, ())
