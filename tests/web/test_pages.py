@@ -1,0 +1,62 @@
+"""What the pages say, where no browser is needed to tell."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.support.http import ask
+from tests.support.logtext import JobLog
+from tests.support.paths import RECORDINGS
+
+pytestmark = pytest.mark.slow
+
+
+def words(daemon, path, status=200):
+    answer = ask(daemon, path)
+    assert (answer.status, answer.headers["Content-Type"]) == (status, "text/html; charset=utf-8"), path
+    return " ".join(re.sub("<[^>]*>", " ", answer.text).split())
+
+
+def test_an_empty_record_says_what_to_do(tmp_path, start_daemon):
+    daemon = start_daemon(tmp_path)
+    assert "No log has been read yet" in words(daemon, "/")
+    assert "No job is recorded yet" in words(daemon, "/jobs")
+    assert "No rule has fired yet" in words(daemon, "/actions")
+    for report in ("waste", "hosts", "preemption", "claims"):
+        assert "Look at the whole record" in words(daemon, f"/reports/{report}")
+    for path in ("/jobs/1.0", "/jobs/1", "/hosts/wn1", "/owners/alice", "/search?q=%00%ff"):
+        assert "is not in the record" in words(daemon, path, 404)
+
+
+def test_mistakes_in_the_address_are_explained(tmp_path, start_daemon):
+    daemon = start_daemon(JobLog().submit().execute(1).write(tmp_path / "job.log"))
+    assert "names no job" in words(daemon, "/jobs/twelve", 400)
+    assert "must be a whole number" in words(daemon, "/jobs/1.0?attempt=last", 400)
+    assert "is not a time" in words(daemon, "/?since=soon", 400)
+    assert "no parameter" in words(daemon, "/hosts/wn1?owner=alice", 400)
+    assert "cannot be grouped" in words(daemon, "/reports/hosts?by=day", 400)
+    assert "nothing at this address" in words(daemon, "/reports/gossip", 404)
+    assert "Jobs with the same id" in words(daemon, "/jobs/ap%231.0%23123", 404)
+
+
+def test_an_old_record_opens_on_its_own_last_week_and_names_its_black_hole(tmp_path, start_daemon):
+    logs = [JobLog(f"1.{proc}", 1_600_000_000).submit().ad(0, 0, Owner=f"u{proc % 3}") for proc in range(20)]
+    for log in logs:
+        log.shadow_exception(5, "Error from slot1@broken: no scratch").execute(10).terminated(3610)
+    (tmp_path / "jobs.log").write_text("".join(log.text for log in logs))
+    overview = words(start_daemon(tmp_path), "/")
+    assert "Since 2020-09-06" in overview
+    assert "40 kept and 0 lost" in overview  # 20 jobs, an hour each, on 2 cores
+    assert "broken black hole" in overview
+
+
+@pytest.mark.parametrize("recording", ["lifecycle", "scenarios", "parallel", "restart-and-move"])
+def test_every_recorded_job_has_a_lane_and_a_row_for_each_attempt(recording, tmp_path, start_daemon):
+    daemon = start_daemon(shutil.copy(RECORDINGS / recording / "EventLog", tmp_path))
+    jobs = daemon.rows("jobs")
+    assert jobs
+    for job in jobs:
+        page = ask(daemon, f"/jobs/{job['job_key']}").text
+        assert page.count('<tr id="attempt-') == page.count('href="#attempt-') == job["attempts"]
+        assert "<figure" in page
