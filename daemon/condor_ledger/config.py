@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from condor_ledger.durations import parse_duration
 from condor_ledger.errors import UsageError
+from condor_ledger.mirror.settings import MirrorSettings, check_mirror
 from condor_ledger.notify.settings import NotifySettings, check_targets
 from condor_ledger.rules.rule import Rule, compile_rules
 from condor_ledger.rules.settings import BUILT_IN_RULES, BreakerSettings, RuleSettings, WorkSettings
@@ -76,6 +77,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     http: HttpSettings = HttpSettings()
     metrics: MetricsSettings = MetricsSettings()
     retention: RetentionSettings | None = None
+    mirror: MirrorSettings | None = None
     queue: QueueSettings = QueueSettings()
     work: WorkSettings | None = None
     breaker: BreakerSettings = BreakerSettings()
@@ -125,6 +127,7 @@ def needing_restart(running: Config, new: Config) -> list[str]:
         "listen",
         "poll",
         "metrics",
+        "mirror",
         "http.query_timeout",
         "source",
         "queue.reconcile",
@@ -223,6 +226,8 @@ def _check(config: Config) -> None:
         raise UsageError("http.public_url: it must be a URL such as https://ap.example.org/ledger")
     _check_metrics(config.metrics)
     check_targets(config.notify)
+    if config.mirror is not None:
+        check_mirror(config.mirror)
     if config.publish.max_hosts < 1:
         raise UsageError("publish.max_hosts: it must be 1 or more")
     if config.listen is not None:

@@ -26,8 +26,10 @@ from condor_ledger.ingest.reconciling import Reconciler
 from condor_ledger.ingest.tidying import Tidier
 from condor_ledger.metrics.health import HealthMetrics
 from condor_ledger.metrics.jobs import JobMetrics
+from condor_ledger.metrics.mirror import MirrorMetrics
 from condor_ledger.metrics.rules import RuleMetrics
 from condor_ledger.metrics.survey import Survey
+from condor_ledger.mirror.copying import open_mirror
 from condor_ledger.notify.outbox import Outbox
 from condor_ledger.rules.rule import Rule
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
@@ -141,6 +143,7 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         database = await stack.enter_async_context(
             open_database(launch.database, "run", read_group=config.read_group, patient=True)
         )
+        mirror = await open_mirror(database, config.mirror)
         pipeline = await Pipeline.open(database, clock)
         pipeline.labels = JobLabels(pipeline.counters, config.metrics.labels, config.metrics.max_label_values)
         follower = Follower(
@@ -174,6 +177,7 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         survey = Survey(pipeline, access.base_url, clock)
         rule_metrics = RuleMetrics(enforcer, config.metrics.worst_offenders, access.base_url)
         registry = _registry(JobMetrics(pipeline), rule_metrics, survey, HealthMetrics(context))
+        registry.register(MirrorMetrics(mirror))
         application = make_application(registry, reading.not_ready_because, queries, access)
         await stack.enter_async_context(serving(application, launch.listen))
 
@@ -192,7 +196,8 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
                 )
             )
             tasks.create_task(parts.reload_on(reload, launch))
-            for part in (reading, reconciler, enforcer, outbox, parts.publisher, parts.tidier, survey):
+            background = (outbox, parts.publisher, parts.tidier, survey, mirror)
+            for part in (reading, reconciler, enforcer, *background):
                 if part is not None:
                     tasks.create_task(part.run())
 

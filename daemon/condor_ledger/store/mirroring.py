@@ -2,22 +2,22 @@
 
 import sqlite3
 import uuid
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec import Struct
 
-from condor_ledger.store.database import Statement
+from condor_ledger.store.database import Database, Statement
 
 JOB, ACTION = "job", "action"
 
-# A condition on job_records AS job. Use it in the transaction that prunes.
+# A condition on job_records AS job: the mirror has all of it and of its actions.
 NOT_WAITING_FOR_MIRROR = f"""(
     NOT EXISTS (
         SELECT 1 FROM mirror_state AS mirror WHERE mirror.tracking AND (
             NOT mirror.reached OR mirror.actions_filled_to IS NOT NULL OR mirror.jobs_filled_to < job.job_key
         )
     )
-    AND NOT EXISTS (SELECT 1 FROM mirror_queue AS queue WHERE queue.kind = '{JOB}' AND queue.key = job.job_key)
+    AND NOT EXISTS (SELECT 1 FROM mirror_queue WHERE kind = '{JOB}' AND key = job.job_key)
     AND NOT EXISTS (
         SELECT 1 FROM action_records AS taken
         CROSS JOIN mirror_queue AS queue ON queue.kind = '{ACTION}' AND queue.key = +taken.action_id
@@ -81,34 +81,46 @@ _TRACKING_TRIGGERS = {
 }
 # This one outlasts tracking: a later refill could not otherwise tell a forgotten job from a pruned one.
 _WITHDRAWAL_TRIGGER = f"""
-    CREATE TRIGGER IF NOT EXISTS mirror_job_withdrawn AFTER DELETE ON job_records BEGIN
+    CREATE TRIGGER mirror_job_withdrawn AFTER DELETE ON job_records BEGIN
         DELETE FROM mirror_withdrawn WHERE job_key = OLD.job_key;
         INSERT INTO mirror_withdrawn SELECT OLD.job_key WHERE NOT {_PRUNING};
     END
 """
 
 
-def start_tracking(host: str) -> list[Statement]:
+async def start_tracking(database: Database, host: str) -> None:
     """The triggers are made here, not in the schema, so that a ledger with no mirror runs none."""
     triggers = [
-        f"CREATE TRIGGER IF NOT EXISTS {name} {event} BEGIN {body}; END"
+        f"CREATE TRIGGER {name} {event} BEGIN {body}; END"
         for name, (event, body) in _TRACKING_TRIGGERS.items()
     ]
-    return [
-        ("INSERT OR IGNORE INTO mirror_state (ledger_id, host) VALUES (?, ?)", [(str(uuid.uuid4()), host)]),
-        _set("tracking = 1, reached = 0"),  # the configuration may name another mirror by now
-        ("UPDATE mirror_queue SET refused = 0 WHERE refused", [()]),
-        *((sql, [()]) for sql in (*triggers, _WITHDRAWAL_TRIGGER)),
-    ]
+    identity = str(uuid.uuid4()), host
+    await database.commit(
+        [
+            ("INSERT OR IGNORE INTO mirror_state (ledger_id, host) VALUES (?, ?)", [identity]),
+            _set("tracking = 1, reached = 0"),  # the configuration may name another mirror by now
+            ("UPDATE mirror_queue SET refused = 0 WHERE refused", [()]),
+            *await _drop_triggers(database, {*_TRACKING_TRIGGERS, "mirror_job_withdrawn"}),
+            *((sql, [()]) for sql in (*triggers, _WITHDRAWAL_TRIGGER)),
+        ]
+    )
 
 
-def stop_tracking() -> list[Statement]:
+async def stop_tracking(database: Database) -> None:
     """With no mark left, a mirror that is configured again is filled again."""
-    return [
-        *((f"DROP TRIGGER IF EXISTS {name}", [()]) for name in _TRACKING_TRIGGERS),
-        ("DELETE FROM mirror_queue", [()]),
-        _set("tracking = 0, reached = 0, mark = NULL, next_mark = NULL"),
-    ]
+    await database.commit(
+        [
+            *await _drop_triggers(database, _TRACKING_TRIGGERS),
+            ("DELETE FROM mirror_queue", [()]),
+            _set("tracking = 0, reached = 0, mark = NULL, next_mark = NULL"),
+        ]
+    )
+
+
+async def _drop_triggers(database: Database, names: Container[str]) -> list[Statement]:
+    """Without IF EXISTS, as `executemany` refuses a statement that has nothing to write."""
+    present = await database.query("SELECT name FROM sqlite_master WHERE type = 'trigger'")
+    return [(f"DROP TRIGGER {name}", [()]) for (name,) in present if name in names]
 
 
 def load_state(connection: sqlite3.Connection) -> MirrorState:

@@ -1,0 +1,1 @@
+"""Copying the record into a PostgreSQL that a pool's ledgers share."""

@@ -1,0 +1,67 @@
+"""The mirror's own format: creating, upgrading and mending it."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from psycopg import AsyncConnection
+
+from condor_ledger.mirror.settings import MirrorError
+
+Connection = AsyncConnection[tuple[Any, ...]]
+
+_VIEWS = {"jobs", "attempts", "checkpoints", "actions"}
+_TABLES = {"ledger_format", "ledgers", *(f"ledger_{view}" for view in _VIEWS)}
+_LOCK = "hashtextextended('condor-ledger format', 0)"
+
+
+@cache
+def migrations() -> list[str]:
+    scripts = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda script: script.name)
+    return [script.read_text() for script in scripts if script.name.endswith(".sql")]
+
+
+async def prepare(connection: Connection) -> None:
+    if await _survey(connection) == (len(migrations()), set()):
+        return
+    async with connection.transaction():
+        await connection.execute(f"SELECT pg_advisory_xact_lock({_LOCK})")
+        version, missing = await _survey(connection)  # another ledger may have been quicker
+        if version == len(migrations()) and not missing:
+            return
+        if missing >= _TABLES - {"ledgers"} and (taken := (_TABLES | _VIEWS) - missing):
+            raise MirrorError(
+                f"the database already has {', '.join(sorted(taken))}, but no ledger_format. "
+                "Give the mirror a database or a schema of its own"
+            )
+        for script in migrations()[0 if missing else version :]:
+            await connection.execute(script)
+        if not version or missing & _TABLES:  # a TRUNCATE of any table clears the version
+            await connection.execute("UPDATE ledgers SET mark = NULL")
+        await connection.execute("DELETE FROM ledger_format")
+        await connection.execute("INSERT INTO ledger_format VALUES (%s)", [len(migrations())])
+
+
+async def hold_format(connection: Connection) -> None:
+    """Keep other ledgers from changing the format until this transaction ends."""
+    await connection.execute(f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
+
+
+async def _survey(connection: Connection) -> tuple[int, set[str]]:
+    """The version, or 0, and the tables and views that are missing."""
+    cursor = await connection.execute(
+        "SELECT relname FROM pg_class JOIN pg_namespace ON relnamespace = pg_namespace.oid "
+        "WHERE nspname = current_schema() AND relname = ANY(%s)",
+        [list(_TABLES | _VIEWS)],
+    )
+    missing = (_TABLES | _VIEWS) - {name for (name,) in await cursor.fetchall()}
+    if "ledger_format" in missing:
+        return 0, missing
+    cursor = await connection.execute("SELECT coalesce(max(version), 0) FROM ledger_format")
+    ((version,),) = await cursor.fetchall()
+    if version > len(migrations()):
+        raise MirrorError(
+            f"it was upgraded by a newer condor-ledger (format {version}; this one knows up to "
+            f"{len(migrations())}). Upgrade condor-ledger on this host"
+        )
+    return version, missing
