@@ -147,9 +147,6 @@ def large_queue(directory: Path, jobs: int) -> Iterator[Result]:
             directory / "log",
             ((n, step) for n in range(DUE_JOBS) for step in workload.start(rng, first_due + n % 10 - LIMIT)),
         )
-        _append(
-            directory / "log", iter([(jobs, workload.submission(first_due))])
-        )  # or the log would seem old
         time.sleep(20)
         with closing(_reader(directory)) as ledger:
             count, latest = ledger.execute(

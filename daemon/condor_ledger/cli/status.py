@@ -11,7 +11,7 @@ import click
 from condor_ledger.cli.options import query_options
 from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import LocalTimes, Screen
-from condor_ledger.reports.sources import SourceRow, daemon_is_running, list_sources
+from condor_ledger.reports.sources import SourceRow, daemon_is_running, list_sources, most_pressing_first
 
 _FINDINGS_SHOWN = 5
 _SOURCES_SHOWN = 20
@@ -35,7 +35,7 @@ def status(ledger: sqlite3.Connection, output_format: str, in_full: bool) -> Non
         shown = sources
         if len(sources) > _SOURCES_SHOWN and not in_full:
             screen.paragraph(_totals(sources))
-            shown = sorted(sources, key=_most_pressing_first)[:_SOURCES_SHOWN]
+            shown = sorted(sources, key=most_pressing_first)[:_SOURCES_SHOWN]
         for source in shown:
             screen.write()
             screen.paragraph(source.source, bold=True)
@@ -53,10 +53,6 @@ def _totals(sources: list[SourceRow]) -> str:
         f"{sum(bool(s.damaged_records) for s in sources):,} with damage, "
         f"{sum(bool(s.lag_bytes) for s in sources):,} behind."
     )
-
-
-def _most_pressing_first(source: SourceRow) -> tuple[int, ...]:
-    return not source.problem, -source.gaps, -source.damaged_records, -source.lag_bytes, -source.events
 
 
 def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterable
+from operator import attrgetter
 
 from condor_ledger.events.model import Submit
 from condor_ledger.record.schedds import schedd_at
@@ -118,7 +119,7 @@ class Catalog:
         address = next((tally.submit_address for tally in tallies if tally.submit_address), None)
         chain.schedd = schedd_at(address, name)
         chain.first_at = next((tally.first_at for tally in tallies if tally.first_at), None)
-        chain.last_at = next((tally.last_at for tally in reversed(tallies) if tally.last_at), None)
+        chain.last_at = max((tally.last_at for tally in tallies if tally.last_at), default=None)
         chain.followed_since = min((t.followed_since for t in tallies if t.followed_since), default=None)
         chain.gaps = tuple(
             (gap.after or 0, gap.before or _resumed(files, file)) for file in files for gap in file.gaps
@@ -142,7 +143,7 @@ def _add_to_tally(tally: Tally, batch: Batch, followed_since: int | None, submit
     tally.damaged += len(batch.damage)
     if batch.events:
         tally.first_at = tally.first_at or batch.events[0].time
-        tally.last_at = batch.events[-1].time
+        tally.last_at = max(tally.last_at or 0, max(map(attrgetter("time"), batch.events)))
     if tally.submit_address is None:
         submits = (e.address for e in batch.events if isinstance(e, Submit) and not is_noop_stand_in(e))
         tally.submit_address = next(submits, submit_address)

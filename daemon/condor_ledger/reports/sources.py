@@ -94,6 +94,10 @@ def list_sources(
     ]
 
 
+def most_pressing_first(source: SourceRow) -> tuple[int, ...]:
+    return not source.problem, -source.gaps, -source.damaged_records, -source.lag_bytes, -source.events
+
+
 def _lag(files: list[sqlite3.Row], size_of: Callable[[str], int | None]) -> int:
     kept = [file for file in files if not file["retired"]]
     lag = sum(max(0, file["size"] - file["offset"]) for file in kept)

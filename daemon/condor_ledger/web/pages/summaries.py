@@ -11,7 +11,7 @@ from condor_ledger.reports import overview
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import list_over_limit
-from condor_ledger.reports.sources import SourceRow, list_sources
+from condor_ledger.reports.sources import list_sources, most_pressing_first
 from condor_ledger.reports.window import parse_window
 from condor_ledger.web.pages.chart import kept_and_lost
 from condor_ledger.web.pages.formats import local
@@ -53,7 +53,7 @@ def overview_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
         chart=kept_and_lost(ledger, filters, visit.now),
         actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
         # The daemon keeps the sizes current, and a look at a hung file system would hold up the page.
-        sources=sorted(list_sources(ledger, visit.now, lambda path: None), key=_most_pressing_first),
+        sources=sorted(list_sources(ledger, visit.now, lambda path: None), key=most_pressing_first),
     )
 
 
@@ -130,7 +130,3 @@ def _since(ledger: sqlite3.Connection, visit: Visit) -> str:
         return visit.query.get("since", "").strip()
     last = overview.last_event_at(ledger)
     return "7d" if last is None or last > visit.now - _WEEK else f"{local(last - _WEEK):%Y-%m-%d}"
-
-
-def _most_pressing_first(source: SourceRow) -> tuple[int, ...]:
-    return not source.problem, -source.gaps, -source.damaged_records, -source.lag_bytes, -source.events
