@@ -4,6 +4,7 @@ import pty
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -14,6 +15,13 @@ from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS
 from tests.support.record import import_into, integrity_of, select, whole_record
 from tests.support.waiting import wait_until
+
+IN_SMALL_COMMITS = """
+from condor_ledger import cli
+from condor_ledger.ingest import importing
+importing._EVENTS_PER_COMMIT = 1
+cli.main()
+"""
 
 
 def test_a_terminal_gets_a_progress_bar_and_then_the_summary(tmp_path):
@@ -47,7 +55,7 @@ def test_after_ctrl_c_a_second_import_completes(tmp_path):
             return select(database, "SELECT 1 FROM job_records LIMIT 1")
 
     with subprocess.Popen(
-        [*COMMAND, "import", log, "--db", database],
+        [sys.executable, "-c", IN_SMALL_COMMITS, "import", log, "--db", database],
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background pytest ignores it
     ) as importing:

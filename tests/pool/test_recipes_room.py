@@ -86,7 +86,6 @@ def test_each_tier_has_its_own_limit_and_critical_jobs_run_on(tiered_pool, start
 
 def test_a_higher_tier_displaces_the_one_young_job_with_the_least_to_lose(tiered_pool, start_daemon):
     pool = tiered_pool
-    daemon = start_daemon(config=TIERS.file("config.toml", {'"60s"': '"2s"'}), env=pool.environment)
     older = submit(pool, "Low", host=NODE_A)
     wait_for_age(pool, older, 1)
     younger = submit(pool, "Low", host=NODE_A)
@@ -94,6 +93,8 @@ def test_a_higher_tier_displaces_the_one_young_job_with_the_least_to_lose(tiered
     youngest = [submit(pool, tier, host=NODE_A) for tier in ("Normal", "Critical")]
     for job in youngest:
         wait_for_start(pool, job)
+    # Only now, or those two would count as waiting whenever the negotiator is slow.
+    daemon = start_daemon(config=TIERS.file("config.toml", {'"60s"': '"2s"'}), env=pool.environment)
 
     # Those that have waited longest are served first, so this one has been passed over by the end.
     equal = submit(pool, "Low", "bob", host=NODE_A)
