@@ -1,0 +1,182 @@
+"""Whether the attributes that rules, [work] and reports need reach the ledger."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from condor_ledger.admin.doctor.event_log import OR_SETUP
+from condor_ledger.admin.doctor.findings import IN_CONDOR_CONFIG, Finding, listed, sentence
+from condor_ledger.admin.doctor.subject import Subject
+from condor_ledger.config import ATTRIBUTE_NAME
+from condor_ledger.events.model import Attributes, Event, Execute, JobAdInformation
+from condor_ledger.reports.wording import count
+from condor_ledger.rules.facts import is_fetched_from_queue
+from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
+from condor_ledger.schedd.messages import Settings
+
+_IN_028 = ("Owner", "GlobalJobId", "PublicClaimId")
+_028_SETTING = "EVENT_LOG_JOB_AD_INFORMATION_ATTRS"
+_KNOWN_FROM_THE_SLOT = ("machine", "name")
+_IN_SETUP = ("kflops", "mips", "minruntimehours")
+_RECENT_STARTS = 200
+
+
+class Need(Struct, frozen=True):
+    name: str
+    by: str
+
+    def __str__(self) -> str:
+        return f"{self.name} (for {self.by})"
+
+
+def check_028(settings: Settings) -> Finding:
+    missing = [name for name in _IN_028 if name.lower() not in _names(settings.values.get(_028_SETTING, ""))]
+    if not missing:
+        return Finding("028-attributes", "ok", f"028 events are set to carry {listed(_IN_028)}.")
+    effects = ["jobs that leave before they are fetched lack them"] if {*missing} - {"PublicClaimId"} else []
+    effects += ["`report claims` sees no claim reuse"] if "PublicClaimId" in missing else []
+    return Finding(
+        "028-attributes",
+        "warning",
+        f"028 events do not carry {listed(missing, 'or')}, so {', and '.join(effects)}.",
+        f"{IN_CONDOR_CONFIG} ({OR_SETUP}):",
+        (f"{_028_SETTING} = $({_028_SETTING}) {' '.join(missing)}",),
+    )
+
+
+def check_transform(subject: Subject, settings: Settings) -> Finding:
+    needs = _distinct([*_machine_needs(subject), Need("MinRunTimeHours", "`report preemption`")])
+    missing = [need for need in needs if not _is_asked_for(need.name, settings)]
+    if not missing:
+        names = listed(need.name for need in needs)
+        return Finding("transform", "ok", f"The schedd is set to log the machine's {names} for each start.")
+    by_setup = f" ({OR_SETUP})" if all(need.name.lower() in _IN_SETUP for need in missing) else ""
+    return Finding(
+        "transform",
+        "warning",
+        f"No transform puts the machine's {listed(map(str, missing), 'or')} into 001 events.",
+        f"{IN_CONDOR_CONFIG}{by_setup}; it applies to jobs submitted afterwards:",
+        tuple(line for need in missing for line in _transform(need.name)),
+    )
+
+
+def _is_asked_for(name: str, settings: Settings) -> bool:
+    name, values = name.lower(), settings.values
+    by_transform = any({"userlogexecuteeventattrs", name} <= _names(t) for t in settings.transforms.values())
+    return by_transform or (
+        name in _names(values.get("SYSTEM_JOB_MACHINE_ATTRS", ""))
+        and f"machineattr{name}0" in _names(values.get(_028_SETTING, ""))
+    )
+
+
+def _transform(name: str) -> list[str]:
+    return [
+        f"JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) Ledger{name}",
+        f"JOB_TRANSFORM_Ledger{name} @=end",
+        f'  EVALSET UserLogExecuteEventAttrs join(",", UserLogExecuteEventAttrs, "{name}")',
+        "@end",
+    ]
+
+
+def check_machine_attributes(subject: Subject, recent: Sequence[Event]) -> Finding:
+    needs, starts = _machine_needs(subject), _machine_attributes_by_start(recent)[-_RECENT_STARTS:]
+    if not needs:
+        return Finding("machine-attributes", "skipped", "Neither a rule nor [work] needs one.")
+    if not starts:
+        return Finding("machine-attributes", "skipped", "The event log shows no recent start to look at.")
+    last = f"the last {count(len(starts), 'start')}"
+    lacking = [
+        f"{need} is missing from {missed:,}"
+        for need in needs
+        if (missed := sum(need.name.lower() not in start for start in starts))
+    ]
+    if not lacking:
+        names = listed(need.name for need in needs)
+        return Finding("machine-attributes", "ok", f"The log has {names} for {last}.")
+    return Finding(
+        "machine-attributes",
+        "warning",
+        f"{listed(lacking)} of {last}.",
+        "Jobs submitted before the transform lack it. If new ones do too, check that each execute host "
+        "runs HTCondor 10.5 or newer and advertises it:",
+        (f"condor_status -af Machine {' '.join(need.name for need in needs)}",),
+    )
+
+
+def _machine_attributes_by_start(events: Sequence[Event]) -> list[set[str]]:
+    starts: list[set[str]] = []
+    latest: dict[tuple[int, int], set[str]] = {}
+    for event in events:
+        job = event.cluster, event.proc
+        if isinstance(event, Execute) and event.slot:  # local, scheduler and grid jobs have no machine
+            starts.append(_defined(event.machine))
+            latest[job] = starts[-1]
+        elif isinstance(event, JobAdInformation) and job in latest:
+            matches = (re.fullmatch(r"machineattr(.+)0", name) for name in _defined(event.attributes))
+            latest[job].update(match[1] for match in matches if match)
+    return starts
+
+
+async def check_job_attributes(
+    client: ScheddClient | None, subject: Subject, recent: Sequence[Event], recorded: set[str] | None
+) -> Finding:
+    """`recorded` has the attributes of the database's newest jobs, and is None if there are none."""
+    needs = _job_needs(subject)
+    if not needs:
+        return Finding("job-attributes", "skipped", "No rule or setting names one.")
+    seen = set(recorded or ())
+    for event in recent:
+        if isinstance(event, JobAdInformation):
+            seen |= _defined(event.attributes)
+    on_machines = set[str]().union(*_machine_attributes_by_start(recent))
+    bare = {name.lower() for rule in subject.rules for each in rule.expressions for name in each.bare_names}
+    missing = [need for need in needs if need.name.lower() not in seen | (bare & on_machines)]
+    try:
+        if missing and client and (await client.find_job("true")).job:
+            missing = [n for n in missing if not (await client.find_job(f"{n.name} =!= undefined")).job]
+        elif missing and recorded is None:
+            return Finding("job-attributes", "skipped", "There is no queued or recorded job to look at.")
+    except ScheddUnavailable as error:
+        return Finding("job-attributes", "skipped", sentence(error))
+    if not missing:
+        return Finding("job-attributes", "ok", f"Recent jobs have {listed(need.name for need in needs)}.")
+    return Finding(
+        "job-attributes",
+        "warning",
+        f"No queued or recent job has {listed(map(str, missing), 'or')}.",
+        f"Check the spelling, or set it in submit files (`MY.{missing[0].name} = ...`) or in a transform; "
+        "`condor-ledger rules check` shows what a rule makes of its absence.",
+    )
+
+
+def _machine_needs(subject: Subject) -> list[Need]:
+    needs = [Need(subject.config.work.speed, "[work]")] if subject.config and subject.config.work else []
+    for rule in subject.rules:
+        names = (name for expression in rule.expressions for name in expression.target_names)
+        needs += [Need(n, f"rule {rule.name!r}") for n in names if n.lower() not in _KNOWN_FROM_THE_SLOT]
+    return _distinct(needs)
+
+
+def _job_needs(subject: Subject) -> list[Need]:
+    needs = [Need(name, f"rule {rule.name!r}") for rule in subject.rules for name in rule.attributes]
+    if subject.config:
+        needs += [Need(name, "`attributes`") for name in subject.config.attributes]
+        needs += [Need(name, "metrics.labels") for name in subject.config.metrics.labels]
+    on_every_job = ("owner", "globaljobid", "jobuniverse")
+    return _distinct(n for n in needs if is_fetched_from_queue(n.name) and n.name.lower() not in on_every_job)
+
+
+def _distinct(needs: Iterable[Need]) -> list[Need]:
+    first: dict[str, Need] = {}
+    for need in needs:
+        first.setdefault(need.name.lower(), need)
+    return list(first.values())
+
+
+def _names(text: str) -> set[str]:
+    return set(ATTRIBUTE_NAME.findall(text.lower()))
+
+
+def _defined(attributes: Attributes | None) -> set[str]:
+    return {name.lower() for name, value in (attributes or {}).items() if value is not None}

@@ -1,0 +1,129 @@
+"""Reaching HTCondor: its configuration, its schedd, and whether the bindings suit that schedd."""
+
+import re
+import shlex
+import sys
+
+from msgspec import Struct
+
+from condor_ledger.admin.doctor.findings import Finding, Status, sentence
+from condor_ledger.admin.doctor.subject import Subject
+from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
+from condor_ledger.schedd.guard import Guard
+from condor_ledger.schedd.messages import Inspection, Settings
+
+SETTINGS = (
+    "EVENT_LOG",
+    "EVENT_LOG_JOB_AD_INFORMATION_ATTRS",
+    "EVENT_LOG_MAX_ROTATIONS",
+    "EVENT_LOG_MAX_SIZE",
+    "MAX_EVENT_LOG",
+    "QUEUE_SUPER_USERS",
+    "SPOOL",
+    "SYSTEM_JOB_MACHINE_ATTRS",
+)
+_NO_SUCH_JOB = Guard(-1, -1, {})
+_CHANNEL_BINDING_REFUSED = "match server's network address"
+# The ledger needs bindings 24.0 or newer, and later ones of that series refuse a 23 schedd.
+_FOR_OLDER_SCHEDDS = "24.0.20"
+
+
+class Condor(Struct):
+    """As far as the examination got."""
+
+    settings: Settings | None = None
+    schedd: Inspection | None = None
+    can_query: bool = False
+    can_write: bool = False
+
+
+async def reach_condor(client: ScheddClient, subject: Subject) -> tuple[Condor, list[Finding]]:
+    condor = Condor()
+    try:
+        settings = await client.settings(SETTINGS)
+    except ScheddUnavailable as error:
+        message = sentence(f"HTCondor's configuration cannot be read: {_cause(error)}")
+        fix = "Correct it until `condor_config_val EVENT_LOG` runs, and check that htcondor is installed."
+        return condor, [Finding("schedd", "failure", message, fix), _bindings_skipped()]
+    if not settings.found:
+        message = "HTCondor is not set up on this host, so there is no schedd to ask."
+        if subject.needs_rights_for is None:
+            return condor, [Finding("schedd", "skipped", message), _bindings_skipped()]
+        fix = f"Run the ledger on the submit host, or set CONDOR_CONFIG: {subject.needs_rights_for} needs it."
+        return condor, [Finding("schedd", "failure", message, fix), _bindings_skipped()]
+    condor.settings = settings
+    try:
+        condor.schedd = schedd = await client.inspect(SETTINGS, subject.account)
+        await client.find_job("true")
+    except ScheddUnavailable as error:
+        refused = condor.schedd and _authentication_failure(subject, settings, condor.schedd, "failure")
+        return condor, [_unreachable(subject, error), refused or _bindings_skipped()]
+    condor.can_query = True
+    answers = Finding("schedd", "ok", f"{schedd.name} answers, and runs HTCondor {schedd.version}.")
+    try:
+        await client.act("Release", _NO_SUCH_JOB, "condor-ledger doctor", 0)  # unlike a query, authenticates
+    except ScheddUnavailable as error:
+        status: Status = "failure" if subject.needs_rights_for else "warning"
+        refused = _authentication_failure(subject, settings, schedd, status)
+        return condor, [answers, refused or _not_authorized(subject, error, status)]
+    condor.can_write = True
+    message = f"Bindings {settings.bindings_version} authenticate to the schedd, which is {schedd.version}."
+    return condor, [answers, Finding("bindings", "ok", message)]
+
+
+def _cause(error: ScheddUnavailable) -> str:
+    return str(error).removeprefix("the call to the schedd failed: ")
+
+
+def _bindings_skipped() -> Finding:
+    return Finding("bindings", "skipped", "There is no schedd to try them on.")
+
+
+def _unreachable(subject: Subject, error: ScheddUnavailable) -> Finding:
+    needed = subject.needs_rights_for or subject.config is None or subject.config.queue.reconcile
+    return Finding(
+        "schedd",
+        "failure" if needed else "warning",
+        sentence(f"the queue cannot be read: {_cause(error)}"),
+        f"Start or restart the schedd until `condor_q` answers {subject.account}; its SchedLog says why not.",
+    )
+
+
+def _authentication_failure(
+    subject: Subject, settings: Settings, schedd: Inspection, status: Status
+) -> Finding | None:
+    error, ours = schedd.user_record_error, settings.bindings_version
+    if _CHANNEL_BINDING_REFUSED in error and ours != schedd.version:
+        return Finding(
+            "bindings",
+            status,
+            f"Bindings {ours} cannot authenticate to the schedd, which is {schedd.version}, "
+            "so no job can be acted on or edited.",
+            "Install bindings that match the schedd, and restart the daemon:",
+            (f"{shlex.quote(sys.executable)} -m pip install htcondor=={matching_bindings(schedd.version)}",),
+        )
+    if "AUTHENTICATE" not in error:
+        return None
+    reason = re.sub(r"^\w+:\d+:", "", error.rpartition("|")[2])
+    return Finding(
+        "bindings",
+        status,
+        sentence(f"bindings {ours} cannot authenticate {subject.account} to {schedd.version}: {reason}"),
+        "FS authentication needs an account that the schedd knows by name, and the schedd's /tmp "
+        "(no PrivateTmp). If both hold, install bindings that match the schedd.",
+    )
+
+
+def matching_bindings(schedd_version: str) -> str:
+    major = schedd_version.partition(".")[0]
+    return schedd_version if major.isdecimal() and int(major) >= 24 else _FOR_OLDER_SCHEDDS
+
+
+def _not_authorized(subject: Subject, error: ScheddUnavailable, status: Status) -> Finding:
+    return Finding(
+        "bindings",
+        status,
+        sentence(f"the schedd takes no changes from {subject.account}: {_cause(error)}"),
+        f"If SchedLog says PERMISSION DENIED, add {subject.account} to ALLOW_WRITE and run "
+        "`condor_reconfig`.",
+    )

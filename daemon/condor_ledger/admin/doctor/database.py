@@ -1,0 +1,175 @@
+"""Where the database lies, whether it can be written, and what it says about the daemon."""
+
+import json
+import os
+import re
+import shlex
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from condor_ledger.admin.doctor.findings import Finding, listed, sentence
+from condor_ledger.admin.doctor.subject import Subject, account_name
+from condor_ledger.errors import LedgerError
+from condor_ledger.reports.sources import daemon_is_running
+from condor_ledger.store.reader import connect_read_only
+from condor_ledger.store.schema import migrations, version_of
+from condor_ledger.store.switches import Switches
+
+MOUNTS = Path("/proc/self/mountinfo")
+_LOCKS = Path("/proc/locks")
+_NETWORK_FILE_SYSTEMS = re.compile(
+    r"nfs\d?|cifs|smb3|smbfs|afs|auristorfs|ceph|lustre|gpfs|beegfs|panfs|pvfs2|wekafs|gfs2|ocfs2|9p|"
+    r"fuse\.(sshfs|glusterfs|ceph|ceph-fuse|eos.*|s3fs|rclone|gcsfuse|juicefs)"
+)
+_NEWEST_JOBS = 500
+_LEAST_FREE_BYTES = 100_000_000
+_BREAKERS_NAMED = 5
+
+
+class Contents(Struct):
+    problem: str | None = None
+    daemon_running: bool = False
+    breakers: list[tuple[str, str, float]] = []  # rule, owner, when it opened
+    job_attributes: set[str] | None = None  # in lower case; None if there is no job
+
+
+def read_contents(path: Path) -> Contents:
+    contents = Contents(daemon_running=bool(_is_locked(path)))
+    if not os.access(path, os.F_OK):
+        return contents
+    try:
+        with closing(connect_read_only(path)) as ledger:
+            newest = len(migrations())
+            if version_of(ledger, path, newest) < newest:
+                return contents  # the daemon upgrades it
+            if _is_locked(path) is None:
+                contents.daemon_running = daemon_is_running(ledger, time.time())
+            contents.breakers = ledger.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
+            jobs = ledger.execute(
+                "SELECT attributes FROM job_records ORDER BY rowid DESC LIMIT ?", (_NEWEST_JOBS,)
+            ).fetchall()
+    except (LedgerError, sqlite3.Error) as error:
+        contents.problem = sentence(error)
+        return contents
+    if jobs:
+        pairs = (pair for (text,) in jobs for pair in json.loads(text or "{}").items())
+        contents.job_attributes = {name.lower() for name, value in pairs if value is not None}
+    return contents
+
+
+def _is_locked(database: Path) -> bool | None:
+    """Asks the kernel, as trying the lock could turn a starting daemon away. None if it does not tell."""
+    try:
+        lock = Path(f"{database.resolve()}.lock").stat()
+    except OSError:
+        return False
+    try:
+        # Not by device: btrfs and overlayfs give stat another number.
+        holders = re.findall(rf"FLOCK\s+\w+\s+WRITE\s+(\d+)\s+\w+:\w+:{lock.st_ino}\s", _LOCKS.read_text())
+    except OSError:
+        return None
+    return bool(holders)
+
+
+def check_file_system(path: Path) -> Finding:
+    kind = _file_system_of(Path(os.path.realpath(path)))
+    if kind is None:
+        return Finding("file-system", "skipped", "This system does not list its mounts.")
+    if not _NETWORK_FILE_SYSTEMS.fullmatch(kind):
+        return Finding("file-system", "ok", f"The database is on a local file system ({kind}).")
+    return Finding(
+        "file-system",
+        "failure",
+        f"{path} is on a network file system ({kind}), where SQLite's write-ahead log can corrupt it.",
+        "Stop the daemon, move the file with its -wal and -shm to a local disk, and configure that:",
+        ('database = "/var/lib/condor-ledger/ledger.db"',),
+    )
+
+
+def _file_system_of(path: Path) -> str | None:
+    kind, depth = None, 0
+    with suppress(OSError):
+        for line in os.fsdecode(MOUNTS.read_bytes()).split("\n")[:-1]:
+            before, _, after = line.partition(" - ")
+            point = Path(re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), before.split(" ")[4]))
+            if path.is_relative_to(point) and len(point.parts) >= depth:  # a later mount hides an earlier
+                kind, depth = after.split(" ")[0], len(point.parts)
+    return kind
+
+
+def check_database(subject: Subject, path: Path, contents: Contents) -> Finding:
+    path, account = Path(os.path.realpath(path)), subject.account
+    directory = next(parent for parent in (*path.parents, path) if os.access(parent, os.F_OK))
+    if not directory.is_dir():
+        message = f"{path} cannot be created, as {directory} is no directory."
+        return Finding("database", "failure", message, "Name another with `database` or --db.")
+    files = [
+        file for end in ("", "-wal", "-shm", ".lock") if os.access(file := Path(f"{path}{end}"), os.F_OK)
+    ]
+    disk = os.statvfs(directory)
+    if disk.f_flag & os.ST_RDONLY:
+        message = f"{path} is on a read-only file system."
+        return Finding("database", "failure", message, "Name another with `database` or --db.")
+    if closed := [each for each in (*files, directory) if not os.access(each, os.W_OK)]:
+        return _not_writable(account, path, closed[0], contents)
+    if contents.problem:
+        return Finding("database", "failure", contents.problem, "Name another with `database` or --db.")
+    if (free := disk.f_bavail * disk.f_frsize) < _LEAST_FREE_BYTES and disk.f_blocks:
+        message = f"Only {free // 1_000_000} MB are free for {path}, and reading pauses on a full disk."
+        return Finding("database", "warning", message, "Free some space, or move the database.")
+    if path not in files:
+        return Finding("database", "ok", f"{account} can create {path}.")
+    if (owner := path.stat().st_uid) != os.geteuid() and owner != 0:
+        message = f"{path} belongs to {account_name(owner)}, but these findings are for {account}."
+        return Finding("database", "warning", message, *_ask_as(owner))
+    state = "a daemon is using it" if contents.daemon_running else "no daemon is using it"
+    return Finding("database", "ok", f"{account} can write {path}; {state}.")
+
+
+def _not_writable(account: str, path: Path, closed: Path, contents: Contents) -> Finding:
+    owner = closed.stat().st_uid
+    if contents.daemon_running and owner != os.geteuid():
+        message = f"{account} cannot write {path}, but the daemon that runs as {account_name(owner)} can."
+        return Finding("database", "warning", message, *_ask_as(owner))
+    message = f"{account} cannot write {closed}, which belongs to {account_name(owner)}."
+    if owner == os.geteuid():
+        return Finding(
+            "database", "failure", message, "Allow it:", (f"chmod u+w {shlex.quote(str(closed))}",)
+        )
+    if path.is_relative_to(closed) and closed != path:
+        fix = f"If the daemon is to run as {account}, name a directory of that account in `database` or --db."
+        return Finding("database", "failure", message, fix)
+    fix = f"Run doctor as the daemon's account. If that is {account}, have root run:"
+    command = f"chown {account.removeprefix('uid ')} {shlex.quote(str(path))}*"
+    return Finding("database", "failure", message, fix, (command,))
+
+
+def _ask_as(uid: int) -> tuple[str, tuple[str, ...]]:
+    name = shlex.quote(account_name(uid).replace("uid ", "#"))
+    return "To judge the daemon's rights, ask as its account:", (f"sudo -u {name} condor-ledger doctor",)
+
+
+def check_switches(path: Path, contents: Contents) -> list[Finding]:
+    if contents.problem or not os.access(path, os.F_OK):
+        return [Finding(check, "skipped", "There is no database to ask.") for check in ("pause", "breakers")]
+    switches = Switches(path)
+    resume = (f"condor-ledger rules resume --db {shlex.quote(str(path))}",)
+    pause = Finding("pause", "ok", "Rules are not paused.")
+    if switches.is_paused():
+        message = "Rules are paused: they observe, and touch no job."
+        pause = Finding("pause", "warning", message, "When they should act again:", resume)
+    opened = [
+        f"rule {rule!r} ({f'jobs of {owner}' if owner else 'all jobs'})"
+        for rule, owner, opened_at in contents.breakers
+        if opened_at > switches.resumed_at()
+    ]
+    if not opened:
+        return [pause, Finding("breakers", "ok", "No breaker is open.")]
+    if len(opened) > _BREAKERS_NAMED:
+        opened[_BREAKERS_NAMED:] = [f"{len(opened) - _BREAKERS_NAMED:,} more"]
+    fix = "See in `condor-ledger actions` whether the rule was right, then:"
+    return [pause, Finding("breakers", "warning", f"An open breaker blocks {listed(opened)}.", fix, resume)]

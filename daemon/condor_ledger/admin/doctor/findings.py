@@ -1,0 +1,29 @@
+"""What a check found."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["ok", "warning", "failure", "skipped"]
+
+IN_CONDOR_CONFIG = "Add this to HTCondor's configuration, and run `condor_reconfig`"
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    status: Status
+    message: str
+    fix: str | None = None
+    fix_lines: tuple[str, ...] = ()  # commands or configuration, to be copied as they are
+
+
+def sentence(text: object) -> str:
+    """An error's message as a sentence."""
+    words = " ".join(str(text).split()).rstrip(".")
+    return f"{words[:1].upper()}{words[1:]}."
+
+
+def listed(names: Iterable[str], conjunction: str = "and") -> str:
+    *others, last = names
+    return f"{', '.join(others)} {conjunction} {last}" if others else last

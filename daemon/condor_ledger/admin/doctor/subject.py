@@ -1,0 +1,76 @@
+"""What is examined: a configuration, its database, and the account that asks."""
+
+import os
+import pwd
+from pathlib import Path
+
+from msgspec import Struct
+
+from condor_ledger import locations
+from condor_ledger.admin.doctor.findings import Finding
+from condor_ledger.config import Config, load_config, load_rules
+from condor_ledger.errors import UsageError
+from condor_ledger.reports.wording import count
+from condor_ledger.rules.rule import Rule
+from condor_ledger.web.access import Access
+
+_LEAVE_THE_JOB_ALONE = ("notify", "command")
+
+
+class Subject(Struct, frozen=True):
+    account: str
+    config_path: Path | None
+    config: Config | None  # None if it cannot be read
+    rules: list[Rule]
+    mistakes: list[str]
+    database: Path | None
+
+    @property
+    def needs_rights_for(self) -> str | None:
+        for rule in self.rules:
+            if rule.enforce and rule.action not in _LEAVE_THE_JOB_ALONE:
+                return f"rule {rule.name!r}"
+        return "publishing" if self.config and self.config.publish.enabled else None
+
+
+def account_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"uid {uid}"
+
+
+def load_subject(given_config: Path | None, given_database: Path | None) -> Subject:
+    # An account that may not write the system's database still wants to hear about that installation.
+    system = locations.SYSTEM_CONFIG if os.access(locations.SYSTEM_CONFIG, os.F_OK) else None
+    path = locations.find_config(given_config) or system
+    config, rules, mistakes = None, [], []
+    try:
+        config = load_config(path)
+        rules = load_rules(config, path)
+        Access(config.http)  # reads the token files
+    except UsageError as error:
+        mistakes = str(error).splitlines()
+    database = given_database or (_database_of(config, path) if config else None)
+    return Subject(account_name(os.geteuid()), path, config, rules, mistakes, database)
+
+
+def _database_of(config: Config, path: Path | None) -> Path:
+    """The one that `run` would write, without making its directory as `run` does."""
+    if config.database is not None:
+        return Path(config.database)
+    return locations.SYSTEM_DATABASE if path == locations.SYSTEM_CONFIG else locations.user_database()
+
+
+def check_configuration(subject: Subject) -> list[Finding]:
+    path = subject.config_path
+    if subject.mistakes:
+        fix = "Correct the file; the daemon does not start with it."
+        if path and not os.access(path, os.R_OK):
+            fix = f"Name a file that {subject.account} can read with --config."
+        return [Finding("configuration", "failure", f"{each.rstrip('.')}.", fix) for each in subject.mistakes]
+    if path is None:
+        return [Finding("configuration", "ok", "There is no configuration file, so the defaults apply.")]
+    enforcing = sum(rule.enforce for rule in subject.rules)
+    rules = f"{count(len(subject.rules), 'rule')}, {enforcing or 'none'} enforcing"
+    return [Finding("configuration", "ok", f"{path} is valid: {rules}.")]
