@@ -50,7 +50,7 @@ def read_contents(path: Path) -> Contents:
                 contents.daemon_running = daemon_is_running(ledger, time.time())
             contents.breakers = ledger.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
             jobs = ledger.execute(
-                "SELECT attributes FROM job_records ORDER BY rowid DESC LIMIT ?", (_NEWEST_JOBS,)
+                "SELECT attributes FROM job_records ORDER BY job_number DESC LIMIT ?", (_NEWEST_JOBS,)
             ).fetchall()
     except (LedgerError, sqlite3.Error) as error:
         contents.problem = sentence(error)

@@ -68,9 +68,13 @@ def check_configuration(subject: Subject) -> list[Finding]:
         fix = "Correct the file; the daemon does not start with it."
         if path and not os.access(path, os.R_OK):
             fix = f"Name a file that {subject.account} can read with --config."
-        return [Finding("configuration", "failure", f"{each.rstrip('.')}.", fix) for each in subject.mistakes]
+        return [Finding("configuration", "failure", _ended(each), fix) for each in subject.mistakes]
     if path is None:
         return [Finding("configuration", "ok", "There is no configuration file, so the defaults apply.")]
     enforcing = sum(rule.enforce for rule in subject.rules)
     rules = f"{count(len(subject.rules), 'rule')}, {enforcing or 'none'} enforcing"
     return [Finding("configuration", "ok", f"{path} is valid: {rules}.")]
+
+
+def _ended(mistake: str) -> str:
+    return mistake if mistake.endswith((".", "?")) else f"{mistake}."

@@ -1,0 +1,175 @@
+"""`doctor` on what needs no schedd."""
+
+import csv
+import json
+import os
+import socket
+import sqlite3
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+from condor_ledger.admin.doctor import database
+from condor_ledger.admin.doctor.condor import matching_bindings
+from condor_ledger.admin.doctor.port import check_port
+from condor_ledger.admin.doctor.rights import check_condor_now
+from condor_ledger.admin.doctor.rotation import check_rotation
+from condor_ledger.admin.doctor.sample import Sample, sample_log
+from condor_ledger.admin.doctor.subject import load_subject
+from tests.store.accounts import ALICE, BOB, as_account, directory_of, open_directory, run_under
+from tests.support.ledger import COMMAND, ledger
+from tests.support.ports import free_port
+from tests.support.rules import rule
+
+SUBMIT = "000 (001.000.000) {:%Y-%m-%d %H:%M:%S} Job submitted from host: <127.0.0.1:9618>\n...\n"
+
+
+def submitted(at):
+    return SUBMIT.format(datetime.fromtimestamp(at, UTC))
+
+
+def options(directory, config="", listen=None):
+    path = directory / "doctor.toml"
+    path.write_text(f'listen = "{listen or f"127.0.0.1:{free_port()}"}"\n{config}')
+    return ["--config", path, "--db", directory / "state" / "ledger.db"]
+
+
+def by_check(finished):
+    findings = json.loads(finished.stdout)
+    assert finished.returncode == any(finding["status"] == "failure" for finding in findings)
+    return {finding["check"]: finding for finding in findings}
+
+
+def doctor(*arguments, env=None):
+    return by_check(ledger("doctor", *arguments, "--format", "json", env=env, check=False))
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "job.log").write_text(submitted(time.time()))
+    return '[[source]]\npath = "job.log"\n'
+
+
+def test_a_sound_set_up_passes_and_nothing_is_created(tmp_path, source):
+    finished = ledger("doctor", *options(tmp_path, source), "--format", "csv")
+    statuses = {row["check"]: row["status"] for row in csv.DictReader(finished.stdout.splitlines())}
+    assert {statuses[check] for check in ("configuration", "sources", "database", "port")} == {"ok"}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["doctor.toml", "job.log"]
+
+
+@pytest.mark.parametrize(
+    ("config", "mistake"),
+    [("pol = '2s'", "did you mean `poll`?"), (rule(action="hodl"), "did you mean 'hold'?")],
+)
+def test_a_mistake_in_the_configuration_fails_and_the_rest_is_still_checked(tmp_path, config, mistake):
+    found = doctor(*options(tmp_path, config))
+    assert found["configuration"]["status"] == "failure"
+    assert found["configuration"]["message"].endswith(mistake)
+    assert found["database"]["status"] == "ok"
+
+
+def test_the_table_fits_80_columns_and_gives_the_fix_for_an_unset_event_log(tmp_path):
+    (condor := tmp_path / "condor_config").write_text("COLLECTOR_HOST =\nNETWORK_INTERFACE = 127.0.0.1\n")
+    finished = ledger("doctor", *options(tmp_path), env={"CONDOR_CONFIG": condor}, check=False)
+    assert finished.returncode == 1
+    assert "failure  event-log: EVENT_LOG is not set" in finished.stdout
+    assert "  EVENT_LOG = $(LOG)/EventLog\n" in finished.stdout
+    assert max(map(len, finished.stdout.splitlines())) <= 80
+
+
+def test_a_broken_htcondor_configuration_is_a_finding(tmp_path):
+    (condor := tmp_path / "condor_config").write_text("this is no setting\n")
+    found = doctor(*options(tmp_path), env={"CONDOR_CONFIG": condor})
+    assert found["schedd"]["message"].startswith("HTCondor's configuration cannot be read")
+
+
+def test_a_log_and_a_database_that_are_closed_to_the_account():
+    with open_directory() as directory:
+        (directory / "job.log").touch(mode=0o600)
+        directory_of(BOB, directory / "state")
+        arguments = options(directory, '[[source]]\npath = "job.log"\n')
+        found = by_check(run_under(as_account(ALICE), *COMMAND, "doctor", *arguments, "--format", "json"))
+    assert f"uid {ALICE}" in found["account"]["message"]
+    assert (found["sources"]["status"], found["database"]["status"]) == ("failure", "failure")
+    assert found["sources"]["fix_lines"] == [f"setfacl -m u:{ALICE}:r {directory}/job.log"]
+
+
+@pytest.mark.parametrize(
+    ("size", "rotations", "status", "words"),
+    [
+        (100_000, 1, "failure", "6m 0s"),
+        (1_000_000, 1, "warning", "1h 0m"),
+        (10_000_000, 12, "ok", "5d 0h"),
+        (0, 1, "ok", "never rotated"),
+    ],
+)
+def test_only_rotated_files_count_towards_downtime(size, rotations, status, words):
+    values = {"EVENT_LOG_MAX_SIZE": str(size), "EVENT_LOG_MAX_ROTATIONS": str(rotations)}
+    finding = check_rotation(values, Sample(size=1_000_000, seconds=3600))
+    assert finding.status == status
+    assert words in finding.message
+
+
+def test_the_rate_spans_the_kept_files_but_not_one_left_by_older_settings(tmp_path):
+    now = int(time.time())
+    for name, age in (("EventLog.old", 900_000), ("EventLog.2", 7200), ("EventLog.1", 3600), ("EventLog", 0)):
+        (tmp_path / name).write_text(submitted(now - age))
+        os.utime(tmp_path / name, (now - age, now - age))
+    sample = sample_log(str(tmp_path / "EventLog"), UTC)
+    assert (sample.size, sample.seconds, sample.rotated_files) == (3 * len(submitted(now)), 7200, 2)
+
+
+@pytest.mark.parametrize(("schedd", "bindings"), [("23.9.6", "24.0.20"), ("24.0.7", "24.0.7")])
+def test_advised_bindings_are_ones_that_the_ledger_can_use(schedd, bindings):
+    assert matching_bindings(schedd) == bindings
+
+
+@pytest.mark.parametrize(("name", "status"), [("my home", "failure"), ("my home 2", "ok")])
+def test_a_database_on_nfs(tmp_path, monkeypatch, name, status):
+    (mounts := tmp_path / "mountinfo").write_text(
+        f"1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:9 / {tmp_path}/my\\040home rw - nfs4 nas:/home rw\n"
+    )
+    monkeypatch.setattr(database, "MOUNTS", mounts)
+    (tmp_path / "link").symlink_to(tmp_path / name)
+    assert database.check_file_system(tmp_path / "link" / "ledger.db").status == status
+
+
+def test_a_port_that_is_taken_and_then_free():
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        address = f"127.0.0.1:{other.getsockname()[1]}"
+        assert check_port(address, daemon_running=False).status == "failure"
+    assert check_port(address, daemon_running=False).status == "ok"
+    assert check_port(address, daemon_running=True).status == "warning"
+
+
+@pytest.mark.slow
+def test_the_port_is_ours_only_while_our_daemon_runs(tmp_path, source, start_daemon):
+    daemon = start_daemon(tmp_path / "job.log", database=tmp_path / "state" / "ledger.db")
+    arguments = options(tmp_path, source, listen=daemon.url.removeprefix("http://"))
+    assert "as expected while the daemon runs" in doctor(*arguments)["port"]["message"]
+    assert doctor(*arguments[:2], "--db", tmp_path / "other.db")["port"]["status"] == "failure"
+    daemon.kill()
+    assert doctor(*arguments)["port"]["message"].endswith("is free.")
+
+
+@pytest.mark.slow
+def test_a_pause_and_an_open_breaker_until_resume(tmp_path, source):
+    arguments = options(tmp_path, source)
+    ledger("import", tmp_path / "job.log", *arguments)
+    ledger("rules", "pause", *arguments)
+    with closing(sqlite3.connect(arguments[-1])) as connection, connection:
+        connection.execute("INSERT INTO breakers VALUES ('runaway', 'alice', ?)", (time.time() - 1,))
+    found = doctor(*arguments)
+    assert found["pause"]["status"] == "warning"
+    assert found["breakers"]["message"] == "An open breaker blocks rule 'runaway' (jobs of alice)."
+    ledger("rules", "resume", *arguments)
+    found = doctor(*arguments)
+    assert (found["pause"]["status"], found["breakers"]["status"]) == ("ok", "ok")
+
+
+def test_make_room_without_condor_now(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (path := tmp_path / "doctor.toml").write_text(rule(action="make_room", for_job="true"))
+    assert check_condor_now(load_subject(path, tmp_path / "d.db")).status == "failure"

@@ -1,0 +1,114 @@
+"""`doctor` against a real pool, following its own fixes."""
+
+import json
+import os
+import subprocess
+import time
+from importlib.metadata import version
+
+import pytest
+
+from tests.store.accounts import as_account
+from tests.support.ledger import COMMAND
+from tests.support.ports import free_port
+from tests.support.rules import STARTED, rule
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
+
+
+def doctor(pool, config="", user=None):
+    directory = pool.work_directory(user or "alice")
+    (path := directory / "doctor.toml").write_text(f'listen = "127.0.0.1:{free_port()}"\n{config}')
+    launcher = [*pool.launcher, *(as_account(pool.uid(user)) if user else ())]
+    finished = subprocess.run(
+        [*launcher, *COMMAND, "doctor", "--config", path, "--db", directory / "d.db", "--format", "json"],
+        env={**os.environ, **pool.environment},
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    print(finished.stdout, finished.stderr)  # pytest shows it if the test fails
+    return {finding["check"]: finding for finding in json.loads(finished.stdout)}
+
+
+def statuses(found, *checks):
+    return [found[check]["status"] for check in checks]
+
+
+def configure(pool, *findings):
+    with pool.config_path.open("a") as config:
+        config.writelines(f"{line}\n" for finding in findings for line in finding["fix_lines"])
+
+
+def reconfigure(pool, setting, word):
+    pool.run("condor_reconfig", "-schedd")
+    wait_until(lambda: word in pool.run("condor_config_val", "-schedd", setting, check=False), "the reconfig")
+
+
+def test_superuser_and_user_record_are_told_apart_and_mended(start_pool):
+    pool, rights = start_pool(), ("superuser", "user-record")
+    assert statuses(doctor(pool, user="bob"), *rights) == ["warning", "warning"]
+    job = pool.submit("alice", hold=True)
+    found = doctor(pool, rule(), "bob")
+    assert statuses(found, *rights) == ["failure", "failure"]
+
+    configure(pool, found["superuser"])
+    assert doctor(pool, rule(), "bob")["superuser"]["fix_lines"] == ["condor_reconfig"]
+    reconfigure(pool, "QUEUE_SUPER_USERS", "bob")
+    found = doctor(pool, "[publish]\nenabled = true", "bob")
+    assert statuses(found, *rights) == ["ok", "failure"]
+
+    pool.run("sh", "-ec", "\n".join(found["user-record"]["fix_lines"]), user="bob")
+    found = doctor(pool, rule(), "bob")
+    assert statuses(found, *rights) == ["ok", "ok"]
+    assert f"alice's job {job} was read back and undone" in found["superuser"]["message"]
+    assert pool.job(job, "LedgerDoctorProbe", "JobStatus") == {"LedgerDoctorProbe": None, "JobStatus": 5}
+
+    pool.event_log.chmod(0o600)
+    assert doctor(pool, user="bob")["event-log"]["status"] == "failure"
+
+
+def test_missing_attributes_are_named_and_mended(start_pool):
+    pool = start_pool("EVENT_LOG_MAX_SIZE = 1000000")
+    config = "[work]\nreference = 1\n" + rule(where='TIER =!= "Critical"', enforce=False)
+    checks = ("028-attributes", "transform", "machine-attributes", "job-attributes")
+    pool.wait_for_job(pool.submit(), STARTED)
+    wait_until(lambda: "Job executing" in pool.event_log.read_text(), "the 001")
+    found = doctor(pool, config)
+    assert statuses(found, "rotation", *checks) == ["warning"] * 5
+
+    configure(pool, found["028-attributes"], found["transform"], found["rotation"])
+    reconfigure(pool, "JOB_TRANSFORM_NAMES", "KFlops")
+    pool.remove_all_jobs()
+    pool.event_log.write_text("")
+    pool.submit(**{"MY.TIER": '"Low"'})
+    wait_until(lambda: "Job executing" in pool.event_log.read_text(), "the 001")
+    found = doctor(pool, config)
+    assert statuses(found, "event-log", "bindings", *checks) == ["ok"] * 6
+    assert found["rotation"]["status"] == "skipped"
+
+
+def test_bindings_that_refuse_an_older_schedd(start_pool):
+    pool = start_pool()
+    lines = pool.config_path.read_text().splitlines(keepends=True)
+    pool.config_path.write_text("".join(line for line in lines if "CHANNEL_BINDING" not in line))
+    schedd = pool.run("condor_version").split()[1]
+    if not schedd.startswith("23.") or version("htcondor") in ("24.0.20", "25.10.1"):
+        pytest.skip("these bindings accept this schedd")
+    found = doctor(pool, rule())
+    assert statuses(found, "schedd", "bindings", "superuser") == ["ok", "failure", "skipped"]
+    assert schedd in found["bindings"]["message"]
+    assert version("htcondor") in found["bindings"]["message"]
+    assert found["bindings"]["fix_lines"][0].endswith("pip install htcondor==24.0.20")
+    assert "CHANNEL_BINDING" not in json.dumps(found)
+
+
+def test_condor_now_and_a_hung_schedd(pool):
+    config = '[queue]\ntimeout = "2s"\n' + rule(action="make_room", for_job="true")
+    pool.hang_schedd()
+    began = time.monotonic()
+    found = doctor(pool, config)
+    assert time.monotonic() - began < 20
+    assert statuses(found, "schedd", "condor-now", "database") == ["failure", "ok", "ok"]
+    assert "did not answer within 2s" in found["schedd"]["message"]
