@@ -1,5 +1,6 @@
-"""A cached Debian 13 root holding HTCondor's daemons, which no wheel ships."""
+"""Cached Debian 13 roots: one with HTCondor's daemons, which no wheel ships, and a copy that boots."""
 
+import contextlib
 import fcntl
 import os
 import shutil
@@ -12,7 +13,7 @@ DEFAULT_CACHE = "/var/cache/condor-ledger"
 
 # The namespaces take debootstrap's mounts and processes with them if it is interrupted.
 ISOLATED = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-INSTALL_DEBOOTSTRAP = "apt-get update -q && apt-get install -yq debootstrap debian-archive-keyring"
+INSTALL = 'apt-get update -q; apt-get -o DPkg::Lock::Timeout=600 install -yq --no-install-recommends "$@"'
 BUILD_ROOT = r"""
 debootstrap --variant=minbase --force-check-gpg trixie "$1"
 printf '#!/bin/sh\nexit 101\n' >"$1/usr/sbin/policy-rc.d"  # or the package would start its own pool
@@ -20,39 +21,74 @@ chmod +x "$1/usr/sbin/policy-rc.d"
 chroot "$1" apt-get install -yq --no-install-recommends condor procps
 chroot "$1" apt-get clean
 """
+ADD_SYSTEMD = r"""
+cp -a --one-file-system "$2" "$1"
+chroot "$1" apt-get update -q
+chroot "$1" apt-get install -yq --no-install-recommends systemd dbus libpam-systemd python3-venv
+chroot "$1" apt-get clean
+"""
 
 
 def debian_root():
     """Return the root's path, building it on first use."""
-    cache = Path(os.environ.get("CONDOR_LEDGER_TEST_CACHE", DEFAULT_CACHE)).resolve()
-    root = cache / "debian-13"
-    if root.is_dir():
-        return root
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "lock").open("w") as lock:
+
+    def build(target, lock):
+        _install("debootstrap", ["debootstrap", "debian-archive-keyring"], lock)
+        run_step("fetching Debian's condor package", [*ISOLATED, "sh", "-ec", BUILD_ROOT, "-", target], lock)
+
+    return cached("debian-13", build)
+
+
+def bootable_root():
+    """Return a copy of that root with systemd in it, and see to it that this host can boot it."""
+    plain = debian_root()
+
+    def build(target, lock):
+        run_step("fetching Debian's systemd", [*ISOLATED, "sh", "-ec", ADD_SYSTEMD, "-", target, plain], lock)
+
+    if not shutil.which("systemd-nspawn"):
+        with _locked() as lock:
+            _install("systemd-nspawn", ["systemd-container"], lock)
+    return cached("debian-13-systemd", build)
+
+
+def cached(name, build):
+    """Return a folder of the cache, which `build(folder, lock)` makes on first use."""
+    folder = _cache() / name
+    if not folder.is_dir():
+        with _locked() as lock:
+            if not folder.is_dir():
+                # Only a finished folder gets the final name.
+                partial = folder.with_name(f"{name}.partial")
+                if partial.exists():
+                    shutil.rmtree(partial)
+                build(partial, lock)
+                partial.rename(folder)
+    return folder
+
+
+def _cache():
+    return Path(os.environ.get("CONDOR_LEDGER_TEST_CACHE", DEFAULT_CACHE)).resolve()
+
+
+@contextlib.contextmanager
+def _locked():
+    _cache().mkdir(parents=True, exist_ok=True)
+    with (_cache() / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not root.is_dir():
-            # Only a finished root gets the final name.
-            _build(cache / "debian-13.partial", lock).rename(root)
-    return root
+        yield lock
 
 
-def _build(target, lock):
-    if target.exists():
-        shutil.rmtree(target)
-    log = target.parent / "provisioning.log"
-    log.write_text("")
-    if not shutil.which("debootstrap"):
-        if not shutil.which("apt-get"):
-            missing_component("no condor_master on PATH, and no debootstrap to fetch Debian's package with")
-        _run_step("installing debootstrap", ["sh", "-ec", INSTALL_DEBOOTSTRAP], log, lock)
-    _run_step(
-        "fetching Debian's condor package", [*ISOLATED, "sh", "-ec", BUILD_ROOT, "-", target], log, lock
-    )
-    return target
+def _install(program, packages, lock):
+    if shutil.which(program):
+        return
+    if not shutil.which("apt-get"):
+        missing_component(f"there is no {program}, and no apt-get to install it with")
+    run_step(f"installing {program}", ["sh", "-ec", INSTALL, "-", *packages], lock)
 
 
-def _run_step(what, argv, log, lock):
+def run_step(what, argv, lock):
+    log = _cache() / "provisioning.log"
     with log.open("a") as output:
         step = subprocess.run(
             argv,
@@ -65,4 +101,4 @@ def _run_step(what, argv, log, lock):
         )
     if step.returncode:
         last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-5:])
-        missing_component(f"no condor_master on PATH, and {what} failed; {log} ends with:\n{last_lines}")
+        missing_component(f"{what} failed; {log} ends with:\n{last_lines}")
