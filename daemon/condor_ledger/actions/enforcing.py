@@ -65,6 +65,8 @@ class Enforcer:
         async with asyncio.TaskGroup() as tasks:
             for part in (self.watcher, self.executor, self._room_maker):
                 tasks.create_task(part.run())
+            self.watcher.is_watching = True
+            await self._watch_all()
             while True:
                 if self._read_switches():
                     await self._watch_all()

@@ -32,6 +32,7 @@ _ALIVE_SECONDS = 600
 class Watcher:
     def __init__(self, context: Context, audit: Audit) -> None:
         self.over_limit = OverLimit()
+        self.is_watching = False  # while a restart loads the queue, so that reading resumes sooner
         self._context, self._engine, self._audit = context, context.engine, audit
         self._deadlines = Deadlines()
         self._delays: dict[str, float] = {}
@@ -71,7 +72,8 @@ class Watcher:
                 self._engine.memory.move(key, heirs[0])
         for key in [*lapsed, *(job.key for job in jobs if not job.in_queue and job.trusted)]:
             self._engine.memory.forget(key)
-        self.watch([job for job in jobs if job.in_queue])
+        if self.is_watching:
+            self.watch([job for job in jobs if job.in_queue])
 
     def _assess(self, job: Job, now: float, fresh: Attributes | None = None) -> Assessment:
         assessment = self._engine.assess(job, now, fresh)

@@ -22,7 +22,7 @@ def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job]) -> dict[str, Job |
     for job in jobs:
         job.key = job.key or _new_key(job, taken)
         taken.add(job.key)
-    if earlier:
+    if any(attempt.settled for old in earlier for attempt in old.attempts):
         _carry_over_counts(jobs, earlier)
     for job in jobs:
         tag_new_attempts(job)

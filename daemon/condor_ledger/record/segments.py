@@ -1,7 +1,6 @@
 """The stored events of one job id, cut into stretches that each belong to one job."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
@@ -84,16 +83,9 @@ class Segment(Struct, eq=False):
         return first.queued_at if isinstance(first, Observation) else None
 
 
-def segments_of(runs: Iterable[Run]) -> Iterator[Segment]:
-    chains: defaultdict[Chain, defaultdict[float, list[Event]]] = defaultdict(lambda: defaultdict(list))
-    for run in runs:
-        chains[run.chain][run.rank].extend(run.events)
-    sequences = {chain: _in_order([files[rank] for rank in sorted(files)]) for chain, files in chains.items()}
-    for chain, sequence in sequences.items():
-        if len(sequences) > 1:
-            # A user's log must not move the events of a trusted one.
-            believed = (other for other in sequences if other is not chain and other.trusted >= chain.trusted)
-            sequence = follow_copies(sequence, [sequences[other] for other in believed])
+def segments_of(runs: Sequence[Run]) -> Iterator[Segment]:
+    sequences = [(runs[0].chain, runs[0].events)] if len(runs) == 1 else _sequences(runs)
+    for chain, sequence in sequences:
         stretch: list[Event] = []
         for event in sequence:
             if isinstance(event, _MAY_BEGIN_A_JOB) and stretch and begins_another_job(event, stretch[0]):
@@ -101,6 +93,19 @@ def segments_of(runs: Iterable[Run]) -> Iterator[Segment]:
                 stretch = []
             stretch.append(event)
         yield _segment(chain, stretch)
+
+
+def _sequences(runs: Sequence[Run]) -> Iterator[tuple[Chain, Sequence[Event]]]:
+    chains: dict[Chain, dict[float, list[Event]]] = {}
+    for run in runs:
+        chains.setdefault(run.chain, {}).setdefault(run.rank, []).extend(run.events)
+    sequences = {chain: _in_order([files[rank] for rank in sorted(files)]) for chain, files in chains.items()}
+    for chain, sequence in sequences.items():
+        # A user's log must not move the events of a trusted one.
+        believed = [
+            sequences[other] for other in chains if other is not chain and other.trusted >= chain.trusted
+        ]
+        yield chain, follow_copies(sequence, believed)
 
 
 def _in_order(files: list[list[Event]]) -> list[Event]:
