@@ -4,14 +4,17 @@ from itertools import product
 import pytest
 import yaml
 
-from grafana import generator
 from tests.monitoring.shipped import DASHBOARD_FILES, dashboards, panels, prometheus_queries
 from tests.support.prometheus import GRAFANA, SCRAPE_EXAMPLE
 
+# The SDK urges its v2 schema, which only the newest Grafana reads.
+pytestmark = pytest.mark.filterwarnings("ignore:Prefer using dashboardv2:DeprecationWarning")
 each_dashboard = pytest.mark.parametrize("dashboard", dashboards(), ids=lambda dashboard: dashboard["uid"])
 
 
 def test_the_committed_json_is_what_the_generator_gives():
+    from grafana import generator  # here, where the filter applies
+
     assert {path.name: path.read_text() for path in DASHBOARD_FILES} == generator.files(), "make dashboards"
 
 

@@ -1,0 +1,34 @@
+"""A submit host with something for every metric to show."""
+
+import json
+import time
+
+from tests.support.logtext import JobLog
+from tests.support.rules import rule
+
+BLACK_HOLE = "sink.example.org"
+
+
+def configuration(hook, labels):
+    return (
+        f"[metrics]\nlabels = {json.dumps(labels)}\n"
+        f'[notify.ops]\nwebhook = "{hook.url}"\nquiet = "0.2s"\n'
+        + rule(limit="30m", enforce=False, notify=["ops"])
+        + rule("restart-loop", "notify", None, None, False, where="LedgerAttempts >= 20")
+        + rule("long-hold", "notify", "held", "7d", False)
+    )
+
+
+def busy_hour(start, cluster=1):
+    """Three owners' jobs fail at once on one host and finish on others. One more job never ends."""
+    logs = []
+    for proc, owner in enumerate(["carol", "dave", "erin"] * 4):
+        log = JobLog(f"{cluster}.{proc}", start + proc).submit().ad(0, 0, Owner=owner, TIER="Low")
+        log.execute(10, BLACK_HOLE).shadow_exception(12, f"Error from slot1@{BLACK_HOLE}: it broke")
+        log.execute(60, "wn1").output_finished(300).evicted(600)
+        logs.append(log.execute(700, "wn2").terminated(1500))
+    logs.append(
+        JobLog(f"{cluster}.99", start).submit().ad(0, 0, Owner="carol", TIER="Low").execute(10, "wn3")
+    )
+    logs[-1].image_size(int(time.time() - start))  # rules leave a log alone that looks abandoned
+    return "".join(log.text for log in logs)
