@@ -44,7 +44,7 @@ def commit(path, statements):
 
 
 def act_on(path, job_id, state="pending", explanation="runaway: too long"):
-    (job,) = select(path, "SELECT job_key FROM jobs WHERE job_id = ?", job_id)
+    job, *_ = select(path, "SELECT job_key FROM jobs WHERE job_id = ? ORDER BY submitted_at", job_id)
     names = (job["job_key"], None, "ap1", job_id, None, "alice")
     commit(
         path, [save_actions([Action(1, *names, "runaway", "1", "hold", state, explanation, 1790000050.5)])]

@@ -183,3 +183,19 @@ def test_awkward_values_do_not_block_the_queue(ledger, url):
     rows = mirrored(ledger, url)
     assert rows["jobs"][2]["attributes"] == {"A": "\ufffd"}
     assert rows["actions"][0]["explanation"] == "a\ufffdb".ljust(MOST_CHARACTERS - 1, "x") + "…"
+
+
+def test_a_merged_job_leaves_and_its_attempts_and_actions_go_to_the_other(tmp_path, url):
+    path, days = tmp_path / "db", 3 * 86400
+    first = JobLog().submit().execute(5).terminated(9)
+    second = JobLog().execute(days).terminated(days + 5)
+    import_into(path, first.write(tmp_path / "first.log"), second.write(tmp_path / "second.log"))
+    act_on(path, "1.0", "done")
+    sync(path, url)
+    assert len(mirrored(path, url)["jobs"]) == 2
+    (tmp_path / "whole.log").write_text(first.text + second.text)
+    import_into(path, tmp_path / "whole.log")
+    sync(path, url)
+    assert mirrored(path, url) == local(path)
+    (job,) = query(url, "SELECT job_key FROM jobs")
+    assert query(url, "SELECT job_key FROM attempts UNION ALL SELECT job_key FROM actions") == [job] * 3

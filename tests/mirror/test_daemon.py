@@ -6,7 +6,7 @@ import time
 import psycopg
 import pytest
 
-from tests.mirror.ledgers import local, mirrored, write_jobs
+from tests.mirror.ledgers import act_on, ledger_with, local, mirrored, write_jobs
 from tests.support.logtext import JobLog
 from tests.support.postgres import PASSWORD, query
 from tests.support.record import select
@@ -115,3 +115,39 @@ def test_running_time_counts_on_and_a_second_daemon_on_a_copy_is_kept_out(tmp_pa
     second = start_daemon(log, config=config(url), database=copy)
     wait_until(lambda: "another connection writes as this ledger" in second.output(), second.output)
     assert metric(second, "up") == 0
+
+
+def test_retention_waits_for_a_mirror_that_is_down_and_the_mirror_keeps_what_is_pruned(
+    tmp_path, postgres, url, start_daemon
+):
+    def clusters():
+        return [row["cluster"] for row in select(database, "SELECT cluster FROM job_records ORDER BY 1")]
+
+    database = ledger_with(tmp_path, "ap1", [1, 2])
+    act_on(database, "1.0", "done")
+    whole = local(database)
+    postgres.stop()
+    daemon = start_daemon(
+        tmp_path / "ap1.log", config=config(url) + '[retention]\nkeep = "1s"', database=database
+    )
+    wait_until(lambda: metric(daemon, "failures_total") >= 3, daemon.output)
+    assert local(database) == whole
+    postgres.start()
+    wait_until(lambda: not clusters(), daemon.output)
+    assert mirrored(database, url) == whole
+
+    daemon.reload(config(url))
+    write_jobs(tmp_path / "ap1.log", [3], "ap1")
+    wait_until(lambda: len(mirrored(database, url)["jobs"]) == 3, daemon.output)
+    wait_until(lambda: not select(database, "SELECT 1 FROM mirror_queue"), daemon.output)
+    postgres.stop()
+    write_jobs(tmp_path / "ap1.log", [4], "ap1")
+    wait_recorded(daemon, 2)
+    daemon.reload(config(url) + '[retention]\nkeep = "1s"')
+    wait_until(lambda: "pruned 1 jobs" in daemon.output(), daemon.output)
+    assert clusters() == [4]
+    postgres.start()
+    query(url, "UPDATE ledgers SET mark = NULL")
+    wait_until(lambda: metric(daemon, "fills_total") == 2 and not metric(daemon, "filling"), daemon.output)
+    wait_until(lambda: len(mirrored(database, url)["attempts"]) == 8, daemon.output)
+    assert mirrored(database, url)["actions"] == whole["actions"]

@@ -146,7 +146,8 @@ class Pipeline:
             await self._commit(transaction)
 
     def note_pruned(self, horizons: dict[int, int], job_keys: Collection[str]) -> None:
-        self._latest_horizon = None
+        if self._latest_horizon is not None:  # asking again would scan every pruned id
+            self._latest_horizon = max([self._latest_horizon, *horizons.values()])
         for number in horizons.keys() & self.live.keys():
             jobs = [job for job in self.live[number].jobs if job.key not in job_keys]
             self.live[number] = History(jobs, self.live[number].latest, in_one_piece=False)

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import number_of
-from condor_ledger.store import pruning, runs
+from condor_ledger.store import mirroring, pruning, runs
 from condor_ledger.waiting import wait_for_wake_up
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 _JOIN_SECONDS = 20
 _JOBS_PER_STEP = 200
 _PRUNE_SECONDS = 3600
+_MIRROR_POLL_SECONDS = 2
 _REST_PER_WORKING_SECOND = 3  # reading has the database most of the time
 
 
@@ -23,31 +25,49 @@ class Tidier:
     def __init__(self, pipeline: Pipeline, clock: Callable[[], float]) -> None:
         self._pipeline, self._clock = pipeline, clock
         self._keep_seconds: float | None = None
-        self._pruned_at: float | None = None
         self._left: set[int] = set()
-        self._wake = asyncio.Event()
+        self._reconfigured = asyncio.Event()
         pipeline.listeners.append(self._on_change)
 
     def configure(self, keep_seconds: float | None) -> None:
-        self._keep_seconds, self._pruned_at = keep_seconds, None
-        self._wake.set()
+        if keep_seconds != self._keep_seconds:
+            self._keep_seconds = keep_seconds
+            self._reconfigured.set()
 
     def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         self._left.update(number_of(job.cluster, job.proc) for job in jobs if not job.in_queue)
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:  # apart, as a first pruning can take hours
+            tasks.create_task(self._keep_joining())
+            tasks.create_task(self._keep_pruning())
+
+    async def _keep_joining(self) -> None:
         while True:
             # A job's last 028 trails its ending, so each waits one round.
             left, self._left = self._left, set()
-            await wait_for_wake_up(self._wake, _JOIN_SECONDS)
-            await self.join_runs(sorted(left))
-            now = self._clock()
-            if self._keep_seconds and (
-                self._pruned_at is None or abs(now - self._pruned_at) >= _PRUNE_SECONDS
-            ):
-                self._pruned_at = now
-                if count := await self.prune(int(now - self._keep_seconds)):
-                    log.info("pruned %d jobs that are past their retention", count)
+            await asyncio.sleep(_JOIN_SECONDS)
+            with _survived("joining the events of finished jobs"):
+                await self.join_runs(sorted(left))
+
+    async def _keep_pruning(self) -> None:
+        while True:
+            self._reconfigured.clear()
+            with _survived("pruning"):
+                if self._keep_seconds:
+                    held_up = await mirroring.is_behind(self._pipeline.database)
+                    if count := await self.prune(int(self._clock() - self._keep_seconds)):
+                        log.info("pruned %d jobs that are past their retention", count)
+                    if held_up:
+                        await self._wait_for_mirror()
+                        continue
+            await wait_for_wake_up(self._reconfigured, _PRUNE_SECONDS)
+
+    async def _wait_for_mirror(self) -> None:
+        for _ in range(_PRUNE_SECONDS // _MIRROR_POLL_SECONDS):
+            if self._reconfigured.is_set() or not await mirroring.is_behind(self._pipeline.database):
+                return
+            await asyncio.sleep(_MIRROR_POLL_SECONDS)
 
     async def join_runs(self, job_numbers: list[int]) -> None:
         """Read live, each event is a row of its own, which takes twice the room."""
@@ -61,18 +81,35 @@ class Tidier:
                 await database.commit(runs.replace_runs(sorted(scattered), kept))
 
     async def prune(self, before: int) -> int:
-        """Remove the jobs that left the queue before this time, in small steps. Returns their number."""
+        """Remove the jobs that left the queue before this time, in small steps. Returns their number.
+
+        A new retention ends it, so that a reload can stop a mistake.
+        """
         database, after, count = self._pipeline.database, -1, 0
         while True:
-            began = self._clock()
-            async with self._pipeline.turn:
-                step = await pruning.next_step(database, after, before)
-                if step is None:
-                    break
-                await database.commit(step.statements)
-                self._pipeline.note_pruned(step.horizons, step.job_keys)
+            async with self._resting_afterwards(), self._pipeline.turn:
+                if self._reconfigured.is_set():
+                    return count
+                if (step := await pruning.take_step(database, after, before)) is None:
+                    return count
+                self._pipeline.note_pruned(step.horizons, set(step.job_keys))
             after, count = step.last_number, count + len(step.job_keys)
-            if step.job_keys:
-                await database.release_free_pages()
-            await asyncio.sleep(min(1, max(0, self._clock() - began) * _REST_PER_WORKING_SECOND))
-        return count
+            space_to_release = bool(step.job_keys)
+            while space_to_release:
+                async with self._resting_afterwards():
+                    space_to_release = await pruning.release_some_space(database)
+
+    @asynccontextmanager
+    async def _resting_afterwards(self) -> AsyncIterator[None]:
+        began = self._clock()
+        yield
+        await asyncio.sleep(min(1, max(0, self._clock() - began) * _REST_PER_WORKING_SECOND))
+
+
+@contextmanager
+def _survived(work: str) -> Iterator[None]:
+    """One damaged old row must not end the daemon, and end it again after each restart."""
+    try:
+        yield
+    except Exception:
+        log.exception("%s failed; reading goes on", work)

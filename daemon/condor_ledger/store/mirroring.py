@@ -123,6 +123,19 @@ async def _drop_triggers(database: Database, names: Container[str]) -> list[Stat
     return [(f"DROP TRIGGER {name}", [()]) for (name,) in present if name in names]
 
 
+async def is_behind(database: Database) -> bool:
+    """Whether there is a mirror that has yet to be reached or filled, or that lags by over a minute."""
+    rows = await database.query(
+        f"""
+        SELECT 1 FROM mirror_state WHERE tracking AND (
+            NOT reached OR jobs_filled_to IS NOT NULL
+            OR (SELECT since FROM mirror_queue WHERE NOT refused ORDER BY position LIMIT 1) < {_NOW} - 60
+        )
+        """
+    )
+    return bool(rows)
+
+
 def load_state(connection: sqlite3.Connection) -> MirrorState:
     columns = ", ".join(MirrorState.__struct_fields__)
     return MirrorState(*connection.execute(f"SELECT {columns} FROM mirror_state").fetchone())

@@ -5,10 +5,26 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from condor_ledger.store import runs
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.mirroring import NOT_WAITING_FOR_MIRROR, without_mirroring
+from condor_ledger.store.packing import pack
 
 _JOBS_PER_STEP = 500
+_PAGES_PER_STEP = 2000
+_INCREMENTAL = 2
+
+# A condition on job_records AS job: no correction, action, message or mirror still needs it.
+_UNNEEDED = f"""(
+    {NOT_WAITING_FOR_MIRROR}
+    AND NOT EXISTS (SELECT 1 FROM stale WHERE stale.job_number = job.job_number)
+    AND NOT EXISTS (
+        SELECT 1 FROM action_records AS action WHERE action.job_key = job.job_key
+        AND (action.state = 'pending' OR action_id IN (SELECT action_id FROM outbox_news))
+    )
+)"""
+_UP_TO_HORIZON = "job_number = ?1 AND first_seen_at <= ?2"
+_ALL_WENT = f"NOT EXISTS (SELECT 1 FROM job_records WHERE {_UP_TO_HORIZON})"
+_JOB_WENT = "NOT EXISTS (SELECT 1 FROM job_records WHERE job_key = ?1)"
 
 
 class _Candidate(NamedTuple):
@@ -23,18 +39,14 @@ class Step(NamedTuple):
     last_number: int
     job_keys: list[str]
     horizons: dict[int, int]  # by job number: its events up to this time are pruned
-    statements: list[Statement]
 
 
-async def next_step(database: Database, after: int, before: int) -> Step | None:
-    """Looks at the next few job ids. None when there are no more."""
+async def take_step(database: Database, after: int, before: int) -> Step | None:
+    """Prune among the next few job ids; None when there are no more. No record may change meanwhile."""
     rows = await database.query(
         f"""
-        SELECT job_number, job_key, first_seen_at, max(last_seen_at, coalesce(ended_at, 0)),
-            ended_at < ?2 AND last_seen_at < ?2 AND ({NOT_WAITING_FOR_MIRROR}) AND NOT EXISTS (
-                SELECT 1 FROM action_records AS action WHERE action.job_key = job.job_key
-                AND (action.state = 'pending' OR action_id IN (SELECT action_id FROM outbox_news))
-            )
+        SELECT job_number, job_key, first_seen_at, max(first_seen_at, last_seen_at, coalesce(ended_at, 0)),
+            ended_at < ?2 AND last_seen_at < ?2 AND {_UNNEEDED}
         FROM job_records AS job
         WHERE job_number IN (SELECT job_number FROM job_records WHERE job_number > ?1 ORDER BY 1 LIMIT ?3)
         ORDER BY job_number, first_seen_at
@@ -43,24 +55,34 @@ async def next_step(database: Database, after: int, before: int) -> Step | None:
     )
     if not rows:
         return None
-    keys: list[str] = []
+    keys: dict[int, list[str]] = {}
     horizons: dict[int, int] = {}
     reused: dict[int, int] = {}  # ids that a later job goes on using, and from when
     for number, grouped in groupby((_Candidate(*row) for row in rows), attrgetter("job_number")):
         jobs = list(grouped)
-        due = _separable(jobs)
-        if due:
-            keys += (job.job_key for job in due)
+        if due := _separable(jobs):
+            keys[number] = [job.job_key for job in due]
             horizons[number] = max(job.last_at for job in due)
             if len(due) < len(jobs):
                 reused[number] = jobs[len(due)].first_seen_at
-    kept = [
-        (number, file_id, [event for event in events if event.time >= reused[number]])
+    kept: list[Row] = [
+        (number, horizons[number], file_id, pack(later))
         for number, file_id, events in await runs.load_runs(database, list(reused))
+        if (later := [event for event in events if event.time >= reused[number]])
     ]
-    return Step(
-        rows[-1][0], keys, horizons, _deletions(keys, horizons, runs.replace_runs(list(horizons), kept))
-    )
+    await database.commit(_deletions([key for own in keys.values() for key in own], horizons, kept))
+    stored = await runs.load_horizons(database, list(horizons))
+    went = {number: until for number, until in horizons.items() if stored.get(number, -1) >= until}
+    return Step(rows[-1][0], [key for number in went for key in keys[number]], went)
+
+
+async def release_some_space(database: Database) -> bool:
+    """Returns whether there is more: what a large `forget` left would stall reading if freed at once."""
+    if await database.query("PRAGMA auto_vacuum") != [(_INCREMENTAL,)]:
+        return False
+    ((free,),) = await database.query("PRAGMA freelist_count")
+    await database.commit([("PRAGMA incremental_vacuum(1)", [()] * min(free, _PAGES_PER_STEP))])
+    return bool(free > _PAGES_PER_STEP)
 
 
 def _separable(jobs: list[_Candidate]) -> list[_Candidate]:
@@ -71,18 +93,34 @@ def _separable(jobs: list[_Candidate]) -> list[_Candidate]:
     return due
 
 
-def _deletions(keys: list[str], horizons: dict[int, int], of_events: list[Statement]) -> list[Statement]:
+def _deletions(keys: list[str], horizons: dict[int, int], kept: list[Row]) -> list[Statement]:
+    """An action or the mirror can have come to need a job since it was chosen, so the commit asks again."""
     if not keys:
         return []
-    tables = ("attempt_records", "job_records", "action_records")
-    remember = (
-        "INSERT INTO pruned VALUES (?, ?) ON CONFLICT (job_number) DO UPDATE SET until = max(until, ?2)"
-    )
+    by_id, by_key = list(horizons.items()), [(key,) for key in keys]
     return without_mirroring(
         [
-            *((f"DELETE FROM {table} WHERE job_key = ?", [(key,) for key in keys]) for table in tables),
-            (f"DELETE FROM merged_jobs WHERE merged_into IN ({runs.placeholders(keys)})", [keys]),
-            *of_events,
-            (remember, list(horizons.items())),
+            (
+                f"DELETE FROM job_records WHERE {_UP_TO_HORIZON} AND NOT EXISTS "
+                f"(SELECT 1 FROM job_records AS job WHERE {_UP_TO_HORIZON} AND NOT {_UNNEEDED})",
+                by_id,
+            ),
+            (f"DELETE FROM attempt_records WHERE job_key = ?1 AND {_JOB_WENT}", by_key),
+            (f"DELETE FROM action_records WHERE job_key = ?1 AND {_JOB_WENT}", by_key),
+            (
+                f"DELETE FROM merged_jobs WHERE merged_into IN ({runs.placeholders(keys)}) "
+                "AND NOT EXISTS (SELECT 1 FROM job_records WHERE job_key = merged_into)",
+                [keys],
+            ),
+            (f"DELETE FROM event_runs WHERE job_number = ?1 AND {_ALL_WENT}", by_id),
+            (
+                f"INSERT INTO event_runs (job_number, file_id, events) SELECT ?1, ?3, ?4 WHERE {_ALL_WENT}",
+                kept,
+            ),
+            (
+                f"INSERT INTO pruned SELECT ?1, ?2 WHERE {_ALL_WENT} "
+                "ON CONFLICT (job_number) DO UPDATE SET until = max(until, ?2)",
+                by_id,
+            ),
         ]
     )
