@@ -104,3 +104,11 @@ async def test_a_query_cannot_write(database):
     with pytest.raises(LedgerError) as refusal:
         await Queries(database, 10).run(lambda ledger: ledger.execute("DELETE FROM job_records"))
     assert refusal.value.__cause__.sqlite_errorcode == sqlite3.SQLITE_READONLY
+
+
+@pytest.mark.parametrize("host", ["localhost:port", "localhost:99999"])
+def test_a_malformed_host_header_does_not_break_paging(start_daemon, host):
+    daemon = start_daemon(LOG)
+    answer = ask(daemon, "/api/v1/attempts?limit=1", Host=host)
+    assert answer.status == 200
+    assert answer.headers["Link"].startswith(f"<{daemon.url}/api/v1/attempts?")

@@ -89,6 +89,14 @@ def test_every_page_fits_a_phone_and_keeps_users_text_as_text(page):
         assert page.locator("figure svg:not([aria-label], [aria-hidden], svg svg)").count() == 0, path
 
 
+@pytest.mark.parametrize("width", [360, 1100])
+def test_the_reports_hide_no_column(page, width):
+    page.set_viewport_size({"width": width, "height": 740})
+    for report in ("waste", "hosts", "preemption"):
+        page.goto(f"/reports/{report}")
+        assert page.locator(".scroll").first.evaluate("box => box.scrollWidth <= box.clientWidth"), report
+
+
 def test_hostile_names_lead_to_their_own_pages(page):
     page.goto("/jobs/70.0")
     expect(page.locator("#attempt-1")).to_contain_text(f"{MARKUP}\\u202e")
@@ -158,7 +166,7 @@ def test_a_filter_holds_across_pages_and_a_mistake_keeps_the_form(page):
     page.get_by_role("button", name="Apply").click()
     page.wait_for_url("**/*state=idle*")
     page.get_by_role("link", name="Next page").click()
-    expect(page.get_by_role("rowheader")).to_have_text([f"72.{proc}" for proc in range(100, 130)])
+    expect(page.get_by_role("rowheader")).to_have_text([f"72.{proc}" for proc in range(29, -1, -1)])
     page.get_by_label("Since").fill("soon")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("'soon' is not a time")

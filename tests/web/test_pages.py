@@ -60,3 +60,11 @@ def test_every_recorded_job_has_a_lane_and_a_row_for_each_attempt(recording, tmp
         page = ask(daemon, f"/jobs/{job['job_key']}").text
         assert page.count('<tr id="attempt-') == page.count('href="#attempt-') == job["attempts"]
         assert "<figure" in page
+
+
+def test_jobs_are_listed_from_the_highest_id_and_a_cluster_from_its_first(tmp_path, start_daemon):
+    ids = [f"{cluster}.{proc}" for cluster in (9, 10) for proc in range(3)]
+    (tmp_path / "jobs.log").write_text("".join(JobLog(job_id).submit().text for job_id in ids))
+    daemon = start_daemon(tmp_path)
+    assert re.findall(r"(\d+\.\d) unknown", words(daemon, "/jobs")) == ids[::-1]
+    assert re.findall(r"(\d+\.\d) unknown", words(daemon, "/jobs/10")) == ids[3:]

@@ -29,6 +29,7 @@ class Filters(Struct, frozen=True, kw_only=True):
     window: Window = Window()
     limit: int | None = None
     after: Sequence[int | str] = ()  # a place in the list's own order
+    backwards: bool = False
 
 
 def parse_attribute(text: str) -> tuple[str, str]:

@@ -76,7 +76,11 @@ def _clauses(source: str, conditions: list[Sql], order: str, filters: Filters) -
     if after := filters.after:
         first = order.partition(",")[0]  # on its own too, so that its index is used
         place = ", ".join("?" * len(after))
-        conditions = [*conditions, Sql(f"{first} >= ? AND ({order}) > ({place})", [after[0], *after])]
+        beyond = "<" if filters.backwards else ">"
+        rest = Sql(f"{first} {beyond}= ? AND ({order}) {beyond} ({place})", [after[0], *after])
+        conditions = [*conditions, rest]
+    if filters.backwards:
+        order = ", ".join(f"{column} DESC" for column in order.split(", "))
     where = all_of(conditions)
     return Sql(
         f"FROM {source} WHERE {where.text} ORDER BY {order} LIMIT ?",

@@ -62,14 +62,21 @@ def _list(pager: _Pager) -> Handler:
         body, next_cursor = await request.app[QUERIES].run(query)
         response = _json(body)
         if next_cursor is not None:
-            # From the Host header, which has been checked on loopback and is the client's own elsewhere.
-            base = request.app[ACCESS].public_url or str(request.url.origin())
             response.headers["Link"] = (
-                f'<{base}{request.rel_url.update_query(cursor=next_cursor)}>; rel="next"'
+                f'<{_base_url(request)}{request.rel_url.update_query(cursor=next_cursor)}>; rel="next"'
             )
         return response
 
     return handle
+
+
+def _base_url(request: web.Request) -> str:
+    access = request.app[ACCESS]
+    try:
+        # From the Host header, which has been checked on loopback and is the client's own elsewhere.
+        return access.public_url or str(request.url.origin())
+    except ValueError:
+        return access.bound_url
 
 
 async def _story(request: web.Request) -> web.Response:

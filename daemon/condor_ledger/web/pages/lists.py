@@ -3,6 +3,7 @@
 import sqlite3
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.filters import Filters
@@ -17,7 +18,7 @@ _ROWS_ON_A_PAGE = 100
 def job_list(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
     try:
         filters = filters_from(visit.query, visit.now, also=["cursor"])
-        page = jobs_page(ledger, filters, visit.query.get("cursor"), _ROWS_ON_A_PAGE)
+        page = jobs_page(ledger, replace(filters, backwards=True), visit.query.get("cursor"), _ROWS_ON_A_PAGE)
     except UsageError as error:
         return visit.render("jobs.html", 400, parameters=FILTERS, mistake=str(error))
     return visit.render("jobs.html", parameters=FILTERS, page=page)
@@ -26,7 +27,9 @@ def job_list(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
 def action_list(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
     try:
         filters = filters_from(visit.query, visit.now, of_actions=True, also=["cursor"])
-        page = actions_page(ledger, filters, visit.query.get("cursor"), _ROWS_ON_A_PAGE)
+        page = actions_page(
+            ledger, replace(filters, backwards=True), visit.query.get("cursor"), _ROWS_ON_A_PAGE
+        )
     except UsageError as error:
         return visit.render("actions.html", 400, parameters=ACTION_FILTERS, mistake=str(error))
     return visit.render("actions.html", parameters=ACTION_FILTERS, page=page)

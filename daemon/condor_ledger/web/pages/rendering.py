@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from importlib.resources import files
+from typing import TypeVar
 
 import jinja2
 from aiohttp import web
@@ -17,6 +18,8 @@ from condor_ledger.web.pages import formats
 from condor_ledger.web.pages.links import Links
 from condor_ledger.web.pages.ticks import ticks_of
 from condor_ledger.web.queries import QUERIES
+
+T = TypeVar("T")
 
 _PACKAGE = "condor_ledger.web.pages"
 _STYLE = b"".join(files(_PACKAGE).joinpath(name).read_bytes() for name in ("page.css", "charts.css"))
@@ -52,6 +55,11 @@ class Visit:
         self.query = MultiDict(request.query)
         self.links = Links(request.rel_url.raw_path, self.query)
         self.not_ready_because = request.app[HEALTH]()
+        self._queries, self._address = request.app[QUERIES], str(request.rel_url)
+
+    def panel(self, name: str, query: Callable[[], T]) -> T | None:
+        """None if it is too slow. Each one leaves less time for the next."""
+        return self._queries.panel((self._address, name), query)
 
     def render(self, template: str, status: int = 200, /, **values: object) -> web.Response:
         page = _TEMPLATES.get_template(template).render(

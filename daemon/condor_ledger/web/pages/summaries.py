@@ -11,9 +11,10 @@ from condor_ledger.reports import overview
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import list_over_limit
+from condor_ledger.reports.report import Report
 from condor_ledger.reports.sources import list_sources, most_pressing_first
 from condor_ledger.reports.window import parse_window
-from condor_ledger.web.pages.chart import kept_and_lost
+from condor_ledger.web.pages.chart import Chart, kept_and_lost
 from condor_ledger.web.pages.formats import local
 from condor_ledger.web.pages.rendering import Visit
 from condor_ledger.web.parameters import FILTERS, GROUPING, question_from
@@ -41,19 +42,17 @@ _ABOUT = {
 
 def overview_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
     since, filters = _window(ledger, visit)
-    hosts = REPORTS["hosts"](ledger, Question(filters=filters, now=visit.now))
     return visit.render(
         "overview.html",
         since=since,
         not_ready_because=visit.not_ready_because,
         queue=overview.jobs_in_queue(ledger, filters),
         over_limit=list(list_over_limit(ledger, Filters())),
-        hosts=hosts,
-        suspects=[row for row in hosts.rows if row["verdict"] not in ("ok", None)],
-        chart=kept_and_lost(ledger, filters, visit.now),
         actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
         # The daemon keeps the sizes current, and a look at a hung file system would hold up the page.
         sources=sorted(list_sources(ledger, visit.now, lambda path: None), key=most_pressing_first),
+        hosts=_hosts_panel(ledger, visit, filters),
+        chart=_chart_panel(ledger, visit, filters),
     )
 
 
@@ -67,8 +66,7 @@ def host_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
         return visit.render("not_found.html", 404, sought=visit.name, jobs=[])
     since, filters = _window(ledger, visit)
     filters = replace(filters, hosts=[visit.name])
-    verdicts = REPORTS["hosts"](ledger, Question(filters=filters, now=visit.now)).rows
-    return _activity_page(ledger, visit, "host", since, filters, verdicts=verdicts)
+    return _activity_page(ledger, visit, "host", since, filters, hosts=_hosts_panel(ledger, visit, filters))
 
 
 def owner_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
@@ -109,11 +107,19 @@ def _activity_page(
         kind=kind,
         name=visit.name,
         since=since,
-        chart=kept_and_lost(ledger, filters, visit.now),
-        endings=overview.endings(ledger, filters),
-        attempts=overview.latest_attempts(ledger, filters, _LATEST_ATTEMPTS),
+        attempts=visit.panel("attempts", lambda: overview.latest_attempts(ledger, filters, _LATEST_ATTEMPTS)),
+        endings=visit.panel("endings", lambda: overview.endings(ledger, filters)),
+        chart=_chart_panel(ledger, visit, filters),
         **values,
     )
+
+
+def _hosts_panel(ledger: sqlite3.Connection, visit: Visit, filters: Filters) -> Report | None:
+    return visit.panel("hosts", lambda: REPORTS["hosts"](ledger, Question(filters=filters, now=visit.now)))
+
+
+def _chart_panel(ledger: sqlite3.Connection, visit: Visit, filters: Filters) -> Chart | None:
+    return visit.panel("chart", lambda: kept_and_lost(ledger, filters, visit.now))
 
 
 def _window(ledger: sqlite3.Connection, visit: Visit) -> tuple[str, Filters]:
