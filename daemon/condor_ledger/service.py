@@ -196,8 +196,8 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
                 )
             )
             tasks.create_task(parts.reload_on(reload, launch))
-            background = (outbox, parts.publisher, parts.tidier, survey, mirror)
-            for part in (reading, reconciler, enforcer, *background):
+            tasks.create_task(parts.tidier.run(reading))
+            for part in (reading, reconciler, enforcer, outbox, parts.publisher, survey, mirror):
                 if part is not None:
                     tasks.create_task(part.run())
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.ingest.reading import Reading
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import number_of
 from condor_ledger.store import mirroring, pruning, runs
@@ -37,7 +38,8 @@ class Tidier:
     def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         self._left.update(number_of(job.cluster, job.proc) for job in jobs if not job.in_queue)
 
-    async def run(self) -> None:
+    async def run(self, reading: Reading) -> None:
+        await reading.wait_for_backlog()  # an old job's last events may be yet to be read
         async with asyncio.TaskGroup() as tasks:  # apart, as a first pruning can take hours
             tasks.create_task(self._keep_joining())
             tasks.create_task(self._keep_pruning())

@@ -81,12 +81,6 @@ class Database:
         _, in_wal, moved = (await self.query("PRAGMA wal_checkpoint(PASSIVE)"))[0]
         return int(in_wal - moved)
 
-    async def release_free_pages(self) -> None:
-        async def vacuum() -> None:
-            await self._connection.executescript("PRAGMA incremental_vacuum")  # `execute` would free one page
-
-        await self._despite_trouble(vacuum)
-
     async def _despite_trouble(self, work: Callable[[], Awaitable[T]]) -> T:
         async with self._turn:
             deadline = time.monotonic() + self._lock_seconds
