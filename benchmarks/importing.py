@@ -109,7 +109,7 @@ def queries(directory: Path, jobs: int) -> Iterator[Result]:
 
     job = f"{1000 + 5 * jobs // workload.JOBS_PER_CLUSTER}.7"
     yield at_most(f"`show` on {10 * jobs:,} jobs, as a whole process", median("show", job), 0.3, " s")
-    for report in ("waste", "hosts", "preemption"):
+    for report in ("waste", "hosts", "preemption", "claims"):
         for span, hours, limit in (("a day", 24, True), ("an hour", 1, False)):
             since, until = (workload.stamp(workload.START + 3600 * hour) for hour in (2, 2 + hours))
             seconds = median("report", report, "--since", since, "--until", until)

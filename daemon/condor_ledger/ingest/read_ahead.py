@@ -25,7 +25,7 @@ from condor_ledger.tail.trust import Trust
 # Below this a second interpreter takes longer to start than it saves.
 _WORTHWHILE_BYTES = 16 << 20
 _BATCH_BYTES = 4 << 20
-_BATCHES_AHEAD = 32
+_BATCHES_AHEAD = 16
 _LENGTH = struct.Struct("!I")
 
 

@@ -48,6 +48,11 @@ def ended_within(ledger: sqlite3.Connection, filters: Filters, columns: Sql, *al
 def overlapping_window(ledger: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
     """As `ended_within`. In the columns, `{unlogged}` is how long an attempt has run since its last event."""
     since, until = edges(filters.window)
+    ended = Sql("attempt.ended_at >= ?", [since])
+    if filters.window.until is not None:
+        # The index alone gives this bound. Without it SQLite fetches every attempt that ended later.
+        last = "SELECT max(+ended_at) FROM attempt_records WHERE ended_at >= ? AND opened_at < ?"
+        ended = Sql(f"attempt.ended_at BETWEEN ? AND ({last})", [since, since, until])
     parts = [
         _select(
             ledger,
@@ -58,7 +63,7 @@ def overlapping_window(ledger: sqlite3.Connection, filters: Filters, columns: Sq
         )
         # Two SELECTs, because with an OR the planner would read every attempt.
         for ending, jobs, unlogged in (
-            (Sql("attempt.ended_at >= ?", [since]), "job_records", "0"),
+            (ended, "job_records", "0"),
             (Sql("attempt.ended_at IS NULL"), "job_rows", "job.unlogged_seconds"),
         )
     ]

@@ -46,5 +46,6 @@ def open_for_queries(path: Path) -> sqlite3.Connection:
     except BaseException:
         connection.close()
         raise
+    connection.execute("PRAGMA cache_size = -32768")  # reports revisit pages, and sort in this space
     connection.row_factory = sqlite3.Row
     return connection
