@@ -1,0 +1,252 @@
+"""The README's deployment, under a real systemd beside a real pool. One boot, so one test in stages."""
+
+import json
+import re
+import time
+
+import pytest
+
+from tests.support.waiting import wait_until
+from tests.systemd.submit_host import CLONE, SubmitHost, readme_steps
+
+pytestmark = [pytest.mark.pool, pytest.mark.slow, pytest.mark.timeout(900)]
+
+CONFIG = "/etc/condor-ledger/config.toml"
+EVENT_LOG = "/var/log/condor/EventLog"
+RULES = """
+[[rule]]
+name = "runaway"
+where = 'TIER =?= "Runaway"'
+clock = "attempt"
+limit = "2s"
+action = "hold"
+enforce = true
+
+[[rule]]
+name = "page"
+where = 'TIER =?= "Runaway"'
+action = "command"
+command = ["/bin/sh", "-c", "cat >/var/lib/condor-ledger/paged.json"]
+enforce = true
+
+[[rule]]
+name = "room"
+where = 'TIER =?= "Low"'
+action = "make_room"
+for_job = 'TIER =?= "Critical"'
+waited = "1s"
+enforce = true
+"""
+
+
+@pytest.fixture
+def host(tmp_path):
+    host = SubmitHost(tmp_path)
+    try:
+        host.start_pool()
+        yield host
+        print(
+            host.run(
+                "journalctl --no-pager --lines=50 --unit=condor-ledger; tail -n 12 /var/log/condor/SchedLog"
+            )
+        )
+    finally:
+        host.stop()
+
+
+def test_the_readme_deploys_a_service_that_acts_and_recovers(host):
+    for stage in (
+        follow_the_readme,
+        check_the_units,
+        hold_a_runaway,
+        check_the_event_log,
+        make_room,
+        refuse_a_broken_reload,
+        come_back_after_sigkill,
+        come_back_after_a_hang,
+        read_a_private_log,
+        run_the_user_unit,
+        stop_cleanly,
+        leave_the_format_of_a_log_alone,
+    ):
+        started = time.monotonic()
+        stage(host)
+        print(f"{stage.__name__}: {time.monotonic() - started:.0f} s")
+
+
+def tier(name):
+    return f"'MY.TIER=\"{name}\"'"
+
+
+def exposure(host):
+    report = host.run("systemd-analyze security condor-ledger.service")
+    print(report.splitlines()[-1])
+    return float(re.search(r"Overall exposure level for \S+ ([\d.]+)", report)[1])
+
+
+def follow_the_readme(host):
+    install, allow_actions, take_up_rules = readme_steps()
+
+    said = host.run(f"cd {CLONE}\nexec 2>&1\n{install}")
+    assert "warning:" not in said
+    assert "writes no global event log here yet" in said
+    assert host.service("ActiveState") == "active"
+    assert "condor-ledger" not in host.run("condor_config_val QUEUE_SUPER_USERS")
+
+    host.run(f"cd {CLONE}\n{allow_actions}")
+    host.run(f"cat >>{CONFIG}", stdin=RULES)
+    pid = host.service("MainPID")
+    print(host.run(f"cd {CLONE}\n{take_up_rules}"))
+    host.wait_for_line("reloaded the configuration; rules: runaway, page, room")
+    assert host.service("MainPID") == pid
+
+    assert "Nothing to change" in host.run("condor-ledger setup")
+    assert host.run("ls /etc/condor-ledger/grafana/dashboards/*.json")
+    assert not host.run("find /etc/condor-ledger -name '*.py*'")
+
+
+def check_the_units(host):
+    assert not host.run("systemd-analyze verify condor-ledger.service 2>&1")
+    assert exposure(host) <= 2.0
+    assert host.run(f"ps -o user:20= {host.service('MainPID')}") == "condor-ledger"
+
+
+def hold_a_runaway(host):
+    job = host.submit("alice", 600, tier("Runaway"), "ulog_execute_attrs=Arch,mips")
+
+    action = host.wait_for_row("actions", job_id=job, action="hold", state="done")
+    assert action["owner"] == "alice"
+    assert host.run(f"condor_q {job} -af HoldReason") == f"{action['explanation']} (by user condor-ledger)"
+    assert action["explanation"] in host.journal()
+    host.wait_for_row("actions", job_id=job, action="command", state="done")
+    assert json.loads(host.run("cat /var/lib/condor-ledger/paged.json"))["job_id"] == job
+    assert action["explanation"] in " ".join(host.run(f"condor-ledger show {job}", "alice").split())
+    assert EVENT_LOG in host.run("condor-ledger status --format json", "alice")
+
+    machine = host.wait_for_row("attempts", job_id=job)["machine"]
+    machine = {name.lower(): value for name, value in machine.items()}
+    assert {"kflops": 1_000_000, "mips": 20_000, "minruntimehours": 2}.items() <= machine.items()
+    assert host.run(f"condor_q {job} -af UserLogExecuteEventAttrs") == "Arch,mips,KFlops,MinRunTimeHours"
+
+
+def check_the_event_log(host):
+    log = host.run(f"cat {EVENT_LOG}", "bob")
+
+    assert re.search(r"^001 \(\S+\) \d{4}-\d\d-\d\d.\d\d:\d\d:\d\dZ ", log, re.MULTILINE)
+    claims = re.findall(r'^PublicClaimId = "(.*)"', log, re.MULTILINE)
+    assert claims
+    # The startd's address, its start time and a sequence number. Dots stand where ClaimId has the secret.
+    assert all(re.fullmatch(r"<[^>]+>#\d+#\d+#\.\.\.", claim) for claim in claims), claims
+    limits = host.run("condor_config_val EVENT_LOG_MAX_SIZE EVENT_LOG_MAX_ROTATIONS")
+    assert limits.split() == ["100000000", "10"]
+
+
+def make_room(host):
+    victim = host.submit("alice", 600, tier("Low"), "request_cpus=4")
+    host.wait_until_running(victim)
+    waiting = host.submit("bob", 600, tier("Critical"), "request_cpus=4")
+
+    host.wait_for_row("actions", job_id=victim, action="make_room", state="done")
+    host.wait_until_running(waiting)
+    host.run(f"condor_rm {victim}", "alice")
+    host.run(f"condor_rm {waiting}", "bob")
+
+
+def refuse_a_broken_reload(host):
+    host.run(f"cp {CONFIG} /root/good; echo 'enforse = true' >>{CONFIG}")
+
+    assert host.attempt("systemctl reload condor-ledger").returncode != 0
+    host.wait_for_line("unknown key `enforse`")
+    assert host.service("ActiveState") == "active"
+    host.run(f"cp /root/good {CONFIG}")
+
+
+def wait_for_restart(host, old_pid):
+    def restarted():
+        return host.service("MainPID") not in ("0", old_pid) and host.service("ActiveState") == "active"
+
+    wait_until(restarted, "the service to come back", interval=0.2)
+
+
+def assert_complete(host, job):
+    """The service's record is the one that a single reading of the whole log gives."""
+
+    def summary(rows):
+        return sorted((row["job_id"], row["attempt"], row["started_at"], row["outcome"]) for row in rows)
+
+    host.wait_for_row("attempts", job_id=job, outcome="completed")
+    assert summary(host.rows("attempts")) == summary(host.rows(f"attempts --log {EVENT_LOG}"))
+
+
+def come_back_after_sigkill(host):
+    pid, job = host.service("MainPID"), host.submit("alice", 0)
+    host.run(f"kill -KILL {pid}")
+
+    wait_for_restart(host, pid)
+    assert_complete(host, job)
+    assert "status=9/KILL" in host.journal()
+
+
+def come_back_after_a_hang(host):
+    drop_in = "/etc/systemd/system/condor-ledger.service.d/quick.conf"
+    host.write(drop_in, "[Service]\nWatchdogSec=10s\n")
+    host.run("systemctl daemon-reload; systemctl restart condor-ledger")
+    pid = host.service("MainPID")
+    fed_at = host.service("WatchdogTimestampMonotonic")
+    wait_until(lambda: host.service("WatchdogTimestampMonotonic") != fed_at, "the watchdog to be fed")
+    host.run(f"kill -STOP {pid}; rm {drop_in}")
+    job = host.submit("alice", 0)
+
+    wait_for_restart(host, pid)
+    assert_complete(host, job)
+    assert "Watchdog timeout" in host.journal()
+    assert [row["action"] for row in host.rows("actions")].count("hold") == 1
+
+
+def read_a_private_log(host):
+    host.run("mkdir jobs", "alice")
+    job = host.submit("alice", 0, "log=jobs/private.log")
+    log = "/home/alice/jobs/private.log"
+    sources = f'[[source]]\npath = "{EVENT_LOG}"\n[[source]]\npath = "/home/*/jobs/*.log"\n'
+    host.run(f"cat >>{CONFIG}", stdin=sources)
+    enter = "nsenter --mount --target=$(systemctl show --value --property=MainPID condor-ledger)"
+    assert not host.run(f"{enter} ls /home")
+
+    host.run(
+        "condor-ledger setup --users-logs --yes; systemctl daemon-reload; systemctl restart condor-ledger"
+    )
+
+    host.wait_for(f"condor-ledger status --format json | grep -F {log}", "bob")
+    host.wait_for_row("attempts", job_id=job, outcome="completed")
+    assert not host.run("systemd-analyze verify condor-ledger.service 2>&1")
+    assert exposure(host) <= 2.0
+    assert not host.run(f"{enter} find /etc/shadow -size +0")
+
+
+def run_the_user_unit(host):
+    session = "export XDG_RUNTIME_DIR=/run/user/$(id -u)\n"
+    host.run("systemctl start user@$(id -u alice)")
+
+    said = host.run("condor-ledger setup --user --yes", "alice")
+    host.run(session + "\n".join(re.findall(r"^  (systemctl --user .*)", said, re.MULTILINE)), "alice")
+
+    assert not host.run(f"{session}systemd-analyze --user verify condor-ledger.service 2>&1", "alice")
+    host.run(f"{session}systemctl --user reload condor-ledger", "alice")
+    own = "attempts --db .local/state/condor-ledger/ledger.db"
+    host.wait_for_row(own, "alice", outcome="completed")
+    assert len(host.rows(own, "alice")) == 1
+
+
+def stop_cleanly(host):
+    host.run("systemctl stop condor-ledger")
+
+    assert host.service("Result") == "success"
+    assert "Traceback" not in host.journal()
+    assert host.rows("attempts")
+
+
+def leave_the_format_of_a_log_alone(host):
+    said = host.run("rm /etc/condor/config.d/99-condor-ledger-format.conf; condor-ledger setup")
+
+    assert "format stays as it is" in said
+    assert "Nothing to change" in said
