@@ -13,7 +13,10 @@ DEFAULT_CACHE = "/var/cache/condor-ledger"
 
 # The namespaces take debootstrap's mounts and processes with them if it is interrupted.
 ISOLATED = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-INSTALL = 'apt-get update -q; apt-get -o DPkg::Lock::Timeout=600 install -yq --no-install-recommends "$@"'
+INSTALL = """
+apt-get update -q || true  # another apt may hold the lists
+apt-get -o DPkg::Lock::Timeout=600 install -yq --no-install-recommends "$@"
+"""
 BUILD_ROOT = r"""
 debootstrap --variant=minbase --force-check-gpg trixie "$1"
 printf '#!/bin/sh\nexit 101\n' >"$1/usr/sbin/policy-rc.d"  # or the package would start its own pool
