@@ -1,13 +1,11 @@
 """The system's Chromium, driven by Playwright. No browser is downloaded."""
 
 import contextlib
-import os
 import shutil
 
 from playwright.sync_api import sync_playwright
 
-from tests.support.components import missing_component
-from tests.support.debian_root import _install, _locked
+from tests.support.provisioning import require_program
 
 # Or Chromium calls its maker's hosts at every start.
 OFFLINE = [
@@ -21,13 +19,7 @@ OFFLINE = [
 
 
 def find_chromium():
-    if found := shutil.which("chromium") or shutil.which("chromium-browser"):
-        return found
-    if os.geteuid() != 0:
-        missing_component("there is no chromium on PATH; install it, or run the tests as root")
-    with _locked() as lock:
-        _install("chromium", ["chromium", "fonts-dejavu-core"], lock)
-    return shutil.which("chromium")
+    return shutil.which("chromium-browser") or require_program("chromium", ["chromium", "fonts-dejavu-core"])
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """A private PostgreSQL server from Debian's package, on loopback."""
 
-import fcntl
 import os
 import pwd
 import shutil
@@ -13,38 +12,24 @@ from pathlib import Path
 import psycopg
 from psycopg.rows import dict_row
 
-from tests.support.components import missing_component
 from tests.support.ports import free_port
+from tests.support.provisioning import require_program
 from tests.support.waiting import wait_until
 
 PASSWORD = "not-for-the-logs"
 
 # With no main cluster the package has no service to start.
-INSTALL = """
-apt-get update -q
-apt-get install -yq --no-install-recommends postgresql-common
-mkdir -p /etc/postgresql-common/createcluster.d
-echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.d/condor-ledger-tests.conf
-trap 'rm /etc/postgresql-common/createcluster.d/condor-ledger-tests.conf' EXIT
-apt-get install -yq --no-install-recommends postgresql
+NO_MAIN_CLUSTER = r"""
+write_for_now /etc/postgresql-common/createcluster.d/condor-ledger-tests.conf 'create_main_cluster = false\n'
 """
 
 
-def _installed():
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
-    return found[-1].parent if found else None
+def _newest(name):
+    return max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
 
 
 def find_programs():
-    if os.geteuid() == 0 and shutil.which("apt-get"):
-        with Path("/run/lock/condor-ledger-postgres").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # another worker may be half-way through installing
-            if not _installed():
-                environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-                done = subprocess.run(["sh", "-ec", INSTALL], env=environment, capture_output=True, text=True)
-                if done.returncode:
-                    missing_component(f"installing PostgreSQL failed: {done.stderr[-500:]}")
-    return _installed() or missing_component("PostgreSQL is not installed: apt-get install postgresql")
+    return require_program("postgres", ["postgresql"], find=_newest, before=NO_MAIN_CLUSTER).parent
 
 
 class Postgres:

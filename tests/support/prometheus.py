@@ -1,22 +1,17 @@
 """Debian's Prometheus, promtool and Alertmanager, on loopback."""
 
 import contextlib
-import fcntl
 import http.client
 import json
-import os
-import shutil
 import subprocess
-from pathlib import Path
 from urllib.parse import urlencode
 
 import yaml
 
-from tests.support.components import missing_component
-from tests.support.debian_root import DEFAULT_CACHE
 from tests.support.ledger import DIE_WITH_PYTEST
 from tests.support.paths import CHECKOUT
 from tests.support.ports import free_port
+from tests.support.provisioning import require_program
 from tests.support.waiting import wait_until
 
 GRAFANA = CHECKOUT / "grafana"
@@ -28,46 +23,11 @@ PACKAGES = {
     "promtool": "prometheus",
     "prometheus-alertmanager": "prometheus-alertmanager",
 }
-# The packages would listen on every interface, now and after each boot.
-INSTALL = r"""
-policy=/usr/sbin/policy-rc.d
-if [ ! -e $policy ]; then
-    trap 'rm $policy' EXIT
-    trap 'exit 1' HUP INT TERM
-    printf '#!/bin/sh\nexit 101\n' >$policy
-    chmod +x $policy
-fi
-apt-get update -q || true  # another apt may hold the lists
-apt-get install -yq --no-install-recommends -o DPkg::Lock::Timeout=240 "$1"
-update-rc.d "$1" disable
-"""
 
 
 def program(name):
-    """Return the program's path, installing its package on first use."""
-    if os.geteuid() == 0 and shutil.which("apt-get"):
-        cache = Path(os.environ.get("CONDOR_LEDGER_TEST_CACHE", DEFAULT_CACHE))
-        cache.mkdir(parents=True, exist_ok=True)
-        # Locked before looking: a package that is half installed already has its program.
-        with (cache / "prometheus.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not shutil.which(name):
-                _install(PACKAGES[name], lock)
-    return shutil.which(name) or missing_component(f"no {name} on PATH: install Debian's {PACKAGES[name]}")
-
-
-def _install(package, lock):
-    step = subprocess.run(
-        ["sh", "-ec", INSTALL, "-", package],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        errors="replace",
-        env={**os.environ, "DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C"},
-        pass_fds=[lock.fileno()],
-        umask=0o022,
-    )
-    if step.returncode:
-        missing_component(f"installing {package} failed:\n{step.stderr[-1000:]}")
+    # Or the service would listen on every interface after each boot.
+    return require_program(name, [PACKAGES[name]], after=f"update-rc.d {PACKAGES[name]} disable")
 
 
 def promtool(*args, stdin=""):

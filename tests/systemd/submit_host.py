@@ -8,8 +8,8 @@ import sys
 import tomllib
 
 from tests.support.container import POLL_SECONDS, Container, require_containers
-from tests.support.debian_root import cached, run_step
 from tests.support.paths import CHECKOUT
+from tests.support.provisioning import cached, run_step
 from tests.support.waiting import wait_until
 
 CLONE = "/srv/condor-ledger"
@@ -67,7 +67,7 @@ def _wheels():
 
 class SubmitHost(Container):
     def __init__(self, clone):
-        for folder in ("daemon", "systemd", "grafana"):
+        for folder in ("daemon", "systemd", "grafana", "docs"):
             shutil.copytree(CHECKOUT / folder, clone / folder, ignore=shutil.ignore_patterns("__pycache__"))
         for file in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(CHECKOUT / file, clone)
