@@ -1,4 +1,5 @@
-# Prometheus alert rules. docs/runbooks.md says what to do about each.
+# Prometheus alert rules. docs/runbooks.md says what to do about each; `condor-ledger setup` puts it
+# under /etc/condor-ledger on each submit host.
 groups:
   - name: condor-ledger-jobs
     rules:

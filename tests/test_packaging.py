@@ -61,7 +61,9 @@ def test_it_runs_from_a_fresh_environment(requirement, tmp_path):
 
     version = run(command, "--version", cwd=tmp_path)
     attempts = run(command, "attempts", "--log", LIFECYCLE / "EventLog", "--format", "json", cwd=tmp_path)
+    run(command, "setup", "--yes", "--root", tmp_path / "staged", cwd=tmp_path)
 
+    assert (tmp_path / "staged/etc/condor-ledger/docs/runbooks.md").is_file()
     assert version.split()[-1] == __version__
     with (LIFECYCLE / "expected.tsv").open() as table:
         expected = list(csv.DictReader(table, delimiter="\t"))

@@ -77,6 +77,13 @@ def test_it_writes_everything_readable_and_gives_no_rights(tmp_path):
     assert {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")} == {0o644, 0o755}
 
 
+def test_the_runbooks_that_the_alerts_name_are_written_too(tmp_path):
+    done(tmp_path)
+
+    (page,) = set(re.findall(r"runbook: (.*)#", staged(tmp_path, GRAFANA / "alerts.yml").read_text()))
+    assert staged(tmp_path, SYSTEM_CONFIG.parent / page).read_text() == (CHECKOUT / page).read_text()
+
+
 def test_a_second_run_touches_nothing_and_keeps_the_extras(tmp_path):
     said = " ".join(done(tmp_path, "--allow-actions", "--users-logs", "--utc").split())
     before = snapshot(tmp_path)

@@ -16,6 +16,8 @@ ACCOUNT = Path("/etc/sysusers.d/condor-ledger.conf")
 # Late in the order, so that it sees the site's own settings.
 SNIPPET = SNIPPETS / "99-condor-ledger.conf"
 GRAFANA = SYSTEM_CONFIG.with_name("grafana")
+# Where the alerts' `runbook` annotations lead, from the configuration's folder as from a checkout.
+RUNBOOKS = SYSTEM_CONFIG.with_name("docs") / "runbooks.md"
 
 _HERE = Path(__file__).resolve().parent
 _SHIPPED_COMMAND = "/usr/local/bin/condor-ledger"
@@ -46,6 +48,7 @@ def system_files(command: Sequence[str], extras: set[Extra]) -> list[File]:
         File(SNIPPET, _template("event-log.conf")),
         File(Extra.ACTIONS.value, _template("actions.conf")),
         *_grafana(),
+        File(RUNBOOKS, (_shipped("docs") / RUNBOOKS.name).read_bytes(), generated=True),
     ]
     unwanted = {extra.value for extra in Extra if extra not in extras}
     return [file for file in files if file.path not in unwanted]

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator, Sequence
 
-from condor_ledger.admin.setup.files import ACCOUNT, GRAFANA, SNIPPET, UNIT, Extra
+from condor_ledger.admin.setup.files import ACCOUNT, GRAFANA, RUNBOOKS, SNIPPET, UNIT, Extra
 from condor_ledger.admin.setup.plan import Step, Verb
 from condor_ledger.admin.setup.site import SNIPPETS
 from condor_ledger.locations import SYSTEM_CONFIG, user_config
@@ -90,6 +90,7 @@ def next_steps(changes: Sequence[Step], extras: set[Extra]) -> Iterator[str]:
     yield "  runuser -u condor-ledger -- condor-ledger doctor"
     yield ""
     yield f"Rules go in {SYSTEM_CONFIG}. The files for Prometheus and Grafana are in {GRAFANA}."
+    yield f"What to do about each alert is in {RUNBOOKS}."
     if Extra.USERS_LOGS.value in created:
         yield "Name the users' logs there too: add [[source]] tables, or set discover_logs under [queue]."
     if Extra.ACTIONS not in extras:
