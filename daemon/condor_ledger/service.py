@@ -48,8 +48,9 @@ from condor_ledger.web.server import serving
 
 log = logging.getLogger(__name__)
 
-_HOW_TO_SET_EVENT_LOG = """HTCondor's EVENT_LOG is not set on this host. Add these lines to its \
-configuration, for instance as /etc/condor/config.d/50-event-log, and run condor_reconfig:
+_HOW_TO_SET_EVENT_LOG = """HTCondor's EVENT_LOG is not set on this host. `condor-ledger setup` sets it, \
+or add these lines to HTCondor's configuration, for instance as /etc/condor/config.d/50-event-log, and run \
+condor_reconfig:
 
     EVENT_LOG = $(LOG)/EventLog
     EVENT_LOG_MAX_SIZE = 100000000

@@ -86,7 +86,11 @@ def test_a_second_writer_beside_a_daemon(start_daemon, command):
 
 @pytest.mark.parametrize(
     ("condor_config", "status", "message"),
-    [("LOG = /tmp\n", 2, "EVENT_LOG = $(LOG)/EventLog"), ("this is no setting\n", 1, "Line 1")],
+    [
+        ("LOG = /tmp\n", 2, "EVENT_LOG = $(LOG)/EventLog"),
+        ("LOG = /tmp\n", 2, "condor-ledger setup"),
+        ("this is no setting\n", 1, "Line 1"),
+    ],
 )
 def test_no_event_log_to_follow(tmp_path, condor_config, status, message):
     (tmp_path / "condor_config").write_text(condor_config)

@@ -47,7 +47,7 @@ def _server_class() -> type["Server"]:
         from condor_ledger.mirror.server import Server
     except ImportError as error:
         raise UsageError(
-            "[mirror] needs psycopg, which is missing: pip install 'condor-ledger[postgres]'"
+            "[mirror] needs psycopg, which is missing: pip install 'psycopg[binary]' beside condor-ledger"
         ) from error
     return Server
 
