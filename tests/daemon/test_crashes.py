@@ -20,7 +20,7 @@ KILLS = 40 if os.environ.get("CI") == "true" else 200
 
 @contextmanager
 def running(module, *arguments):
-    """A helper program that ends when its input closes."""
+    """A program that ends when its input closes."""
     command = [*DIE_WITH_PYTEST, sys.executable, "-m", module, *map(str, arguments)]
     with subprocess.Popen(
         command, cwd=Path(__file__).parents[2], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

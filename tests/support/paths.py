@@ -1,5 +1,6 @@
 """Where the tests find the checkout and their input."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 RECORDINGS = CHECKOUT / "tests" / "recordings"
 
 # Logs from other people's pools are not ours to distribute, so this skip is allowed in CI too.
-SHARED_LOGS = CHECKOUT.parent / "shared" / "logs"
+SHARED_LOGS = Path(os.environ.get("CONDOR_LEDGER_TEST_LOGS") or "/nonexistent").resolve()
 needs_shared_logs = pytest.mark.skipif(
-    not SHARED_LOGS.is_dir(), reason="no shared/logs folder beside the checkout"
+    not SHARED_LOGS.is_dir(), reason="CONDOR_LEDGER_TEST_LOGS names no folder of other pools' logs"
 )
