@@ -66,6 +66,7 @@ class Enforcer:
             for part in (self.watcher, self.executor, self._room_maker):
                 tasks.create_task(part.run())
             self.watcher.is_watching = True
+            await self.context.reading.wait_for_backlog()  # nothing can be decided before
             await self._watch_all()
             while True:
                 if self._read_switches():

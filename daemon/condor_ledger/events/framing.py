@@ -35,11 +35,11 @@ from condor_ledger.events.xml_records import scan_xml
 
 # Nearly every record is this, and needs no closer look unless its body holds something suspect.
 _PLAIN_RECORD = re.compile(
-    rf"(\d\d\d) \((\d{{1,9}})\.(\d{{1,9}})\.(\d{{1,9}})\) {STAMP} (.+(?:\n\n?[\t A-Za-z].*)*)\n\.\.\.\n",
+    rf"(\d\d\d) \((\d{{1,9}})\.(\d{{1,9}})\.(\d{{1,9}})\) {STAMP} (.++(?:\n\n?+[\t A-Za-z].*+)*)\n\.\.\.\n",
     re.ASCII,
 )
 _LONGEST_PLAIN_RECORD = 16384
-_OPEN_STRING = re.compile(r' = "[^"\n]*(?:(?<=\\)"[^"\n]*)*$', re.MULTILINE)
+_OPEN_STRING = re.compile(r' = "[^"\n]*+(?:(?<=\\)"[^"\n]*+)*$', re.MULTILINE)
 
 _FILLER = re.compile(
     rf"\s+|\xef\xbb\xbf|\ufeff|{TERMINATOR}|[\[\],\x1a]"

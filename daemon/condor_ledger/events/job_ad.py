@@ -78,9 +78,10 @@ def read_attributes(text: str) -> tuple[Attributes, tuple[str, ...]]:
 
 def _assignment(line: str) -> tuple[str, Value]:
     """The name is empty if the line is no assignment, or only the start of one."""
-    if (usual := _USUAL_ASSIGNMENT.fullmatch(line)) and "claimid" not in line.lower():
+    if usual := _USUAL_ASSIGNMENT.fullmatch(line):
         name, integer, string = usual.groups()
-        return name, int(integer) if integer else string
+        value = int(integer) if integer else string
+        return name, conceal(name, value) if "claimid" in line.lower() else value
     found = _ASSIGNMENT.fullmatch(line)
     text = (found[2] or "").strip() if found else ""
     if not found or _is_open_string(text):

@@ -1,6 +1,7 @@
 """Batches in, records out. Read positions, events, records and counters commit in one transaction."""
 
 import asyncio
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -73,6 +74,14 @@ class Pipeline:
         return self.live.get(number_of(job.cluster, job.proc))
 
     async def load_live_jobs(self) -> None:
+        gc.disable()  # nearly all that is made here stays, so there is nothing to collect
+        try:
+            await self._load_live_jobs()
+        finally:
+            gc.freeze()
+            gc.enable()
+
+    async def _load_live_jobs(self) -> None:
         for numbers in runs.in_chunks(await records.load_numbers_in_queue(self.database), _JOBS_PER_STEP):
             async with self.turn:
                 transaction = _Transaction(self.schedds)
