@@ -31,7 +31,7 @@ def test_mistakes_are_named_without_the_url(tmp_path, section, message):
 def test_a_missing_psycopg_is_explained(monkeypatch):
     monkeypatch.delitem(sys.modules, "condor_ledger.mirror.server", raising=False)
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(UsageError, match=r"condor-ledger\[postgres\]"):
+    with pytest.raises(UsageError, match=r"pip install .psycopg"):
         Mirror(None, MirrorSettings(), "ap1")
 
 
