@@ -96,7 +96,11 @@ class Container:
 
     def wait_for(self, script, user="root"):
         __tracebackhide__ = True
-        wait_until(lambda: self.attempt(script, user).returncode == 0, script, interval=POLL_SECONDS)
+        wait_until(
+            lambda: self.attempt(script, user).returncode == 0,
+            lambda: f"{script}\n{self.attempt('journalctl --output=cat --lines=20').stdout}",
+            interval=POLL_SECONDS,
+        )
 
     def write(self, path, text, user="root"):
         self.run(f'mkdir -p "$(dirname {path})"; cat >{path}', user, stdin=text)

@@ -62,13 +62,15 @@ def cached(name, build):
 
 def run_step(what, argv, lock):
     log = Path(f"{lock.name}.log")
+    # The condor package asks condor_config_val where its folders go, so the tests' settings stay out.
+    inherited = {name: value for name, value in os.environ.items() if "CONDOR_" not in name.upper()}
     with log.open("a") as output:
         step = subprocess.run(
             argv,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env={**os.environ, "DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C"},
+            env={**inherited, "DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C"},
             pass_fds=[lock.fileno()],  # a step that outlives a killed pytest must keep others out
             umask=0o022,
         )
