@@ -26,6 +26,7 @@ def _ranks(groups: Sequence[tuple[int, ...]]) -> dict[int, int]:
 _RANKS_WHILE_RUNNING = _ranks(_SIGNS_OF_LIFE + _ENDINGS + _STARTS)
 _RANKS_WHILE_IDLE = _ranks([(12,), (13,), *_STARTS, *_SIGNS_OF_LIFE, *_ENDINGS[:3], (9,)])
 _LAST_RANK = 99
+_SIGN_OF_LIFE: Kind = (6, 0, 0)
 _ENDS_RUNNING = frozenset({4, 5, 7, 9, 12, 24})
 
 
@@ -65,12 +66,17 @@ def merge(
             if index < len(trusted) or key not in vouched_for:
                 copies.setdefault(key, []).append(event)
 
+    before_acting = {key for stack in stacks for key in _seen_just_before_acting(stack)}
+
+    def precedence(key: CopyKey) -> tuple[int, int, CopyKey]:
+        return key[1], _rank(_SIGN_OF_LIFE if key in before_acting else key[0], ranks), key
+
     ranks = _RANKS_WHILE_IDLE
     while stacks := [stack for stack in stacks if stack]:
         heads = Counter(stack[-1] for stack in stacks)
         # An event is due when every file that holds it has nothing before it. If files disagree, none is.
         due = [key for key, count in heads.items() if count == holders[key]] or list(heads)
-        key = due[0] if len(due) == 1 else min(due, key=lambda key: (key[1], _rank(key[0], ranks), key))
+        key = due[0] if len(due) == 1 else min(due, key=precedence)
         yield _unite(copies.pop(key)), key in vouched_for
         if key[0][0] == 1:
             ranks = _RANKS_WHILE_RUNNING
@@ -79,6 +85,16 @@ def merge(
         for stack in stacks:
             while stack and stack[-1] not in copies:
                 stack.pop()
+
+
+def _seen_just_before_acting(newest_first: list[CopyKey]) -> Iterator[CopyKey]:
+    """Observations rank last in their second, but these would then keep the action behind its own effect."""
+    acted_at = None
+    for key in newest_first:
+        if key[0][0] == Acted.number:
+            acted_at = key[1]
+        elif key[1] == acted_at:
+            yield key
 
 
 def _rank(kind: Kind, ranks: dict[int, int]) -> int:
