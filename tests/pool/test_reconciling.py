@@ -171,3 +171,19 @@ def test_the_queue_undoes_forgeries_and_keeps_a_real_suspension(pool, start_daem
     assert abs(attempts(daemon, honest)[0]["suspended_seconds"] - ad["CumulativeSuspensionTime"]) <= 2
     pool.run("condor_rm", "-all")
     wait_for(daemon, "state", dict.fromkeys(forgers, "removed"))
+
+
+@pytest.mark.parametrize("whole_queue", [True, False])
+def test_a_job_stays_the_same_job_when_its_owner_edits_its_qdate(pool, start_daemon, whole_queue):
+    log = pool.work_directory() / f"qdate-{whole_queue}.log"
+    job = pool.submit(log=log)
+    followed = pool.event_log if whole_queue else log
+    config = f'{CONFIG}[[source]]\npath = "{followed}"\ntrusted = true\n'
+    daemon = start_daemon(config=config, env=pool.environment)
+    wait_for(daemon, "global_job_id", {job: pool.wait_for_job(job, EXECUTING)["GlobalJobId"]})
+    for tier, shift in enumerate([86400, -86400]):
+        pool.run("condor_qedit", job, f"QDate={int(time.time()) + shift}", f"TIER={tier}", user="alice")
+        wait_for(daemon, "attributes", {job: f'{{"TIER":{tier}}}'})
+    assert select(daemon.database, "SELECT state, attempts FROM jobs WHERE job_id = ?", job) == [
+        {"state": "running", "attempts": 1}
+    ]

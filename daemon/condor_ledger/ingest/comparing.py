@@ -30,8 +30,12 @@ _STATES: dict[int, State] = {
 
 def job_of(ad: QueueAd, history: History | None, schedd: Schedd) -> Job | None:
     candidates = list(reversed(history.jobs)) if history else []
-    for job in candidates:
-        if job.queued_at == ad.queued_at and job.schedd.name == schedd.name:
+    fetched = [job for job in candidates if job.queued_at is not None and job.schedd.name == schedd.name]
+    for job in fetched:
+        if job.queued_at == ad.queued_at:
+            return job
+    for job in fetched:  # its owner may have edited the QDate
+        if job.global_job_id is not None and job.global_job_id == look_up(ad.attributes, "GlobalJobId"):
             return job
     for job in candidates:
         could_be = job.queued_at is None and ad.queued_at <= job.last_seen_at + SUBMIT_SLACK_SECONDS
@@ -65,7 +69,7 @@ def observe(ad: QueueAd, job: Job | None, now: int, suspension: Value = None) ->
 
 
 def _news(ad: QueueAd, job: Job | None) -> Attributes:
-    if job is None or job.queued_at is None:
+    if job is None or job.queued_at != ad.queued_at:
         return ad.attributes
     known = {name.lower(): value for name, value in job.attributes.items()}
     own = job.own_attributes()

@@ -45,7 +45,11 @@ def identify(segments: Iterable[Segment]) -> list[Identity]:
     jobs: list[Identity] = []
     for segment in sorted(segments, key=_placing_order):
         candidates = [job for job in jobs if _may_join(job, segment)]
-        if job := (_by_submit if segment.submit else _without_submit)(candidates, segment):
+        if segment.queued_at is not None:
+            job = _by_queue_date(candidates, segment, segment.queued_at)
+        else:
+            job = (_by_submit if segment.submit else _without_submit)(candidates, segment)
+        if job:
             job.add(segment)
         else:
             jobs.append(Identity([segment], segment.schedd))
@@ -105,6 +109,43 @@ def _same_host(job: Identity, segment: Segment) -> bool:
     return job.schedd.same_as(segment.schedd) is not False
 
 
+def _by_queue_date(candidates: list[Identity], seen: Segment, queued_at: int) -> Identity | None:
+    """The first job submitted since the QDate: a later one's 000 cannot say that it is not meant."""
+
+    def distance(job: Identity) -> tuple[bool, bool, int]:
+        after = job.first_at - queued_at
+        return not _has_its_global_id(job, seen), after < -SUBMIT_SLACK_SECONDS, abs(after)
+
+    return min(
+        (job for job in candidates if _could_be_seen(job, seen, queued_at)), key=distance, default=None
+    )
+
+
+def _has_its_global_id(job: Identity, seen: Segment) -> bool:
+    return any(other.global_job_id == seen.global_job_id for other in job.segments if other.global_job_id)
+
+
+def _could_be_seen(job: Identity, seen: Segment, queued_at: int) -> bool:
+    """An owner can edit QDate or GlobalJobId, so a difference in one alone does not make another job."""
+    owners = (other.owner for other in job.segments if other.chain.trusted)
+    if not _same_host(job, seen) or any(_differ(owner, seen.owner) for owner in owners):
+        return False
+    if _has_its_global_id(job, seen):
+        return True
+    if any(other.queued_at and _differ(other.global_job_id, seen.global_job_id) for other in job.segments):
+        return False
+    return job.first_at <= seen.first_at + 1 and queued_at <= _last_alive(job) + SUBMIT_SLACK_SECONDS
+
+
+def _differ(one: str | None, other: str | None) -> bool:
+    return bool(one and other and one != other)
+
+
+def _last_alive(job: Identity) -> int:
+    signs = (event for other in job.segments for event in other.events if not isinstance(event, LeftQueue))
+    return max((event.time for event in signs), default=job.first_at)
+
+
 def _without_submit(candidates: list[Identity], segment: Segment) -> Identity | None:
     candidates = [job for job in candidates if not _submitted_later_in_its_log(job, segment)]
     earlier = [job for job in candidates if _continues(segment, job)]
@@ -131,17 +172,15 @@ def _leads_up_to(segment: Segment, job: Identity) -> bool:
 
 def _continues(segment: Segment, job: Identity) -> bool:
     """Whether a segment with no 000 can be a later part of this job."""
-    if not _same_host(job, segment):
-        return False
-    last = max((other.events[-1] for other in job.segments), key=lambda event: event.time)
-    if (queued_at := segment.queued_at) is not None:
-        return job.first_at <= segment.first_at + 1 and queued_at <= last.time + SUBMIT_SLACK_SECONDS
-    if job.first_at > segment.first_at:
+    if segment.queued_at is not None:
+        return _could_be_seen(job, segment, segment.queued_at)
+    if not _same_host(job, segment) or job.first_at > segment.first_at:
         return False
     known = {other.global_job_id for other in job.segments} - {None}
     if known and segment.global_job_id:
         return segment.global_job_id in known
-    return segment.first_at - last.time <= REUSE_SECONDS or not _has_left(job)
+    last_at = max(other.events[-1].time for other in job.segments)
+    return segment.first_at - last_at <= REUSE_SECONDS or not _has_left(job)
 
 
 def _has_left(job: Identity) -> bool:

@@ -13,7 +13,6 @@ from condor_ledger.record.repeated_hour import follow_copies
 from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
 
 NOT_A_JOB = -1
-_MAY_BEGIN_A_JOB = (Submit, Observation)
 _WITH_ATTRIBUTES = (JobAdInformation, Observation)
 _NOOP_PROC = 2**31 - 1
 
@@ -86,13 +85,27 @@ class Segment(Struct, eq=False):
 def segments_of(runs: Sequence[Run]) -> Iterator[Segment]:
     sequences = [(runs[0].chain, runs[0].events)] if len(runs) == 1 else _sequences(runs)
     for chain, sequence in sequences:
-        stretch: list[Event] = []
-        for event in sequence:
-            if isinstance(event, _MAY_BEGIN_A_JOB) and stretch and begins_another_job(event, stretch[0]):
-                yield _segment(chain, stretch)
-                stretch = []
-            stretch.append(event)
-        yield _segment(chain, stretch)
+        cut = _by_queue_date if isinstance(sequence[0], Observation) else _at_each_submit
+        for stretch in cut(sequence):
+            yield _segment(chain, stretch)
+
+
+def _at_each_submit(sequence: Sequence[Event]) -> Iterable[list[Event]]:
+    stretches: list[list[Event]] = [[]]
+    for event in sequence:
+        if isinstance(event, Submit) and stretches[-1]:
+            stretches.append([])
+        stretches[-1].append(event)
+    return stretches
+
+
+def _by_queue_date(observations: Sequence[Event]) -> Iterable[list[Event]]:
+    """An old job can be found absent after the next of its id was first seen, so the two interleave."""
+    stretches: dict[int, list[Event]] = {}
+    for event in observations:
+        assert isinstance(event, Observation)
+        stretches.setdefault(event.queued_at, []).append(event)
+    return stretches.values()
 
 
 def _sequences(runs: Sequence[Run]) -> Iterator[tuple[Chain, Sequence[Event]]]:
@@ -111,12 +124,6 @@ def _sequences(runs: Sequence[Run]) -> Iterator[tuple[Chain, Sequence[Event]]]:
 def _in_order(files: list[list[Event]]) -> list[Event]:
     # A shadow can append to a file long after its rotation, so time decides between files.
     return files[0] if len(files) == 1 else list(heapq.merge(*files, key=attrgetter("time")))
-
-
-def begins_another_job(event: Event, first: Event) -> bool:
-    if isinstance(event, Observation) and isinstance(first, Observation):
-        return event.queued_at != first.queued_at
-    return isinstance(event, Submit)
 
 
 def _segment(chain: Chain, events: list[Event]) -> Segment:
