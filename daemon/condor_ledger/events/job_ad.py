@@ -61,12 +61,13 @@ _ENTRY = re.compile(r'\t?\w+ = "(?!.*"$)(?:[^"]|(?<=\\)")*(?<!\\)"$|.+', re.ASCI
 # The caches hold what they are asked about, so large ads go around them.
 _LARGEST_CACHED = 4096
 _MOST_CACHED_NAMES = 128
+_MOST_CACHED_LINES = 4096
 
 
 def read_attributes(text: str) -> tuple[Attributes, tuple[str, ...]]:
     """The attributes, and the lines that assign none."""
     if len(text) < _LARGEST_CACHED:
-        attributes = dict(map(_cached_assignment, text.split("\n")))
+        attributes = dict(map(_ASSIGNMENTS.__getitem__, text.split("\n")))
         if "" not in attributes:
             return attributes, ()
     entries = [(entry, _assignment(entry)) for entry in _ENTRY.findall(text) if entry.strip()]
@@ -94,7 +95,17 @@ def _is_open_string(text: str) -> bool:
     return text.startswith('"') and not rest.endswith('"') and '"' not in rest.replace('\\"', "")
 
 
-_cached_assignment = lru_cache(maxsize=8192)(_assignment)
+class _Assignments(dict[str, tuple[str, Value]]):
+    """Most lines of an ad repeat. Keeping them in order of use, as `lru_cache` does, is slower."""
+
+    def __missing__(self, line: str) -> tuple[str, Value]:
+        if len(self) >= _MOST_CACHED_LINES:
+            self.clear()
+        found = self[line] = _assignment(line)
+        return found
+
+
+_ASSIGNMENTS = _Assignments()
 
 
 def split_job_attributes(ad: Attributes) -> tuple[int | None, Attributes]:

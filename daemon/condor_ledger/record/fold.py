@@ -6,7 +6,7 @@ from typing import Any
 from condor_ledger.events import model as events
 from condor_ledger.record import ads, endings, progress
 from condor_ledger.record.model import Job
-from condor_ledger.record.observations import Acted, LeftQueue, Observation, Observed
+from condor_ledger.record.observations import OBSERVATIONS, Acted, LeftQueue, Observed
 
 _STEPS: dict[type[events.Event], Callable[[Job, Any], None]] = {
     events.Submit: progress.submit,
@@ -43,9 +43,9 @@ def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) ->
     job.changed_from = min(job.changed_from, max(0, len(job.attempts) - 1))
     for event in sequence:
         before = job.running
-        if step := _STEPS.get(type(event)):
+        if step := _STEPS.get(kind := type(event)):
             step(job, event)
-        if isinstance(event, Observation):
+        if kind in OBSERVATIONS:
             continue  # no sign of life: it must not pass for the log's last word
         if event.time > job.last_seen_at:
             job.last_seen_at = event.time

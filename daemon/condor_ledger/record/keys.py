@@ -10,6 +10,10 @@ from condor_ledger.record.schedds import Schedd
 
 def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job]) -> dict[str, Job | None]:
     """Give freshly folded jobs their keys. Returns each key that lapses, with the job that absorbed it."""
+    if not earlier and len(jobs) == 1:  # the usual case
+        jobs[0].key = _new_key(jobs[0], set())
+        tag_new_attempts(jobs[0])
+        return {}
     successors: dict[str, Job] = {}
     pairs = [(old, job) for old in earlier for job in jobs if _may_be(old, job)]
     if len(pairs) > 1:

@@ -145,7 +145,7 @@ class Attempt(Struct, gc=False):
         if self.started_at is None:
             return None
         end = self.last_seen_at if self.ended_at is None else self.ended_at
-        return max(0, end - self.started_at)
+        return end - self.started_at if end > self.started_at else 0
 
     @property
     def kept_seconds(self) -> int | None:
@@ -223,8 +223,12 @@ class Job(Struct, gc=False):
 
     @property
     def inferred_fields(self) -> list[str]:
-        guessed = {"state": not self.state_known, "universe": self.universe != self.stated_universe}
-        return [*self.inferred, *(name for name, is_guess in guessed.items() if is_guess)]
+        guessed = list(self.inferred)
+        if not self.state_known:
+            guessed.append("state")
+        if self.universe != self.stated_universe:
+            guessed.append("universe")
+        return guessed
 
     @property
     def holds(self) -> int:

@@ -53,3 +53,7 @@ class Acted(Observation, tag=-4):
 
     number = -4
     explanation: str = ""
+
+
+# For loops over every event, where looking up its type is much quicker than `isinstance`.
+OBSERVATIONS = frozenset({Observed, LeftQueue, Acted})

@@ -2,18 +2,19 @@
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from operator import attrgetter
 
 from msgspec import Struct
 
 from condor_ledger.events.model import Event, JobAdInformation, Submit
 from condor_ledger.record.model import Span, look_up
-from condor_ledger.record.observations import Observation
+from condor_ledger.record.observations import Observation, Observed
 from condor_ledger.record.repeated_hour import follow_copies
 from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
 
 NOT_A_JOB = -1
-_WITH_ATTRIBUTES = (JobAdInformation, Observation)
+_WITH_ATTRIBUTES = frozenset({JobAdInformation, Observed})
 _NOOP_PROC = 2**31 - 1
 
 
@@ -91,12 +92,8 @@ def segments_of(runs: Sequence[Run]) -> Iterator[Segment]:
 
 
 def _at_each_submit(sequence: Sequence[Event]) -> Iterable[list[Event]]:
-    stretches: list[list[Event]] = [[]]
-    for event in sequence:
-        if isinstance(event, Submit) and stretches[-1]:
-            stretches.append([])
-        stretches[-1].append(event)
-    return stretches
+    starts = [index for index, event in enumerate(sequence) if index and type(event) is Submit]
+    return [list(sequence[start:end]) for start, end in pairwise([0, *starts, None])]
 
 
 def _by_queue_date(observations: Sequence[Event]) -> Iterable[list[Event]]:
@@ -141,7 +138,7 @@ def identity_in(events: Iterable[Event]) -> tuple[str | None, str | None]:
     """The first GlobalJobId and Owner that these events give."""
     global_job_id = owner = None
     for event in events:
-        if isinstance(event, _WITH_ATTRIBUTES):
+        if type(event) in _WITH_ATTRIBUTES:
             attributes = getattr(event, "attributes", None)
             global_job_id = global_job_id or _text(look_up(attributes, "GlobalJobId"))
             owner = owner or _text(look_up(attributes, "Owner"))

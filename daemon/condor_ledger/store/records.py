@@ -121,7 +121,7 @@ def _job_row(job_number: int, schedd_id: int, job: Job) -> Row:
         job.first_seen_at,
         job.last_seen_at or job.first_seen_at,
         job.ended_at,
-        job.state.value,
+        str(job.state),
         job.state_since,
         job.reason,
         job.reason_code,
@@ -152,12 +152,14 @@ def _packed_holds(holds: Sequence[Hold]) -> list[Row]:
 
 
 def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:
-    suspensions: list[tuple[int, int | None]] = list(attempt.suspensions)
+    suspensions: tuple[tuple[int, int | None], ...] = attempt.suspensions
     if attempt.suspended_since is not None:
-        suspensions.append((attempt.suspended_since, None))
-    inferred = set(attempt.inferred)
-    if rests_on_transfers(attempt):
-        inferred.add("checkpoints")
+        suspensions += ((attempt.suspended_since, None),)
+    inferred, checkpoints = attempt.inferred, None
+    if attempt.checkpoints:
+        checkpoints = [(point.taken_at, max(point.evidence).name.lower()) for point in attempt.checkpoints]
+        if rests_on_transfers(attempt):
+            inferred += ("checkpoints",)
     return (
         job_key,
         ordinal,
@@ -171,8 +173,8 @@ def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:
         attempt.started_at,
         attempt.ended_at,
         attempt.last_seen_at,
-        attempt.outcome.value,
-        attempt.cause and attempt.cause.value,
+        str(attempt.outcome),
+        attempt.cause and str(attempt.cause),
         attempt.reason,
         attempt.reason_code,
         attempt.reason_subcode,
@@ -185,13 +187,13 @@ def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:
         attempt.cpu_seconds,
         len(attempt.checkpoints),
         attempt.last_checkpoint_at,
-        _json([(point.taken_at, max(point.evidence).name.lower()) for point in attempt.checkpoints]),
+        _json(checkpoints),
         attempt.cpus,
         attempt.gpus,
         attempt.peak_memory_mb,
         _json(attempt.machine),
         attempt.claim,
-        _json(sorted(inferred)),
+        _json(sorted(set(inferred))) if inferred else None,
         attempt.trusted,
         attempt.settled,
     )
