@@ -4,9 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from condor_ledger.record.history import history_of
+from condor_ledger.ingest.comparing import job_of
+from condor_ledger.record.history import History, history_of
 from condor_ledger.record.observations import Acted, JobStatus, LeftQueue, Observed
+from condor_ledger.record.schedds import Schedd
 from condor_ledger.record.segments import Chain, Run
+from condor_ledger.schedd.messages import QueueAd
 from tests.support.logtext import T0, JobLog
 from tests.support.record import events_of
 
@@ -90,6 +93,17 @@ def test_editing_qdate_neither_makes_a_new_job_nor_revives_an_old_one(edited_to)
     jobs = jobs_of(logs, [first_seen(2, 0), seen(500, edited_to, GlobalJobId=f"ap#1.0#{T0}")])
     assert states(jobs) == [(-3 * DAY, "removed"), (0, "running")]
     assert jobs[1].queued_at == T0 + edited_to
+
+
+def test_a_global_job_id_with_no_time_does_not_tie_a_new_job_to_an_old_one():
+    """GLOBAL_JOB_ID_WITH_TIME = false gives every job of an id the same one."""
+    logs = [JobLog().submit(-DAY).aborted(9 - DAY), JobLog().submit().execute(1)]
+    old, new = (seen(at + 2, at, GlobalJobId="ap#1.0") for at in (-DAY, 0))
+    assert [job.queued_at for job in jobs_of(logs, [old, new])] == [T0 - DAY, T0]
+
+    ad = QueueAd(1, 0, JobStatus.IDLE, T0, T0, *[None] * 6, new.attributes)
+    jobs = jobs_of(logs, [old])
+    assert job_of(ad, History(jobs, {}, False), Schedd("ap")) is jobs[1]
 
 
 LIVES = st.lists(

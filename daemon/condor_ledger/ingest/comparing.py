@@ -13,7 +13,7 @@ from condor_ledger.record.observations import (
     JobStatus,
     Observed,
 )
-from condor_ledger.record.schedds import Schedd
+from condor_ledger.record.schedds import Schedd, names_one_job
 from condor_ledger.schedd.messages import QueueAd
 
 ALWAYS_FETCHED = ("Owner", "GlobalJobId", "JobUniverse", "DAGNodeName")
@@ -35,7 +35,7 @@ def job_of(ad: QueueAd, history: History | None, schedd: Schedd) -> Job | None:
         if job.queued_at == ad.queued_at:
             return job
     for job in fetched:  # its owner may have edited the QDate
-        if job.global_job_id is not None and job.global_job_id == look_up(ad.attributes, "GlobalJobId"):
+        if names_one_job(job.global_job_id) and job.global_job_id == look_up(ad.attributes, "GlobalJobId"):
             return job
     for job in candidates:
         could_be = job.queued_at is None and ad.queued_at <= job.last_seen_at + SUBMIT_SLACK_SECONDS

@@ -7,7 +7,7 @@ from msgspec import Struct, msgpack
 from condor_ledger.events.model import Aborted, Event, Terminated
 from condor_ledger.record.merge import CopyKey, copy_keys
 from condor_ledger.record.observations import LeftQueue
-from condor_ledger.record.schedds import Schedd
+from condor_ledger.record.schedds import Schedd, names_one_job
 from condor_ledger.record.segments import Segment, is_noop_stand_in
 
 # QDate is the client's clock and the 000 the schedd's, stamped after the commit.
@@ -122,7 +122,8 @@ def _by_queue_date(candidates: list[Identity], seen: Segment, queued_at: int) ->
 
 
 def _has_its_global_id(job: Identity, seen: Segment) -> bool:
-    return any(other.global_job_id == seen.global_job_id for other in job.segments if other.global_job_id)
+    known = (other.global_job_id for other in job.segments)
+    return names_one_job(seen.global_job_id) and seen.global_job_id in known
 
 
 def _could_be_seen(job: Identity, seen: Segment, queued_at: int) -> bool:

@@ -49,6 +49,11 @@ def schedd_name_in(global_job_id: str | None) -> str | None:
     return name if name and separator else None
 
 
+def names_one_job(global_job_id: str | None) -> bool:
+    """With GLOBAL_JOB_ID_WITH_TIME = false it has no time, and repeats with the job id."""
+    return (global_job_id or "").count("#") > 1
+
+
 def shown_names(schedds: Iterable[Schedd], teachers: Iterable[Schedd]) -> Mapping[Schedd, str | None]:
     """What to call each schedd. An alias or address stands in until the teachers tie it to one name."""
     names: defaultdict[str | None, set[str]] = defaultdict(set)
