@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from condor_ledger.events.model import Event, FileTransfer, JobAdInformation, Other, Transfer
+from condor_ledger.events.model import (
+    Aborted,
+    Event,
+    Evicted,
+    FileTransfer,
+    Held,
+    JobAdInformation,
+    Other,
+    Transfer,
+)
 from condor_ledger.record.observations import Acted
 
 Kind = tuple[int, int, int]
@@ -18,7 +27,7 @@ _ENDINGS = [(21, 22), (24,), (2, 4, 5, 7), (12,), (13,), (9,)]
 
 
 def _ranks(groups: Sequence[tuple[int, ...]]) -> dict[int, int]:
-    return {number: rank for rank, group in enumerate([(0, Acted.number), *groups]) for number in group}
+    return {number: rank for rank, group in enumerate([(0,), *groups]) for number in group}
 
 
 # Only for events of one second that no file puts in order. An attempt can start and end within a
@@ -26,7 +35,6 @@ def _ranks(groups: Sequence[tuple[int, ...]]) -> dict[int, int]:
 _RANKS_WHILE_RUNNING = _ranks(_SIGNS_OF_LIFE + _ENDINGS + _STARTS)
 _RANKS_WHILE_IDLE = _ranks([(12,), (13,), *_STARTS, *_SIGNS_OF_LIFE, *_ENDINGS[:3], (9,)])
 _LAST_RANK = 99
-_SIGN_OF_LIFE: Kind = (6, 0, 0)
 _ENDS_RUNNING = frozenset({4, 5, 7, 9, 12, 24})
 
 
@@ -66,10 +74,10 @@ def merge(
             if index < len(trusted) or key not in vouched_for:
                 copies.setdefault(key, []).append(event)
 
-    before_acting = {key for stack in stacks for key in _seen_just_before_acting(stack)}
+    acting = {key for stack in stacks for key in _up_to_an_action(stack)}
 
     def precedence(key: CopyKey) -> tuple[int, int, CopyKey]:
-        return key[1], _rank(_SIGN_OF_LIFE if key in before_acting else key[0], ranks), key
+        return key[1], _LAST_RANK + 1 if key in acting else _rank(key[0], ranks), key
 
     ranks = _RANKS_WHILE_IDLE
     while stacks := [stack for stack in stacks if stack]:
@@ -77,6 +85,9 @@ def merge(
         # An event is due when every file that holds it has nothing before it. If files disagree, none is.
         due = [key for key, count in heads.items() if count == holders[key]] or list(heads)
         key = due[0] if len(due) == 1 else min(due, key=precedence)
+        # An action follows all else in its second, the start that prompted it too, but not its own effect.
+        if acting and all(map(_ends_from_outside, copies[key])):
+            key = min((other for other in due if other in acting and other[1] == key[1]), default=key)
         yield _unite(copies.pop(key)), key in vouched_for
         if key[0][0] == 1:
             ranks = _RANKS_WHILE_RUNNING
@@ -87,14 +98,18 @@ def merge(
                 stack.pop()
 
 
-def _seen_just_before_acting(newest_first: list[CopyKey]) -> Iterator[CopyKey]:
-    """Observations rank last in their second, but these would then keep the action behind its own effect."""
+def _up_to_an_action(newest_first: list[CopyKey]) -> Iterator[CopyKey]:
+    """Each action, and the observations of its second that came before it and would hold it back."""
     acted_at = None
     for key in newest_first:
         if key[0][0] == Acted.number:
             acted_at = key[1]
-        elif key[1] == acted_at:
+        if key[1] == acted_at:
             yield key
+
+
+def _ends_from_outside(event: Event) -> bool:
+    return isinstance(event, Held | Aborted) or (isinstance(event, Evicted) and not event.requeued)
 
 
 def _rank(kind: Kind, ranks: dict[int, int]) -> int:
