@@ -11,6 +11,7 @@ from condor_ledger.actions.audit import Audit
 from condor_ledger.actions.context import Context
 from condor_ledger.actions.executing import Executor
 from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.record.fold import fold
 from condor_ledger.rules.breaker import Breaker
 from condor_ledger.rules.decisions import ActionState
 from condor_ledger.rules.rule import compile_rules
@@ -19,7 +20,7 @@ from condor_ledger.schedd.client import ScheddUnavailable
 from condor_ledger.schedd.messages import QueueAd, Totals
 from condor_ledger.store.database import open_database
 from tests.support.logtext import T0, JobLog
-from tests.support.record import job_from
+from tests.support.record import events_of, job_from
 
 
 class Schedd:
@@ -27,6 +28,7 @@ class Schedd:
 
     def __init__(self):
         self.acted, self.queries, self.is_hung = [], 0, False
+        self.stored, self.totals = [], Totals(1, 0, 0)
         self.after_query = self.after_act = lambda: None
         self._turn = asyncio.Lock()
 
@@ -45,13 +47,13 @@ class Schedd:
             self.acted.append(action)
             await asyncio.sleep(0.05)  # time for the other calls to line up
             self.after_act()
-            return Totals(1, 0, 0)
+            return self.totals
 
     def holds(self, job, ad):
         return True
 
     async def store(self, observations):
-        pass
+        self.stored += observations
 
 
 class World:
@@ -73,7 +75,7 @@ class World:
         actions = []
         for cluster in range(1, jobs + 1):
             job = job_from(JobLog(f"{cluster}.0").submit().execute(10))
-            job.key = job.job_id
+            job.key, job.queued_at = job.job_id, T0
             self.context.jobs[job.key] = job
             (decision,) = self.context.engine.assess(job, time.time()).due
             actions.append(self._audit.draft(job, decision))
@@ -132,3 +134,29 @@ async def test_a_receipt_that_cannot_be_read_fails_the_command_and_nothing_else(
     (action,) = await world.carry_out()
     assert action.state is ActionState.FAILED
     assert action.detail.startswith("cannot read the command's receipt")
+
+
+async def test_a_call_that_came_after_the_pool_s_eviction_takes_its_mark_back_as_of_then(world):
+    def evict():
+        fold(world.context.jobs["1.0"], events_of(JobLog(start=time.time()).evicted(0)))
+        world.context.clock = lambda: time.time() + 5
+
+    world.load_rule("vacate")
+    world.schedd.totals, world.schedd.after_act = Totals(0, 0, 0), evict
+    (action,) = await world.carry_out()
+    mark, withdrawal = world.schedd.stored
+    assert (mark.explanation, withdrawal.explanation) == (action.explanation, "")
+    assert withdrawal.time <= mark.time
+
+
+async def test_a_call_that_got_no_answer_and_is_not_repeated_takes_its_mark_back(world):
+    def time_out():
+        world.context.switches.pause()
+        raise ScheddUnavailable("no answer")
+
+    world.load_rule("hold")
+    world.schedd.after_act = time_out
+    (action,) = await world.carry_out()
+    await world.executor._advance(action)
+    assert action.state is ActionState.BLOCKED
+    assert [mark.explanation for mark in world.schedd.stored] == [action.explanation, ""]

@@ -197,12 +197,12 @@ class Executor:
         action.tries += 1
         self._wake.set()
         await self._audit.note([action])
-        await self._mark(order, action.explanation)
+        await self._mark(action, self._context.clock(), action.explanation)
         result, detail = answer = await _CARRIERS[action.action](self._context, order)
         if result is Result.ACCEPTED:
             action.accepted = True
         elif result is not Result.DONE:
-            await self._mark(order, "")
+            await self._take_back(action)
             action.sent_at = None
         if result in _FINAL:
             await self._conclude(action, answer)
@@ -210,16 +210,24 @@ class Executor:
             action.detail = detail
             await self._audit.note([action])
 
-    async def _mark(self, order: Order, explanation: str) -> None:
-        """Tell the record whose doing the attempt's ending is. An empty explanation takes that back."""
-        reconciler, ad = self._context.reconciler, order.ad
-        if reconciler is not None and order.job.running is not None and order.action.action != "command":
-            now = int(self._context.clock())
+    async def _mark(self, action: Action, time: float, explanation: str) -> None:
+        """Tell the record whose doing the attempt's ending is."""
+        reconciler, job = self._context.reconciler, self._context.jobs.get(action.job_key)
+        if reconciler is None or action.attempt_key is None or action.action == "command":
+            return
+        if job is not None and job.queued_at is not None:
             await reconciler.store(
-                [Acted(ad.cluster, ad.proc, 0, now, queued_at=ad.queued_at, explanation=explanation)]
+                [Acted(job.cluster, job.proc, 0, int(time), queued_at=job.queued_at, explanation=explanation)]
             )
 
+    async def _take_back(self, action: Action) -> None:
+        """Dated with the call, as the attempt may have ended in another way since."""
+        if action.sent_at is not None:
+            await self._mark(action, action.sent_at, "")
+
     async def _conclude(self, action: Action, answer: Answer) -> None:
+        if answer[0] is not Result.DONE and not action.accepted:  # a call may have gone unanswered
+            await self._take_back(action)
         await self._audit.finish(action, _FINAL[answer[0]], answer[1])
         if action.action == "command":
             commands.discard_receipt(self._context, action)
