@@ -54,14 +54,16 @@ def has_finished(ad: QueueAd, now: int) -> bool:
     return ad.status == JobStatus.COMPLETED and now - (ad.status_since or 0) >= DISAGREEMENT_SECONDS
 
 
-def observe(ad: QueueAd, job: Job | None, now: int, suspension: Value = None) -> Observed | None:
-    """None if the record already says all that the ad does."""
+def observe(
+    ad: QueueAd, job: Job | None, now: int, suspension: Value = None, *, as_of: int | None = None
+) -> Observed | None:
+    """None if the record already says all that the ad does. Neither is known to be newer than `as_of`."""
     if job is None and ad.status not in _STATES:
         return None  # finished, and left in the queue
     event = Observed(ad.cluster, ad.proc, 0, now, queued_at=ad.queued_at)
     event.attributes = _news(ad, job) or None
     suspended = None if (seconds := as_number(suspension)) is None else int(min(max(seconds, 0), now))
-    if job is None or _disagrees(ad, job, now, suspended):
+    if job is None or _disagrees(ad, job, now if as_of is None else as_of, suspended):
         event.status, event.status_since = ad.status, ad.start_date or ad.status_since
         event.started_at, event.slot, event.suspended_seconds = ad.executing_date, ad.slot, suspended
         event.reason, event.code, event.subcode = ad.hold_reason, ad.hold_code, ad.hold_subcode

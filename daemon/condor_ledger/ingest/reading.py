@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
@@ -108,6 +109,14 @@ class Reading:
         """The time before which all that was logged about this job id is in its record."""
         logs = self.logs_of(history)
         return self._oldest(logs) if logs else self.trusted_caught_up_at
+
+    def unread_since(self, history: History | None) -> float:
+        """The time from which events of this job id may be waiting to be read; infinity if none are."""
+        if not self._backlog_read.is_set():
+            return 0
+        logs = (self.status[log] for log in self.logs_of(history))
+        behind = (log for log in logs if not log.problem and (log.lag_bytes or log.caught_up_at is None))
+        return min((log.caught_up_at or 0 for log in behind), default=math.inf)
 
     async def catch_up(self, logs: Iterable[str], timeout: float) -> None:
         """Read these logs up to now, or give up after the timeout."""

@@ -100,12 +100,13 @@ class Reconciler:
 
     async def fetch(self, jobs: Collection[JobId], client: ScheddClient) -> dict[JobId, QueueAd]:
         """The ads of those of these jobs that are in the queue now. Their news go into the record."""
+        asked_at = self._clock()
         queue = await self._query(client, constraint_for(jobs))
         ads = {(ad.cluster, ad.proc): ad for ad in queue.ads if (ad.cluster, ad.proc) in jobs}
         if not (logs := {path for ad in ads.values() for path in ad.logs}) <= self._discovered:
             self._discovered |= logs
             self._reading.follower.follow_discovered(self._discovered)
-        await self._take_ads(list(ads.values()), int(self._clock()), add_unknown=False)
+        await self._take_ads(list(ads.values()), asked_at, int(self._clock()), add_unknown=False)
         return ads
 
     def holds(self, job: Job, ad: QueueAd) -> bool:
@@ -151,7 +152,7 @@ class Reconciler:
         self._ended_by_owner -= ours - {(ad.cluster, ad.proc) for ad in ads}
         self._said = {job_id: said for job_id, said in self._said.items() if job_id in ours}
         await self._reading.catch_up(self._reading.logs_of(None), _CATCH_UP_SECONDS)
-        await self._take_ads(ads, int(answered_at), add_unknown=whole_queue)
+        await self._take_ads(ads, asked_at, int(answered_at), add_unknown=whole_queue)
         await self._take_absences(ads, ours, asked_at, answered_at)
         self.reconciled_at = asked_at
         if self._next_pass:  # else a reload has asked for another pass
@@ -184,7 +185,9 @@ class Reconciler:
         self.schedd = schedd_at(queue.address, queue.schedd_name)
         return queue
 
-    async def _take_ads(self, ads: list[QueueAd], answered_at: int, *, add_unknown: bool) -> None:
+    async def _take_ads(
+        self, ads: list[QueueAd], asked_at: float, answered_at: int, *, add_unknown: bool
+    ) -> None:
         assert self.schedd is not None
         for chunk in in_chunks(ads, _ADS_PER_COMMIT):
             histories = await self._histories([number_of(ad.cluster, ad.proc) for ad in chunk])
@@ -193,7 +196,9 @@ class Reconciler:
             for ad in chunk:
                 job_id, history = (ad.cluster, ad.proc), histories.get(number_of(ad.cluster, ad.proc))
                 job = job_of(ad, history, self.schedd)
-                event = observe(ad, job, answered_at, suspension := self._take_suspension(ad))
+                # A slow answer shows the past, and so does the record of a log that is behind.
+                as_of = int(min(asked_at, self._reading.unread_since(history)))
+                event = observe(ad, job, answered_at, suspension := self._take_suspension(ad), as_of=as_of)
                 if history is not None and (job is None or job.queued_at is None):
                     for logged in filter(self.may_hold, history.jobs):
                         self._warnings.about_ad(ad, logged, history.logs)

@@ -1,0 +1,93 @@
+"""The queue overrules a log only on what the log has had its chance to tell."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.ingest.reading import Reading
+from condor_ledger.ingest.reconciling import Reconciler
+from condor_ledger.record.observations import JobStatus
+from condor_ledger.schedd.messages import Queue, QueueAd
+from condor_ledger.store.database import open_database
+from condor_ledger.tail.model import LogStatus
+from tests.record.feeding import File
+from tests.support.logtext import T0, JobLog, address
+from tests.support.record import events_of
+
+LOG = "/EventLog"
+
+
+class World:
+    """It stands in for the follower and for the schedd."""
+
+    trusted_caught_up_at = staticmethod(lambda: T0)
+
+    def __init__(self, pipeline):
+        self.pipeline, self.now = pipeline, T0
+        self._reads = asyncio.Queue()
+        self.reading = Reading(self, pipeline, lambda: self.now)
+        self.reconciler = Reconciler(
+            pipeline, self.reading, None, lambda: self.now, interval=60, attributes=(), discover_logs=False
+        )
+
+    async def read(self):
+        return await self._reads.get()
+
+    def status(self):
+        return {LOG: self._status}
+
+    async def catch_up(self, logs):
+        pass
+
+    async def has_read(self, log, until, lag_bytes=0, problem=None):
+        self._status = LogStatus(LOG, True, lag_bytes, T0 + until, problem)
+        self._reads.put_nowait([File(LOG, events_of(log), is_global=True).batch()])
+        while self.reading.status.get(LOG) != self._status:
+            await asyncio.sleep(0.01)
+
+    async def outcomes_after(self, status, since, asked_at, answered_at):
+        async def query(*_):
+            self.now = T0 + answered_at
+            start_date = T0 + since if status == JobStatus.RUNNING else None
+            ad = QueueAd(1, 0, status, T0, T0 + since, start_date, *[None] * 5, {"Owner": "alice"})
+            return Queue("ap", address("ap.example.org", "192.0.2.1"), [ad])
+
+        self.now = T0 + asked_at
+        await self.reconciler.fetch({(1, 0)}, SimpleNamespace(query=query))
+        (job,) = self.pipeline.live_jobs()
+        return [attempt.outcome for attempt in job.attempts]
+
+
+@pytest.fixture
+async def world(tmp_path):
+    async with open_database(tmp_path / "db", "run", scratch=True) as database:
+        world = World(await Pipeline.open(database, lambda: T0))
+        reading = asyncio.create_task(world.reading.run())
+        yield world
+        reading.cancel()
+        await asyncio.wait([reading])
+
+
+async def test_a_slow_answer_does_not_end_an_attempt_that_began_while_it_was_on_its_way(world):
+    await world.has_read(JobLog().submit().execute(3), until=21)
+    assert await world.outcomes_after(JobStatus.IDLE, 0, asked_at=1, answered_at=21) == ["running"]
+
+
+@pytest.mark.parametrize(
+    ("standing", "outcomes"),
+    [
+        ({"lag_bytes": 5000}, ["running"]),
+        ({"lag_bytes": 0}, ["vanished", "running"]),
+        ({"lag_bytes": 5000, "problem": "permission denied"}, ["vanished", "running"]),
+    ],
+)
+async def test_an_attempt_has_not_vanished_while_its_ending_may_be_unread(world, standing, outcomes):
+    await world.has_read(JobLog().submit().execute(3), until=50, **standing)
+    assert await world.outcomes_after(JobStatus.RUNNING, 100, asked_at=200, answered_at=200) == outcomes
+
+
+async def test_nor_has_it_before_a_restarted_daemon_has_looked_at_its_logs(world):
+    await world.pipeline.ingest([File(LOG, events_of(JobLog().submit().execute(3))).batch()])
+    assert await world.outcomes_after(JobStatus.RUNNING, 100, asked_at=200, answered_at=200) == ["running"]
