@@ -120,3 +120,18 @@ def test_a_033_sets_attributes_but_not_the_owner():
     log = JobLog().submit().ad(0, 0, Owner="alice").event(33, 1, 'Setting job attribute Owner to "root"')
     job = job_from(log.event(33, 2, "Setting job attribute Step to 4"))
     assert (job.owner, job.attributes) == ("alice", {"Step": 4})
+
+
+def test_a_job_that_is_held_and_released_at_once_has_time_to_wind_down():
+    log, ad = JobLog().submit().execute(10).released(102), replace(IDLE, status_since=T0 + 102)
+    job = reconciled(log, ad, 160)
+    fold(job, [observe(ad, None, T0 + 220), *events_of(JobLog().evicted(500))])
+    assert outcomes(job) == ["evicted"]
+    job = reconciled(log, ad, 2000)
+    assert (job.state, outcomes(job)) == ("idle", ["vanished"])
+
+
+def test_a_stale_ad_does_not_hold_a_job_that_was_released_in_the_second_of_its_submission():
+    job = job_from(JobLog().submit().released(0))
+    fold(job, [observe(held(0, code=16), None, T0)])
+    assert job.state == "idle"

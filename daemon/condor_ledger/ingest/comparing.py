@@ -1,7 +1,13 @@
 """What a job's ad in the queue adds to its record. No I/O."""
 
 from condor_ledger.events.model import Attributes, Value
-from condor_ledger.record.ads import is_since, only_submitted, overstates_suspension, starts_otherwise
+from condor_ledger.record.ads import (
+    is_since,
+    may_be_winding_down,
+    only_submitted,
+    overstates_suspension,
+    starts_otherwise,
+)
 from condor_ledger.record.history import History
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
 from condor_ledger.record.model import Job, State, as_number, look_up
@@ -98,7 +104,7 @@ def _disagrees(ad: QueueAd, job: Job, now: int, suspended: int | None) -> bool:
     if attempt and attempt.start_hidden and attempt.started_at is None and ad.executing_date:
         return True
     age = now - (ad.status_since or 0)
-    if age < (WIND_DOWN_SECONDS if attempt and state is State.HELD else DISAGREEMENT_SECONDS):
+    if age < (WIND_DOWN_SECONDS if may_be_winding_down(job, ad.status) else DISAGREEMENT_SECONDS):
         return False
     # Only a change of state counts as news from a user's log, or a stream of notes would stall us.
     if now - (job.last_seen_at if job.trusted else job.state_since) < DISAGREEMENT_SECONDS:

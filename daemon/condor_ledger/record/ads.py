@@ -88,22 +88,31 @@ def observed(job: Job, event: Observed) -> None:
     since = event.status_since or event.time
     if event.status in ON_A_SLOT:
         _seen_running(job, event, since)
-    elif event.status == JobStatus.HELD and _takes_hold(job, event, since):
+    elif event.status == JobStatus.HELD and _takes_status(job, event, since):
         attempts.abandon(job)
         endings.hold(job, since, event.reason, event.code, event.subcode)
         job.state_since = since
-    elif event.status == JobStatus.IDLE and _logs_are_behind(job, event, since):
+    elif event.status == JobStatus.IDLE and _takes_status(job, event, since):
         attempts.abandon(job)
         attempts.enter(job, State.IDLE, since)
         job.state_since = since
 
 
 def only_submitted(job: Job) -> bool:
-    return job.state is State.IDLE and not job.attempts and job.state_since == job.submitted_at
+    untouched = not job.attempts and job.released_at is None
+    return untouched and job.state is State.IDLE and job.state_since == job.submitted_at
 
 
-def _takes_hold(job: Job, event: Observed, since: int) -> bool:
-    if job.running is not None and event.time - since < WIND_DOWN_SECONDS:
+def may_be_winding_down(job: Job, status: int | None) -> bool:
+    """A held job is still on its slot for a while, and a release meanwhile only makes it show as idle."""
+    if job.running is None:
+        return False
+    was_released = job.released_at is not None and job.released_at > job.running.opened_at
+    return status == JobStatus.HELD or (status == JobStatus.IDLE and was_released)
+
+
+def _takes_status(job: Job, event: Observed, since: int) -> bool:
+    if may_be_winding_down(job, event.status) and event.time - since < WIND_DOWN_SECONDS:
         return False
     return (event.code in HELD_FROM_SUBMISSION and only_submitted(job)) or _logs_are_behind(job, event, since)
 

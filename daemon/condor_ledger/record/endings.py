@@ -184,6 +184,7 @@ def _stop(job: Job, time: int, outcome: Outcome, cause: Cause) -> Attempt | None
 
 def released(job: Job, event: events.Released) -> None:
     _seal(job)
+    job.released_at = event.time
     if job.running is None:
         attempts.enter(job, State.IDLE, event.time)
         job.state_since = event.time  # a job submitted on hold has no 012

@@ -202,6 +202,7 @@ class Job(Struct, gc=False):
     state_known: bool = False
     gaps: tuple[Span, ...] = ()
     terminated: bool = False
+    released_at: int | None = None
     is_noop: bool = False
     submit_address: str | None = None
     grid_resource: str | None = None
