@@ -91,3 +91,12 @@ async def test_an_attempt_has_not_vanished_while_its_ending_may_be_unread(world,
 async def test_nor_has_it_before_a_restarted_daemon_has_looked_at_its_logs(world):
     await world.pipeline.ingest([File(LOG, events_of(JobLog().submit().execute(3))).batch()])
     assert await world.outcomes_after(JobStatus.RUNNING, 100, asked_at=200, answered_at=200) == ["running"]
+
+
+@pytest.mark.parametrize(("queued_at", "job_ids"), [(40, {"1.0", "2.0"}), (60, {"1.0"})])
+async def test_a_job_whose_000_is_still_to_be_read_is_left_to_its_log(world, queued_at, job_ids):
+    await world.has_read(JobLog().submit(), until=50, lag_bytes=5000)
+    await world.outcomes_after(JobStatus.IDLE, 0, asked_at=55, answered_at=55)
+    ad = QueueAd(2, 0, JobStatus.IDLE, T0 + queued_at, T0 + queued_at, *[None] * 6, {"Owner": "alice"})
+    await world.reconciler._take_ads([ad], T0 + 61, T0 + 81, add_unknown=True)
+    assert {job.job_id for job in world.pipeline.live_jobs()} == job_ids

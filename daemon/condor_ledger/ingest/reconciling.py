@@ -197,13 +197,15 @@ class Reconciler:
                 job_id, history = (ad.cluster, ad.proc), histories.get(number_of(ad.cluster, ad.proc))
                 job = job_of(ad, history, self.schedd)
                 # A slow answer shows the past, and so does the record of a log that is behind.
-                as_of = int(min(asked_at, self._reading.unread_since(history)))
+                unread_since = self._reading.unread_since(history)
+                as_of = int(min(asked_at, unread_since))
                 event = observe(ad, job, answered_at, suspension := self._take_suspension(ad), as_of=as_of)
                 if history is not None and (job is None or job.queued_at is None):
                     for logged in filter(self.may_hold, history.jobs):
                         self._warnings.about_ad(ad, logged, history.logs)
                 if job is None:
-                    observations += [event] if event and add_unknown else []
+                    # One whose 000 is still to be read is fetched then.
+                    observations += [event] if event and add_unknown and ad.queued_at < unread_since else []
                     continue
                 if not job.trusted and ad.status != JobStatus.COMPLETED:
                     if misdated := await self._misdated(job):
