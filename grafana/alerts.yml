@@ -140,6 +140,22 @@ groups:
           description: Events were deleted before they were read, so some jobs' records are incomplete.
           runbook: docs/runbooks.md#log-gap
 
+      # A first fill can take hours, so it counts only while the server cannot be reached.
+      - alert: CondorLedgerMirrorBehind
+        expr: |
+          condor_ledger_mirror_up == 0
+          or (condor_ledger_mirror_lag_seconds > 900 and condor_ledger_mirror_filling == 0)
+          or condor_ledger_mirror_refused > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The mirror lacks changes from {{ $labels.instance }}
+          description: >-
+            PostgreSQL cannot be reached, is far behind or refuses some jobs. The ledger's own record is
+            whole, but the pool-wide one is not, and retention waits for it.
+          runbook: docs/runbooks.md#mirror-behind
+
       - alert: CondorLedgerDown
         expr: up{job="condor-ledger"} == 0 or absent(up{job="condor-ledger"})
         for: 5m

@@ -23,8 +23,10 @@ DOCS = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
 def scrape(directory, labels):
     (directory / "job.log").write_text(busy_hour(time.time() - 7200))
+    # No server listens in that folder. A mirror's metrics are served all the same.
+    mirror = f'\n[mirror]\nurl = "postgresql:///pool?host={directory}"\n'
     with WebhookReceiver() as hook:
-        daemon = Daemon(directory, directory / "job.log", config=configuration(hook, labels))
+        daemon = Daemon(directory, directory / "job.log", config=configuration(hook, labels) + mirror)
         try:
             daemon.start()
             for name in ("suspect_host_failures", "job_over_limit_seconds"):
@@ -80,7 +82,8 @@ def test_no_text_names_a_metric_that_does_not_exist(served):
     assert {name: metrics for name, metrics in unknown.items() if metrics} == {}
 
 
-def test_the_table_of_metrics_lists_exactly_those_served(served):
-    table = (CHECKOUT / "docs/metrics.md").read_text().partition("| Metric |")[2].partition("\n\n")[0]
-    first_cells = " ".join(re.findall(r"^\|(.*?)\|", table, re.MULTILINE))
+def test_the_tables_of_metrics_list_exactly_those_served(served):
+    pages = ((CHECKOUT / "docs" / name).read_text() for name in ("metrics.md", "mirror.md"))
+    tables = "\n".join(page.partition("| Metric |")[2].partition("\n\n")[0] for page in pages)
+    first_cells = " ".join(re.findall(r"^\|(.*?)\|", tables, re.MULTILINE))
     assert {PREFIX + name for name in re.findall(r"`(\w+)`", first_cells)} == families(served)
