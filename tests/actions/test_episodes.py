@@ -27,6 +27,8 @@ def second_attempt():
         (second_attempt().held(99), ad(5, 195), False),
         (second_attempt().evicted(99), ad(1, 150), True),
         (second_attempt().evicted(99), ad(2, 59), False),
+        (second_attempt(), ad(2, 86400), True),
+        (second_attempt().held(99), ad(5, 86400), True),
     ],
 )
 def test_the_queue_must_show_the_same_episode(log, queue, confirmed):

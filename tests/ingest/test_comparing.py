@@ -71,6 +71,11 @@ def test_a_young_difference_is_left_to_the_log_and_an_old_one_is_mended():
     assert job.running.inferred == ("opened_at", "started_at")
 
 
+def test_a_start_that_is_dated_ahead_is_no_new_attempt():
+    job = reconciled(JobLog().submit().execute(10), running(86400), 200)
+    assert [(attempt.outcome, attempt.started_at) for attempt in job.attempts] == [("running", T0 + 10)]
+
+
 def test_a_held_job_has_time_to_wind_down():
     job = reconciled(JobLog().submit().execute(10), held(100), 400)
     fold(job, events_of(JobLog().evicted(500).held(500)))

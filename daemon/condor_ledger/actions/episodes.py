@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from condor_ledger.events.model import Attributes
+from condor_ledger.ingest.comparing import without_future_dates
 from condor_ledger.record.model import Job, State, look_up
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 from condor_ledger.record.progress import SAME_START_SECONDS
@@ -17,11 +18,13 @@ _STATUS_LAG_SECONDS = 5
 
 def confirms(ad: QueueAd, job: Job, now: float) -> bool:
     """The job's logs must be caught up."""
+    is_dated = bool(ad.start_date or ad.status_since)
+    ad = without_future_dates(ad, now)
     if (attempt := job.running) is not None:
-        began = ad.start_date or ad.status_since  # a grid job has no start date
-        if ad.status not in ON_A_SLOT or began is None:
+        if ad.status not in ON_A_SLOT or not is_dated:
             return False
         start = attempt.started_at or attempt.opened_at
+        began = ad.start_date or ad.status_since or start  # a grid job has no start date
         if not attempt.trusted:
             # Reconciling lets a small difference stand, so an owner must not escape by forging one.
             return began <= start + SAME_START_SECONDS + _ROUNDING_SECONDS

@@ -1,5 +1,7 @@
 """What a job's ad in the queue adds to its record. No I/O."""
 
+from msgspec.structs import replace
+
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.ads import (
     is_since,
@@ -19,6 +21,7 @@ from condor_ledger.record.observations import (
     JobStatus,
     Observed,
 )
+from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.record.schedds import Schedd, names_one_job
 from condor_ledger.schedd.messages import QueueAd
 
@@ -60,12 +63,24 @@ def has_finished(ad: QueueAd, now: int) -> bool:
     return ad.status == JobStatus.COMPLETED and now - (ad.status_since or 0) >= DISAGREEMENT_SECONDS
 
 
+def without_future_dates(ad: QueueAd, now: float) -> QueueAd:
+    """The schedd shares our clock, so such a date is the owner's edit, and would stop every clock."""
+    dates = {
+        "status_since": ad.status_since,
+        "start_date": ad.start_date,
+        "executing_date": ad.executing_date,
+    }
+    ahead = {name: None for name, date in dates.items() if date and date > now + SAME_START_SECONDS}
+    return replace(ad, **ahead) if ahead else ad
+
+
 def observe(
     ad: QueueAd, job: Job | None, now: int, suspension: Value = None, *, as_of: int | None = None
 ) -> Observed | None:
     """None if the record already says all that the ad does. Neither is known to be newer than `as_of`."""
     if job is None and ad.status not in _STATES:
         return None  # finished, and left in the queue
+    ad = without_future_dates(ad, now)
     event = Observed(ad.cluster, ad.proc, 0, now, queued_at=ad.queued_at)
     event.attributes = _news(ad, job) or None
     suspended = None if (seconds := as_number(suspension)) is None else int(min(max(seconds, 0), now))
