@@ -133,7 +133,8 @@ def _keep(lower, *options):
         try:
             boot = ["unshare", "--mount", "sh", "-ec", BOOT, "-", lower, scratch, hierarchy, cgroup, *options]
             nspawn = subprocess.Popen(boot, stdin=subprocess.DEVNULL)
-            select.select([sys.stdin, os.pidfd_open(nspawn.pid)], [], [])
+            while nspawn.poll() is None and not select.select([sys.stdin], [], [], 0.2)[0]:
+                pass
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             kill_descendants()

@@ -76,6 +76,15 @@ class Database:
         if work:
             await self._despite_trouble(transaction)
 
+    async def release_pages(self, most: int) -> None:
+        """Give free pages back to the file system. Only a script runs this pragma to its end everywhere."""
+
+        async def vacuum() -> None:
+            await self._connection.rollback()  # a script would commit what a cancelled try left
+            await self._connection.executescript(f"PRAGMA incremental_vacuum({most:d})")
+
+        await self._despite_trouble(vacuum)
+
     async def unwritten_wal_pages(self) -> int:
         """Pages that a reader's open snapshot keeps from being moved into the database file."""
         _, in_wal, moved = (await self.query("PRAGMA wal_checkpoint(PASSIVE)"))[0]

@@ -81,7 +81,7 @@ async def release_some_space(database: Database) -> bool:
     if await database.query("PRAGMA auto_vacuum") != [(_INCREMENTAL,)]:
         return False
     ((free,),) = await database.query("PRAGMA freelist_count")
-    await database.commit([("PRAGMA incremental_vacuum(1)", [()] * min(free, _PAGES_PER_STEP))])
+    await database.release_pages(_PAGES_PER_STEP)
     return bool(free > _PAGES_PER_STEP)
 
 
