@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import following, importing
+from benchmarks import following, importing, schedd
 from benchmarks.processes import LEDGER, measure
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "attempts": importing.many_attempts,
     "latency": following.latency,
     "queue": following.large_queue,
+    "schedd": schedd.large_queue,
     "scale": importing.ten_times,
     "queries": importing.queries,
 }

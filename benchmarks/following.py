@@ -48,14 +48,14 @@ class Daemon(NamedTuple):
 
 
 @contextmanager
-def running(directory: Path) -> Iterator[Daemon]:
+def running(directory: Path, log: object = "log", **environment: str) -> Iterator[Daemon]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = [*LEDGER, "run", "log", "--db", "ledger.db", "--config", "config.toml", "--listen", address]
+    command = [*LEDGER, "run", str(log), "--db", "ledger.db", "--config", "config.toml", "--listen", address]
     began = time.perf_counter()
     with (
         (directory / "output").open("a") as output,
-        subprocess.Popen(command, cwd=directory, env=ENVIRONMENT, stderr=output) as process,
+        subprocess.Popen(command, cwd=directory, env=ENVIRONMENT | environment, stderr=output) as process,
     ):
         try:
             daemon = Daemon(process.pid, f"http://{address}", 0)
@@ -71,7 +71,7 @@ def running(directory: Path) -> Iterator[Daemon]:
             process.terminate()
 
 
-def _fresh(directory: Path) -> Path:
+def fresh(directory: Path) -> Path:
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir()
     rules = (f'[[rule]]\nname = "r{n}"\naction = "notify"\n{keys}\n' for n, keys in enumerate(TEN_RULES))
@@ -79,20 +79,20 @@ def _fresh(directory: Path) -> Path:
     return directory
 
 
-def _reader(directory: Path) -> sqlite3.Connection:
+def reader(directory: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"file:{directory / 'ledger.db'}?mode=ro", uri=True)
 
 
 def latency(directory: Path, jobs: int) -> Iterator[Result]:
     """A file's count of events commits with their rows, so it tells when each has become visible."""
-    directory = _fresh(directory / "latency")
+    directory = fresh(directory / "latency")
     records = [
         workload.record(*step)
         for step in islice(workload.busy_host(jobs, per_second=1), EVENTS_PER_SECOND * LOAD_SECONDS)
     ]
     written: list[float] = []
     delays: list[float] = []
-    with (directory / "log").open("a") as log, running(directory), closing(_reader(directory)) as ledger:
+    with (directory / "log").open("a") as log, running(directory), closing(reader(directory)) as ledger:
         began = time.perf_counter()
         while len(delays) < len(records) and time.perf_counter() - began < 10 * LOAD_SECONDS:
             for text in records[len(written) : int((time.perf_counter() - began) * EVENTS_PER_SECOND)]:
@@ -116,7 +116,7 @@ def _append(log: Path, steps: Iterator[tuple[int, workload.Step]]) -> None:
 
 
 def large_queue(directory: Path, jobs: int) -> Iterator[Result]:
-    directory, rng, now = _fresh(directory / "queue"), random.Random(1), int(time.time())
+    directory, rng, now = fresh(directory / "queue"), random.Random(1), int(time.time())
     _append(directory / "log", ((index, workload.submission(now - 2 * LIMIT)) for index in range(jobs)))
     starts = (
         (index, step) for index in range(DUE_JOBS, DUE_JOBS + jobs // 4) for step in workload.start(rng, now)
@@ -148,7 +148,7 @@ def large_queue(directory: Path, jobs: int) -> Iterator[Result]:
             ((n, step) for n in range(DUE_JOBS) for step in workload.start(rng, first_due + n % 10 - LIMIT)),
         )
         time.sleep(20)
-        with closing(_reader(directory)) as ledger:
+        with closing(reader(directory)) as ledger:
             count, latest = ledger.execute(
                 "SELECT count(*), max(decided_at - started_at - ?) "
                 "FROM action_records JOIN attempt_records USING (job_key)",
