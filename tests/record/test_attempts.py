@@ -197,3 +197,9 @@ def test_attributes_kept_with_chirp_outlast_the_attempt_but_cannot_change_the_ow
     events = running().ad(10, 1, Owner="alice").event(33, 20, 'Setting job attribute Stage to "two"')
     job = job_from(events.event(33, 21, 'Setting job attribute Owner to "root"').evicted(30))
     assert (job.attributes, job.owner) == ({"Stage": "two"}, "alice")
+
+
+def test_an_attempt_that_never_ran_is_not_charged_with_the_previous_runs_usage():
+    job = job_from(running().evicted(20).evicted(500).input_started(600).evicted(610))
+    usage = [(attempt.cpu_seconds, attempt.peak_memory_mb, attempt.cpus) for attempt in job.attempts]
+    assert usage == [(8, 300, 2), (None, None, 2), (None, None, 2)]

@@ -208,12 +208,14 @@ def leave(job: Job, time: int) -> None:
 
 def _take_usage(attempt: Attempt, event: events.Ending) -> None:
     attempt.exit_code, attempt.exit_signal = event.exit_code, event.exit_signal
-    if event.user_seconds is not None:
+    # For a job that did not start, HTCondor repeats what its previous run used.
+    ran = attempt.executed is not False
+    if ran and event.user_seconds is not None:
         attempt.cpu_seconds = event.user_seconds + (event.system_seconds or 0)
     if not event.resources:
         return
     memory = event.resources.get("Memory")
-    if memory is not None and memory.usage is not None:
+    if ran and memory is not None and memory.usage is not None:
         attempt.peak_memory_mb = max(attempt.peak_memory_mb or 0, round(memory.usage))
     nodes = len(attempt.nodes) if attempt.nodes else 1
     if attempt.cpus is None and (cpus := _allocated(event, "Cpus")) is not None:
