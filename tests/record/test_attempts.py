@@ -203,3 +203,9 @@ def test_an_attempt_that_never_ran_is_not_charged_with_the_previous_runs_usage()
     job = job_from(running().evicted(20).evicted(500).input_started(600).evicted(610))
     usage = [(attempt.cpu_seconds, attempt.peak_memory_mb, attempt.cpus) for attempt in job.attempts]
     assert usage == [(8, 300, 2), (None, None, 2), (None, None, 2)]
+
+
+def test_a_grid_job_with_no_001_still_ran_on_its_resource():
+    events = log().event(27, 2, "Job submitted to grid resource\n    GridResource: arc CE.example.org")
+    (attempt,) = job_from(events.terminated(90)).attempts
+    assert (attempt.host, attempt.executed, attempt.started_at) == ("arc ce.example.org", True, None)

@@ -43,6 +43,8 @@ def open_unannounced(job: Job, time: int) -> Attempt:
     hidden = start_may_be_hidden(job, time)
     attempt = open_attempt(job, time)
     attempt.input_phase = Transfer.INPUT_FINISHED
+    if job.grid_resource:  # a short grid job can come and go between two polls, and get no 001
+        attempt.host = job.grid_resource.lower()
     if hidden:
         attempt.start_hidden, attempt.executed = True, None
     return attempt
