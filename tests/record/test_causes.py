@@ -19,3 +19,16 @@ def test_exactly_the_known_codes_have_a_cause_but_for_faults_of_the_submit_side(
 )
 def test_a_host_is_blamed_only_for_its_own_faults(code, cause):
     assert cause_of(code, 0, None, Cause.UNKNOWN) == cause
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause"),
+    [
+        ("disk usage exceeded request_disk", "job"),
+        ("Memory limit of 512 MB passed", "job"),
+        ("This job needs too much memory", "job"),
+        ("Jobs may run for 2 hours here", "policy"),
+    ],
+)
+def test_a_job_that_outgrows_its_slot_is_the_cause_whoever_enforces_the_limit(reason, cause):
+    assert cause_of(21, 0, f"Error from slot1@wn1: {reason}", Cause.UNKNOWN) == cause

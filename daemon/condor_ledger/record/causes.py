@@ -7,6 +7,7 @@ from condor_ledger.record.model import Cause
 # HTCondor gives every commanded hold the code 1; only the subcode can mark the ledger's own.
 LEDGER_HOLD_SUBCODE = 19618
 COMMANDED_HOLD = 1
+EXECUTE_HOST_HOLD = 21
 SHADOW_EXCEPTION_VACATE = 1002
 REQUEUED_AFTER_CHECKPOINT = 1025
 
@@ -55,8 +56,9 @@ _POLICY = r"expression '.*' evaluated to|exceeded allowed \w+ duration|\bDAG (ab
 _COMMAND = r"via condor_\w+|\(by user \S+\)$"
 _BROKEN_DISK = r"no space left|read-only file system|input/output error|stale file handle"
 _BROKEN_LINK = r"connection (reset|refused|timed out)|socket .*closed|lease.*expired"
+_OVERUSE = r"out.of.memory|(memory|disk) (limit|usage)|(too much|more) (memory|disk)"
 _OWN_FAULT = (
-    r"out.of.memory|(memory|disk) (limit|usage)|quota exceeded|no such file|permission denied"
+    rf"{_OVERUSE}|quota exceeded|no such file|permission denied"
     r"|is a directory|failed to (execute|open) '|transfer (in|out)put files failure"
 )
 _EXECUTE_SIDE = r"^error from|condor_starter|\bstart(er|d)\b"
@@ -69,6 +71,7 @@ def _compiled(*wordings: tuple[Cause, str]) -> _Wordings:
 
 
 _BREAKDOWNS = _compiled((Cause.HOST, _BROKEN_DISK), (Cause.NETWORK, _BROKEN_LINK))
+_OUTGROWN_SLOT = _compiled((Cause.JOB, _OVERUSE))
 _WORDINGS = [
     *_compiled((Cause.POLICY, _POLICY), (Cause.USER, _COMMAND)),
     *_BREAKDOWNS,
@@ -85,6 +88,9 @@ def cause_of(code: int | None, subcode: int | None, reason: str | None, otherwis
     if by_code is Cause.JOB:
         # A failed transfer has one code, whether the job's file is missing or the host's disk is full.
         return _first_match(_BREAKDOWNS, reason) or by_code
+    if code == EXECUTE_HOST_HOLD:
+        # Many hosts enforce a job's requests by their own policy, where others give code 34.
+        return _first_match(_OUTGROWN_SLOT, reason) or by_code
     return by_code
 
 
