@@ -209,3 +209,10 @@ def test_a_grid_job_with_no_001_still_ran_on_its_resource():
     events = log().event(27, 2, "Job submitted to grid resource\n    GridResource: arc CE.example.org")
     (attempt,) = job_from(events.terminated(90)).attempts
     assert (attempt.host, attempt.executed, attempt.started_at) == ("arc ce.example.org", True, None)
+
+
+@pytest.mark.parametrize(("code", "reason"), [(1022, "no upload"), (36, "in other words")])
+def test_an_error_keeps_its_reason_when_the_004_is_for_something_else(code, reason):
+    events = running().starter_error(20, message="no upload\n\tCode 36 Subcode 0")
+    (attempt,) = job_from(events.evicted(20, code, "in other words")).attempts
+    assert (attempt.cause, attempt.reason_code, attempt.reason) == ("job", 36, reason)

@@ -65,7 +65,9 @@ def evicted(job: Job, event: events.Evicted) -> None:
         attempt.executed = True
         checkpoints.note_checkpoint(attempt, event.time, Evidence.EVICTION_EVENT)
     attempts.close(job, attempt, event.time, outcome, cause)
-    attempts.explain(attempt, event.reason, event.code, event.subcode)
+    # The cause is the starter's error, so a vacate that crossed it must not supply the reason.
+    if outcome is not Outcome.ERROR or attempt.reason_code in (None, event.code):
+        attempts.explain(attempt, event.reason, event.code, event.subcode)
     if attempt.host is None:
         attempts.locate(attempt, place_in_message(event.reason))
     attempt.may_relabel = outcome in (Outcome.EVICTED, Outcome.ERROR)
