@@ -205,3 +205,11 @@ def test_no_such_job(sample, job, status, message):
     refused = ledger("show", job, "--db", sample.path, check=False)
     assert (refused.returncode, refused.stdout) == (status, "")
     assert message in refused.stderr
+
+
+def test_a_job_that_moves_on_after_a_checkpoint_has_not_failed(tmp_path):
+    log = JobLog().submit().execute(10).output_started(69).output_finished(70)
+    log.starter_error(70, message="Rescheduling\n\tCode 1025 Subcode 0").evicted(71, code=1025)
+    story = told("1.0", "--log", log.write(tmp_path / "job.log"))
+    assert "Attempt 1 on wn1: rescheduled after a checkpoint" in story
+    assert "0s lost" in story

@@ -3,6 +3,7 @@
 import signal
 
 from condor_ledger.events.codes import hold_code_words, vacate_code_words
+from condor_ledger.record.causes import REQUEUED_AFTER_CHECKPOINT
 from condor_ledger.record.model import Cause, Outcome, State
 from condor_ledger.reports.rows import ActionRow, AttemptRow
 from condor_ledger.reports.story import Story
@@ -56,6 +57,8 @@ def outcome_words(attempt: AttemptRow) -> str:
             )
         case Outcome.REQUEUED:
             return f"{killed or f'ended{with_code}'} and was requeued"
+        case Outcome.ERROR if attempt.reason_code == REQUEUED_AFTER_CHECKPOINT:
+            return "rescheduled after a checkpoint"  # the starter logs this as an error
         case Outcome.ERROR:
             return "failed to start" if never_ran else "failed"
     return f"{attempt.outcome} before it started" if never_ran else attempt.outcome
