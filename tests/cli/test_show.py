@@ -213,3 +213,12 @@ def test_a_job_that_moves_on_after_a_checkpoint_has_not_failed(tmp_path):
     story = told("1.0", "--log", log.write(tmp_path / "job.log"))
     assert "Attempt 1 on wn1: rescheduled after a checkpoint" in story
     assert "0s lost" in story
+
+
+def test_a_wait_says_so_when_the_job_was_held_while_idle(tmp_path):
+    log = JobLog().submit().held(5).released(50).execute(60).evicted(70)
+    log.held(200).released(3600).execute(3670).evicted(3700).execute(3720)
+    story = told("1.0", "--log", log.write(tmp_path / "job.log"))
+    assert "Waited 1m 0s in the queue, with the time on hold" in story
+    assert "Waited 1h 0m in the queue, with the time on hold" in story
+    assert "Waited 20s in the queue Running" in story

@@ -45,7 +45,7 @@ def stretch_facts(story: Story, stretch: Stretch, times: LocalTimes) -> Iterator
     yield "Between", f"{times.second(first.opened_at)} and {end}"
     yield "Hosts", tally(host for attempt in stretch for host in attempt.hosts or ["unknown"])
     if waits := [wait for attempt in stretch if (wait := _wait_before(story, attempt)) is not None]:
-        on_hold = ", with the time on hold" if any(a.outcome == Outcome.HELD for a in stretch[:-1]) else ""
+        on_hold = ", with the time on hold" if _waited_on_hold(story, first, last) else ""
         yield "Waited", _spread(waits) + on_hold
     if walls := [attempt.wall_seconds for attempt in stretch if attempt.wall_seconds is not None]:
         yield "Ran", _spread(walls)
@@ -107,6 +107,15 @@ def _wait_before(story: Story, attempt: AttemptRow) -> int | None:
     return seconds_between(since, attempt.opened_at)
 
 
+def _waited_on_hold(story: Story, first: AttemptRow, last: AttemptRow) -> bool:
+    """An idle job can be held too, so the attempts' outcomes do not tell."""
+    previous = _previous(story, first)
+    since = previous.ended_at if previous else story.job.submitted_at
+    return any(
+        (since is None or since <= hold.held_at) and hold.held_at < last.opened_at for hold in story.holds
+    )
+
+
 def _wait_words(story: Story, attempt: AttemptRow) -> str | None:
     if (wait := _wait_before(story, attempt)) is None:
         return None
@@ -114,7 +123,7 @@ def _wait_words(story: Story, attempt: AttemptRow) -> str | None:
     words = f"{format_duration(wait)} in the queue"
     if previous is not None and previous.outcome == Outcome.VANISHED:
         words = f"at most {words}"
-    elif previous is not None and previous.outcome == Outcome.HELD:
+    if _waited_on_hold(story, attempt, attempt):
         words += ", with the time on hold"
     if attempt.started_at and (setup := seconds_between(attempt.opened_at, attempt.started_at)):
         words += f", then {format_duration(setup)} on the slot before it started"
