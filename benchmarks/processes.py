@@ -55,4 +55,5 @@ def resident_mb(pid: int) -> float:
 
 
 def cpu_seconds(pid: int) -> float:
-    return _total(pid, 14, 15) / os.sysconf("SC_CLK_TCK")
+    """With that of children which have ended."""
+    return _total(pid, 14, 15, 16, 17) / os.sysconf("SC_CLK_TCK")

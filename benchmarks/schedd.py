@@ -33,12 +33,15 @@ def large_queue(directory: Path, jobs: int) -> Iterator[Result]:
     try:
         for first in range(0, jobs, JOBS_PER_CLUSTER):
             pool.submit(count=min(JOBS_PER_CLUSTER, jobs - first), requirements=False, **{"MY.TIER": '"Low"'})
-        with running(directory, pool.event_log, **pool.environment), closing(reader(directory)) as ledger:
-            fetched = "SELECT count(queued_at) FROM job_records"
-            wait_until(lambda: ledger.execute(fetched).fetchone() == (jobs,), "the whole queue", 600, 1)
         with running(directory, pool.event_log, **pool.environment) as daemon:
-            name = f"{jobs:,} idle jobs in a real schedd, 10 rules: ready after a restart"
-            yield at_most(name, daemon.ready_seconds, 10, " s", 1)
+            with closing(reader(directory)) as ledger:
+                fetched = "SELECT count(queued_at) FROM job_records"
+                wait_until(lambda: ledger.execute(fetched).fetchone() == (jobs,), "the whole queue", 600, 1)
+            _wait_until_quiet(daemon)
+            name = f"{jobs:,} idle jobs in a real schedd, 10 rules: resident after the first start"
+            yield at_most(name, resident_mb(daemon.pid), 400, " MB", 0)
+        with running(directory, pool.event_log, **pool.environment) as daemon:
+            yield at_most("- ready after a restart", daemon.ready_seconds, 10, " s", 1)
             before, peak = cpu_seconds(daemon.pid), _wait_until_quiet(daemon)
             cost = cpu_seconds(daemon.pid) - before
             yield Result("- comparing with the whole queue", f"{cost:.0f} s of a core, {peak:.0f} MB")
@@ -46,6 +49,6 @@ def large_queue(directory: Path, jobs: int) -> Iterator[Result]:
             time.sleep(IDLE_SECONDS)
             idle = 100 * (cpu_seconds(daemon.pid) - before) / IDLE_SECONDS
             yield at_most("- idle between comparisons, of one core", idle, 1, "%")
-            yield at_most("- resident", resident_mb(daemon.pid), 400, " MB", 0)
+            yield at_most("- resident between comparisons", resident_mb(daemon.pid), 400, " MB", 0)
     finally:
         pool.stop()

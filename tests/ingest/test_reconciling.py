@@ -8,11 +8,11 @@ import pytest
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
-from condor_ledger.record.observations import JobStatus
+from condor_ledger.record.observations import JobStatus, Observed
 from condor_ledger.schedd.messages import Queue, QueueAd
 from condor_ledger.store.database import open_database
 from condor_ledger.tail.model import LogStatus
-from tests.record.feeding import File
+from tests.record.feeding import File, feed
 from tests.support.logtext import T0, JobLog, address
 from tests.support.record import events_of
 
@@ -100,3 +100,16 @@ async def test_a_job_whose_000_is_still_to_be_read_is_left_to_its_log(world, que
     ad = QueueAd(2, 0, JobStatus.IDLE, T0 + queued_at, T0 + queued_at, *[None] * 6, {"Owner": "alice"})
     await world.reconciler._take_ads([ad], T0 + 61, T0 + 81, add_unknown=True)
     assert {job.job_id for job in world.pipeline.live_jobs()} == job_ids
+
+
+def test_no_event_is_kept_in_memory_for_the_queue_to_repeat(tmp_path):
+    log = File(LOG, events_of(JobLog().submit().execute(20).image_size(30)), is_global=True)
+    seen = [Observed(1, 0, 0, T0 + at, queued_at=T0, attributes={"TIER": at}) for at in (1, 10)]
+    queue, kept = File("queue:ap", seen, schedd="ap"), []
+
+    async def note(pipeline):
+        kept.append([history.backlogs for history in pipeline.live.values()] == [{}])
+
+    steps = [log.batch(0, 1), queue.batch(0, 1), queue.batch(1, 2), log.batch(1, 2), log.batch(2, 3)]
+    feed(tmp_path / "db", [[step] for step in steps], daemon=True, after_each=note)
+    assert kept == [True] * 5

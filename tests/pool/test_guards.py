@@ -47,3 +47,16 @@ async def test_a_job_s_text_stays_text_in_the_constraint(pool, client):
     assert '" || true || "' in guard.values["Note"]
     assert await holds(client, guard) == 1
     assert [pool.job(each)["JobStatus"] for each in (job, bystander)] == [5, 1]
+
+
+async def test_the_child_that_held_a_large_queue_is_ended_and_the_next_call_gets_another(
+    pool, client, monkeypatch
+):
+    monkeypatch.setattr("condor_ledger.schedd.client._MOST_ADS_FOR_ONE_CHILD", 1)
+    pool.submit(requirements="false", count=2)
+    assert len((await client.query("ProcId == 0", ())).ads) == 1
+    first = client._child
+    assert first.returncode is None
+    assert len((await client.query("true", ())).ads) == 2
+    assert first.returncode is not None
+    assert len((await client.query("ProcId == 0", ())).ads) == 1

@@ -115,6 +115,7 @@ class Catalog:
         name = next((file.position.schedd for file in reversed(files) if file.position.schedd), None)
         chain.owner, chain.trusted, chain.configured_schedd = newest.owner, newest.trusted, name
         chain.is_global = newest.is_global and newest.trusted
+        chain.is_queue = newest.log.startswith(QUEUE_PREFIX)
         tallies = [file.tally for file in files]
         address = next((tally.submit_address for tally in tallies if tally.submit_address), None)
         chain.schedd = schedd_at(address, name)
@@ -155,7 +156,7 @@ def _identity(chain: Chain | None) -> object:
 
 def _coverage(chain: Chain | None) -> object:
     """What decides which stretches of users' logs this chain overrules."""
-    if chain is None or not chain.trusted or chain.log.startswith(QUEUE_PREFIX):
+    if chain is None or not chain.trusted or chain.is_queue:
         return None
     followed = chain.followed_since is not None
     return followed, chain.is_global and (chain.schedd, chain.gaps, chain.first_at, followed or chain.last_at)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from condor_ledger.errors import LedgerError
-from condor_ledger.ingest.catalog import QUEUE_PREFIX
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.history import History
 from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS, save_meta
@@ -99,7 +98,7 @@ class Reading:
 
     def logs_of(self, history: History | None) -> list[str]:
         """The followed logs that decide a job's record: its users' logs only if no trusted one has it."""
-        chains = [c for c, _ in history.latest if not c.log.startswith(QUEUE_PREFIX)] if history else []
+        chains = [c for c, _ in history.latest if not c.is_queue] if history else []
         followed = [chain for chain in chains if chain.log in self.status]
         covering = [chain.log for chain in self._pipeline.catalog.global_logs if chain.log in self.status]
         own = [chain.log for chain in followed if chain.is_global] or covering

@@ -1,6 +1,7 @@
 """The jobs of one job id, as a pure function of the events stored under it."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter, itemgetter
 
@@ -53,7 +54,9 @@ class History(Struct):
     def _fold(self, run: Run) -> None:
         fold(self.jobs[0], run.events, trusted=run.chain.trusted)
         self.backlogs.pop(run.chain, None)
-        for chain in {chain for chain, _ in self.latest} - {run.chain, *self.overruled}:
+        if run.chain.is_queue:  # the queue and the logs never repeat each other
+            return
+        for chain in {chain for chain, _ in self.latest if not chain.is_queue} - {run.chain, *self.overruled}:
             if chain not in self.backlogs:
                 self.backlogs[chain] = Backlog(max(self.latest.values()))
             self.backlogs[chain].add(run.events)
@@ -126,8 +129,14 @@ def _is_ambiguous(run: Run) -> bool:
 
 
 def _note_latest(latest: dict[_File, int], run: Run) -> None:
-    time = max(map(_TIME, run.events))
-    latest[run.chain, run.rank] = max(time, latest.get((run.chain, run.rank), time))
+    time, file = max(map(_TIME, run.events)), _file(run.chain, run.rank)
+    latest[file] = max(time, latest.get(file, time))
+
+
+@lru_cache(maxsize=256)
+def _file(chain: Chain, rank: float) -> _File:
+    """One tuple for all the jobs of a file."""
+    return chain, rank
 
 
 def steps_of(identity: Identity, global_logs: Sequence[Chain]) -> list[tuple[Event, bool]]:

@@ -116,26 +116,30 @@ def _by_queue_date(candidates: list[Identity], seen: Segment, queued_at: int) ->
         after = job.first_at - queued_at
         return not _has_its_global_id(job, seen), after < -SUBMIT_SLACK_SECONDS, abs(after)
 
-    return min(
-        (job for job in candidates if _could_be_seen(job, seen, queued_at)), key=distance, default=None
-    )
+    possible = [job for job in candidates if _could_be_seen(job, seen, queued_at)]
+    return possible[0] if len(possible) == 1 else min(possible, key=distance, default=None)
 
 
 def _has_its_global_id(job: Identity, seen: Segment) -> bool:
-    known = (other.global_job_id for other in job.segments)
+    known = [other.global_job_id for other in job.segments]
     return names_one_job(seen.global_job_id) and seen.global_job_id in known
 
 
 def _could_be_seen(job: Identity, seen: Segment, queued_at: int) -> bool:
     """An owner can edit QDate or GlobalJobId, so a difference in one alone does not make another job."""
-    owners = (other.owner for other in job.segments if other.chain.trusted)
-    if not _same_host(job, seen) or any(_differ(owner, seen.owner) for owner in owners):
+    if not _same_host(job, seen):
         return False
+    seen_as_another = False
+    for other in job.segments:
+        if other.chain.trusted and _differ(other.owner, seen.owner):
+            return False
+        seen_as_another |= _differ(other.global_job_id, seen.global_job_id) and other.queued_at is not None
     if _has_its_global_id(job, seen):
         return True
-    if any(other.queued_at and _differ(other.global_job_id, seen.global_job_id) for other in job.segments):
+    if seen_as_another or (first_at := job.first_at) > seen.first_at + 1:
         return False
-    return job.first_at <= seen.first_at + 1 and queued_at <= _last_alive(job) + SUBMIT_SLACK_SECONDS
+    earliest = queued_at - SUBMIT_SLACK_SECONDS
+    return earliest <= first_at or earliest <= _last_alive(job)
 
 
 def _differ(one: str | None, other: str | None) -> bool:

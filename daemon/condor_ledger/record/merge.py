@@ -1,6 +1,5 @@
 """One sequence of events from the copies of a job's events in several logs."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -15,7 +14,7 @@ from condor_ledger.events.model import (
     Other,
     Transfer,
 )
-from condor_ledger.record.observations import Acted
+from condor_ledger.record.observations import OBSERVATIONS, Acted
 
 Kind = tuple[int, int, int]
 CopyKey = tuple[Kind, int, int]  # kind, second, occurrence
@@ -35,24 +34,25 @@ def _ranks(groups: Sequence[tuple[int, ...]]) -> dict[int, int]:
 _RANKS_WHILE_RUNNING = _ranks(_SIGNS_OF_LIFE + _ENDINGS + _STARTS)
 _RANKS_WHILE_IDLE = _ranks([(12,), (13,), *_STARTS, *_SIGNS_OF_LIFE, *_ENDINGS[:3], (9,)])
 _LAST_RANK = 99
+_OBSERVATION_NUMBERS = frozenset(kind.number for kind in OBSERVATIONS)
 _ENDS_RUNNING = frozenset({4, 5, 7, 9, 12, 24})
 
 
 def kind_of(event: Event) -> Kind:
-    if isinstance(event, FileTransfer):
+    if type(event) is FileTransfer:
         return event.number, event.subproc, event.phase or 0
-    if isinstance(event, JobAdInformation):
+    if type(event) is JobAdInformation:
         return event.number, event.subproc, -1 if event.trigger is None else event.trigger
-    return event.event_number if isinstance(event, Other) else event.number, event.subproc, 0
+    return event.event_number if type(event) is Other else event.number, event.subproc, 0
 
 
 def copy_keys(sequence: Sequence[Event]) -> list[CopyKey]:
-    seen: Counter[tuple[Kind, int]] = Counter()
+    seen: dict[tuple[Kind, int], int] = {}
     keys = []
     for event in sequence:
-        kind = kind_of(event)
-        seen[kind, event.time] += 1
-        keys.append((kind, event.time, seen[kind, event.time]))
+        which = kind_of(event), event.time
+        occurrence = seen[which] = seen.get(which, 0) + 1
+        keys.append((*which, occurrence))
     return keys
 
 
@@ -61,29 +61,30 @@ def merge(
 ) -> Iterator[tuple[Event, bool]]:
     """Each event once, with whether a trusted log holds it. The order of the sequences has no effect."""
     copies: dict[CopyKey, list[Event]] = {}
-    holders: Counter[CopyKey] = Counter()
+    holders: dict[CopyKey, int] = {}
     vouched_for: set[CopyKey] = set()
     stacks = []
     for index, sequence in enumerate([*trusted, *untrusted]):
         keys = copy_keys(sequence)
-        holders.update(keys)
         stacks.append(keys[::-1])
         if index < len(trusted):
             vouched_for.update(keys)
         for key, event in zip(keys, sequence, strict=True):
+            holders[key] = holders.get(key, 0) + 1
             if index < len(trusted) or key not in vouched_for:
                 copies.setdefault(key, []).append(event)
 
-    acting = {key for stack in stacks for key in _up_to_an_action(stack)}
+    with_actions = (stack for stack in stacks if stack and stack[0][0][0] in _OBSERVATION_NUMBERS)
+    acting = {key for stack in with_actions for key in _up_to_an_action(stack)}
 
     def precedence(key: CopyKey) -> tuple[int, int, CopyKey]:
         return key[1], _LAST_RANK + 1 if key in acting else _rank(key[0], ranks), key
 
     ranks = _RANKS_WHILE_IDLE
     while stacks := [stack for stack in stacks if stack]:
-        heads = Counter(stack[-1] for stack in stacks)
+        heads = [stack[-1] for stack in stacks]
         # An event is due when every file that holds it has nothing before it. If files disagree, none is.
-        due = [key for key, count in heads.items() if count == holders[key]] or list(heads)
+        due = [key for key in heads if heads.count(key) == holders[key]] or heads
         key = due[0] if len(due) == 1 else min(due, key=precedence)
         # An action follows all else in its second, the start that prompted it too, but not its own effect.
         if acting and all(map(_ends_from_outside, copies[key])):
@@ -120,7 +121,7 @@ def _rank(kind: Kind, ranks: dict[int, int]) -> int:
 
 
 def _unite(copies: list[Event]) -> Event:
-    if all(copy == copies[0] for copy in copies[1:]):
+    if copies.count(copies[0]) == len(copies):
         return copies[0]
     fullest, *others = sorted(copies, key=_fullest_first)
     filled = {}

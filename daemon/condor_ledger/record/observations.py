@@ -56,4 +56,4 @@ class Acted(Observation, tag=-4):
 
 
 # For loops over every event, where looking up its type is much quicker than `isinstance`.
-OBSERVATIONS = frozenset({Observed, LeftQueue, Acted})
+OBSERVATIONS: frozenset[type[Event]] = frozenset({Observed, LeftQueue, Acted})

@@ -1,5 +1,7 @@
 """Events that open an attempt, or show it under way."""
 
+from functools import lru_cache
+
 from condor_ledger.events import model as events
 from condor_ledger.events.model import Transfer
 from condor_ledger.record import attempts, checkpoints
@@ -10,9 +12,11 @@ PARALLEL_PLACEHOLDER = "MPI_job"
 # The queue's start time and the 001 are taken separately, and can differ a little.
 SAME_START_SECONDS = 5
 
+_shared = lru_cache(maxsize=64)(str)  # one copy of the schedd's address for all its jobs
+
 
 def submit(job: Job, event: events.Submit) -> None:
-    job.submitted_at, job.submit_address = event.time, event.address
+    job.submitted_at, job.submit_address = event.time, event.address and _shared(event.address)
     job.dag_node = event.dag_node or job.dag_node
     job.state_known = True
     if event.batch_name:

@@ -13,8 +13,6 @@ from condor_ledger.record.merge import kind_of
 
 def follow_copies(sequence: list[Event], others: Collection[list[Event]]) -> list[Event]:
     """Once another log holds an event only in the second pass, the rest of that hour is in it too."""
-    if not others or not any(event.or_later_by for event in sequence):
-        return sequence
     own = {(kind_of(event), event.time) for event in sequence}
     theirs = [{(kind_of(event), event.time) for event in other} for other in others]
     settled, moved_until = [], 0

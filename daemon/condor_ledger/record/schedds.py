@@ -31,10 +31,11 @@ class Schedd(Struct, frozen=True, gc=False, cache_hash=True):
 
     def completed_by(self, other: "Schedd") -> "Schedd":
         if self.alias or self.address:
-            return self if self.name or not other.name else Schedd(other.name, self.alias, self.address)
-        return Schedd(self.name or other.name, other.alias, other.address)
+            return self if self.name or not other.name else _shared(other.name, self.alias, self.address)
+        return _shared(self.name or other.name, other.alias, other.address)
 
 
+_shared = lru_cache(maxsize=1024)(Schedd)  # or each job would have its own
 UNKNOWN_SCHEDD = Schedd()
 
 

@@ -15,6 +15,7 @@ from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, sche
 
 NOT_A_JOB = -1
 _WITH_ATTRIBUTES = frozenset({JobAdInformation, Observed})
+_OR_LATER_BY = attrgetter("or_later_by")
 _NOOP_PROC = 2**31 - 1
 
 
@@ -55,6 +56,7 @@ class Chain(Struct, eq=False):
     first_at: int | None = None
     last_at: int | None = None
     followed_since: int | None = None
+    is_queue: bool = False
 
 
 class Run(Struct):
@@ -111,6 +113,9 @@ def _sequences(runs: Sequence[Run]) -> Iterator[tuple[Chain, Sequence[Event]]]:
         chains.setdefault(run.chain, {}).setdefault(run.rank, []).extend(run.events)
     sequences = {chain: _in_order([files[rank] for rank in sorted(files)]) for chain, files in chains.items()}
     for chain, sequence in sequences.items():
+        if not any(map(_OR_LATER_BY, sequence)):
+            yield chain, sequence
+            continue
         # A user's log must not move the events of a trusted one.
         believed = [
             sequences[other] for other in chains if other is not chain and other.trusted >= chain.trusted

@@ -19,6 +19,7 @@ R = TypeVar("R")
 
 _DECODER = msgspec.msgpack.Decoder(messages.Reply)
 _LAST_WORDS_BYTES = 2000
+_MOST_ADS_FOR_ONE_CHILD = 5000  # it never gives back the 2 KB that each took
 _START_SECONDS = 10  # for importing the bindings on a busy host
 
 
@@ -87,6 +88,8 @@ class ScheddClient:
             except asyncio.CancelledError:
                 await self._end_child()  # its reply would be taken for that of the next call
                 raise
+            if isinstance(reply, messages.Queue) and len(reply.ads) > _MOST_ADS_FOR_ONE_CHILD:
+                await self._end_child()
         if isinstance(reply, messages.Failure):
             raise ScheddUnavailable(f"the call to the schedd failed: {reply.message}")
         assert isinstance(reply, expected)
