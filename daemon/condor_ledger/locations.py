@@ -46,10 +46,13 @@ def database_to_read(given: Path | None, given_config: Path | None) -> Path:
     if given is not None:
         load_config(given_config)  # a mistake in a file that was named is never passed over
         return given
-    if configured := load_config(find_config(given_config)).database:
+    config_path = find_config(given_config)
+    if configured := load_config(config_path).database:
         return Path(configured)
     system = _system_database()
-    for candidate in (user_database(), system):
+    # As in writing. Or a database left by root's first try would be paused and backed up for the service's.
+    candidates = (system, user_database()) if config_path == SYSTEM_CONFIG else (user_database(), system)
+    for candidate in candidates:
         if _exists(candidate):
             return candidate
     raise LedgerError(
