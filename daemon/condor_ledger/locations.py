@@ -61,6 +61,13 @@ def database_to_read(given: Path | None, given_config: Path | None) -> Path:
     )
 
 
+def hidden_by(database: Path) -> Path | None:
+    """The system's database, if this is the user's, which queries try first."""
+    system = _system_database()
+    is_users = database.resolve() == user_database().resolve() != system.resolve()
+    return system if is_users and _exists(system) else None
+
+
 def _system_database() -> Path:
     try:
         return Path(load_config(SYSTEM_CONFIG).database or SYSTEM_DATABASE)

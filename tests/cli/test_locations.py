@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from condor_ledger.cli import cli
 from condor_ledger.locations import user_config, user_database
+from condor_ledger.reports.story import NoSuchJob
 from condor_ledger.store.switches import Switches
 from tests.support.logtext import JobLog
 from tests.support.record import import_into
@@ -46,3 +47,13 @@ def test_the_user_s_database_answers_until_the_system_has_one(tmp_path):
     (tmp_path / "system.toml").touch()
     (tmp_path / "system.db").unlink()
     assert told("jobs", "--config", tmp_path / "system.toml", "--format", "json") == "[]\n"
+
+
+def test_show_points_to_the_system_s_database_when_the_user_s_lacks_the_job(tmp_path):
+    with pytest.raises(NoSuchJob, match=f"your own record; for this host's, add --db {tmp_path}/system.db$"):
+        told("show", "1.0")
+    with pytest.raises(NoSuchJob, match=r"lists those that are$"):
+        told("show", "2.0", "--db", tmp_path / "system.db")
+    (tmp_path / "system.db").unlink()
+    with pytest.raises(NoSuchJob, match=r"lists those that are$"):
+        told("show", "1.0")

@@ -4,6 +4,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -14,6 +15,7 @@ from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
 from condor_ledger.cli.output.story import write_cluster_summary, write_story
 from condor_ledger.errors import LedgerError
+from condor_ledger.locations import hidden_by
 from condor_ledger.record.model import Cause, Outcome, State
 from condor_ledger.reports.filters import ACTION_STATES, Filters, parse_attribute
 from condor_ledger.reports.job_names import parse_job_name
@@ -21,7 +23,7 @@ from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.sql import Row
-from condor_ledger.reports.story import AmbiguousJob, find_jobs, read_stories
+from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
 from condor_ledger.reports.window import parse_window
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -167,6 +169,12 @@ def show(ledger: sqlite3.Connection, output_format: str, job: str, in_full: bool
         lists.write_candidates(Screen(sys.stderr), ambiguity.candidates)
         example = ambiguity.candidates[-1].job_key
         raise LedgerError(f"{ambiguity}; pick one by its job_key, as in `show {example}`") from None
+    except NoSuchJob as missing:
+        if system := hidden_by(Path(ledger.execute("PRAGMA database_list").fetchone()["file"])):
+            raise NoSuchJob(
+                f"{missing}. That is your own record; for this host's, add --db {system}"
+            ) from None
+        raise
     stories, screen = read_stories(ledger, found), Screen(sys.stdout)
     if output_format == "json":
         write_json((story.as_public() for story in stories), sys.stdout)
