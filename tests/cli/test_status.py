@@ -9,6 +9,7 @@ import pytest
 from tests.support.ledger import ledger, rows
 from tests.support.logtext import JobLog
 from tests.support.record import import_into
+from tests.support.waiting import wait_until
 
 
 def test_position_lag_damage_and_gaps_in_each_format(tmp_path):
@@ -44,6 +45,13 @@ def test_it_tells_whether_a_daemon_follows(tmp_path, start_daemon):
     assert [source["followed"] for source in daemon.rows("status")] == [True]
     daemon.stop()
     assert [source["followed"] for source in daemon.rows("status")] == [False]
+
+
+def test_the_queue_is_not_listed_as_a_log(pool, start_daemon):
+    daemon = start_daemon(env=pool.environment)
+    job = pool.submit(hold=True)  # which only the queue shows
+    wait_until(lambda: daemon.rows("jobs", job, "--state", "held"), "the queue to be seen")
+    assert [source["source"] for source in daemon.rows("status")] == [str(pool.event_log)]
 
 
 @pytest.mark.slow

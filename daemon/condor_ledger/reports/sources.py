@@ -58,7 +58,8 @@ def list_sources(
     running = daemon_is_running(ledger, now)
     problems: dict[str, str] = json.loads(_meta(ledger, LOG_PROBLEMS) or "{}") if running else {}
     files: dict[str, list[sqlite3.Row]] = {log: [] for log in problems}
-    for file in ledger.execute("SELECT * FROM files ORDER BY log, chain, rank"):
+    # What the queue showed is stored like a log, but has no position and is never followed.
+    for file in ledger.execute("SELECT * FROM files WHERE log NOT GLOB 'queue:*' ORDER BY log, chain, rank"):
         files.setdefault(file["log"], []).append(file)
     damage, gaps = defaultdict(list), defaultdict(list)
     for log, *found in ledger.execute(
