@@ -74,3 +74,10 @@ def test_of_ten_thousand_sources_the_troubled_come_first(tmp_path):
     assert len(lines) < 200
     assert len(rows("status", "--db", database)) == 10_000
     assert ledger("status", "--all", "--db", database).stdout.count("  position") == 10_000
+
+
+def test_a_pause_is_told_while_it_lasts(tmp_path):
+    import_into(tmp_path / "db", JobLog().submit().write(tmp_path / "log"))
+    for switch, is_told in (("pause", True), ("resume", False)):
+        ledger("rules", switch, "--db", tmp_path / "db")
+        assert ("Rules are paused" in ledger("status", "--db", tmp_path / "db").stdout) is is_told

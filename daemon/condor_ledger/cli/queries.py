@@ -4,7 +4,6 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -25,6 +24,7 @@ from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.sql import Row
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
 from condor_ledger.reports.window import parse_window
+from condor_ledger.store.reader import path_of
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -170,7 +170,7 @@ def show(ledger: sqlite3.Connection, output_format: str, job: str, in_full: bool
         example = ambiguity.candidates[-1].job_key
         raise LedgerError(f"{ambiguity}; pick one by its job_key, as in `show {example}`") from None
     except NoSuchJob as missing:
-        if system := hidden_by(Path(ledger.execute("PRAGMA database_list").fetchone()["file"])):
+        if system := hidden_by(path_of(ledger)):
             raise NoSuchJob(
                 f"{missing}. That is your own record; for this host's, add --db {system}"
             ) from None

@@ -49,3 +49,7 @@ def open_for_queries(path: Path) -> sqlite3.Connection:
     connection.execute("PRAGMA cache_size = -32768")  # reports revisit pages, and sort in this space
     connection.row_factory = sqlite3.Row
     return connection
+
+
+def path_of(connection: sqlite3.Connection) -> Path:
+    return Path(connection.execute("PRAGMA database_list").fetchone()[2])
