@@ -110,7 +110,7 @@ def _same_host(job: Identity, segment: Segment) -> bool:
 
 
 def _by_queue_date(candidates: list[Identity], seen: Segment, queued_at: int) -> Identity | None:
-    """The first job submitted since the QDate: a later one's 000 cannot say that it is not meant."""
+    """The job with its GlobalJobId, else the first since its QDate, which can long precede a late 000."""
 
     def distance(job: Identity) -> tuple[bool, bool, int]:
         after = job.first_at - queued_at
