@@ -9,7 +9,7 @@ from condor_ledger.actions.context import Context
 from condor_ledger.actions.episodes import confirms
 from condor_ledger.actions.over_limit import OverLimit
 from condor_ledger.events.model import Attributes
-from condor_ledger.record.model import Job
+from condor_ledger.record.model import Job, State
 from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.decisions import ENDED, Action, ActionState
 from condor_ledger.rules.engine import Assessment
@@ -54,8 +54,8 @@ class Watcher:
         """An action that has ended can change what is due: a stale one frees its rule to fire again."""
         for action in actions:
             if action.job_key not in self._context.jobs:
-                self._engine.memory.forget(action.job_key)
-            elif action.state is ActionState.STALE:
+                continue
+            if action.state is ActionState.STALE:
                 self._deadlines.bring_forward(action.job_key, self._context.clock() + _AFTER_STALE_SECONDS)
             elif action.tries:
                 self._deadlines.bring_forward(action.job_key, 0)
@@ -70,7 +70,7 @@ class Watcher:
             heirs = [job for job in jobs if job.in_queue and key.startswith(f"{job.job_id}-")]
             if len(heirs) == 1:
                 self._engine.memory.move(key, heirs[0])
-        for key in [*lapsed, *(job.key for job in jobs if not job.in_queue and job.trusted)]:
+        for key in [*lapsed, *(job.key for job in jobs if _has_left_for_good(job))]:
             self._engine.memory.forget(key)
         if self.is_watching:
             self.watch([job for job in jobs if job.in_queue])
@@ -145,3 +145,8 @@ class Watcher:
             chain.followed_since is not None and (chain.last_at or 0) >= chain.followed_since - _ALIVE_SECONDS
             for chain, _ in (history.latest if history else ())
         )
+
+
+def _has_left_for_good(job: Job) -> bool:
+    """The queue can show a job again that was gone, or that only its owner's log has ended."""
+    return not job.in_queue and job.trusted and job.state is not State.GONE

@@ -18,13 +18,15 @@ def save_actions(actions: Sequence[Action]) -> Statement:
 
 
 async def load_current_actions(database: Database) -> list[Action]:
-    """Those that are unfinished, or whose job is still in the queue; oldest first."""
+    """Those that are unfinished, or whose job is in the queue or may be found there again; oldest first."""
     return await _load(
         database,
         f"""
         SELECT {_COLUMNS} FROM action_records WHERE state = 'pending'
         UNION SELECT {_COLUMNS} FROM action_records
         WHERE job_key IN (SELECT job_key FROM job_records WHERE ended_at IS NULL)
+        UNION SELECT {_COLUMNS} FROM action_records AS action
+        WHERE (SELECT state FROM job_records WHERE job_key = action.job_key) = 'gone'
         ORDER BY action_id
         """,
     )
