@@ -113,3 +113,30 @@ async def test_a_job_that_has_finished_is_forgotten(world):
     (key,) = world.context.jobs
     await world.read(JobLog().terminated(1070))
     assert not world.context.engine.memory.of(key)
+
+
+@pytest.mark.parametrize(("limit", "decision"), [("100s", "notify"), ("1d", "warn")])
+async def test_a_hold_that_the_queue_dates_a_second_earlier_is_the_same_hold(world, limit, decision):
+    await world.start("held", limit=limit, warn_at=0.001)
+    await world.read(JobLog().submit().held(10))
+    await world.queue_shows(JobStatus.HELD, 9)
+    await world.queue_shows()
+    await world.queue_shows(JobStatus.HELD, 9)
+    assert await world.decided() == [decision]
+
+
+async def test_so_is_a_hold_after_an_older_log_has_told_of_earlier_ones(world):
+    await world.start("held")
+    await world.queue_shows(JobStatus.HELD, 50)
+    await world.read(JobLog().submit().held(10).released(20).held(50), "/job.log")
+    await world.queue_shows(JobStatus.HELD, 50)
+    assert await world.decided() == ["notify"]
+
+
+async def test_a_hold_that_follows_the_decision_at_once_is_a_new_one(world):
+    await world.start("held", limit="1s")
+    await world.read(JobLog().submit().held(1058))
+    await world.queue_shows(JobStatus.HELD, 1058)
+    await world.read(JobLog().released(1060).held(1060))
+    await world.queue_shows(JobStatus.HELD, 1060)
+    assert await world.decided() == ["notify", "notify"]

@@ -1,15 +1,18 @@
 """The clocks that a limit is measured on."""
 
+import re
 from collections.abc import Callable
 
 from msgspec import Struct
 
 from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Attempt, Job, State
+from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.work import run_seconds, unsaved_seconds
 
 ON_A_SLOT = frozenset({State.RUNNING, State.SUSPENDED})
+_SPELL = re.compile(r"(?P<state>idle|held)@(?P<since>\d+)#\d+")
 
 
 class Reading(Struct, gc=False):
@@ -35,6 +38,17 @@ class Clock(Struct, frozen=True):
 def episode_of(job: Job) -> str:
     """The attempt, or the spell of being idle or held, that the job is in."""
     return job.running.tag if job.running else f"{job.state}@{job.state_since}#{job.holds}"
+
+
+def is_same_episode(decided: str, decided_at: float, episode: str) -> bool:
+    """The queue, or a log that is read late, can date a spell a little otherwise and add earlier holds."""
+    if decided == episode:
+        return True
+    old, new = _SPELL.fullmatch(decided), _SPELL.fullmatch(episode)
+    if old is None or new is None or old["state"] != new["state"]:
+        return False
+    since = int(new["since"])
+    return abs(since - int(old["since"])) <= SAME_START_SECONDS < decided_at - since
 
 
 def _while_running(measure: Callable[[View, Attempt], Reading]) -> Callable[[View], Reading | None]:

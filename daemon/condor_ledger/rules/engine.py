@@ -8,7 +8,7 @@ from msgspec import Struct
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.model import Job, State
-from condor_ledger.rules.clocks import Reading, episode_of
+from condor_ledger.rules.clocks import Reading, episode_of, is_same_episode
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, ENDED, WARN, Action, ActionState, Decision
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.memory import Memory
@@ -82,7 +82,7 @@ class Engine:
         if last is not None and last.action == "notify" and rule.action != "notify":
             last = None  # the rule has been given something to do since
         lasts = rule.clock is None and rule.action not in _ENDS_AN_EPISODE
-        if last is not None and (last.episode == episode or (lasts and last.episode != ENDED)):
+        if last is not None and (_is_about(last, episode) or (lasts and last.episode != ENDED)):
             return False
         return rule.action == "retry_elsewhere" or not self._is_used_up(rule, job)
 
@@ -116,7 +116,7 @@ class Engine:
             warned = self.memory.standing(view.job.key, rule.name, enforce=rule.enforce, step=WARN)
             if reading.seconds < limit * rule.settings.warn_at:
                 mark = limit * rule.settings.warn_at
-            elif warned is None or warned.episode != reading.episode:
+            elif warned is None or not _is_about(warned, reading.episode):
                 explanation = _explain(rule, view, reading, limit)
                 assessment.due.append(Decision(rule.name, WARN, reading.episode, explanation, rule.enforce))
         if reading.rate > 0:
@@ -148,7 +148,7 @@ class Engine:
             return
         name, episode = retries[-1].rule, episode_of(job)
         last = self.memory.standing(job.key, name, enforce=True, step=DROP_AVOID_LIST)
-        if last is not None and last.episode == episode:
+        if last is not None and _is_about(last, episode):
             return
         rule = self.rule(name)  # the list must go even if its rule has
         deadline = job.state_since + (rule.avoid_seconds if rule else DEFAULT_AVOID_SECONDS)
@@ -158,6 +158,10 @@ class Engine:
             idle = format_duration(view.now - job.state_since)
             explanation = f"{name}: the job has been idle for {idle}, so it may use the hosts that it avoided"
             assessment.due.append(Decision(name, DROP_AVOID_LIST, episode, explanation, enforce=True))
+
+
+def _is_about(action: Action, episode: str) -> bool:
+    return is_same_episode(action.episode, action.decided_at, episode)
 
 
 def _reading(rule: Rule, view: View) -> Reading | None:
