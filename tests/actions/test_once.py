@@ -21,6 +21,7 @@ from tests.support.logtext import T0, JobLog, address
 from tests.support.record import events_of
 
 LOG = "/EventLog"
+DAY = 86400
 
 
 class World:
@@ -140,3 +141,23 @@ async def test_a_hold_that_follows_the_decision_at_once_is_a_new_one(world):
     await world.read(JobLog().released(1060).held(1060))
     await world.queue_shows(JobStatus.HELD, 1060)
     assert await world.decided() == ["notify", "notify"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_job_that_proves_to_be_part_of_another_keeps_its_decisions(world, restarts):
+    def first_run():
+        return JobLog().submit().execute(5).terminated(9)
+
+    world.now += 3 * DAY
+    await world.start("attempt")
+    await world.read(first_run(), "/old")
+    await world.read(JobLog().execute(3 * DAY))
+    (job,) = world.context.jobs.values()
+    (decision,) = world.context.engine.assess(job, world.now).due
+    await world.enforcer.audit.record([world.enforcer.audit.draft(job, decision)])
+    await world.read(first_run().input_started(3 * DAY - 9).execute(3 * DAY), "/whole")
+    if restarts:
+        await world.start("attempt")
+    (whole,) = world.context.jobs.values()
+    assert whole.key != job.key
+    assert world.context.engine.assess(whole, world.now).due == []

@@ -12,12 +12,15 @@ from condor_ledger.store.runs import in_chunks, placeholders
 from condor_ledger.store.schedds import ScheddTable
 
 _ENCODER = msgspec.json.Encoder()
-_MOVE_ACTIONS = """
-    UPDATE action_records SET job_key = ?2, attempt_key = (
-        SELECT job_key || '-' || tag FROM attempt_records
-        WHERE job_key = ?2 AND opened_at <= decided_at AND attempt_key IS NOT NULL
-        ORDER BY attempt DESC LIMIT 1
-    ) WHERE job_key = ?1
+_TAG_THEN = """(
+    SELECT tag FROM attempt_records
+    WHERE job_key = ?2 AND opened_at <= decided_at AND attempt_key IS NOT NULL
+    ORDER BY attempt DESC LIMIT 1
+)"""
+_MOVE_ACTIONS = f"""
+    UPDATE action_records SET job_key = ?2, attempt_key = ?2 || '-' || {_TAG_THEN},
+        episode = coalesce(replace(episode, substr(attempt_key, length(?1) + 2), {_TAG_THEN}), episode)
+    WHERE job_key = ?1
 """
 
 
