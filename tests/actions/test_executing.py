@@ -160,3 +160,21 @@ async def test_a_call_that_got_no_answer_and_is_not_repeated_takes_its_mark_back
     await world.executor._advance(action)
     assert action.state is ActionState.BLOCKED
     assert [mark.explanation for mark in world.schedd.stored] == [action.explanation, ""]
+
+
+async def test_a_call_that_came_to_nothing_leaves_the_mark_of_another_rule_s_accepted_call(world):
+    def refuse_the_next():
+        if len(world.schedd.acted) > 1:
+            world.schedd.totals = Totals(0, 0, 0)
+
+    world.load_rule("vacate")
+    world.schedd.after_act = refuse_the_next
+    (accepted,) = await world.carry_out()
+    rule = RuleSettings("other", "hold", clock="attempt", limit="1s", enforce=True)
+    world.context.engine.rules = compile_rules([rule])
+    job = world.context.jobs["1.0"]
+    (decision,) = world.context.engine.assess(job, time.time()).due
+    await world.executor._advance(world._audit.draft(job, decision))
+    assert world.schedd.acted == ["Vacate", "Hold"]
+    fold(job, [*world.schedd.stored, *events_of(JobLog(start=time.time()).evicted(0))])
+    assert (job.attempts[-1].cause, job.attempts[-1].reason) == ("ledger", accepted.explanation)

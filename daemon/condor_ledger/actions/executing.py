@@ -222,8 +222,15 @@ class Executor:
 
     async def _take_back(self, action: Action) -> None:
         """Dated with the call, as the attempt may have ended in another way since."""
-        if action.sent_at is not None:
-            await self._mark(action, action.sent_at, "")
+        if action.sent_at is None:
+            return
+        # An attempt has one mark, and another rule's call may be ending it.
+        accepted = [
+            other.explanation
+            for other in self._context.engine.memory.of(action.job_key)
+            if other.accepted and other.attempt_key == action.attempt_key
+        ]
+        await self._mark(action, action.sent_at, accepted[-1] if accepted else "")
 
     async def _conclude(self, action: Action, answer: Answer) -> None:
         if answer[0] is not Result.DONE and not action.accepted:  # a call may have gone unanswered
