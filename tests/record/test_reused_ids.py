@@ -89,6 +89,13 @@ def test_a_job_that_was_found_absent_and_is_there_again_runs_on(later_log):
     assert [(a.outcome, a.started_at, a.inferred) for a in job.attempts] == [("running", T0 + 1, ())]
 
 
+@pytest.mark.parametrize(("status", "state"), [(JobStatus.IDLE, "idle"), (JobStatus.HELD, "held")])
+def test_a_job_from_an_older_copy_of_the_spool_is_back_and_its_attempt_is_over(status, state):
+    back = Observed(1, 0, 0, T0 + 160, queued_at=T0, status=status, status_since=T0)
+    (job,) = jobs_of([JobLog().submit().execute(50)], [first_seen(2, 0), left(100, 0), back])
+    assert (job.state, job.ended_at, [a.outcome for a in job.attempts]) == (state, None, ["vanished"])
+
+
 @pytest.mark.parametrize("edited_to", [-3 * DAY, 3 * DAY])
 def test_editing_qdate_neither_makes_a_new_job_nor_revives_an_old_one(edited_to):
     logs = [JobLog().submit(-3 * DAY).aborted(9 - 3 * DAY), JobLog().submit().execute(1)]

@@ -119,7 +119,7 @@ def _takes_status(job: Job, event: Observed, since: int) -> bool:
 
 def _logs_are_behind(job: Job, event: Observed, since: int) -> bool:
     """A log that has told of a later change knows better than the queue did; a user's only briefly."""
-    if not job.state_known or job.state_since < since:
+    if not job.state_known or job.state_since < since or job.state is State.GONE:
         return True
     if event.time - job.state_since < DISAGREEMENT_SECONDS:
         return False

@@ -13,7 +13,7 @@ from condor_ledger.record.fold import fold
 from condor_ledger.record.identity import Identity, identify
 from condor_ledger.record.merge import merge
 from condor_ledger.record.model import Job, Span
-from condor_ledger.record.observations import LeftQueue, Observation, Observed
+from condor_ledger.record.observations import ON_A_SLOT, LeftQueue, Observation, Observed
 from condor_ledger.record.segments import Chain, Run, Segment, identity_in, is_noop_stand_in, segments_of
 from condor_ledger.record.trust import believed
 
@@ -165,11 +165,11 @@ def _believed_parts(
 
 
 def _without_refuted_absences(observations: list[Event], identity: Identity) -> list[Event]:
-    """A job that the queue shows again had not left it, as when a spool is put back."""
+    """A job that the queue shows on its slot again had not left it, as when a spool is put back."""
     if not any(isinstance(event, LeftQueue) for event in observations):
         return observations
     seen = (event for segment in identity.segments for event in segment.events if isinstance(event, Observed))
-    there_at = max((event.time for event in seen if event.status is not None), default=0)
+    there_at = max((event.time for event in seen if event.status in ON_A_SLOT), default=0)
     return [event for event in observations if not isinstance(event, LeftQueue) or event.time >= there_at]
 
 
