@@ -33,13 +33,18 @@ def find_config(given: Path | None) -> Path | None:
 def database_to_write(given: Path | None, config_path: Path | None, config: Config) -> Path:
     if given is not None:
         return given
-    if config.database is not None:
-        return Path(config.database)
-    if config_path == SYSTEM_CONFIG:
-        return SYSTEM_DATABASE
+    if configured := configured_database(config_path, config):
+        return configured
     with suppress(OSError):  # opening the database reports it
         user_database().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     return user_database()
+
+
+def configured_database(config_path: Path | None, config: Config) -> Path | None:
+    """None where the configuration leaves it to be the user's."""
+    if config.database is not None:
+        return Path(config.database)
+    return SYSTEM_DATABASE if config_path == SYSTEM_CONFIG else None
 
 
 def database_to_read(given: Path | None, given_config: Path | None) -> Path:

@@ -33,9 +33,7 @@ def left(at, queued_at):
 
 def jobs_of(logs, observations):
     runs = [Run(Chain(f"log{n}", "condor", True), 0, events_of(log)) for n, log in enumerate(logs)]
-    runs.append(
-        Run(Chain("queue:ap", "condor", True, configured_schedd="ap", is_queue=True), 0, observations)
-    )
+    runs.append(Run(Chain("queue:ap", "condor", True, configured_schedd="ap"), 0, observations))
     return history_of(runs).jobs
 
 

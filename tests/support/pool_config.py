@@ -6,6 +6,15 @@ KFLOPS = {NODE_A: 1_000_000, NODE_B: 4_000_000}
 
 DAEMON_FOLDERS = ["log", "spool", "lock", "run", *(f"execute-{host}" for host in KFLOPS)]
 
+QUICK_TO_MATCH = """\
+NEGOTIATOR_INTERVAL = 2
+NEGOTIATOR_CYCLE_DELAY = 1
+NEGOTIATOR_MIN_INTERVAL = 1
+SCHEDD_INTERVAL = 2
+SCHEDD_MIN_INTERVAL = 1
+UPDATE_INTERVAL = 2
+"""
+
 POOL = """\
 RELEASE_DIR = {release_directory}
 LIBEXEC = {libexec}
@@ -55,12 +64,6 @@ CONDOR_DEVELOPERS = NONE
 CONDOR_DEVELOPERS_COLLECTOR = NONE
 MAIL = /bin/true
 
-NEGOTIATOR_INTERVAL = 2
-NEGOTIATOR_CYCLE_DELAY = 1
-NEGOTIATOR_MIN_INTERVAL = 1
-SCHEDD_INTERVAL = 2
-SCHEDD_MIN_INTERVAL = 1
-UPDATE_INTERVAL = 2
 POLLING_INTERVAL = 1
 MASTER_BACKOFF_CONSTANT = 1
 MASTER_BACKOFF_CEILING = 1
@@ -94,4 +97,4 @@ def pool_config(installation, directory, collector_port):
     )
     node_a = EXECUTE_HOST.format(daemon="NODE_A", host=NODE_A, kflops=KFLOPS[NODE_A], mips=20_000)
     node_b = EXECUTE_HOST.format(daemon="NODE_B", host=NODE_B, kflops=KFLOPS[NODE_B], mips=60_000)
-    return pool + node_a + node_b
+    return pool + QUICK_TO_MATCH + node_a + node_b

@@ -9,13 +9,14 @@ import tomllib
 
 from tests.support.container import POLL_SECONDS, Container, require_containers
 from tests.support.paths import CHECKOUT
+from tests.support.pool_config import QUICK_TO_MATCH
 from tests.support.provisioning import cached, run_step
 from tests.support.waiting import wait_until
 
 CLONE = "/srv/condor-ledger"
 PYTHON_VERSION = "3.13"  # Debian 13's
 
-POOL = """\
+POOL = f"""\
 DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
 CONDOR_HOST = 127.0.0.1
 NETWORK_INTERFACE = 127.0.0.1
@@ -29,12 +30,7 @@ KFlops = 1000000
 Mips = 20000
 MinRunTimeHours = 2
 STARTD_ATTRS = KFlops Mips MinRunTimeHours
-NEGOTIATOR_INTERVAL = 2
-NEGOTIATOR_CYCLE_DELAY = 1
-NEGOTIATOR_MIN_INTERVAL = 1
-SCHEDD_INTERVAL = 2
-SCHEDD_MIN_INTERVAL = 1
-UPDATE_INTERVAL = 2
+{QUICK_TO_MATCH}
 BASE_CGROUP =
 MOUNT_UNDER_SCRATCH =
 DISCARD_SESSION_KEYRING_ON_STARTUP = false

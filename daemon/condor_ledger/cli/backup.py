@@ -6,6 +6,7 @@ import click
 
 from condor_ledger.cli.options import database_options
 from condor_ledger.locations import database_to_read
+from condor_ledger.reports.wording import count
 from condor_ledger.store.backup import back_up
 
 
@@ -20,4 +21,4 @@ def backup(destination: Path, force: bool, config_path: Path | None, database_pa
     """
     jobs = back_up(database_to_read(database_path, config_path), destination, replace=force)
     size = destination.stat().st_size / 1e6
-    click.echo(f"Wrote {destination}: {jobs:,} {'job' if jobs == 1 else 'jobs'}, {size:,.1f} MB.")
+    click.echo(f"Wrote {destination}: {count(jobs, 'job')}, {size:,.1f} MB.")

@@ -13,8 +13,7 @@ from condor_ledger.cli.output.reports import write_report
 from condor_ledger.cli.queries import filter_options, filters_from, report_filter_options, state_option
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.scope import DEFAULT_TIER
-
-_GROUPINGS = ("owner", "host", "outcome", "cause", "day", "hour")
+from condor_ledger.reports.waste import GROUPINGS
 
 
 def _answer(
@@ -26,7 +25,7 @@ def _answer(
 
 def _complete_grouping(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:
     *chosen, last = typed.split(",")
-    names = [name for name in (*_GROUPINGS, DEFAULT_TIER) if name.startswith(last) and name not in chosen]
+    names = [name for name in (*GROUPINGS, DEFAULT_TIER) if name.startswith(last) and name not in chosen]
     return [CompletionItem(",".join([*chosen, name])) for name in names]
 
 
@@ -41,7 +40,7 @@ def report() -> None:
     multiple=True,
     metavar="NAME,...",
     shell_complete=_complete_grouping,
-    help=f"Any of {', '.join(_GROUPINGS)}, or a kept attribute such as TIER. Default: owner.",
+    help=f"Any of {', '.join(GROUPINGS)}, or a kept attribute such as TIER. Default: owner.",
 )
 @filter_options
 @state_option

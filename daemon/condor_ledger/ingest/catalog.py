@@ -6,14 +6,12 @@ from operator import attrgetter
 
 from condor_ledger.events.model import Submit
 from condor_ledger.record.schedds import schedd_at
-from condor_ledger.record.segments import Chain, is_noop_stand_in
+from condor_ledger.record.segments import QUEUE_PREFIX, Chain, is_noop_stand_in
 from condor_ledger.store import files as table
 from condor_ledger.store.database import Statement
 from condor_ledger.store.files import StoredFile, Tally
 from condor_ledger.store.runs import mark_stale, mark_stale_since
 from condor_ledger.tail.model import Batch, LogFile
-
-QUEUE_PREFIX = "queue:"  # observations are stored as if they were a log of this name
 
 _ChainKey = tuple[str, int]
 
@@ -115,7 +113,6 @@ class Catalog:
         name = next((file.position.schedd for file in reversed(files) if file.position.schedd), None)
         chain.owner, chain.trusted, chain.configured_schedd = newest.owner, newest.trusted, name
         chain.is_global = newest.is_global and newest.trusted
-        chain.is_queue = newest.log.startswith(QUEUE_PREFIX)
         tallies = [file.tally for file in files]
         address = next((tally.submit_address for tally in tallies if tally.submit_address), None)
         chain.schedd = schedd_at(address, name)

@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from condor_ledger.events.model import Event
 from condor_ledger.ingest import counting
-from condor_ledger.ingest.catalog import QUEUE_PREFIX, Catalog
+from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.record.attempts import SETTLE_SECONDS
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import inherit_keys, tag_new_attempts
 from condor_ledger.record.model import Job
-from condor_ledger.record.segments import NOT_A_JOB, Run, job_number, number_of
+from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, Run, job_number, number_of
 from condor_ledger.store import records, runs
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from condor_ledger.errors import LedgerError
-from condor_ledger.ingest.catalog import QUEUE_PREFIX
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.observations import LeftQueue, Observed
+from condor_ledger.record.segments import QUEUE_PREFIX
 from condor_ledger.store import runs, schedds
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.files import StoredFile, delete_files, load_files

@@ -1,12 +1,12 @@
 """The mirror's own format: creating, upgrading and mending it."""
 
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 from psycopg import AsyncConnection
 
 from condor_ledger.mirror.settings import MirrorError
+from condor_ledger.store.schema import migrations_in
 
 Connection = AsyncConnection[tuple[Any, ...]]
 
@@ -17,8 +17,7 @@ _LOCK = "hashtextextended('condor-ledger format', 0)"
 
 @cache
 def migrations() -> list[str]:
-    scripts = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda script: script.name)
-    return [script.read_text() for script in scripts if script.name.endswith(".sql")]
+    return migrations_in(__package__)
 
 
 async def prepare(connection: Connection) -> None:

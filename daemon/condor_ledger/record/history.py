@@ -14,11 +14,12 @@ from condor_ledger.record.identity import Identity, identify
 from condor_ledger.record.merge import merge
 from condor_ledger.record.model import Job, Span
 from condor_ledger.record.observations import ON_A_SLOT, LeftQueue, Observation, Observed
+from condor_ledger.record.repeated_hour import is_ambiguous
 from condor_ledger.record.segments import Chain, Run, Segment, identity_in, is_noop_stand_in, segments_of
 from condor_ledger.record.trust import believed
 
 _File = tuple[Chain, float]
-_TIME, _OR_LATER_BY = attrgetter("time"), attrgetter("or_later_by")
+_TIME = attrgetter("time")
 
 
 class History(Struct):
@@ -35,7 +36,7 @@ class History(Struct):
 
     def extend(self, run: Run, global_logs: Sequence[Chain]) -> bool:
         """Fold events that come in order. False, with the jobs unchanged, if all must be folded again."""
-        if not (self.in_one_piece and self._keeps_identity(run.events)) or _is_ambiguous(run):
+        if not (self.in_one_piece and self._keeps_identity(run.events)) or is_ambiguous(run.events):
             return False
         if run.chain in self.overruled:
             done = self._is_watched(run.events)
@@ -112,7 +113,7 @@ def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> Histor
     jobs = sorted((job for job in folded if job is not None), key=lambda job: job.first_seen_at)
     chains = {segment.chain for segment in segments}
     in_one_piece = len(folded) == len(jobs) == 1 and len(chains) == len(segments)
-    history = History(jobs, latest, in_one_piece and not any(map(_is_ambiguous, runs)))
+    history = History(jobs, latest, in_one_piece and not any(is_ambiguous(run.events) for run in runs))
     if history.in_one_piece and len({chain.trusted for chain in chains}) > 1:
         watching = (each for each in segments if each.chain.trusted and each.queued_at is None)
         history.witnesses = [(each.chain, each.first_at) for each in watching if each.chain.followed_since]
@@ -121,11 +122,6 @@ def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> Histor
             history._is_watched(each.events) for each in segments if not each.chain.trusted
         )
     return history
-
-
-def _is_ambiguous(run: Run) -> bool:
-    """A copy that is still to come can move such events by an hour."""
-    return any(map(_OR_LATER_BY, run.events))
 
 
 def _note_latest(latest: dict[_File, int], run: Run) -> None:

@@ -3,12 +3,20 @@
 A quiet log gives no hint that the clock went back, so its events were dated to the first pass.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from condor_ledger.events.model import Event
 from condor_ledger.record.merge import kind_of
+
+_OR_LATER_BY = attrgetter("or_later_by")
+
+
+def is_ambiguous(events: Iterable[Event]) -> bool:
+    """A copy that is still to come can move such events by an hour."""
+    return any(map(_OR_LATER_BY, events))
 
 
 def follow_copies(sequence: list[Event], others: Collection[list[Event]]) -> list[Event]:

@@ -10,12 +10,12 @@ from msgspec import Struct
 from condor_ledger.events.model import Event, JobAdInformation, Submit
 from condor_ledger.record.model import Span, look_up
 from condor_ledger.record.observations import Observation, Observed
-from condor_ledger.record.repeated_hour import follow_copies
+from condor_ledger.record.repeated_hour import follow_copies, is_ambiguous
 from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
 
 NOT_A_JOB = -1
+QUEUE_PREFIX = "queue:"  # observations are stored as if they were a log of this name
 _WITH_ATTRIBUTES = frozenset({JobAdInformation, Observed})
-_OR_LATER_BY = attrgetter("or_later_by")
 _NOOP_PROC = 2**31 - 1
 
 
@@ -56,7 +56,10 @@ class Chain(Struct, eq=False):
     first_at: int | None = None
     last_at: int | None = None
     followed_since: int | None = None
-    is_queue: bool = False
+
+    @property
+    def is_queue(self) -> bool:
+        return self.log.startswith(QUEUE_PREFIX)
 
 
 class Run(Struct):
@@ -113,7 +116,7 @@ def _sequences(runs: Sequence[Run]) -> Iterator[tuple[Chain, Sequence[Event]]]:
         chains.setdefault(run.chain, {}).setdefault(run.rank, []).extend(run.events)
     sequences = {chain: _in_order([files[rank] for rank in sorted(files)]) for chain, files in chains.items()}
     for chain, sequence in sequences.items():
-        if not any(map(_OR_LATER_BY, sequence)):
+        if not is_ambiguous(sequence):
             yield chain, sequence
             continue
         # A user's log must not move the events of a trusted one.

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from condor_ledger.record.segments import QUEUE_PREFIX
 from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS
 
 _DAEMON_SILENCE_SECONDS = 60  # as in the views
@@ -59,7 +60,8 @@ def list_sources(
     problems: dict[str, str] = json.loads(_meta(ledger, LOG_PROBLEMS) or "{}") if running else {}
     files: dict[str, list[sqlite3.Row]] = {log: [] for log in problems}
     # What the queue showed is stored like a log, but has no position and is never followed.
-    for file in ledger.execute("SELECT * FROM files WHERE log NOT GLOB 'queue:*' ORDER BY log, chain, rank"):
+    of_logs = "SELECT * FROM files WHERE log NOT GLOB ? || '*' ORDER BY log, chain, rank"
+    for file in ledger.execute(of_logs, [QUEUE_PREFIX]):
         files.setdefault(file["log"], []).append(file)
     damage, gaps = defaultdict(list), defaultdict(list)
     for log, *found in ledger.execute(

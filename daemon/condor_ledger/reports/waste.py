@@ -14,7 +14,8 @@ from condor_ledger.reports.sql import Sql, fetch, joined, snapshot
 from condor_ledger.reports.wording import count
 
 _KEYS = {"owner": "job.owner", "host": "attempt.host", "outcome": "attempt.outcome", "cause": "attempt.cause"}
-_CHOICES = f"from {', '.join([*_KEYS, *PERIODS])}, or a kept attribute"
+GROUPINGS = (*_KEYS, *PERIODS)
+_CHOICES = f"from {', '.join(GROUPINGS)}, or a kept attribute"
 _MOST_KEYS = 8
 
 # An attempt's run is kept up to `saved`, and the rest is lost, or unsaved while it runs.
@@ -82,13 +83,13 @@ def waste(ledger: sqlite3.Connection, question: Question) -> Report:
 
 
 def _checked(ledger: sqlite3.Connection, given: Sequence[str]) -> list[str]:
-    by = [name.lower() if name.lower() in (*_KEYS, *PERIODS) else name for name in given]
+    by = [name.lower() if name.lower() in GROUPINGS else name for name in given]
     if len({name.lower() for name in by}) < len(by) or len(by) > _MOST_KEYS:
         raise UsageError(f"group by at most {_MOST_KEYS} names, each of them once")
     for name in by:
         if name in _MEASURES:
             raise UsageError(f"cannot group by {name!r}; choose {_CHOICES}")
-        if name not in (*_KEYS, *PERIODS):
+        if name not in GROUPINGS:
             scope.check_attribute(ledger, name, _CHOICES)
     return by
 

@@ -89,5 +89,5 @@ def in_chunks(items: Sequence[T], size: int = _PARAMETERS_AT_ONCE) -> Iterator[S
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def placeholders(items: Sequence[object], each: str = "?") -> str:
-    return ", ".join([each] * len(items))
+def placeholders(items: Sequence[object]) -> str:
+    return ", ".join("?" * len(items))

@@ -15,8 +15,12 @@ class UnusableDatabase(LedgerError):
 
 
 def migrations() -> list[str]:
+    return migrations_in(__package__)
+
+
+def migrations_in(package: str) -> list[str]:
     """Script N brings a database from version N-1 to N. A released script never changes."""
-    scripts = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda script: script.name)
+    scripts = sorted(files(package).joinpath("migrations").iterdir(), key=lambda script: script.name)
     return [script.read_text() for script in scripts if script.name.endswith(".sql")]
 
 

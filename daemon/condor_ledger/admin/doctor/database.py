@@ -38,7 +38,8 @@ class Contents(Struct):
 
 
 def read_contents(path: Path) -> Contents:
-    contents = Contents(daemon_running=bool(_is_locked(path)))
+    is_locked = _is_locked(path)
+    contents = Contents(daemon_running=bool(is_locked))
     if not os.access(path, os.F_OK):
         return contents
     try:
@@ -46,7 +47,7 @@ def read_contents(path: Path) -> Contents:
             newest = len(migrations())
             if version_of(ledger, path, newest) < newest:
                 return contents  # the daemon upgrades it
-            if _is_locked(path) is None:
+            if is_locked is None:
                 contents.daemon_running = daemon_is_running(ledger, time.time())
             contents.breakers = ledger.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
             jobs = ledger.execute(

@@ -57,9 +57,7 @@ def load_subject(given_config: Path | None, given_database: Path | None) -> Subj
 
 def _database_of(config: Config, path: Path | None) -> Path:
     """The one that `run` would write, without making its directory as `run` does."""
-    if config.database is not None:
-        return Path(config.database)
-    return locations.SYSTEM_DATABASE if path == locations.SYSTEM_CONFIG else locations.user_database()
+    return locations.configured_database(path, config) or locations.user_database()
 
 
 def check_configuration(subject: Subject) -> list[Finding]:

@@ -98,10 +98,14 @@ def _previous(story: Story, attempt: AttemptRow) -> AttemptRow | None:
     return story.attempts[attempt.attempt - 2] if attempt.attempt > 1 else None
 
 
+def _waiting_since(story: Story, attempt: AttemptRow) -> datetime | None:
+    previous = _previous(story, attempt)
+    return previous.ended_at if previous else story.job.submitted_at
+
+
 def _wait_before(story: Story, attempt: AttemptRow) -> int | None:
     """None also where `opened_at` is only the first that the log shows of an attempt under way."""
-    previous = _previous(story, attempt)
-    since = previous.ended_at if previous else story.job.submitted_at
+    since = _waiting_since(story, attempt)
     if since is None or (attempt.started_at is None and attempt.executed is not False):
         return None
     return seconds_between(since, attempt.opened_at)
@@ -109,8 +113,7 @@ def _wait_before(story: Story, attempt: AttemptRow) -> int | None:
 
 def _waited_on_hold(story: Story, first: AttemptRow, last: AttemptRow) -> bool:
     """An idle job can be held too, so the attempts' outcomes do not tell."""
-    previous = _previous(story, first)
-    since = previous.ended_at if previous else story.job.submitted_at
+    since = _waiting_since(story, first)
     return any(
         (since is None or since <= hold.held_at) and hold.held_at < last.opened_at for hold in story.holds
     )

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.overview import first_event_at, last_event_at
-from condor_ledger.web.pages.formats import local
 
 _HOURLY_UP_TO = 3 * 86400
 _MOST_COLUMNS = 120
@@ -36,11 +35,9 @@ def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> C
     report = REPORTS["waste"](ledger, Question(filters=filters, by=[period], now=now))
     rows: list[Mapping[str, Any]] = list(report.rows)
     # By the wall clock, so that a day is a day also when the clocks change.
-    sums: dict[datetime, tuple[float, float]] = {}
-    for row in rows:
-        start = _wall_clock(row[period])
-        kept, lost = sums.get(start, (0, 0))
-        sums[start] = kept + row["kept_core_hours"], lost + row["lost_core_hours"]
+    sums = {
+        datetime.fromisoformat(row[period]): (row["kept_core_hours"], row["lost_core_hours"]) for row in rows
+    }
     if not any(map(sum, sums.values())):
         return Chart(period, [], 1, report.totals, False)
     step, pattern = (
@@ -51,11 +48,6 @@ def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> C
     columns = [Column(start.strftime(pattern), *sums.get(start, (0, 0))) for start in starts]
     top = _round_above(max(column.kept + column.lost for column in columns) or 1)
     return Chart(period, columns, top, report.totals, needed > _MOST_COLUMNS)
-
-
-def _wall_clock(period_name: str) -> datetime:
-    start = datetime.fromisoformat(period_name)
-    return (local(start) if start.tzinfo else start).replace(tzinfo=None)
 
 
 def _round_above(amount: float) -> float:

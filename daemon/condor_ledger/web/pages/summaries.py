@@ -13,6 +13,7 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import list_over_limit
 from condor_ledger.reports.report import Report
 from condor_ledger.reports.sources import list_sources, most_pressing_first
+from condor_ledger.reports.waste import GROUPINGS
 from condor_ledger.reports.window import parse_window
 from condor_ledger.web.pages.chart import Chart, kept_and_lost
 from condor_ledger.web.pages.formats import local
@@ -32,7 +33,7 @@ class About(NamedTuple):
 _ABOUT = {
     "waste": About(
         "How much run time was kept, how much was lost, and who lost it.",
-        ("owner", "host", "outcome", "cause", "day", "hour"),
+        GROUPINGS,
     ),
     "hosts": About("Where jobs fail that succeed elsewhere."),
     "preemption": About("Who is evicted, how soon, and how long they wait.", ("TIER", "owner")),
