@@ -4,7 +4,7 @@ from condor_ledger.events import model as events
 from condor_ledger.record import attempts, checkpoints
 from condor_ledger.record.causes import REQUEUED_AFTER_CHECKPOINT, SHADOW_EXCEPTION_VACATE, cause_of
 from condor_ledger.record.hosts import place_in_message, place_of
-from condor_ledger.record.model import Attempt, Cause, Evidence, Hold, Job, Outcome, State
+from condor_ledger.record.model import Attempt, Cause, Evidence, Hold, Job, Outcome, Result, State
 from condor_ledger.record.progress import total_over_nodes
 
 # One starter can report several errors as it gives up.
@@ -25,7 +25,7 @@ def terminated(job: Job, event: events.Terminated) -> None:
     attempts.close(job, attempt, event.time, Outcome.COMPLETED, Cause.JOB)
     _take_usage(attempt, event)
     attempts.enter(job, State.COMPLETED, event.time)
-    job.exit_code, job.terminated = event.exit_code, True
+    job.exit_code, job.exit_signal, job.terminated = event.exit_code, event.exit_signal, True
 
 
 def _is_noop(job: Job, event: events.Terminated) -> bool:
@@ -55,6 +55,8 @@ def evicted(job: Job, event: events.Evicted) -> None:
     if event.requeued:
         outcome, cause, attempt.executed = Outcome.REQUEUED, Cause.JOB, True
         checkpoints.discount_final_output(attempt, event.time)
+    elif REQUEUED_AFTER_CHECKPOINT in (event.code, earlier and earlier.reason_code):
+        outcome, cause = Outcome.RESCHEDULED, Cause.POOL
     elif earlier is not None and earlier.outcome is Outcome.DISCONNECTED:
         outcome, cause = Outcome.DISCONNECTED, Cause.NETWORK
     elif earlier is not None:
@@ -210,6 +212,8 @@ def leave(job: Job, time: int) -> None:
 
 def _take_usage(attempt: Attempt, event: events.Ending) -> None:
     attempt.exit_code, attempt.exit_signal = event.exit_code, event.exit_signal
+    if event.exit_code is not None or event.exit_signal is not None:
+        attempt.result = Result.SUCCEEDED if event.exit_code == 0 else Result.FAILED
     # For a job that did not start, HTCondor repeats what its previous run used.
     ran = attempt.executed is not False
     if ran and event.user_seconds is not None:

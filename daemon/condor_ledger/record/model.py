@@ -27,12 +27,18 @@ class Outcome(StrEnum):
     RUNNING = "running"
     COMPLETED = "completed"
     REQUEUED = "requeued"
+    RESCHEDULED = "rescheduled"
     DISCONNECTED = "disconnected"
     ERROR = "error"
     EVICTED = "evicted"
     HELD = "held"
     REMOVED = "removed"
     VANISHED = "vanished"
+
+
+class Result(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
 
 
 class Cause(StrEnum):
@@ -103,6 +109,7 @@ class Attempt(Struct, gc=False):
     reason_subcode: int | None = None
     exit_code: int | None = None
     exit_signal: int | None = None
+    result: Result | None = None
     host: str | None = None
     address: str | None = None
     slot: str | None = None
@@ -113,6 +120,15 @@ class Attempt(Struct, gc=False):
     gpus: float | None = None
     cpu_seconds: int | None = None
     peak_memory_mb: int | None = None
+    request_cpus: float | None = None
+    request_gpus: float | None = None
+    request_memory_mb: int | None = None
+    request_disk_mb: int | None = None
+    disk_mb: int | None = None
+    gpu_usage: float | None = None
+    bytes_sent: int | None = None
+    bytes_received: int | None = None
+    site: str | None = None
     checkpoints: list[Checkpoint] = []
     suspensions: tuple[Span, ...] = ()
     suspended_since: int | None = None
@@ -148,9 +164,22 @@ class Attempt(Struct, gc=False):
         return end - self.started_at if end > self.started_at else 0
 
     @property
+    def has_unlogged_time(self) -> bool:
+        """Whether it ran for longer than `wall_seconds` says, as its start or its end is in no log."""
+        if self.started_at is None:
+            return self.executed is not False
+        return self.outcome is Outcome.VANISHED
+
+    @property
+    def loses_nothing(self) -> bool:
+        if self.result is not None:
+            return self.result is Result.SUCCEEDED
+        return self.outcome is Outcome.RESCHEDULED or self.outcome is Outcome.COMPLETED
+
+    @property
     def kept_seconds(self) -> int | None:
         wall = self.wall_seconds
-        if wall is None or self.started_at is None or self.outcome is Outcome.COMPLETED:
+        if wall is None or self.started_at is None or self.loses_nothing:
             return wall
         if not self.checkpoints:
             return 0
@@ -191,6 +220,8 @@ class Job(Struct, gc=False):
     ran_in_schedd: bool = False
     dag_node: str | None = None
     exit_code: int | None = None
+    exit_signal: int | None = None
+    post_script_exit_code: int | None = None  # as DAGMan gives it: a signal is its number, negated
     hold_list: tuple[Hold, ...] = ()
     attributes: Attributes = {}  # None: fetched, and undefined
     attempts: list[Attempt] = []
@@ -229,7 +260,13 @@ class Job(Struct, gc=False):
             guessed.append("state")
         if self.universe != self.stated_universe:
             guessed.append("universe")
+        if any(attempt.has_unlogged_time for attempt in self.attempts):
+            guessed.append("wall_seconds")
         return guessed
+
+    @property
+    def result(self) -> Result | None:
+        return self.attempts[-1].result if self.attempts and self.state is State.COMPLETED else None
 
     @property
     def holds(self) -> int:

@@ -29,6 +29,9 @@ class JobRow(Struct, gc=False):
     attributes: Attributes
     reason: str | None
     inferred: list[str]
+    result: str | None
+    exit_signal: int | None
+    post_script_exit_code: int | None
 
 
 class AttemptRow(Struct, gc=False):
@@ -66,6 +69,16 @@ class AttemptRow(Struct, gc=False):
     peak_memory_mb: int | None
     machine: Attributes
     inferred: list[str]
+    result: str | None
+    request_cpus: float | None
+    request_gpus: float | None
+    request_memory_mb: int | None
+    request_disk_mb: int | None
+    disk_mb: int | None
+    gpu_usage: float | None
+    bytes_sent: int | None
+    bytes_received: int | None
+    site: str | None
 
 
 class CheckpointRow(Struct, gc=False):

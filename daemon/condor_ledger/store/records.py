@@ -140,6 +140,9 @@ def _job_row(job_number: int, schedd_id: int, job: Job) -> Row:
         _json(job.inferred_fields),
         job.trusted,
         _json(_packed_holds(job.hold_list)) if job.hold_list else None,
+        job.result and str(job.result),
+        job.exit_signal,
+        job.post_script_exit_code,
     )
 
 
@@ -199,6 +202,16 @@ def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:
         _json(sorted(set(inferred))) if inferred else None,
         attempt.trusted,
         attempt.settled,
+        attempt.result and str(attempt.result),
+        attempt.request_cpus,
+        attempt.request_gpus,
+        attempt.request_memory_mb,
+        attempt.request_disk_mb,
+        attempt.disk_mb,
+        attempt.gpu_usage,
+        attempt.bytes_sent,
+        attempt.bytes_received,
+        attempt.site,
     )
 
 

@@ -1,0 +1,83 @@
+-- Results, requests and usage. New columns come last in the public views, so positions stay as they were.
+
+ALTER TABLE job_records ADD COLUMN result TEXT;
+ALTER TABLE job_records ADD COLUMN exit_signal INTEGER;
+ALTER TABLE job_records ADD COLUMN post_script_exit_code INTEGER;
+
+ALTER TABLE attempt_records ADD COLUMN result TEXT;
+ALTER TABLE attempt_records ADD COLUMN request_cpus NUMERIC;
+ALTER TABLE attempt_records ADD COLUMN request_gpus NUMERIC;
+ALTER TABLE attempt_records ADD COLUMN request_memory_mb INTEGER;
+ALTER TABLE attempt_records ADD COLUMN request_disk_mb INTEGER;
+ALTER TABLE attempt_records ADD COLUMN disk_mb INTEGER;
+ALTER TABLE attempt_records ADD COLUMN gpu_usage NUMERIC;
+ALTER TABLE attempt_records ADD COLUMN bytes_sent INTEGER;
+ALTER TABLE attempt_records ADD COLUMN bytes_received INTEGER;
+ALTER TABLE attempt_records ADD COLUMN site TEXT;
+
+DROP VIEW attempts;
+DROP VIEW jobs;
+DROP VIEW attempt_rows;
+DROP VIEW job_rows;
+
+-- A running attempt counts up to now only while a daemon, seen within the last minute, follows its log.
+CREATE VIEW job_rows AS
+SELECT
+    job_key, shown AS schedd, cluster || '.' || proc AS job_id, global_job_id, owner, universe, dag_node,
+    submitted_at, ended_at, state, attempts, starts, hosts,
+    wall_seconds + unlogged_seconds AS wall_seconds, kept_seconds, lost_seconds, checkpoints, exit_code,
+    coalesce(attributes, '{}') AS attributes, reason, reason_code, reason_subcode, state_since, hold_list,
+    coalesce(inferred, '[]') AS inferred, cluster, proc, first_seen_at, last_seen_at, trusted,
+    unlogged_seconds, job_number, result, exit_signal, post_script_exit_code
+FROM (
+    SELECT job.*, schedds.shown,
+        CASE WHEN running_as_of IS NOT NULL
+            AND (SELECT value FROM meta WHERE name = 'daemon_seen_at') > strftime('%s', 'now') - 60
+            AND EXISTS (
+                SELECT 1 FROM event_runs JOIN files USING (file_id)
+                WHERE event_runs.job_number = job.job_number AND files.followed_since IS NOT NULL
+            )
+        THEN max(0, strftime('%s', 'now') - running_as_of) ELSE 0 END AS unlogged_seconds
+    FROM job_records AS job LEFT JOIN schedds USING (schedd_id)
+);
+
+CREATE VIEW attempt_rows AS
+SELECT
+    a.job_key || '-' || tag AS attempt_key, a.job_key, schedd, job_id, global_job_id, owner, attempt, host,
+    coalesce(node_hosts, CASE WHEN host IS NULL THEN '[]' ELSE json_array(host) END) AS hosts,
+    address, slot, executed, opened_at, started_at, a.ended_at, outcome, cause, a.reason, a.reason_code,
+    a.reason_subcode, a.exit_code, a.exit_signal,
+    a.wall_seconds + CASE WHEN outcome = 'running' THEN unlogged_seconds ELSE 0 END AS wall_seconds,
+    suspended_seconds + CASE WHEN outcome = 'running' AND state = 'suspended' THEN unlogged_seconds ELSE 0 END
+        AS suspended_seconds,
+    cpu_seconds, a.kept_seconds,
+    CASE WHEN outcome = 'running' THEN 0 * a.wall_seconds ELSE a.wall_seconds - a.kept_seconds END
+        AS lost_seconds,
+    a.checkpoints, last_checkpoint_at, cpus, gpus, peak_memory_mb, coalesce(machine, '{}') AS machine,
+    coalesce(a.inferred, '[]') AS inferred, cluster, proc, a.last_seen_at, suspensions, checkpoint_list,
+    claim, a.trusted, a.result, request_cpus, request_gpus, request_memory_mb, request_disk_mb, disk_mb, gpu_usage,
+    bytes_sent, bytes_received, site
+FROM attempt_records AS a JOIN job_rows USING (job_key);
+
+CREATE VIEW jobs AS
+SELECT
+    job_key, schedd, job_id, global_job_id, owner, universe, dag_node,
+    strftime('%Y-%m-%dT%H:%M:%SZ', submitted_at, 'unixepoch') AS submitted_at,
+    strftime('%Y-%m-%dT%H:%M:%SZ', ended_at, 'unixepoch') AS ended_at,
+    state, attempts, starts, hosts, wall_seconds, kept_seconds, lost_seconds, checkpoints, exit_code,
+    attributes, reason, inferred, result, exit_signal, post_script_exit_code
+FROM job_rows;
+
+CREATE VIEW attempts AS
+SELECT
+    attempt_key, job_key, schedd, job_id, global_job_id, owner, attempt, host, hosts, address, slot, executed,
+    strftime('%Y-%m-%dT%H:%M:%SZ', opened_at, 'unixepoch') AS opened_at,
+    strftime('%Y-%m-%dT%H:%M:%SZ', started_at, 'unixepoch') AS started_at,
+    strftime('%Y-%m-%dT%H:%M:%SZ', ended_at, 'unixepoch') AS ended_at,
+    outcome, cause, reason, reason_code, reason_subcode, exit_code, exit_signal, wall_seconds,
+    suspended_seconds, cpu_seconds, kept_seconds, lost_seconds, checkpoints,
+    strftime('%Y-%m-%dT%H:%M:%SZ', last_checkpoint_at, 'unixepoch') AS last_checkpoint_at,
+    cpus, gpus, peak_memory_mb, machine, inferred,
+    result, request_cpus, request_gpus, request_memory_mb, request_disk_mb, disk_mb, gpu_usage,
+    bytes_sent, bytes_received, site
+FROM attempt_rows;
