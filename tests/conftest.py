@@ -6,10 +6,13 @@ import time
 
 import pytest
 from hypothesis import settings
+from xdist.scheduler import LoadFileScheduling
 
-from tests.support.installation import find_installation
+from tests.support.installation import find_installation, installation_names
 from tests.support.ledger import Daemon
 from tests.support.pool import Pool
+
+INSTALLATIONS = installation_names()
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -30,6 +33,19 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.pool)
 
 
+class ByFileAndInstallation(LoadFileScheduling):
+    """Keep a file's tests on one worker, but let each HTCondor version's go to a worker of their own."""
+
+    def _split_scope(self, nodeid):
+        parameters = nodeid.partition("[")[2].removesuffix("]").split("-")
+        installation = next((name for name in INSTALLATIONS if name in parameters), "")
+        return f"{super()._split_scope(nodeid)} {installation}"
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFileAndInstallation(config, log) if config.getoption("dist") == "loadfile" else None
+
+
 @pytest.fixture(autouse=True)
 def _independent_of_host(tmp_path_factory):
     """Give each test its own XDG folders, and undo its change of time zone."""
@@ -44,12 +60,12 @@ def _independent_of_host(tmp_path_factory):
     time.tzset()
 
 
-@pytest.fixture(scope="session")
-def condor_installation():
-    return find_installation()
+@pytest.fixture(scope="session", params=INSTALLATIONS)
+def condor_installation(request):
+    return find_installation(request.param)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_pool(condor_installation):
     pool = Pool(condor_installation)
     yield pool
@@ -58,7 +74,7 @@ def shared_pool(condor_installation):
 
 @pytest.fixture
 def pool(shared_pool):
-    """The shared pool with an empty queue. Its event log and history still hold earlier tests' jobs."""
+    """The file's pool, with an empty queue. Its event log and history still hold earlier tests' jobs."""
     yield shared_pool
     shared_pool.remove_all_jobs()
 

@@ -23,6 +23,13 @@ def run_on_host(pool, *argv):
     return subprocess.run(argv, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
+def test_the_schedd_has_the_version_that_the_test_is_named_for(pool, request):
+    advertised = pool.run("condor_status", "-schedd", "-af", "CondorVersion")
+
+    assert advertised.startswith("$CondorVersion: {}.{}.{} ".format(*pool.version))
+    assert request.node.callspec.id in (f"condor{pool.version[0]}", "installed")
+
+
 def test_a_job_runs_on_each_host(pool):
     jobs = {host: pool.submit(host=host, arguments=0, job_machine_attrs="KFlops") for host in KFLOPS}
 
@@ -110,11 +117,11 @@ def test_a_private_pool_runs_beside_the_shared_one_and_leaves_nothing(pool, star
     assert not private.directory.exists()
 
 
-def test_a_pool_ends_when_its_owner_is_killed(condor_installation):
-    program = """if True:
+def test_a_pool_ends_when_its_owner_is_killed(condor_installation, request):
+    program = f"""if True:
         from tests.support.installation import find_installation
         from tests.support.pool import Pool
-        pool = Pool(find_installation())
+        pool = Pool(find_installation("{request.node.callspec.id}"))
         print(pool.directory, flush=True)
         input()
     """

@@ -1,5 +1,6 @@
 """Where a test pool's HTCondor comes from, and how to run its programs as the pool's users."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -13,7 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.components import missing_component
-from tests.support.debian_root import ISOLATED, debian_root
+from tests.support.debian_root import ISOLATED, debian_root, forky_root
+from tests.support.pool import Pool
+from tests.support.provisioning import ProvisioningError
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 FIRST_SPARE_UID = 2001
@@ -150,12 +153,30 @@ def _host_installation(master):
 
 def _debian_installation(root):
     entries = (line.split(":") for line in (root / "etc/passwd").read_text().splitlines())
-    uid, gid = next(entry[2:4] for entry in entries if entry[0] == "condor")
+    uid, gid = {entry[0]: entry[2:4] for entry in entries}["condor"]
     accounts = {**_host_or_invented_accounts("alice", "bob"), "condor": Account("condor", int(uid), int(gid))}
     return DebianInstallation(Path("/usr"), Path("/usr/libexec/condor"), SYSTEM_PATH, accounts, root)
 
 
-def find_installation():
+def check_condor_25(root):
+    """Raise `ProvisioningError` unless a pool from this root is HTCondor 25 and runs a job."""
+    try:
+        with contextlib.ExitStack() as cleanup:
+            pool = Pool(_debian_installation(root))
+            cleanup.callback(pool.stop)
+            assert pool.version[0] == 25, f"it has version {'.'.join(map(str, pool.version))}"
+            assert pool.wait_until_gone(pool.submit(arguments=0)).get("ExitCode") == 0, "a job failed"
+    except (AssertionError, KeyError, subprocess.TimeoutExpired) as error:
+        raise ProvisioningError(f"Debian forky has no working HTCondor 25: {error}") from error
+
+
+def installation_names():
+    """Return the names of the installations that each pool test runs on."""
+    return ["installed"] if shutil.which("condor_master") else ["condor23", "condor25"]
+
+
+def find_installation(name=None):
+    """Return the installation with one of those names, by default the first."""
     if sys.platform != "linux":
         missing_component("the test pool runs on Linux only")
     if master := shutil.which("condor_master"):
@@ -164,4 +185,4 @@ def find_installation():
         missing_component("no condor_master on PATH, and only root can run the one from Debian's package")
     if not _has_namespaces():
         missing_component("no condor_master on PATH, and no right to make namespaces for Debian's package")
-    return _debian_installation(debian_root())
+    return _debian_installation(forky_root(check_condor_25) if name == "condor25" else debian_root())

@@ -1,5 +1,6 @@
 """A real HTCondor pool on loopback: one schedd and two execute hosts."""
 
+import functools
 import json
 import os
 import signal
@@ -84,6 +85,11 @@ class Pool:
         if family and not any(member.alive for member in family):
             raise AssertionError(f"condor_master exited\n{self._log_tails()}")
         return False
+
+    @functools.cached_property
+    def version(self):
+        """HTCondor's version, such as (23, 9, 6)."""
+        return tuple(map(int, self.run("condor_version").split()[1].split(".")))
 
     def stop(self):
         """Kill every process of the pool and delete its directory."""

@@ -5,11 +5,14 @@ import fcntl
 import os
 import shutil
 import subprocess
+import uuid
 from pathlib import Path
 
 from tests.support.components import missing_component
 
 DEFAULT_CACHE = "/var/cache/condor-ledger"
+# The same in all workers of one pytest run.
+THIS_RUN = os.environ.get("PYTEST_XDIST_TESTRUNUID") or uuid.uuid4().hex
 
 _INSTALL = r"""
 temporary=
@@ -30,6 +33,10 @@ apt-get install -yq --no-install-recommends -o DPkg::Lock::Timeout=600 "$@"
 """
 
 
+class ProvisioningError(Exception):
+    """Something could not be installed or built; the message says why."""
+
+
 def require_program(name, packages, *, find=shutil.which, before="", after=""):
     """Return `find(name)`, for which root gets the packages installed on first use.
 
@@ -40,24 +47,47 @@ def require_program(name, packages, *, find=shutil.which, before="", after=""):
         with _locked("packages.lock") as lock:
             if not find(name):
                 script = _INSTALL.format(before=before, after=after)
-                run_step(f"installing {name}", ["sh", "-ec", script, "-", *packages], lock)
+                try:
+                    run_step(f"installing {name}", ["sh", "-ec", script, "-", *packages], lock)
+                except ProvisioningError as error:
+                    missing_component(str(error))
     return find(name) or missing_component(f"there is no {name}: install Debian's {' and '.join(packages)}")
 
 
-def cached(name, build):
-    """Return a folder of the cache, which `build(folder, lock)` makes on first use."""
+def cached(name, build, on_failure=missing_component):
+    """Return a folder of the cache, which `build(folder, lock)` makes on first use.
+
+    If that raises `ProvisioningError`, `on_failure(reason)` ends the test. The reason is kept beside the
+    folder, so that the other tests and workers of this run get it at once. The next run builds again.
+    """
     folder = _cache() / name
     if not folder.is_dir():
         # Not the packages' lock: a build takes minutes, and leaves this host's dpkg alone.
-        with _locked("lock") as lock:
-            if not folder.is_dir():
-                # Only a finished folder gets the final name.
-                partial = folder.with_name(f"{name}.partial")
-                if partial.exists():
-                    shutil.rmtree(partial)
-                build(partial, lock)
-                partial.rename(folder)
+        with _locked(f"{name}.lock") as lock:
+            if not folder.is_dir() and (reason := _build_once(folder, build, lock)):
+                on_failure(reason)
     return folder
+
+
+def _build_once(folder, build, lock):
+    """Return why the folder cannot be built, or None when it is there."""
+    failure = folder.with_name(f"{folder.name}.failed")
+    if failure.exists():
+        run, _, reason = failure.read_text().partition("\n")
+        if run == THIS_RUN:
+            return reason
+        failure.unlink()
+    # Only a finished folder gets the final name.
+    partial = folder.with_name(f"{folder.name}.partial")
+    if partial.exists():
+        shutil.rmtree(partial)
+    try:
+        build(partial, lock)
+    except ProvisioningError as error:
+        failure.write_text(f"{THIS_RUN}\n{error}")
+        return str(error)
+    partial.rename(folder)
+    return None
 
 
 def run_step(what, argv, lock):
@@ -76,7 +106,7 @@ def run_step(what, argv, lock):
         )
     if step.returncode:
         last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-5:])
-        missing_component(f"{what} failed; {log} ends with:\n{last_lines}")
+        raise ProvisioningError(f"{what} failed; {log} ends with:\n{last_lines}")
 
 
 def _cache():
