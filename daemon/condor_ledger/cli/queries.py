@@ -15,7 +15,7 @@ from condor_ledger.cli.output.screen import Screen
 from condor_ledger.cli.output.story import write_cluster_summary, write_story
 from condor_ledger.errors import LedgerError
 from condor_ledger.locations import hidden_by
-from condor_ledger.record.model import Cause, Outcome, State
+from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.filters import ACTION_STATES, Filters, parse_attribute
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
@@ -61,6 +61,7 @@ def _with_filters(command: Command, *, by_ending: bool) -> Command:
     endings: list[Callable[[Command], Command]] = [
         _any_of("--outcome", "outcomes", Outcome, "How the attempt ended"),
         _any_of("--cause", "causes", Cause, "Who ended it"),
+        _any_of("--result", "results", Result, "The result"),
     ]
     options = [
         click.argument("names", metavar="[JOB]...", nargs=-1),
@@ -114,7 +115,7 @@ def jobs(ledger: sqlite3.Connection, output_format: str, over_limit: bool, **giv
     """List jobs, with their attempts and time lost.
 
     JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
-    --host, --outcome and --cause select the jobs that have such an attempt.
+    --host, --outcome and --cause select the jobs that have such an attempt; --result is the job's own.
     """
     if over_limit:
         from condor_ledger.cli.over_limit import find_over_limit  # it loads the rules

@@ -24,6 +24,7 @@ class Filters(Struct, frozen=True, kw_only=True):
     hosts: Sequence[str] = ()
     outcomes: Sequence[str] = ()
     causes: Sequence[str] = ()
+    results: Sequence[str] = ()  # the attempt's; in the lists of jobs and actions, the job's
     rules: Sequence[str] = ()
     action_states: Sequence[str] = ()
     window: Window = Window()
@@ -52,6 +53,7 @@ def on_job(filters: Filters) -> Iterator[Sql]:
 def on_attempt(filters: Filters) -> Iterator[Sql]:
     yield from one_of("attempt.outcome", filters.outcomes)
     yield from one_of("attempt.cause", filters.causes)
+    yield from one_of("attempt.result", filters.results)
     if filters.hosts:
         yield any_of(map(_ran_on, filters.hosts))
 

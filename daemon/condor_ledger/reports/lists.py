@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from msgspec.structs import replace
+
 from condor_ledger.reports.filters import Filters, on_attempt, on_job, one_of, overlapping
 from condor_ledger.reports.job_names import keys_named
 from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
@@ -15,9 +17,9 @@ _JOB_ORDER = "job.job_number, job.first_seen_at, job.job_key"
 def list_jobs(ledger: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
     conditions = [
         *_named(ledger, filters, "job", "job_records"),
-        *on_job(filters),
+        *_on_whole_job(filters),
         *overlapping(filters.window, "coalesce(job.submitted_at, job.first_seen_at)", "job.ended_at"),
-        *_exists("attempt_rows AS attempt", "attempt.job_key = job.job_key", on_attempt(filters)),
+        *_exists("attempt_rows AS attempt", "attempt.job_key = job.job_key", _on_its_attempt(filters)),
     ]
     return select(ledger, JobRow, "job", _clauses("job_rows AS job", conditions, _JOB_ORDER, filters))
 
@@ -45,8 +47,8 @@ def list_actions(ledger: sqlite3.Connection, filters: Filters) -> Iterator[Actio
             "action.decided_at",
             "CASE WHEN action.state != 'pending' THEN coalesce(action.finished_at, action.decided_at) END",
         ),
-        *_exists("job_rows AS job", "job.job_key = action.job_key", on_job(filters)),
-        *_exists("attempt_rows AS attempt", its_attempt, on_attempt(filters)),
+        *_exists("job_rows AS job", "job.job_key = action.job_key", _on_whole_job(filters)),
+        *_exists("attempt_rows AS attempt", its_attempt, _on_its_attempt(filters)),
     ]
     clauses = _clauses("action_records AS action", conditions, "action.action_id", filters)
     return select(ledger, ActionRow, "action", clauses)
@@ -55,6 +57,16 @@ def list_actions(ledger: sqlite3.Connection, filters: Filters) -> Iterator[Actio
 def list_checkpoints(ledger: sqlite3.Connection, job_key: str) -> Iterator[CheckpointRow]:
     clauses = Sql("FROM checkpoint_rows AS taken WHERE job_key = ? ORDER BY attempt, taken_at", [job_key])
     return select(ledger, CheckpointRow, "taken", clauses)
+
+
+def _on_whole_job(filters: Filters) -> Iterator[Sql]:
+    """A job that failed once and then succeeded has not failed, so the result is the job's own."""
+    yield from on_job(filters)
+    yield from one_of("job.result", filters.results)
+
+
+def _on_its_attempt(filters: Filters) -> Iterator[Sql]:
+    return on_attempt(replace(filters, results=()))
 
 
 def _named(

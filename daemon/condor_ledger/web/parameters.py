@@ -6,7 +6,7 @@ from typing import NamedTuple
 from multidict import MultiMapping
 
 from condor_ledger.errors import UsageError
-from condor_ledger.record.model import Cause, Outcome, State
+from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.catalog import Question
 from condor_ledger.reports.filters import ACTION_STATES, Filters, parse_attribute
 from condor_ledger.reports.job_names import parse_job_name
@@ -30,6 +30,9 @@ FILTERS = {
     "host": Parameter("A full or short host name."),
     "outcome": Parameter("How the attempt ended.", choices=_words(Outcome)),
     "cause": Parameter("Who ended it.", choices=_words(Cause)),
+    "result": Parameter(
+        "The job's result in a list of jobs or actions; elsewhere the attempt's.", choices=_words(Result)
+    ),
     "state": Parameter("The job's state.", choices=_words(State)),
     "dag_node": Parameter("The job's DAG node."),
     "attr": Parameter("NAME=VALUE of a kept attribute. All must match."),
@@ -68,6 +71,7 @@ def filters_from(
         hosts=given["host"],
         outcomes=given["outcome"],
         causes=given["cause"],
+        results=given["result"],
         states=() if of_actions else given["state"],
         action_states=given["state"] if of_actions else (),
         rules=given.get("rule", ()),
