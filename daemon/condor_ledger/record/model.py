@@ -1,5 +1,7 @@
 """Jobs, their attempts and their checkpoints. Times are whole seconds since the epoch."""
 
+from bisect import bisect_right
+from collections.abc import Iterator
 from enum import IntEnum, StrEnum
 
 from msgspec import Struct
@@ -171,6 +173,15 @@ class Attempt(Struct, gc=False):
         return self.outcome is Outcome.VANISHED
 
     @property
+    def failed_to_start(self) -> bool:
+        """It ended before it executed, and not because the job was held, removed or vacated on purpose."""
+        return (
+            self.executed is False
+            and self.outcome in (Outcome.ERROR, Outcome.EVICTED, Outcome.DISCONNECTED)
+            and self.cause not in (Cause.USER, Cause.LEDGER)
+        )
+
+    @property
     def loses_nothing(self) -> bool:
         if self.result is not None:
             return self.result is Result.SUCCEEDED
@@ -279,6 +290,51 @@ class Job(Struct, gc=False):
     @property
     def hosts(self) -> list[str | None]:
         return [attempt.host for attempt in self.attempts if attempt.executed]
+
+    def runs(self, first: int = 0) -> Iterator[list[Attempt]]:
+        """The attempts from this index on, each with those that continue it after a rescheduling.
+
+        A run is what would be one attempt if HTCondor left the job on its slot after a checkpoint. A start
+        that fails in between does not end it. A hold does, as it would have ended that one attempt.
+        """
+        run: list[Attempt] = []
+        goes_on = False
+        for attempt in self.attempts[first:]:
+            if run and not (goes_on and not self._was_released(run[-1].opened_at, attempt.opened_at)):
+                yield run
+                run, goes_on = [], False
+            run.append(attempt)
+            goes_on = attempt.outcome is Outcome.RESCHEDULED or (goes_on and attempt.failed_to_start)
+        if run:
+            yield run
+
+    def _was_released(self, after: float, until: float) -> bool:
+        index = bisect_right(self.hold_list, after, key=lambda hold: hold.ended_at or hold.held_at)
+        ended_at = self.hold_list[index].ended_at if index < len(self.hold_list) else None
+        return ended_at is not None and ended_at <= until
+
+    @property
+    def current_run(self) -> list[Attempt]:
+        """The run that the job is in, on a slot or waiting for its next one. Empty if there is none."""
+        attempts = self.attempts
+        first = len(attempts)
+        for index in reversed(range(len(attempts))):
+            if attempts[index].outcome is Outcome.RESCHEDULED or attempts[index] is self.running:
+                first = index
+            elif not attempts[index].failed_to_start:
+                break
+        run = [[], *self.runs(first)][-1]
+        if self.running is not None or not run:
+            return run
+        waits = self.state is State.IDLE and run[0].outcome is Outcome.RESCHEDULED
+        return run if waits and not self._was_released(run[-1].opened_at, float("inf")) else []
+
+    @property
+    def tries(self) -> int:
+        """The attempts that do not merely continue a rescheduled one. A start that fails is a try."""
+        if all(attempt.outcome is not Outcome.RESCHEDULED for attempt in self.attempts):
+            return len(self.attempts)
+        return sum(1 + sum(attempt.failed_to_start for attempt in run[1:]) for run in self.runs())
 
     def own_attributes(self) -> Attributes:
         """The job attributes that have fields of their own, by their names in lower case."""
