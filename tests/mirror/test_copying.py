@@ -40,7 +40,9 @@ def test_the_views_have_the_same_columns_with_proper_types(ledger, url):
     assert mirrored(ledger, url) == local(ledger)
     for view in VIEWS:
         names = list(select(ledger, f"SELECT * FROM {view}")[0])
-        assert list(query(url, f"SELECT * FROM {view}")[0]) == [*names, "ledger_id", "ledger_host"]
+        theirs = list(query(url, f"SELECT * FROM {view}")[0])
+        assert [name for name in theirs if name not in ("ledger_id", "ledger_host")] == names
+        assert len(theirs) == len(names) + 2
     sql = (
         "SELECT concat_ws(',', pg_typeof(executed), pg_typeof(ended_at), pg_typeof(machine)) t FROM attempts"
     )

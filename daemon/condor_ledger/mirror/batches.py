@@ -33,6 +33,7 @@ def read_batch(path: Path, ledger_id: str, limit: int) -> Batch:
     with closing(open_for_queries(path)) as connection:
         connection.text_factory = lambda text: text.decode(errors="replace")
         connection.execute("BEGIN")  # one snapshot for the versions and the rows
+        sender = {"ledger_id": ledger_id, "format": connection.execute("PRAGMA user_version").fetchone()[0]}
         for change in load_changes(connection, limit):
             if change.kind == ACTION:
                 found = {"actions": _select(connection, "actions", "action_id", change.key)}
@@ -40,7 +41,7 @@ def read_batch(path: Path, ledger_id: str, limit: int) -> Batch:
                 batch.job_keys.append(str(change.key))
             for view, rows in found.items():
                 for row in rows:
-                    encoded[view].append(msgspec.json.encode({"ledger_id": ledger_id, **row}))
+                    encoded[view].append(msgspec.json.encode(sender | row))
                     size += len(encoded[view][-1])
             batch.changes.append(change)
             batch.full = size >= _FULL_BATCH_BYTES or len(batch.changes) == limit

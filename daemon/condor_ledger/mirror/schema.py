@@ -1,5 +1,6 @@
 """The mirror's own format: creating, upgrading and mending it."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ Connection = AsyncConnection[tuple[Any, ...]]
 _VIEWS = {"jobs", "attempts", "checkpoints", "actions"}
 _TABLES = {"ledger_format", "ledgers", *(f"ledger_{view}" for view in _VIEWS)}
 _LOCK = "hashtextextended('condor-ledger format', 0)"
+_VIEW = re.compile(r"CREATE OR REPLACE VIEW (\w+) AS[^;]*;")
 
 
 @cache
@@ -33,12 +35,18 @@ async def prepare(connection: Connection) -> None:
                 f"the database already has {', '.join(sorted(taken))}, but no ledger_format. "
                 "Give the mirror a database or a schema of its own"
             )
-        for script in migrations()[0 if missing else version :]:
+        for script in _without_outdated_views(migrations()[0 if missing else version :]):
             await connection.execute(script)
         if not version or missing & _TABLES:  # a TRUNCATE of any table clears the version
             await connection.execute("UPDATE ledgers SET mark = NULL")
         await connection.execute("DELETE FROM ledger_format")
         await connection.execute("INSERT INTO ledger_format VALUES (%s)", [len(migrations())])
+
+
+def _without_outdated_views(scripts: list[str]) -> list[str]:
+    """Mending runs every script again, and PostgreSQL will not replace a view by one with fewer columns."""
+    newest = {view[1]: view[0] for script in scripts for view in _VIEW.finditer(script)}
+    return [_VIEW.sub(lambda view: view[0] if view[0] == newest[view[1]] else "", each) for each in scripts]
 
 
 async def hold_format(connection: Connection) -> None:
