@@ -114,9 +114,9 @@ def test_a_waiting_job_does_not_qualify_by_its_victims_attribute():
 
 
 def test_the_scheduler_universe_is_exempt_unless_a_rule_opts_in():
-    job = job_from(JobLog().submit().ad(0, 0, JobUniverse=7).execute(1))
-    assert not Rule(settings()).concerns(job)
-    assert Rule(settings(scheduler_universe=True)).concerns(job)
+    view = View(job_from(JobLog().submit().ad(0, 0, JobUniverse=7).execute(1)), T0, Speeds(None))
+    assert not Rule(settings()).concerns(view)
+    assert Rule(settings(scheduler_universe=True)).concerns(view)
 
 
 def test_the_sentence_of_a_rule_with_no_clock():

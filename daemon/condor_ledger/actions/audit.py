@@ -82,6 +82,8 @@ class Audit:
 
     async def finish(self, action: Action, state: ActionState, detail: str) -> None:
         action.state, action.detail, action.finished_at = state, detail, self._context.clock()
+        if state is ActionState.STALE and action.action not in UNRESTRAINED:
+            self._breaker.take_back(action.rule, action.owner, action.decided_at)
         await self.record([action])
 
     async def note(self, actions: Sequence[Action]) -> None:

@@ -41,6 +41,7 @@ class Enforcer:
             if action.action not in UNRESTRAINED and action.state not in (
                 ActionState.OBSERVED,
                 ActionState.BLOCKED,
+                ActionState.STALE,
             ):
                 breaker.count(action.rule, action.owner, action.decided_at)
         enforcer = cls(context, breaker, announce, await table.load_last_action_id(database))

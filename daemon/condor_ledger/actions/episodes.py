@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from condor_ledger.events.model import Attributes
 from condor_ledger.ingest.comparing import without_future_dates
-from condor_ledger.record.model import Job, State, look_up
-from condor_ledger.record.observations import ON_A_SLOT, JobStatus
+from condor_ledger.record.model import Job, Outcome, State, look_up
+from condor_ledger.record.observations import DISAGREEMENT_SECONDS, ON_A_SLOT, JobStatus
 from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.schedd.messages import QueueAd
@@ -18,6 +18,10 @@ _STATUS_LAG_SECONDS = 5
 
 def confirms(ad: QueueAd, job: Job, now: float) -> bool:
     """The job's logs must be caught up."""
+    return _shows_it_as_it_is(ad, job, now) or _shows_it_earlier_in_its_run(ad, job, now)
+
+
+def _shows_it_as_it_is(ad: QueueAd, job: Job, now: float) -> bool:
     is_dated = bool(ad.start_date or ad.status_since)
     ad = without_future_dates(ad, now)
     if (attempt := job.running) is not None:
@@ -40,15 +44,41 @@ def confirms(ad: QueueAd, job: Job, now: float) -> bool:
     )
 
 
-def guard_for(ad: QueueAd, attributes: Iterable[str]) -> Guard:
-    """It holds while the job is in this episode, and the attributes that it was judged by are unchanged."""
-    values: Attributes = {"JobStatus": ad.status}
-    if ad.start_date is not None:
-        values["JobCurrentStartDate"] = ad.start_date
+def _shows_it_earlier_in_its_run(ad: QueueAd, job: Job, now: float) -> bool:
+    """The logs are read after the query, and can tell of reschedulings since."""
+    run = job.current_run
+    if not was_rescheduled(job) or now - job.state_since >= DISAGREEMENT_SECONDS:
+        return False
+    if ad.status in ON_A_SLOT:
+        before = job.attempts[-len(run) - 1].last_seen_at if len(job.attempts) > len(run) else 0
+        earliest, since = before, ad.start_date
     else:
-        values["EnteredCurrentStatus"] = ad.status_since
+        earliest, since = run[0].last_seen_at, ad.status_since if ad.status == JobStatus.IDLE else None
+    return (
+        since is not None and earliest - _ROUNDING_SECONDS <= since <= run[-1].opened_at + _ROUNDING_SECONDS
+    )
+
+
+def was_rescheduled(job: Job) -> bool:
+    """Whether its current run has been."""
+    return any(attempt.outcome is Outcome.RESCHEDULED for attempt in job.current_run)
+
+
+def guard_for(ad: QueueAd, attributes: Iterable[str], *, whole_run: bool = False) -> Guard:
+    """It holds while the job is in this episode, and the attributes that it was judged by are unchanged.
+
+    A job can be rescheduled more quickly than a call is made, so its status and dates cannot pin its whole
+    run. The schedd's count of all other interruptions does. Where the schedd keeps none, a call misses if
+    the job has moved since the query, and is made again.
+    """
+    interruptions = ad.interruptions if whole_run else None
+    values: Attributes = {}
+    if interruptions is None and ad.start_date is not None:
+        values = {"JobStatus": ad.status, "JobCurrentStartDate": ad.start_date}
+    elif interruptions is None:
+        values = {"JobStatus": ad.status, "EnteredCurrentStatus": ad.status_since}
     incomparable = {name.lower() for name in ad.not_scalar}
     for name in ("GlobalJobId", *attributes):
         if name.lower() not in incomparable:
             values[name] = look_up(ad.attributes, name)
-    return Guard(ad.cluster, ad.proc, values)
+    return Guard(ad.cluster, ad.proc, values, interruptions)

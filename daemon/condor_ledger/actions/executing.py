@@ -8,12 +8,12 @@ from contextlib import nullcontext
 from condor_ledger.actions import calls, commands, room
 from condor_ledger.actions.audit import PAUSED, UNRESTRAINED, Audit
 from condor_ledger.actions.context import NO_SCHEDD, Context
-from condor_ledger.actions.episodes import confirms, guard_for
+from condor_ledger.actions.episodes import confirms, guard_for, was_rescheduled
 from condor_ledger.actions.orders import Answer, Order, Result
 from condor_ledger.durations import format_duration
-from condor_ledger.record.model import Job
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome
 from condor_ledger.record.observations import Acted
-from condor_ledger.rules.clocks import episode_of
+from condor_ledger.rules.clocks import episode_of, spell_of
 from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, Action, ActionState
 from condor_ledger.schedd.client import ScheddUnavailable
@@ -164,6 +164,10 @@ class Executor:
                 await self._conclude(action, (Result.FAILED, detail))
         elif action.action in ("hold", "remove"):
             await self._conclude(action, (Result.DONE, "the schedd accepted it, and the job has moved on"))
+        elif job is not None and (attempt := self._vacated_instead(action, job)):
+            action.attempt_key = job.attempt_key(attempt)
+            await self._mark(action, max(attempt.opened_at, attempt.last_seen_at - 1), action.explanation)
+            await self._conclude(action, (Result.DONE, "confirmed by the closing event"))
         elif job is None or not room.is_still_waiting(context, action):
             await self._conclude(action, (Result.STALE, "the attempt ended in another way first"))
         elif context.clock() - job.state_since > _HAND_OVER_SECONDS or waited > _WIND_DOWN_SECONDS:
@@ -171,25 +175,49 @@ class Executor:
                 action, (Result.FAILED, "the slot was freed, but the waiting job did not get it")
             )
 
+    def _vacated_instead(self, action: Action, job: Job) -> Attempt | None:
+        """The later attempt that a vacate ended, as the job was rescheduled while the call was on its way."""
+        keys = [job.attempt_key(attempt) for attempt in job.attempts]
+        if action.action == "make_room" or action.attempt_key not in keys:
+            return None
+        run = next(job.runs(keys.index(action.attempt_key)))
+        answered_by = (action.sent_at or 0) + self._context.client.timeout
+        evicted = (
+            each for each in run[1:] if each.outcome is Outcome.EVICTED and each.cause is not Cause.HOST
+        )
+        return next((attempt for attempt in evicted if attempt.opened_at <= answered_by), None)
+
     async def _try(self, action: Action, job: Job, ad: QueueAd) -> None:
         context, engine = self._context, self._context.engine
         rule = engine.rule(action.rule)
+        view = engine.view(job, context.clock(), ad.attributes)
+        attempt_key = job.attempt_key(job.running) if job.running else None
         if action.action == DROP_AVOID_LIST:
-            applies = episode_of(job) == action.episode
+            applies = spell_of(job) == action.episode
         else:
-            offence = engine.offence(rule, engine.view(job, context.clock(), ad.attributes)) if rule else None
+            offence = engine.offence(rule, view) if rule else None
             applies = offence is not None and offence.enforce and offence.episode == action.episode
             applies &= rule is not None and rule.can_take(action.action)
         if not applies:
-            await self._conclude(action, (Result.STALE, "the rule no longer applies to the job"))
-        elif action.action not in UNRESTRAINED and context.switches.is_paused():
+            return await self._conclude(action, (Result.STALE, "the rule no longer applies to the job"))
+        if attempt_key != action.attempt_key:
+            # The job was rescheduled. The decision is about its run and follows it, but a slot cannot.
+            if action.action == "make_room" or (rule and rule.awaits_next_slot(action.action, view)):
+                return await self._conclude(action, (Result.STALE, "the job had left its slot"))
+            await self._take_back(action)
+            action.attempt_key, action.tries, action.sent_at = attempt_key, 0, None
+        if action.action not in UNRESTRAINED and context.switches.is_paused():
             await self._conclude(action, (Result.BLOCKED, PAUSED))
         elif action.tries >= _MOST_CALLS:
             await self._conclude(
                 action, (Result.FAILED, f"gave up after {action.tries} calls: {action.detail}")
             )
         else:
-            await self._call(Order(action, rule, job, ad, guard_for(ad, rule.attributes if rule else ())))
+            is_about_run = rule is not None and rule.judges_the_run and action.action != DROP_AVOID_LIST
+            guard = guard_for(
+                ad, rule.attributes if rule else (), whole_run=is_about_run and was_rescheduled(job)
+            )
+            await self._call(Order(action, rule, job, ad, guard))
 
     async def _call(self, order: Order) -> None:
         action = order.action
@@ -201,6 +229,9 @@ class Executor:
         result, detail = answer = await _CARRIERS[action.action](self._context, order)
         if result is Result.ACCEPTED:
             action.accepted = True
+            if action.action == "remove" and order.guard.interruptions is not None:
+                # It may have reached a later attempt than the marked one. A hold's subcode tells whose it is.
+                await self._store_mark(order.job, self._context.clock(), action.explanation)
         elif result is not Result.DONE:
             await self._take_back(action)
             action.sent_at = None
@@ -212,10 +243,12 @@ class Executor:
 
     async def _mark(self, action: Action, time: float, explanation: str) -> None:
         """Tell the record whose doing the attempt's ending is."""
-        reconciler, job = self._context.reconciler, self._context.jobs.get(action.job_key)
-        if reconciler is None or action.attempt_key is None or action.action == "command":
-            return
-        if job is not None and job.queued_at is not None:
+        job = self._context.jobs.get(action.job_key)
+        if job is not None and action.attempt_key is not None and action.action != "command":
+            await self._store_mark(job, time, explanation)
+
+    async def _store_mark(self, job: Job, time: float, explanation: str) -> None:
+        if (reconciler := self._context.reconciler) is not None and job.queued_at is not None:
             await reconciler.store(
                 [Acted(job.cluster, job.proc, 0, int(time), queued_at=job.queued_at, explanation=explanation)]
             )
@@ -248,4 +281,4 @@ class Executor:
 def _is_in_episode(job: Job, action: Action) -> bool:
     if action.attempt_key is not None:
         return job.running is not None and job.attempt_key(job.running) == action.attempt_key
-    return job.in_queue and episode_of(job) == action.episode
+    return job.in_queue and action.episode in (episode_of(job), spell_of(job))

@@ -10,7 +10,7 @@ from condor_ledger.config import PublishSettings, seconds
 from condor_ledger.events.model import Attributes
 from condor_ledger.record.model import Job
 from condor_ledger.rules.deadlines import Deadlines
-from condor_ledger.rules.facts import LEDGER_FACTS, View
+from condor_ledger.rules.facts import LEDGER_FACTS, View, host_history
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.waiting import wait_for_wake_up
@@ -28,7 +28,7 @@ def facts_to_publish(view: View, max_hosts: int) -> Attributes:
     facts: Attributes = {
         name: value for name, value_of in LEDGER_FACTS.items() if (value := value_of(view)) is not None
     }
-    hosts = [host for host in view.job.hosts if host][-max_hosts:]
+    hosts = [host for host in host_history(view.job) if host][-max_hosts:]
     while len(history := ",".join(hosts)) > _LONGEST_HISTORY:
         del hosts[0]
     return facts | {"ExecutionHostHistory": history}

@@ -96,8 +96,9 @@ class RoomMaker:
         if victim is None or decision is None:
             return False
         victim = context.jobs[victim.key]
-        # Another rule may have taken it while the queue was asked.
-        if room.may_be_victim(engine, rule, engine.view(victim, context.clock())):
+        # While the queue was asked, another rule may have taken it, or HTCondor moved it to another slot.
+        is_in_place = victim.running is not None and victim.running.slot in suitable
+        if is_in_place and room.may_be_victim(engine, rule, engine.view(victim, context.clock())):
             await self._audit.record([self._audit.draft(victim, decision)])
         return True
 
@@ -123,6 +124,9 @@ async def hand_over(context: Context, order: Order) -> Answer:
     decision = await confirmed_decision(context, order.rule, action.for_job_key or "", action.job_key)
     if decision is None or decision.episode != action.episode or action.for_job_key is None:
         return Result.STALE, "one of the two jobs had moved on"
+    victim = context.jobs[action.job_key]
+    if victim.running is None or victim.attempt_key(victim.running) != action.attempt_key:
+        return Result.STALE, "the job had left its slot"
     if context.engine.rule(action.rule) is not order.rule:
         return Result.NO_EFFECT, "the rules were reloaded meanwhile"
     if context.switches.is_paused():

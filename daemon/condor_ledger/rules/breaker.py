@@ -27,6 +27,12 @@ class Breaker:
         self._recent[rule].append((time, _named(owner)))
         self._counts[rule, _named(owner)] += 1
 
+    def take_back(self, rule: str, owner: str | None, time: float) -> None:
+        """The decision of that time changed nothing, and the one that replaces it will be counted."""
+        if (entry := (time, _named(owner))) in self._recent[rule]:
+            self._recent[rule].remove(entry)
+            self._counts[rule, _named(owner)] -= 1
+
     def admit(self, rule: str, owner: str | None, now: float) -> str | None:
         """Count one more action, or say why there must be none."""
         self._forget_before(rule, now - self.window)

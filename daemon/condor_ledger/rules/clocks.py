@@ -1,7 +1,7 @@
 """The clocks that a limit is measured on."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -9,7 +9,7 @@ from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Attempt, Job, State
 from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.rules.facts import View
-from condor_ledger.rules.work import run_seconds, unsaved_seconds
+from condor_ledger.rules.work import total_run_seconds, unsaved_seconds
 
 ON_A_SLOT = frozenset({State.RUNNING, State.SUSPENDED})
 _SPELL = re.compile(r"(?P<state>idle|held)@(?P<since>\d+)#\d+")
@@ -24,20 +24,37 @@ class Reading(Struct, gc=False):
 class Clock(Struct, frozen=True):
     states: frozenset[State]  # those in which it can exist
     read: Callable[[View], Reading | None]
-    sentence: str  # with {time}, {attempt} and {on_host}
+    sentence: str  # with {time}, {attempt}, {on_host} and {now}
+    # Only a clock that runs on across a rescheduling has this, and tells it from the first one on.
+    sentence_for_run: str | None = None
 
-    def tell(self, job: Job, reading: Reading) -> str:
+    @property
+    def spans_slots(self) -> bool:
+        return self.sentence_for_run is not None
+
+    def tell(self, view: View, reading: Reading) -> str:
+        job = view.job
         host = job.attempts[-1].host if job.attempts else None
-        return self.sentence.format(
+        attempt, on_host = f"attempt {len(job.attempts)}", f" on {host}" if host else ""
+        was_rescheduled = view.is_between_slots or len(view.run) > 1
+        sentence = self.sentence_for_run if self.sentence_for_run and was_rescheduled else self.sentence
+        return sentence.format(
             time=format_duration(reading.seconds),
-            attempt=f"attempt {len(job.attempts)}",
-            on_host=f" on {host}" if host else "",
+            attempt=attempt,
+            on_host=on_host,
+            now=f"now in {attempt}{on_host}" if job.running else "now waiting for its next slot",
         )
 
 
-def episode_of(job: Job) -> str:
-    """The attempt, or the spell of being idle or held, that the job is in."""
-    return job.running.tag if job.running else f"{job.state}@{job.state_since}#{job.holds}"
+def episode_of(job: Job, run: Sequence[Attempt] | None = None) -> str:
+    """The run, or else the spell of being idle or held, that the job is in. Pass the run if it is at hand."""
+    run = job.current_run if run is None else run
+    return run[0].tag if run else spell_of(job)
+
+
+def spell_of(job: Job) -> str:
+    """The job's stay in its present state. A wait for the next slot is one too, within its run."""
+    return f"{job.state}@{job.state_since}#{job.holds}"
 
 
 def is_same_episode(decided: str, decided_at: float, episode: str) -> bool:
@@ -51,43 +68,49 @@ def is_same_episode(decided: str, decided_at: float, episode: str) -> bool:
     return abs(since - int(old["since"])) <= SAME_START_SECONDS < decided_at - since
 
 
-def _while_running(measure: Callable[[View, Attempt], Reading]) -> Callable[[View], Reading | None]:
+def _over_the_run(measure: Callable[[View], Reading]) -> Callable[[View], Reading | None]:
+    """Between two slots such a clock stands still, so that a job that is over its limit stays so."""
+
     def read(view: View) -> Reading | None:
         attempt = view.job.running
-        if attempt is None or attempt.started_at is None:
+        has_started = attempt is not None and attempt.started_at is not None
+        if not (has_started or view.is_between_slots):
             return None
-        reading = measure(view, attempt)
-        if attempt.suspended_since is not None:
+        reading = measure(view)
+        if attempt is None or not has_started or attempt.suspended_since is not None:
             reading.rate = 0
         return reading
 
     return read
 
 
-@_while_running
-def _attempt(view: View, attempt: Attempt) -> Reading:
-    return Reading(attempt.tag, run_seconds(attempt, view.now))
+@_over_the_run
+def _attempt(view: View) -> Reading:
+    return Reading(view.run[0].tag, total_run_seconds(view.run, view.now))
 
 
-@_while_running
-def _total(view: View, attempt: Attempt) -> Reading:
-    seconds = sum(run_seconds(each, each.ended_at or view.now) for each in view.job.attempts)
-    return Reading(attempt.tag, seconds)
+@_over_the_run
+def _total(view: View) -> Reading:
+    return Reading(view.run[0].tag, total_run_seconds(view.job.attempts, view.now))
 
 
-@_while_running
-def _since_checkpoint(view: View, attempt: Attempt) -> Reading:
-    return Reading(f"{attempt.tag}@{attempt.last_checkpoint_at or ''}", unsaved_seconds(attempt, view.now))
+@_over_the_run
+def _work(view: View) -> Reading:
+    speeds = view.speeds
+    return Reading(view.run[0].tag, speeds.work_seconds(view.job, view.now), speeds.factor(view.run[-1]))
 
 
-@_while_running
-def _work(view: View, attempt: Attempt) -> Reading:
-    return Reading(attempt.tag, view.speeds.work_seconds(view.job, view.now), view.speeds.factor(attempt))
+def _since_checkpoint(view: View) -> Reading | None:
+    attempt = view.job.running
+    if attempt is None or attempt.started_at is None:
+        return None
+    episode = f"{attempt.tag}@{attempt.last_checkpoint_at or ''}"
+    return Reading(episode, unsaved_seconds(attempt, view.now), 1 if attempt.suspended_since is None else 0)
 
 
 def _in_state(view: View) -> Reading | None:
     job = view.job
-    return Reading(episode_of(job), max(0, view.now - job.state_since)) if job.state_known else None
+    return Reading(spell_of(job), max(0, view.now - job.state_since)) if job.state_known else None
 
 
 def _while(began: Callable[[Attempt], int | None]) -> Callable[[View], Reading | None]:
@@ -100,13 +123,20 @@ def _while(began: Callable[[Attempt], int | None]) -> Callable[[View], Reading |
     return read
 
 
+_IN_ALL = "the job has run {time} in all, {now}"
+_REFERENCE_WORK = "the job has done {time} of reference work, {now}"
 CLOCKS = {
-    "attempt": Clock(ON_A_SLOT, _attempt, "{attempt} has run {time}{on_host}"),
-    "total": Clock(ON_A_SLOT, _total, "the job has run {time} in all, now in {attempt}{on_host}"),
+    "attempt": Clock(
+        ON_A_SLOT,
+        _attempt,
+        "{attempt} has run {time}{on_host}",
+        "the job has run {time} without a restart, {now}",
+    ),
+    "total": Clock(ON_A_SLOT, _total, _IN_ALL, _IN_ALL),
     "since_checkpoint": Clock(
         ON_A_SLOT, _since_checkpoint, "{attempt} has run {time}{on_host} with no checkpoint"
     ),
-    "work": Clock(ON_A_SLOT, _work, "the job has done {time} of reference work, now in {attempt}{on_host}"),
+    "work": Clock(ON_A_SLOT, _work, _REFERENCE_WORK, _REFERENCE_WORK),
     "idle": Clock(frozenset({State.IDLE}), _in_state, "the job has been idle for {time}"),
     "held": Clock(frozenset({State.HELD}), _in_state, "the job has been held for {time}"),
     "suspended": Clock(

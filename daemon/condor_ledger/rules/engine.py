@@ -8,7 +8,7 @@ from msgspec import Struct
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.model import Job, State
-from condor_ledger.rules.clocks import Reading, episode_of, is_same_episode
+from condor_ledger.rules.clocks import Reading, episode_of, is_same_episode, spell_of
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, ENDED, WARN, Action, ActionState, Decision
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.memory import Memory
@@ -17,7 +17,7 @@ from condor_ledger.rules.work import Speeds
 
 _LONGEST_QUOTE = 120
 # A rule with no clock fires again only after its `where` has been false, so that a job that it held can
-# be released. These actions are about one attempt or one hold, and the next one is a new case.
+# be released. These actions are about one run or one hold, and the next one is a new case.
 _ENDS_AN_EPISODE = frozenset({"release", "vacate", "retry_elsewhere", "make_room"})
 
 
@@ -59,7 +59,7 @@ class Engine:
         for rule in self.rules:
             if rule.clock is None:
                 self._note_if_ended(rule, view, assessment)
-            if rule.concerns(job):
+            if rule.concerns(view):
                 self._judge(rule, view, assessment)
         if job.state is State.IDLE and self.memory.of(job.key):
             self._judge_avoid_list(view, assessment)
@@ -67,7 +67,7 @@ class Engine:
 
     def offence(self, rule: Rule, view: View) -> Decision | None:
         """What the rule says of the job now, whatever has been decided before."""
-        if not rule.concerns(view.job) or not all(map(view.has_fetched, rule.attributes)):
+        if not rule.concerns(view) or not all(map(view.has_fetched, rule.attributes)):
             return None
         reading, limit = _reading(rule, view), _limit(rule, view)
         if reading is None or limit is None or reading.seconds < limit or not rule.selects(view):
@@ -76,13 +76,14 @@ class Engine:
             rule.name, rule.action, reading.episode, _explain(rule, view, reading, limit), rule.enforce
         )
 
-    def is_open(self, rule: Rule, job: Job, episode: str) -> bool:
+    def is_open(self, rule: Rule, view: View, episode: str) -> bool:
         """Whether the rule may still fire in this episode."""
+        job = view.job
         last = self.memory.standing(job.key, rule.name, enforce=rule.enforce)
         if last is not None and last.action == "notify" and rule.action != "notify":
             last = None  # the rule has been given something to do since
         lasts = rule.clock is None and rule.action not in _ENDS_AN_EPISODE
-        if last is not None and (_is_about(last, episode) or (lasts and last.episode != ENDED)):
+        if last is not None and (_is_about(last, view, episode) or (lasts and last.episode != ENDED)):
             return False
         return rule.action == "retry_elsewhere" or not self._is_used_up(rule, job)
 
@@ -105,8 +106,10 @@ class Engine:
             since = int(max(job.first_seen_at, now - (reading.seconds - limit) / (reading.rate or 1)))
             explanation = _explain(rule, view, reading, limit)
             assessment.over_limit.append(Excess(rule.name, reading.episode, since, explanation))
-            if self.is_open(rule, job, reading.episode):
-                assessment.due.append(self._decide(rule, view, reading, limit))
+            if self.is_open(rule, view, reading.episode):
+                decision = self._decide(rule, view, reading, limit)
+                if not rule.awaits_next_slot(decision.action, view):
+                    assessment.due.append(decision)
 
     def _before_limit(
         self, rule: Rule, view: View, reading: Reading, limit: float, assessment: Assessment
@@ -116,7 +119,7 @@ class Engine:
             warned = self.memory.standing(view.job.key, rule.name, enforce=rule.enforce, step=WARN)
             if reading.seconds < limit * rule.settings.warn_at:
                 mark = limit * rule.settings.warn_at
-            elif warned is None or not _is_about(warned, reading.episode):
+            elif warned is None or not _is_about(warned, view, reading.episode):
                 explanation = _explain(rule, view, reading, limit)
                 assessment.due.append(Decision(rule.name, WARN, reading.episode, explanation, rule.enforce))
         if reading.rate > 0:
@@ -139,6 +142,8 @@ class Engine:
         last = self.memory.standing(view.job.key, rule.name, enforce=rule.enforce)
         if last is None or last.episode == ENDED or last.state is ActionState.PENDING:
             return
+        if view.is_between_slots:  # a `where` about the running job or its machine is false only meanwhile
+            return
         if all(map(view.has_fetched, rule.attributes)) and not rule.selects(view):
             assessment.ended.append(last)
 
@@ -146,9 +151,9 @@ class Engine:
         job = view.job
         if not (retries := self.memory.retries_in_force(job.key)):
             return
-        name, episode = retries[-1].rule, episode_of(job)
+        name, episode = retries[-1].rule, spell_of(job)
         last = self.memory.standing(job.key, name, enforce=True, step=DROP_AVOID_LIST)
-        if last is not None and _is_about(last, episode):
+        if last is not None and _is_about(last, view, episode):
             return
         rule = self.rule(name)  # the list must go even if its rule has
         deadline = job.state_since + (rule.avoid_seconds if rule else DEFAULT_AVOID_SECONDS)
@@ -160,12 +165,15 @@ class Engine:
             assessment.due.append(Decision(name, DROP_AVOID_LIST, episode, explanation, enforce=True))
 
 
-def _is_about(action: Action, episode: str) -> bool:
-    return is_same_episode(action.episode, action.decided_at, episode)
+def _is_about(action: Action, view: View, episode: str) -> bool:
+    if is_same_episode(action.episode, action.decided_at, episode):
+        return True
+    # A run is named after its first attempt, and a log that is read late can show an earlier one.
+    return any(each.tag == action.episode for each in view.run) and episode == view.run[0].tag
 
 
 def _reading(rule: Rule, view: View) -> Reading | None:
-    return rule.clock.read(view) if rule.clock else Reading(episode_of(view.job), 0)
+    return rule.clock.read(view) if rule.clock else Reading(episode_of(view.job, view.run), 0)
 
 
 def _limit(rule: Rule, view: View) -> float | None:
@@ -180,7 +188,7 @@ def _explain(rule: Rule, view: View, reading: Reading, limit: float) -> str:
         values = ", ".join(f"{name} is {_spelled(value)}" for name, value in seen.items())
         return f"{rule.name}: {_short(values) + ', so ' if values else ''}{_short(rule.where.text)} is true"
     caveat = view.speeds.caveat(view.job) if rule.settings.clock == "work" else None
-    told = rule.clock.tell(view.job, reading) + (f" ({caveat})" if caveat else "")
+    told = rule.clock.tell(view, reading) + (f" ({caveat})" if caveat else "")
     return f"{rule.name}: {_one_line(told)}; the limit is {format_limit(limit)}"
 
 

@@ -2,20 +2,37 @@
 
 import difflib
 from collections.abc import Callable, Iterable
+from itertools import groupby
 
 from condor_ledger.events.model import Attributes, Value
-from condor_ledger.record.model import Job, Outcome, State, look_up
+from condor_ledger.record.model import Attempt, Job, Outcome, State, look_up
 from condor_ledger.record.observations import JobStatus
-from condor_ledger.rules.work import Speeds, run_seconds
+from condor_ledger.rules.work import Speeds, total_run_seconds
 
 
 class View:
     """One job at one time. `fresh` holds attributes that were fetched a moment ago."""
 
-    __slots__ = ("fresh", "job", "now", "speeds")
+    __slots__ = ("_run", "fresh", "job", "now", "speeds")
 
     def __init__(self, job: Job, now: float, speeds: Speeds, fresh: Attributes | None = None) -> None:
         self.job, self.now, self.speeds, self.fresh = job, now, speeds, fresh
+        self._run: list[Attempt] | None = None
+
+    @property
+    def run(self) -> list[Attempt]:
+        """The job's current run, worked out once for all rules."""
+        if self._run is None:
+            self._run = self.job.current_run
+        return self._run
+
+    @property
+    def is_between_slots(self) -> bool:
+        """Whether the job was rescheduled after a checkpoint, and has yet to execute again."""
+        running = self.job.running
+        if running is None:
+            return bool(self.job.attempts and self.run)
+        return running.started_at is None and len(self.run) > 1
 
     def my(self, name: str) -> Value:
         lowered = name.lower()
@@ -49,13 +66,26 @@ def _has(attributes: Attributes, name: str) -> bool:
     return name in attributes or any(name.lower() == known.lower() for known in attributes)
 
 
+def host_history(job: Job) -> list[str | None]:
+    """The host of each start, and each other host that a rescheduling took the job to."""
+    hosts: list[str | None] = []
+    for run in job.runs():
+        hosts += (host for host, _ in groupby(attempt.host for attempt in run if attempt.executed))
+    return hosts
+
+
+def _starts(view: View) -> int:
+    return sum(any(attempt.executed for attempt in run) for run in view.job.runs())
+
+
 def _host_changed(view: View) -> bool:
-    hosts = view.job.hosts
+    hosts = host_history(view.job)
     return len(hosts) > 1 and None not in hosts[-2:] and hosts[-1] != hosts[-2]
 
 
 def _last_outcome(view: View) -> str | None:
-    return next((attempt.outcome.value for attempt in reversed(view.job.attempts) if attempt.settled), None)
+    settled = (attempt.outcome for attempt in reversed(view.job.attempts) if attempt.settled)
+    return next((outcome.value for outcome in settled if outcome is not Outcome.RESCHEDULED), None)
 
 
 def _evictions(view: View) -> int:
@@ -63,17 +93,15 @@ def _evictions(view: View) -> int:
 
 
 LEDGER_FACTS: dict[str, Callable[[View], Value]] = {
-    "ExecutionHostHistory": lambda view: ",".join(filter(None, view.job.hosts)),
-    "LedgerAttempts": lambda view: len(view.job.attempts),
-    "LedgerStarts": lambda view: len(view.job.hosts),
+    "ExecutionHostHistory": lambda view: ",".join(filter(None, host_history(view.job))),
+    "LedgerAttempts": lambda view: view.job.tries,
+    "LedgerStarts": _starts,
     "LedgerEvictions": _evictions,
     "LedgerHolds": lambda view: view.job.holds,
     "LedgerCheckpoints": lambda view: sum(len(attempt.checkpoints) for attempt in view.job.attempts),
     "LedgerLostSeconds": lambda view: sum(attempt.lost_seconds or 0 for attempt in view.job.attempts),
     "LedgerWorkSeconds": lambda view: int(view.speeds.work_seconds(view.job, view.now)),
-    "LedgerAttemptSeconds": lambda view: (
-        int(run_seconds(view.job.running, view.now)) if view.job.running else 0
-    ),
+    "LedgerAttemptSeconds": lambda view: int(total_run_seconds(view.run, view.now)),
     "LedgerHostChanged": _host_changed,
     "LedgerLastOutcome": _last_outcome,
 }

@@ -45,10 +45,12 @@ def has_waited(rule: Rule, view: View) -> bool:
 
 def may_be_victim(engine: Engine, rule: Rule, view: View) -> bool:
     job = view.job
-    if job.running is None or job.running.slot is None or (offence := engine.offence(rule, view)) is None:
+    if job.running is None or job.running.slot is None or rule.awaits_next_slot(rule.action, view):
+        return False
+    if (offence := engine.offence(rule, view)) is None:
         return False
     winding_down = any(action.state is ActionState.PENDING for action in engine.memory.of(job.key))
-    return not winding_down and engine.is_open(rule, job, offence.episode)
+    return not winding_down and engine.is_open(rule, view, offence.episode)
 
 
 def decide(engine: Engine, rule: Rule, waiting: View, victim: View) -> Decision | None:

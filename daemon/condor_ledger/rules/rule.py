@@ -27,6 +27,7 @@ ACTIONS = {
     "make_room": ON_A_SLOT,
     "command": _IN_QUEUE,
 }
+FREE_A_SLOT = frozenset(action for action, states in ACTIONS.items() if states == ON_A_SLOT)
 _KEYS_OF_ONE_ACTION = {
     "avoid_for": "retry_elsewhere",
     "waited": "make_room",
@@ -68,9 +69,20 @@ class Rule:
         self._reads_time = CURRENT_TIME.lower() in mentioned
         self.uses_speeds = settings.clock == "work" or "ledgerworkseconds" in mentioned
         self._reads_running_total = any(name.lower() in mentioned for name in facts.RUNNING_TOTALS)
+        self._spans_slots = self.clock is not None and self.clock.spans_slots
+        # Whether what it says of a job is about the whole run, and so outlasts a rescheduling.
+        self.judges_the_run = (self.clock is None or self._spans_slots) and mentioned.isdisjoint(
+            ("jobstatus", "enteredcurrentstatus")
+        )
 
-    def concerns(self, job: Job) -> bool:
-        return job.state in self.states and (job.universe != "scheduler" or self.settings.scheduler_universe)
+    def concerns(self, view: View) -> bool:
+        job = view.job
+        in_its_states = job.state in self.states or (self._spans_slots and view.is_between_slots)
+        return in_its_states and (job.universe != "scheduler" or self.settings.scheduler_universe)
+
+    def awaits_next_slot(self, action: str, view: View) -> bool:
+        """A job between two slots can be over its limit, but has no slot yet to be taken from it."""
+        return action in FREE_A_SLOT and self._spans_slots and view.is_between_slots
 
     def can_take(self, action: str) -> bool:
         return action == self.action or (action, self.action) == ("hold", "retry_elsewhere")

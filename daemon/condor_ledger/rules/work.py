@@ -19,6 +19,10 @@ def run_seconds(attempt: Attempt, until: float, since: int | None = None) -> flo
     return max(0, until - start)
 
 
+def total_run_seconds(attempts: Iterable[Attempt], now: float) -> float:
+    return sum(run_seconds(attempt, attempt.ended_at or now) for attempt in attempts)
+
+
 def unsaved_seconds(attempt: Attempt, now: float) -> float:
     return run_seconds(attempt, now, since=attempt.last_checkpoint_at)
 

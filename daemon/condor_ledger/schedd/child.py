@@ -17,7 +17,7 @@ from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 from condor_ledger.schedd import inspection, messages
-from condor_ledger.schedd.guard import Guard, literal
+from condor_ledger.schedd.guard import INTERRUPTION_COUNTS, INTERRUPTIONS, Guard, literal
 from condor_ledger.schedd.messages import LENGTH
 
 _PR_SET_PDEATHSIG = 1
@@ -33,6 +33,7 @@ _ALWAYS = [
     "HoldReason",
     "HoldReasonCode",
     "HoldReasonSubCode",
+    *INTERRUPTION_COUNTS,
 ]
 _LOGS = ("UserLog", "DAGManNodesLog")
 _LONGEST_TEXT = 4096
@@ -119,7 +120,13 @@ class Bindings:
             {name: value(name) for name in request.attributes},
             tuple(not_scalar),
             tuple(posixpath.join(text("Iwd") or "/", path) for path in logs),
+            self._interruptions(ad) if "numvacates" in present else None,
         )
+
+    def _interruptions(self, ad: Any) -> int | None:
+        ad["LedgerInterruptions"] = self._classad.ExprTree(INTERRUPTIONS)
+        count = self._value(ad, "LedgerInterruptions", [])
+        return count if type(count) is int else None
 
     def _value(self, ad: Any, name: str, not_scalar: list[str]) -> Value:
         """One job's odd attribute must not fail the query for all."""

@@ -12,6 +12,12 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _PLAIN_TEXT = re.compile(rb"[ !#-\[\]-~]+")
 _JOBS_NAMED = 20
 _CLUSTERS_NAMED = 500
+# How often a job has been stopped, other than by a rescheduling after a checkpoint. It is undefined
+# where the schedd does not count vacates.
+INTERRUPTIONS = (
+    "NumVacates - (NumVacatesByReason.SuccessfulCheckpoint ?: 0) + (NumHolds ?: 0) + (NumJobCompletions ?: 0)"
+)
+INTERRUPTION_COUNTS = ("NumVacates", "NumVacatesByReason", "NumHolds", "NumJobCompletions")
 
 
 class Guard(Struct, frozen=True):
@@ -20,9 +26,12 @@ class Guard(Struct, frozen=True):
     cluster: int
     proc: int
     values: Attributes  # each must still be what it was
+    interruptions: int | None = None  # if given, the job must be idle or on a slot, and have had no more
 
     def constraint(self) -> str:
         tests = [f"ClusterId == {int(self.cluster)}", f"ProcId == {int(self.proc)}"]
+        if self.interruptions is not None:
+            tests += ["member(JobStatus, {1, 2, 6, 7})", f"({INTERRUPTIONS}) =?= {int(self.interruptions)}"]
         return " && ".join(tests + [_still_is(name, value) for name, value in self.values.items()])
 
 

@@ -88,6 +88,7 @@ class QueueAd(Struct, array_like=True, gc=False):
     attributes: Attributes
     not_scalar: tuple[str, ...] = ()  # lists and nested ads, which are given as their text
     logs: tuple[str, ...] = ()
+    interruptions: int | None = None  # see `guard.INTERRUPTIONS`
 
 
 class Queue(Struct, tag=True):

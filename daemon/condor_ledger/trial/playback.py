@@ -19,7 +19,7 @@ class Standing:
     was_hit: bool = False
     exempt: bool = False
     is_over: bool = False  # it was held or removed, so the rest of its story would not have happened
-    vacated: str | None = None  # the tag of an attempt whose rest would not have
+    vacated: str | None = None  # the run whose rest would not have
     looked_at: float | None = None  # since the job last changed
     doubts: dict[Doubt, str] = field(default_factory=dict)
 

@@ -8,17 +8,18 @@ from msgspec.structs import replace
 
 from condor_ledger.record.model import State
 from condor_ledger.reports.window import Window
+from condor_ledger.rules.clocks import episode_of
 from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.decisions import ENDED, WARN, Action, ActionState, Decision
 from condor_ledger.rules.engine import Assessment, Engine
-from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.rule import FREE_A_SLOT, Rule
 from condor_ledger.rules.work import Speeds
 from condor_ledger.trial import room
 from condor_ledger.trial.coverage import Coverage
 from condor_ledger.trial.doubts import doubts_about, never_recorded
 from condor_ledger.trial.hits import Hit, HitSpool
 from condor_ledger.trial.playback import Playback, Standing
-from condor_ledger.trial.savings import ENDS_THE_ATTEMPT, ENDS_THE_JOB, savings_of
+from condor_ledger.trial.savings import ENDS_THE_JOB, savings_of
 from condor_ledger.trial.stories import Story
 from condor_ledger.trial.tally import Tally
 
@@ -100,7 +101,7 @@ class Replay:
         job, engine = playback.job, self._engines[tally.rule.name]
         rule, standing = engine.rules[0], playback.standings[tally.rule.name]
         view, assessment = engine.view(job, now), engine.assess(job, now)
-        if not rule.concerns(job):
+        if not rule.concerns(view):
             standing.exempt |= job.state in rule.states
             if rule.for_job and job.state is State.IDLE and now - job.state_since >= rule.waited_seconds:
                 standing.doubts = never_recorded(rule, view)
@@ -130,8 +131,8 @@ class Replay:
         job, story, standing = playback.job, playback.story, playback.standings[decision.rule]
         self._engines[decision.rule].memory.remember(_done(playback, decision, now))
         standing.is_over = decision.action in ENDS_THE_JOB
-        if decision.action in ENDS_THE_ATTEMPT and job.running:
-            standing.vacated = job.running.tag
+        if decision.action in FREE_A_SLOT and job.running:
+            standing.vacated = episode_of(job)
         if now < self._since or self._spool is None:
             return
         savings = savings_of(decision.action, job, story, round(now, 2))
@@ -194,8 +195,8 @@ def _enforcing(rule: Rule, speeds: Speeds) -> Engine:
 
 
 def _is_judged(playback: Playback, standing: Standing) -> bool:
-    running = playback.job.running
-    return not (standing.is_over or (running and running.tag == standing.vacated) or playback.has_vanished)
+    is_cut_short = standing.vacated is not None and standing.vacated == episode_of(playback.job)
+    return not (standing.is_over or is_cut_short or playback.has_vanished)
 
 
 def _first_due(

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from condor_ledger.record.model import Attempt, Job
+from condor_ledger.rules.rule import FREE_A_SLOT
 from condor_ledger.rules.work import unsaved_seconds
 from condor_ledger.trial.stories import Story
 
 ENDS_THE_JOB = frozenset({"hold", "remove"})
-ENDS_THE_ATTEMPT = frozenset({"vacate", "retry_elsewhere", "make_room"})
 
 
 class Savings(NamedTuple):
@@ -20,11 +20,10 @@ class Savings(NamedTuple):
 
 def savings_of(action: str, job: Job, story: Story, now: float) -> Savings:
     """`job` is as it was at `now`."""
-    if action not in ENDS_THE_JOB | ENDS_THE_ATTEMPT:
+    if action not in ENDS_THE_JOB | FREE_A_SLOT:
         return Savings()
-    attempts = story.final.attempts[len(job.attempts) - (job.running is not None) :]
-    if action in ENDS_THE_ATTEMPT:
-        attempts = attempts[:1]
+    first = len(job.attempts) - (job.running is not None)
+    attempts = next(story.final.runs(first), []) if action in FREE_A_SLOT else story.final.attempts[first:]
     lost = unsaved_seconds(job.running, now) * _cores(attempts[0]) if job.running else 0
     used = sum(_seconds_after(attempt, now, story.known_until) * _cores(attempt) for attempt in attempts)
     # A slot that is handed over stays as busy as it was.

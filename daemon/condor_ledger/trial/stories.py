@@ -7,7 +7,7 @@ from msgspec import Struct
 from condor_ledger.events.model import Event
 from condor_ledger.record.history import history_of, steps_of
 from condor_ledger.record.identity import Identity, identify
-from condor_ledger.record.model import Job, State
+from condor_ledger.record.model import Job, Result
 from condor_ledger.record.segments import Chain, Run, Segment, segments_of
 
 Step = tuple[Event, bool]  # with whether a trusted log holds it
@@ -22,7 +22,7 @@ class Story(Struct):
 
     @property
     def succeeded(self) -> bool:
-        return self.final.state is State.COMPLETED and self.final.exit_code == 0
+        return self.final.result is Result.SUCCEEDED
 
     def beginning(self) -> Job:
         """The job before its first event, with what never changes and the queue would have told at once."""
