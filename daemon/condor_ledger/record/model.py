@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from enum import IntEnum, StrEnum
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -308,7 +309,13 @@ class Job(Struct, gc=False):
         if run:
             yield run
 
+    @property
+    def _was_ever_rescheduled(self) -> bool:
+        return Outcome.RESCHEDULED in map(attrgetter("outcome"), self.attempts)
+
     def _was_released(self, after: float, until: float) -> bool:
+        if not self.hold_list:
+            return False
         index = bisect_right(self.hold_list, after, key=lambda hold: hold.ended_at or hold.held_at)
         ended_at = self.hold_list[index].ended_at if index < len(self.hold_list) else None
         return ended_at is not None and ended_at <= until
@@ -316,6 +323,8 @@ class Job(Struct, gc=False):
     @property
     def current_run(self) -> list[Attempt]:
         """The run that the job is in, on a slot or waiting for its next one. Empty if there is none."""
+        if not self._was_ever_rescheduled:
+            return [] if self.running is None else [self.running]
         attempts = self.attempts
         first = len(attempts)
         for index in reversed(range(len(attempts))):
@@ -332,7 +341,7 @@ class Job(Struct, gc=False):
     @property
     def tries(self) -> int:
         """The attempts that do not merely continue a rescheduled one. A start that fails is a try."""
-        if all(attempt.outcome is not Outcome.RESCHEDULED for attempt in self.attempts):
+        if not self._was_ever_rescheduled:
             return len(self.attempts)
         return sum(1 + sum(attempt.failed_to_start for attempt in run[1:]) for run in self.runs())
 
