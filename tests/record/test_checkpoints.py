@@ -1,7 +1,10 @@
 import pytest
 
+from condor_ledger.record.history import history_of
+from condor_ledger.record.observations import Observed
+from condor_ledger.record.segments import Chain, Run
 from tests.support.logtext import T0, JobLog
-from tests.support.record import job_from
+from tests.support.record import events_of, job_from
 
 
 def running():
@@ -18,9 +21,26 @@ def uploaded(at=100):
         (uploaded(), [100]),
         (uploaded().evicted(101), [100]),
         (uploaded().evicted(101).held(101), [100]),
-        (uploaded().aborted(101), [100]),
-        (uploaded().terminated(160), []),
-        (uploaded().terminated(161), [100]),
+        (uploaded().aborted(101), []),
+        (uploaded().evicted(101).aborted(120), []),
+        (uploaded().evicted(101, code=1023).aborted(101), []),
+        (uploaded().evicted(114, code=1023).aborted(114), [100]),
+        (uploaded().terminated(101), []),
+        (uploaded().image_size(219).terminated(220), []),  # a busy schedd
+        (uploaded().image_size(110).terminated(130), [100]),
+        (uploaded().disconnected(105).reconnected(110).terminated(130), [100]),  # it logs no more transfers
+        (uploaded().terminated(3600), [100]),
+        (uploaded().disconnected(100).reconnect_failed(900), []),
+        (uploaded().disconnected(130).reconnect_failed(900), [100]),
+        (uploaded().held(101, 47, "too long"), [100]),
+        (uploaded().held(101, 26, "site policy"), [100]),
+        (uploaded().starter_error(101, message="too big\n\tCode 34 Subcode 102").evicted(101), [100]),
+        (uploaded().shadow_exception(101).held(101, 21, "not here"), [100]),
+        (uploaded().shadow_exception(130), [100]),
+        (uploaded().starter_error(110, message="no file\n\tCode 13 Subcode 2").evicted(110), []),
+        (uploaded().shadow_exception(130).held(130, 12, "no file"), []),
+        (uploaded().starter_error(130, message="wrong exit\n\tCode 36 Subcode 256"), [100]),
+        (uploaded().starter_error(100, message="moving\n\tCode 1025 Subcode 0").evicted(100, 1025), [100]),
         (uploaded().requeued(101), []),
         (uploaded().shadow_exception(101), []),
         (uploaded().starter_error(101).evicted(101), []),
@@ -55,3 +75,21 @@ def test_checkpoints_of_the_first_attempt(events, times):
 def test_a_number_that_shows_only_in_the_next_attempt_belongs_to_the_one_that_ran():
     job = job_from(uploaded().evicted(101).input_started(200).ad(200, 40, CheckpointNumber=0))
     assert [len(attempt.checkpoints) for attempt in job.attempts] == [1, 0]
+
+
+@pytest.mark.parametrize("fetched_at", [5, 150, 400])
+@pytest.mark.parametrize(
+    ("ad", "kept"),
+    [
+        ({"WantFTOnCheckpoint": None, "WantCheckpointSignal": None}, 0),
+        ({"WantFTOnCheckpoint": False, "WantCheckpointSignal": None}, 0),
+        ({"WantFTOnCheckpoint": True, "WantCheckpointSignal": None}, 90),
+        ({"WantFTOnCheckpoint": None, "WantCheckpointSignal": True}, 90),
+        ({"Owner": "alice"}, 90),  # nobody asked
+    ],
+)
+def test_a_job_whose_ad_says_that_it_takes_no_checkpoints_gets_none(ad, kept, fetched_at):
+    logged = Run(Chain("log", "alice", True), 0, events_of(uploaded().evicted(100).execute(300)))
+    seen = Observed(1, 0, 0, T0 + fetched_at, queued_at=T0, attributes=ad)
+    (job,) = history_of([logged, Run(Chain("queue:ap", "condor", True), 0, [seen])]).jobs
+    assert job.attempts[0].kept_seconds == kept

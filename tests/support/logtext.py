@@ -85,8 +85,8 @@ class JobLog:
     def checkpointed(self, at):
         return self.event(3, at, "Job was checkpointed.\n" + USAGE.format("Run").rstrip("\n"))
 
-    def evicted(self, at, code=None, reason=None, checkpointed=False):
-        first = "Job was evicted." + (f" Code {code} Subcode 0" if code else "")
+    def evicted(self, at, code=None, reason=None, checkpointed=False, subcode=0):
+        first = "Job was evicted." + (f" Code {code} Subcode {subcode}" if code else "")
         second = "(1) Job was checkpointed." if checkpointed else "(0) CPU times"
         why = f"\tReason: {reason}\n" if reason else ""
         body = f"{first}\n\t{second}\n{USAGE.format('Run')}{BYTES.format('Run')}{why}{TABLE}"

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.ads import (
+    WEIGHED_ATTRIBUTES,
     is_since,
     may_be_winding_down,
     only_submitted,
@@ -25,7 +26,7 @@ from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.record.schedds import Schedd, names_one_job
 from condor_ledger.schedd.messages import QueueAd
 
-ALWAYS_FETCHED = ("Owner", "GlobalJobId", "JobUniverse", "DAGNodeName")
+ALWAYS_FETCHED = ("Owner", "GlobalJobId", "JobUniverse", "DAGNodeName", *WEIGHED_ATTRIBUTES)
 SUSPENSION = "CumulativeSuspensionTime"  # fetched to check users' logs, and not kept
 
 _STATES: dict[int, State] = {

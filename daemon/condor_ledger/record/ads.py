@@ -1,11 +1,12 @@
 """Job attributes from 028 and 033 events, and what the queue shows where the logs are silent."""
 
 import re
+from collections.abc import Iterable
 
 from condor_ledger.events import model as events
 from condor_ledger.events.literals import parse_literal
 from condor_ledger.events.model import Attributes, Transfer, Value
-from condor_ledger.record import attempts, checkpoints, endings
+from condor_ledger.record import attempts, checkpoints, endings, results, usage
 from condor_ledger.record.hosts import place_of
 from condor_ledger.record.model import UNIVERSES, Attempt, Job, State
 from condor_ledger.record.observations import (
@@ -24,6 +25,8 @@ from condor_ledger.record.progress import SAME_START_SECONDS
 _WRITTEN_BY_SHADOW = frozenset({1, 3, 4, 5, 6, 7, 10, 11, 22, 23, 24, 40})
 _MACHINE_ATTRIBUTE = re.compile(r"MachineAttr(.*\D)(\d+)", re.IGNORECASE)
 _OWN_FIELDS = frozenset({"owner", "globaljobid", "jobuniverse", "dagnodename"})
+WEIGHED_ATTRIBUTES = (results.SUCCESS_CODE, *checkpoints.CHECKPOINT_ATTRIBUTES)
+_WEIGHED = frozenset(map(str.lower, WEIGHED_ATTRIBUTES))
 
 
 def job_ad_information(job: Job, event: events.JobAdInformation) -> None:
@@ -40,7 +43,18 @@ def job_ad_information(job: Job, event: events.JobAdInformation) -> None:
         else:
             if lowered == "checkpointnumber" and isinstance(value, int):
                 checkpoints.note_checkpoint_number(job, value, event.time)
+            elif attempt is not None:
+                usage.take_request(attempt, lowered, value)
+                usage.take_matched_site(attempt, lowered, value)
             _set(job, name, value)
+    _heed(job, event.attributes or ())
+
+
+def _heed(job: Job, names: Iterable[str]) -> None:
+    """Some attributes change what earlier events mean."""
+    if job.attempts and not _WEIGHED.isdisjoint(map(str.lower, names)):
+        results.judge_again(job)
+        checkpoints.heed_ad(job)
 
 
 def _describe_match(attempt: Attempt, name: str, lowered: str, value: Value) -> None:
@@ -85,6 +99,7 @@ def observed(job: Job, event: Observed) -> None:
     attributes: Attributes = event.attributes or {}
     for name, value in attributes.items():
         _set(job, name, value)
+    _heed(job, attributes)
     since = event.status_since or event.time
     if event.status in ON_A_SLOT:
         _seen_running(job, event, since)
@@ -134,7 +149,6 @@ def _seen_running(job: Job, event: Observed, since: int) -> None:
         if last.opened_at > since + SAME_START_SECONDS and not _could_be_the_same(job, last, event, since):
             return
         attempt = job.running or attempts.reopen(job, last)
-        attempt.exit_code = attempt.exit_signal = job.exit_code = None
     elif _logs_are_behind(job, event, since):
         attempt = attempts.open_attempt(job, since)
         attempt.inferred = ("opened_at",)

@@ -1,12 +1,12 @@
 """The steps of an attempt's life, shared by the log's events and the queue's observations."""
 
 from condor_ledger.events.model import Attributes, Transfer
+from condor_ledger.record import usage
 from condor_ledger.record.hosts import Place
 from condor_ledger.record.model import LEFT_QUEUE, Attempt, Cause, Job, Outcome, State
 
 # Until this long after an ending, another event may still tell more about it.
 SETTLE_SECONDS = 30
-_ENDED_FROM_OUTSIDE = frozenset({Outcome.EVICTED, Outcome.HELD, Outcome.REMOVED})
 
 
 def enter(job: Job, state: State, time: int) -> None:
@@ -29,13 +29,19 @@ def start_may_be_hidden(job: Job, time: int) -> bool:
 
 def open_attempt(job: Job, time: int) -> Attempt:
     abandon(job)
-    if job.attempts:
-        job.attempts[-1].may_end_again = job.attempts[-1].may_relabel = False
-    job.running = Attempt(time, time)
+    seal(job)
+    job.running = Attempt(time, time, memory_carried_mb=job.memory_logged_mb)
     job.attempts.append(job.running)
-    job.exit_code = None
+    job.exit_code = job.exit_signal = job.post_script_exit_code = None
     enter(job, State.RUNNING, time)
     return job.running
+
+
+def seal(job: Job) -> None:
+    """No later event can tell more of the last attempt's ending."""
+    if job.attempts:
+        last = job.attempts[-1]
+        last.may_end_again, last.may_relabel, last.accounts = False, False, ()
 
 
 def open_unannounced(job: Job, time: int) -> Attempt:
@@ -53,7 +59,9 @@ def open_unannounced(job: Job, time: int) -> Attempt:
 def reopen(job: Job, attempt: Attempt) -> Attempt:
     attempt.outcome = Outcome.RUNNING
     attempt.ended_at = attempt.cause = attempt.reason = attempt.reason_code = attempt.reason_subcode = None
-    attempt.may_end_again = attempt.may_relabel = False
+    attempt.exit_code = attempt.exit_signal = attempt.result = job.exit_code = job.exit_signal = None
+    attempt.exited = False
+    seal(job)
     job.running = attempt
     enter(job, State.RUNNING, attempt.opened_at)
     return attempt
@@ -64,15 +72,9 @@ def close(job: Job, attempt: Attempt, time: int, outcome: Outcome, cause: Cause)
     attempt.disconnected_since = attempt.transferring_since = None
     attempt.ended_at = attempt.last_seen_at = time
     attempt.may_end_again = attempt.may_relabel = False
-    label(attempt, outcome, cause)
+    attempt.outcome, attempt.cause = outcome, cause
     job.running = None
     enter(job, State.IDLE, time)
-
-
-def label(attempt: Attempt, outcome: Outcome, cause: Cause) -> None:
-    attempt.outcome, attempt.cause = outcome, cause
-    if attempt.ledger_reason is not None and outcome in _ENDED_FROM_OUTSIDE:
-        attempt.cause, attempt.reason = Cause.LEDGER, attempt.ledger_reason
 
 
 def abandon(job: Job) -> None:
@@ -80,14 +82,6 @@ def abandon(job: Job) -> None:
     if (attempt := job.running) is not None:
         close(job, attempt, attempt.last_seen_at, Outcome.VANISHED, Cause.UNKNOWN)
         attempt.inferred += ("ended_at",)
-
-
-def explain(attempt: Attempt, reason: str | None, code: int | None, subcode: int | None) -> None:
-    """Later events of one ending are more specific, but one that says nothing erases nothing."""
-    if reason and attempt.cause is not Cause.LEDGER:
-        attempt.reason = reason
-    if code:
-        attempt.reason_code, attempt.reason_subcode = code, subcode
 
 
 def locate(attempt: Attempt, place: Place) -> None:
@@ -101,6 +95,7 @@ def locate(attempt: Attempt, place: Place) -> None:
 
 def describe_machine(attempt: Attempt, attributes: Attributes) -> None:
     attempt.machine = attributes | attempt.machine if attempt.machine else attributes
+    usage.take_site_of_machine(attempt)
 
 
 def end_suspension(attempt: Attempt, time: int) -> None:

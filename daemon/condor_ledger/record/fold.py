@@ -33,6 +33,7 @@ _STEPS: dict[type[events.Event], Callable[[Job, Any], None]] = {
     events.JobAdInformation: ads.job_ad_information,
     events.AttributeUpdate: ads.attribute_update,
     events.FileTransfer: progress.file_transfer,
+    events.Other: progress.other,
     Observed: ads.observed,
     LeftQueue: ads.left_queue,
     Acted: ads.acted,

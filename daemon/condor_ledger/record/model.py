@@ -90,6 +90,24 @@ class Hold(Struct, gc=False):
     reason_subcode: int | None = None
 
 
+class Account(Struct, frozen=True, gc=False):
+    """What one event says of why an attempt ended."""
+
+    event: int  # its number
+    time: int
+    code: int | None
+    subcode: int | None
+    reason: str | None
+
+
+class Upload(Struct, gc=False):
+    """An attempt's latest output transfer, which its ending may yet show to be no checkpoint."""
+
+    checkpoint: Checkpoint
+    ran_on_at: int | None = None  # the first sign that the job's process outlived it
+    cut_off: bool = False  # the connection broke as it "finished"
+
+
 class Node(Struct, gc=False):
     """One node of a parallel attempt."""
 
@@ -144,7 +162,10 @@ class Attempt(Struct, gc=False):
     # What the next event needs to know.
     input_phase: int = 0
     start_hidden: bool = False
-    last_output: Checkpoint | None = None
+    last_output: Upload | None = None
+    accounts: tuple[Account, ...] = ()  # of its ending, until no more can come
+    exited: bool = False  # its process ended by itself
+    memory_carried_mb: int | None = None  # what HTCondor will repeat from earlier attempts
     may_end_again: bool = False
     may_relabel: bool = False
     ledger_reason: str | None = None
@@ -250,6 +271,8 @@ class Job(Struct, gc=False):
     submit_address: str | None = None
     grid_resource: str | None = None
     checkpoint_number: int | None = None
+    memory_logged_mb: int | None = None
+    skipped: bool = False  # as a dataflow job whose outputs are up to date
     departure_counted: bool = False
     changed_from: int = 0  # attempts before this index are as they were last stored
 
@@ -278,7 +301,9 @@ class Job(Struct, gc=False):
 
     @property
     def result(self) -> Result | None:
-        return self.attempts[-1].result if self.attempts and self.state is State.COMPLETED else None
+        """That of the attempt that completed it, also if it then stayed in the queue until it was removed."""
+        last = self.attempts[-1] if self.attempts else None
+        return last.result if last and last.outcome is Outcome.COMPLETED else None
 
     @property
     def holds(self) -> int:

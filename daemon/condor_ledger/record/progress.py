@@ -4,11 +4,12 @@ from functools import lru_cache
 
 from condor_ledger.events import model as events
 from condor_ledger.events.model import Transfer
-from condor_ledger.record import attempts, checkpoints
+from condor_ledger.record import attempts, checkpoints, usage
 from condor_ledger.record.hosts import NOWHERE, Place, place_of, place_of_address, same_daemon
 from condor_ledger.record.model import Attempt, Evidence, Job, Node, Outcome, State, as_number, look_up
 
 PARALLEL_PLACEHOLDER = "MPI_job"
+_DATAFLOW_JOB_SKIPPED = 46
 # The queue's start time and the 001 are taken separately, and can differ a little.
 SAME_START_SECONDS = 5
 
@@ -27,6 +28,11 @@ def grid_submit(job: Job, event: events.GridSubmit) -> None:
     job.universe, job.grid_resource = "grid", event.resource
 
 
+def other(job: Job, event: events.Other) -> None:
+    if event.event_number == _DATAFLOW_JOB_SKIPPED:
+        job.skipped = True
+
+
 def file_transfer(job: Job, event: events.FileTransfer) -> None:
     if event.phase is None:
         return
@@ -41,7 +47,7 @@ def file_transfer(job: Job, event: events.FileTransfer) -> None:
     elif (attempt := _sign_of_running(job, event.time)) is None:
         return
     elif event.phase is Transfer.OUTPUT_FINISHED:
-        checkpoints.note_output_transfer(attempt, event.time)
+        checkpoints.note_output_transfer(job, attempt, event.time)
     else:
         attempt.last_output = None
     if event.phase is Transfer.INPUT_FINISHED or event.phase is Transfer.OUTPUT_FINISHED:
@@ -54,7 +60,7 @@ def execute(job: Job, event: events.Execute) -> None:
     attempt = job.running
     if attempt is None or not _is_its_start(attempt, event.time):
         attempt = attempts.open_attempt(job, event.time)
-    job.terminated = False
+    job.terminated = job.skipped = False
     attempt.started_at, attempt.executed, attempt.start_hidden = event.time, True, False
     attempt.input_phase = max(attempt.input_phase, Transfer.INPUT_STARTED)
     attempt.transferring_since = None
@@ -91,6 +97,7 @@ def _take_machine(attempt: Attempt, machine: events.Attributes) -> None:
     kept = dict(machine)
     kept.pop("CondorScratchDir", None)  # says nothing about the machine, and never repeats
     attempt.machine = attempt.machine | kept if attempt.machine else kept
+    usage.take_site_of_machine(attempt)
 
 
 def node_execute(job: Job, event: events.NodeExecute) -> None:
@@ -123,8 +130,8 @@ def _total(amounts: list[float | None]) -> float | None:
 
 def image_size(job: Job, event: events.ImageSize) -> None:
     attempt = _sign_of_running(job, event.time) or attempts.just_ended(job, event.time)
-    if attempt is not None and event.memory_mb is not None:
-        attempt.peak_memory_mb = max(attempt.peak_memory_mb or 0, event.memory_mb)
+    if attempt is not None and attempt.executed is not False:
+        usage.take_memory(job, attempt, event.memory_mb)
 
 
 def checkpointed(job: Job, event: events.Checkpointed) -> None:
@@ -149,6 +156,7 @@ def disconnected(job: Job, event: events.Disconnected) -> None:
     attempt = job.running or attempts.open_unannounced(job, event.time)
     if attempt.disconnected_since is None:
         attempt.disconnected_since = event.time
+        checkpoints.note_disconnection(attempt, event.time)
     attempts.locate(attempt, NOWHERE if attempt.nodes else place_of(event.slot, event.address))
 
 
@@ -159,6 +167,7 @@ def reconnected(job: Job, event: events.Reconnected) -> None:
     if attempt is not None:
         # A shadow that reconnects logs no more transfers, so one that was under way never finishes.
         attempt.disconnected_since = attempt.transferring_since = None
+        checkpoints.note_running_on(attempt, event.time)
         attempts.locate(attempt, NOWHERE if attempt.nodes else place_of(event.slot, event.address))
 
 
@@ -176,4 +185,5 @@ def _sign_of_running(job: Job, time: int) -> Attempt | None:
         else:
             attempt = attempts.open_unannounced(job, time)
     attempt.executed = True
+    checkpoints.note_running_on(attempt, time)
     return attempt

@@ -1,0 +1,110 @@
+"""What an attempt asked for, what it used, and at which site."""
+
+import math
+import re
+
+from condor_ledger.events import model as events
+from condor_ledger.events.model import Resource, Value
+from condor_ledger.record.model import Attempt, Job, as_number, look_up
+
+_NO_ROW = Resource()
+_MEASURED_MEMORY = re.compile(r"(?:Last measured|Peak) usage: (\d{1,12}) megabytes")
+_EXCEEDED_MEMORY = re.compile(r"gone over (?:cgroup )?memory limit of (\d{1,12}) (?:megabytes|Mb)")
+# The most exact first. The last is what glideinWMS puts in the job's ad at each match.
+_SITE_ATTRIBUTES = ("GLIDEIN_ResourceName", "GLIDEIN_Site", "GLIDEIN_CMSSite")
+_MATCHED_SITE = re.compile(r"(?:match_(?:exp_)?)?(?:job_?)?glidein_(?:resourcename|site|cmssite)")
+_NO_SITE = ("", "unknown", "local job")
+
+
+def take_ending(job: Job, attempt: Attempt, event: events.Ending) -> None:
+    # For a job that did not start, HTCondor repeats what its previous run used.
+    ran = attempt.executed is not False
+    if ran and event.user_seconds is not None:
+        attempt.cpu_seconds = event.user_seconds + (event.system_seconds or 0)
+    take_bytes(attempt, event)
+    if not event.resources:
+        return
+    rows = {name.lower(): row for name, row in event.resources.items()}
+    cpus, gpus = rows.get("cpus", _NO_ROW), rows.get("gpus", _NO_ROW)
+    memory, disk = rows.get("memory", _NO_ROW), rows.get("disk", _NO_ROW)
+    nodes = len(attempt.nodes) if attempt.nodes else 1
+    if attempt.cpus is None:
+        attempt.cpus = _times(cpus.allocated, nodes)
+    if attempt.gpus is None:
+        attempt.gpus = _times(gpus.allocated, nodes)
+    attempt.request_cpus, attempt.request_gpus = _times(cpus.request, nodes), _times(gpus.request, nodes)
+    attempt.request_memory_mb, attempt.request_disk_mb = _whole(memory.request), _whole(disk.request, 1024)
+    if ran:
+        attempt.disk_mb, attempt.gpu_usage = _whole(disk.usage, 1024), gpus.usage
+        take_memory(job, attempt, _whole(memory.usage))
+
+
+def take_bytes(attempt: Attempt, event: events.Ending | events.ShadowException) -> None:
+    if event.sent_bytes is not None:
+        attempt.bytes_sent = event.sent_bytes
+    if event.received_bytes is not None:
+        attempt.bytes_received = event.received_bytes
+
+
+def take_memory(job: Job, attempt: Attempt, megabytes: int | None) -> None:
+    """HTCondor logs the job's highest use so far, so a figure that it only repeats is not this attempt's."""
+    if megabytes is None:
+        return
+    job.memory_logged_mb = megabytes
+    if megabytes != attempt.memory_carried_mb:
+        attempt.peak_memory_mb = max(attempt.peak_memory_mb or 0, megabytes)
+
+
+def take_memory_kill(attempt: Attempt, reason: str | None) -> None:
+    """A job can outgrow its slot between two updates, and then only the reason tells how far."""
+    if not reason or attempt.executed is False or not (limit := _EXCEEDED_MEMORY.search(reason)):
+        return
+    measured = _MEASURED_MEMORY.search(reason)
+    if measured and int(measured[1]):
+        attempt.peak_memory_mb = max(attempt.peak_memory_mb or 0, int(measured[1]))
+    elif int(limit[1]) > (attempt.peak_memory_mb or 0):
+        attempt.peak_memory_mb = int(limit[1])
+        attempt.inferred += ("peak_memory_mb",)
+
+
+def take_request(attempt: Attempt, lowered: str, value: Value) -> None:
+    """From a job ad event (028), for the endings that have no table of resources."""
+    amount = as_number(value)
+    if amount is None or attempt.nodes:
+        return
+    if lowered == "requestcpus":
+        attempt.request_cpus = _times(amount, 1)
+    elif lowered == "requestgpus":
+        attempt.request_gpus = _times(amount, 1)
+    elif lowered == "requestmemory":
+        attempt.request_memory_mb = _whole(amount)
+    elif lowered == "requestdisk":
+        attempt.request_disk_mb = _whole(amount, 1024)
+
+
+def take_site_of_machine(attempt: Attempt) -> None:
+    if attempt.machine and any("glidein" in name.lower() for name in attempt.machine):
+        names = (_site_name(look_up(attempt.machine, name)) for name in _SITE_ATTRIBUTES)
+        attempt.site = next(filter(None, names), attempt.site)
+
+
+def take_matched_site(attempt: Attempt, lowered: str, value: Value) -> None:
+    if attempt.site is None and _MATCHED_SITE.fullmatch(lowered):
+        attempt.site = _site_name(value)
+
+
+def _site_name(value: Value) -> str | None:
+    is_name = isinstance(value, str) and value.lower() not in _NO_SITE and not value.startswith("$$(")
+    return str(value) if is_name else None
+
+
+def _is_amount(amount: float) -> bool:
+    return 0 <= amount < 2**53  # also false for NaN
+
+
+def _times(amount: float | None, nodes: int) -> float | None:
+    return amount * nodes if amount is not None and _is_amount(amount) else None
+
+
+def _whole(amount: float | None, unit: int = 1) -> int | None:
+    return math.ceil(amount / unit) if amount is not None and _is_amount(amount) else None
