@@ -12,7 +12,7 @@ ZONE = ZoneInfo("Europe/Berlin")
 
 
 def check(data: bytes, cuts: list[int]) -> None:
-    year = first_year([data], zone=ZONE, modified_at=1_800_000_000, year=None)
+    year = first_year([data], zone=ZONE, modified_at=1_800_000_000, year=None).year
     whole = parse(data, offset=0, state=ParserState(year=year), zone=ZONE, final=True)
     assert whole.consumed == len(data)
 

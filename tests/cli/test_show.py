@@ -111,7 +111,9 @@ def test_of_many_holds_only_the_last_are_told_unless_all_are_asked_for(tmp_path)
 
 def test_the_scheduler_universe_is_inferred_from_a_log_that_does_not_name_it():
     logs = ("--log", LIFECYCLE / "d.dag.dagman.log", "--log", LIFECYCLE / "local.log")
-    assert {job["job_id"]: (job["universe"], job["inferred"]) for job in rows("jobs", *logs)} == {
+    assert {
+        job["job_id"]: (job["universe"], job["inferred"]) for job in rows("jobs", *logs, "--timezone", "UTC")
+    } == {
         "15.0": (None, []),
         "18.0": ("scheduler", ["universe"]),
     }

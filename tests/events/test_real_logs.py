@@ -49,7 +49,7 @@ def logs_in(folder):
 
 def read_file(path):
     data = path.read_bytes()
-    return read(data, year=first_year([data], zone=UTC, modified_at=epoch("2026-12-31"), year=None))
+    return read(data, year=first_year([data], zone=UTC, modified_at=epoch("2026-12-31"), year=None).year)
 
 
 def plain(value):

@@ -13,7 +13,7 @@ def on(*days):
 def year_of(log, modified="2031-06-01", year=None):
     data = log.encode()
     chunks = (data[start : start + 50] for start in range(0, len(data), 50))
-    return first_year(chunks, zone=UTC, modified_at=epoch(modified), year=year)
+    return first_year(chunks, zone=UTC, modified_at=epoch(modified), year=year).year
 
 
 @pytest.mark.parametrize(
@@ -66,5 +66,5 @@ def test_29_february_overrules_the_given_year():
 
 def test_a_dated_log_costs_one_chunk():
     chunks = iter([on("2024-01-03").encode(), b"unread"])
-    assert first_year(chunks, zone=UTC, modified_at=0, year=None) == 2024
+    assert first_year(chunks, zone=UTC, modified_at=0, year=None) == (2024, False)
     assert list(chunks) == [b"unread"]

@@ -240,10 +240,34 @@ async def test_a_real_ending_counts_although_the_queue_lags(tmp_path):
     assert story(tmp_path / "db") == [("wn1", "completed")]
 
 
-@pytest.mark.parametrize(("offset", "last_event"), [(-7200, 10), (7200, 10), (-7200, 20000)])
-async def test_a_log_in_another_zone_than_the_queue_gets_the_warning(tmp_path, caplog, offset, last_event):
+@pytest.mark.parametrize(("offset", "last_event"), [(-7200, 10), (7200, 10), (-7200, 20000), (7200, 29000)])
+async def test_the_queue_dates_a_log_of_another_zone(tmp_path, caplog, offset, last_event):
     start = int(time.time()) - 30000
-    log = JobLog(start=start + offset).submit().execute(10).image_size(last_event).write(tmp_path / "log")
+    earlier = JobLog("9.0", start + offset).submit(-500).aborted(-400)
+    log = owned_by(
+        BOB,
+        tmp_path / "log",
+        earlier,
+        JobLog(start=start + offset).submit().execute(10).image_size(last_event),
+    )
     async with reconciling(log, OneJobQueue(start, BOB)) as one_pass:
+        await one_pass()
+    assert select(tmp_path / "db", "SELECT submitted_at, inferred FROM job_rows ORDER BY 1") == [
+        {"submitted_at": start - 500, "inferred": '["owner"]'},
+        {"submitted_at": start, "inferred": "[]"},
+    ]
+    assert select(tmp_path / "db", "SELECT started_at, inferred FROM attempt_rows") == [
+        {"started_at": start + 10, "inferred": "[]"}
+    ]
+    assert "apart" not in caplog.text
+
+
+async def test_a_named_zone_that_the_queue_contradicts_gets_the_warning(tmp_path, caplog):
+    start = int(time.time()) - 30000
+    named = JobLog(start=start).submit().execute(10).write(tmp_path / "named")
+    other = JobLog("9.0", start).submit().write(tmp_path / "other")
+    async with reconciling(
+        other, OneJobQueue(start, BOB), Source(str(named), timezone="Etc/GMT-2")
+    ) as one_pass:
         await one_pass()
     assert caplog.text.count("exactly 2h apart") == 1

@@ -37,7 +37,7 @@ def test_rebuild_corrects_records_without_the_logs_and_keeps_keys(tmp_path):
 @pytest.mark.parametrize("deleted", [False, True])
 def test_forget_undoes_a_log_read_in_the_wrong_zone(tmp_path, deleted):
     database, copy = tmp_path / "db", job().write(tmp_path / "copy.log")
-    import_into(database, job().write(tmp_path / "job.log"))
+    import_into(database, job().write(tmp_path / "job.log"), timezone="UTC")
     before = whole_record(database, keys=True)
     assert "exactly 9h apart" in ledger("import", copy, "--timezone", "Asia/Tokyo", "--db", database).stderr
     if deleted:

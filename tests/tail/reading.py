@@ -34,7 +34,8 @@ def sources(*paths):
 
 
 def parsed_events(path, year):
-    return parse(path.read_bytes(), offset=0, state=ParserState(year=year), zone=UTC, final=True).events
+    state = ParserState(year=year)
+    return parse(path.read_bytes(), offset=0, state=state, zone=UTC, final=True, zone_is_guess=True).events
 
 
 def open_files(directory):

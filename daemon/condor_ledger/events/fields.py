@@ -3,10 +3,10 @@
 import re
 
 from condor_ledger.events.literals import conceal, conceal_within, parse_literal, storable
-from condor_ledger.events.model import Header, Submit
+from condor_ledger.events.model import Guess, Header, Submit
 
-# Cluster, proc, subproc, time, millis, or_later_by: how every event starts.
-Head = tuple[int, int, int, int, int | None, int]
+# Cluster, proc, subproc, time, millis, dating: how every event starts.
+Head = tuple[int, int, int, int, int | None, int | Guess]
 
 _DURATION = r"(\d{1,9}) (\d\d):(\d\d):(\d\d)"
 _CPU_TIMES = re.compile(rf"Usr {_DURATION}, Sys {_DURATION}", re.ASCII)

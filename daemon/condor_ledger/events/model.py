@@ -22,6 +22,29 @@ class Resource(Struct, array_like=True, omit_defaults=True, frozen=True, gc=Fals
     assigned: str | None = None
 
 
+class StatedOffset(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+    """At `time`, the log's stamps were `offset` seconds ahead of UTC."""
+
+    time: int
+    offset: int
+    agrees: bool  # with the zone that the log was read in
+    in_header: bool = False  # so no job's owner had a say in it
+
+
+class Guess(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+    """How a local stamp became a time, where its zone or its year had to be assumed."""
+
+    offset: int  # the stamp is this many seconds ahead of the event's time
+    zone: bool = True
+    year: bool = False
+    or_later_by: int = 0
+    # These two settle the repeated hour, if the log turns out to be of another zone.
+    stepped_back: bool = False  # the file's stamps went back within the last hour
+    last_stated: int | None = None  # the offset that the file stated within the last hour
+    stated: StatedOffset | None = None
+    confirms_year: bool = False  # it gives the year that was guessed for the events before it
+
+
 class Event(Struct, array_like=True, omit_defaults=True, gc=False):
     number: ClassVar[int]
 
@@ -30,9 +53,13 @@ class Event(Struct, array_like=True, omit_defaults=True, gc=False):
     subproc: int
     time: int  # whole seconds since the epoch
     millis: int | None = None
-    # In the hour that daylight saving repeats, where order did not tell: it may be this many seconds later.
-    or_later_by: int = 0
+    dating: int | Guess = 0  # where nothing was guessed, only `or_later_by`
     unknown_lines: tuple[str, ...] = ()
+
+    @property
+    def or_later_by(self) -> int:
+        """In the hour that daylight saving repeats, if nothing told the pass: how much later it may be."""
+        return self.dating.or_later_by if isinstance(self.dating, Guess) else self.dating
 
 
 class Submit(Event, tag=0):

@@ -2,18 +2,20 @@
 
 from datetime import UTC, tzinfo
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from condor_ledger.events.ad_events import integer, read_ad, text
 from condor_ledger.events.fields import creation_time, is_header, read_header
 from condor_ledger.events.framing import FramingState, Splitter
 from condor_ledger.events.literals import Ad, conceal_within
-from condor_ledger.events.model import Damage, Event, Header, Other
-from condor_ledger.events.records import BAD_DATE, BAD_JOB_ID, JUNK, TextRecord, is_job_id
+from condor_ledger.events.model import Damage, Event, Guess, Header, Other
+from condor_ledger.events.records import BAD_DATE, BAD_JOB_ID, JUNK, Record, TextRecord, is_job_id
+from condor_ledger.events.stated_offsets import TELLING, OffsetFinder, Pending
 from condor_ledger.events.text_events import READERS, job_ad_information
-from condor_ledger.events.timestamps import YEARS, Timeline, milliseconds, split_stamp
+from condor_ledger.events.timestamps import YEARS, Clues, Timeline, milliseconds, split_stamp
 from condor_ledger.events.wordings import is_defined
-from condor_ledger.events.years import first_year
+from condor_ledger.events.years import date_in, first_year
 
 __all__ = ["Parsed", "ParserState", "first_year", "looks_like_event_log", "parse"]
 
@@ -25,6 +27,8 @@ class ParserState(Struct, frozen=True, omit_defaults=True):
     day: int | None = None  # of the last event, in its year
     time: int | None = None  # of the last event
     framing: FramingState = FramingState()
+    clues: Clues = field(default_factory=Clues)
+    pending: Pending = Pending()
 
 
 class Parsed(Struct):
@@ -38,21 +42,33 @@ class Parsed(Struct):
     unknown_lines: int
 
 
-def parse(data: bytes, *, offset: int, state: ParserState, zone: tzinfo, final: bool) -> Parsed:
+def parse(
+    data: bytes, *, offset: int, state: ParserState, zone: tzinfo, final: bool, zone_is_guess: bool = False
+) -> Parsed:
     """Parse `data`, which starts at `offset` in its file. No bytes make this raise.
 
     Unless `final` says that nothing more will come, an unfinished last record is left unconsumed.
     """
     splitter = Splitter(data, offset, state.framing, final=final)
-    timeline = Timeline(zone, state.year, state.day, state.time)
+    timeline = Timeline(
+        zone, state.year, state.day, state.time, replace(state.clues), zone_is_guess=zone_is_guess
+    )
+    finder = OffsetFinder(timeline, state.pending)
     events: list[Event] = []
     headers: list[Header] = []
     first_event_offset = None
     unknown_events = unknown_lines = 0
 
     for start, end, record in splitter.records():
-        read = _read_ad(record, timeline) if isinstance(record, dict) else _read_text(record, timeline)
+        if isinstance(record, dict):
+            read = _read_ad(record, timeline, finder)
+        else:
+            read = _read_text(record, timeline, finder)
         if isinstance(read, Event):
+            if finder.follows_header or (timeline.offset is not None and type(read) in TELLING):
+                finder.read_event(read, record if isinstance(record, dict) else record[7])
+            if timeline.clues.year_is_guess:
+                _check_year(read, record, timeline)
             if not events:
                 first_event_offset = splitter.file_offset(start)
             events.append(read)
@@ -71,7 +87,9 @@ def parse(data: bytes, *, offset: int, state: ParserState, zone: tzinfo, final: 
         headers,
         splitter.damage,
         splitter.consumed,
-        ParserState(timeline.year, timeline.day, timeline.time, splitter.state),
+        ParserState(
+            timeline.year, timeline.day, timeline.time, splitter.state, timeline.clues, finder.pending
+        ),
         first_event_offset,
         unknown_events,
         unknown_lines,
@@ -84,15 +102,26 @@ def looks_like_event_log(head: bytes) -> bool:
     return bool(parsed.events or parsed.headers)
 
 
-def _read_text(record: TextRecord, timeline: Timeline) -> Event | Header | str:
+def _check_year(event: Event, record: Record, timeline: Timeline) -> None:
+    """A log that is followed can give its year only after that had to be guessed."""
+    date = date_in(record, timeline.zone)
+    if date and date.year == timeline.year:
+        timeline.confirm_year()
+        guess = event.dating
+        if not isinstance(guess, Guess):
+            guess = Guess(timeline.offset or 0, zone=False, or_later_by=guess)
+        event.dating = replace(guess, year=False, confirms_year=True)
+
+
+def _read_text(record: TextRecord, timeline: Timeline, finder: OffsetFinder) -> Event | Header | str:
     """The event or header, or what is wrong with the record."""
     number, cluster, proc, subproc, stamp, fraction, suffix, body = record
     if number == "008" and is_header(int(cluster), body):
-        return _read_header(body, stamp, suffix, timeline)
+        return _read_header(body, stamp, suffix, timeline, finder)
     if (time := timeline.advance(stamp, suffix)) is None:
         return BAD_DATE
     millis = milliseconds(fraction) if fraction else None
-    head = int(cluster), int(proc), int(subproc), time, millis, timeline.or_later_by
+    head = int(cluster), int(proc), int(subproc), time, millis, timeline.dating
     if reader := READERS.get(number):
         return reader(head, body)
     if number != "028":
@@ -105,7 +134,7 @@ def _read_text(record: TextRecord, timeline: Timeline) -> Event | Header | str:
             event.millis = milliseconds(written[1])
         if stamp[2] == "/" and _is_other_year(written[0], stamp, timeline.year):
             timeline.correct_year(int(written[0][:4]))
-            event.time, event.or_later_by = timeline.advance(stamp, suffix) or time, timeline.or_later_by
+            event.time, event.dating = timeline.advance(stamp, suffix) or time, timeline.dating
     return event
 
 
@@ -116,7 +145,7 @@ def _is_other_year(event_time: str, stamp: str, year: int | None) -> bool:
     return int(event_time[:4]) in YEARS and event_time[5:10] == stamp[:5].replace("/", "-")
 
 
-def _read_ad(ad: Ad, timeline: Timeline) -> Event | Header | str:
+def _read_ad(ad: Ad, timeline: Timeline, finder: OffsetFinder) -> Event | Header | str:
     number, written = integer(ad, "EventTypeNumber"), split_stamp(ad.get("EventTime"))
     if number is None or not 0 <= number <= 999:
         return JUNK
@@ -127,10 +156,10 @@ def _read_ad(ad: Ad, timeline: Timeline) -> Event | Header | str:
     if not is_job_id(cluster, proc, subproc):
         return BAD_JOB_ID
     if number == 8 and is_header(cluster, info := text(ad, "Info") or ""):
-        return _read_header(info, stamp, suffix, timeline)
+        return _read_header(info, stamp, suffix, timeline, finder)
     if (time := timeline.advance(stamp, suffix)) is None:
         return BAD_DATE
-    return read_ad(number, (cluster, proc, subproc, time, milliseconds(fraction), timeline.or_later_by), ad)
+    return read_ad(number, (cluster, proc, subproc, time, milliseconds(fraction), timeline.dating), ad)
 
 
 def _id_part(ad: Ad, name: str) -> int:
@@ -139,9 +168,15 @@ def _id_part(ad: Ad, name: str) -> int:
     return -1 if part is None else part
 
 
-def _read_header(info: str, stamp: str, suffix: str | None, timeline: Timeline) -> Header | str:
+def _read_header(
+    info: str, stamp: str, suffix: str | None, timeline: Timeline, finder: OffsetFinder
+) -> Header | str:
     # A rotation gives the header a new date, later than the events below it. They go on from its ctime.
     if created := creation_time(info):
         timeline.restart_at(created)
-    time = Timeline(timeline.zone, timeline.year, timeline.day, timeline.time).advance(stamp, suffix)
-    return BAD_DATE if time is None else read_header(info, time)
+    own = Timeline(timeline.zone, timeline.year, timeline.day, timeline.time)
+    if (time := own.advance(stamp, suffix)) is None:
+        return BAD_DATE
+    header = read_header(info, time)
+    finder.read_header(header, own.offset)
+    return header

@@ -4,6 +4,7 @@ import re
 from calendar import isleap
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
+from typing import NamedTuple
 
 from condor_ledger.events.ad_events import integer, text
 from condor_ledger.events.fields import creation_time, is_header
@@ -33,7 +34,12 @@ _DATES_IN_BODIES = {
 _CLOCK_SLACK_SECONDS = 86400
 
 
-def first_year(chunks: Iterable[bytes], *, zone: tzinfo, modified_at: int, year: int | None) -> int:
+class FirstYear(NamedTuple):
+    year: int
+    is_guess: bool  # it rests on the file's time
+
+
+def first_year(chunks: Iterable[bytes], *, zone: tzinfo, modified_at: int, year: int | None) -> FirstYear:
     """The year of the file's first year-less date, reading no more chunks than it takes.
 
     Evidence in the log wins; else `year`, the year of the first event; else the file's time, which the
@@ -41,16 +47,17 @@ def first_year(chunks: Iterable[bytes], *, zone: tzinfo, modified_at: int, year:
     """
     day, new_years, leap_year_after = None, 0, None
     for record in _records(chunks):
-        if (date := _date(record, zone)) is None:
+        if (date := date_in(record, zone)) is None:
             continue
         new_years += new_years_between(day, date.day)
         if date.year is not None:
-            return date.year - new_years
+            return FirstYear(date.year - new_years, False)
         day = date.day
         if day == LEAP_DAY and leap_year_after is None:
             leap_year_after = new_years
 
     steps: tuple[int, ...] = (0, -1, 1, -2, 2, -3, 3, -4)
+    is_guess = year is None
     if year is None:
         steps = tuple(range(0, -8, -1))
         latest = modified_at if day is None else modified_at + _CLOCK_SLACK_SECONDS
@@ -58,7 +65,7 @@ def first_year(chunks: Iterable[bytes], *, zone: tzinfo, modified_at: int, year:
         year = last_year - new_years - (day is not None and day > last_day)
     if leap_year_after is not None:
         year += next(step for step in steps if isleap(year + step + leap_year_after))
-    return min(max(year, YEARS[0]), YEARS[-1])
+    return FirstYear(min(max(year, YEARS[0]), YEARS[-1]), is_guess)
 
 
 def _records(chunks: Iterable[bytes]) -> Iterator[Record]:
@@ -73,7 +80,7 @@ def _records(chunks: Iterable[bytes]) -> Iterator[Record]:
         yield record
 
 
-def _date(record: Record, zone: tzinfo) -> Date | None:
+def date_in(record: Record, zone: tzinfo) -> Date | None:
     """The record's date, with a year if the record reveals it."""
     if isinstance(record, dict):
         parts = split_stamp(record.get("EventTime"))

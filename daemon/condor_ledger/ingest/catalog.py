@@ -1,17 +1,20 @@
 """The files that have been read, and the chains that they form."""
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
-from condor_ledger.events.model import Submit
+from condor_ledger.events.model import Event, StatedOffset, Submit
+from condor_ledger.record.dating import Dating, Stamp
+from condor_ledger.record.offsets import clock_for, dating_of
 from condor_ledger.record.schedds import schedd_at
-from condor_ledger.record.segments import QUEUE_PREFIX, Chain, is_noop_stand_in
+from condor_ledger.record.segments import QUEUE_PREFIX, Chain, Run, is_noop_stand_in
 from condor_ledger.store import files as table
 from condor_ledger.store.database import Statement
 from condor_ledger.store.files import StoredFile, Tally
-from condor_ledger.store.runs import mark_stale, mark_stale_since
+from condor_ledger.store.runs import mark_stale, mark_stale_in, mark_stale_since
 from condor_ledger.tail.model import Batch, LogFile
+from condor_ledger.tail.zones import all_zones
 
 _ChainKey = tuple[str, int]
 
@@ -26,6 +29,7 @@ class Catalog:
         self._by_position: dict[tuple[str, int], StoredFile] = {}
         self._members: dict[_ChainKey, list[StoredFile]] = {}
         self._chains: dict[_ChainKey, Chain] = {}
+        self._files_of: dict[Chain, list[StoredFile]] = {}
         self._has_untrusted = False
         self._last_id = 0
         for file in files:
@@ -43,6 +47,22 @@ class Catalog:
     def place_of(self, file_id: int) -> tuple[Chain, float]:
         position = self._by_id[file_id].position
         return self._chains[position.log, position.chain], position.rank
+
+    def true_times(self, file_id: int, events: Sequence[Event]) -> list[int]:
+        """Of a file's stored events, which are as they were read."""
+        return [event.time for event in self.place_of(file_id)[0].dating.date(events)]
+
+    def borrow(self, offsets: Iterable[Iterable[tuple[Run, StatedOffset]]]) -> list[Statement]:
+        """Take in the offsets that other logs or the queue show for these runs' files."""
+        changed: dict[int, StoredFile] = {}
+        for run, stated in (each for of_job in offsets for each in of_job):
+            file = next(file for file in self._files_of[run.chain] if file.position.rank == run.rank)
+            if file.clock and file.clock.vote(stated, borrowed=True):
+                changed[file.file_id] = file
+        statements = [table.save_files(changed.values())]
+        for key in {(file.position.log, file.position.chain) for file in changed.values()}:
+            statements += self._update_chain(key, False)
+        return statements
 
     def add(
         self, batch: Batch, followed_since: int | None, submit_address: str | None = None
@@ -62,11 +82,14 @@ class Catalog:
         known_gaps = file.gaps
         file.gaps = (known_gaps if batch.revised_gaps is None else batch.revised_gaps) + batch.gaps
         self._has_untrusted |= not position.trusted
+        _add_to_clock(file, batch.events)
         _add_to_tally(file.tally, batch, followed_since, submit_address)
-        statements.append(table.save_files([file]))
-        statements += self._update_chain((position.log, position.chain), moved)
+        updates = self._update_chain((position.log, position.chain), moved)
+        statements += [table.save_files([file]), *updates]
         if changed_gaps := set(known_gaps) ^ set(file.gaps):
-            statements.append(self._stale(mark_stale_since(min(gap.after or 0 for gap in changed_gaps))))
+            chain = self._chains[position.log, position.chain]
+            since = min(_true_time(gap.after, chain, file) or 0 for gap in changed_gaps)
+            statements.append(self._stale(mark_stale_since(since)))
         return file.file_id, statements
 
     def follow_only(self, logs: Collection[str], now: int) -> list[Statement]:
@@ -94,8 +117,14 @@ class Catalog:
         known = self._chains.get(key)
         had_events = known is not None and known.first_at is not None
         identity, coverage = _identity(known), _coverage(known)
+        dating = known.dating if known else Dating()
         chain = self._describe_chain(key)
         statements = []
+        if had_events and dating != chain.dating:
+            files = self._members[key]
+            statements.append(table.save_files(files))
+            ranges = [(file.file_id, *file.clock.clusters) for file in files if file.clock]
+            statements.append(self._stale(mark_stale_in(ranges)))
         if moved or (had_events and identity != _identity(chain)):
             statements.append(self._stale(mark_stale("log = ?", (chain.log,))))
         if self._has_untrusted and coverage != _coverage(chain) and (had_events or chain.is_global):
@@ -113,6 +142,8 @@ class Catalog:
         name = next((file.position.schedd for file in reversed(files) if file.position.schedd), None)
         chain.owner, chain.trusted, chain.configured_schedd = newest.owner, newest.trusted, name
         chain.is_global = newest.is_global and newest.trusted
+        self._files_of[chain] = files
+        _date_files(chain, files)
         tallies = [file.tally for file in files]
         address = next((tally.submit_address for tally in tallies if tally.submit_address), None)
         chain.schedd = schedd_at(address, name)
@@ -120,11 +151,43 @@ class Catalog:
         chain.last_at = max((tally.last_at for tally in tallies if tally.last_at), default=None)
         chain.followed_since = min((t.followed_since for t in tallies if t.followed_since), default=None)
         chain.gaps = tuple(
-            (gap.after or 0, gap.before or _resumed(files, file)) for file in files for gap in file.gaps
+            (
+                _true_time(gap.after, chain, file) or 0,
+                _true_time(gap.before, chain, file) or _resumed(files, file),
+            )
+            for file in files
+            for gap in file.gaps
         )
         if chain.is_global != (chain in self.global_logs):
             (self.global_logs.append if chain.is_global else self.global_logs.remove)(chain)
         return chain
+
+
+def _add_to_clock(file: StoredFile, events: list[Event]) -> None:
+    if not events:
+        return
+    if file.clock is None:
+        tally = file.tally
+        first = Stamp(tally.first_at, 0) if tally.first_at else Stamp(events[0].time, events[0].dating)
+        file.clock = clock_for(events, first, Stamp(tally.last_at or 0, 0))
+    if file.clock:
+        file.clock.add(events)
+
+
+def _date_files(chain: Chain, files: list[StoredFile]) -> None:
+    if clocks := [file.clock for file in files if file.clock]:
+        dating = dating_of(clocks, all_zones)
+        chain.dating = chain.dating if dating == chain.dating else dating  # the jobs in memory share it
+    for file in files:
+        if file.clock:
+            file.tally.first_at, file.tally.last_at = map(
+                chain.dating.time_of, (file.clock.first, file.clock.last)
+            )
+
+
+def _true_time(time: int | None, chain: Chain, file: StoredFile) -> int | None:
+    """Of an end of a gap, which was read much as the first event of its file was."""
+    return chain.dating.time_of(Stamp(time, file.clock.first.dating)) if time and file.clock else time
 
 
 def _resumed(files: list[StoredFile], after_gap: StoredFile) -> int:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from condor_ledger.events.model import Attributes, Value
+from condor_ledger.events.stated_offsets import created_at, offset_between
 from condor_ledger.record.ads import (
     WEIGHED_ATTRIBUTES,
     is_since,
@@ -52,6 +53,22 @@ def job_of(ad: QueueAd, history: History | None, schedd: Schedd) -> Job | None:
         if could_be and _is_of_its_owner(ad, job) and job.schedd.same_as(schedd) is not False:
             return job
     return None
+
+
+def dates_its_log(ad: QueueAd, history: History | None, schedd: Schedd) -> bool:
+    """Whether the ad shows its job's submit event to have been read in the wrong zone or hour."""
+    if history is None or not history.guesses or any(job.queued_at == ad.queued_at for job in history.jobs):
+        return False
+    created = created_at(look_up(ad.attributes, "GlobalJobId"), ad.queued_at, ad.proc)
+    return any(
+        offset_between(job.submitted_at, created)
+        for job in history.jobs
+        if job.submitted_at and _is_of_its_owner(ad, job) and job.schedd.same_as(schedd) is not False
+    )
+
+
+def identity_of(ad: QueueAd) -> Attributes:
+    return {name: value for name, value in ad.attributes.items() if name in ALWAYS_FETCHED}
 
 
 def _is_of_its_owner(ad: QueueAd, job: Job) -> bool:

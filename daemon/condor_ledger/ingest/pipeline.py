@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from condor_ledger.events.model import Event
+from condor_ledger.events.stated_offsets import WIDEST_ZONE_DIFFERENCE
 from condor_ledger.ingest import counting
 from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.ingest.warnings import Warnings
+from condor_ledger.record.aligning import borrowed_offsets
 from condor_ledger.record.attempts import SETTLE_SECONDS
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import inherit_keys, tag_new_attempts
@@ -31,6 +33,7 @@ _JOBS_PER_STEP = 2000
 class _Transaction:
     def __init__(self, schedds: ScheddTable) -> None:
         self.statements: list[Statement] = []
+        self.new_runs: list[Statement] = []  # these come after, as what is folded now cannot be stale
         self.records = RecordChanges(schedds)
         self.increments = Increments()
         self.changed: list[Job] = []
@@ -166,6 +169,7 @@ class Pipeline:
             self._latest_horizon = await runs.load_latest_horizon(self.database)
         if not (latest := self._latest_horizon):
             return {}
+        latest += WIDEST_ZONE_DIFFERENCE  # these events are as they were read
         old = {job_number(event) for batch in batches for event in batch.events if event.time <= latest}
         return await runs.load_horizons(self.database, list(old))
 
@@ -193,12 +197,13 @@ class Pipeline:
             chain, rank = self.catalog.place_of(file_id)
             for number, events in by_job.items():
                 if number in horizons:
-                    events = [event for event in events if event.time > horizons[number]]
+                    dated = zip(events, self.catalog.true_times(file_id, events), strict=True)
+                    events = [event for event, time in dated if time > horizons[number]]
                 if events:
                     rows.append(runs.run_row(number, file_id, events))
                     arrivals[number].append(Run(chain, rank, events))
         arrivals.pop(NOT_A_JOB, None)
-        transaction.statements.append(runs.save_runs(rows))
+        transaction.new_runs.append(runs.save_runs(rows))
         return arrivals
 
     async def _fold_again(
@@ -219,8 +224,9 @@ class Pipeline:
                 if attempt.ended_at is not None and not attempt.settled
             )
         folded = {}
-        for number in numbers:
-            all_runs = stored.get(number, []) + arrivals.get(number, [])
+        runs_of = {number: stored.get(number, []) + arrivals.get(number, []) for number in numbers}
+        transaction.statements += self.catalog.borrow(map(borrowed_offsets, runs_of.values()))
+        for number, all_runs in runs_of.items():
             history = history_of(all_runs, self.catalog.global_logs) if all_runs else History([], {}, False)
             earlier = self.live[number].jobs if number in self.live else outlines.get(number, [])
             _succeed(earlier, history.jobs, transaction)
@@ -268,7 +274,12 @@ class Pipeline:
         increments = transaction.increments
         await transaction.records.drop_unused_schedds(self.database)
         await self.database.commit(
-            [*transaction.statements, *transaction.records.statements(), increments.save()]
+            [
+                *transaction.statements,
+                *transaction.new_runs,
+                *transaction.records.statements(),
+                increments.save(),
+            ]
         )
         self.counters.apply(increments)
         if transaction.changed or transaction.lapsed:

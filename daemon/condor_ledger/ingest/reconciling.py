@@ -4,10 +4,18 @@ import asyncio
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from condor_ledger.events.model import Event, Value
-from condor_ledger.ingest.comparing import ALWAYS_FETCHED, SUSPENSION, has_finished, job_of, observe
+from condor_ledger.ingest.comparing import (
+    ALWAYS_FETCHED,
+    SUSPENSION,
+    dates_its_log,
+    has_finished,
+    identity_of,
+    job_of,
+    observe,
+)
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.warnings import Warnings
@@ -190,7 +198,7 @@ class Reconciler:
     ) -> None:
         assert self.schedd is not None
         for chunk in in_chunks(ads, _ADS_PER_COMMIT):
-            histories = await self._histories([number_of(ad.cluster, ad.proc) for ad in chunk])
+            histories = await self._dated_histories(chunk, answered_at)
             observations: list[Event] = []
             said: dict[JobId, object] = {}
             for ad in chunk:
@@ -234,6 +242,22 @@ class Reconciler:
             self._doubted_until = self._clock() + DISAGREEMENT_SECONDS
         self._doubted.add(job_id)
 
+    async def _dated_histories(self, ads: Sequence[QueueAd], now: int) -> dict[int, History]:
+        """Zones are settled first: beside a record that is hours off, an ad looks like a new attempt."""
+        assert self.schedd is not None
+        numbers = [number_of(ad.cluster, ad.proc) for ad in ads]
+        histories = await self._histories(numbers)
+        dating: list[Event] = [
+            Observed(ad.cluster, ad.proc, 0, now, queued_at=ad.queued_at, attributes=identity_of(ad))
+            for ad, number in zip(ads, numbers, strict=True)
+            if dates_its_log(ad, histories.get(number), self.schedd)
+        ]
+        await self.store(dating)
+        if not (dating or self._pipeline.catalog.may_have_stale_jobs):
+            return histories
+        await self._pipeline.fold_stale()
+        return await self._histories(numbers)
+
     async def _histories(self, numbers: list[int]) -> dict[int, History]:
         """Also of ids whose jobs have all left by the logs' account, and so are no longer in memory."""
         live, catalog = self._pipeline.live, self._pipeline.catalog
@@ -252,8 +276,10 @@ class Reconciler:
             return ()
         ahead: set[int] = set()
         known: set[int] = set()
-        for _, _, events in await load_runs(self._pipeline.database, [number_of(job.cluster, job.proc)]):
-            ahead.update(event.time for event in events if event.time > now)
+        for _, file_id, events in await load_runs(
+            self._pipeline.database, [number_of(job.cluster, job.proc)]
+        ):
+            ahead.update(time for time in self._pipeline.catalog.true_times(file_id, events) if time > now)
             known.update(time for event in events for time in getattr(event, "misdated", ()))
         return tuple(sorted(ahead - known))
 

@@ -92,7 +92,8 @@ class Tidier:
             async with self._resting_afterwards(), self._pipeline.turn:
                 if self._reconfigured.is_set():
                     return count
-                if (step := await pruning.take_step(database, after, before)) is None:
+                step = await pruning.take_step(database, after, before, self._pipeline.catalog.true_times)
+                if step is None:
                     return count
                 self._pipeline.note_pruned(step.horizons, set(step.job_keys))
             after, count = step.last_number, count + len(step.job_keys)

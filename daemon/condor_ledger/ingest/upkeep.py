@@ -5,12 +5,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.observations import LeftQueue, Observed
 from condor_ledger.record.segments import QUEUE_PREFIX
 from condor_ledger.store import runs, schedds
 from condor_ledger.store.database import Database, Statement
-from condor_ledger.store.files import StoredFile, delete_files, load_files
+from condor_ledger.store.files import StoredFile, delete_files, load_files, save_files
 from condor_ledger.tail.rotation import live_name
 
 
@@ -38,9 +39,23 @@ async def forget(database: Database, source: str) -> tuple[list[str], int]:
     ids = ", ".join(str(file.file_id) for file in files)
     # Users' logs count again where a forgotten log had overruled them.
     stale = runs.mark_stale(f"file_id IN ({ids}) OR NOT trusted")
-    await database.commit([stale, *await _drop_absences(database, ids), *delete_files(files)])
+    absences = await _drop_absences(database, known, ids)
+    returned = _return_offsets([file for file in known if file.position.log not in logs])
+    await database.commit([stale, *returned, *absences, *delete_files(files)])
     await _fold_stale(database, None)
     return sorted(logs), jobs_before - await _job_count(database)
+
+
+def _return_offsets(files: list[StoredFile]) -> list[Statement]:
+    """A forgotten log may have dated others. Folding them again borrows what the remaining logs show."""
+    borrowers = set()
+    for file in files:
+        if file.clock and any(votes.borrowed for votes in file.clock.votes):
+            file.clock.votes = [votes for votes in file.clock.votes if not votes.borrowed]
+            borrowers.add(file.position.log)
+    changed = [file for file in Catalog(files).files if file.position.log in borrowers]
+    ids = ", ".join(str(file.file_id) for file in changed)
+    return [save_files(changed), runs.mark_stale(f"file_id IN ({ids})")]
 
 
 def _logs_named(source: str, known: list[StoredFile]) -> set[str]:
@@ -64,7 +79,7 @@ def _matches(log: str, pattern: str) -> bool:
     return log.count("/") == pattern.count("/") and fnmatchcase(log, pattern)
 
 
-async def _drop_absences(database: Database, file_ids: str) -> list[Statement]:
+async def _drop_absences(database: Database, known: list[StoredFile], file_ids: str) -> list[Statement]:
     """That the queue lacked a job which only these files told of would stay behind as a `gone` job."""
     rows = await database.query(
         "SELECT DISTINCT job_number FROM event_runs JOIN files USING (file_id) WHERE log LIKE ? || '%' "
@@ -72,14 +87,14 @@ async def _drop_absences(database: Database, file_ids: str) -> list[Statement]:
         (QUEUE_PREFIX,),
     )
     forgotten = {int(file_id) for file_id in file_ids.split(",")}
-    statements = []
+    catalog, statements = Catalog(known), []
     for numbers in runs.in_chunks([number for (number,) in rows]):
         stored = await runs.load_runs(database, numbers)
         vouched_for = {
-            (number, event.queued_at if isinstance(event, Observed) else event.time)
+            (number, event.queued_at if isinstance(event, Observed) else time)
             for number, file_id, events in stored
             if file_id not in forgotten
-            for event in events
+            for event, time in zip(events, catalog.true_times(file_id, events), strict=True)
             if not isinstance(event, LeftQueue)
         }
         kept = (

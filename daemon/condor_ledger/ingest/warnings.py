@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from condor_ledger.durations import format_limit
 from condor_ledger.record.history import History
 from condor_ledger.record.model import Job, look_up
-from condor_ledger.record.offsets import constant_offset
+from condor_ledger.record.twins import constant_offset
 from condor_ledger.schedd.messages import QueueAd
 from condor_ledger.tail.cursor import Resume
 from condor_ledger.tail.model import Batch, LogFile

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from condor_ledger.events.model import Event
+from condor_ledger.record.aligning import DAYLIGHT_SAVING_STEPS
 from condor_ledger.record.merge import Kind, kind_of
 
 # A log that is further behind than this costs one fold from the start.
@@ -25,6 +26,11 @@ class Backlog:
         while len(self._events) > _MOST_EVENTS_BEHIND:
             self._after = max(self._after, self._events.popleft().time)
 
+    def is_an_hour_off(self, events: Sequence[Event]) -> bool:
+        """Whether one may be a copy that was read on the wrong side of a change of daylight saving."""
+        times = {event.time + step for event in events for step in DAYLIGHT_SAVING_STEPS}
+        return any(event.time in times for event in self._events)
+
     def repeated_by(self, events: Sequence[Event]) -> bool:
         """Whether these add neither a field nor an order. If they do, the backlog is of no further use."""
         for event in events:
@@ -36,6 +42,8 @@ class Backlog:
             while self._events and (next_up := (kind_of(self._events[0]), self._events[0].time)) != which:
                 self._passed.add(next_up)
                 self._events.popleft()
-            if not self._events or replace(self._events.popleft(), millis=event.millis) != event:
+            if not self._events:
+                return False
+            if replace(self._events.popleft(), millis=event.millis, dating=event.dating) != event:
                 return False
         return True

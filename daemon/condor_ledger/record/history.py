@@ -8,7 +8,9 @@ from operator import attrgetter, itemgetter
 from msgspec import Struct
 
 from condor_ledger.events.model import Event, Submit
+from condor_ledger.record.aligning import align
 from condor_ledger.record.copies import Backlog
+from condor_ledger.record.dating import NO_DOUBTS, Dating, Doubts, rests_on_guess
 from condor_ledger.record.fold import fold
 from condor_ledger.record.identity import Identity, identify
 from condor_ledger.record.merge import merge
@@ -29,6 +31,8 @@ class History(Struct):
     witnesses: Sequence[tuple[Chain, int]] = ()  # the followed, trusted logs of the job, and since when
     overruled: frozenset[Chain] = frozenset()  # users' logs of which the witnesses leave nothing
     backlogs: dict[Chain, Backlog] = {}
+    # The logs whose zone or year nobody gave: how each was dated, and what that left uncertain.
+    guesses: tuple[tuple[Chain, Dating, Doubts], ...] = ()
 
     @property
     def logs(self) -> set[str]:
@@ -36,7 +40,8 @@ class History(Struct):
 
     def extend(self, run: Run, global_logs: Sequence[Chain]) -> bool:
         """Fold events that come in order. False, with the jobs unchanged, if all must be folded again."""
-        if not (self.in_one_piece and self._keeps_identity(run.events)) or is_ambiguous(run.events):
+        run = run.dated()
+        if not (self.in_one_piece and self._keeps_identity(run.events) and self._keeps_dating(run)):
             return False
         if run.chain in self.overruled:
             done = self._is_watched(run.events)
@@ -91,6 +96,17 @@ class History(Struct):
             and self._ends_its_chain(run)
         )
 
+    def _keeps_dating(self, run: Run) -> bool:
+        doubts, known = run.chain.dating.doubts(run.events), NO_DOUBTS
+        for chain, dating, its_doubts in self.guesses:
+            if chain.dating != dating:
+                return False
+            if chain is run.chain:
+                known = its_doubts
+        if self.guesses and (backlog := self.backlogs.get(run.chain)) and backlog.is_an_hour_off(run.events):
+            return False
+        return not doubts.hour and known.covers(doubts)
+
     def _keeps_identity(self, events: Sequence[Event]) -> bool:
         job = self.jobs[0]
         for event in events:
@@ -102,18 +118,25 @@ class History(Struct):
 
 def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> History:
     """`runs` of one file must be in the order they were read; no other order matters."""
+    runs = [run.dated() for run in runs]
     segments = list(segments_of(runs))
+    guesses = tuple(
+        (each.chain, each.chain.dating, each.doubts) for each in segments if rests_on_guess(each.events)
+    )
+    settled = not any(is_ambiguous(run.events) for run in runs)
     latest: dict[_File, int] = {}
     for run in runs:
         _note_latest(latest, run)
     if len(segments) == 1:  # the usual case
         job = _job_of(Identity(segments, segments[0].schedd), global_logs)
-        return History([job] if job else [], latest, job is not None)
+        return History([job] if job else [], latest, job is not None and settled, guesses=guesses)
+    if guesses:
+        settled &= align(segments)
     folded = [_job_of(identity, global_logs) for identity in identify(segments)]
     jobs = sorted((job for job in folded if job is not None), key=lambda job: job.first_seen_at)
     chains = {segment.chain for segment in segments}
     in_one_piece = len(folded) == len(jobs) == 1 and len(chains) == len(segments)
-    history = History(jobs, latest, in_one_piece and not any(is_ambiguous(run.events) for run in runs))
+    history = History(jobs, latest, in_one_piece and settled, guesses=guesses)
     if history.in_one_piece and len({chain.trusted for chain in chains}) > 1:
         watching = (each for each in segments if each.chain.trusted and each.queued_at is None)
         history.witnesses = [(each.chain, each.first_at) for each in watching if each.chain.followed_since]
@@ -133,6 +156,13 @@ def _note_latest(latest: dict[_File, int], run: Run) -> None:
 def _file(chain: Chain, rank: float) -> _File:
     """One tuple for all the jobs of a file."""
     return chain, rank
+
+
+def aligned_segments(runs: Sequence[Run]) -> list[Segment]:
+    """The segments that `history_of` folds."""
+    segments = list(segments_of([run.dated() for run in runs]))
+    align(segments)
+    return segments
 
 
 def steps_of(identity: Identity, global_logs: Sequence[Chain]) -> list[tuple[Event, bool]]:
@@ -188,6 +218,8 @@ def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
     job.gaps = _common_gaps(used)
     if not trusted:
         job.owner, job.inferred = used[0].chain.owner, ("owner",)
+    if doubts := [segment.doubts for segment in used if segment.doubts is not NO_DOUBTS]:
+        job.inferred += Doubts(*map(any, zip(*doubts, strict=True))).inferred
     for vouched_for, events in _stretches(trusted, untrusted):
         fold(job, events, trusted=vouched_for)
     return job

@@ -4,6 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
 
+from msgspec.structs import replace
+
+from condor_ledger.events.stated_offsets import WIDEST_ZONE_DIFFERENCE
+from condor_ledger.events.timestamps import QUARTER_HOUR
+from condor_ledger.record.aligning import DAYLIGHT_SAVING_STEPS
 from condor_ledger.record.model import Attempt, Job
 from condor_ledger.record.schedds import Schedd
 
@@ -15,6 +20,7 @@ def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job]) -> dict[str, Job |
         tag_new_attempts(jobs[0])
         return {}
     successors: dict[str, Job] = {}
+    earlier = _at_their_new_times(earlier, jobs)
     pairs = [(old, job) for old in earlier for job in jobs if _may_be(old, job)]
     if len(pairs) > 1:
         pairs.sort(key=lambda pair: _likeness(*pair), reverse=True)
@@ -35,6 +41,60 @@ def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job]) -> dict[str, Job |
         for old in earlier
         if old.key not in successors
     }
+
+
+def _at_their_new_times(earlier: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
+    """Learning a log's zone moves its jobs. Those that stayed come first, to keep their keys in a merge."""
+    stayed: list[Job] = []
+    shifted: list[Job] = []
+    for old in earlier:
+        shifts = [(shift, job) for job in jobs if (shift := _shift(old, job)) is not None]
+        shift, job = min(shifts, key=lambda each: abs(each[0]), default=(0, None))
+        (shifted if shift else stayed).append(_shifted(old, job, shift) if job else old)
+    return stayed + shifted
+
+
+def _shift(old: Job, job: Job) -> int | None:
+    """By how much the job has moved, if it can be the old one."""
+    if old.submitted_at is not None and job.submitted_at is not None:
+        shift = job.submitted_at - old.submitted_at
+    elif old.submitted_at is not None or old.queued_at is not None:
+        return None
+    else:  # its beginning may have come with the news of its zone
+        shifts = {moment - old.first_seen_at for moment in _moments(job) if moment is not None}
+        openings = {attempt.opened_at for attempt in job.attempts}
+        fitting = [
+            each
+            for each in shifts
+            if not each % QUARTER_HOUR and all(a.opened_at + each in openings for a in old.attempts[:1])
+        ]
+        if not fitting or job.first_seen_at <= old.first_seen_at <= _last(old) == _last(job):
+            return 0 if fitting else None
+        shift = min(fitting, key=abs)
+    is_zone = not shift % QUARTER_HOUR and abs(shift) <= WIDEST_ZONE_DIFFERENCE
+    return shift if is_zone and _host_of(old).same_as(_host_of(job)) is not False else None
+
+
+def _shifted(old: Job, job: Job, shift: int) -> Job:
+    """Attempts beyond a change of daylight saving move by another amount than the job's beginning."""
+    openings = {attempt.opened_at for attempt in job.attempts}
+    if not shift and all(attempt.opened_at in openings for attempt in old.attempts):
+        return old
+    unclaimed = openings - {attempt.opened_at + shift for attempt in old.attempts}
+    attempts = []
+    for attempt in old.attempts:
+        steps = () if attempt.opened_at + shift in openings else DAYLIGHT_SAVING_STEPS
+        by = shift + next((step for step in steps if attempt.opened_at + shift + step in unclaimed), 0)
+        opened_at, last_seen_at = attempt.opened_at + by, attempt.last_seen_at + by
+        ended_at = attempt.ended_at and attempt.ended_at + by
+        attempts.append(replace(attempt, opened_at=opened_at, last_seen_at=last_seen_at, ended_at=ended_at))
+    return replace(
+        old,
+        first_seen_at=old.first_seen_at + shift,
+        last_seen_at=old.last_seen_at + shift,
+        submitted_at=old.submitted_at and old.submitted_at + shift,
+        attempts=attempts,
+    )
 
 
 def _may_be(old: Job, job: Job) -> bool:

@@ -1,36 +1,151 @@
-"""Spotting one job that was read twice, in different time zones or years."""
+"""Which zone a log was written in, by the offsets from UTC that it and others have stated.
 
-from itertools import combinations
+A zone is wanted, not one offset, because a log can span a change of daylight saving. Each statement is a
+vote for every zone that had its offset at its time. A header's votes count first, since owners have a say in
+all the others. The zone that the log was read in wins a tie. Several zones usually share the win, and they
+can differ in a season that no statement covers; `record.dating` marks such times as guesses.
 
-from condor_ledger.record.model import Job
+It goes wrong where most of a log's statements are wrong alike, as when its one job ran on a host whose clock
+was an hour off.
+"""
 
-_ZONE_STEP = 900
-_WIDEST_ZONE_DIFFERENCE = 26 * 3600
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta, tzinfo
+from functools import lru_cache
+from operator import attrgetter
+
+from msgspec import Struct
+
+from condor_ledger.events.model import Event, Guess, StatedOffset
+from condor_ledger.events.timestamps import QUARTER_HOUR
+from condor_ledger.record.dating import Dating, Era, Stamp
+
+Zones = Callable[[], Sequence[tzinfo]]  # every zone, the likeliest first
+
 _DAY = 86400
-_QUEUE_SLACK = 5  # QDate and the 000 are stamped separately
+_WEEK = 7 * _DAY
+_MOST_TALLIES = 1000  # of one file, so that a forged one cannot fill the memory
+_BORROWED_VOTES = 2  # both times are the submit host's, and nothing can come between them
+_DATING, _CLUSTER, _TIME = attrgetter("dating"), attrgetter("cluster"), attrgetter("time")
 
 
-def constant_offset(jobs: list[Job]) -> int | None:
-    """The seconds by which two jobs of one id differ, if they look like one job on two clocks."""
-    for one, other in combinations(jobs[-8:], 2):
-        if one.schedd.same_as(other.schedd) is False:
+class Votes(Struct, array_like=True):
+    """The statements of one kind and one offset within a week."""
+
+    offset: int
+    agrees: bool
+    in_header: bool
+    borrowed: bool  # from the queue or another log. A job repeats it at each fold, so it is not counted
+    first: int
+    last: int
+    count: int
+
+
+class FileClock(Struct, omit_defaults=True):
+    """What is known of the local stamps of one file. This is a storage format: add fields with defaults."""
+
+    first: Stamp
+    last: Stamp
+    clusters: tuple[int, int]  # the lowest and highest, which make its jobs quick to find
+    votes: list[Votes] = []
+    year_is_guess: bool = False
+    year_confirmed: bool = False
+
+    def add(self, events: Sequence[Event]) -> None:
+        latest = max(events, key=_TIME)
+        if latest.time > self.last.time:
+            self.last = Stamp(latest.time, latest.dating)
+        clusters = {*self.clusters, *map(_CLUSTER, events)}
+        self.clusters = min(clusters), max(clusters)
+        for guess in map(_DATING, events):
+            if type(guess) is Guess:
+                self.year_is_guess |= guess.year
+                self.year_confirmed |= guess.confirms_year
+                if guess.stated:
+                    self.vote(guess.stated)
+
+    def vote(self, stated: StatedOffset, *, borrowed: bool = False) -> bool:
+        """Returns whether that was news."""
+        kind = stated.offset, stated.agrees, stated.in_header, borrowed
+        time = stated.time - stated.time % QUARTER_HOUR  # no zone changes in between
+        for votes in reversed(self.votes):
+            same_week = votes.first // _WEEK == time // _WEEK
+            if same_week and (votes.offset, votes.agrees, votes.in_header, votes.borrowed) == kind:
+                is_news = not (borrowed and votes.first <= time <= votes.last)
+                votes.first, votes.last = min(votes.first, time), max(votes.last, time)
+                votes.count += not borrowed
+                return is_news
+        if len(self.votes) >= _MOST_TALLIES:
+            return False
+        self.votes.append(Votes(*kind, time, time, _BORROWED_VOTES if borrowed else 1))
+        return True
+
+
+def dating_of(clocks: Sequence[FileClock], zones: Zones) -> Dating:
+    """How to date the events of a log whose files these are."""
+    votes = [each for clock in clocks for each in clock.votes]
+    year = any(clock.year_is_guess for clock in clocks) and any(
+        clock.year_confirmed or any(each.borrowed for each in clock.votes) for clock in clocks
+    )
+    agreeing = [each for each in votes if each.agrees]
+    if len(agreeing) == len(votes):  # the usual case, which loads no zones
+        return Dating(confirmed=bool(votes), year_confirmed=year)
+
+    votes = [each for each in votes if each.agrees or _fitting(each, zones)]
+    winners, score = _winners(votes, zones)
+    # Once a header agrees, owners' statements can only tell of a season of which nothing else does.
+    if any(each.in_header for each in agreeing):
+        winners = [zone for zone in winners if all(zone in _fitting(each, zones) for each in agreeing)]
+    if not winners or score <= _score(agreeing):
+        return Dating(bool(agreeing), (), _eras(votes, agreeing), year)
+    explained = [each for each in votes if winners[0] in _fitting(each, zones)]
+    return Dating(False, tuple(winners), _eras(votes, explained), year)
+
+
+def _score(votes: Sequence[Votes]) -> tuple[int, int]:
+    return sum(each.count for each in votes if each.in_header), sum(each.count for each in votes)
+
+
+def _winners(votes: list[Votes], zones: Zones) -> tuple[list[tzinfo], tuple[int, int]]:
+    by_header: Counter[tzinfo] = Counter()
+    by_all: Counter[tzinfo] = Counter()
+    offsets: Counter[tzinfo] = Counter()
+    for each in votes:
+        for zone in _fitting(each, zones):
+            by_header[zone] += each.in_header * each.count
+            by_all[zone] += each.count
+            offsets[zone] += each.offset * each.count
+    score = max(((by_header[zone], count) for zone, count in by_all.items()), default=(0, 0))
+    winners = [zone for zone in zones() if zone in by_all and (by_header[zone], by_all[zone]) == score]
+    # A late event makes an offset look larger, never smaller.
+    return sorted(winners, key=offsets.__getitem__), score
+
+
+def _eras(votes: list[Votes], explained: list[Votes]) -> tuple[Era, ...]:
+    """Where the host was set to another zone for a while: headers say so, or all jobs for over a day."""
+    has_headers = any(each.in_header for each in votes)
+    eras = set()
+    for each in votes:
+        if not (each.in_header if has_headers else each.last - each.first > _DAY):
             continue
-        first, second = one.submitted_at or one.queued_at, other.submitted_at or other.queued_at
-        if first is None or second is None:
-            continue
-        offset = round((second - first) / _ZONE_STEP) * _ZONE_STEP
-        slack = 0 if one.submitted_at and other.submitted_at else _QUEUE_SLACK
-        if abs(second - first - offset) <= slack and _is_zone_or_year(offset) and _alike(one, other, offset):
-            return abs(offset)
-    return None
+        later = [other.first for other in explained if other.last >= each.first]
+        if (until := min(later, default=None)) is None or until > each.last:
+            eras.add(Era(each.first + each.offset, until and until + each.offset, each.offset))
+    return tuple(sorted(eras, key=attrgetter("since", "offset"), reverse=True))
 
 
-def _is_zone_or_year(offset: int) -> bool:
-    years = abs(offset) / (365.25 * _DAY)
-    whole_years = round(years) > 0 and abs(years - round(years)) < 2 / 365
-    return 0 < abs(offset) <= _WIDEST_ZONE_DIFFERENCE or whole_years
+def _fitting(votes: Votes, zones: Zones) -> frozenset[tzinfo]:
+    return _zones_at(votes.first, votes.offset, zones) & _zones_at(votes.last, votes.offset, zones)
 
 
-def _alike(one: Job, other: Job, offset: int) -> bool:
-    starts = [[a.started_at for a in job.attempts if a.started_at and not a.inferred] for job in (one, other)]
-    return all(second - first == offset for first, second in zip(*starts, strict=False))
+@lru_cache(maxsize=4096)
+def _zones_at(time: int, offset: int, zones: Zones) -> frozenset[tzinfo]:
+    ahead = timedelta(seconds=offset)
+    return frozenset(zone for zone in zones() if datetime.fromtimestamp(time, zone).utcoffset() == ahead)
+
+
+def clock_for(events: Iterable[Event], first: Stamp, last: Stamp) -> FileClock | None:
+    """A clock for a file from the time that these events give it a need for one."""
+    guessed = next((event for event in events if type(event.dating) is Guess), None)
+    return FileClock(first, last, (guessed.cluster, guessed.cluster)) if guessed else None

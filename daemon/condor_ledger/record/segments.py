@@ -8,9 +8,10 @@ from operator import attrgetter
 from msgspec import Struct
 
 from condor_ledger.events.model import Event, JobAdInformation, Submit
+from condor_ledger.record.dating import NO_DOUBTS, Dating, Doubts
 from condor_ledger.record.model import Span, look_up
 from condor_ledger.record.observations import Observation, Observed
-from condor_ledger.record.repeated_hour import follow_copies, is_ambiguous
+from condor_ledger.record.repeated_hour import is_ambiguous, settle_passes
 from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
 
 NOT_A_JOB = -1
@@ -56,6 +57,7 @@ class Chain(Struct, eq=False):
     first_at: int | None = None
     last_at: int | None = None
     followed_since: int | None = None
+    dating: Dating = Dating()
 
     @property
     def is_queue(self) -> bool:
@@ -69,6 +71,11 @@ class Run(Struct):
     rank: float  # of the file within its chain
     events: Sequence[Event]
 
+    def dated(self) -> "Run":
+        """Events are stored and handed over as they were read. This has them at their true times."""
+        events = self.chain.dating.date(self.events)
+        return self if events is self.events else Run(self.chain, self.rank, events)
+
 
 class Segment(Struct, eq=False):
     chain: Chain
@@ -77,6 +84,7 @@ class Segment(Struct, eq=False):
     schedd: Schedd
     global_job_id: str | None
     owner: str | None
+    doubts: Doubts = NO_DOUBTS
 
     @property
     def first_at(self) -> int:
@@ -89,7 +97,9 @@ class Segment(Struct, eq=False):
 
 
 def segments_of(runs: Sequence[Run]) -> Iterator[Segment]:
-    sequences = [(runs[0].chain, runs[0].events)] if len(runs) == 1 else _sequences(runs)
+    """Of runs that have been dated."""
+    alone = len(runs) == 1 and not is_ambiguous(runs[0].events)
+    sequences = [(runs[0].chain, runs[0].events)] if alone else _sequences(runs)
     for chain, sequence in sequences:
         cut = _by_queue_date if isinstance(sequence[0], Observation) else _at_each_submit
         for stretch in cut(sequence):
@@ -123,7 +133,7 @@ def _sequences(runs: Sequence[Run]) -> Iterator[tuple[Chain, Sequence[Event]]]:
         believed = [
             sequences[other] for other in chains if other is not chain and other.trusted >= chain.trusted
         ]
-        yield chain, follow_copies(sequence, believed)
+        yield chain, settle_passes(sequence, believed)
 
 
 def _in_order(files: list[list[Event]]) -> list[Event]:
@@ -139,7 +149,7 @@ def _segment(chain: Chain, events: list[Event]) -> Segment:
         schedd = schedd_at(submit.address, name)
     else:
         schedd = Schedd(name).completed_by(chain.schedd)
-    return Segment(chain, events, submit, schedd, global_job_id, owner)
+    return Segment(chain, events, submit, schedd, global_job_id, owner, chain.dating.doubts(events))
 
 
 def identity_in(events: Iterable[Event]) -> tuple[str | None, str | None]:

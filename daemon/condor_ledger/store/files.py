@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import astuple
 
+from condor_ledger.record.offsets import FileClock
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.runs import placeholders
 from condor_ledger.tail.model import Batch, Gap, LogFile
@@ -47,18 +48,20 @@ class StoredFile(Struct):
     position: LogFile
     tally: Tally
     gaps: list[Gap] = []
+    clock: FileClock | None = None
 
 
-_COLUMNS = ["file_id", *_POSITION, *Tally.__struct_fields__]
+_COLUMNS = ["file_id", "clock", *_POSITION, *Tally.__struct_fields__]
 _NAMES = ", ".join(f'"{column}"' for column in _COLUMNS)
 
 
 async def load_files(database: Database) -> list[StoredFile]:
     files = {}
-    for file_id, *values in await database.query(f"SELECT {_NAMES} FROM files"):
+    for file_id, clock, *values in await database.query(f"SELECT {_NAMES} FROM files"):
         position = dict(zip(_POSITION, values, strict=False))
         position |= {flag: bool(position[flag]) for flag in ("trusted", "is_global", "retired")}
         files[file_id] = StoredFile(file_id, LogFile(**position), Tally(*values[len(_POSITION) :]))
+        files[file_id].clock = clock and msgpack.decode(clock, type=FileClock)
     for file_id, after, before, certain, explanation in await database.query("SELECT * FROM gaps"):
         files[file_id].gaps.append(Gap(after, before, bool(certain), explanation))
     return list(files.values())
@@ -66,7 +69,12 @@ async def load_files(database: Database) -> list[StoredFile]:
 
 def save_files(files: Iterable[StoredFile]) -> Statement:
     return f"INSERT OR REPLACE INTO files ({_NAMES}) VALUES ({placeholders(_COLUMNS)})", [
-        (file.file_id, *(getattr(file.position, name) for name in _POSITION), *astuple(file.tally))
+        (
+            file.file_id,
+            file.clock and msgpack.encode(file.clock),
+            *(getattr(file.position, name) for name in _POSITION),
+            *astuple(file.tally),
+        )
         for file in files
     ]
 

@@ -1,9 +1,11 @@
 """Taking finished jobs out, and remembering enough that reading their logs again does not bring them back."""
 
-from itertools import groupby, takewhile
+from collections.abc import Callable, Sequence
+from itertools import compress, groupby, takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
+from condor_ledger.events.model import Event
 from condor_ledger.store import runs
 from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.mirroring import NOT_WAITING_FOR_MIRROR, without_mirroring
@@ -41,7 +43,9 @@ class Step(NamedTuple):
     horizons: dict[int, int]  # by job number: its events up to this time are pruned
 
 
-async def take_step(database: Database, after: int, before: int) -> Step | None:
+async def take_step(
+    database: Database, after: int, before: int, true_times: Callable[[int, Sequence[Event]], list[int]]
+) -> Step | None:
     """Prune among the next few job ids; None when there are no more. No record may change meanwhile."""
     rows = await database.query(
         f"""
@@ -68,7 +72,7 @@ async def take_step(database: Database, after: int, before: int) -> Step | None:
     kept: list[Row] = [
         (number, horizons[number], file_id, pack(later))
         for number, file_id, events in await runs.load_runs(database, list(reused))
-        if (later := [event for event in events if event.time >= reused[number]])
+        if (later := list(compress(events, (time >= reused[number] for time in true_times(file_id, events)))))
     ]
     await database.commit(_deletions([key for own in keys.values() for key in own], horizons, kept))
     stored = await runs.load_horizons(database, list(horizons))

@@ -56,6 +56,16 @@ def mark_stale(condition: str = "1", parameters: Row = ()) -> Statement:
     )
 
 
+def mark_stale_in(files: Iterable[tuple[int, int, int]]) -> Statement:
+    """The job ids of a few files, each given with its lowest and highest cluster so that the index serves."""
+    return (
+        "INSERT OR IGNORE INTO stale SELECT job_number FROM event_runs "
+        "WHERE file_id = ?1 AND job_number >= max(0, ?2) << 32 "
+        "AND job_number <= (?3 << 32 | 0xFFFFFFFF)",
+        list(files),
+    )
+
+
 def mark_stale_since(time: int) -> Statement:
     return (
         "INSERT OR IGNORE INTO stale SELECT job_number FROM job_records "

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterator
 from datetime import tzinfo
+from functools import partial
 
 import msgspec
 from msgspec import Struct
 
 from condor_ledger.events.parse import Parsed, ParserState, first_year, parse
+from condor_ledger.events.timestamps import Clues
 from condor_ledger.tail.identity import MARK_BYTES, Identity
-from condor_ledger.tail.model import Batch, LogFile
+from condor_ledger.tail.model import Batch, LogFile, Source
 from condor_ledger.tail.opening import DescriptorBudget, Stamp
 
 _HEADERS_ONLY_BYTES = 4096
@@ -86,7 +88,7 @@ class Cursor:
         self.update(retired=True)
         self.unsaved = self.stored
 
-    def read(self, descriptor: int, limit: int, *, final: bool, zone: tzinfo, year: int | None) -> Batch:
+    def read(self, descriptor: int, limit: int, *, final: bool, zone: tzinfo, source: Source) -> Batch:
         """Parse about `limit` more bytes. With `final`, the end of the file also ends its last record."""
         resume, before = self.resume, self.file.offset
         status = os.fstat(descriptor)
@@ -94,9 +96,9 @@ class Cursor:
         if state is None:
             start = 0  # the header may have been rewritten with another length
             chunks = self._chunks(descriptor, status.st_size)
-            state = ParserState(
-                year=first_year(chunks, zone=zone, modified_at=int(status.st_mtime), year=year)
-            )
+            first = first_year(chunks, zone=zone, modified_at=int(status.st_mtime), year=source.year)
+            state = ParserState(year=first.year, clues=Clues(year_is_guess=first.is_guess))
+        parse_in_zone = partial(parse, zone=zone, zone_is_guess=source.timezone is None)
         lead = min(start, MARK_BYTES)
         limit = max(limit, before - start)
         while True:
@@ -105,7 +107,7 @@ class Cursor:
             if status.st_size < before or not self.identity.tail.is_in(descriptor):
                 raise TruncatedError
             data = window[lead:]
-            parsed = parse(data, offset=start, state=state, zone=zone, final=False)
+            parsed = parse_in_zone(data, offset=start, state=state, final=False)
             at_end = len(data) < limit or start + len(data) >= status.st_size
             if at_end or start + parsed.consumed > before:
                 break
@@ -116,7 +118,7 @@ class Cursor:
         if final and at_end and parsed.consumed < len(data):
             _extend(
                 parsed,
-                parse(data[parsed.consumed :], offset=whole, state=parsed.state, zone=zone, final=True),
+                parse_in_zone(data[parsed.consumed :], offset=whole, state=parsed.state, final=True),
             )
             end = start + len(data)
         events = parsed.events[resume.unfinished_events :]

@@ -311,7 +311,7 @@ class Log:
                 if descriptor is None:
                     descriptor = stack.enter_context(self._opened(cursor, self._entries[cursor]))
                 source = self.target.source
-                batch = cursor.read(descriptor, limit, final=final, zone=self.target.zone, year=source.year)
+                batch = cursor.read(descriptor, limit, final=final, zone=self.target.zone, source=source)
         if entry is None and cursor.scanned >= cursor.file.size:
             cursor.unsaved |= not cursor.resume.drained
             cursor.resume.drained = True

@@ -3,11 +3,27 @@
 import os
 import time
 from datetime import datetime, timedelta, tzinfo
-from zoneinfo import ZoneInfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
 
 import tzlocal
 
 from condor_ledger.errors import UsageError
+
+# Where several zones fit a log and differ, these are tried first: most pools are in one of them.
+_LIKELIEST = [
+    "UTC",
+    "America/Chicago",
+    "America/New_York",
+    "America/Los_Angeles",
+    "America/Denver",
+    "Europe/Berlin",
+    "Europe/London",
+    "Europe/Athens",
+    "Asia/Shanghai",
+    "Asia/Tokyo",
+    "Australia/Sydney",
+]
 
 
 def zone_named(name: str | None) -> tzinfo:
@@ -18,6 +34,14 @@ def zone_named(name: str | None) -> tzinfo:
         return ZoneInfo(name)
     except (LookupError, ValueError, OSError):
         raise UsageError(f"unknown time zone {name!r}: use an IANA name such as Europe/Berlin") from None
+
+
+@cache
+def all_zones() -> list[tzinfo]:
+    names = available_timezones() - {"localtime"}
+    return [
+        ZoneInfo(name) for name in (*filter(names.__contains__, _LIKELIEST), *sorted(names - {*_LIKELIEST}))
+    ]
 
 
 def _host_zone() -> tzinfo:

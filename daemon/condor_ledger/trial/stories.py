@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from condor_ledger.events.model import Event
-from condor_ledger.record.history import history_of, steps_of
+from condor_ledger.record.history import aligned_segments, history_of, steps_of
 from condor_ledger.record.identity import Identity, identify
 from condor_ledger.record.model import Job, Result
-from condor_ledger.record.segments import Chain, Run, Segment, segments_of
+from condor_ledger.record.segments import Chain, Run, Segment
 
 Step = tuple[Event, bool]  # with whether a trusted log holds it
 
@@ -38,7 +38,7 @@ class Story(Struct):
 
 def stories_of(runs: Sequence[Run], global_logs: Sequence[Chain], followed_until: float) -> list[Story]:
     """One for each job of a job id, oldest first."""
-    segments = list(segments_of(runs))
+    segments = aligned_segments(runs)
     identities = identify(segments) if len(segments) > 1 else [Identity(segments, segments[0].schedd)]
     told = [(steps, each.segments) for each in identities if (steps := steps_of(each, global_logs))]
     stories = []

@@ -81,3 +81,6 @@ SELECT
     result, request_cpus, request_gpus, request_memory_mb, request_disk_mb, disk_mb, gpu_usage,
     bytes_sent, bytes_received, site
 FROM attempt_rows;
+
+-- What is known of a file's local stamps, as msgpack. Null if its zone and year were not guessed.
+ALTER TABLE files ADD COLUMN clock BLOB;

@@ -1,0 +1,38 @@
+"""A daemon in another zone than the schedd, which runs in UTC here."""
+
+import pytest
+
+from tests.support.record import select
+from tests.support.rules import STARTED, wait_until_running_and_fetched
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
+
+CONFIG = '[queue]\ninterval = "1s"\n'
+
+
+@pytest.mark.parametrize("zone", ["America/Chicago", "Asia/Tokyo"])
+@pytest.mark.parametrize("source", ["user log", "event log"])
+def test_a_job_has_one_attempt_at_its_true_time(pool, start_daemon, tmp_path, zone, source):
+    user_log = pool.work_directory() / f"{tmp_path.name}.log"
+    job = pool.submit(log=user_log)
+    ad = pool.wait_for_job(job, STARTED)
+    wait_until(lambda: "Job executing" in user_log.read_text(), "the execute event")
+    assert "Z Job submitted" not in user_log.read_text() + pool.event_log.read_text()
+
+    log = user_log if source == "user log" else pool.event_log
+    daemon = start_daemon(log, config=CONFIG, env={**pool.environment, "TZ": zone})
+    wait_until_running_and_fetched(daemon, job)
+    pool.run("condor_rm", job)
+
+    def rows(table):
+        return select(daemon.database, f"SELECT * FROM {table} WHERE job_id = ?", job)
+
+    wait_until(
+        lambda: [row["state"] for row in rows("job_rows")] == ["removed"], lambda: str(rows("job_rows"))
+    )
+    (record,), (attempt,) = rows("job_rows"), rows("attempt_rows")
+    assert abs(record["submitted_at"] - ad["QDate"]) <= 5
+    assert abs(attempt["started_at"] - ad["JobCurrentStartExecutingDate"]) <= 2
+    assert (record["inferred"], attempt["inferred"], attempt["outcome"]) == ("[]", "[]", "removed")
+    assert "apart" not in daemon.output()
