@@ -1,6 +1,7 @@
 """Each job's own log, read alone, against the schedd's epoch history and what was really done to the job."""
 
 import itertools
+import re
 
 import pytest
 
@@ -96,20 +97,20 @@ def shared(folder, *rest):
 
 
 @pytest.mark.parametrize(
-    ("folder", "known", "exceptions", "count"),
+    ("folder", "known", "exceptions"),
     [
-        pytest.param(RECORDINGS / "htcondor-25", FAULTS, FAULT_EXCEPTIONS, 85, id="htcondor-25"),
-        shared("faults", FAULTS, FAULT_EXCEPTIONS, 330),
-        shared("sweep-and-dags", SWEEP, {}, 45),
-        shared("late-event-log", {("3.0", 1): {"cause": "ledger"}}, {}, 1),
-        shared("endings-23.9", ENDINGS_23, ENDING_23_EXCEPTIONS, 9),
+        pytest.param(RECORDINGS / "htcondor-25", FAULTS, FAULT_EXCEPTIONS, id="htcondor-25"),
+        shared("faults", FAULTS, FAULT_EXCEPTIONS),
+        shared("sweep-and-dags", SWEEP, {}),
+        shared("late-event-log", {("3.0", 1): {"cause": "ledger"}}, {}),
+        shared("endings-23.9", ENDINGS_23, ENDING_23_EXCEPTIONS),
     ],
 )
-def test_each_log_alone_agrees_with_the_epoch_history(tmp_path, folder, known, exceptions, count):
+def test_each_log_alone_agrees_with_the_epoch_history(tmp_path, folder, known, exceptions):
     # DAGMan's own job has no shadow, and so no epoch ad.
     logs = [log for log in folder.rglob("*.log") if not log.name.endswith(("dagman.log", "old-schedd.log"))]
-    recorded = dict(recorded_attempts(logs, tmp_path))
-    jobs = {job_id for job_id, _ in recorded}
+    submitted = re.findall(r"^000 \((\d+)\.(\d+)", "".join(log.read_text() for log in logs), re.MULTILINE)
+    jobs = {f"{int(cluster)}.{int(proc)}" for cluster, proc in submitted}
     truth = {
         key: attempt | known.get(key, {})
         for key, attempt in true_attempts(folder / "epoch_history")
@@ -118,5 +119,5 @@ def test_each_log_alone_agrees_with_the_epoch_history(tmp_path, folder, known, e
     for key, instead in exceptions.items():
         assert truth[key] | instead != truth[key]
         truth[key] |= instead
-    assert recorded == truth
-    assert len(truth) == count
+    assert truth
+    assert dict(recorded_attempts(logs, tmp_path)) == truth

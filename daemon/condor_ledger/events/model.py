@@ -249,6 +249,18 @@ class FileTransfer(Event, tag=40):
     queue_seconds: int | None = None
 
 
+class CommonFiles(Event, tag=47):
+    """Any event of a transfer of common files, under the id of the job that prompted it."""
+
+    number = 47
+    event_number: int = 47  # as it was logged
+    phase: str | None = None  # TransferStarted, TransferFinished, ...
+    slot: str | None = None
+    reason: str | None = None
+    code: int | None = None
+    subcode: int | None = None
+
+
 class Other(Event, tag=-1):
     """An event that says nothing about attempts, or whose number is unknown."""
 
@@ -284,6 +296,7 @@ LogEvent = (
     | JobAdInformation
     | AttributeUpdate
     | FileTransfer
+    | CommonFiles
     | Other
 )
 

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from condor_ledger.events.ad_events import integer, read_ad, text
+from condor_ledger.events.common_files import as_common_files
 from condor_ledger.events.fields import creation_time, is_header, read_header
 from condor_ledger.events.framing import FramingState, Splitter
 from condor_ledger.events.literals import Ad, conceal_within
@@ -71,7 +72,7 @@ def parse(
                 _check_year(read, record, timeline)
             if not events:
                 first_event_offset = splitter.file_offset(start)
-            events.append(read)
+            events.append(as_common_files(read) if read.proc < 0 or type(read) is Other else read)
             if read.unknown_lines:
                 read.unknown_lines = tuple(map(conceal_within, read.unknown_lines))
                 unknown_lines += len(read.unknown_lines)

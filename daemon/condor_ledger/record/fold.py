@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from condor_ledger.events import model as events
-from condor_ledger.record import ads, endings, progress
+from condor_ledger.record import ads, common_files, endings, progress
 from condor_ledger.record.model import Job
 from condor_ledger.record.observations import OBSERVATIONS, Acted, LeftQueue, Observed
 
@@ -33,11 +33,14 @@ _STEPS: dict[type[events.Event], Callable[[Job, Any], None]] = {
     events.JobAdInformation: ads.job_ad_information,
     events.AttributeUpdate: ads.attribute_update,
     events.FileTransfer: progress.file_transfer,
+    events.CommonFiles: common_files.common_files,
     events.Other: progress.other,
     Observed: ads.observed,
     LeftQueue: ads.left_queue,
     Acted: ads.acted,
 }
+# A transfer of common files can outlast the job that prompted it.
+_NO_SIGNS_OF_LIFE = OBSERVATIONS | {events.CommonFiles}
 
 
 def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) -> None:
@@ -46,8 +49,8 @@ def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) ->
         before = job.running
         if step := _STEPS.get(kind := type(event)):
             step(job, event)
-        if kind in OBSERVATIONS:
-            continue  # no sign of life: it must not pass for the log's last word
+        if kind in _NO_SIGNS_OF_LIFE:
+            continue  # it must not pass for the log's last word
         if event.time > job.last_seen_at:
             job.last_seen_at = event.time
         if job.running is not None and event.time > job.running.last_seen_at:

@@ -6,6 +6,7 @@ import msgspec
 
 from condor_ledger.events.model import (
     Aborted,
+    CommonFiles,
     Event,
     Evicted,
     FileTransfer,
@@ -41,6 +42,8 @@ _ENDS_RUNNING = frozenset({4, 5, 7, 9, 12, 24})
 def kind_of(event: Event) -> Kind:
     if type(event) is FileTransfer:
         return event.number, event.subproc, event.phase or 0
+    if type(event) is CommonFiles:
+        return event.number, event.subproc, event.event_number
     if type(event) is JobAdInformation:
         return event.number, event.subproc, -1 if event.trigger is None else event.trigger
     return event.event_number if type(event) is Other else event.number, event.subproc, 0

@@ -108,6 +108,20 @@ class Upload(Struct, gc=False):
     cut_off: bool = False  # the connection broke as it "finished"
 
 
+class CommonTransfer(Struct, gc=False):
+    """One try at sending a cluster's common files to a host."""
+
+    started_at: int
+    ended_at: int | None = None
+    host: str | None = None
+    result: Result | None = None
+    cause: Cause | None = None
+    reason: str | None = None
+    reason_code: int | None = None
+    reason_subcode: int | None = None
+    accounts: tuple[Account, ...] = ()
+
+
 class Node(Struct, gc=False):
     """One node of a parallel attempt."""
 
@@ -256,6 +270,7 @@ class Job(Struct, gc=False):
     exit_signal: int | None = None
     post_script_exit_code: int | None = None  # as DAGMan gives it: a signal is its number, negated
     hold_list: tuple[Hold, ...] = ()
+    common_transfers: tuple[CommonTransfer, ...] = ()
     attributes: Attributes = {}  # None: fetched, and undefined
     attempts: list[Attempt] = []
     inferred: tuple[str, ...] = ()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import astuple
 
 from condor_ledger.record.checkpoints import rests_on_transfers
 from condor_ledger.record.model import Attempt, Hold, Job
@@ -143,6 +144,7 @@ def _job_row(job_number: int, schedd_id: int, job: Job) -> Row:
         job.result and str(job.result),
         job.exit_signal,
         job.post_script_exit_code,
+        _json([astuple(transfer)[:-1] for transfer in job.common_transfers]),
     )
 
 

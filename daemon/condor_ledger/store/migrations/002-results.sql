@@ -3,6 +3,9 @@
 ALTER TABLE job_records ADD COLUMN result TEXT;
 ALTER TABLE job_records ADD COLUMN exit_signal INTEGER;
 ALTER TABLE job_records ADD COLUMN post_script_exit_code INTEGER;
+-- The transfers of common files that the job prompted, as in the view common_transfer_rows.
+ALTER TABLE job_records ADD COLUMN common_transfers TEXT;
+CREATE INDEX jobs_with_common_transfers ON job_records (cluster) WHERE common_transfers IS NOT NULL;
 
 ALTER TABLE attempt_records ADD COLUMN result TEXT;
 ALTER TABLE attempt_records ADD COLUMN request_cpus NUMERIC;
@@ -58,6 +61,16 @@ SELECT
     claim, a.trusted, a.result, request_cpus, request_gpus, request_memory_mb, request_disk_mb, disk_mb, gpu_usage,
     bytes_sent, bytes_received, site
 FROM attempt_records AS a JOIN job_rows USING (job_key);
+
+CREATE VIEW common_transfer_rows AS
+SELECT
+    job_key, schedd_id, cluster, cluster || '.' || proc AS job_id, owner, trusted,
+    json_extract(item.value, '$[0]') AS started_at, json_extract(item.value, '$[1]') AS ended_at,
+    json_extract(item.value, '$[2]') AS host, json_extract(item.value, '$[3]') AS result,
+    json_extract(item.value, '$[4]') AS cause, json_extract(item.value, '$[5]') AS reason,
+    json_extract(item.value, '$[6]') AS reason_code, json_extract(item.value, '$[7]') AS reason_subcode
+FROM job_records INDEXED BY jobs_with_common_transfers, json_each(common_transfers) AS item
+WHERE common_transfers IS NOT NULL;
 
 CREATE VIEW jobs AS
 SELECT
