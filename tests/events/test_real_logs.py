@@ -17,8 +17,9 @@ import pytest
 from msgspec.structs import asdict, replace
 
 from condor_ledger.events.ad_events import read_ad
+from condor_ledger.events.common_files import as_common_files
 from condor_ledger.events.literals import Expression
-from condor_ledger.events.model import Other
+from condor_ledger.events.model import CommonFiles, Other
 from condor_ledger.events.parse import first_year
 from tests.events.reading import epoch, read
 from tests.support.paths import RECORDINGS, SHARED_LOGS, needs_shared_logs
@@ -38,13 +39,19 @@ DAMAGED = {
 UNREADABLE = re.compile(r"008 \S+ \S+ \S+ \.\.\.\n|007 .* Image size|005 .*\n.*Unnormal")
 
 
+NO_EVENT_LOG = re.compile(r"(epoch_)?history|.*\.(tsv|md|ads|sub|sh|dag|out|metrics|rescue\d+)")
+
+
 def log_sets(root, *marks):
-    folders = sorted({path.parent for path in root.rglob("*") if path.is_file()} - {root})
-    return [pytest.param(folder, id=str(folder.relative_to(root.parent)), marks=marks) for folder in folders]
+    folders = sorted({path.parent for path in root.rglob("*") if "submit" not in path.parts} - {root})
+    named = [(folder, str(folder.relative_to(root.parent))) for folder in folders if logs_in(folder)]
+    return [pytest.param(folder, id=name, marks=marks) for folder, name in named]
 
 
 def logs_in(folder):
-    return [path for path in sorted(folder.iterdir()) if path.suffix not in (".tsv", ".md")]
+    return [
+        path for path in sorted(folder.iterdir()) if path.is_file() and not NO_EVENT_LOG.fullmatch(path.name)
+    ]
 
 
 def read_file(path):
@@ -91,7 +98,9 @@ def differences(ours, reference, record):
         written = f"{datetime.fromtimestamp(ours.time, UTC).year}{written[4:]}"
     head = (reference.cluster, reference.proc, ad.get("Subproc", -1), epoch(written), ours.millis, 0)
     # Its ads have the names of the JSON format, which the tests of each wording tie to the fields.
-    theirs = read_ad(int(reference.type), head, ad)
+    if isinstance(ours, CommonFiles):  # it loses their negative proc
+        head = (head[0], int(record.split(".")[1]), *head[2:])
+    theirs = as_common_files(read_ad(int(reference.type), head, ad))
     assert type(theirs) is type(ours)
     ignored = {"unknown_lines", "text", "attributes"} if isinstance(ours, Other) else {"unknown_lines"}
     return [
