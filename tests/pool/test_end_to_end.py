@@ -40,6 +40,8 @@ def test_a_vacated_job_has_both_attempts_once_although_the_daemon_was_killed(poo
         (NODE_A, "evicted"),
         (NODE_B, "running"),
     ]
+    # 25 logs that the schedd was asked to vacate it (code 1022). 23.9's event is like any eviction's.
+    assert story["attempt_list"][0]["cause"] == ("user" if pool.version >= (25,) else "pool")
     assert (story["owner"], story["global_job_id"]) == (
         pool.account("alice").name,
         pool.job(job)["GlobalJobId"],

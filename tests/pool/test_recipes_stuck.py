@@ -1,7 +1,5 @@
 """The six short recipes, in force together, each with a job that it is meant for."""
 
-import os
-
 from tests.support.recipes import POLL_SECONDS, Recipe, seconds_between
 from tests.support.waiting import wait_until
 
@@ -14,17 +12,28 @@ SHORTER = {
     "Transient holds": {'"10m"': '"1s"'},
 }
 CHECKPOINTING = {"checkpoint_exit_code": 85, "should_transfer_files": "yes"}
+STALLING_PLUGIN = """
+    [ "$1" = -classad ] || exec sleep 600
+    echo 'PluginType = "FileTransfer"'
+    echo 'SupportedMethods = "stall"'
+    echo 'MultipleFileSupport = true'
+"""
 
 
-def submit_with_input(pool, name, spoil):
-    """`spoil` is given the input file's path, once condor_submit has checked the file and it is deleted."""
-    path = pool.work_directory() / name
+def submit_with_missing_input(pool):
+    path = pool.work_directory() / "missing"
     path.write_text("input")
-    job = pool.submit(should_transfer_files="yes", transfer_input_files=name, hold=True)
-    path.unlink()
-    spoil(path)
+    job = pool.submit(should_transfer_files="yes", transfer_input_files=path.name, hold=True)
+    path.unlink()  # only now, as condor_submit checks for it
     pool.run("condor_release", job)
     return job
+
+
+def submit_with_endless_input(pool):
+    plugin = pool.script("stall", STALLING_PLUGIN)
+    return pool.submit(
+        should_transfer_files="yes", transfer_plugins=f"stall={plugin}", transfer_input_files="stall://input"
+    )
 
 
 def test_each_rule_deals_with_its_own_job_and_leaves_a_healthy_one(start_pool, start_daemon):
@@ -38,8 +47,8 @@ def test_each_rule_deals_with_its_own_job_and_leaves_a_healthy_one(start_pool, s
     pool.run("condor_hold", forgotten)
     healthy = pool.submit(executable=pool.script("step", "sleep 2; date > state; exit 85"), **CHECKPOINTING)
     hung = pool.submit(**CHECKPOINTING)
-    stuck = submit_with_input(pool, "pipe", os.mkfifo)  # opening it never returns
-    unlucky = submit_with_input(pool, "missing", lambda path: None)
+    stuck = submit_with_endless_input(pool)
+    unlucky = submit_with_missing_input(pool)
 
     def done():
         return daemon.rows("actions", "--state", "done")

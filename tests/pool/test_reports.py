@@ -45,12 +45,10 @@ def run_the_jobs(pool):
     wait_for_empty_queue(pool)
 
     once = pool.script("slow-once", "test -e started && exit 0; touch started; exec sleep 600")
-    victim = pool.submit(
-        "alice", host=NODE_A, executable=once, should_transfer_files="NO", request_cpus=2, **LOW
-    )
+    pool.submit("alice", host=NODE_A, executable=once, should_transfer_files="NO", request_cpus=2, **LOW)
     marker = pool.work_directory("alice") / "started"
     wait_until(lambda: marker.exists() and time.time() > marker.stat().st_mtime + 2, "work to lose")
-    pool.run("condor_vacate_job", victim)
+    pool.run("condor_vacate", "-name", NODE_A)  # the pool's doing, where condor_vacate_job is a user's
     wait_for_empty_queue(pool)
     return int(broken.partition(".")[0])
 
