@@ -33,8 +33,9 @@ def run_the_jobs(pool):
     """Returns the cluster that fails everywhere."""
     for user, tier in (("alice", LOW), ("bob", CRITICAL)):
         pool.submit(user, count=2, arguments=1, max_retries=1, requirements=FIRST_ON_NODE_B, **tier)
+    fails = pool.script("fails", "sleep 1; exit 1")
     broken = pool.submit(
-        "bob", count=3, executable="/bin/false", max_retries=1, requirements=FIRST_ON_NODE_B, **CRITICAL
+        "bob", count=3, executable=fails, max_retries=1, requirements=FIRST_ON_NODE_B, **CRITICAL
     )
     wait_for_empty_queue(pool)
 
@@ -77,8 +78,8 @@ def test_reports_on_a_pool_with_a_broken_host(start_pool, tmp_path):
     for owner in ("alice", "bob"):
         own = [run for run in runs if run.ad["Owner"] == owner]
         assert waste[owner]["attempts"] == len(own)
-        for column, endings in (("kept_core_hours", {5}), ("lost_core_hours", {4})):
-            expected = sum(run.core_seconds for run in own if run.ending in endings)
+        for column, succeeded in (("kept_core_hours", True), ("lost_core_hours", False)):
+            expected = sum(run.core_seconds for run in own if (run.exit_code == 0) == succeeded)
             assert round(waste[owner][column] * 3600) == expected
     (evicted,) = [run for run in runs if run.ending == 4 and run.exit_code is None]
     assert round(waste["alice"]["lost_to_pool_core_hours"] * 3600) == evicted.core_seconds >= 2
