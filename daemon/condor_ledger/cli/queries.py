@@ -61,13 +61,13 @@ def _with_filters(command: Command, *, by_ending: bool) -> Command:
     endings: list[Callable[[Command], Command]] = [
         _any_of("--outcome", "outcomes", Outcome, "How the attempt ended"),
         _any_of("--cause", "causes", Cause, "Who ended it"),
-        _any_of("--result", "results", Result, "The result"),
     ]
     options = [
         click.argument("names", metavar="[JOB]...", nargs=-1),
         click.option("--owner", "owners", multiple=True, metavar="USER", help="The job's owner."),
         click.option("--host", "hosts", multiple=True, metavar="HOST", help="A full or short host name."),
         *(endings if by_ending else ()),
+        _any_of("--result", "results", Result, "The result"),
         click.option("--dag-node", "dag_nodes", multiple=True, metavar="NODE", help="The job's DAG node."),
         click.option("--attr", "attributes", multiple=True, metavar="NAME=VALUE", help="A kept attribute."),
         click.option("--min-attempts", type=_COUNT, metavar="N", help="Jobs with at least N attempts."),

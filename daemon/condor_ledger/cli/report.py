@@ -48,7 +48,8 @@ def report() -> None:
 def waste(ledger: sqlite3.Connection, output_format: str, by: Sequence[str], **given: Any) -> None:
     """Core-hours and GPU-hours kept and lost, and who lost them.
 
-    Time up to a checkpoint is kept. Attempts are cut at --since and --until.
+    An attempt that succeeded is kept whole; any other, up to its last checkpoint. Attempts are cut at
+    --since and --until.
     """
     _answer("waste", ledger, output_format, [name.strip() for text in by for name in text.split(",")], given)
 
@@ -60,7 +61,7 @@ def hosts(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """Failures on each host, with black holes flagged.
 
     A black hole is a host where jobs fail fast that succeed elsewhere. What users and policy did
-    themselves is left out.
+    themselves is left out. --host and --result pick the rows, and change no verdict.
     """
     _answer("hosts", ledger, output_format, (), given)
 
@@ -77,7 +78,10 @@ def hosts(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
 @report_filter_options
 @query_options
 def preemption(ledger: sqlite3.Connection, output_format: str, tier: str, **given: Any) -> None:
-    """Evictions by cause and age, and queue waits, for each tier."""
+    """Evictions by cause and age, and queue waits, for each tier.
+
+    A rescheduling after a checkpoint is no eviction. --result is the job's own.
+    """
     _answer("preemption", ledger, output_format, [tier], given)
 
 
@@ -88,6 +92,6 @@ def claims(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None
     """Owners who kept claims while other owners waited.
 
     It needs PublicClaimId in EVENT_LOG_JOB_AD_INFORMATION_ATTRS. Filters choose the claims, never
-    those who waited.
+    those who waited. --result is the job's own.
     """
     _answer("claims", ledger, output_format, (), given)

@@ -27,6 +27,7 @@ _COLUMNS = (
     "most_jobs_on_a_claim",
     "reused_claim_hours",
     "waited_job_hours",
+    "at_least",
 )
 _WORKLIFE = (
     "A schedd reuses a claim for its owner's next job, with no negotiation, until CLAIM_WORKLIFE has passed. "
@@ -39,6 +40,7 @@ class _Claim(NamedTuple):
     jobs: int
     seconds: int
     reused: Span  # from the end of its first attempt, when it could have been handed back
+    at_least: bool  # the log lacks the end of its last attempt
 
 
 def claims(ledger: sqlite3.Connection, question: Question) -> Report:
@@ -48,7 +50,7 @@ def claims(ledger: sqlite3.Connection, question: Question) -> Report:
     since, until = scope.edges(question.filters.window)
     with snapshot(ledger):
         window = since, min(until, scope.known_until(ledger, question.now))
-        kept, seen = _kept_claims(ledger, question, window)
+        kept, seen, inferred = _kept_claims(ledger, question, window)
         backlog = _backlog(ledger, window) if kept else Backlog({})
     rows = [row for owner, its in kept.items() if (row := _row(owner, its, backlog))]
     rows.sort(key=lambda row: (-row["others_waited_hours"], row["owner"]))
@@ -61,6 +63,7 @@ def claims(ledger: sqlite3.Connection, question: Question) -> Report:
         )
     if seen["without_owner"]:
         notes.append(scope.NO_OWNERS)
+    notes += scope.guess_notes(inferred)
     if not seen["attempts"]:
         summary = "No attempts match."
     elif seen["attempts"] == seen["without_claim"]:
@@ -74,36 +77,44 @@ def claims(ledger: sqlite3.Connection, question: Question) -> Report:
 
 def _kept_claims(
     ledger: sqlite3.Connection, question: Question, window: Span
-) -> tuple[dict[str, list[_Claim]], Counter[str]]:
+) -> tuple[dict[str, list[_Claim]], Counter[str], set[str | None]]:
+    filters, has_result = scope.with_result_of_job(question.filters)
     columns = Sql(
-        """attempt.claim, job.owner, attempt.job_key, attempt.opened_at,
+        """attempt.claim, job.owner, attempt.job_key, attempt.opened_at, attempt.outcome,
+        job.inferred AS job_inferred,
         coalesce(attempt.ended_at, attempt.last_seen_at + {unlogged}) AS ended_at"""
     )
     ran = Sql(f"{waits.NEEDS_A_SLOT} AND (attempt.executed OR attempt.claim IS NOT NULL)")
-    attempts = scope.overlapping_window(ledger, question.filters, columns, ran)
+    attempts = scope.overlapping_window(ledger, filters, columns, ran, has_result)
     # The many claims with few jobs come back as one row for each owner.
     statement = Sql(
         f"""SELECT owner, claim IS NOT NULL, CASE WHEN jobs >= ? THEN claim END, sum(attempts),
-            jobs, opened_at, first_end, last_end
+            jobs, opened_at, first_end, last_end, vanished_at IS last_end, {scope.GUESSES}
         FROM (
             SELECT claim, owner, count(*) AS attempts, count(DISTINCT job_key) AS jobs,
-                min(opened_at) AS opened_at, min(ended_at) AS first_end, max(ended_at) AS last_end
+                min(opened_at) AS opened_at, min(ended_at) AS first_end, max(ended_at) AS last_end,
+                max(CASE WHEN outcome = 'vanished' THEN ended_at END) AS vanished_at,
+                {scope.GUESSES} AS job_inferred
             FROM ({attempts.text}) GROUP BY claim, owner
         ) GROUP BY 1, 2, 3""",
         [_MANY_JOBS, *attempts.values],
     )
     kept: defaultdict[str, list[_Claim]] = defaultdict(list)
     seen: Counter[str] = Counter()
-    for owner, has_claim, claim, number, jobs, opened_at, first_end, last_end in fetch(ledger, statement):
+    inferred = set()
+    for owner, has_claim, claim, number, *about, guesses in fetch(ledger, statement):
+        jobs, opened_at, first_end, last_end, vanished = about
+        inferred.add(guesses)
         seen["attempts"] += number
         seen["without_claim"] += number * (not has_claim)
         seen["without_owner"] += number * (owner is None)
         if claim is not None and owner is not None:
             end = min(last_end, window[1])
+            seconds = max(0, end - max(opened_at, window[0]))
             kept[owner].append(
-                _Claim(jobs, max(0, end - max(opened_at, window[0])), (min(first_end, end), end))
+                _Claim(jobs, seconds, (min(first_end, end), end), vanished and end < window[1])
             )
-    return kept, seen
+    return kept, seen, inferred
 
 
 def _backlog(ledger: sqlite3.Connection, window: Span) -> Backlog:
@@ -145,4 +156,5 @@ def _row(owner: str, kept: Sequence[_Claim], backlog: Backlog) -> dict[str, Any]
         "most_jobs_on_a_claim": max(claim.jobs for claim in contested),
         "reused_claim_hours": hours(sum(claim.reused[1] - claim.reused[0] for claim in contested)),
         "waited_job_hours": hours(others.total()),
+        "at_least": any(claim.at_least for claim in contested),
     }

@@ -36,14 +36,15 @@ _FIELDS = [
 _WORST_FIRST = ("black_hole", "suspect", None, "ok")
 _SUCCESSES_PER_FAILURE = 4  # with this many, a cluster works on a host
 
+# "moved" is an eviction or a rescheduling by the pool, which is neither a success nor a failure.
 # "own" is a failure that looks like the job's, though a broken host causes these too.
 # A parallel job's failure cannot be pinned on one of its nodes.
 _KIND = """CASE
     WHEN NOT attempt.trusted THEN 'untrusted'
     WHEN attempt.cause IN ('user', 'policy', 'ledger') OR attempt.outcome = 'vanished' THEN 'left_out'
-    WHEN attempt.cause = 'pool' THEN 'evicted'
-    WHEN attempt.cause = 'job' AND attempt.exit_code = 0 AND attempt.outcome IN ('completed', 'requeued')
-        THEN 'success'
+    WHEN attempt.cause = 'pool' THEN 'moved'
+    WHEN attempt.result = 'succeeded' THEN 'success'
+    WHEN attempt.result IS NULL AND attempt.outcome = 'completed' THEN 'left_out'
     WHEN json_array_length(attempt.node_hosts) > 1 THEN 'left_out'
     WHEN attempt.cause IN ('host', 'network') THEN 'blamed'
     ELSE 'own' END"""
@@ -62,38 +63,47 @@ def hosts(ledger: sqlite3.Connection, question: Question) -> Report:
     if question.by:
         raise UsageError("the hosts report has a row for each host, and cannot be grouped")
     scope.refuse_ending_filters("hosts", question.filters)
-    # A host is judged against the others, so all of them are read.
-    filters = replace(question.filters, hosts=())
+    # A host is judged on all its results and against the others, so these filters only pick rows.
+    filters = replace(question.filters, hosts=(), results=())
+    results: defaultdict[str, set[str | None]] = defaultdict(set)
     evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
     unjudged: Counter[str] = Counter()
     with snapshot(ledger):
         endings = _endings(ledger, filters)
-        names = HostNames((host, address) for host, address, _, kind, _ in endings if kind != "untrusted")
-        for host, _, nodes, kind, number in endings:
+        names = HostNames((host, address) for host, address, _, kind, *_ in endings if kind != "untrusted")
+        for host, _, nodes, kind, result, number, _ in endings:
             if kind == "untrusted" or host is None:
                 unjudged[kind] += number
                 continue
             for name in _hosts_of(host, nodes, names):
-                evidence[name].attempts += number * (kind in ("success", "evicted"))
+                results[name].add(result)
+                evidence[name].attempts += number * (kind in ("success", "moved"))
                 evidence[name].left_out += number * (kind == "left_out")
         unjudged["ownerless"] = _weigh_failures(ledger, filters, names, evidence)
 
-    wanted = question.filters.hosts
-    rows = [_row(host, evidence, names) for host in evidence if not wanted or _is_among(host, wanted, names)]
+    wanted, wanted_results = question.filters.hosts, set(question.filters.results)
+    rows = [
+        _row(host, evidence, names)
+        for host in evidence
+        if (not wanted or _is_among(host, wanted, names))
+        and (not wanted_results or results[host] & wanted_results)
+    ]
     rows.sort(key=lambda row: (_WORST_FIRST.index(row["verdict"]), -row["failures"], row["host"]))
     return Report(
         _COLUMNS,
         rows[: filters.limit],
-        list(_notes(unjudged)),
+        [*_notes(unjudged), *scope.guess_notes(ending[-1] for ending in endings)],
         [Section("Failures by host", _FIELDS)],
         summary=_summary(rows),
     )
 
 
 def _endings(ledger: sqlite3.Connection, filters: Filters) -> list[Sequence[Any]]:
-    columns = Sql(f"attempt.host, attempt.address, attempt.node_hosts, {_KIND}, count(*)")
+    columns = Sql(
+        f"attempt.host, attempt.address, attempt.node_hosts, {_KIND}, attempt.result, count(*), job.inferred"
+    )
     ended = scope.ended_within(ledger, filters, columns, _ON_AN_EXECUTE_HOST)
-    return list(fetch(ledger, Sql(f"{ended.text} GROUP BY 1, 2, 3, 4", ended.values)))
+    return list(fetch(ledger, Sql(f"{ended.text} GROUP BY 1, 2, 3, 4, 5, 7", ended.values)))
 
 
 def _hosts_of(host: str, nodes: str | None, names: HostNames) -> set[str]:
@@ -111,6 +121,8 @@ def _weigh_failures(
         max(attempt.ended_at),
         coalesce(
             CASE WHEN attempt.outcome NOT IN ('completed', 'requeued') THEN attempt.reason END,
+            CASE WHEN attempt.attempt = job.attempts AND attempt.outcome = 'completed'
+                THEN 'the POST script returned ' || job.post_script_exit_code END,
             'signal ' || attempt.exit_signal, 'exit code ' || attempt.exit_code
         )""",
         [FAST_SECONDS],

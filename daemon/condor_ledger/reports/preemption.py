@@ -33,7 +33,7 @@ _SUMS = {
     "evictions_without_cores": "lost > 0 AND cpus IS NULL",
 }
 _WAITS = {"median_wait_seconds": 0.5, "p90_wait_seconds": 0.9, "longest_wait_seconds": 1}
-_COLUMNS = ("tier", *_SUMS, "waits", *_WAITS, "still_waiting", "longest_still_waiting_seconds")
+_COLUMNS = ("tier", *_SUMS, "waits", *_WAITS, "still_waiting", "longest_still_waiting_seconds", "at_least")
 
 
 def preemption(ledger: sqlite3.Connection, question: Question) -> Report:
@@ -48,9 +48,10 @@ def preemption(ledger: sqlite3.Connection, question: Question) -> Report:
         else:
             scope.check_attribute(ledger, name, "owner or a kept attribute")
             tier = scope.attribute_of("job.attributes", name)
-        evictions = _evictions(ledger, filters, tier)
-        waited = _waits(ledger, filters, tier)
-        waiting = _still_waiting(ledger, question, tier)
+        inferred: set[str | None] = set()
+        evictions = _evictions(ledger, filters, tier, inferred)
+        waited = _waits(ledger, filters, tier, inferred)
+        waiting = _still_waiting(ledger, question, tier, inferred)
 
     rows = [
         {"tier": each} | _measures(evictions[each], waited[each], waiting.get(each, (0, None)))
@@ -65,59 +66,81 @@ def preemption(ledger: sqlite3.Connection, question: Question) -> Report:
     return Report(
         _COLUMNS,
         rows[: filters.limit],
-        list(_notes(name, rows, totals)),
+        [*_notes(name, rows, totals), *scope.guess_notes(inferred)],
         _sections(name, totals),
         totals,
         _summary(totals) if rows else "No attempts match.",
     )
 
 
-def _evictions(ledger: sqlite3.Connection, filters: Filters, tier: Sql) -> defaultdict[Any, Counter[str]]:
+def _evictions(
+    ledger: sqlite3.Connection, filters: Filters, tier: Sql, inferred: set[str | None]
+) -> defaultdict[Any, Counter[str]]:
+    filters, has_result = scope.with_result_of_job(filters)
     promised = scope.attribute_of("attempt.machine", "MinRunTimeHours")
     columns = Sql(
         f"""{tier.text} AS tier, {promised.text} AS promised, attempt.cause, attempt.cpus,
         CASE WHEN attempt.executed IS 0 THEN 0 ELSE attempt.wall_seconds END AS age,
         attempt.wall_seconds - attempt.kept_seconds AS lost,
-        json_array_length(attempt.node_hosts) AS nodes""",
+        json_array_length(attempt.node_hosts) AS nodes, job.inferred AS job_inferred""",
         [*tier.values, *promised.values],
     )
-    evicted = scope.ended_within(ledger, filters, columns, Sql("attempt.outcome = 'evicted'"))
+    evicted = scope.ended_within(ledger, filters, columns, Sql("attempt.outcome = 'evicted'"), has_result)
     sums = ", ".join(f"total({each})" for each in _SUMS.values())
     # The LIMIT keeps SQLite from copying the attribute look-ups into every sum.
-    statement = Sql(f"SELECT tier, {sums} FROM ({evicted.text} LIMIT -1) GROUP BY tier", evicted.values)
-    found = {row[0]: Counter(dict(zip(_SUMS, row[1:], strict=True))) for row in fetch(ledger, statement)}
-    return defaultdict(Counter, found)
+    statement = Sql(
+        f"SELECT tier, {scope.GUESSES}, {sums} FROM ({evicted.text} LIMIT -1) GROUP BY tier", evicted.values
+    )
+    found: defaultdict[Any, Counter[str]] = defaultdict(Counter)
+    for each, guesses, *amounts in fetch(ledger, statement):
+        found[each].update(dict(zip(_SUMS, amounts, strict=True)))
+        inferred.add(guesses)
+    return found
 
 
-def _waits(ledger: sqlite3.Connection, filters: Filters, tier: Sql) -> defaultdict[Any, Counter[int]]:
+def _waits(
+    ledger: sqlite3.Connection, filters: Filters, tier: Sql, inferred: set[str | None]
+) -> defaultdict[Any, Counter[int]]:
     """For each tier, how many of the waits that ended in the window took each number of seconds."""
-    columns = Sql(f"{tier.text} AS tier, max(0, attempt.opened_at - {waits.WAIT_BEGAN}) AS wait", tier.values)
+    filters, has_result = scope.with_result_of_job(filters)
+    columns = Sql(
+        f"""{tier.text} AS tier, max(0, attempt.opened_at - {waits.WAIT_BEGAN}) AS wait,
+        job.inferred AS job_inferred""",
+        tier.values,
+    )
     opened = Sql("attempt.opened_at >= ?", scope.edges(filters.window)[:1])
     ended = scope.overlapping_window(
-        ledger, filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.ENDS_A_WAIT)
+        ledger, filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.ENDS_A_WAIT), has_result
     )
     lengths: defaultdict[Any, Counter[int]] = defaultdict(Counter)
-    statement = Sql(f"SELECT tier, wait, count(*) FROM ({ended.text}) GROUP BY 1, 2", ended.values)
-    for each, seconds, number in fetch(ledger, statement):
+    statement = Sql(
+        f"SELECT tier, wait, count(*), {scope.GUESSES} FROM ({ended.text}) GROUP BY 1, 2", ended.values
+    )
+    for each, seconds, number, guesses in fetch(ledger, statement):
+        inferred.add(guesses)
         if seconds is not None:
             lengths[each][seconds] = number
     return lengths
 
 
-def _still_waiting(ledger: sqlite3.Connection, question: Question, tier: Sql) -> dict[Any, tuple[int, int]]:
+def _still_waiting(
+    ledger: sqlite3.Connection, question: Question, tier: Sql, inferred: set[str | None]
+) -> dict[Any, tuple[int, int]]:
     """A tier that never gets a slot has no finished waits to show for it."""
     since, until = scope.edges(question.filters.window)
     end = min(until, scope.known_until(ledger, question.now))
-    if question.filters.hosts or end < since:
+    if question.filters.hosts or question.filters.results or end < since:
         return {}
     idle = Sql("job.ended_at IS NULL AND job.state = 'idle' AND job.state_since <= ?", [end])
     where = all_of([idle, Sql(waits.NEEDS_A_SLOT), *scope.job_conditions(ledger, question.filters)])
     statement = Sql(
-        f"SELECT {tier.text}, count(*), min(job.state_since) FROM job_records AS job "
-        f"INDEXED BY jobs_in_queue WHERE {where.text} GROUP BY 1",
+        f"SELECT {tier.text}, count(*), min(job.state_since), group_concat(DISTINCT job.inferred) "
+        f"FROM job_records AS job INDEXED BY jobs_in_queue WHERE {where.text} GROUP BY 1",
         [*tier.values, *where.values],
     )
-    return {each: (jobs, end - oldest) for each, jobs, oldest in fetch(ledger, statement)}
+    found = list(fetch(ledger, statement))
+    inferred.update(guesses for *_, guesses in found)
+    return {each: (jobs, end - oldest) for each, jobs, oldest, _ in found}
 
 
 def _measures(sums: Counter[str], lengths: Counter[int], waiting: tuple[int, int | None]) -> dict[str, Any]:
@@ -128,6 +151,7 @@ def _measures(sums: Counter[str], lengths: Counter[int], waiting: tuple[int, int
     measures["waits"] = lengths.total()
     measures |= {name: _quantile(lengths, share) for name, share in _WAITS.items()}
     measures["still_waiting"], measures["longest_still_waiting_seconds"] = waiting
+    measures["at_least"] = bool(sums["age_unknown"] or sums["evictions_without_cores"])
     return measures
 
 

@@ -24,6 +24,12 @@ class Field(NamedTuple):
     unit: Unit = "count"
     optional: bool = False  # not worth its room while every row has 0 or nothing
 
+    def is_lower_bound(self, row: Mapping[str, object]) -> bool:
+        """Whether to say "at least". A row's zeros say it only if it has no other hours to say it with."""
+        if self.unit != "hours" or not row.get("at_least"):
+            return False
+        return bool(row[self.key]) or not any(row[key] for key in row if key.endswith("_hours"))
+
 
 class Section(NamedTuple):
     """Some of the columns, few enough to read as one table."""

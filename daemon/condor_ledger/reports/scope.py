@@ -3,7 +3,9 @@
 import math
 import re
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.filters import Filters, on_attempt, on_job, one_of
@@ -18,6 +20,13 @@ NO_OWNERS = (
     "configuration."
 )
 
+# A report sums up `job.inferred` in its own queries, so that `guess_notes` needs no pass over the record.
+GUESSES = "group_concat(DISTINCT job_inferred)"
+
+_GUESS_NOTES = {
+    "year": "The year of some of these jobs is a guess, as their logs give none. Name it with --year.",
+    "zone": "The time zone of some of these jobs is a guess. Name it with --timezone.",
+}
 _FAR = 2**53
 _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ATTEMPTS = """(
@@ -37,6 +46,11 @@ def job_conditions(ledger: sqlite3.Connection, filters: Filters) -> list[Sql]:
         keys = keys_named(ledger, filters.jobs, "job_records")
         conditions.append(Sql(f"job.job_key IN ({keys.text})", keys.values))
     return conditions
+
+
+def with_result_of_job(filters: Filters) -> tuple[Filters, Sql]:
+    """The other filters, and `results` as a condition on the job. Evictions and waits have no result."""
+    return replace(filters, results=()), all_of(one_of("job.result", filters.results))
 
 
 def ended_within(ledger: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
@@ -120,6 +134,12 @@ def missing_attribute(name: str) -> str:
         f"None of these jobs has {name}. To record it, add it to EVENT_LOG_JOB_AD_INFORMATION_ATTRS in "
         "HTCondor's configuration, or to `attributes` in the ledger's."
     )
+
+
+def guess_notes(inferred: Iterable[str | None]) -> Iterator[str]:
+    """`inferred` holds the stored `inferred` lists of the jobs in a report, alone or joined."""
+    listed = " ".join(filter(None, inferred))
+    return (note for name, note in _GUESS_NOTES.items() if f'"{name}"' in listed)
 
 
 def refuse_ending_filters(report: str, filters: Filters) -> None:

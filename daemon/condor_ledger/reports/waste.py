@@ -13,7 +13,13 @@ from condor_ledger.reports.report import Field, Question, Report, Section, hours
 from condor_ledger.reports.sql import Sql, fetch, joined, snapshot
 from condor_ledger.reports.wording import count
 
-_KEYS = {"owner": "job.owner", "host": "attempt.host", "outcome": "attempt.outcome", "cause": "attempt.cause"}
+_KEYS = {
+    "owner": "job.owner",
+    "host": "attempt.host",
+    "outcome": "attempt.outcome",
+    "cause": "attempt.cause",
+    "result": "attempt.result",
+}
 GROUPINGS = (*_KEYS, *PERIODS)
 _CHOICES = f"from {', '.join(GROUPINGS)}, or a kept attribute"
 _MOST_KEYS = 8
@@ -26,8 +32,11 @@ _RUN = """
     attempt.ended_at IS NULL AS running, attempt.gpus, attempt.cpus IS NULL AS no_cpus,
     coalesce(attempt.cpus, json_array_length(attempt.node_hosts), 1) AS cores,
     attempt.started_at IS NULL AND attempt.executed IS NOT 0 AS no_start,
+    attempt.started_at IS NOT NULL AND attempt.outcome = 'vanished' AS no_end,
+    attempt.result IS 'failed' AS failed, job.inferred AS job_inferred,
     max(attempt.opened_at, ?) AS since, ? AS until"""
-_RUN_COLUMNS = "cause, node_hosts, started, saved, stopped, running, gpus, no_cpus, cores, no_start, until"
+_RUN_COLUMNS = """cause, node_hosts, started, saved, stopped, running, gpus, no_cpus, cores, no_start, no_end,
+    failed, job_inferred, until"""
 _KEPT = "max(0, min(saved, upto) - max(started, since))"
 _REST = "max(0, min(stopped, upto) - max(saved, since))"
 _SUMS = {
@@ -46,10 +55,13 @@ _SUMS = {
     "unsaved_gpu_hours": f"CASE WHEN gpus AND running THEN share * gpus * {_REST} END",
     "attempts_without_cores": "counts AND no_cpus AND started IS NOT NULL",
     "attempts_without_start": "counts AND no_start",
+    "attempts_without_end": "counts AND no_end",
+    "failed_attempts": "counts AND failed",
 }
+_LOWER_BOUNDS = ("attempts_without_cores", "attempts_without_start", "attempts_without_end")
 # An attempt can be in several rows, and must be in the totals once.
 _ONCE = {name: sum_.replace("counts", "is_first") for name, sum_ in _SUMS.items() if "counts" in sum_}
-_MEASURES = [*_SUMS, "lost_share"]
+_MEASURES = [*_SUMS, "lost_share", "at_least"]
 
 
 def waste(ledger: sqlite3.Connection, question: Question) -> Report:
@@ -64,7 +76,7 @@ def waste(ledger: sqlite3.Connection, question: Question) -> Report:
 
     groups: defaultdict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
     overall: Counter[str] = Counter()
-    for row in found:
+    for *row, _ in found:
         key = tuple(_shown(name, value, names) for name, value in zip(by, row, strict=False))
         sums = dict(zip(_SUMS, row[len(by) :], strict=False))
         groups[key].update(sums)
@@ -75,7 +87,7 @@ def waste(ledger: sqlite3.Connection, question: Question) -> Report:
     return Report(
         [*by, *_MEASURES],
         rows[: question.filters.limit],
-        list(_notes(by, rows, totals)),
+        [*_notes(by, rows, totals), *scope.guess_notes(row[-1] for row in found)],
         _sections(by, totals),
         totals,
         "" if rows else "No attempts match.",
@@ -130,7 +142,7 @@ def _statement(ledger: sqlite3.Connection, question: Question, by: Sequence[str]
     sums = ", ".join(f"total({each})" for each in (*_SUMS.values(), *_ONCE.values()))
     return Sql(
         f"""WITH RECURSIVE run AS ({runs.text}), piece AS ({pieces})
-        SELECT {", ".join(keys)}, {sums} FROM ({shares}) GROUP BY {", ".join(keys)}""",
+        SELECT {", ".join(keys)}, {sums}, {scope.GUESSES} FROM ({shares}) GROUP BY {", ".join(keys)}""",
         runs.values,
     )
 
@@ -152,7 +164,10 @@ def _shown(name: str, value: Any, hosts: HostNames) -> Any:
 def _measures(sums: Mapping[str, float]) -> dict[str, Any]:
     measures = {name: hours(sums[name]) if name.endswith("_hours") else int(sums[name]) for name in _SUMS}
     settled = sums["kept_core_hours"] + sums["lost_core_hours"]
-    return measures | {"lost_share": round(sums["lost_core_hours"] / settled, 4) if settled else None}
+    return measures | {
+        "lost_share": round(sums["lost_core_hours"] / settled, 4) if settled else None,
+        "at_least": any(sums[name] for name in _LOWER_BOUNDS),
+    }
 
 
 def _place(row: Mapping[str, Any], by: Sequence[str]) -> tuple[Any, ...]:
@@ -174,6 +189,10 @@ def _notes(by: Sequence[str], rows: Sequence[Mapping[str, Any]], totals: Mapping
         )
     if unknown := totals["attempts_without_start"]:
         yield f"The logs lack the start of {count(unknown, 'attempt')}, whose time is not counted."
+    if unknown := totals["attempts_without_end"]:
+        yield f"The logs lack the end of {count(unknown, 'attempt')}, counted here up to the last event."
+    if "result" in by and any(row["result"] is None for row in rows):
+        yield "An attempt has no result while it runs, or if it was ended before the job itself exited."
     if totals["unsaved_core_hours"]:
         yield "Unsaved time is still running and has no checkpoint yet: it is neither kept nor lost."
 
@@ -182,6 +201,7 @@ def _sections(by: Sequence[str], totals: Mapping[str, Any]) -> list[Section]:
     keys = [Field(name, name, "host" if name == "host" else "text") for name in by]
     cores = [
         Field("attempts", "attempts"),
+        *([] if "result" in by else [Field("failed_attempts", "failed", optional=True)]),
         Field("kept_core_hours", "kept", "hours"),
         Field("lost_core_hours", "lost", "hours"),
         Field("lost_share", "lost %", "share"),

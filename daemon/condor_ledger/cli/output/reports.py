@@ -82,7 +82,7 @@ def _cell(field: Field, row: Mapping[str, Any], decimals: int) -> object:
         case "count":
             return f"{value:,}"
         case "hours":
-            return _figure(value, decimals)
+            return _hours(value, decimals, field.is_lower_bound(row))
         case "share":
             return f"{_figure(100 * value, 0)}%"
         case "seconds":
@@ -94,6 +94,13 @@ def _cell(field: Field, row: Mapping[str, Any], decimals: int) -> object:
         case "sentence" if field.key == "last_reason":
             return f"Last: {cut(printable(value), _LONGEST_REASON)}"
     return value
+
+
+def _hours(value: float, decimals: int, at_least: bool) -> str:
+    figure = _figure(value, decimals)
+    if at_least and figure.startswith("<"):
+        figure = "0"
+    return f"at least {figure}" if at_least else figure
 
 
 def _figure(value: float, decimals: int) -> str:
