@@ -47,11 +47,11 @@ groups:
           runbook: docs/runbooks.md#black-hole-host
 
       # Summed before increase, which would miss the first loss of each new owner.
-      # What users threw away themselves is no reason to call an administrator.
+      # What users threw away and what their jobs lost by failing is no reason to call an administrator.
       - alert: CondorLostTimeHigh
         expr: |
           (
-            increase(sum by (job, instance) (condor_ledger_core_seconds_lost_total{cause!="user"})[6h:1m])
+            increase(sum by (job, instance) (condor_ledger_core_seconds_lost_total{cause!~"user|job"})[6h:1m])
             > 100 * 3600
           ) / (
             increase(sum by (job, instance) (condor_ledger_core_seconds_lost_total)[6h:1m])
@@ -64,7 +64,7 @@ groups:
           summary: Jobs from {{ $labels.instance }} lose too much of their core time
           description: >-
             {{ $value | humanizePercentage }} of the core time of the attempts that ended in the last 6 hours
-            was lost, not counting what users ended themselves.
+            was lost, not counting what users ended themselves or their jobs' own failures.
           runbook: docs/runbooks.md#lost-time-too-high
 
       - alert: CondorHeldJobsPilingUp

@@ -73,16 +73,21 @@ def _table(title, description, sql):
 
 def _jobs():
     sql = """\
-        SELECT job_id, schedd, owner, state, submitted_at, ended_at, attempts, wall_seconds, lost_seconds,
-            exit_code, global_job_id, ledger_host, attributes::text
+        SELECT job_id, schedd, owner, state, result, submitted_at, ended_at, attempts, wall_seconds,
+            lost_seconds, exit_code, exit_signal, post_script_exit_code, inferred::text,
+            global_job_id, ledger_host, attributes::text
         FROM found ORDER BY submitted_at DESC NULLS LAST"""
-    return _table("Jobs", "The newest 200 that match. Names and values are exact.", _FOUND + dedent(sql))
+    description = (
+        "The newest 200 that match. Names and values are exact. In `inferred`, `year` and `zone` mean that "
+        "the times rest on a guess, and `wall_seconds` that the sums are lower bounds."
+    )
+    return _table("Jobs", description, _FOUND + dedent(sql))
 
 
 def _attempts():
     sql = """\
-        SELECT a.job_id, a.schedd, attempt, host, opened_at, started_at, a.ended_at, outcome, cause,
-            a.wall_seconds, a.lost_seconds, a.checkpoints, a.exit_code, a.reason
+        SELECT a.job_id, a.schedd, attempt, host, opened_at, started_at, a.ended_at, outcome, a.result,
+            cause, a.wall_seconds, a.lost_seconds, a.checkpoints, a.exit_code, a.exit_signal, a.reason
         FROM found JOIN attempts AS a USING (ledger_id, job_key)
         ORDER BY submitted_at DESC NULLS LAST, ledger_id, job_key, attempt LIMIT 5000"""
     return _table("Attempts", "The first 5,000 attempts of those jobs.", _FOUND + dedent(sql))

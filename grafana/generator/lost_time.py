@@ -5,6 +5,7 @@ from grafana.generator.panels import bars, graph, listing, number
 from grafana.generator.prometheus import increase, metric, now, over_time, rate, rows, variables
 
 KEPT, LOST = "core_seconds_kept_total", "core_seconds_lost_total"
+NOT_THE_USERS = 'cause!~"user|job"'  # as in the alert CondorLostTimeHigh
 CORE_HOURS = "suffix: core-hours"
 
 
@@ -16,16 +17,17 @@ def build():
 
 def _headline():
     kept, lost = f"sum({increase(KEPT)})", f"sum({increase(LOST)})"
+    by_pool = f"sum({increase(LOST, NOT_THE_USERS)})"
     return [
         number(
             "Kept",
-            "Core time that completed or was checkpointed, of attempts that ended in the time range.",
+            "Core time that succeeded or was checkpointed, of attempts that ended in the time range.",
             CORE_HOURS,
             now(f"{kept} / 3600"),
         ),
         number(
             "Lost",
-            "Core time after the last checkpoint, of attempts that ended in the time range.",
+            "Core time after the last checkpoint, of attempts that failed or were cut short in the time range.",
             CORE_HOURS,
             now(f"{lost} / 3600"),
         ),
@@ -34,6 +36,12 @@ def _headline():
             "Lost time as a share of kept and lost, whatever the cause.",
             "percentunit",
             now(f"{lost} / ({lost} + {kept} > 0)"),
+        ),
+        number(
+            "Share lost, not by users",
+            "The same without what users ended themselves or their jobs' own failures. The alert goes by this.",
+            "percentunit",
+            now(f"{by_pool} / ({lost} + {kept} > 0)"),
             bad_from=0.25,
         ),
         number(
@@ -73,7 +81,7 @@ def _shares():
 
     unlabelled = "None, or the label is off"
     return [
-        lost_by("cause", "Who ended the attempts that lost time in the time range.", "None"),
+        lost_by("cause", "Who ended the attempts that lost time. A job's own failure is `job`.", "None"),
         lost_by("owner", "The ten who lost most. Needs `Owner` in `metrics.labels`.", unlabelled),
         lost_by("tier", "The ten that lost most. Needs `TIER` in `metrics.labels`.", unlabelled),
     ]

@@ -24,7 +24,7 @@ def _headline():
         number("Held", "Jobs that wait to be released.", "short", now(f"sum({_jobs('held')})")),
         number(
             "Oldest attempt",
-            "The age of the oldest running attempt, leaving out the scheduler universe.",
+            "The age of the oldest running attempt, across reschedulings and without the scheduler universe.",
             "s",
             now(f"time() - min({metric('oldest_running_attempt_start_time_seconds')})"),
         ),
@@ -67,16 +67,40 @@ def _queue():
     ]
 
 
+def _a_minute(name, labels, legend, *matchers):
+    return over_time(f"60 * sum by ({labels}) ({rate(name, *matchers)})", legend)
+
+
 def _endings():
     return [
         graph(
-            f"Attempts ended a minute, by {label}",
-            description,
+            "Attempts ended a minute, by outcome",
+            "How attempts ended. If the job itself exited, its result comes first.",
             "short",
-            over_time(f"60 * sum by ({label}) ({rate('attempts_total')})", "{{" + label + "}}"),
+            _a_minute("attempts_total", "result, outcome", "{{result}} ({{outcome}})", 'result!=""'),
+            _a_minute("attempts_total", "outcome", "{{outcome}}", 'result=""', 'outcome!="completed"'),
+            _a_minute(
+                "attempts_total",
+                "outcome",
+                "result unknown ({{outcome}})",
+                'result=""',
+                'outcome="completed"',
+            ),
             stacked=True,
-        )
-        for label, description in {"outcome": "How attempts ended.", "cause": "Who ended them."}.items()
+        ),
+        graph(
+            "Attempts ended a minute, by cause",
+            "Who ended them. The cause `job` covers successes and failures, and `pool` covers reschedulings.",
+            "short",
+            _a_minute("attempts_total", "cause", "{{cause}}"),
+            stacked=True,
+        ),
+        graph(
+            "Results reversed a minute",
+            "DAG nodes whose POST script gave its verdict so late that the other panels have the opposite one.",
+            "short",
+            _a_minute("late_verdicts_total", "result", "{{result}} after all"),
+        ),
     ]
 
 
@@ -97,7 +121,8 @@ def _distributions():
         ),
         graph(
             "Attempts per job",
-            "The mean over the jobs that left the queue. 1 means that nothing restarted.",
+            "The mean over the jobs that left the queue. 1 means that nothing restarted. "
+            "A rescheduling after a checkpoint is no restart.",
             "short",
             over_time(f"sum({rate('job_attempts_sum')}) / sum({rate('job_attempts_count')})", "mean"),
         ),

@@ -71,7 +71,7 @@ def _trends():
         ),
         graph(
             "Oldest running attempt",
-            "Its age on each submit host, leaving out the scheduler universe.",
+            "Its age on each submit host, across reschedulings and without the scheduler universe.",
             "s",
             over_time(f"time() - {metric('oldest_running_attempt_start_time_seconds')}", "{{instance}}"),
         ),

@@ -10,6 +10,7 @@ from tests.cli.test_output import NASTY, on_terminal
 from tests.reports.asking import ask
 from tests.reports.samples import Sample
 from tests.support.ledger import COMMAND, ledger
+from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS, SHARED_LOGS, needs_shared_logs
 from tests.support.record import import_into
 
@@ -30,7 +31,7 @@ def database(tmp_path_factory):
     host = "worker-node-0001.rack17.datacentre.physics.example.org"
     large = {"cpus": 4096, "gpus": 8, "wall_seconds": 9_000_000, "claim": "c"}
     failure = {"host": f"={host}", "outcome": "error", "cause": "host", "reason": NASTY}
-    success = {"host": host, "outcome": "completed", "cause": "job", "exit_code": 0}
+    success = {"host": host, "outcome": "completed", "cause": "job", "exit_code": 0, "result": "succeeded"}
     for n in range(6):
         owner = ["a.very.long.user.name@example.org", "=cmd\x1b[2J"][n % 2]
         attempts = [large | {"cause": cause} for cause in ("pool", "user", "policy", "ledger", "unknown")]
@@ -65,6 +66,32 @@ def test_a_log_answers_with_no_database():
     log = RECORDINGS / "lifecycle" / "tier-low.log"
     printed = ledger("report", "waste", "--by", "outcome", "--cause", "pool", "--log", log).stdout
     assert printed.splitlines()[2].split() == ["evicted", "2", "0", "0.0039", "100%"]
+
+
+def test_a_table_never_shows_failures_as_merely_completed():
+    log = RECORDINGS / "cases" / "every-job-fails.log"
+    lines = ledger("report", "waste", "--by", "outcome", "--log", log).stdout.splitlines()
+    assert dict(zip(lines[1].split(), lines[2].split(), strict=False))["FAILED"] == "4"
+    lines = ledger("report", "waste", "--by", "result", "--log", log).stdout.splitlines()
+    assert lines[2].split() == ["failed", "4", "0", "16.0", "100%"]
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_each_report_takes_a_result(database, name):
+    assert (
+        json.loads(ledger("report", name, "--result", "failed", "--db", database, "--format", "json").stdout)
+        == []
+    )
+
+
+def test_a_lower_bound_says_at_least_in_its_row_and_in_the_total(tmp_path):
+    log = JobLog().submit().execute(0, Cpus=1).image_size(3600).execute(7200, Cpus=1).evicted(14400)
+    printed = ledger("report", "waste", "--by", "outcome", "--log", log.write(tmp_path / "job.log")).stdout
+    assert [" ".join(line.split()) for line in printed.splitlines()[2:5]] == [
+        "evicted 1 0 2.00 100%",
+        "vanished 1 0 at least 1.00 100%",
+        "(all) 2 0 at least 3.00 100%",
+    ]
 
 
 def test_a_misspelt_grouping_is_a_usage_error(database):

@@ -20,13 +20,15 @@ def configuration(hook, labels):
 
 
 def busy_hour(start, cluster=1):
-    """Three owners' jobs fail at once on one host and finish on others. One more job never ends."""
+    """Three owners' jobs fail at once on one host and finish on others. One crashes, one never ends."""
     logs = []
     for proc, owner in enumerate(["carol", "dave", "erin"] * 4):
         log = JobLog(f"{cluster}.{proc}", start + proc).submit().ad(0, 0, Owner=owner, TIER="Low")
         log.execute(10, BLACK_HOLE).shadow_exception(12, f"Error from slot1@{BLACK_HOLE}: it broke")
         log.execute(60, "wn1").output_finished(300).evicted(600)
         logs.append(log.execute(700, "wn2").terminated(1500))
+    crash = JobLog(f"{cluster}.98", start).submit().ad(0, 0, Owner="dave", TIER="Low")
+    logs.append(crash.execute(10, "wn2").terminated(900, exit_code=1))
     logs.append(
         JobLog(f"{cluster}.99", start).submit().ad(0, 0, Owner="carol", TIER="Low").execute(10, "wn3")
     )

@@ -10,6 +10,7 @@ from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.window import Window
 from condor_ledger.store.reader import open_for_queries
+from tests.support.paths import RECORDINGS
 from tests.support.record import import_into
 
 _HEAD = re.compile(r"(\d{3}) \((\d+)\.(\d+)\.\d+\) (?:\d{4}-)?(\d\d)[/-](\d\d) (\d\d):(\d\d):(\d\d)")
@@ -36,6 +37,11 @@ def database_of(directory, *logs, **how):
     path = directory / "jobs.log"
     path.write_text("".join(log.text for log in logs))
     import_into(directory / "ledger.db", path, **how)
+    return directory / "ledger.db"
+
+
+def case(directory, name, **how):
+    import_into(directory / "ledger.db", RECORDINGS / "cases" / f"{name}.log", **how)
     return directory / "ledger.db"
 
 

@@ -57,6 +57,20 @@ def test_a_claim_that_nobody_else_waited_for_is_not_listed(tmp_path):
     assert report.summary.startswith("No owner kept a claim")
 
 
+def test_the_result_filter_chooses_the_claims_by_their_jobs(tmp_path):
+    database = database_of(tmp_path, queued("2.0", "bob"), *on_one_claim(3))
+    assert keyed(ask("claims", database, results=["succeeded"]), *WAITED) == {"alice": (1, 3, 1, 2, 2)}
+    assert not ask("claims", database, results=["failed"]).rows
+
+
+def test_a_claim_whose_end_is_in_no_log_is_a_lower_bound(tmp_path):
+    last = queued("1.3", "alice").execute(3 * HOUR).ad(3 * HOUR, 1, PublicClaimId=CLAIM).image_size(4 * HOUR)
+    last.execute(6 * HOUR, "wn2").terminated(7 * HOUR)
+    database = database_of(tmp_path, queued("2.0", "bob"), *on_one_claim(3), last)
+    assert keyed(ask("claims", database), "reused_claim_hours", "at_least") == {"alice": (3, True)}
+    assert keyed(ask("claims", database, until=T0 + 3.5 * HOUR), "at_least") == {"alice": (False,)}
+
+
 def test_two_jobs_are_not_many(tmp_path):
     assert not ask("claims", database_of(tmp_path, queued("2.0", "bob"), *on_one_claim(2))).rows
 

@@ -3,18 +3,24 @@ from collections import Counter
 import pytest
 
 from condor_ledger.errors import UsageError
-from tests.reports.asking import ask, keyed, runs_in
+from tests.reports.asking import ask, case, keyed, runs_in
 from tests.reports.samples import NOON, Sample
 from tests.support.paths import RECORDINGS
 from tests.support.record import import_into
 
 
 def good(host, **others):
-    return {"host": host, "outcome": "completed", "cause": "job", "exit_code": 0} | others
+    return {
+        "host": host,
+        "outcome": "completed",
+        "cause": "job",
+        "exit_code": 0,
+        "result": "succeeded",
+    } | others
 
 
 def exits(host, **others):
-    return good(host, outcome="requeued", exit_code=1) | others
+    return good(host, outcome="requeued", exit_code=1, result="failed") | others
 
 
 def breaks(host, **others):
@@ -140,6 +146,42 @@ def test_failures_with_nothing_to_compare_them_with_are_shown_but_not_judged(tmp
     assert keyed(ask("hosts", tmp_path / "ledger.db"), "fast_failures", "verdict") == {
         "127.0.0.1": (log.read_text().count("Shadow exception!"), None)
     }
+
+
+def test_the_result_decides_and_not_the_exit_code(sample):
+    cluster(sample, 1, exits("bad", exit_code=0), good("fine", exit_code=3))
+    report = ask("hosts", sample.connection)
+    assert keyed(report, "failures", "verdict") == {"bad": (3, "black_hole"), "fine": (0, "ok")}
+
+
+def test_a_post_scripts_verdict_is_given_as_the_reason(sample):
+    cluster(sample, 1, good("bad", result="failed"), dag_node="A", post_script_exit_code=2)
+    cluster(sample, 2, good("fine"), dag_node="B")
+    assert keyed(ask("hosts", sample.connection), "last_reason")["bad"] == ("the POST script returned 2",)
+
+
+def test_an_exit_with_no_known_result_neither_accuses_nor_vouches(sample):
+    cluster(sample, 1, good("a", result=None, exit_code=None))
+    cluster(sample, 1, good("b"), first=3)
+    assert keyed(ask("hosts", sample.connection), "attempts", "left_out")["a"] == (0, 3)
+
+
+def test_a_result_filter_picks_rows_and_changes_no_verdict(sample):
+    cluster(sample, 1, exits("bad"), good("fine"))
+    assert verdicts(sample, results=["failed"]) == {"bad": "black_hole"}
+    assert verdicts(sample, results=["succeeded"]) == {"fine": "ok"}
+
+
+def test_a_rescheduling_is_no_failure(tmp_path):
+    report = ask("hosts", case(tmp_path, "rescheduled"))
+    assert sum(row["attempts"] for row in report.rows) >= 26
+    assert {(row["failures"], row["verdict"]) for row in report.rows} == {(0, "ok")}
+
+
+@pytest.mark.parametrize("name", ["plugin-broken-on-host", "host-out-of-memory"])
+def test_a_fault_of_the_host_counts_against_it(tmp_path, name):
+    holds = (RECORDINGS / "cases" / f"{name}.log").read_text().count("Job was held")
+    assert sum(row["failures"] for row in ask("hosts", case(tmp_path, name)).rows) == holds > 0
 
 
 def test_it_takes_no_grouping_and_no_filter_that_would_skew_the_rate(sample):

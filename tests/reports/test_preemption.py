@@ -61,6 +61,24 @@ def test_a_wait_begins_at_submission_eviction_or_release(tmp_path):
     assert keyed(later, "evictions", *WAITS)["a"] == (0, 1, 20, 20, 20)
 
 
+def test_the_result_filter_goes_by_the_job():
+    sample = Sample()
+    sample.job("1.0", {}, {}, owner="alice", state="completed", result="failed")
+    sample.job("2.0", {}, owner="bob", state="completed", result="succeeded")
+    sample.job("3.0", owner="carol", state="idle", ended_at=None)
+    report = ask("preemption", sample.connection, "owner", results=["failed"])
+    assert keyed(report, "evictions", "waits") == {"alice": (2, 2)}
+
+
+def test_lost_hours_are_a_lower_bound_without_a_start_or_a_core_count():
+    sample = Sample()
+    sample.job("1.0", {"cpus": 1}, owner="whole")
+    sample.job("2.0", {"cpus": 1, "started_at": None, "wall_seconds": None}, owner="no start")
+    sample.job("3.0", {}, owner="no cores")
+    report = ask("preemption", sample.connection, "owner")
+    assert keyed(report, "at_least") == {"whole": (False,), "no start": (True,), "no cores": (True,)}
+
+
 @pytest.mark.parametrize("by", [["Nonesuch"], ["TIER", "owner"]])
 def test_a_wrong_tier_is_refused(by):
     with pytest.raises(UsageError, match="group"):

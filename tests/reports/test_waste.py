@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from condor_ledger.errors import UsageError
-from tests.reports.asking import ask, database_of, keyed, runs_in
+from tests.reports.asking import ask, case, database_of, keyed, runs_in
 from tests.reports.samples import NOON, Sample
 from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS
@@ -34,7 +34,7 @@ def test_a_recording_agrees_with_a_second_reading(tmp_path):
     import_into(tmp_path / "ledger.db", log)
     runs, kept, lost = runs_in(log), Counter(), Counter()
     for each in runs:
-        (kept if each.ending == 5 else lost)[each.host] += each.core_seconds
+        (kept if each.exit_code == 0 else lost)[each.host] += each.core_seconds
     report = ask("waste", tmp_path / "ledger.db", "host")
     seconds = {host: [round(hours * HOUR) for hours in both] for host, both in keyed(report, *TIMES).items()}
     assert seconds == {host: [kept[host], lost[host]] for host in kept}
@@ -94,6 +94,57 @@ def test_what_the_logs_lack_is_said():
     assert "EVENT_LOG_JOB_AD_INFORMATION_ATTRS" in tier
     assert "no core count for 1 attempt" in cores
     assert "start of 1 attempt" in start
+
+
+def test_only_the_rows_with_an_incomplete_attempt_are_lower_bounds():
+    unstarted = {"started_at": None, "wall_seconds": None, "kept_seconds": None, "cpus": 1}
+    ledger = with_jobs(
+        run(0, 1, host="whole"),
+        run(0, 1, host="no end", outcome="vanished", cause="unknown"),
+        run(0, 1, host="no cores", cpus=None),
+        unstarted | {"host": "no start", "executed": None},
+        unstarted | {"host": "never ran", "executed": 0},
+    )
+    report = ask("waste", ledger, "host")
+    assert {row["host"] for row in report.rows if row["at_least"]} == {"no end", "no cores", "no start"}
+    assert (report.totals["at_least"], report.totals["attempts_without_end"]) == (True, 1)
+    assert ask("waste", ledger, hosts=["whole"]).totals["at_least"] is False
+
+
+@pytest.mark.parametrize(
+    ("name", "failed", "hours"), [("every-job-fails", 4, 16), ("post-script-fails", 3, 6)]
+)
+def test_failures_keep_nothing_and_are_the_users_loss(tmp_path, name, failed, hours):
+    database = case(tmp_path, name)
+    columns = ("failed_attempts", *TIMES, "lost_to_users_core_hours")
+    assert keyed(ask("waste", database, "result"), *columns) == {"failed": (failed, 0, hours, hours)}
+    assert keyed(ask("waste", database, "outcome"), *columns) == {"completed": (failed, 0, hours, hours)}
+    assert ask("waste", database, results=["failed"]).totals["attempts"] == failed
+    assert not ask("waste", database, results=["succeeded"]).rows
+
+
+@pytest.mark.parametrize(("name", "times"), [("rescheduled", 26), ("rescheduled-old-schedd", 2)])
+def test_a_rescheduling_loses_nothing_and_is_no_eviction(tmp_path, name, times):
+    database = case(tmp_path, name)
+    report = ask("waste", database, "outcome")
+    assert keyed(report, "attempts", "failed_attempts")["rescheduled"] == (times, 0)
+    assert report.totals["lost_core_hours"] == 0
+    assert ask("preemption", database).summary == "No evictions."
+
+
+@pytest.mark.parametrize("name", ["waste", "hosts", "preemption", "claims"])
+def test_a_report_says_so_if_its_own_jobs_have_a_guessed_year_or_zone(name):
+    sample = Sample()
+    sample.job("1.0", run(0, 1), owner="sure", inferred=["state"])
+    sample.job("2.0", run(0, 1), owner="old", inferred=["year"])
+    sample.job("3.0", run(0, 1), owner="far", inferred=["zone", "state"])
+
+    def options_named(*owners):
+        notes = " ".join(ask(name, sample.connection, owners=owners).notes)
+        return [option for option in ("--year", "--timezone") if option in notes]
+
+    assert [options_named(owner) for owner in ("sure", "old", "far")] == [[], ["--year"], ["--timezone"]]
+    assert options_named() == ["--year", "--timezone"]
 
 
 def test_a_parallel_job_is_shared_among_its_nodes():

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from condor_ledger.record.model import Attempt, Cause, Job, look_up
+from condor_ledger.record.model import Attempt, Cause, Job, State, look_up
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.tail.model import Batch
 
@@ -12,6 +12,7 @@ ATTEMPTS = "attempts"
 CHECKPOINTS = "checkpoints"
 CORE_SECONDS_KEPT = "core_seconds_kept"
 CORE_SECONDS_LOST = "core_seconds_lost"
+LATE_VERDICTS = "late_verdicts"
 EVENTS = "events"
 UNKNOWN_EVENTS = "unknown_events"
 UNKNOWN_LINES = "unknown_lines"
@@ -20,6 +21,11 @@ LOG_GAPS = "log_gaps"
 ATTEMPT_DURATION = "attempt_duration_seconds"
 QUEUE_WAIT = "queue_wait_seconds"
 JOB_ATTEMPTS = "job_attempts"
+
+# A DAG node's POST script can reverse its result, and a counter cannot take anything back. So the node's
+# last attempt stays unsettled until the script's event (016) is read, or for this long: no log tells
+# whether there is a script. A verdict that comes later still is counted apart, in LATE_VERDICTS.
+POST_SCRIPT_WAIT_SECONDS = 300
 
 _HOUR = 3600
 _SECONDS = (
@@ -82,6 +88,12 @@ class JobLabels:
         return value if not value or value in admitted else OTHER
 
 
+def split_labels(stored: Sequence[str], width: int) -> tuple[tuple[str, ...], Sequence[str]]:
+    """A stored series' own labels, and its job's. An own label that it is too old to have is empty."""
+    own = [label for label in stored if "=" not in label]
+    return (*own, *[""] * (width - len(own))), stored[len(own) :]
+
+
 def count_batch(increments: Increments, batch: Batch) -> None:
     increments.add(EVENTS, amount=len(batch.events))
     increments.add(UNKNOWN_EVENTS, amount=batch.unknown_events)
@@ -94,7 +106,8 @@ def count_ending(increments: Increments, labels: JobLabels, job: Job, index: int
     attempt, own = job.attempts[index], labels.of(job)
     cause = attempt.cause or Cause.UNKNOWN
     cores = max(attempt.cpus or 1, 0)
-    increments.add(ATTEMPTS, attempt.outcome.value, cause.value, *own)
+    result = [attempt.result.value] if attempt.result else []
+    increments.add(ATTEMPTS, attempt.outcome.value, cause.value, *result, *own)
     increments.add(CHECKPOINTS, amount=len(attempt.checkpoints))
     increments.add(CORE_SECONDS_KEPT, *own, amount=cores * (attempt.kept_seconds or 0))
     increments.add(CORE_SECONDS_LOST, cause.value, *own, amount=cores * (attempt.lost_seconds or 0))
@@ -107,7 +120,21 @@ def count_ending(increments: Increments, labels: JobLabels, job: Job, index: int
 
 
 def count_departure(increments: Increments, job: Job) -> None:
-    _observe(increments, JOB_ATTEMPTS, len(job.attempts))
+    _observe(increments, JOB_ATTEMPTS, job.tries)
+
+
+def is_completed_node(job: Job) -> bool:
+    """Whether a POST script may have a say in the job's result."""
+    return job.dag_node is not None and job.state is State.COMPLETED
+
+
+def count_late_verdicts(increments: Increments, earlier: Sequence[Job], jobs: Sequence[Job]) -> None:
+    """`earlier` are the jobs as they were before they were folded again."""
+    for job in jobs:
+        if job.post_script_exit_code is not None and job.result is not None:
+            counted = (a for old in earlier if old.key == job.key for a in old.attempts[-1:] if a.settled)
+            if any(attempt.result not in (None, job.result) for attempt in counted):
+                increments.add(LATE_VERDICTS, job.result.value)
 
 
 def _wait(job: Job, since: int | None, attempt: Attempt) -> int | None:

@@ -61,6 +61,7 @@ class Pipeline:
         self._clock = clock
         self._unsettled: set[int] = set()
         self._left_to_daemon: set[str] = set()  # attempts whose ending a stopped daemon has yet to count
+        self._nodes_wait_after: float = 0  # DAG nodes that ended later wait for their POST script
         self._warnings = Warnings()
         self.turn = asyncio.Lock()  # held by whoever changes stored events or records
         self._latest_horizon: int | None = None
@@ -157,6 +158,17 @@ class Pipeline:
             self._save(due, transaction)
             await self._commit(transaction)
 
+    async def settle_nodes(self, ended_by: float, on_progress: Callable[[int], None]) -> None:
+        """Count the DAG nodes that ended by this time, with no word from a POST script."""
+        due = await records.load_numbers_unsettled(self.database, self._nodes_wait_after, ended_by)
+        self._nodes_wait_after = ended_by
+        for numbers in runs.in_chunks(due, _JOBS_PER_STEP):
+            async with self.turn:
+                transaction = _Transaction(self.schedds)
+                self._save(await self._fold_again(numbers, {}, transaction), transaction)
+                await self._commit(transaction)
+            on_progress(len(numbers))
+
     def note_pruned(self, horizons: dict[int, int], job_keys: Collection[str]) -> None:
         if self._latest_horizon is not None:  # asking again would scan every pruned id
             self._latest_horizon = max([self._latest_horizon, *horizons.values()])
@@ -230,6 +242,8 @@ class Pipeline:
             history = history_of(all_runs, self.catalog.global_logs) if all_runs else History([], {}, False)
             earlier = self.live[number].jobs if number in self.live else outlines.get(number, [])
             _succeed(earlier, history.jobs, transaction)
+            if self._clock and earlier:
+                counting.count_late_verdicts(transaction.increments, earlier, history.jobs)
             if len(history.jobs) > 1:
                 self._warnings.about_history(history)
             folded[number] = history
@@ -244,7 +258,7 @@ class Pipeline:
             self._keep_if_live(number, history)
 
     def _settle_at_once(self, job: Job, increments: Increments) -> None:
-        waiting = job.attempts[-1] if job.in_queue and job.attempts else None
+        waiting = job.attempts[-1] if job.attempts and (job.in_queue or self._awaits_verdict(job)) else None
         if waiting and not self._clock and job.attempt_key(waiting) not in self._left_to_daemon:
             waiting = None
         # The attempt that was waiting can be due now without having changed.
@@ -258,6 +272,12 @@ class Pipeline:
             job.departure_counted = True
             if self._clock:
                 counting.count_departure(increments, job)
+
+    def _awaits_verdict(self, job: Job) -> bool:
+        if not counting.is_completed_node(job):
+            return False
+        is_recent = (job.attempts[-1].ended_at or 0) > self._nodes_wait_after
+        return not self._clock or (is_recent and job.post_script_exit_code is None)
 
     def _keep_if_live(self, number: int, history: History) -> None:
         in_queue = [job for job in history.jobs if job.in_queue]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.ingest.counting import POST_SCRIPT_WAIT_SECONDS
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.history import History
 from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS, save_meta
@@ -33,12 +34,12 @@ class Reading:
         self._followed: set[str] | None = None
         self._problems = ""
         self._settled_at = self._heartbeat_at = self._wal_checked_at = 0.0
-        self._backlog_moved_at = 0.0
+        self._started_at = self._backlog_moved_at = 0.0
         self._backlog_read = asyncio.Event()
         self._progress = asyncio.Condition()
 
     async def run(self) -> None:
-        self._backlog_moved_at = self._clock()
+        self._started_at = self._backlog_moved_at = self._clock()
         while True:
             batches = await self._read()
             if batches:
@@ -134,12 +135,25 @@ class Reading:
         times = [self.status[log].caught_up_at or 0 for log in logs if log in self.status]
         return min(times, default=0) or None
 
+    def _verdicts_read_until(self, status: Mapping[str, LogStatus]) -> float:
+        """DAG nodes that ended by this time are not waiting for a POST script's event any more."""
+        if status and status.keys() <= {chain.log for chain in self._pipeline.catalog.global_logs}:
+            return math.inf  # the event is only ever in a DAG's nodes log
+        now, readable = self._clock(), [log for log in status.values() if not log.problem]
+        # A user's log may hold up the count only while the backlog from before the start is read.
+        is_starting = abs(now - self._started_at) < POST_SCRIPT_WAIT_SECONDS
+        if is_starting and any(log.caught_up_at is None for log in readable):
+            return 0
+        read_until = min((log.caught_up_at or 0 for log in readable if log.trusted), default=now)
+        return read_until - POST_SCRIPT_WAIT_SECONDS
+
     async def _keep_house(self, status: Mapping[str, LogStatus]) -> None:
         now = self._clock()
         if abs(now - self._settled_at) < _SETTLE_EVERY_SECONDS:
             return
         self._settled_at = now
         await self._pipeline.settle(self.caught_up_at)
+        await self._pipeline.settle_nodes(self._verdicts_read_until(status), self._note_turn)
         database = self._pipeline.database
         if abs(now - self._wal_checked_at) >= _LOOK_UP_SECONDS:
             self._wal_checked_at = now

@@ -10,19 +10,20 @@ from prometheus_client.utils import floatToGoString
 from condor_ledger.ingest import counting
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import PREFIX, counters, gauges
-from condor_ledger.record.model import LEFT_QUEUE, Cause, Job, Outcome, State
+from condor_ledger.record.model import LEFT_QUEUE, Cause, Job, Outcome, Result, State
 
 _ENDINGS = [
-    (Outcome.COMPLETED, Cause.JOB),
-    (Outcome.REQUEUED, Cause.JOB),
-    (Outcome.DISCONNECTED, Cause.NETWORK),
-    (Outcome.VANISHED, Cause.UNKNOWN),
-    *product((Outcome.ERROR, Outcome.EVICTED, Outcome.HELD, Outcome.REMOVED), Cause),
+    *product((Outcome.COMPLETED, Outcome.REQUEUED), [Cause.JOB], (*Result, "")),
+    (Outcome.HELD, Cause.JOB, Result.FAILED),
+    (Outcome.RESCHEDULED, Cause.POOL, ""),
+    (Outcome.DISCONNECTED, Cause.NETWORK, ""),
+    (Outcome.VANISHED, Cause.UNKNOWN, ""),
+    *product((Outcome.ERROR, Outcome.EVICTED, Outcome.HELD, Outcome.REMOVED), Cause, [""]),
 ]
 _HISTOGRAMS = {
     counting.ATTEMPT_DURATION: "Wall time of attempts that have ended.",
     counting.QUEUE_WAIT: "Time spent idle before each attempt that has ended.",
-    counting.JOB_ATTEMPTS: "Attempts of each job that has left the queue.",
+    counting.JOB_ATTEMPTS: "Attempts of each job that has left the queue. A rescheduling begins no new one.",
 }
 
 
@@ -48,7 +49,9 @@ class JobMetrics:
                 self._series_of[job.key] = self._shared.setdefault(series, series)
                 self._in_queue[series] += 1
                 if job.running and job.running.started_at and job.universe != "scheduler":
-                    self._started_at[job.key] = job.running.started_at
+                    # Or a job that is rescheduled after each checkpoint would never grow old.
+                    before = sum(attempt.wall_seconds or 0 for attempt in job.current_run[:-1])
+                    self._started_at[job.key] = job.running.started_at - before
 
     def collect(self) -> Iterator[Metric]:
         labels = self._pipeline.labels
@@ -63,13 +66,16 @@ class JobMetrics:
         text = "When the oldest running attempt started, leaving out the scheduler universe."
         yield gauges("oldest_running_attempt_start_time_seconds", text, (), oldest)
         yield self._by_job(
-            counting.ATTEMPTS, "Attempts whose ending has settled.", ["outcome", "cause"], _ENDINGS
+            counting.ATTEMPTS, "Attempts whose ending has settled.", ["outcome", "cause", "result"], _ENDINGS
         )
         yield self._by_job(
-            counting.CORE_SECONDS_KEPT, "Core time that completed or was checkpointed.", [], [()]
+            counting.CORE_SECONDS_KEPT, "Core time that succeeded or was checkpointed.", [], [()]
         )
         text = "Core time lost since the last checkpoint."
         yield self._by_job(counting.CORE_SECONDS_LOST, text, ["cause"], list(product(Cause)))
+        text = "Results that a POST script reversed after the attempt had been counted, by the final one."
+        series = self._pipeline.counters.series(counting.LATE_VERDICTS)
+        yield counters(counting.LATE_VERDICTS, text, ["result"], series, product(Result))
         series = self._pipeline.counters.series(counting.CHECKPOINTS)
         yield counters(counting.CHECKPOINTS, "Checkpoints of attempts that have ended.", (), series, [()])
         for name, text in _HISTOGRAMS.items():
@@ -79,7 +85,8 @@ class JobMetrics:
         labels = self._pipeline.labels
         series: defaultdict[tuple[str, ...], float] = defaultdict(float)
         for stored, amount in self._pipeline.counters.series(name).items():
-            series[*stored[: len(own)], *labels.values_in(stored[len(own) :])] += amount
+            values, of_job = counting.split_labels(stored, len(own))
+            series[*values, *labels.values_in(of_job)] += amount
         return counters(name, text, [*own, *labels.names], series, self._with_other(known))
 
     def _with_other(self, known: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from condor_ledger.record.checkpoints import rests_on_transfers
-from condor_ledger.record.model import Attempt, Hold, Job
+from condor_ledger.record.model import Attempt, Hold, Job, Result
 from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.runs import in_chunks, placeholders
 from condor_ledger.store.schedds import ScheddTable
@@ -228,7 +228,7 @@ async def load_outlines(
             f"""
             SELECT job_number, job.job_key, schedd_id, cluster, proc, first_seen_at, job.last_seen_at,
                 submitted_at, queued_at, owner, dag_node, job.trusted, job.ended_at IS NOT NULL,
-                tag, opened_at, a.last_seen_at, a.ended_at, settled
+                tag, opened_at, a.last_seen_at, a.ended_at, settled, a.result
             FROM job_records AS job LEFT JOIN attempt_records AS a USING (job_key)
             WHERE job_number IN ({placeholders(numbers)})
             ORDER BY job_number, first_seen_at, job.job_key, attempt
@@ -241,12 +241,26 @@ async def load_outlines(
                 job.submitted_at, job.queued_at, job.owner, job.dag_node = rest[:4]
                 job.trusted, job.departure_counted = map(bool, rest[4:6])
                 found[number].append(job)
-            tag, opened_at, last_seen_at, ended_at, settled = rest[6:]
+            tag, opened_at, last_seen_at, ended_at, settled, result = rest[6:]
             if tag is not None:
                 job.attempts.append(
                     Attempt(opened_at, last_seen_at, tag, ended_at=ended_at, settled=bool(settled))
                 )
+                job.attempts[-1].result = result and Result(result)
     return found
+
+
+async def load_numbers_unsettled(database: Database, after: float, until: float) -> list[int]:
+    """The ids of jobs that have left the queue with an ending between these times still to be counted."""
+    rows = await database.query(
+        """
+        SELECT DISTINCT job_number
+        FROM attempt_records AS a INDEXED BY attempts_unsettled CROSS JOIN job_records AS job USING (job_key)
+        WHERE NOT settled AND a.ended_at > ? AND a.ended_at <= ? AND job.ended_at IS NOT NULL
+        """,
+        (after, until),
+    )
+    return [number for (number,) in rows]
 
 
 async def load_numbers_in_queue(database: Database) -> list[int]:

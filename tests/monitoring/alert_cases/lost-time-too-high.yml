@@ -24,7 +24,7 @@ tests:
               summary: Jobs from ap1 lose too much of their core time
               description: >-
                 40% of the core time of the attempts that ended in the last 6 hours was lost, not counting
-                what users ended themselves.
+                what users ended themselves or their jobs' own failures.
               runbook: docs/runbooks.md#lost-time-too-high
 
   - name: the first loss of a new owner counts
@@ -45,7 +45,7 @@ tests:
               summary: Jobs from ap1 lose too much of their core time
               description: >-
                 100% of the core time of the attempts that ended in the last 6 hours was lost, not counting
-                what users ended themselves.
+                what users ended themselves or their jobs' own failures.
               runbook: docs/runbooks.md#lost-time-too-high
 
   - name: a few lost hours, what users removed, and an idle queue
@@ -67,3 +67,36 @@ tests:
         values: 0x120
     alert_rule_test:
       - {alertname: CondorLostTimeHigh, eval_time: 2h, exp_alerts: []}
+
+  - name: a user whose jobs all crash does not page the administrator
+    interval: 1m
+    input_series:
+      - series: condor_ledger_core_seconds_lost_total{job="condor-ledger", instance="ap1", cause="job"}
+        values: 0+90000x120
+      - series: condor_ledger_core_seconds_lost_total{job="condor-ledger", instance="ap1", cause="pool"}
+        values: 0+6000x120
+      - series: condor_ledger_core_seconds_kept_total{job="condor-ledger", instance="ap1"}
+        values: 0x120
+    alert_rule_test:
+      - {alertname: CondorLostTimeHigh, eval_time: 2h, exp_alerts: []}
+
+  - name: beside such crashes, the share is that of the other causes
+    interval: 1m
+    input_series:
+      - series: condor_ledger_core_seconds_lost_total{job="condor-ledger", instance="ap1", cause="job"}
+        values: 0+18000x120
+      - series: condor_ledger_core_seconds_lost_total{job="condor-ledger", instance="ap1", cause="host"}
+        values: 0+12000x120
+      - series: condor_ledger_core_seconds_kept_total{job="condor-ledger", instance="ap1"}
+        values: 0+10000x120
+    alert_rule_test:
+      - alertname: CondorLostTimeHigh
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: condor-ledger, instance: ap1}
+            exp_annotations:
+              summary: Jobs from ap1 lose too much of their core time
+              description: >-
+                30% of the core time of the attempts that ended in the last 6 hours was lost, not counting
+                what users ended themselves or their jobs' own failures.
+              runbook: docs/runbooks.md#lost-time-too-high

@@ -18,6 +18,8 @@ ALTER TABLE attempt_records ADD COLUMN bytes_sent INTEGER;
 ALTER TABLE attempt_records ADD COLUMN bytes_received INTEGER;
 ALTER TABLE attempt_records ADD COLUMN site TEXT;
 
+CREATE INDEX attempts_unsettled ON attempt_records (ended_at) WHERE NOT settled AND ended_at IS NOT NULL;
+
 DROP VIEW attempts;
 DROP VIEW jobs;
 DROP VIEW attempt_rows;
