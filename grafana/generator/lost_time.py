@@ -5,7 +5,7 @@ from grafana.generator.panels import bars, graph, listing, number
 from grafana.generator.prometheus import increase, metric, now, over_time, rate, rows, variables
 
 KEPT, LOST = "core_seconds_kept_total", "core_seconds_lost_total"
-NOT_THE_USERS = 'cause!~"user|job"'  # as in the alert CondorLostTimeHigh
+USERS = '"user|job"'  # as in the alert CondorLostTimeHigh
 CORE_HOURS = "suffix: core-hours"
 
 
@@ -17,7 +17,7 @@ def build():
 
 def _headline():
     kept, lost = f"sum({increase(KEPT)})", f"sum({increase(LOST)})"
-    by_pool = f"sum({increase(LOST, NOT_THE_USERS)})"
+    by_users, by_others = (f"sum({increase(LOST, f'cause{match}{USERS}')})" for match in ("=~", "!~"))
     return [
         number(
             "Kept",
@@ -27,9 +27,16 @@ def _headline():
         ),
         number(
             "Lost",
-            "Core time after the last checkpoint, of attempts that failed or were cut short in the time range.",
+            "Core time after the last checkpoint, of attempts that ended in the time range and did not "
+            "succeed.",
             CORE_HOURS,
             now(f"{lost} / 3600"),
+        ),
+        number(
+            "Lost by users",
+            "The part that users ended themselves, or that their jobs lost by failing.",
+            CORE_HOURS,
+            now(f"{by_users} / 3600"),
         ),
         number(
             "Share lost",
@@ -39,9 +46,9 @@ def _headline():
         ),
         number(
             "Share lost, not by users",
-            "The same without what users ended themselves or their jobs' own failures. The alert goes by this.",
+            "The same without what users lost. The alert on lost time goes by this share.",
             "percentunit",
-            now(f"{by_pool} / ({lost} + {kept} > 0)"),
+            now(f"{by_others} / ({lost} + {kept} > 0)"),
             bad_from=0.25,
         ),
         number(

@@ -97,7 +97,7 @@ def _endings():
         ),
         graph(
             "Results reversed a minute",
-            "DAG nodes whose POST script gave its verdict so late that the other panels have the opposite one.",
+            "DAG nodes whose POST script ended so late that the other panels have the opposite result.",
             "short",
             _a_minute("late_verdicts_total", "result", "{{result}} after all"),
         ),

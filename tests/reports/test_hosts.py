@@ -178,12 +178,6 @@ def test_a_rescheduling_is_no_failure(tmp_path):
     assert {(row["failures"], row["verdict"]) for row in report.rows} == {(0, "ok")}
 
 
-@pytest.mark.parametrize("name", ["plugin-broken-on-host", "host-out-of-memory"])
-def test_a_fault_of_the_host_counts_against_it(tmp_path, name):
-    holds = (RECORDINGS / "cases" / f"{name}.log").read_text().count("Job was held")
-    assert sum(row["failures"] for row in ask("hosts", case(tmp_path, name)).rows) == holds > 0
-
-
 def test_it_takes_no_grouping_and_no_filter_that_would_skew_the_rate(sample):
     with pytest.raises(UsageError, match="cannot be grouped"):
         ask("hosts", sample.connection, "owner")

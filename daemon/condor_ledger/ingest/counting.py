@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from condor_ledger.record.model import Attempt, Cause, Job, State, look_up
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome, look_up
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.tail.model import Batch
 
@@ -124,8 +124,8 @@ def count_departure(increments: Increments, job: Job) -> None:
 
 
 def is_completed_node(job: Job) -> bool:
-    """Whether a POST script may have a say in the job's result."""
-    return job.dag_node is not None and job.state is State.COMPLETED
+    """Whether a POST script may have a say in the result of the job's last attempt."""
+    return job.dag_node is not None and job.attempts[-1].outcome is Outcome.COMPLETED
 
 
 def count_late_verdicts(increments: Increments, earlier: Sequence[Job], jobs: Sequence[Job]) -> None:
