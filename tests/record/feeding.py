@@ -67,6 +67,7 @@ def feed(path, steps, daemon=False, after_each=None, settle=True):
                     await after_each(pipeline)
             if daemon and settle:
                 await pipeline.settle(lambda history: LONG_AFTER)
+                await pipeline.settle_nodes(LONG_AFTER, lambda jobs: None)
 
     asyncio.run(run())
     return path

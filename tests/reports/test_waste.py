@@ -111,7 +111,9 @@ def test_only_the_rows_with_an_incomplete_attempt_are_lower_bounds():
     assert ask("waste", ledger, hosts=["whole"]).totals["at_least"] is False
 
 
-@pytest.mark.parametrize(("name", "failed", "hours"), [("every-job-fails", 4, 16)])
+@pytest.mark.parametrize(
+    ("name", "failed", "hours"), [("every-job-fails", 4, 16), ("post-script-fails", 3, 6)]
+)
 def test_failures_keep_nothing_and_are_the_users_loss(tmp_path, name, failed, hours):
     database = case(tmp_path, name)
     columns = ("failed_attempts", *TIMES, "lost_to_users_core_hours")
