@@ -36,7 +36,7 @@ def database_of(directory, *logs, **how):
     """Of hand-written logs, one for each job."""
     path = directory / "jobs.log"
     path.write_text("".join(log.text for log in logs))
-    import_into(directory / "ledger.db", path, **how)
+    import_into(directory / "ledger.db", path, **{"timezone": "UTC"} | how)
     return directory / "ledger.db"
 
 

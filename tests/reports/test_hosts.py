@@ -178,6 +178,20 @@ def test_a_rescheduling_is_no_failure(tmp_path):
     assert {(row["failures"], row["verdict"]) for row in report.rows} == {(0, "ok")}
 
 
+@pytest.mark.parametrize(
+    ("name", "host", "failures", "verdict"),
+    [
+        ("plugin-broken-on-host", "wn1.example.org", 4, "black_hole"),
+        ("host-out-of-memory", "wn1.example.org", 2, None),
+        ("on-exit-hold-bad-host", "bad.example.org", 18, "suspect"),
+    ],
+)
+def test_a_hosts_faults_count_against_it_and_no_other(tmp_path, name, host, failures, verdict):
+    rows = keyed(ask("hosts", case(tmp_path, name)), "failures", "verdict")
+    assert rows.pop(host) == (failures, verdict)
+    assert set(rows.values()) <= {(0, "ok")}
+
+
 def test_it_takes_no_grouping_and_no_filter_that_would_skew_the_rate(sample):
     with pytest.raises(UsageError, match="cannot be grouped"):
         ask("hosts", sample.connection, "owner")
