@@ -24,6 +24,7 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
 from condor_ledger.ingest.tidying import Tidier
+from condor_ledger.ingest.upgrading import upgrade
 from condor_ledger.metrics.health import HealthMetrics
 from condor_ledger.metrics.jobs import JobMetrics
 from condor_ledger.metrics.mirror import MirrorMetrics
@@ -34,7 +35,7 @@ from condor_ledger.notify.outbox import Outbox
 from condor_ledger.rules.rule import Rule
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import Configuration
-from condor_ledger.store.database import open_database
+from condor_ledger.store.database import Database, open_database
 from condor_ledger.supervision import Supervisor
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.follower import Follower
@@ -144,6 +145,7 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         database = await stack.enter_async_context(
             open_database(launch.database, "run", read_group=config.read_group, patient=True)
         )
+        await _upgrade(database, supervisor)
         mirror = await open_mirror(database, config.mirror)
         pipeline = await Pipeline.open(database, clock)
         pipeline.labels = JobLabels(pipeline.counters, config.metrics.labels, config.metrics.max_label_values)
@@ -201,6 +203,14 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
             for part in (reading, reconciler, enforcer, outbox, parts.publisher, survey, mirror):
                 if part is not None:
                     tasks.create_task(part.run())
+
+
+async def _upgrade(database: Database, supervisor: Supervisor) -> None:
+    def report(progress: str) -> None:
+        log.info("%s", progress)
+        supervisor.ask_for_time(progress)
+
+    await upgrade(database, report, lambda: supervisor.ask_for_time("the upgrade waits; the log says why"))
 
 
 def _registry(*collectors: Collector) -> CollectorRegistry:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _STATUS_SECONDS = 10
+_EXTENSION_SECONDS = 1800  # for the longest single step of an upgrade
 
 
 class Supervisor:
@@ -24,6 +25,10 @@ class Supervisor:
             address = "\0" + self._address[1:] if self._address.startswith("@") else self._address
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
                 sender.sendto(message.encode(errors="replace"), socket.MSG_DONTWAIT, address)
+
+    def ask_for_time(self, status: str) -> None:
+        """Before READY: each call puts off TimeoutStartSec, so only a start that is stuck times out."""
+        self.tell(f"EXTEND_TIMEOUT_USEC={_EXTENSION_SECONDS * 10**6}\nSTATUS={' '.join(status.split())}")
 
     async def feed_watchdog(self, progress: Callable[[], int], status: Callable[[], str]) -> None:
         """The watchdog is fed only while `progress` keeps rising, so a stuck reading loop is restarted."""

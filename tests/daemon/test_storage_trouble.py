@@ -135,3 +135,15 @@ def test_import_waits_for_a_lock(tmp_path):
             assert "database is locked; reading is paused" in importing.stderr.readline()
             holder.rollback()
             assert "holds 2 jobs" in importing.communicate()[0]
+
+
+def test_an_upgrade_waits_for_room_rather_than_fill_the_disk(tmp_path, disk, start_daemon):
+    shutil.copy(Path(__file__).parents[1] / "store/upgrades/format-1.db", disk.from_outside / "ledger.db")
+    log = add_jobs(tmp_path / "job.log", 100, 1)
+    with disk.full(but_for=150 << 10):
+        failed = run_under(disk.launcher, *COMMAND, "rebuild", "--db", disk.database)
+        assert (failed.returncode, "MB free on its disk. It was left as it is" in failed.stderr) == (1, True)
+        daemon = start_daemon(log, database=disk.database, launcher=disk.launcher, wait_ready=False)
+        wait_until(lambda: "MB free on its disk; waiting" in daemon.output(), daemon.output, 20)
+    daemon.wait_ready()
+    assert daemon.metric(EVENTS) == 13

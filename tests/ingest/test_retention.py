@@ -139,7 +139,7 @@ def test_a_damaged_row_met_in_pruning_does_not_end_the_daemon(tmp_path, start_da
     commit(database, [("UPDATE event_runs SET events = x'c1'", [()])])
     (live := tmp_path / "live.log").touch()
     daemon = start_daemon(live, config='[retention]\nkeep = "7d"', database=database)
-    wait_until(lambda: "pruning failed" in daemon.output(), daemon.output)
+    wait_until(lambda: "the stored events of job 1.0" in daemon.output(), daemon.output)
     finished("2.0", now - 200).append_to(live)
     wait_until(lambda: job_ids(database) == ["1.0", "1.0", "2.0"], daemon.output)
     assert daemon.stop() == 0

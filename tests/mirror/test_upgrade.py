@@ -1,5 +1,6 @@
 """A mirror that two hosts filled with format 1. In format-1/ are its rows, and one host's database."""
 
+import shutil
 import uuid
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from condor_ledger.mirror import schema
 from tests.mirror.ledgers import VIEWS, ledger_with, local, mirrored, sync
+from tests.support.ledger import ledger
 from tests.support.postgres import query
 
 pytestmark = pytest.mark.slow
@@ -71,3 +73,13 @@ def test_grants_and_users_own_views_outlast_the_upgrade_and_a_mending(released, 
     as_reader = f"{released}?options=-crole%3D{role}"
     assert query(as_reader, "SELECT current_user::text AS who") == [{"who": role}]
     assert jobs_of(as_reader, "ap2") == jobs_of(released, "ap2")
+
+
+def test_an_upgraded_host_sends_its_jobs_again_and_its_pruned_ones_stay(released, tmp_path):
+    path = Path(shutil.copy(RELEASED / "ap1.db", tmp_path))
+    ledger("rebuild", "--db", path)
+    sync(path, released)
+    assert jobs_of(released, "ap1") == right_values(0, True) + right_values(10, False)
+    assert jobs_of(released, "ap2") == right_values(0, True) + right_values(10, True)
+    theirs = mirrored(path, released)
+    assert all(row in theirs[view] for view, rows in local(path).items() for row in rows)

@@ -11,6 +11,7 @@ import click
 from condor_ledger import __version__
 from condor_ledger.cli.messages import start_logging, tell
 from condor_ledger.errors import LedgerError
+from condor_ledger.store.schema import malformed, shows_damage
 
 _COMMANDS = {
     "run": "daemon:run",
@@ -64,7 +65,8 @@ def main(arguments: list[str] | None = None) -> None:
         tell(f"condor-ledger: {error}")
         sys.exit(error.exit_status)
     except sqlite3.Error as error:
-        tell(f"condor-ledger: cannot read the database: {error}")
+        problem = malformed(None, error) if shows_damage(error) else f"cannot read the database: {error}"
+        tell(f"condor-ledger: {problem}")
         sys.exit(1)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too

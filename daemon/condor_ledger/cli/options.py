@@ -9,11 +9,12 @@ from typing import Any
 
 import click
 
+from condor_ledger.cli.messages import tell
 from condor_ledger.config import check_timezone, load_config
 from condor_ledger.errors import UsageError
 from condor_ledger.events.timestamps import YEARS
 from condor_ledger.locations import database_to_read
-from condor_ledger.store.reader import open_for_queries
+from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
 from condor_ledger.tail.model import Source
 
 Command = Callable[..., None]
@@ -95,12 +96,31 @@ def query_options(command: Command) -> Command:
     return _all_of(format_option, log_option, reading_options, database_options)(with_ledger)
 
 
+def open_upgraded(path: Path) -> sqlite3.Connection:
+    """Open a database for queries, first upgrading it if it is of an older format and this account's."""
+    try:
+        ledger = open_for_queries(path)
+    except OlderFormat:
+        from condor_ledger.ingest.upgrading import upgrade_if_own
+
+        upgrade_if_own(path, tell)
+        ledger = open_for_queries(path)
+    if numbers := read_set_aside(ledger):
+        from condor_ledger.store.damage import name_jobs
+
+        tell(
+            f"warning: the stored events of {name_jobs(numbers)} are damaged, so what is shown of them "
+            "may be out of date. `condor-ledger doctor` says how to restore them"
+        )
+    return ledger
+
+
 @contextmanager
 def _open_ledger(
     config_path: Path | None, database_path: Path | None, sources: Sequence[Source]
 ) -> Iterator[sqlite3.Connection]:
     if not sources:
-        with closing(open_for_queries(database_to_read(database_path, config_path))) as ledger:
+        with closing(open_upgraded(database_to_read(database_path, config_path))) as ledger:
             yield ledger
         return
     if database_path is not None:

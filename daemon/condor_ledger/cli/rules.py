@@ -12,7 +12,14 @@ from typing import Any
 import click
 
 from condor_ledger.cli.messages import tell
-from condor_ledger.cli.options import database_options, format_option, log_option, reading_options, sources_of
+from condor_ledger.cli.options import (
+    database_options,
+    format_option,
+    log_option,
+    open_upgraded,
+    reading_options,
+    sources_of,
+)
 from condor_ledger.cli.output import rules as output
 from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
@@ -21,7 +28,6 @@ from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.locations import SYSTEM_CONFIG, database_to_read, find_config
 from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.rule import Rule
-from condor_ledger.store.reader import open_for_queries
 from condor_ledger.store.switches import Switches
 from condor_ledger.trial.hits import Hit, HitSpool
 from condor_ledger.trial.running import Progress, try_rules
@@ -175,7 +181,7 @@ def _open_history(
                 path = stack.enter_context(scratch_database(sources))
         else:
             path = database_to_read(database_path, config_path)
-        yield stack.enter_context(closing(open_for_queries(path)))
+        yield stack.enter_context(closing(open_upgraded(path)))
 
 
 @contextmanager

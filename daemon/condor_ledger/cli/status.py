@@ -12,7 +12,8 @@ from condor_ledger.cli.options import query_options
 from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.reports.sources import SourceRow, daemon_is_running, list_sources, most_pressing_first
-from condor_ledger.store.reader import path_of
+from condor_ledger.store.damage import Damage
+from condor_ledger.store.reader import path_of, read_set_aside
 from condor_ledger.store.switches import Switches
 
 _FINDINGS_SHOWN = 5
@@ -36,6 +37,8 @@ def status(ledger: sqlite3.Connection, output_format: str, in_full: bool) -> Non
         screen.paragraph("A daemon is following the logs." if running else "No daemon is following the logs.")
         if Switches(path_of(ledger)).is_paused():
             screen.paragraph("Rules are paused, and touch no job until `condor-ledger rules resume`.")
+        if set_aside := read_set_aside(ledger):
+            screen.paragraph(f"Damaged: {Damage(set_aside).explain(path_of(ledger))}.")
         shown = sources
         if len(sources) > _SOURCES_SHOWN and not in_full:
             screen.paragraph(_totals(sources))

@@ -17,7 +17,9 @@ from condor_ledger.config import load_config
 from condor_ledger.errors import LedgerError
 from condor_ledger.ingest import upkeep
 from condor_ledger.ingest.importing import Summary, import_logs
+from condor_ledger.ingest.upgrading import upgrade
 from condor_ledger.locations import database_to_write, find_config
+from condor_ledger.store.damage import Damage, name_jobs
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.tail.discovery import check_sources
 
@@ -109,20 +111,39 @@ def rebuild(config_path: Path | None, database_path: Path | None) -> None:
 
 
 @click.command()
-@click.argument("source")
+@click.argument("source", required=False)
+@click.option("--damaged", is_flag=True, help="Instead of a source, give up what fails its checksum.")
 @database_options
-def forget(source: str, config_path: Path | None, database_path: Path | None) -> None:
+def forget(source: str | None, damaged: bool, config_path: Path | None, database_path: Path | None) -> None:
     """Take out everything that was read from SOURCE.
 
     SOURCE is a log as `status` lists it, a directory or a glob. What other logs say of the same jobs
     stays. The log can then be read again, for instance with another --timezone.
     """
+    if damaged == (source is not None):
+        raise click.UsageError("give either SOURCE or --damaged")
+    if source is None:
+        click.echo(_given_up(_write("forget", config_path, database_path, upkeep.forget_damaged)))
+        return
     logs, jobs = _write(
         "forget", config_path, database_path, lambda database: upkeep.forget(database, source)
     )
     click.echo(
         f"Forgot {_count(len(logs), 'log')}, and {_count(max(0, jobs), 'job')} that no other log holds."
     )
+
+
+def _given_up(found: Damage) -> str:
+    lines = [
+        f"Gave up the read position of {log}. Its jobs stay, and the log will be read anew."
+        for log in sorted(set(found.files.values()))
+    ]
+    if found.jobs:
+        lines.append(
+            f"Gave up the events and records of {name_jobs(found.jobs)}. "
+            "If their log still exists, import a copy of it to bring them back."
+        )
+    return "\n".join(lines) or "Nothing is damaged."
 
 
 def _write(
@@ -143,6 +164,7 @@ def _write(
         async with open_database(
             path, command, read_group=config.read_group, lock_seconds=_LOCK_SECONDS
         ) as database:
+            await upgrade(database, tell)
             return await work(database)
 
     try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -16,15 +17,16 @@ from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import inherit_keys, tag_new_attempts
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, Run, job_number, number_of
-from condor_ledger.store import records, runs
+from condor_ledger.store import damage, records, runs
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
-from condor_ledger.store.files import load_files
 from condor_ledger.store.records import RecordChanges
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.model import Batch, LogFile
 
-# Told after each commit: the jobs that changed, and the keys of those that no longer exist.
+log = logging.getLogger(__name__)
+
+# Told after each commit: the jobs that changed, and the keys of those that no longer exist or are set aside.
 Listener = Callable[[list[Job], list[str]], None]
 
 _JOBS_PER_STEP = 2000
@@ -57,6 +59,7 @@ class Pipeline:
         self.counters = counters
         self.labels = counting.JobLabels(counters)
         self.live: dict[int, History] = {}  # job ids with a job in the queue, by job number
+        self.damaged: set[int] = set()  # job ids that are set aside: their events are stored, but not folded
         self.listeners: list[Listener] = []
         self._clock = clock
         self._unsettled: set[int] = set()
@@ -68,8 +71,40 @@ class Pipeline:
 
     @classmethod
     async def open(cls, database: Database, clock: Callable[[], float] | None = None) -> "Pipeline":
-        catalog = Catalog(await load_files(database))
-        return cls(database, catalog, await ScheddTable.load(database), await Counters.load(database), clock)
+        catalog = Catalog(await damage.load_sound_files(database))
+        schedds, counters = await ScheddTable.load(database), await Counters.load(database)
+        pipeline = cls(database, catalog, schedds, counters, clock)
+        # What was misread once, or has been mended since, is folded again.
+        known = await damage.load_set_aside(database)
+        for numbers in runs.in_chunks(sorted(known)):
+            pipeline.damaged |= (await runs.load_runs(database, numbers)).damaged
+        await database.commit(damage.take_back(known - pipeline.damaged))
+        if pipeline.damaged:
+            log.error("%s", damage.Damage(pipeline.damaged).explain(database.path))
+        return pipeline
+
+    async def load_runs(self, numbers: Sequence[int]) -> list[runs.StoredRun]:
+        """For those who do not hold the turn. A damaged job id is set aside, and has no events."""
+        stored, damaged = await runs.load_runs(self.database, numbers)
+        await self.set_aside(damaged)
+        return stored
+
+    async def set_aside(self, numbers: set[int]) -> None:
+        if numbers - self.damaged:
+            async with self.turn:
+                transaction = _Transaction(self.schedds)
+                self._set_aside(numbers, transaction)
+                await self._commit(transaction)
+
+    def _set_aside(self, numbers: set[int], transaction: _Transaction) -> None:
+        if not (new := numbers - self.damaged):
+            return
+        log.error("%s", damage.Damage(new).explain(self.database.path))
+        self.damaged |= new
+        self._unsettled -= new
+        transaction.statements += damage.set_aside(new)
+        for number in new & self.live.keys():
+            transaction.lapsed += [job.key for job in self.live.pop(number).jobs]
 
     def live_jobs(self) -> Iterator[Job]:
         return (job for history in self.live.values() for job in history.jobs if job.in_queue)
@@ -114,8 +149,8 @@ class Pipeline:
 
     async def observe(self, schedd_name: str, address: str, observations: list[Event]) -> None:
         if observations:
-            log = QUEUE_PREFIX + schedd_name
-            queue = LogFile(log, 0, 0, 0, log, "condor", True, False, schedd_name, 0, 0, False, b"")
+            name = QUEUE_PREFIX + schedd_name
+            queue = LogFile(name, 0, 0, 0, name, "condor", True, False, schedd_name, 0, 0, False, b"")
             await self.ingest([Batch(queue, observations)], address)
 
     async def follow_only(self, logs: Collection[str], now: float) -> None:
@@ -215,14 +250,17 @@ class Pipeline:
                     rows.append(runs.run_row(number, file_id, events))
                     arrivals[number].append(Run(chain, rank, events))
         arrivals.pop(NOT_A_JOB, None)
-        transaction.new_runs.append(runs.save_runs(rows))
+        transaction.new_runs += runs.save_runs(rows)
         return arrivals
 
     async def _fold_again(
         self, numbers: Sequence[int], arrivals: dict[int, list[Run]], transaction: _Transaction
     ) -> dict[int, History]:
         stored: defaultdict[int, list[Run]] = defaultdict(list)
-        for number, file_id, events in await runs.load_runs(self.database, numbers):
+        loaded = await runs.load_runs(self.database, [n for n in numbers if n not in self.damaged])
+        self._set_aside(loaded.damaged, transaction)
+        numbers = [number for number in numbers if number not in self.damaged]
+        for number, file_id, events in loaded.runs:
             stored[number].append(Run(*self.catalog.place_of(file_id), events))
         # An id whose first events are arriving has no rows yet.
         on_disk = [n for n in numbers if n not in self.live and (n in stored or n not in arrivals)]

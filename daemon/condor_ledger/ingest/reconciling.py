@@ -27,7 +27,7 @@ from condor_ledger.record.segments import Run, number_of
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import constraint_for
 from condor_ledger.schedd.messages import Queue, QueueAd
-from condor_ledger.store.runs import in_chunks, load_runs
+from condor_ledger.store.runs import in_chunks
 from condor_ledger.waiting import wait_for_wake_up
 
 log = logging.getLogger(__name__)
@@ -202,6 +202,8 @@ class Reconciler:
             observations: list[Event] = []
             said: dict[JobId, object] = {}
             for ad in chunk:
+                if number_of(ad.cluster, ad.proc) in self._pipeline.damaged:
+                    continue
                 job_id, history = (ad.cluster, ad.proc), histories.get(number_of(ad.cluster, ad.proc))
                 job = job_of(ad, history, self.schedd)
                 # A slow answer shows the past, and so does the record of a log that is behind.
@@ -262,9 +264,7 @@ class Reconciler:
         """Also of ids whose jobs have all left by the logs' account, and so are no longer in memory."""
         live, catalog = self._pipeline.live, self._pipeline.catalog
         stored: defaultdict[int, list[Run]] = defaultdict(list)
-        for number, file_id, events in await load_runs(
-            self._pipeline.database, [number for number in numbers if number not in live]
-        ):
+        for number, file_id, events in await self._pipeline.load_runs([n for n in numbers if n not in live]):
             stored[number].append(Run(*catalog.place_of(file_id), events))
         left = {number: history_of(runs, catalog.global_logs) for number, runs in stored.items()}
         return left | {number: live[number] for number in numbers if number in live}
@@ -276,9 +276,7 @@ class Reconciler:
             return ()
         ahead: set[int] = set()
         known: set[int] = set()
-        for _, file_id, events in await load_runs(
-            self._pipeline.database, [number_of(job.cluster, job.proc)]
-        ):
+        for _, file_id, events in await self._pipeline.load_runs([number_of(job.cluster, job.proc)]):
             ahead.update(time for time in self._pipeline.catalog.true_times(file_id, events) if time > now)
             known.update(time for event in events for time in getattr(event, "misdated", ()))
         return tuple(sorted(ahead - known))

@@ -1,4 +1,4 @@
-"""Keeping the database small: joining a finished job's events, and pruning jobs past their retention."""
+"""Background work on the database: joining finished jobs' events, pruning, and checking checksums."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+from condor_ledger.errors import LedgerError
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.record.model import Job
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 _JOIN_SECONDS = 20
 _JOBS_PER_STEP = 200
 _PRUNE_SECONDS = 3600
+_CHECK_SECONDS = 24 * 3600
 _MIRROR_POLL_SECONDS = 2
 _REST_PER_WORKING_SECOND = 3  # reading has the database most of the time
 
@@ -43,6 +45,21 @@ class Tidier:
         async with asyncio.TaskGroup() as tasks:  # apart, as a first pruning can take hours
             tasks.create_task(self._keep_joining())
             tasks.create_task(self._keep_pruning())
+            tasks.create_task(self._keep_checking())
+
+    async def _keep_checking(self) -> None:
+        while True:
+            with _survived("checking the stored events"):
+                await self.check_events()
+            await asyncio.sleep(_CHECK_SECONDS)
+
+    async def check_events(self) -> None:
+        """Nothing else reads a finished job's events, and damage must be found while a backup lacks it."""
+        database, after = self._pipeline.database, None
+        while numbers := await runs.next_numbers(database, after):
+            async with self._resting_afterwards():
+                await self._pipeline.set_aside(await runs.find_damaged(database, numbers))
+            after = numbers[-1]
 
     async def _keep_joining(self) -> None:
         while True:
@@ -76,11 +93,12 @@ class Tidier:
         database = self._pipeline.database
         for numbers in runs.in_chunks(job_numbers, _JOBS_PER_STEP):
             async with self._pipeline.turn:
-                stored = await runs.load_runs(database, numbers)
+                stored, damaged = await runs.load_runs(database, numbers)
                 rows = Counter((number, file_id) for number, file_id, _ in stored)
                 scattered = {number for (number, _), count in rows.items() if count > 1}
                 kept = (run for run in stored if run[0] in scattered)
                 await database.commit(runs.replace_runs(sorted(scattered), kept))
+            await self._pipeline.set_aside(damaged)
 
     async def prune(self, before: int) -> int:
         """Remove the jobs that left the queue before this time, in small steps. Returns their number.
@@ -96,6 +114,7 @@ class Tidier:
                 if step is None:
                     return count
                 self._pipeline.note_pruned(step.horizons, set(step.job_keys))
+            await self._pipeline.set_aside(step.damaged)
             after, count = step.last_number, count + len(step.job_keys)
             space_to_release = bool(step.job_keys)
             while space_to_release:
@@ -114,5 +133,7 @@ def _survived(work: str) -> Iterator[None]:
     """One damaged old row must not end the daemon, and end it again after each restart."""
     try:
         yield
+    except LedgerError as error:
+        log.error("%s failed: %s", work, error)
     except Exception:
         log.exception("%s failed; reading goes on", work)

@@ -9,9 +9,10 @@ from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.observations import LeftQueue, Observed
 from condor_ledger.record.segments import QUEUE_PREFIX
-from condor_ledger.store import runs, schedds
+from condor_ledger.store import damage, runs, schedds
 from condor_ledger.store.database import Database, Statement
-from condor_ledger.store.files import StoredFile, delete_files, load_files, save_files
+from condor_ledger.store.files import StoredFile, delete_files, save_files
+from condor_ledger.store.mirroring import without_mirroring
 from condor_ledger.tail.rotation import live_name
 
 
@@ -20,17 +21,17 @@ async def rebuild(
     on_total: Callable[[int], None] | None = None,
     on_progress: Callable[[int], None] | None = None,
 ) -> int:
-    """Returns the number of jobs."""
-    await database.commit([runs.mark_stale()])
+    """Returns the number of jobs, without those that are set aside."""
+    await database.commit([runs.MARK_ALL_STALE])
     if on_total:
         on_total((await database.query("SELECT count(*) FROM stale"))[0][0])
     await _fold_stale(database, on_progress)
-    return await _job_count(database)
+    return await _job_count(database, "job_number NOT IN (SELECT job_number FROM damaged_jobs)")
 
 
 async def forget(database: Database, source: str) -> tuple[list[str], int]:
     """Take out what was read from a log, directory or glob. Returns its logs, and how many jobs went."""
-    known = await load_files(database)
+    known = await damage.load_sound_files(database)
     logs = _logs_named(source, known) if source else set()
     if not logs:
         raise LedgerError(f"nothing was read from {source}; `condor-ledger status` lists the sources")
@@ -39,9 +40,10 @@ async def forget(database: Database, source: str) -> tuple[list[str], int]:
     ids = ", ".join(str(file.file_id) for file in files)
     # Users' logs count again where a forgotten log had overruled them.
     stale = runs.mark_stale(f"file_id IN ({ids}) OR NOT trusted")
+    totals = await runs.totals_without(database, {file.file_id for file in files})
     absences = await _drop_absences(database, known, ids)
     returned = _return_offsets([file for file in known if file.position.log not in logs])
-    await database.commit([stale, *returned, *absences, *delete_files(files)])
+    await database.commit([stale, *returned, *totals, *absences, *delete_files(files)])
     await _fold_stale(database, None)
     return sorted(logs), jobs_before - await _job_count(database)
 
@@ -56,6 +58,22 @@ def _return_offsets(files: list[StoredFile]) -> list[Statement]:
     changed = [file for file in Catalog(files).files if file.position.log in borrowers]
     ids = ", ".join(str(file.file_id) for file in changed)
     return [save_files(changed), runs.mark_stale(f"file_id IN ({ids})")]
+
+
+async def forget_damaged(database: Database) -> damage.Damage:
+    """Give up damaged jobs and read positions. As with pruning, the mirror keeps what it has of the jobs."""
+    found = await damage.find_damage(database)
+    numbers = [(number,) for number in found.jobs]
+    keys = "SELECT job_key FROM job_records WHERE job_number = ?"
+    records: list[Statement] = [
+        (f"DELETE FROM attempt_records WHERE job_key IN ({keys})", numbers),
+        (f"DELETE FROM merged_jobs WHERE merged_into IN ({keys})", numbers),
+        ("DELETE FROM job_records WHERE job_number = ?", numbers),
+    ]
+    positions = damage.give_up_positions(found.files, await damage.load_positions(database))
+    await database.commit([*without_mirroring(records), *runs.delete_runs(found.jobs), *positions])
+    await _fold_stale(database, None)
+    return found
 
 
 def _logs_named(source: str, known: list[StoredFile]) -> set[str]:
@@ -89,7 +107,7 @@ async def _drop_absences(database: Database, known: list[StoredFile], file_ids: 
     forgotten = {int(file_id) for file_id in file_ids.split(",")}
     catalog, statements = Catalog(known), []
     for numbers in runs.in_chunks([number for (number,) in rows]):
-        stored = await runs.load_runs(database, numbers)
+        stored, damaged = await runs.load_runs(database, numbers)
         vouched_for = {
             (number, event.queued_at if isinstance(event, Observed) else time)
             for number, file_id, events in stored
@@ -104,8 +122,9 @@ async def _drop_absences(database: Database, known: list[StoredFile], file_ids: 
                 [e for e in events if not isinstance(e, LeftQueue) or (number, e.queued_at) in vouched_for],
             )
             for number, file_id, events in stored
+            if file_id not in forgotten
         )
-        statements += runs.replace_runs(numbers, kept)
+        statements += runs.replace_runs([number for number in numbers if number not in damaged], kept)
     return statements
 
 
@@ -115,5 +134,5 @@ async def _fold_stale(database: Database, on_progress: Callable[[int], None] | N
     await database.commit([(await schedds.ScheddTable.load(database)).save(always=True)])
 
 
-async def _job_count(database: Database) -> int:
-    return int((await database.query("SELECT count(*) FROM job_records"))[0][0])
+async def _job_count(database: Database, condition: str = "1") -> int:
+    return int((await database.query(f"SELECT count(*) FROM job_records WHERE {condition}"))[0][0])

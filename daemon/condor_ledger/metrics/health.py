@@ -57,5 +57,7 @@ class HealthMetrics:
         yield counters(
             "database_write_failures", "Failed commits since the start.", (), {(): database.failures}
         )
+        text = "Job ids that are set aside, as their stored events fail their checksums."
+        yield gauge("database_damaged_jobs", text, len(self._context.pipeline.damaged))
         text = "Pages that an open reader keeps in the write-ahead log, which cannot shrink meanwhile."
         yield gauge("database_wal_pinned_pages", text, self._context.reading.pinned_wal_pages)

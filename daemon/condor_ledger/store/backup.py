@@ -1,29 +1,43 @@
 """A consistent copy of the database, taken through a read-only connection while the daemon may be writing."""
 
+import asyncio
 import os
 import shutil
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.store.damage import check_structure, find_damage, for_loaders
 from condor_ledger.store.reader import connect_read_only
-from condor_ledger.store.schema import migrations, version_of
+from condor_ledger.store.schema import DamagedDatabase, malformed, migrations, shows_damage, version_of
 
 
-def back_up(database: Path, destination: Path, *, replace: bool) -> int:
-    """The copy appears whole or not at all. Returns the number of jobs in it."""
+class Written(NamedTuple):
+    jobs: int | None  # None if the structure is too damaged to tell
+    damage: str | None
+
+
+def back_up(database: Path, destination: Path, *, replace: bool, even_if_damaged: bool = False) -> Written:
+    """The copy appears whole or not at all, and a damaged one never takes another file's place."""
     _check(database, destination, replace)
     with closing(connect_read_only(database)) as source:
-        if version_of(source, database, len(migrations())) == 0:
-            raise LedgerError(f"the database {database} is empty")
         try:
             with TemporaryDirectory(prefix=".backup-", dir=destination.parent) as directory:
                 copy = Path(directory, "copy")
-                source.execute("VACUUM INTO ?", (str(copy),))
-                with closing(connect_read_only(copy)) as written:
-                    (jobs,) = written.execute("SELECT count(*) FROM job_records").fetchone()
+                try:
+                    written = _copy_and_check(source, database, copy)
+                except DamagedDatabase as error:
+                    written = Written(None, str(error))
+                if written.damage and (not even_if_damaged or destination.exists()):
+                    raise DamagedDatabase(
+                        f"no backup was written, as {written.damage}. To save what there is, give "
+                        "--even-if-damaged and the name of a new file"
+                    )
+                if written.jobs is None:
+                    _copy_pages(source, copy)
                 _share_like(database, copy)
                 _flush(copy)
                 copy.replace(destination)
@@ -32,7 +46,31 @@ def back_up(database: Path, destination: Path, *, replace: bool) -> int:
             raise LedgerError(
                 f"cannot write {destination}: {getattr(error, 'strerror', None) or error}"
             ) from error
-    return int(jobs)
+    return written
+
+
+def _copy_and_check(source: sqlite3.Connection, database: Path, copy: Path) -> Written:
+    if version_of(source, database, len(migrations())) == 0:
+        raise LedgerError(f"the database {database} is empty")
+    try:
+        # Copying makes a new structure, which can hide what the old one had lost.
+        asyncio.run(check_structure(for_loaders(source, database)))
+        source.execute("VACUUM INTO ?", (str(copy),))
+    except sqlite3.Error as error:
+        if shows_damage(error):
+            raise malformed(database, error) from error
+        raise
+    with closing(connect_read_only(copy)) as written:
+        found = asyncio.run(find_damage(for_loaders(written, database)))
+        (jobs,) = written.execute("SELECT count(*) FROM job_records").fetchone()
+    return Written(jobs, found.explain(database) if found else None)
+
+
+def _copy_pages(source: sqlite3.Connection, copy: Path) -> None:
+    """Page by page, which needs no sound structure, and leaves all there is to `sqlite3`'s `.recover`."""
+    copy.unlink(missing_ok=True)
+    with closing(sqlite3.connect(copy)) as target:
+        source.backup(target)
 
 
 def _check(database: Path, destination: Path, replace: bool) -> None:

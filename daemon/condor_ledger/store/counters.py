@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.schema import malformed
 
 Labels = tuple[str, ...]
 
@@ -17,7 +18,10 @@ class Counters:
     async def load(cls, database: Database) -> "Counters":
         counters = cls()
         for name, labels, value in await database.query("SELECT name, labels, value FROM counters"):
-            counters._committed[name][tuple(json.loads(labels))] = value
+            try:
+                counters._committed[name][tuple(json.loads(labels))] = float(value)
+            except (ValueError, TypeError):
+                raise malformed(database.path, "a counter cannot be read") from None
         return counters
 
     def series(self, name: str) -> Mapping[Labels, float]:

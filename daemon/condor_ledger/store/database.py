@@ -5,6 +5,7 @@ import errno
 import grp
 import logging
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
@@ -56,6 +57,7 @@ class Database:
         self._lock_seconds = lock_seconds  # how long to wait for a lock even if not patient
         self._connection = connection
         self._turn = asyncio.Lock()
+        self._is_upgrading = False
 
     async def query(self, sql: str, parameters: Row = ()) -> list[Any]:
         async def fetch() -> list[Any]:
@@ -66,15 +68,49 @@ class Database:
     async def commit(self, statements: Iterable[Statement]) -> None:
         work = [(sql, rows) for sql, rows in statements if rows]
 
+        async def execute() -> None:
+            for sql, rows in work:
+                await self._connection.executemany(sql, rows)
+
         async def transaction() -> None:
             await self._connection.rollback()  # of a try that failed or was cancelled
             await self._connection.execute("BEGIN IMMEDIATE")
-            for sql, rows in work:
-                await self._connection.executemany(sql, rows)
+            await execute()
             await self._connection.commit()
 
         if work:
-            await self._despite_trouble(transaction)
+            await self._despite_trouble(execute if self._is_upgrading else transaction)
+
+    async def version(self) -> int:
+        return int((await self.query("PRAGMA user_version"))[0][0])
+
+    async def upgrade(self, work: Callable[[], Awaitable[None]], on_wait: Callable[[], None]) -> None:
+        """Apply the pending migrations and all that `work` commits as one transaction."""
+        script = schema.upgrade_script(await self.version(), schema.migrations(), commit=False)
+        deadline, reported = time.monotonic() + self._lock_seconds, None
+        while True:
+            self._is_upgrading = True
+            try:
+                _demand_room(self.path)
+                await self._connection.executescript(script)
+                await work()
+                await self._connection.commit()
+                break
+            except (sqlite3.Error, OSError) as error:
+                if isinstance(error, sqlite3.Error) and schema.shows_damage(error):
+                    raise schema.malformed(self.path, error) from error
+                problem = f"cannot upgrade the database {self.path}: {getattr(error, 'strerror', error)}"
+                if not _worth_waiting(error, self.patient, deadline):
+                    raise LedgerError(f"{problem}. It was left as it is") from error
+                if problem != reported:
+                    log.error("%s; waiting for that to pass", reported := problem)
+            finally:
+                self._is_upgrading = False
+                with suppress(sqlite3.Error):
+                    await self._connection.rollback()
+                    await self._connection.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+            on_wait()
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def release_pages(self, most: int) -> None:
         """Give free pages back to the file system. Only a script runs this pragma to its end everywhere."""
@@ -91,6 +127,8 @@ class Database:
         return int(in_wal - moved)
 
     async def _despite_trouble(self, work: Callable[[], Awaitable[T]]) -> T:
+        if self._is_upgrading:  # an error ends the whole transaction, so `upgrade` has to begin again
+            return await work()
         async with self._turn:
             deadline = time.monotonic() + self._lock_seconds
             while True:
@@ -109,6 +147,8 @@ class Database:
         problem = f"cannot write to the database {self.path}: {error}"
         with suppress(sqlite3.Error):
             await self._connection.rollback()
+        if schema.shows_damage(error):
+            raise schema.malformed(self.path, error) from error
         if not _worth_waiting(error, self.patient, deadline):
             raise LedgerError(f"{problem}. What was committed before is intact") from error
         if problem != self.problem:
@@ -117,6 +157,13 @@ class Database:
         self.failures += 1
         with suppress(sqlite3.Error):  # a rewound WAL reuses space that it already has
             await self._connection.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def _demand_room(path: Path) -> None:
+    """An upgrade's write-ahead log grows to the database's size, and must not fill the schedd's disk."""
+    needed = path.stat().st_size * 3 // 2
+    if shutil.disk_usage(path).free < needed:
+        raise OSError(errno.ENOSPC, f"it needs {needed / 1e6:,.1f} MB free on its disk")
 
 
 def _worth_waiting(error: BaseException | None, patient: bool, lock_deadline: float) -> bool:
@@ -139,7 +186,10 @@ async def open_database(
     scratch: bool = False,
     migrations: Sequence[str] | None = None,
 ) -> AsyncIterator[Database]:
-    """Lock, create or upgrade the database. A `scratch` one need not survive a power failure."""
+    """Lock and open the database, or create it. A `scratch` one need not survive a power failure.
+
+    One whose records have to be folded again keeps its old format until `Database.upgrade`.
+    """
     path = path.resolve()
     scripts = schema.migrations() if migrations is None else migrations
     group = _group_id(read_group)
@@ -224,6 +274,7 @@ def _clear_foreign_files(path: Path) -> None:
 
 async def _connect(path: Path, scripts: Sequence[str], scratch: bool) -> aiosqlite.Connection:
     version = _version(path, len(scripts))
+    migrates = version == 0 or schema.FOLDED_SINCE <= version < len(scripts)
     try:
         connection = await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
     except sqlite3.Error as error:
@@ -237,12 +288,14 @@ async def _connect(path: Path, scripts: Sequence[str], scratch: bool) -> aiosqli
             PRAGMA cache_size = -32768;
             PRAGMA wal_autocheckpoint = 4096;
             PRAGMA journal_size_limit = {32 << 20};
-            {schema.upgrade_script(version, scripts) if version < len(scripts) else ""}
+            {schema.upgrade_script(version, scripts) if migrates else ""}
             SELECT count(*) FROM sqlite_master;
             """
         )
     except sqlite3.Error as error:
         await _close(path, connection)
+        if schema.shows_damage(error):
+            raise schema.malformed(path, error) from error
         raise LedgerError(f"cannot prepare the database {path}: {error}") from error
     except asyncio.CancelledError:
         await _close(path, connection)  # its thread would keep the process from exiting

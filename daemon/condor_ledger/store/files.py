@@ -1,12 +1,15 @@
 """Files with their read positions, and the damage and gaps found in them."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct, msgpack
+from contextlib import suppress
+
+from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import astuple
 
 from condor_ledger.record.offsets import FileClock
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.runs import placeholders
 from condor_ledger.tail.model import Batch, Gap, LogFile
 
@@ -61,14 +64,26 @@ async def load_files(database: Database) -> list[StoredFile]:
         position = dict(zip(_POSITION, values, strict=False))
         position |= {flag: bool(position[flag]) for flag in ("trusted", "is_global", "retired")}
         files[file_id] = StoredFile(file_id, LogFile(**position), Tally(*values[len(_POSITION) :]))
-        files[file_id].clock = clock and msgpack.decode(clock, type=FileClock)
+        with suppress(ValueError, TypeError, DecodeError):  # its checksum reports that
+            files[file_id].clock = clock and msgpack.decode(clock, type=FileClock)
     for file_id, after, before, certain, explanation in await database.query("SELECT * FROM gaps"):
         files[file_id].gaps.append(Gap(after, before, bool(certain), explanation))
     return list(files.values())
 
 
+def _checksum(row: Row) -> int:
+    # SQLite gives back 1.0 for a rank of 1, and 1 for True.
+    return zlib.crc32(msgpack.encode([float(value) if isinstance(value, int) else value for value in row]))
+
+
+async def find_damaged_files(database: Database) -> dict[int, str]:
+    """The log of each file whose row fails its checksum, by file id."""
+    rows = await database.query(f"SELECT log, checksum, {_NAMES} FROM files")
+    return {row[0]: log for log, checksum, *row in rows if checksum != _checksum(row)}
+
+
 def save_files(files: Iterable[StoredFile]) -> Statement:
-    return f"INSERT OR REPLACE INTO files ({_NAMES}) VALUES ({placeholders(_COLUMNS)})", [
+    rows = (
         (
             file.file_id,
             file.clock and msgpack.encode(file.clock),
@@ -76,7 +91,9 @@ def save_files(files: Iterable[StoredFile]) -> Statement:
             *astuple(file.tally),
         )
         for file in files
-    ]
+    )
+    sql = f"INSERT OR REPLACE INTO files ({_NAMES}, checksum) VALUES ({placeholders(_COLUMNS)}, ?)"
+    return sql, [(*row, _checksum(row)) for row in rows]
 
 
 def save_findings(file: StoredFile, batch: Batch) -> list[Statement]:

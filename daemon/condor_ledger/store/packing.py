@@ -38,6 +38,10 @@ def pack(events: Sequence[Event]) -> bytes:
 
 
 def unpack(blob: bytes) -> Sequence[Event]:
+    """No events at all if the bytes are not what `pack` makes."""
     compressed = blob.startswith(zstandard.FRAME_HEADER)  # no msgpack array starts so
-    events: Sequence[Event] = _DECODER.decode(_CODEC.decompress(blob) if compressed else blob)
+    try:
+        events: Sequence[Event] = _DECODER.decode(_CODEC.decompress(blob) if compressed else blob)
+    except (msgspec.DecodeError, zstandard.ZstdError, ValueError, OverflowError, MemoryError):
+        return ()
     return events

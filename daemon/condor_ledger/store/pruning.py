@@ -9,7 +9,6 @@ from condor_ledger.events.model import Event
 from condor_ledger.store import runs
 from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.mirroring import NOT_WAITING_FOR_MIRROR, without_mirroring
-from condor_ledger.store.packing import pack
 
 _JOBS_PER_STEP = 500
 _PAGES_PER_STEP = 2000
@@ -19,6 +18,7 @@ _INCREMENTAL = 2
 _UNNEEDED = f"""(
     {NOT_WAITING_FOR_MIRROR}
     AND NOT EXISTS (SELECT 1 FROM stale WHERE stale.job_number = job.job_number)
+    AND NOT EXISTS (SELECT 1 FROM damaged_jobs WHERE damaged_jobs.job_number = job.job_number)
     AND NOT EXISTS (
         SELECT 1 FROM action_records AS action WHERE action.job_key = job.job_key
         AND (action.state = 'pending' OR action_id IN (SELECT action_id FROM outbox_news))
@@ -41,6 +41,7 @@ class Step(NamedTuple):
     last_number: int
     job_keys: list[str]
     horizons: dict[int, int]  # by job number: its events up to this time are pruned
+    damaged: set[int]  # job numbers that were passed over
 
 
 async def take_step(
@@ -69,15 +70,18 @@ async def take_step(
             horizons[number] = max(job.last_at for job in due)
             if len(due) < len(jobs):
                 reused[number] = jobs[len(due)].first_seen_at
-    kept: list[Row] = [
-        (number, horizons[number], file_id, pack(later))
-        for number, file_id, events in await runs.load_runs(database, list(reused))
+    stored_runs, damaged = await runs.load_runs(database, list(reused))
+    for number in damaged:
+        del keys[number], horizons[number]
+    kept = [
+        runs.run_row(number, file_id, later)
+        for number, file_id, events in stored_runs
         if (later := list(compress(events, (time >= reused[number] for time in true_times(file_id, events)))))
     ]
     await database.commit(_deletions([key for own in keys.values() for key in own], horizons, kept))
     stored = await runs.load_horizons(database, list(horizons))
     went = {number: until for number, until in horizons.items() if stored.get(number, -1) >= until}
-    return Step(rows[-1][0], [key for number in went for key in keys[number]], went)
+    return Step(rows[-1][0], [key for number in went for key in keys[number]], went, damaged)
 
 
 async def release_some_space(database: Database) -> bool:
@@ -116,11 +120,7 @@ def _deletions(keys: list[str], horizons: dict[int, int], kept: list[Row]) -> li
                 "AND NOT EXISTS (SELECT 1 FROM job_records WHERE job_key = merged_into)",
                 [keys],
             ),
-            (f"DELETE FROM event_runs WHERE job_number = ?1 AND {_ALL_WENT}", by_id),
-            (
-                f"INSERT INTO event_runs (job_number, file_id, events) SELECT ?1, ?3, ?4 WHERE {_ALL_WENT}",
-                kept,
-            ),
+            *runs.replace_runs_where(_ALL_WENT, by_id, kept),
             (
                 f"INSERT INTO pruned SELECT ?1, ?2 WHERE {_ALL_WENT} "
                 "ON CONFLICT (job_number) DO UPDATE SET until = max(until, ?2)",

@@ -8,6 +8,10 @@ from condor_ledger.errors import LedgerError
 from condor_ledger.store.schema import migrations, version_of
 
 
+class OlderFormat(LedgerError):
+    """The database has to be upgraded before it can be queried."""
+
+
 def connect_read_only(path: Path) -> sqlite3.Connection:
     """A connection that creates no file, whatever the database holds."""
     path = path.resolve()
@@ -40,8 +44,9 @@ def open_for_queries(path: Path) -> sqlite3.Connection:
         if version == 0:
             raise LedgerError(f"the database {path} is empty; fill it with `condor-ledger import` or `run`")
         if version < newest:
-            raise LedgerError(
-                f"the database {path} has an older format; `condor-ledger run` or `rebuild` upgrades it"
+            raise OlderFormat(
+                f"the database {path} has an older format, or its upgrade is not finished. Its owner "
+                "upgrades it by restarting the daemon, or with `condor-ledger rebuild`"
             )
     except BaseException:
         connection.close()
@@ -53,3 +58,8 @@ def open_for_queries(path: Path) -> sqlite3.Connection:
 
 def path_of(connection: sqlite3.Connection) -> Path:
     return Path(connection.execute("PRAGMA database_list").fetchone()[2])
+
+
+def read_set_aside(connection: sqlite3.Connection) -> list[int]:
+    """The job numbers whose stored events are known to be damaged."""
+    return [row[0] for row in connection.execute("SELECT job_number FROM damaged_jobs")]

@@ -8,10 +8,37 @@ from pathlib import Path
 from condor_ledger.errors import LedgerError
 
 APPLICATION_ID = int.from_bytes(b"CLdg")
+FOLDED_SINCE = 2  # the records of an older format must be folded again, which ingest/upgrading.py does
 
 
 class UnusableDatabase(LedgerError):
     """The file is not a database that this version may touch."""
+
+
+class DamagedDatabase(LedgerError):
+    """The database's bytes are no longer what was written. The message says how to restore it."""
+
+
+def how_to_restore(path: Path | None = None) -> str:
+    return (
+        f"To restore it, stop the daemon, move {path or 'the database'} and its -wal and -shm files to "
+        "another directory, copy a backup into its place with the same owner, and start the daemon"
+    )
+
+
+def malformed(path: Path | None, finding: object) -> DamagedDatabase:
+    return DamagedDatabase(
+        f"the database {f'{path} ' if path else ''}is damaged ({' '.join(str(finding).split())[:200]}). "
+        f"{how_to_restore(path)}. With no backup, leave its place empty, and the logs are read anew"
+    )
+
+
+def shows_damage(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    # Python's own error for text that is no longer UTF-8 has no code.
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(
+        "Could not decode"
+    )
 
 
 def migrations() -> list[str]:
@@ -30,12 +57,17 @@ def version_of(connection: sqlite3.Connection, path: Path, newest: int) -> int:
         (application,) = connection.execute("PRAGMA application_id").fetchone()
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         (objects,) = connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
-    except sqlite3.OperationalError as error:
-        raise LedgerError(f"cannot read the database {path}: {error}") from error
+    except UnicodeDecodeError as error:  # SQLite's message quotes a damaged schema
+        raise malformed(path, "malformed database schema") from error
     except sqlite3.DatabaseError as error:
-        raise UnusableDatabase(
-            f"{path} is not a condor-ledger database ({error}); it was left as it is"
-        ) from error
+        if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
+            raise UnusableDatabase(
+                f"{path} is not a condor-ledger database ({error}); it was left as it is. "
+                f"If it was one, it is damaged. {how_to_restore(path)}"
+            ) from error
+        if shows_damage(error):
+            raise malformed(path, error) from error
+        raise LedgerError(f"cannot read the database {path}: {error}") from error
     if application != APPLICATION_ID and (objects or application or version):
         raise UnusableDatabase(f"{path} is another program's SQLite database; it was left as it is")
     if version > newest:
@@ -46,7 +78,7 @@ def version_of(connection: sqlite3.Connection, path: Path, newest: int) -> int:
     return int(version)
 
 
-def upgrade_script(version: int, scripts: Sequence[str]) -> str:
+def upgrade_script(version: int, scripts: Sequence[str], *, commit: bool = True) -> str:
     """All pending migrations as one transaction, so that a failure leaves the old version whole."""
     return "\n".join(
         [
@@ -54,6 +86,6 @@ def upgrade_script(version: int, scripts: Sequence[str]) -> str:
             *scripts[version:],
             f"PRAGMA application_id = {APPLICATION_ID};",
             f"PRAGMA user_version = {len(scripts)};",
-            "COMMIT;",
+            "COMMIT;" if commit else "",
         ]
     )

@@ -1,20 +1,23 @@
 """Reading the stored events through a read-only connection, a few jobs at a time."""
 
 import asyncio
+import logging
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.record.segments import Run, job_id_of
 from condor_ledger.reports.window import Window
 from condor_ledger.store.audit import load_host_speeds
-from condor_ledger.store.database import Database, Row
-from condor_ledger.store.files import load_files
+from condor_ledger.store.damage import Damage, for_loaders, load_sound_files
 from condor_ledger.store.meta import DAEMON_SEEN_AT
+from condor_ledger.store.reader import path_of, read_set_aside
 from condor_ledger.store.runs import load_runs
 from condor_ledger.trial.stories import Story, stories_of
+
+log = logging.getLogger(__name__)
 
 _IDS_AT_ONCE = 200
 _IN_WINDOW = """
@@ -24,24 +27,15 @@ _IN_WINDOW = """
 """
 
 
-class _Queries:
-    """Lets the store's loaders, which only query, use a reader's connection."""
-
-    def __init__(self, ledger: sqlite3.Connection) -> None:
-        self._ledger = ledger
-
-    async def query(self, sql: str, parameters: Row = ()) -> list[Any]:
-        return [tuple(row) for row in self._ledger.execute(sql, parameters)]
-
-
 class Archive:
     """The job ids that overlap the window, or only the `newest` of them. Use it within one snapshot."""
 
     def __init__(self, ledger: sqlite3.Connection, window: Window, newest: int | None = None) -> None:
         self.window = window
-        self._ledger, self._database = ledger, cast(Database, _Queries(ledger))
+        self._ledger, self._database = ledger, for_loaders(ledger, path_of(ledger))
+        self._damaged = set(read_set_aside(ledger))  # the command has told of these
         self._selection = (window.since, window.until, newest or -1)
-        self._catalog = Catalog(asyncio.run(load_files(self._database)))
+        self._catalog = Catalog(asyncio.run(load_sound_files(self._database)))
         self._followed_until = float(self._one("SELECT value FROM meta WHERE name = ?", DAEMON_SEEN_AT) or 0)
         self.size = int(self._one(f"SELECT count(*) FROM ({_IN_WINDOW})", *self._selection))
 
@@ -75,7 +69,11 @@ class Archive:
 
     def _load(self, numbers: Sequence[int]) -> dict[int, list[Run]]:
         runs: defaultdict[int, list[Run]] = defaultdict(list)
-        for number, file_id, events in asyncio.run(load_runs(self._database, numbers)):
+        stored, damaged = asyncio.run(load_runs(self._database, numbers))
+        if new := damaged - self._damaged:
+            self._damaged |= new
+            log.warning("%s", Damage(new).explain(self._database.path))
+        for number, file_id, events in stored:
             runs[number].append(Run(*self._catalog.place_of(file_id), events))
         return runs
 

@@ -15,8 +15,9 @@ from condor_ledger.admin.doctor.findings import Finding, listed, sentence
 from condor_ledger.admin.doctor.subject import Subject, account_name
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.sources import daemon_is_running
+from condor_ledger.store.damage import find_damage, for_loaders
 from condor_ledger.store.reader import connect_read_only
-from condor_ledger.store.schema import migrations, version_of
+from condor_ledger.store.schema import DamagedDatabase, migrations, version_of
 from condor_ledger.store.switches import Switches
 
 MOUNTS = Path("/proc/self/mountinfo")
@@ -32,12 +33,13 @@ _BREAKERS_NAMED = 5
 
 class Contents(Struct):
     problem: str | None = None
+    damage: str | None = None  # what is damaged, and how to restore it
     daemon_running: bool = False
     breakers: list[tuple[str, str, float]] = []  # rule, owner, when it opened
     job_attributes: set[str] | None = None  # in lower case; None if there is no job
 
 
-def read_contents(path: Path) -> Contents:
+async def read_contents(path: Path) -> Contents:
     is_locked = _is_locked(path)
     contents = Contents(daemon_running=bool(is_locked))
     if not os.access(path, os.F_OK):
@@ -45,7 +47,11 @@ def read_contents(path: Path) -> Contents:
     try:
         with closing(connect_read_only(path)) as ledger:
             newest = len(migrations())
-            if version_of(ledger, path, newest) < newest:
+            version = version_of(ledger, path, newest)
+            ledger.execute("BEGIN")  # one snapshot, as the daemon may be writing
+            if version and (found := await find_damage(for_loaders(ledger, path))):
+                contents.damage = sentence(found.explain(path))
+            if version < newest:
                 return contents  # the daemon upgrades it
             if is_locked is None:
                 contents.daemon_running = daemon_is_running(ledger, time.time())
@@ -53,6 +59,9 @@ def read_contents(path: Path) -> Contents:
             jobs = ledger.execute(
                 "SELECT attributes FROM job_records ORDER BY job_number DESC LIMIT ?", (_NEWEST_JOBS,)
             ).fetchall()
+    except DamagedDatabase as error:
+        contents.damage = contents.problem = sentence(error)
+        return contents
     except (LedgerError, sqlite3.Error) as error:
         contents.problem = sentence(error)
         return contents
@@ -104,6 +113,9 @@ def _file_system_of(path: Path) -> str | None:
 
 def check_database(subject: Subject, path: Path, contents: Contents) -> Finding:
     path, account = Path(os.path.realpath(path)), subject.account
+    if contents.damage:
+        message, start, fix = contents.damage.partition(" To restore")
+        return Finding("database", "failure", message, f"{start}{fix}".strip())
     directory = next(parent for parent in (*path.parents, path) if os.access(parent, os.F_OK))
     if not directory.is_dir():
         message = f"{path} cannot be created, as {directory} is no directory."

@@ -15,7 +15,7 @@ _LONGEST_WAIT_SECONDS = 10
 
 
 async def examine(subject: Subject) -> list[Finding]:
-    contents = database.read_contents(subject.database) if subject.database else database.Contents()
+    contents = await database.read_contents(subject.database) if subject.database else database.Contents()
     patience = seconds(subject.config.queue.timeout) if subject.config else _LONGEST_WAIT_SECONDS
     async with ScheddClient(min(patience, _LONGEST_WAIT_SECONDS)) as client:
         condor, about_schedd = await reach_condor(client, subject)

@@ -99,3 +99,11 @@ FROM attempt_rows;
 
 -- What is known of a file's local stamps, as msgpack. Null if its zone and year were not guessed.
 ALTER TABLE files ADD COLUMN clock BLOB;
+
+-- Checksums, which store/runs.py explains. The upgrade fills them in.
+ALTER TABLE event_runs ADD COLUMN checksum INTEGER;
+ALTER TABLE files ADD COLUMN checksum INTEGER;
+CREATE TABLE event_totals (job_number INTEGER PRIMARY KEY, total INTEGER NOT NULL);
+
+-- Job ids that are set aside, as their stored events fail their checksums.
+CREATE TABLE damaged_jobs (job_number INTEGER PRIMARY KEY);

@@ -1,0 +1,152 @@
+"""Bringing a database of an older format up to date.
+
+The migrations, the steps in `_work` and the folding of every job are one transaction. Until it commits,
+readers see the old format, whole, and a kill or an error leaves just that, so the next start begins
+again. The price is a write-ahead log about as large as the database. Folding is done as by `rebuild`,
+which hands keys on and counts nothing. The mirror's triggers queue every job that is written.
+"""
+
+import asyncio
+import logging
+import os
+import stat
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from condor_ledger.errors import LedgerError
+from condor_ledger.events.model import Event
+from condor_ledger.ingest.upkeep import rebuild
+from condor_ledger.record.segments import NOT_A_JOB, job_number
+from condor_ledger.store import damage, runs, schema
+from condor_ledger.store.database import Database, Statement, open_database
+from condor_ledger.store.files import save_files
+from condor_ledger.store.lock import DatabaseInUse
+
+log = logging.getLogger(__name__)
+
+Report = Callable[[str], None]
+
+_REPORT_SECONDS = 5
+_OF_DAMAGED = "job_key IN (SELECT job_key FROM job_records JOIN damaged_jobs USING (job_number))"
+_GUESSED = "inferred = json_insert(coalesce(inferred, '[]'), '$[#]', 'result')"
+_OWN_ATTEMPTS = "FROM attempt_records AS a WHERE a.job_key = job_records.job_key"
+# A damaged job cannot be folded again, and format 1 took its failures for successes.
+_JUDGE_BY_EXIT_CODES: list[Statement] = [
+    (
+        f"""
+        UPDATE attempt_records SET {_GUESSED},
+            result = CASE exit_code WHEN 0 THEN 'succeeded' ELSE 'failed' END,
+            kept_seconds = CASE exit_code WHEN 0 THEN wall_seconds
+                ELSE min(wall_seconds, max(0, coalesce(last_checkpoint_at - started_at, 0))) END
+        WHERE coalesce(exit_code, exit_signal) IS NOT NULL AND {_OF_DAMAGED}
+        """,
+        [()],
+    ),
+    (
+        f"""
+        UPDATE job_records SET {_GUESSED},
+            (result, exit_signal) = (
+                SELECT result, exit_signal {_OWN_ATTEMPTS} AND attempt = attempts AND state = 'completed'
+            ),
+            (kept_seconds, lost_seconds) = (
+                SELECT sum(kept_seconds), sum((wall_seconds - kept_seconds) * (outcome != 'running'))
+                {_OWN_ATTEMPTS}
+            )
+        WHERE EXISTS (SELECT 1 {_OWN_ATTEMPTS} AND a.result IS NOT NULL) AND {_OF_DAMAGED}
+        """,
+        [()],
+    ),
+]
+
+
+async def upgrade(database: Database, report: Report, on_wait: Callable[[], None] = lambda: None) -> bool:
+    """Returns whether there was anything to do. `report` gets a sentence every few seconds."""
+    if (version := await database.version()) >= schema.FOLDED_SINCE:
+        return False
+    report(
+        f"upgrading {database.path} from format {version} to {len(schema.migrations())}; "
+        "if this is interrupted, the database stays as it was"
+    )
+    await damage.check_structure(database)  # or what an index has lost would pass for all there is
+    await database.upgrade(lambda: _work(database, report), on_wait)
+    report(f"upgraded {database.path}")
+    return True
+
+
+async def _work(database: Database, report: Report) -> None:
+    await _add_checksums(database, _Progress(report, "checked {} of {} runs of stored events"))
+    await _rewrite_events(database)
+    folding = _Progress(report, "folded {} of {} jobs again")
+    await rebuild(database, folding.start, folding.advance)
+    await database.commit(_JUDGE_BY_EXIT_CODES)
+
+
+async def _add_checksums(database: Database, progress: "_Progress") -> None:
+    """What is visibly damaged already gets none, and so is set aside."""
+    files = await damage.load_positions(database)
+    lost = await damage.find_undecodable_files(database)
+    await database.commit([save_files(files), *damage.give_up_positions(lost, files)])
+    if lost:
+        log.warning("%s, so reading begins anew there", damage.Damage(files=lost).describe(database.path))
+    file_ids, after = {file.file_id for file in files}, None
+    progress.start((await database.query("SELECT count(*) FROM event_runs"))[0][0])
+    while rows := await runs.load_unchecked(database, after):
+        sound = {row[0]: row for row in rows if damage.looks_sound(row, file_ids)}
+        damaged = {row[1] for row in rows if row[0] not in sound}
+        await database.commit([*runs.save_checksums([*sound.values()]), *damage.set_aside(damaged)])
+        after = rows[-1][0]
+        progress.advance(len(rows))
+
+
+async def _rewrite_events(database: Database) -> None:
+    """The place for changes to stored events. They have their checksums by now, and are not yet folded.
+
+    Events that were stored as those of no job move to the number that `job_number` gives them today.
+    """
+    moved: defaultdict[tuple[int, int], list[Event]] = defaultdict(list)
+    for _, file_id, events in (await runs.load_runs(database, [NOT_A_JOB])).runs:
+        for event in events:
+            moved[job_number(event), file_id].append(event)
+    if any(number != NOT_A_JOB for number, _ in moved):
+        await database.commit(runs.replace_runs([NOT_A_JOB], [(*key, own) for key, own in moved.items()]))
+
+
+class _Progress:
+    def __init__(self, report: Report, wording: str) -> None:
+        self._report, self._wording = report, wording
+        self._done = self._total = 0
+        self._reported_at = time.monotonic()
+
+    def start(self, total: int) -> None:
+        self._total = total
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if amount and (self._done >= self._total or time.monotonic() - self._reported_at >= _REPORT_SECONDS):
+            self._reported_at = time.monotonic()
+            self._report("upgrading: " + self._wording.format(f"{self._done:,}", f"{self._total:,}"))
+
+
+def upgrade_if_own(path: Path, report: Report) -> None:
+    """For a query. Root's must not upgrade the database of a service that may still be the old version."""
+    status = path.stat()
+    is_own = status.st_uid == os.geteuid() and status.st_mode & stat.S_IWUSR
+    if not (is_own and os.access(path.resolve().parent, os.W_OK)):
+        return
+    is_backup = not Path(f"{path.resolve()}-wal").exists()
+
+    async def work() -> None:
+        async with open_database(path, "rebuild", lock_seconds=_REPORT_SECONDS) as database:
+            await upgrade(database, report)
+            if is_backup:  # it stays one file, which `backup --force` may replace
+                await database.query("PRAGMA journal_mode = DELETE")
+
+    try:
+        asyncio.run(work())
+    except DatabaseInUse:
+        raise LedgerError(
+            f"the database {path} has an older format, and is in use. If it is being upgraded, ask again "
+            "when that is done. If a daemon of the older version is running, restart it"
+        ) from None

@@ -1,0 +1,166 @@
+"""Finding damage in a database, keeping track of the jobs that it has hit, and telling of both."""
+
+import shlex
+import sqlite3
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, job_id_of, job_number
+from condor_ledger.store import runs, schema
+from condor_ledger.store.database import Database, Row, Statement
+from condor_ledger.store.files import StoredFile, find_damaged_files, load_files, save_files
+from condor_ledger.store.packing import unpack
+from condor_ledger.tail.cursor import Resume
+
+_NAMED = 5
+_FIRST_WITH_CHECKSUMS = 2
+
+
+class _Queries:
+    def __init__(self, ledger: sqlite3.Connection, path: Path) -> None:
+        self._ledger, self.path = ledger, path
+
+    async def query(self, sql: str, parameters: Row = ()) -> list[Any]:
+        return [tuple(row) for row in self._ledger.execute(sql, parameters)]
+
+
+def for_loaders(ledger: sqlite3.Connection, path: Path) -> Database:
+    """Lets the store's loaders, which only query, use a reader's connection."""
+    return cast(Database, _Queries(ledger, path))
+
+
+class Damage(Struct):
+    jobs: Collection[int] = ()  # by job number
+    files: dict[int, str] = {}  # the logs whose read position is damaged, by file id
+
+    def __bool__(self) -> bool:
+        return bool(self.jobs or self.files)
+
+    def describe(self, path: Path) -> str:
+        found = []
+        if self.jobs:
+            found.append(f"the stored events of {name_jobs(self.jobs)}")
+        if self.files:
+            found.append(f"the read position of {_some(sorted(set(map(str, self.files.values()))))}")
+        return f"the database {path} has damage in {', and in '.join(found)}"
+
+    def explain(self, path: Path) -> str:
+        aside = ". Such a job is set aside: it keeps its last good record, and no rule acts on it"
+        return f"{self.describe(path)}{aside if self.jobs else ''}. {how_to_mend(path)}"
+
+
+def how_to_mend(path: Path) -> str:
+    return (
+        f"{schema.how_to_restore(path)}. With no backup, stop the daemon and give up what is damaged with "
+        f"`condor-ledger forget --damaged --db {shlex.quote(str(path))}`"
+    )
+
+
+def name_jobs(numbers: Collection[int]) -> str:
+    ids = [job_id_of(number) for number in sorted(numbers) if number >= 0]
+    names = [f"job{'s' if len(ids) > 1 else ''} {_some(ids)}"] if ids else []
+    return " and ".join(names + ["whole clusters or logs"] * (len(ids) < len(numbers)))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED
+    return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+async def check_structure(database: Database) -> None:
+    """Raises unless SQLite's pages are sound and its indexes agree with their tables. It reads them all."""
+    ((finding,),) = await database.query("PRAGMA integrity_check(1)")
+    if finding != "ok":
+        raise schema.malformed(database.path, finding.removeprefix("*** in database main ***"))
+
+
+async def find_damage(database: Database) -> Damage:
+    """Check everything, in a database of any known format. Raises if the structure is damaged."""
+    try:
+        await check_structure(database)
+        ((version,),) = await database.query("PRAGMA user_version")
+        jobs: set[int] = set()
+        after = None
+        if version < _FIRST_WITH_CHECKSUMS:
+            file_ids = {file_id for (file_id,) in await database.query("SELECT file_id FROM files")}
+            while rows := await runs.load_unchecked(database, after):
+                jobs.update(row[1] for row in rows if not looks_sound(row, file_ids))
+                after = rows[-1][0]
+            return Damage(jobs, await find_undecodable_files(database))
+        while numbers := await runs.next_numbers(database, after):
+            jobs |= await runs.find_damaged(database, numbers)
+            after = numbers[-1]
+        return Damage(jobs, await find_damaged_files(database))
+    except sqlite3.Error as error:
+        if schema.shows_damage(error):
+            raise schema.malformed(database.path, error) from error
+        raise
+
+
+def looks_sound(run: tuple[int, int, int, bytes], file_ids: Collection[int]) -> bool:
+    """All that can be asked of a run with no checksum: that it decodes, to events of its own job."""
+    _, number, file_id, blob = run
+    events = unpack(blob) if file_id in file_ids else ()
+    return bool(events) and (number == NOT_A_JOB or all(job_number(event) == number for event in events))
+
+
+async def find_undecodable_files(database: Database) -> dict[int, str]:
+    """Likewise for read positions with no checksum."""
+    found = {}
+    of_logs = "SELECT file_id, log, resume FROM files WHERE log NOT GLOB ? || '*'"
+    for file_id, log, resume in await database.query(of_logs, [QUEUE_PREFIX]):
+        try:
+            msgspec.msgpack.decode(resume, type=Resume)
+        except (msgspec.DecodeError, ValueError, TypeError):
+            found[file_id] = log
+    return found
+
+
+async def load_positions(database: Database) -> list[StoredFile]:
+    try:
+        return await load_files(database)
+    except KeyError:
+        raise schema.malformed(database.path, "a gap belongs to no file") from None
+
+
+async def load_sound_files(database: Database) -> list[StoredFile]:
+    """A file's row also says how far its events are believed, so nothing goes on with a damaged one."""
+    if damaged := await find_damaged_files(database):
+        raise schema.DamagedDatabase(Damage(files=damaged).explain(database.path))
+    return await load_positions(database)
+
+
+def give_up_positions(damaged: dict[int, str], files: Iterable[StoredFile]) -> list[Statement]:
+    """Keep what was read of these logs as if from a copy, so that each log itself is read anew."""
+    names = {log: f"{log} (earlier reading {file_id})" for file_id, log in damaged.items()}
+    given_up = []
+    for file in files:
+        if name := names.get(file.position.log):
+            position = replace(file.position, log=name, retired=True, resume=b"")
+            given_up.append(replace(file, position=position, tally=replace(file.tally, followed_since=None)))
+    return [save_files(given_up)]
+
+
+async def load_set_aside(database: Database) -> set[int]:
+    return {number for (number,) in await database.query("SELECT job_number FROM damaged_jobs")}
+
+
+def set_aside(job_numbers: Iterable[int]) -> list[Statement]:
+    rows = [(number,) for number in job_numbers]
+    return [
+        ("INSERT OR IGNORE INTO damaged_jobs VALUES (?)", rows),
+        # Its end will not be recorded, so a running attempt must not count on for ever.
+        ("UPDATE job_records SET running_as_of = NULL WHERE job_number = ? AND running_as_of", rows),
+    ]
+
+
+def take_back(job_numbers: Collection[int]) -> list[Statement]:
+    return [
+        ("DELETE FROM damaged_jobs WHERE job_number = ?", [(number,) for number in job_numbers]),
+        runs.mark_these_stale(job_numbers),
+    ]
