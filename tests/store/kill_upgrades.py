@@ -1,4 +1,4 @@
-"""Usage: DATABASE DIRECTORY. Upgrades copies there, with a SIGKILL after SQLite's first call, its second..."""
+"""Usage: DATABASE DIRECTORY. Upgrades copies there, killing the Nth after its Nth call to SQLite."""
 
 import asyncio
 import itertools
