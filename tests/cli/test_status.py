@@ -58,14 +58,15 @@ def test_the_queue_is_not_listed_as_a_log(pool, start_daemon):
 def test_of_ten_thousand_sources_the_troubled_come_first(tmp_path):
     database = tmp_path / "db"
     import_into(database, JobLog().submit().write(tmp_path / "log"))
+    (tmp_path / "torn").write_text(f"{JobLog('2.0').submit().text}junk\n{JobLog('2.0').execute(1).text}")
+    import_into(database, tmp_path / "torn")
     with closing(sqlite3.connect(database)) as connection:
-        connection.executescript("CREATE TEMP TABLE copy AS SELECT * FROM files")
+        connection.executescript("CREATE TEMP TABLE copy AS SELECT * FROM files WHERE file_id = 1")
+        connection.execute("UPDATE copy SET file_id = 2")
         for _ in range(9998):
             connection.execute("UPDATE copy SET file_id = file_id + 1, log = path || file_id")
             connection.execute("INSERT INTO files SELECT * FROM copy")
         connection.commit()
-    (tmp_path / "torn").write_text(f"{JobLog('2.0').submit().text}junk\n{JobLog('2.0').execute(1).text}")
-    import_into(database, tmp_path / "torn")
     began = time.monotonic()
     lines = ledger("status", "--db", database, env={"COLUMNS": 300}).stdout.splitlines()
     assert time.monotonic() - began < 10

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
-
 from contextlib import suppress
 
 from msgspec import DecodeError, Struct, msgpack
