@@ -12,7 +12,7 @@ from tests.monitoring.shipped import prometheus_queries, prometheus_variable_que
 from tests.monitoring.workload import BLACK_HOLE, busy_hour, configuration
 from tests.support.ledger import Daemon
 from tests.support.pool_config import NODE_B
-from tests.support.prometheus import Alertmanager, Prometheus
+from tests.support.prometheus import Alertmanager, Prometheus, alert_rules
 from tests.support.receivers import WebhookReceiver
 from tests.support.rules import rule
 from tests.support.waiting import wait_until
@@ -141,3 +141,16 @@ def test_the_instance_variable_offers_each_submit_host(site):
     selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", query).groups()
     offered = site.prometheus.api(f"label/{label}/values", **{"match[]": selector})
     assert set(offered) == {instance(site.real), instance(site.written)}
+
+
+def test_a_crash_is_a_failure_and_not_what_the_alert_on_lost_time_counts(site):
+    def answer(expression):
+        return sum(value for _, value in site.prometheus.query(expression))
+
+    written = f'instance="{instance(site.written)}"'
+    failed = f'condor_ledger_attempts_total{{result="failed", {written}}}'
+    wait_until(lambda: answer(failed) == 2, "both crashes to be scraped")
+    [expression] = (each["expr"] for each in alert_rules() if each["alert"] == "CondorLostTimeHigh")
+    counted = re.search(r"condor_ledger_core_seconds_lost_total\{[^}]+", expression)[0] + f", {written}}}"
+    everything = f"condor_ledger_core_seconds_lost_total{{{written}}}"
+    assert answer(f"sum({everything}) - sum({counted})") == 2 * 890
