@@ -140,6 +140,18 @@ groups:
           description: Events were deleted before they were read, so some jobs' records are incomplete.
           runbook: docs/runbooks.md#log-gap
 
+      # max_over_time carries it over a restart of the daemon.
+      - alert: CondorLedgerDatabaseDamaged
+        expr: max_over_time(condor_ledger_database_damaged_jobs[2m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: The database of the ledger at {{ $labels.instance }} is damaged
+          description: >-
+            The stored events of {{ $value }} job{{ if gt $value 1.0 }}s{{ end }} fail their checksums. No rule
+            acts on a damaged job, and `backup` refuses to copy the database.
+          runbook: docs/runbooks.md#database-damaged
+
       # A first fill can take hours, so it counts only while the server cannot be reached.
       - alert: CondorLedgerMirrorBehind
         expr: |

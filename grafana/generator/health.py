@@ -86,6 +86,12 @@ def _database():
     return [
         _by_instance("Size", "The file and its write-ahead log.", "bytes", metric("database_size_bytes")),
         _by_instance(
+            "Damaged jobs",
+            "Set aside, as their stored events fail their checksums. `condor-ledger status` says what to do.",
+            "short",
+            metric("database_damaged_jobs"),
+        ),
+        _by_instance(
             "Failed commits",
             "Each is tried again; reading pauses meanwhile.",
             "suffix:/s",

@@ -153,4 +153,4 @@ def test_a_crash_is_a_failure_and_not_what_the_alert_on_lost_time_counts(site):
     [expression] = (each["expr"] for each in alert_rules() if each["alert"] == "CondorLostTimeHigh")
     counted = re.search(r"condor_ledger_core_seconds_lost_total\{[^}]+", expression)[0] + f", {written}}}"
     everything = f"condor_ledger_core_seconds_lost_total{{{written}}}"
-    assert answer(f"sum({everything}) - sum({counted})") == 2 * 890
+    assert answer(f"sum({everything}) - sum({counted})") == 2 * 2 * 890  # two jobs, on two cores
