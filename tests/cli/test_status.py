@@ -82,3 +82,31 @@ def test_a_pause_is_told_while_it_lasts(tmp_path):
     for switch, is_told in (("pause", True), ("resume", False)):
         ledger("rules", switch, "--db", tmp_path / "db")
         assert ("Rules are paused" in ledger("status", "--db", tmp_path / "db").stdout) is is_told
+
+
+def test_a_missing_file_is_not_caught_up(tmp_path):
+    database, log = tmp_path / "db", JobLog().submit().write(tmp_path / "log")
+    import_into(database, log)
+    size = log.stat().st_size
+    assert [source["missing"] for source in rows("status", "--db", database)] == [False]
+    log.unlink()
+    (source,) = rows("status", "--db", database)
+    assert (source["missing"], source["position"], source["lag_bytes"]) == (True, size, 0)
+    (line,) = csv.DictReader(ledger("status", "--db", database, "--format", "csv").stdout.splitlines())
+    assert line["missing"] == "true"
+    table = ledger("status", "--db", database).stdout
+    assert f"the file is missing; it was read up to byte {size}" in table
+    assert "caught up" not in table
+
+
+def test_standard_input_is_not_missing():
+    (source,) = rows("status", "--log", "-", stdin=JobLog().submit().text)
+    assert not source["missing"]
+
+
+def test_a_backwards_gap_that_format_1_stored_ends_where_it_begins(tmp_path):
+    import_into(tmp_path / "db", JobLog().submit().write(tmp_path / "log"))
+    with closing(sqlite3.connect(tmp_path / "db")) as connection, connection:
+        connection.execute("INSERT INTO gaps VALUES (1, 120, 60, 0, 'edited')")
+    (gap,) = rows("status", "--db", tmp_path / "db")[0]["gap_list"]
+    assert gap["after"] == gap["before"] == "1970-01-01T00:02:00Z"

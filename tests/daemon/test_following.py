@@ -1,6 +1,8 @@
 import os
 import time
 
+import pytest
+
 from tests.support.ledger import ledger, rows
 from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS
@@ -78,3 +80,60 @@ def test_one_bad_configured_source_does_not_keep_the_others_from_being_read(tmp_
     wait_until(lambda: "follows" in daemon.output(), "the start")
     wait_for_outcomes(daemon, ["running"])
     assert f"warning: {tmp_path / 'pipe'}" in daemon.output()
+
+
+def test_junk_by_itself_is_reported_once_as_import_reports_it(tmp_path, start_daemon):
+    path = tmp_path / "job.log"
+    log = JobLog().submit().append_to(path)
+    offset, daemon = path.stat().st_size, start_daemon(path)
+
+    def damage():
+        (source,) = daemon.rows("status")
+        return [(each["offset"], each["length"]) for each in source["damage_list"]], source["lag_bytes"]
+
+    for length in (1000, 2000):
+        with path.open("a") as file:
+            file.write("x" * 1000)
+        wait_until(lambda length=length: damage() == ([(offset, length)], 0), damage)
+        daemon.stop()
+        daemon.start()
+    log.execute(5).append_to(path)
+    wait_for_outcomes(daemon, ["running"])
+    assert daemon.rows("status")[0]["damage_list"] == rows("status", "--log", path)[0]["damage_list"]
+    assert daemon.metric("condor_ledger_damaged_records_total") == 1
+
+
+@pytest.mark.parametrize("down", [False, True])
+def test_logs_deleted_from_a_directory_are_missing_and_a_gap_if_in_use(tmp_path, start_daemon, down):
+    (logs := tmp_path / "logs").mkdir()
+    done = JobLog("1.0").submit().execute(1).terminated(2).write(logs / "done.log")
+    in_use = JobLog("2.0").submit().execute(1).write(logs / "in-use.log")
+    daemon = start_daemon(logs)
+    if down:
+        daemon.stop()
+    done.unlink()
+    in_use.unlink()
+    if down:
+        daemon.start()
+
+    def standing():
+        return [(each["missing"], each["gaps"], each["lag_bytes"]) for each in daemon.rows("status")]
+
+    wait_until(lambda: standing() == [(True, 0, 0), (True, 1, 0)], standing)
+    assert daemon.metric("condor_ledger_log_gaps_total") == 1
+    assert f"warning: {in_use} was deleted" in daemon.output()
+    assert "missing" in daemon.get("/")[1]
+    assert daemon.get("/readyz")[0] == 200
+
+
+def test_a_real_job_s_deleted_log_is_a_gap_until_its_end_has_been_read(pool, start_daemon):
+    path = pool.work_directory() / "deleted.log"
+    job = pool.submit(log=path)
+    daemon = start_daemon(path)
+    wait_until(lambda: daemon.rows("jobs", "--state", "running"), "the job to run", 60)
+    path.unlink()
+    wait_until(lambda: daemon.rows("status")[0]["gaps"] == 1, "the gap")
+    pool.run("condor_rm", job)
+    wait_for_outcomes(daemon, ["removed"])
+    wait_until(lambda: daemon.rows("status")[0]["gaps"] == 0, "the gap to be taken back", 60)
+    assert [each["state"] for each in daemon.rows("jobs")] == ["removed"]

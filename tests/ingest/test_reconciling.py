@@ -35,6 +35,9 @@ class World:
     async def read(self):
         return await self._reads.get()
 
+    def check_for(self, logs):
+        pass
+
     def status(self):
         return {LOG: self._status}
 

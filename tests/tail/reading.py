@@ -47,7 +47,8 @@ class Store:
     """Keeps what a ledger would have committed."""
 
     def __init__(self):
-        self.files, self.events_by_file, self.gaps, self.damage = {}, {}, [], []
+        self.files, self.events_by_file, self.gaps, self._damage = {}, {}, [], {}
+        self.damage_counted = 0
 
     def commit(self, batches):
         batches = list(batches)
@@ -56,7 +57,11 @@ class Store:
             self.files[key] = batch.file
             self.events_by_file.setdefault(key, []).extend(batch.events)
             self.gaps += batch.gaps
-            self.damage += batch.damage
+            for offset in batch.withdrawn_damage:
+                del self._damage[key, offset]
+            self._damage |= {(key, each.offset): each for each in batch.damage + batch.revised_damage}
+            self.damage_counted += len(batch.damage)
+            assert all(gap.after <= gap.before for gap in batch.gaps if gap.after and gap.before)
         return batches
 
     def load(self, *paths, trust=None, **options):
@@ -66,6 +71,10 @@ class Store:
         async with asyncio.timeout(timeout):
             while not until():
                 self.commit(await follower.read())
+
+    @property
+    def damage(self):
+        return [damage for _, damage in sorted(self._damage.items())]
 
     @property
     def known(self):

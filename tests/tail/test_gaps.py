@@ -96,3 +96,16 @@ def test_a_file_cut_short_by_a_power_failure_is_read_again_as_a_copy(path, tail)
     fill(writer, 1)
     assert sorted(reader.catch_up().merged.elements()) == writer.written
     assert [gap.certain for gap in reader.store.gaps] == [False]
+
+
+@pytest.mark.parametrize("down", [False, True])
+def test_a_short_file_that_is_cut_does_not_stall_its_log(path, tail, down):
+    writer, reader = RotatingWriter(path), tail(path)
+    writer.write(1)
+    synced = path.stat().st_size
+    writer.write(1)
+    reader.catch_up()
+    if down:
+        reader.stop()
+    os.truncate(path, synced)
+    assert [(gap.after, gap.before) for gap in reader.catch_up().gaps] == [(START + 2, None)]

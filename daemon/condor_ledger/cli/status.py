@@ -71,7 +71,9 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
         f"{'trusted' if source.trusted else 'untrusted'}, {'followed' if source.followed else 'not followed'}"
     )
     yield "source", kind + (f", {source.files:,} files" if source.files > 1 else "")
-    if source.position or source.lag_bytes:
+    if source.missing:
+        yield "position", f"the file is missing; it was read up to byte {source.position:,}"
+    elif source.position or source.lag_bytes:
         lag = f"{source.lag_bytes:,} bytes behind" if source.lag_bytes else "caught up"
         yield "position", f"byte {source.position:,}, {lag}"
     if source.first_event_at and source.last_event_at:
@@ -84,11 +86,14 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
         yield "", f"{damage.file}, {damage.length:,} bytes at offset {damage.offset}: {damage.problem}"
     yield "gaps", f"{source.gaps:,}" if source.gaps else "none"
     for gap in source.gap_list[-most:]:
-        yield "", f"{times.minute(gap.after) or '?'} to {times.minute(gap.before) or '?'}: {gap.explanation}"
+        end = f"to {times.minute(gap.before)}" if gap.before else "onwards"
+        yield "", f"{times.minute(gap.after) or '?'} {end}: {gap.explanation}"
 
 
 def _size_of(path: str) -> int | None:
     try:
         return Path(path).stat().st_size
+    except (FileNotFoundError, NotADirectoryError):
+        raise FileNotFoundError(path) from None
     except OSError:
         return None

@@ -51,6 +51,13 @@ _END_OF_JUNK = re.compile(
     rf"|(?={TEXT_START}|{JSON_START}|{XML_START})",
     re.ASCII,
 )
+# The start of a record, or as much of one as a writer may have got to.
+_RECORD_BEGUN = re.compile(
+    rf"{TEXT_START}|{JSON_START}|{XML_START}"
+    r"|(?:\d{1,3}|\d{3} (?:\([-.\d]{0,35}(?:\)[-+/:.\d TZ]{0,40})?)?"
+    r"|\{\s{0,5}|<c?|<c>\s{0,7}[<a n=]{0,5})\Z",
+    re.ASCII,
+)
 _FIRST_LINE_END = re.compile(r"(\r{0,80}\n)|\r{1,80}")
 _PREAMBLE = ""
 
@@ -61,6 +68,22 @@ class FramingState(Struct, frozen=True, omit_defaults=True):
     skipping_from: int | None = None  # the file offset where the junk being skipped began
     problem: str = _PREAMBLE
     lone_cr: bool | None = None  # whether lines end in CR alone; None before the first line's end
+
+
+def length_of_junk(rest: bytes, state: FramingState) -> int | None:
+    """How much of what a splitter left unconsumed is junk, whatever follows. None if a record may start it.
+
+    Junk is measured once its end is known, and nothing may ever follow it. Splitting this much as final
+    measures it so far, and spares a half-written record behind it.
+    """
+    if not state.encoding:
+        return None
+    units = code_units(rest, state.encoding)
+    begun = _RECORD_BEGUN.search(units.replace("\r", "\n") if state.lone_cr else units)
+    length = begun.start() if begun else len(units)
+    if state.skipping_from is None and (not length or units[0] in "{<.\xef"):
+        return None
+    return length * unit_size(state.encoding)
 
 
 class Splitter:

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from condor_ledger.events.model import Event, StatedOffset, Submit
 from condor_ledger.record.dating import Dating, Stamp
 from condor_ledger.record.offsets import clock_for, dating_of
@@ -13,7 +15,8 @@ from condor_ledger.store import files as table
 from condor_ledger.store.database import Statement
 from condor_ledger.store.files import StoredFile, Tally
 from condor_ledger.store.runs import mark_stale, mark_stale_in, mark_stale_since
-from condor_ledger.tail.model import Batch, LogFile
+from condor_ledger.tail.cursor import is_lost
+from condor_ledger.tail.model import Batch, Gap, LogFile
 from condor_ledger.tail.zones import all_zones
 
 _ChainKey = tuple[str, int]
@@ -27,6 +30,7 @@ class Catalog:
         self.may_have_stale_jobs = True
         self._by_id: dict[int, StoredFile] = {}
         self._by_position: dict[tuple[str, int], StoredFile] = {}
+        self._by_log: dict[str, list[StoredFile]] = {}
         self._members: dict[_ChainKey, list[StoredFile]] = {}
         self._chains: dict[_ChainKey, Chain] = {}
         self._files_of: dict[Chain, list[StoredFile]] = {}
@@ -40,6 +44,9 @@ class Catalog:
     @property
     def files(self) -> Collection[StoredFile]:
         return self._by_id.values()
+
+    def files_of(self, log: str) -> list[StoredFile]:
+        return self._by_log.get(log, [])
 
     def positions(self) -> list[LogFile]:
         return [file.position for file in self.files if not file.position.log.startswith(QUEUE_PREFIX)]
@@ -77,20 +84,33 @@ class Catalog:
         if earlier.chain != position.chain:
             self._members[earlier.log, earlier.chain].remove(file)
             self._members.setdefault((position.log, position.chain), []).append(file)
-        moved = file.tally.events > 0 and (earlier.chain, earlier.rank) != (position.chain, position.rank)
-        statements = table.save_findings(file, batch)
-        known_gaps = file.gaps
-        file.gaps = (known_gaps if batch.revised_gaps is None else batch.revised_gaps) + batch.gaps
+        moved = bool(file.tally.first_at) and (earlier.chain, earlier.rank) != (position.chain, position.rank)
+        statements = table.save_damage(file, batch)
         self._has_untrusted |= not position.trusted
         _add_to_clock(file, batch.events)
         _add_to_tally(file.tally, batch, followed_since, submit_address)
         updates = self._update_chain((position.log, position.chain), moved)
         statements += [table.save_files([file]), *updates]
-        if changed_gaps := set(known_gaps) ^ set(file.gaps):
-            chain = self._chains[position.log, position.chain]
-            since = min(_true_time(gap.after, chain, file) or 0 for gap in changed_gaps)
-            statements.append(self._stale(mark_stale_since(since)))
+        gaps = (file.gaps if batch.revised_gaps is None else batch.revised_gaps) + batch.gaps
+        if any(gap.before is None for gap in gaps) and not is_lost(position):
+            gaps = _ended(gaps, file, batch)
+        statements += self._set_gaps(file, gaps)
+        for other in self._by_log[position.log]:
+            if other.gaps and other.position.rank < position.rank:
+                statements += self._set_gaps(other, _ended(other.gaps, file, batch))
         return file.file_id, statements
+
+    def _set_gaps(self, file: StoredFile, gaps: list[Gap]) -> list[Statement]:
+        if not (changed := set(file.gaps) ^ set(gaps)):
+            return []
+        file.gaps, position = gaps, file.position
+        if position.is_global:
+            chain = self.place_of(file.file_id)[0]
+            stale = mark_stale_since(min(_true_time(gap.after, chain, file) or 0 for gap in changed))
+        else:  # a user who deletes a log must not have everyone's jobs folded again
+            stale = mark_stale("log = ?", (position.log,))
+        key = position.log, position.chain
+        return [*table.save_gaps(file), self._stale(stale), *self._update_chain(key, False)]
 
     def follow_only(self, logs: Collection[str], now: int) -> list[Statement]:
         changed = [
@@ -109,6 +129,7 @@ class Catalog:
     def _register(self, file: StoredFile) -> None:
         position = file.position
         self._by_id[file.file_id] = self._by_position[position.log, position.number] = file
+        self._by_log.setdefault(position.log, []).append(file)
         self._members.setdefault((position.log, position.chain), []).append(file)
         self._has_untrusted |= not position.trusted
         self._last_id = max(self._last_id, file.file_id)
@@ -150,14 +171,7 @@ class Catalog:
         chain.first_at = next((tally.first_at for tally in tallies if tally.first_at), None)
         chain.last_at = max((tally.last_at for tally in tallies if tally.last_at), default=None)
         chain.followed_since = min((t.followed_since for t in tallies if t.followed_since), default=None)
-        chain.gaps = tuple(
-            (
-                _true_time(gap.after, chain, file) or 0,
-                _true_time(gap.before, chain, file) or _resumed(files, file),
-            )
-            for file in files
-            for gap in file.gaps
-        )
+        chain.gaps = tuple(_span(gap, chain, file, files) for file in files for gap in file.gaps)
         if chain.is_global != (chain in self.global_logs):
             (self.global_logs.append if chain.is_global else self.global_logs.remove)(chain)
         return chain
@@ -190,18 +204,36 @@ def _true_time(time: int | None, chain: Chain, file: StoredFile) -> int | None:
     return chain.dating.time_of(Stamp(time, file.clock.first.dating)) if time and file.clock else time
 
 
-def _resumed(files: list[StoredFile], after_gap: StoredFile) -> int:
-    """When a gap ended that was found before any event had followed it."""
-    later = (file.tally.first_at for file in files if file.position.rank >= after_gap.position.rank)
-    return next((time for time in later if time), sys.maxsize)
+def _span(gap: Gap, chain: Chain, holder: StoredFile, files: list[StoredFile]) -> tuple[int, int]:
+    after = _true_time(gap.after, chain, holder) or 0
+    return after, max(after, _true_time(gap.before, chain, holder) or _resumed(files, holder, after))
+
+
+def _ended(gaps: list[Gap], file: StoredFile, batch: Batch) -> list[Gap]:
+    """A gap that was found before any event had followed it ends with the first that is no repeat."""
+
+    def end_of(after: int) -> int | None:
+        goes_back = (file.first_as_read or 0) < after
+        return next((event.time for event in batch.events if event.time > after or not goes_back), None)
+
+    ends = ((gap, gap.before or end_of(gap.after or 0)) for gap in gaps)
+    return [replace(gap, before=end and max(end, gap.after or 0)) for gap, end in ends]
+
+
+def _resumed(files: list[StoredFile], holder: StoredFile, after: int) -> int:
+    """When a gap ended whose end is not stored. Format 1 did not fill it in."""
+    if not holder.position.is_global:
+        return sys.maxsize
+    later = (file.tally.first_at for file in files if file.position.rank >= holder.position.rank)
+    return next((time for time in later if time and time >= after), sys.maxsize)
 
 
 def _add_to_tally(tally: Tally, batch: Batch, followed_since: int | None, submit_address: str | None) -> None:
     tally.followed_since = tally.followed_since or followed_since
-    tally.events += len(batch.events)
+    tally.events += len(batch.events) - batch.repeated_events
     tally.unknown_events += batch.unknown_events
     tally.unknown_lines += batch.unknown_lines
-    tally.damaged += len(batch.damage)
+    tally.damaged += len(batch.damage) - len(batch.withdrawn_damage)
     if batch.events:
         tally.first_at = tally.first_at or batch.events[0].time
         tally.last_at = max(tally.last_at or 0, max(map(attrgetter("time"), batch.events)))

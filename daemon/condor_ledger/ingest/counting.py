@@ -95,10 +95,10 @@ def split_labels(stored: Sequence[str], width: int) -> tuple[tuple[str, ...], Se
 
 
 def count_batch(increments: Increments, batch: Batch) -> None:
-    increments.add(EVENTS, amount=len(batch.events))
+    increments.add(EVENTS, amount=len(batch.events) - batch.repeated_events)
     increments.add(UNKNOWN_EVENTS, amount=batch.unknown_events)
     increments.add(UNKNOWN_LINES, amount=batch.unknown_lines)
-    increments.add(DAMAGED_RECORDS, amount=len(batch.damage))
+    increments.add(DAMAGED_RECORDS, amount=len(batch.damage) - batch.repeated_damage)
     increments.add(LOG_GAPS, amount=len(batch.gaps))
 
 

@@ -10,6 +10,7 @@ from condor_ledger.events.model import Event
 from condor_ledger.events.stated_offsets import WIDEST_ZONE_DIFFERENCE
 from condor_ledger.ingest import counting
 from condor_ledger.ingest.catalog import Catalog
+from condor_ledger.ingest.repeats import note_repeats
 from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.record.aligning import borrowed_offsets
 from condor_ledger.record.attempts import SETTLE_SECONDS
@@ -132,6 +133,7 @@ class Pipeline:
     async def ingest(self, batches: Sequence[Batch], submit_address: str | None = None) -> None:
         async with self.turn:
             transaction = _Transaction(self.schedds)
+            batches = await note_repeats(batches, self.catalog, self.database)
             arrivals = self._store_events(batches, submit_address, await self._horizons(batches), transaction)
             folded, late = {}, []
             for number, arrived in arrivals.items():

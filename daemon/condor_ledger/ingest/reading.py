@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from condor_ledger.errors import LedgerError
 from condor_ledger.ingest.counting import POST_SCRIPT_WAIT_SECONDS
+from condor_ledger.ingest.lost_logs import LostLogs
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.history import History
 from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS, save_meta
@@ -30,6 +31,7 @@ class Reading:
         self.pinned_wal_pages = 0
         self._turns = 0
         self._pipeline = pipeline
+        self._lost_logs = LostLogs(pipeline)
         self._clock = clock
         self._followed: set[str] | None = None
         self._problems = ""
@@ -40,11 +42,13 @@ class Reading:
 
     async def run(self) -> None:
         self._started_at = self._backlog_moved_at = self._clock()
+        self.follower.check_for(await self._lost_logs.resume())
         while True:
             batches = await self._read()
-            if batches:
-                await self._pipeline.ingest(batches)
+            await self._lost_logs.ingest(batches)
             status, caught_up_at = dict(self.follower.status()), self.follower.trusted_caught_up_at()
+            if any(batch.file.log not in status for batch in batches):
+                self._followed = None  # storing a batch marks its log as followed
             backlog_read = self._backlog_read.is_set() or caught_up_at is not None or self._stalled(batches)
             if backlog_read and status.keys() != self._followed:
                 self._followed = set(status)

@@ -2,7 +2,6 @@
 
 import logging
 
-import msgspec
 from msgspec.structs import replace
 
 from condor_ledger.durations import format_limit
@@ -10,8 +9,8 @@ from condor_ledger.record.history import History
 from condor_ledger.record.model import Job, look_up
 from condor_ledger.record.twins import constant_offset
 from condor_ledger.schedd.messages import QueueAd
-from condor_ledger.tail.cursor import Resume
-from condor_ledger.tail.model import Batch, LogFile
+from condor_ledger.tail.cursor import has_header
+from condor_ledger.tail.model import Batch
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ class Warnings:
 
     def about_batch(self, batch: Batch) -> None:
         file = batch.file
-        if not file.trusted and file.log not in self._untrusted_global_logs and _has_global_header(file):
+        if not file.trusted and file.log not in self._untrusted_global_logs and has_header(file):
             self._untrusted_global_logs.add(file.log)
             log.warning(
                 "%s looks like a schedd's EventLog, but is not trusted, so it speaks only for the jobs of "
@@ -78,11 +77,3 @@ class Warnings:
                 format_limit(offset),
                 ", ".join(sorted(logs)),
             )
-
-
-def _has_global_header(file: LogFile) -> bool:
-    """`is_global` cannot tell: it is never true of an untrusted file."""
-    try:
-        return bool(msgspec.msgpack.decode(file.resume, type=Resume).identity.header)
-    except msgspec.DecodeError:
-        return False

@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from condor_ledger.record.segments import QUEUE_PREFIX
+from condor_ledger.store.files import GAP_COLUMNS
 from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS
+from condor_ledger.tail.cursor import is_drained
 
 _DAEMON_SILENCE_SECONDS = 60  # as in the views
 
@@ -46,6 +48,7 @@ class SourceRow(Struct):
     problem: str | None
     damage_list: list[DamageRow]
     gap_list: list[GapRow]
+    missing: bool  # no file is where the log was last read
 
 
 def daemon_is_running(ledger: sqlite3.Connection, now: float) -> bool:
@@ -55,7 +58,10 @@ def daemon_is_running(ledger: sqlite3.Connection, now: float) -> bool:
 def list_sources(
     ledger: sqlite3.Connection, now: float, size_of: Callable[[str], int | None]
 ) -> list[SourceRow]:
-    """`size_of` gives a file's present size, which is known even while the daemon is down."""
+    """`size_of` gives a file's present size, which is known even while the daemon is down.
+
+    It raises FileNotFoundError for a file that is not there, and gives None where it cannot tell.
+    """
     running = daemon_is_running(ledger, now)
     problems: dict[str, str] = json.loads(_meta(ledger, LOG_PROBLEMS) or "{}") if running else {}
     files: dict[str, list[sqlite3.Row]] = {log: [] for log in problems}
@@ -70,18 +76,23 @@ def list_sources(
     ):
         damage[log].append(DamageRow(*found))
     for log, after, before, certain, explanation in ledger.execute(
-        "SELECT log, after, before, certain, explanation FROM gaps JOIN files USING (file_id) ORDER BY after"
+        f"SELECT log, {GAP_COLUMNS} FROM gaps JOIN files USING (file_id) ORDER BY after"
     ):
         gaps[log].append(GapRow(_time(after), _time(before), bool(certain), explanation))
+    followed = {
+        log: running and (log in problems or any(file["followed_since"] for file in each))
+        for log, each in files.items()
+    }
+    places = {log: _place(each, size_of, followed[log]) for log, each in files.items()}
     return [
         SourceRow(
             source=log,
             trusted=bool(each) and bool(each[-1]["trusted"]),
-            followed=running and (log in problems or any(file["followed_since"] for file in each)),
+            followed=followed[log],
             files=len(each),
             file=each[-1]["path"] if each else None,
-            position=each[-1]["offset"] if each else 0,
-            lag_bytes=_lag(each, size_of),
+            position=places[log].position,
+            lag_bytes=places[log].lag_bytes,
             events=sum(file["events"] for file in each),
             first_event_at=_time(min((file["first_at"] for file in each if file["first_at"]), default=None)),
             last_event_at=_time(max((file["last_at"] for file in each if file["last_at"]), default=None)),
@@ -92,6 +103,7 @@ def list_sources(
             problem=problems.get(log),
             damage_list=damage[log],
             gap_list=gaps[log],
+            missing=places[log].missing,
         )
         for log, each in sorted(files.items())
     ]
@@ -101,15 +113,36 @@ def most_pressing_first(source: SourceRow) -> tuple[int, ...]:
     return not source.problem, -source.gaps, -source.damaged_records, -source.lag_bytes, -source.events
 
 
-def _lag(files: list[sqlite3.Row], size_of: Callable[[str], int | None]) -> int:
-    kept = [file for file in files if not file["retired"]]
-    lag = sum(max(0, file["size"] - file["offset"]) for file in kept)
-    # Positions in a compressed file count its unpacked bytes.
-    size = size_of(kept[-1]["path"]) if kept and not kept[-1]["path"].endswith(".gz") else None
+class _Place(Struct):
+    position: int = 0
+    lag_bytes: int = 0
+    missing: bool = False
+
+
+def _place(files: list[sqlite3.Row], size_of: Callable[[str], int | None], followed: bool) -> _Place:
+    if not files:
+        return _Place()
+    named = [file for file in files if not (file["retired"] or is_drained(file["resume"]))]
+    newest = (named or files)[-1]
+    path, position = newest["path"] if named else newest["log"], newest["offset"]
+    lag = sum(max(0, file["size"] - file["offset"]) for file in named)
+    try:
+        size = size_of(path) if path.startswith("/") else None  # standard input has no file
+    except FileNotFoundError:
+        # HTCondor renames the global log's newest file, and makes the next only with its next event.
+        return (
+            _Place(position, lag, False)
+            if newest["is_global"] and followed and named
+            else _Place(position, 0, True)
+        )
     if size is None:
-        return int(lag)
+        return _Place(position, lag, not named)
+    if not named:  # another file has the name, and a daemon that follows it has found no event there
+        return _Place(0, 0 if followed else size)
+    if path.endswith(".gz"):  # its positions count unpacked bytes
+        return _Place(position, lag)
     # A file that has shrunk was rotated or truncated, and all of it is unread.
-    return int(lag + (size - kept[-1]["size"] if size >= kept[-1]["size"] else size))
+    return _Place(position, lag + (size - newest["size"] if size >= newest["size"] else size))
 
 
 def _meta(ledger: sqlite3.Connection, name: str) -> str | None:

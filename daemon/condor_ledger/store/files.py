@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import astuple
 
+from condor_ledger.events.model import Damage
 from condor_ledger.record.offsets import FileClock
 from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.runs import placeholders
@@ -14,6 +15,8 @@ from condor_ledger.tail.model import Batch, Gap, LogFile
 
 # The rest is only counted, so that a file of junk cannot fill the disk.
 DAMAGE_KEPT_PER_FILE = 100
+# Format 1 stored some gaps that end before they begin.
+GAP_COLUMNS = "after, max(before, coalesce(after, before)), certain, explanation"
 
 _POSITION = [
     "log",
@@ -52,6 +55,15 @@ class StoredFile(Struct):
     gaps: list[Gap] = []
     clock: FileClock | None = None
 
+    # The tally's times are corrected for zone and year. Those of gaps and of stored events are not.
+    @property
+    def first_as_read(self) -> int | None:
+        return self.clock.first.time if self.clock else self.tally.first_at
+
+    @property
+    def last_as_read(self) -> int | None:
+        return self.clock.last.time if self.clock else self.tally.last_at
+
 
 _COLUMNS = ["file_id", "clock", *_POSITION, *Tally.__struct_fields__]
 _NAMES = ", ".join(f'"{column}"' for column in _COLUMNS)
@@ -65,7 +77,8 @@ async def load_files(database: Database) -> list[StoredFile]:
         files[file_id] = StoredFile(file_id, LogFile(**position), Tally(*values[len(_POSITION) :]))
         with suppress(ValueError, TypeError, DecodeError):  # its checksum reports that
             files[file_id].clock = clock and msgpack.decode(clock, type=FileClock)
-    for file_id, after, before, certain, explanation in await database.query("SELECT * FROM gaps"):
+    gaps = await database.query(f"SELECT file_id, {GAP_COLUMNS} FROM gaps")
+    for file_id, after, before, certain, explanation in gaps:
         files[file_id].gaps.append(Gap(after, before, bool(certain), explanation))
     return list(files.values())
 
@@ -95,16 +108,28 @@ def save_files(files: Iterable[StoredFile]) -> Statement:
     return sql, [(*row, _checksum(row)) for row in rows]
 
 
-def save_findings(file: StoredFile, batch: Batch) -> list[Statement]:
+def save_damage(file: StoredFile, batch: Batch) -> list[Statement]:
     """Call it before the batch is added to the file's tally."""
-    room = max(0, DAMAGE_KEPT_PER_FILE - file.tally.damaged)
+    room = max(0, DAMAGE_KEPT_PER_FILE - file.tally.damaged + len(batch.withdrawn_damage))
     damage = [(file.file_id, d.offset, d.length, batch.file.path, d.problem) for d in batch.damage[:room]]
-    found = [*(batch.revised_gaps or ()), *batch.gaps]
-    gaps = [(file.file_id, gap.after, gap.before, gap.certain, gap.explanation) for gap in found]
+    revised = [(d.length, d.problem, file.file_id, d.offset) for d in batch.revised_damage]
+    withdrawn = [(file.file_id, offset) for offset in batch.withdrawn_damage]
     return [
-        ("DELETE FROM gaps WHERE file_id = ?", [] if batch.revised_gaps is None else [(file.file_id,)]),
+        ('DELETE FROM damage WHERE file_id = ? AND "offset" = ?', withdrawn),
+        ('UPDATE damage SET length = ?, problem = ? WHERE file_id = ? AND "offset" = ?', revised),
         ("INSERT OR REPLACE INTO damage VALUES (?, ?, ?, ?, ?)", damage),
-        ("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", gaps),
+    ]
+
+
+async def load_damage(database: Database, file: StoredFile) -> list[Damage]:
+    sql = 'SELECT "offset", length, problem FROM damage WHERE file_id = ? ORDER BY "offset"'
+    return [Damage(*row) for row in await database.query(sql, (file.file_id,))]
+
+
+def save_gaps(file: StoredFile) -> list[Statement]:
+    return [
+        ("DELETE FROM gaps WHERE file_id = ?", [(file.file_id,)]),
+        ("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", [(file.file_id, *astuple(gap)) for gap in file.gaps]),
     ]
 
 

@@ -1,6 +1,7 @@
 """One file of a log: how far it has been read, and reading on."""
 
 import os
+import time
 from collections.abc import Iterator
 from datetime import tzinfo
 from functools import partial
@@ -8,11 +9,13 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
+from condor_ledger.events.framing import length_of_junk
+from condor_ledger.events.model import Damage
 from condor_ledger.events.parse import Parsed, ParserState, first_year, parse
 from condor_ledger.events.timestamps import Clues
-from condor_ledger.tail.identity import MARK_BYTES, Identity
+from condor_ledger.tail.identity import MARK_BYTES, Identity, Opening
 from condor_ledger.tail.model import Batch, LogFile, Source
-from condor_ledger.tail.opening import DescriptorBudget, Stamp
+from condor_ledger.tail.opening import DescriptorBudget, Inode, Stamp
 
 _HEADERS_ONLY_BYTES = 4096
 _YEAR_CHUNK_BYTES = 256 << 10
@@ -27,6 +30,7 @@ class Resume(Struct, omit_defaults=True):
     # An unfinished last record is handed over for what it is worth, and read again if the file grows.
     unfinished_bytes: int = 0
     unfinished_events: int = 0
+    unfinished_damage: list[Damage] | None = None  # None in positions that format 1 stored
     first_time: int | None = None
     last_time: int | None = None
     rotated: bool = False  # seen under a rotated name, so it has its final size but for late appends
@@ -35,6 +39,28 @@ class Resume(Struct, omit_defaults=True):
     is_copy: bool = False  # repeats another file of the log, and has a chain to itself
     fills_gap: bool = False  # turned up between two files that had been joined
     came_back: bool = False  # was retired, and has not been read to its end since
+
+
+def _peek(resume: bytes) -> Resume:
+    """The queue has no position, and a damaged one is reported by its checksum."""
+    try:
+        return msgspec.msgpack.decode(resume, type=Resume)
+    except (ValueError, TypeError, msgspec.DecodeError):
+        return Resume(Identity())
+
+
+def has_header(file: LogFile) -> bool:
+    """`is_global` cannot tell: it is never true of an untrusted file."""
+    return bool(_peek(file.resume).identity.header)
+
+
+def is_drained(resume: bytes) -> bool:
+    return _peek(resume).drained
+
+
+def is_lost(file: LogFile) -> bool:
+    """Whether the file is no longer under its log's name. It may still be open, and be written to."""
+    return file.retired or is_drained(file.resume)
 
 
 class TruncatedError(Exception):
@@ -52,10 +78,17 @@ class Cursor:
         self.descriptor: int | None = None
         self.active_at = 0.0
         self._budget: DescriptorBudget | None = None
+        self._seen: os.stat_result | None = None
+        self._written_at = 0.0
 
     @property
     def identity(self) -> Identity:
         return self.resume.identity
+
+    def continues_in(self, descriptor: int, opening: Opening, inode: Inode) -> bool:
+        """A short global log is known by its header alone, so only its size shows that it was cut."""
+        is_long_enough = os.fstat(descriptor).st_size >= self.file.offset
+        return is_long_enough and self.identity.continues_in(descriptor, opening, inode)
 
     def update(self, **changes: object) -> None:
         self.file = msgspec.structs.replace(self.file, **changes)
@@ -88,8 +121,23 @@ class Cursor:
         self.update(retired=True)
         self.unsaved = self.stored
 
-    def read(self, descriptor: int, limit: int, *, final: bool, zone: tzinfo, source: Source) -> Batch:
-        """Parse about `limit` more bytes. With `final`, the end of the file also ends its last record."""
+    def silent_for(self, status: os.stat_result, now: float) -> float:
+        """Seconds since the last write. A file server's clock may be off, so growth is timed by ours."""
+        seen, self._seen = self._seen, status
+        if seen and seen.st_size != status.st_size:
+            self._written_at = now
+        elif not seen or seen.st_mtime != status.st_mtime:
+            self._written_at = now - max(0, time.time() - status.st_mtime)
+        return abs(now - self._written_at)
+
+    def read(
+        self, descriptor: int, limit: int, *, final: bool, settled: bool, zone: tzinfo, source: Source
+    ) -> Batch:
+        """Parse about `limit` more bytes.
+
+        With `final`, the end of the file also ends its last record. It always ends junk, but NUL bytes
+        only if `settled`: NFS can show them for a moment in place of what is being written.
+        """
         resume, before = self.resume, self.file.offset
         status = os.fstat(descriptor)
         start, state = before - resume.unfinished_bytes, resume.parser
@@ -115,14 +163,28 @@ class Cursor:
 
         whole = end = start + parsed.consumed
         whole_events = len(parsed.events)
-        if final and at_end and parsed.consumed < len(data):
-            _extend(
-                parsed,
-                parse_in_zone(data[parsed.consumed :], offset=whole, state=parsed.state, final=True),
-            )
-            end = start + len(data)
+        whole_damage = len(parsed.damage)
+        rest = data[parsed.consumed :]
+        if at_end and (final or settled or b"\0\0" not in rest):
+            length = len(rest) if final else length_of_junk(rest, parsed.state.framing)
+            if length is not None:
+                _extend(parsed, parse_in_zone(rest[:length], offset=whole, state=parsed.state, final=True))
+                end = whole + length
+        if whole > start and (parsed.first_event_offset is None or parsed.first_event_offset >= before):
+            resume.unfinished_events = 0  # what followed has made damage of it
         events = parsed.events[resume.unfinished_events :]
-        damage = [each for each in parsed.damage if resume.parser is None or each.offset >= before]
+        if resume.unfinished_damage is None:
+            resume.unfinished_damage = [
+                d for d in parsed.damage if resume.parser and start <= d.offset < before
+            ]
+        told = {each.offset: each for each in resume.unfinished_damage}
+        damage = [each for each in parsed.damage if each.offset not in told]
+        revised = [each for each in parsed.damage if told.pop(each.offset, each) != each]
+        skipping_from = parsed.state.framing.skipping_from
+        withdrawn = [offset for offset in told if offset < end and offset != skipping_from]
+        undecided = [each for each in told.values() if each.offset not in withdrawn]
+        resume.unfinished_damage = undecided + parsed.damage[whole_damage:]
+        self.unsaved |= bool(revised or withdrawn)
 
         if resume.parser or parsed.events or damage or end > _HEADERS_ONLY_BYTES:
             end = max(end, before) if resume.parser else end
@@ -142,6 +204,8 @@ class Cursor:
             unknown_events=parsed.unknown_events,
             unknown_lines=parsed.unknown_lines,
             bytes_read=max(0, end - before),
+            revised_damage=revised,
+            withdrawn_damage=withdrawn,
         )
 
     def _chunks(self, descriptor: int, size: int) -> Iterator[bytes]:

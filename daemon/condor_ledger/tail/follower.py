@@ -8,6 +8,7 @@ import contextlib
 import functools
 import logging
 import math
+import os
 import threading
 import time
 from collections import deque
@@ -17,6 +18,7 @@ from typing import Self
 import msgspec
 
 from condor_ledger.errors import UsageError
+from condor_ledger.tail.cursor import Cursor
 from condor_ledger.tail.discovery import is_stream
 from condor_ledger.tail.followed import Followed, OldestTime, Parked, Report, Standing
 from condor_ledger.tail.lanes import Lanes, Mounts
@@ -74,6 +76,7 @@ class Follower:
         self._poll_at = self._changes_due_at = 0.0
         self._busy: set[Followed] = set()
         self._retries: deque[tuple[float, Followed]] = deque()
+        self._vanished: deque[str] = deque()  # parked logs that are missing or empty
         self._news = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()  # guards the rest, which other threads write
@@ -115,6 +118,7 @@ class Follower:
                 is_news |= self._accept(report)
             reports.sort(key=lambda report: report.followed.standing)
             batches = [batch for report in reports for batch in report.look.batches]
+            batches += self._retire_vanished()
             upcoming = min(deadline, self._schedule(now))
             if batches or is_news or now >= deadline:
                 return batches
@@ -147,6 +151,34 @@ class Follower:
         """Follow these user logs beside the sources, in place of those given before."""
         self._roster.set_discovered(paths)
         self._wake()
+
+    def check_for(self, logs: Iterable[str]) -> None:
+        """Retire the files of those of these user logs that are gone, which no search would turn up."""
+        for name in logs:
+            self._roster.lanes.submit(self._mounts.of(name), functools.partial(self._check_for, name))
+
+    def _check_for(self, name: str) -> None:
+        try:
+            if os.lstat(name).st_size:
+                return
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError:
+            return
+        self._vanished.append(name)
+        self._wake()
+
+    def _retire_vanished(self) -> list[Batch]:
+        batches = []
+        while self._vanished:
+            name = self._vanished.popleft()
+            cursors = [Cursor(file) for file in self._parked.take(name)]  # none if it is followed by now
+            for cursor in cursors:
+                if not cursor.file.retired:
+                    cursor.retire()
+                    batches.append(Batch(cursor.save()))
+            self._parked.put(name, [cursor.file for cursor in cursors])
+        return batches
 
     def _enrol(self) -> bool:
         was_complete, caught_up_at = self._roster.complete, self.trusted_caught_up_at()

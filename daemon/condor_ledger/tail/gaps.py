@@ -11,7 +11,12 @@ def gap_between(earlier: Cursor, later: Cursor, *, neighbours: bool) -> Gap | No
 
     def gap(explanation: str, *, certain: bool) -> Gap:
         before = later.resume.first_time or (new.ctime if new and new.id else None)
-        return Gap(earlier.resume.last_time, before, certain, explanation)
+        after = earlier.resume.last_time
+        if after and before and before < after:
+            # Rotated files overlap a little. An edited or restored file goes over old ground again, and
+            # its first news, which ends the gap, may be yet to come.
+            before = after if earlier.file.chain == later.file.chain else None
+        return Gap(after, before, certain, explanation)
 
     log = later.file.log
     old, new = earlier.identity.header, later.identity.header

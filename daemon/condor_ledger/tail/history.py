@@ -28,7 +28,7 @@ class History:
             is_open_elsewhere = cursor.descriptor is not None and cursor.identity.inode != inode
             if is_open_elsewhere and not (cursor.identity.id and opening.header and opening.header.id):
                 continue
-            if cursor.identity.continues_in(descriptor, opening, inode):
+            if cursor.continues_in(descriptor, opening, inode):
                 return cursor
         return None
 

@@ -31,6 +31,7 @@ class Patience(Struct, frozen=True):
     """How long to wait for writers, in seconds."""
 
     renaming: float = 1.0  # until a hole in the numbering is not just a rotation under way
+    nul_bytes: float = 2.0  # until zeros at a file's end are not just a write under way
     unfinished_record: float = 30.0  # until a file's end is taken as the end of its last record
     global_log: float = 60.0  # until a silent, deleted file is closed
     user_log: float = 3600.0
@@ -185,7 +186,7 @@ class Log:
         self._entries = {each.cursor: each.entry for each in self._listed if each.cursor}
         for cursor, entry in self._entries.items():
             # Later renames are not worth a transaction each.
-            if cursor.file.retired or (entry.age and not cursor.resume.rotated):
+            if cursor.file.retired or cursor.resume.drained or (entry.age and not cursor.resume.rotated):
                 cursor.unsaved = cursor.stored
             cursor.resume.rotated |= entry.age > 0
             cursor.resume.came_back |= cursor.file.retired and not cursor.resume.is_copy
@@ -204,7 +205,7 @@ class Log:
         if cursor.descriptor is None or identity.inode in listed_inodes:
             return False
         opening = read_opening(cursor.descriptor)
-        if not identity.continues_in(cursor.descriptor, opening, identity.inode):
+        if not cursor.continues_in(cursor.descriptor, opening, identity.inode):
             return False
         identity.learn(opening)
         return True
@@ -299,19 +300,23 @@ class Log:
         cursor.update(size=status.st_size)
         patience = self._patience.global_log if cursor.file.is_global else self._patience.user_log
         closing = self._descriptors is None or not keep_open or now - cursor.active_at >= patience
+        silence = cursor.silent_for(status, now)
+        settled = silence >= self._patience.nul_bytes
         final = (
             self._descriptors is None
             or (closing and entry is None)
-            or time.time() - status.st_mtime >= self._patience.unfinished_record
+            or silence >= self._patience.unfinished_record
         )
         batch = Batch(cursor.file)
-        if grown or (final and cursor.file.offset < status.st_size):
+        if grown or ((final or settled) and cursor.file.offset < status.st_size):
             with contextlib.ExitStack() as stack:
                 descriptor = cursor.descriptor
                 if descriptor is None:
                     descriptor = stack.enter_context(self._opened(cursor, self._entries[cursor]))
                 source = self.target.source
-                batch = cursor.read(descriptor, limit, final=final, zone=self.target.zone, source=source)
+                batch = cursor.read(
+                    descriptor, limit, final=final, settled=settled, zone=self.target.zone, source=source
+                )
         if entry is None and cursor.scanned >= cursor.file.size:
             cursor.unsaved |= not cursor.resume.drained
             cursor.resume.drained = True

@@ -37,7 +37,7 @@ class Gap(Struct, frozen=True):
     """A stretch of a log that was lost before it could be read."""
 
     after: int | None  # time of the last event before it
-    before: int | None  # time of the first event after it
+    before: int | None  # time of the first event after it, once there is one; never less than `after`
     certain: bool
     explanation: str  # one sentence: what was lost and which setting prevents it
 
@@ -52,7 +52,13 @@ class Batch(Struct):
     unknown_events: int = 0
     unknown_lines: int = 0
     bytes_read: int = 0
-    revised_gaps: list[Gap] | None = None  # replace those stored before this file; they are no news
+    revised_gaps: list[Gap] | None = None  # replace those stored with this file; they are no news
+    # Damage that was handed over while the file ended in it, and what it turned out to be.
+    revised_damage: list[Damage] = []
+    withdrawn_damage: list[int] = []  # offsets
+    # How many of `events` and `damage` were counted already, in a file that this one replaces.
+    repeated_events: int = 0
+    repeated_damage: int = 0
 
 
 class LogStatus(Struct, frozen=True):
