@@ -1,19 +1,23 @@
 """What must hold for any bytes. The fuzzer and the property tests both check it."""
 
 import math
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from condor_ledger.events.model import LogEvent
 from condor_ledger.events.parse import ParserState, first_year, parse
+from condor_ledger.events.timestamps import Clues
 
 ZONE = ZoneInfo("Europe/Berlin")
 
 
 def check(data: bytes, cuts: list[int]) -> None:
-    year = first_year([data], zone=ZONE, modified_at=1_800_000_000, year=None).year
-    whole = parse(data, offset=0, state=ParserState(year=year), zone=ZONE, final=True)
+    first = first_year([data], zone=ZONE, modified_at=1_800_000_000, year=None)
+    start = ParserState(year=first.year, clues=Clues(year_is_guess=first.is_guess))
+    read = partial(parse, zone=ZONE, zone_is_guess=True)
+    whole = read(data, offset=0, state=start, final=True)
     assert whole.consumed == len(data)
 
     stored = msgspec.msgpack.encode(whole.events)
@@ -27,9 +31,9 @@ def check(data: bytes, cuts: list[int]) -> None:
         assert position <= damage.offset < damage.offset + damage.length <= len(data)
         position = damage.offset + damage.length
 
-    parts, offset, state = [], 0, ParserState(year=year)
+    parts, offset, state = [], 0, start
     for end, final in [*((cut, False) for cut in sorted(cuts)), (len(data), True)]:
-        parts.append(part := parse(data[offset:end], offset=offset, state=state, zone=ZONE, final=final))
+        parts.append(part := read(data[offset:end], offset=offset, state=state, final=final))
         offset += part.consumed
         state = msgspec.msgpack.decode(msgspec.msgpack.encode(part.state), type=ParserState)
     assert [event for part in parts for event in part.events] == whole.events

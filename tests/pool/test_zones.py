@@ -21,7 +21,7 @@ def test_a_job_has_one_attempt_at_its_true_time(pool, start_daemon, tmp_path, zo
     assert "Z Job submitted" not in user_log.read_text() + pool.event_log.read_text()
 
     log = user_log if source == "user log" else pool.event_log
-    daemon = start_daemon(log, config=CONFIG, env={**pool.environment, "TZ": zone})
+    daemon = start_daemon(log, config=CONFIG, env={**pool.environment, "TZ": zone}, launcher=pool.launcher)
     wait_until_running_and_fetched(daemon, job)
     pool.run("condor_rm", job)
 

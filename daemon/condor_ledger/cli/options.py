@@ -34,7 +34,9 @@ database_options = _all_of(
 )
 reading_options = _all_of(
     click.option(
-        "--timezone", metavar="ZONE", help="The zone of the logs' local times. Default: this host's."
+        "--timezone",
+        metavar="ZONE",
+        help="The zone of the logs' local times. Default: what a log shows, else this host's.",
     ),
     click.option(
         "--year",

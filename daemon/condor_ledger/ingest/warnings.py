@@ -5,6 +5,7 @@ import logging
 from msgspec.structs import replace
 
 from condor_ledger.durations import format_limit
+from condor_ledger.events.stated_offsets import created_at
 from condor_ledger.record.history import History
 from condor_ledger.record.model import Job, look_up
 from condor_ledger.record.twins import constant_offset
@@ -61,12 +62,10 @@ class Warnings:
             )
 
     def about_ad(self, ad: QueueAd, job: Job, logs: set[str]) -> None:
-        """A job need not appear twice: it can still match its ad, or the ad may not be kept."""
-        # Unlike QDate, this is the time of the 000 also for a job that was materialized late.
-        created = str(look_up(ad.attributes, "GlobalJobId")).rpartition("#")[2]
-        if not (created.isdecimal() and len(created) <= 10):
+        """The queue corrects a guessed zone by itself, but neither a named one nor a year."""
+        if (created := created_at(look_up(ad.attributes, "GlobalJobId"), ad.queued_at, ad.proc)) is None:
             return
-        offset = constant_offset([job, replace(job, submitted_at=None, queued_at=int(created), attempts=[])])
+        offset = constant_offset([job, replace(job, submitted_at=None, queued_at=created, attempts=[])])
         if offset is not None and offset not in self._offsets:
             self._offsets.add(offset)
             log.warning(

@@ -118,7 +118,9 @@ def _shift_between(event: Event, other: Event) -> int | None:
         return 0
     if type(own) is not Guess or not own.zone or shift % QUARTER_HOUR or abs(shift) > WIDEST_ZONE_DIFFERENCE:
         return None
-    return shift if type(theirs) is not Guess or theirs.offset == own.offset - shift else None
+    return (
+        None if isinstance(theirs, Guess) and theirs.zone and theirs.offset != own.offset - shift else shift
+    )
 
 
 def _follow(segment: Segment, model: Segment, shift: int) -> bool:

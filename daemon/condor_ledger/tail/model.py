@@ -10,7 +10,7 @@ class Source(Struct, frozen=True):
 
     path: str
     schedd: str | None = None
-    timezone: str | None = None  # an IANA name; None for this host's zone
+    timezone: str | None = None  # an IANA name; None for what the log shows, else this host's zone
     year: int | None = None
     trusted: bool | None = None  # None: decided by who owns the file
 
