@@ -31,7 +31,7 @@ class StatedOffset(Struct, array_like=True, omit_defaults=True, frozen=True, gc=
     in_header: bool = False  # so no job's owner had a say in it
 
 
-class Guess(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+class Guess(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False, cache_hash=True):
     """How a local stamp became a time, where its zone or its year had to be assumed."""
 
     offset: int  # the stamp is this many seconds ahead of the event's time

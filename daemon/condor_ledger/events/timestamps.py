@@ -3,6 +3,7 @@
 import re
 from calendar import isleap
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -27,6 +28,8 @@ _HOUR = 3600
 
 _DAYS_BEFORE_MONTH = (0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335, 366)
 LEAP_DAY = 60
+
+_shared_guess = lru_cache(maxsize=64)(Guess)  # nearly all the events of a log have the same
 
 
 class Date(NamedTuple):
@@ -153,7 +156,7 @@ class Timeline:
         if zone or year:
             stepped_back = 0 <= time - clues.stepped_back_at <= _HOUR
             stated = clues.stated_offset if abs(time - clues.stated_at) <= _HOUR else None
-            self.dating = Guess(self.offset or 0, zone, year, self._or_later_by, stepped_back, stated)
+            self.dating = _shared_guess(self.offset or 0, zone, year, self._or_later_by, stepped_back, stated)
         else:
             self.dating = self._or_later_by
 

@@ -71,17 +71,18 @@ class Dating(Struct, frozen=True, cache_hash=True):
             return stamp.time
         return self._moved(Event(0, 0, 0, stamp.time, None, stamp.dating)).time
 
-    def doubts(self, dated: Iterable[Event]) -> Doubts:
+    def doubts(self, dated: Sequence[Event]) -> Doubts:
         year = zone = hour = False
-        for event in dated:
-            if not (guess := event.dating):
-                continue
-            if type(guess) is not Guess:
+        for guess in set(map(_DATING, dated)):
+            if type(guess) is Guess:
+                year, zone, hour = year or guess.year, zone or guess.zone, hour or guess.or_later_by > 0
+            elif guess:
                 hour = True
-                continue
-            year, hour = year or guess.year, hour or guess.or_later_by > 0
-            if guess.zone and not zone and (self.eras or not self.confirmed):
-                zone = self._is_unsure_at(event.time + guess.offset)
+        if zone and (self.zones or self.eras):
+            stamps = (e.time + e.dating.offset for e in dated if type(e.dating) is Guess and e.dating.zone)
+            zone = any(map(self._is_unsure_at, stamps))
+        elif self.confirmed:
+            zone = False
         year = year and not self.year_confirmed
         return Doubts(year, zone, hour) if year or zone or hour else NO_DOUBTS
 

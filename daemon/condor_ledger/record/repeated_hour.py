@@ -6,20 +6,20 @@ A quiet log gives no hint that the clock went back, so its events were dated to 
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
-from condor_ledger.events.model import Event, FileTransfer, JobAdInformation, Submit, Terminated
+from condor_ledger.events.model import Event, FileTransfer, Guess, JobAdInformation, Submit, Terminated
 from condor_ledger.events.stated_offsets import created_at, offset_between
 from condor_ledger.record.dating import moved
 from condor_ledger.record.merge import kind_of
 from condor_ledger.record.model import look_up
 from condor_ledger.record.observations import Observed
 
-_DATING, _OR_LATER_BY = attrgetter("dating"), attrgetter("or_later_by")
+_DATING = attrgetter("dating")
 _AT_ONCE_SECONDS = 30
 
 
 def is_ambiguous(events: Sequence[Event]) -> bool:
     """Evidence that is still to come can move such events by an hour."""
-    return any(map(_DATING, events)) and any(map(_OR_LATER_BY, events))
+    return any(each.or_later_by if type(each) is Guess else each for each in set(map(_DATING, events)))
 
 
 def settle_passes(sequence: Sequence[Event], others: Collection[Sequence[Event]]) -> list[Event]:
