@@ -16,10 +16,11 @@ from condor_ledger.events.parse import ParserState, parse
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.tidying import Tidier
 from condor_ledger.ingest.upkeep import forget, rebuild
+from condor_ledger.record.observations import LeftQueue
 from condor_ledger.tail.model import Source
 from tests.events.reading import ad, as_json, as_xml
 from tests.record.feeding import File, at_once, feed, in_pieces, keep_up
-from tests.support.logtext import JobLog
+from tests.support.logtext import JobLog, address
 from tests.support.record import import_into, select, whole_record
 
 CASES = Path(__file__).parents[1] / "recordings" / "cases"
@@ -294,6 +295,21 @@ def test_an_untrusted_log_does_not_move_a_trusted_one(tmp_path, zone):
     import_into(tmp_path / "db", trusted, untrusted)
     rows = select(tmp_path / "db", "SELECT submitted_at, inferred FROM job_rows WHERE trusted")
     assert rows == [{"submitted_at": JULY - 5 * HOUR, "inferred": '["zone"]'}]
+
+
+def test_an_absence_from_the_queue_is_not_left_behind_as_a_job(tmp_path):
+    log = write(tmp_path / "log", ZonedLog("1.0", JULY, "Asia/Tokyo").submit())
+    import_into(tmp_path / "db", log)
+
+    async def find_absent(database):
+        absence = LeftQueue(1, 0, 0, JULY + DAY, queued_at=JULY + 9 * HOUR)
+        await (await Pipeline.open(database)).observe("ap", address("ap.example.org", "192.0.2.1"), [absence])
+
+    keep_up(tmp_path / "db", find_absent)
+    with log.open("a") as file:
+        file.write(ZonedLog("2.0", JULY + DAY, "Asia/Tokyo").ran().text)
+    import_into(tmp_path / "db", log)
+    assert [job[0] for job in jobs(tmp_path / "db")] == [JULY, JULY + DAY]
 
 
 @pytest.mark.parametrize("zone", [CHICAGO, "Asia/Tokyo"])

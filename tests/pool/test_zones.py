@@ -3,12 +3,13 @@
 import pytest
 
 from tests.support.record import select
-from tests.support.rules import STARTED, wait_until_running_and_fetched
+from tests.support.rules import STARTED, rule, wait_until_running_and_fetched
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
-CONFIG = '[queue]\ninterval = "1s"\n'
+# Read in Tokyo's zone, the job would seem to be nine hours old.
+CONFIG = '[queue]\ninterval = "1s"\n' + rule(limit="1h")
 
 
 @pytest.mark.parametrize("zone", ["America/Chicago", "Asia/Tokyo"])
@@ -23,6 +24,7 @@ def test_a_job_has_one_attempt_at_its_true_time(pool, start_daemon, tmp_path, zo
     log = user_log if source == "user log" else pool.event_log
     daemon = start_daemon(log, config=CONFIG, env={**pool.environment, "TZ": zone}, launcher=pool.launcher)
     wait_until_running_and_fetched(daemon, job)
+    assert pool.job(job)["JobStatus"] == 2
     pool.run("condor_rm", job)
 
     def rows(table):
@@ -35,4 +37,6 @@ def test_a_job_has_one_attempt_at_its_true_time(pool, start_daemon, tmp_path, zo
     assert abs(record["submitted_at"] - ad["QDate"]) <= 5
     assert abs(attempt["started_at"] - ad["JobCurrentStartExecutingDate"]) <= 2
     assert (record["inferred"], attempt["inferred"], attempt["outcome"]) == ("[]", "[]", "removed")
+    pool.wait_until_gone(job)
+    assert not pool.history(job).get("NumHolds")
     assert "apart" not in daemon.output()

@@ -132,7 +132,9 @@ def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> Histor
         return History([job] if job else [], latest, job is not None and settled, guesses=guesses)
     if guesses:
         settled &= align(segments)
-    folded = [_job_of(identity, global_logs) for identity in identify(segments)]
+    folded = [
+        _job_of(each, global_logs) for each in identify(segments) if not (guesses and _is_stranded(each))
+    ]
     jobs = sorted((job for job in folded if job is not None), key=lambda job: job.first_seen_at)
     chains = {segment.chain for segment in segments}
     in_one_piece = len(folded) == len(jobs) == 1 and len(chains) == len(segments)
@@ -145,6 +147,11 @@ def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> Histor
             history._is_watched(each.events) for each in segments if not each.chain.trusted
         )
     return history
+
+
+def _is_stranded(identity: Identity) -> bool:
+    """The queue's lack of a job that has since moved to another zone's times is no job of its own."""
+    return all(isinstance(event, LeftQueue) for segment in identity.segments for event in segment.events)
 
 
 def _note_latest(latest: dict[_File, int], run: Run) -> None:
