@@ -100,6 +100,7 @@ def test_a_hold_reaches_a_job_that_waits_for_its_next_slot(rescheduling_pool, st
     daemon = start_daemon(config=rule(limit="3s"), env=pool.environment)
     (hold,) = actions_about(daemon, job, 1)
     assert "without a restart, now waiting for its next slot" in hold["explanation"]
+    assert f"({INTERRUPTIONS}) =?= 0" in hold["guard"]
     assert pool.job(job)["HoldReason"].startswith(hold["explanation"])
     attempts = daemon.rows("attempts", job)
     assert [(each["outcome"], each["lost_seconds"]) for each in attempts] == [("rescheduled", 0)] * 2

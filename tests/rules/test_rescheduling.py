@@ -144,6 +144,12 @@ def test_a_job_between_slots_stays_over_its_limit_but_has_no_slot_to_lose(action
     assert engine.assess(job_of(ran_80_seconds().execute(200)), T0 + 200).due
 
 
+def test_the_run_goes_on_between_the_starter_s_message_and_the_eviction_event():
+    log = ran_80_seconds().execute(200).output_started(210).output_finished(210)
+    log.starter_error(210, message="Rescheduling after a checkpoint.\n\tCode 1025 Subcode 0")
+    assert view(log, 210).my("LedgerAttemptSeconds") == 90
+
+
 def test_the_wait_for_the_next_slot_is_idle_time():
     assert fire(engine_with(clock="idle"), ran_80_seconds(), 240) == ["hold"]
 
