@@ -29,10 +29,9 @@ def find_over_limit(
         overruns = Overruns(ledger, config, load_rules(config, path))
         rows = rows_of(ledger, filters, overruns)
     if overruns.as_of is not None and not is_followed:
-        times = LocalTimes()
-        end = times.minute(datetime.fromtimestamp(overruns.as_of, UTC))
+        end = LocalTimes().minute(datetime.fromtimestamp(overruns.as_of, UTC))
         rules = "the built-in rules" if path is None else path
-        tell(f"note: by {rules}, as of {end} {times.zone}, where the record ends.")
+        tell(f"note: by {rules}, as of {end}, where the record ends.")
     if overruns.unjudged:
         tell(
             f"note: an attribute that a rule needs was not recorded for {count(overruns.unjudged, 'job')}; "

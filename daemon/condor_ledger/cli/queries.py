@@ -22,6 +22,7 @@ from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.sql import Row
+from condor_ledger.reports.standing import Standings
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
 from condor_ledger.reports.window import parse_window
 from condor_ledger.store.reader import path_of
@@ -92,17 +93,18 @@ def filters_from(
 
 
 def _print_list(
+    ledger: sqlite3.Connection,
     row_type: type[Row],
     rows: Iterable[Row],
     output_format: str,
-    write_table: Callable[[Screen, Iterable[Row]], int],
+    write_table: Callable[[Screen, Iterable[Row], Standings], int],
     plural: str,
 ) -> None:
     if output_format == "json":
         write_json(rows, sys.stdout)
     elif output_format == "csv":
         write_csv(row_type, rows, sys.stdout)
-    elif not write_table(Screen(sys.stdout), rows):
+    elif not write_table(Screen(sys.stdout), rows, Standings(ledger)):
         click.echo(f"No {plural} match.", err=True)
 
 
@@ -122,9 +124,10 @@ def jobs(ledger: sqlite3.Connection, output_format: str, over_limit: bool, **giv
 
         config_path = click.get_current_context().params["config_path"]
         rows = find_over_limit(ledger, filters_from(**given), config_path)
-        _print_list(OverLimitRow, rows, output_format, lists.write_over_limit, "jobs over a limit")
+        _print_list(ledger, OverLimitRow, rows, output_format, lists.write_over_limit, "jobs over a limit")
         return
-    _print_list(JobRow, list_jobs(ledger, filters_from(**given)), output_format, lists.write_jobs, "jobs")
+    listed = list_jobs(ledger, filters_from(**given))
+    _print_list(ledger, JobRow, listed, output_format, lists.write_jobs, "jobs")
 
 
 @click.command()
@@ -137,7 +140,7 @@ def attempts(ledger: sqlite3.Connection, output_format: str, **given: Any) -> No
     JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
     """
     rows = list_attempts(ledger, filters_from(**given))
-    _print_list(AttemptRow, rows, output_format, lists.write_attempts, "attempts")
+    _print_list(ledger, AttemptRow, rows, output_format, lists.write_attempts, "attempts")
 
 
 @click.command()
@@ -151,7 +154,7 @@ def actions(ledger: sqlite3.Connection, output_format: str, **given: Any) -> Non
     JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
     """
     rows = list_actions(ledger, filters_from(**given))
-    _print_list(ActionRow, rows, output_format, lists.write_actions, "actions")
+    _print_list(ledger, ActionRow, rows, output_format, lists.write_actions, "actions")
 
 
 @click.command()
@@ -167,7 +170,7 @@ def show(ledger: sqlite3.Connection, output_format: str, job: str, in_full: bool
     try:
         found = find_jobs(ledger, name)
     except AmbiguousJob as ambiguity:
-        lists.write_candidates(Screen(sys.stderr), ambiguity.candidates)
+        lists.write_candidates(Screen(sys.stderr), ambiguity.candidates, Standings(ledger))
         example = ambiguity.candidates[-1].job_key
         raise LedgerError(f"{ambiguity}; pick one by its job_key, as in `show {example}`") from None
     except NoSuchJob as missing:
@@ -182,7 +185,7 @@ def show(ledger: sqlite3.Connection, output_format: str, job: str, in_full: bool
     elif output_format == "csv":
         write_csv(AttemptRow, (attempt for story in stories for attempt in story.attempts), sys.stdout)
     elif len(found) > _MOST_STORIES and not in_full:
-        write_cluster_summary(screen, name.id, found)
+        write_cluster_summary(screen, name.id, found, Standings(ledger))
     else:
         for index, story in enumerate(stories):
             if index:

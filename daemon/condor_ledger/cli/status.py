@@ -77,7 +77,7 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
         lag = f"{source.lag_bytes:,} bytes behind" if source.lag_bytes else "caught up"
         yield "position", f"byte {source.position:,}, {lag}"
     if source.first_event_at and source.last_event_at:
-        span = f"{times.minute(source.first_event_at)} to {times.minute(source.last_event_at)} {times.zone}"
+        span = f"{times.minute(source.first_event_at)} to {times.minute(source.last_event_at)}"
         yield "events", f"{source.events:,}, {span}"
     if source.unknown_events or source.unknown_lines:
         yield "unknown", f"{source.unknown_events:,} events and {source.unknown_lines:,} lines, all kept"

@@ -27,6 +27,7 @@ from condor_ledger.record.segments import Run, number_of
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import constraint_for
 from condor_ledger.schedd.messages import Queue, QueueAd
+from condor_ledger.store.meta import QUEUE_SEEN_AT, save_meta
 from condor_ledger.store.runs import in_chunks
 from condor_ledger.waiting import wait_for_wake_up
 
@@ -162,6 +163,7 @@ class Reconciler:
         await self._reading.catch_up(self._reading.logs_of(None), _CATCH_UP_SECONDS)
         await self._take_ads(ads, asked_at, int(answered_at), add_unknown=whole_queue)
         await self._take_absences(ads, ours, asked_at, answered_at)
+        await self._pipeline.database.commit([save_meta(QUEUE_SEEN_AT, int(asked_at))])
         self.reconciled_at = asked_at
         if self._next_pass:  # else a reload has asked for another pass
             self._next_pass = max(self._next_pass, asked_at + len(queue.ads) / _ADS_PER_SECOND)

@@ -71,15 +71,14 @@ def _mark_running(connection: sqlite3.Connection, job: dict[str, Any], attempt: 
     """Send the times as logged, which the mirror's views count on from, so that they need no refreshing."""
     row = connection.execute(
         """
-        SELECT running_as_of, job.wall_seconds, a.wall_seconds, a.suspended_seconds, EXISTS (
-            SELECT 1 FROM event_runs JOIN files USING (file_id)
-            WHERE event_runs.job_number = job.job_number AND followed_since IS NOT NULL
-        ) FROM job_records AS job JOIN attempt_records AS a USING (job_key) WHERE job_key = ? AND attempt = ?
+        SELECT running_as_of, job.wall_seconds, a.wall_seconds, a.suspended_seconds,
+            (SELECT presumed_until > strftime('%s', 'now') + 0 FROM job_rows WHERE job_key = job.job_key)
+        FROM job_records AS job JOIN attempt_records AS a USING (job_key) WHERE job_key = ? AND attempt = ?
         """,
         (job["job_key"], attempt["attempt"]),
     ).fetchone()
-    as_of, job["wall_seconds"], attempt["wall_seconds"], attempt["suspended_seconds"], followed = row
-    job["counted_to"] = attempt["counted_to"] = as_of if followed else None
+    as_of, job["wall_seconds"], attempt["wall_seconds"], attempt["suspended_seconds"], goes_on = row
+    job["counted_to"] = attempt["counted_to"] = as_of if goes_on else None
     attempt["suspended"] = job["state"] == "suspended"
 
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from itertools import chain
+from typing import NamedTuple
 
 from condor_ledger.reports.filters import Filters, on_attempt, one_of, overlapping
 from condor_ledger.reports.rows import ActionRow, AttemptRow
@@ -12,6 +13,13 @@ def jobs_in_queue(ledger: sqlite3.Connection, filters: Filters) -> dict[str, int
     """By state."""
     where = all_of([Sql("ended_at IS NULL"), *one_of("owner", filters.owners)])
     query = Sql(f"SELECT state, count(*) FROM job_records WHERE {where.text} GROUP BY state", where.values)
+    return {state: jobs for state, jobs in fetch(ledger, query)}  # noqa: C416
+
+
+def silent_jobs(ledger: sqlite3.Connection, filters: Filters) -> dict[str, int]:
+    """Those of `jobs_in_queue` that may have left it long ago, by state."""
+    where = all_of([Sql("ended_at IS NULL AND is_silent"), *one_of("owner", filters.owners)])
+    query = Sql(f"SELECT state, count(*) FROM job_rows WHERE {where.text} GROUP BY state", where.values)
     return {state: jobs for state, jobs in fetch(ledger, query)}  # noqa: C416
 
 
@@ -37,12 +45,19 @@ def latest_attempts(ledger: sqlite3.Connection, filters: Filters, most: int) -> 
     return list(select(ledger, AttemptRow, "attempt", Sql(clauses, [*where.values, most])))
 
 
-def endings(ledger: sqlite3.Connection, filters: Filters) -> list[tuple[str, str | None, int]]:
-    """Outcome, cause and the number of attempts, the commonest first."""
+class Ending(NamedTuple):
+    outcome: str
+    result: str | None
+    cause: str | None
+    attempts: int
+
+
+def endings(ledger: sqlite3.Connection, filters: Filters) -> list[Ending]:
+    """The commonest first."""
     where = _attempts_matching(filters)
-    query = f"""SELECT outcome, cause, count(*) FROM attempt_rows AS attempt WHERE {where.text}
-        GROUP BY outcome, cause ORDER BY 3 DESC, 1, 2"""
-    return [(outcome, cause, number) for outcome, cause, number in fetch(ledger, Sql(query, where.values))]
+    query = f"""SELECT outcome, result, cause, count(*) FROM attempt_rows AS attempt WHERE {where.text}
+        GROUP BY outcome, result, cause ORDER BY 4 DESC, 1, 2, 3"""
+    return [Ending(*row) for row in fetch(ledger, Sql(query, where.values))]
 
 
 def knows_owner(ledger: sqlite3.Connection, owner: str) -> bool:

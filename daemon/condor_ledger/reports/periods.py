@@ -1,7 +1,12 @@
 """Local days and hours, which are not all equally long."""
 
+import sqlite3
 from datetime import datetime, time, timedelta
 from functools import cache
+
+from condor_ledger.reports.report import Question, Report
+from condor_ledger.reports.standing import guesses_within
+from condor_ledger.reports.wording import guess_words
 
 PERIODS = ("day", "hour")
 _QUARTER_HOUR = 900  # every zone's offset is a multiple of it
@@ -29,3 +34,19 @@ def period_name(unit: str, end: int) -> str:
     """The hour that the end of summer time repeats has one name."""
     local = datetime.fromtimestamp(end - 1)  # noqa: DTZ006
     return local.date().isoformat() + (f" {local.hour:02}:00" if unit == "hour" else "")
+
+
+def zone_of_hour(start: datetime) -> str:
+    """Of a naive local time. The repeated hour has two zones, as in BST/GMT."""
+    return "/".join(dict.fromkeys(f"{start.replace(fold=fold).astimezone():%Z}" for fold in (0, 1)))
+
+
+def with_zone(hour: str) -> str:
+    """An hour's `period_name`, as people are shown it."""
+    return f"{hour} {zone_of_hour(datetime.fromisoformat(hour))}"
+
+
+def guess_in(ledger: sqlite3.Connection, report: Report, question: Question) -> str:
+    """A note for a report that shows days or hours, if they rest on a guess."""
+    shows_times = report.rows and any(name in report.columns for name in PERIODS)
+    return guess_words(guesses_within(ledger, question.filters.window)) if shows_times else ""

@@ -12,6 +12,7 @@ from condor_ledger.reports.job_names import JobName
 from condor_ledger.reports.lists import list_actions, list_attempts, list_checkpoints, list_jobs
 from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from condor_ledger.reports.sql import Sql, select, snapshot
+from condor_ledger.reports.standing import Standing, read_standing
 
 
 class NoSuchJob(LedgerError):
@@ -24,16 +25,6 @@ class AmbiguousJob(LedgerError):
     def __init__(self, name: JobName, candidates: list[JobRow]) -> None:
         super().__init__(f"{len(candidates)} different jobs have the id {name.id}")
         self.candidates = candidates
-
-
-class Standing(Struct):
-    """What an account of a job needs beyond its public row."""
-
-    state_since: datetime
-    last_seen_at: datetime
-    unlogged_seconds: int  # how far a following daemon lets the running attempt count past its last event
-    reason_code: int | None
-    reason_subcode: int | None
 
 
 class HoldRow(Struct, gc=False):
@@ -91,11 +82,8 @@ def read_stories(ledger: sqlite3.Connection, jobs: Iterable[JobRow]) -> Iterator
 def _read_story(ledger: sqlite3.Connection, name: JobName) -> Story | None:
     its_own = Filters(jobs=[name])
     job = next(list_jobs(ledger, its_own), None)
-    if job is None:
+    if job is None or (standing := read_standing(ledger, job.job_key)) is None:
         return None
-    (standing,) = select(
-        ledger, Standing, "job", Sql("FROM job_rows AS job WHERE job_key = ?", [job.job_key])
-    )
     its_holds = Sql("FROM hold_rows AS held WHERE job_key = ? ORDER BY hold", [job.job_key])
     return Story(
         job,

@@ -20,11 +20,14 @@ _COMPARED_LENGTH = 300
 
 def likeness(attempt: AttemptRow) -> Hashable:
     """Equal for attempts that ended in the same way, wherever and whenever."""
+    if attempt.outcome == Outcome.RESCHEDULED:
+        return attempt.outcome
     reason = (attempt.reason or "")[:_COMPARED_LENGTH]
     if attempt.host:
         reason = reason.replace(attempt.host, "@")
     codes = attempt.reason_code, attempt.reason_subcode, attempt.exit_code, attempt.exit_signal
-    return attempt.outcome, attempt.cause, attempt.executed, codes, _PARTICULARS.sub("", reason).strip()
+    ending = attempt.outcome, attempt.result, attempt.cause, attempt.executed
+    return ending, codes, _PARTICULARS.sub("", reason).strip()
 
 
 def like_attempts(stretch: Stretch) -> list[Stretch]:
@@ -36,7 +39,7 @@ def like_attempts(stretch: Stretch) -> list[Stretch]:
 
 
 def stretches_of(attempts: list[AttemptRow], acted_on: Set[str | None]) -> list[Stretch]:
-    """Runs of like failures become one stretch; if that leaves too many, so does the whole middle."""
+    """Runs of like endings become one stretch; if that leaves too many, so does the whole middle."""
     if len(attempts) <= _TOLD_IN_FULL:
         return [[attempt] for attempt in attempts]
 

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 from statistics import median
 from typing import NamedTuple
 
-from condor_ledger.record.model import Outcome, State
+from condor_ledger.record.model import Outcome, Result, State
 from condor_ledger.reports.rows import AttemptRow
 from condor_ledger.reports.sql import Sql, fetch
 from condor_ledger.reports.story import Story
@@ -103,15 +103,8 @@ def read_suspensions(ledger: sqlite3.Connection, job_key: str) -> Suspensions:
     return {attempt: json.loads(listed) for attempt, listed in fetch(ledger, Sql(query, [job_key]))}
 
 
-def is_followed(ledger: sqlite3.Connection, job_key: str) -> bool:
-    """A job from an imported log is not known to be waiting still."""
-    query = """SELECT 1 FROM job_records JOIN event_runs USING (job_number) JOIN files USING (file_id)
-        WHERE job_key = ? AND followed_since IS NOT NULL LIMIT 1"""
-    return any(fetch(ledger, Sql(query, [job_key])))
-
-
 def timeline_by_attempt(story: Story, suspensions: Suspensions, now: float | None, shown: range) -> Timeline:
-    """A lane for each attempt whose index is in `shown`. `now` is None unless a daemon follows the job."""
+    """A lane for each attempt whose index is in `shown`. `now` is None unless the job is current."""
     contents = _contents(story, suspensions, now)
     return _lay_out(contents[shown.start : shown.stop if shown.stop < len(story.attempts) else None])
 
@@ -187,9 +180,8 @@ def _on_slot(
     else:
         started = _epoch(attempt.started_at)
         saved, end = started + (attempt.kept_seconds or 0), started + (attempt.wall_seconds or 0)
-        rest = {Outcome.RUNNING.value: "unsaved", Outcome.COMPLETED.value: "kept"}.get(
-            attempt.outcome, "lost"
-        )
+        is_saved = attempt.result == Result.SUCCEEDED or attempt.outcome == Outcome.RESCHEDULED
+        rest = "unsaved" if attempt.outcome == Outcome.RUNNING else "kept" if is_saved else "lost"
         if started > opened:
             yield Span("transfer", opened, started)
         if saved > started:

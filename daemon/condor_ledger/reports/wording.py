@@ -1,11 +1,12 @@
 """The record's states, outcomes and codes in plain words. The result may hold users' text, unescaped."""
 
 import signal
+from collections.abc import Collection
 
 from condor_ledger.events.codes import hold_code_words, vacate_code_words
-from condor_ledger.record.causes import REQUEUED_AFTER_CHECKPOINT
-from condor_ledger.record.model import Cause, Outcome, State
-from condor_ledger.reports.rows import ActionRow, AttemptRow
+from condor_ledger.record.model import Cause, Outcome, Result, State
+from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
+from condor_ledger.reports.standing import Standing
 from condor_ledger.reports.story import Story
 
 _FIRST_VACATE_CODE = 1000
@@ -24,6 +25,7 @@ _STATES: dict[str, str] = {
     State.IDLE: "idle, waiting for a slot",
     State.GONE: "gone from the queue, with no last event in the log",
 }
+SILENCE = "nothing has been logged since, and no schedd confirms it"
 _ACTION_STATES = {
     "observed": "only recorded",
     "pending": "under way",
@@ -35,50 +37,145 @@ def count(amount: float, noun: str) -> str:
     return f"{amount:,.10g} {noun}{'' if amount == 1 else 's'}"
 
 
+def label(word: str, result: str | None, standing: Standing | None = None) -> str:
+    """A state or an outcome for a list. HTCondor's `completed` is any exit, so it is kept for a success."""
+    if word == Outcome.COMPLETED and result != Result.SUCCEEDED:
+        return result or "exited"
+    return f"was {word}" if standing and standing.is_silent else word
+
+
+def job_label(job: JobRow, standing: Standing | None) -> str:
+    return label(job.state, job.result, standing)
+
+
+def attempt_label(attempt: AttemptRow, standing: Standing | None) -> str:
+    if _was_skipped(attempt) and attempt.result != Result.FAILED:
+        return "skipped"
+    return label(attempt.outcome, attempt.result, standing if attempt.ended_at is None else None)
+
+
+def exit_label(row: JobRow | AttemptRow, standing: Standing | None) -> str | None:
+    """The exit code or the signal's name, or the POST script's where that decided."""
+    if (script := _deciding_script(row, standing)) is not None:
+        return f"POST {_signal_name(-script) if script < 0 else script}"
+    if row.exit_signal is not None:
+        return _signal_name(row.exit_signal)
+    return None if row.exit_code is None else str(row.exit_code)
+
+
 def state_words(story: Story) -> str:
-    last = story.attempts[-1] if story.attempts else None
-    if story.job.state == State.COMPLETED and last is not None and last.outcome == Outcome.COMPLETED:
-        return outcome_words(last)
-    if story.job.state == State.RUNNING and last is not None:
-        return outcome_words(last)
-    return _STATES.get(story.job.state, story.job.state)
+    job, last = story.job, story.attempts[-1] if story.attempts else None
+    if last is not None and job.state == last.outcome and job.state in (State.COMPLETED, State.RUNNING):
+        return outcome_words(last, story.standing)
+    if story.standing.is_silent:
+        return f"last seen {job.state}"
+    if job.state == State.HELD and last and last.outcome == Outcome.HELD and last.result == Result.FAILED:
+        return "held after it failed"
+    return _STATES.get(job.state) or label(job.state, job.result)
 
 
-def outcome_words(attempt: AttemptRow) -> str:
+def outcome_words(attempt: AttemptRow, standing: Standing | None) -> str:
     never_ran = attempt.executed is False
-    killed = None if attempt.exit_signal is None else f"killed by {_signal_words(attempt.exit_signal)}"
-    with_code = "" if attempt.exit_code is None else f" with exit code {attempt.exit_code}"
     match attempt.outcome:
         case Outcome.RUNNING:
-            return "starting" if never_ran else "running"
+            doing = "starting" if never_ran else "running"
+            return f"last seen {doing}" if standing and standing.is_silent else doing
         case Outcome.COMPLETED:
-            return (
-                "completed without running (a no-op job)" if never_ran else killed or f"completed{with_code}"
-            )
-        case Outcome.REQUEUED:
-            return f"{killed or f'ended{with_code}'} and was requeued"
-        case Outcome.ERROR if attempt.reason_code == REQUEUED_AFTER_CHECKPOINT:
-            return "rescheduled after a checkpoint"  # the starter logs this as an error
+            return _completion_words(attempt, standing)
+        case Outcome.RESCHEDULED:
+            return "rescheduled after a checkpoint"
         case Outcome.ERROR:
-            return "failed to start" if never_ran else "failed"
+            return "failed to start" if never_ran else "ended in an error"
+    if attempt.outcome == Outcome.REQUEUED or attempt.result is not None:
+        return f"{_exit_words(attempt)} and was {attempt.outcome}"
     return f"{attempt.outcome} before it started" if never_ran else attempt.outcome
 
 
-def _signal_words(number: int) -> str:
+def _completion_words(attempt: AttemptRow, standing: Standing | None) -> str:
+    if (script := _deciding_script(attempt, standing)) is not None:
+        did = f"was killed by {_signal_words(-script)}" if script < 0 else f"returned {script}"
+        words = f"{attempt.result}, as its POST script {did}"
+        if attempt.executed is False:
+            return words
+        if attempt.exit_signal is not None:
+            return f"{words} (the job was killed by {_signal_words(attempt.exit_signal)})"
+        return (
+            words if attempt.exit_code is None else f"{words} (the job's exit code was {attempt.exit_code})"
+        )
+    if attempt.executed is False and attempt.result != Result.FAILED:
+        if _was_skipped(attempt):
+            return "skipped without running (a dataflow job)"
+        return "completed without running (a no-op job)"
+    if attempt.result == Result.SUCCEEDED and attempt.exit_code == 0:
+        return "completed with exit code 0"
+    return _exit_words(attempt)
+
+
+def _exit_words(attempt: AttemptRow) -> str:
+    verb = attempt.result or "exited"
+    if attempt.exit_signal is not None:
+        return f"{verb} with {_signal_words(attempt.exit_signal)}"
+    return verb if attempt.exit_code is None else f"{verb} with exit code {attempt.exit_code}"
+
+
+def _deciding_script(row: JobRow | AttemptRow, standing: Standing | None) -> int | None:
+    """The POST script's code, unless both it and the job returned 0."""
+    completed = (row.state if isinstance(row, JobRow) else row.outcome) == Outcome.COMPLETED
+    code = standing.post_script_exit_code if standing and completed and row.result else None
+    return None if code == 0 and not row.exit_code and row.exit_signal is None else code
+
+
+def _was_skipped(attempt: AttemptRow) -> bool:
+    never_ran = attempt.outcome == Outcome.COMPLETED and attempt.executed is False
+    return never_ran and "dataflow" in (attempt.reason or "").lower()
+
+
+def _signal_name(number: int) -> str:
     try:
-        return f"signal {number} ({signal.Signals(number).name})"
+        return signal.Signals(number).name
     except ValueError:
         return f"signal {number}"
 
 
+def _signal_words(number: int) -> str:
+    name = _signal_name(number)
+    return f"signal {number} ({name})" if name.startswith("SIG") else name
+
+
+def is_lower_bound(row: JobRow | AttemptRow, standing: Standing | None = None) -> bool:
+    """Whether it ran for longer than its times say. With `standing`, also if it may have run on unseen."""
+    if isinstance(row, JobRow):
+        cut_short, running = "wall_seconds" in row.inferred, row.state in (State.RUNNING, State.SUSPENDED)
+    else:
+        no_start = row.started_at is None and row.executed is not False
+        cut_short, running = no_start or row.outcome == Outcome.VANISHED, row.outcome == Outcome.RUNNING
+    return cut_short or bool(running and standing and standing.is_silent)
+
+
+def guess_words(guesses: Collection[str]) -> str:
+    """Empty if nothing was guessed."""
+    if "year" in guesses and "zone" in guesses:
+        return "The log's year and zone are guesses; --year and --timezone set them."
+    if "year" in guesses:
+        return "The log's year is a guess; --year sets it."
+    return "The log's zone is a guess; --timezone sets it." if "zone" in guesses else ""
+
+
 def cause_words(attempt: AttemptRow) -> str | None:
     """Who ended the attempt; None where the outcome says it all."""
-    if attempt.cause is None or attempt.outcome in (Outcome.COMPLETED, Outcome.REQUEUED):
+    if attempt.cause is None or attempt.outcome in (Outcome.COMPLETED, Outcome.REQUEUED, Outcome.RESCHEDULED):
         return None
     if attempt.outcome == Outcome.VANISHED:
         return "unknown: the log has no ending for it"
     words = CAUSES.get(attempt.cause, attempt.cause)
     return words if attempt.reason or attempt.reason_code else f"{words} (the log gives no reason)"
+
+
+def reason_of(attempt: AttemptRow) -> tuple[str | None, int | None, int | None]:
+    """With its code and subcode. The starter words a rescheduling as an error, which it is not."""
+    if attempt.outcome == Outcome.RESCHEDULED:
+        return None, None, None
+    return attempt.reason, attempt.reason_code, attempt.reason_subcode
 
 
 def code_words(code: int | None, subcode: int | None) -> str | None:

@@ -6,14 +6,26 @@ from functools import cache
 import msgspec
 
 from condor_ledger import __version__
+from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
+from condor_ledger.reports.story import HoldRow
 from condor_ledger.web.parameters import ACTION_FILTERS, FILTERS, GROUPING, PAGING, Parameter
 
 ROOT = "/api/v1"
 
 Json = dict[str, object]
+
+_VALUES = {"state": [*State], "outcome": [*Outcome], "cause": [*Cause, None], "result": [*Result, None]}
+_MEANINGS = {
+    "state": "`completed` is any exit; `result` tells a success from a failure.",
+    "outcome": "`completed` is any exit. `rescheduled` is a move after a checkpoint, which loses nothing.",
+    "result": "Null until the job's own process has ended. A DAG node's POST script has the last word.",
+    "post_script_exit_code": "A signal is its number, negated.",
+    "inferred": "What is a guess. On a job, `year` and `zone` are about its times, and `wall_seconds` "
+    "means that its wall, kept and lost time are lower bounds.",
+}
 
 
 class Error(msgspec.Struct):
@@ -24,12 +36,15 @@ class Error(msgspec.Struct):
 
 @cache
 def document() -> Json:
-    kinds = (JobRow, AttemptRow, CheckpointRow, ActionRow, OverLimitRow, Error)
+    kinds = (JobRow, AttemptRow, CheckpointRow, ActionRow, OverLimitRow, Error, HoldRow)
     references, schemas = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
-    job, attempt, checkpoint, action, over_limit, error = references
+    job, attempt, checkpoint, action, over_limit, error, hold = references
+    for schema in (schemas[kind.__name__] for kind in (JobRow, AttemptRow, OverLimitRow)):
+        _describe(schema["properties"])
     lists = {
         "attempt_list": _array(attempt),
         "checkpoint_list": _array(checkpoint),
+        "hold_list": _array(hold),
         "actions": _array(action),
     }
     story = {"allOf": [job, {"type": "object", "properties": lists, "required": list(lists)}]}
@@ -69,6 +84,13 @@ def document() -> Json:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _describe(properties: dict[str, Json]) -> None:
+    for name in properties.keys() & _VALUES:
+        properties[name]["enum"] = _VALUES[name]
+    for name in properties.keys() & _MEANINGS:
+        properties[name]["description"] = _MEANINGS[name]
 
 
 def _array(items: Json) -> Json:

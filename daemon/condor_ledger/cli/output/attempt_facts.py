@@ -6,11 +6,19 @@ from datetime import datetime
 
 from condor_ledger.cli.output.screen import LocalTimes
 from condor_ledger.durations import format_duration
-from condor_ledger.record.model import Outcome, State
-from condor_ledger.reports.rows import ActionRow, AttemptRow
+from condor_ledger.record.model import Outcome, Result, State
+from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.story import Story
 from condor_ledger.reports.stretches import Stretch, like_attempts
-from condor_ledger.reports.wording import action_words, cause_words, code_words, count, outcome_words
+from condor_ledger.reports.wording import (
+    action_words,
+    cause_words,
+    code_words,
+    count,
+    is_lower_bound,
+    outcome_words,
+    reason_of,
+)
 
 Fact = tuple[str, str | None]  # a label and its text; one with no text is left out
 
@@ -35,7 +43,7 @@ def attempt_facts(story: Story, attempt: AttemptRow, times: LocalTimes) -> Itera
         yield "Ended by", f"{cause_words(attempt)}, for the reason at the top"
     else:
         yield from _ending(attempt)
-    if attempt.outcome != Outcome.COMPLETED:
+    if attempt.outcome != Outcome.COMPLETED or attempt.result == Result.FAILED:
         yield "Time", kept_and_lost([attempt])
 
 
@@ -48,7 +56,7 @@ def stretch_facts(story: Story, stretch: Stretch, times: LocalTimes) -> Iterator
         on_hold = ", with the time on hold" if _waited_on_hold(story, first, last) else ""
         yield "Waited", _spread(waits) + on_hold
     if walls := [attempt.wall_seconds for attempt in stretch if attempt.wall_seconds is not None]:
-        yield "Ran", _spread(walls)
+        yield "Ran", at_least(stretch) + _spread(walls)
     if suspended := sum(attempt.suspended_seconds for attempt in stretch):
         yield "Suspended", f"for {format_duration(suspended)} of that"
     if checkpoints := sum(attempt.checkpoints for attempt in stretch):
@@ -58,8 +66,11 @@ def stretch_facts(story: Story, stretch: Stretch, times: LocalTimes) -> Iterator
         yield from _ending(last, reasons_vary=any(attempt.reason != last.reason for attempt in stretch))
     else:
         for kind in kinds[:_MOST_KINDS]:
-            why = kind[-1].reason or cause_words(kind[-1])
-            yield count(len(kind), "time"), outcome_words(kind[-1]) + (f": {why}" if why else "")
+            why = reason_of(kind[-1])[0] or cause_words(kind[-1])
+            yield (
+                count(len(kind), "time"),
+                ": ".join(filter(None, [outcome_words(kind[-1], story.standing), why])),
+            )
         if others := sum(map(len, kinds[_MOST_KINDS:])):
             yield count(others, "time"), "ended in other ways"
     yield "Time", kept_and_lost(stretch)
@@ -82,6 +93,11 @@ def tally(items: Iterable[str], separator: str = ", ") -> str:
     return separator.join(named) + (f" and {more:,} more" if more else "")
 
 
+def at_least(rows: Iterable[AttemptRow | JobRow]) -> str:
+    """What goes before a sum of their times."""
+    return "at least " if any(map(is_lower_bound, rows)) else ""
+
+
 def kept_and_lost(attempts: list[AttemptRow]) -> str | None:
     timed = [attempt for attempt in attempts if attempt.wall_seconds is not None]
     if not timed:
@@ -89,8 +105,8 @@ def kept_and_lost(attempts: list[AttemptRow]) -> str | None:
     kept = sum(attempt.kept_seconds or 0 for attempt in timed)
     lost = sum(attempt.lost_seconds or 0 for attempt in timed)
     unsaved = sum(attempt.wall_seconds or 0 for attempt in timed) - kept - lost
-    at_least = "at least " if any(attempt.outcome == Outcome.VANISHED for attempt in timed) else ""
-    words = f"{format_duration(kept)} kept, {at_least}{format_duration(lost)} lost"
+    bound = at_least(attempts)
+    words = f"{bound if kept else ''}{format_duration(kept)} kept, {bound}{format_duration(lost)} lost"
     return f"{words}, {format_duration(unsaved)} not yet saved" if unsaved else words
 
 
@@ -149,10 +165,12 @@ def _period(story: Story, attempt: AttemptRow, times: LocalTimes) -> Iterator[Fa
             yield "", f"its start is not in the log, so {whether} it ran is unknown"
         return
     wall = format_duration(attempt.wall_seconds or 0)
-    if end is None:
+    if end is None and story.standing.is_silent:
+        yield "Ran", f"at least {wall}, from {times.second(begin)} to its last event"
+    elif end is None:
         yield (
             "Running",
-            f"{wall} {'so far' if story.standing.unlogged_seconds else 'by its last event'}, {period}",
+            f"{wall} {'so far' if story.standing.is_current else 'by its last event'}, {period}",
         )
     elif "ended_at" in attempt.inferred:
         yield "Ran", f"at least {wall}, {period}"
@@ -191,12 +209,7 @@ def _checkpoint_words(attempt: AttemptRow, times: LocalTimes) -> str | None:
 
 def _ending(attempt: AttemptRow, *, reasons_vary: bool = False) -> Iterator[Fact]:
     yield "Ended by", cause_words(attempt)
-    yield from reason_facts(
-        attempt.reason,
-        attempt.reason_code,
-        attempt.reason_subcode,
-        "Last reason" if reasons_vary else "Reason",
-    )
+    yield from reason_facts(*reason_of(attempt), "Last reason" if reasons_vary else "Reason")
 
 
 def reason_facts(reason: str | None, code: int | None, subcode: int | None, label: str) -> Iterator[Fact]:

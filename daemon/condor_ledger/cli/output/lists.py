@@ -1,18 +1,51 @@
 """The columns of each list. Every function returns the number of rows that it printed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from condor_ledger.cli.output.screen import LocalTimes, Screen
-from condor_ledger.cli.output.table import Column, write_table
+from condor_ledger.cli.output.table import GUESSED, Column, write_table
 from condor_ledger.durations import format_duration
+from condor_ledger.reports import wording
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
+from condor_ledger.reports.standing import Standings
 
 _SCHEDD = Column("SCHEDD", "host", shown="if_varied")
 
 
-def write_jobs(screen: Screen, jobs: Iterable[JobRow]) -> int:
-    times = LocalTimes()
+class _Cells:
+    """Writes the cells that may need a footnote, and then the table with those footnotes."""
+
+    def __init__(self, standings: Standings) -> None:
+        self._standings, self._times = standings, LocalTimes()
+        self._has_silent = False
+
+    def time(self, job_key: str, moment: datetime | None) -> str | None:
+        text, standing = self._times.minute(moment), self._standings.of(job_key)
+        return text + GUESSED if text and standing and standing.guesses else text
+
+    def state(self, row: JobRow | AttemptRow) -> str:
+        standing = self._standings.of(row.job_key)
+        self._has_silent |= bool(standing and standing.is_silent and row.ended_at is None)
+        if isinstance(row, JobRow):
+            return wording.job_label(row, standing)
+        return wording.attempt_label(row, standing)
+
+    def wall(self, row: JobRow | AttemptRow) -> str | None:
+        return _duration(row.wall_seconds, wording.is_lower_bound(row, self._standings.of(row.job_key)))
+
+    def write(self, screen: Screen, columns: Sequence[Column], rows: Iterable[Sequence[object]]) -> int:
+        count = write_table(screen, columns, rows)
+        if guess := wording.guess_words(self._standings.guesses):
+            screen.paragraph(f"{GUESSED} {guess}")
+        if self._has_silent:
+            screen.paragraph(f'"was": at its last event; {wording.SILENCE}.')
+        return count
+
+
+def write_jobs(screen: Screen, jobs: Iterable[JobRow], standings: Standings) -> int:
+    cells = _Cells(standings)
     columns = [
         Column("JOB"),
         _SCHEDD,
@@ -33,22 +66,22 @@ def write_jobs(screen: Screen, jobs: Iterable[JobRow]) -> int:
             job.schedd,
             job.owner,
             job.dag_node,
-            times.minute(job.submitted_at),
-            job.state,
-            job.exit_code,
+            cells.time(job.job_key, job.submitted_at),
+            cells.state(job),
+            wording.exit_label(job, standings.of(job.job_key)),
             job.attempts,
-            _duration(job.wall_seconds),
-            _duration(job.lost_seconds),
+            cells.wall(job),
+            _duration(job.lost_seconds, wording.is_lower_bound(job)),
             job.hosts[-1] if job.hosts else None,
             job.reason,
         )
         for job in jobs
     )
-    return write_table(screen, columns, rows, times)
+    return cells.write(screen, columns, rows)
 
 
-def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow]) -> int:
-    times = LocalTimes()
+def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow], standings: Standings) -> int:
+    cells = _Cells(standings)
     columns = [
         Column("JOB"),
         _SCHEDD,
@@ -64,19 +97,19 @@ def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow]) -> int:
             job.job_id,
             job.schedd,
             job.owner,
-            job.state,
+            cells.state(job),
             job.host,
             job.rule,
-            times.minute(job.over_since),
+            cells.time(job.job_key, job.over_since),
             job.explanation,
         )
         for job in jobs
     )
-    return write_table(screen, columns, rows, times)
+    return cells.write(screen, columns, rows)
 
 
-def write_attempts(screen: Screen, attempts: Iterable[AttemptRow]) -> int:
-    times = LocalTimes()
+def write_attempts(screen: Screen, attempts: Iterable[AttemptRow], standings: Standings) -> int:
+    cells = _Cells(standings)
     columns = [
         Column("JOB"),
         Column("#", "number"),
@@ -90,7 +123,7 @@ def write_attempts(screen: Screen, attempts: Iterable[AttemptRow]) -> int:
         Column("CKPTS", "number", spare=7, shown="if_any"),
         Column("OUTCOME", "state"),
         Column("CAUSE", spare=2, shown="if_any"),
-        Column("EXIT", "number", spare=6, shown="if_any"),
+        Column("EXIT", "number", spare=3, shown="if_any"),
         Column("REASON", "prose", spare=8, shown="if_any"),
     ]
     rows = (
@@ -101,22 +134,22 @@ def write_attempts(screen: Screen, attempts: Iterable[AttemptRow]) -> int:
             attempt.owner,
             attempt.host,
             len(attempt.hosts) if len(attempt.hosts) > 1 else None,
-            times.minute(attempt.opened_at),
-            _duration(attempt.wall_seconds),
-            _duration(attempt.lost_seconds),
+            cells.time(attempt.job_key, attempt.opened_at),
+            cells.wall(attempt),
+            _duration(attempt.lost_seconds, wording.is_lower_bound(attempt)),
             attempt.checkpoints or None,
-            attempt.outcome,
+            cells.state(attempt),
             attempt.cause,
-            attempt.exit_code if attempt.exit_signal is None else f"sig{attempt.exit_signal}",
-            attempt.reason,
+            wording.exit_label(attempt, standings.of(attempt.job_key)),
+            wording.reason_of(attempt)[0],
         )
         for attempt in attempts
     )
-    return write_table(screen, columns, rows, times)
+    return cells.write(screen, columns, rows)
 
 
-def write_actions(screen: Screen, actions: Iterable[ActionRow]) -> int:
-    times = LocalTimes()
+def write_actions(screen: Screen, actions: Iterable[ActionRow], standings: Standings) -> int:
+    cells = _Cells(standings)
     columns = [
         Column("ID", "number"),
         Column("DECIDED", "time"),
@@ -132,7 +165,7 @@ def write_actions(screen: Screen, actions: Iterable[ActionRow]) -> int:
     rows = (
         (
             action.action_id,
-            times.minute(action.decided_at),
+            cells.time(action.job_key, action.decided_at),
             action.job_id,
             action.schedd,
             action.owner,
@@ -144,11 +177,11 @@ def write_actions(screen: Screen, actions: Iterable[ActionRow]) -> int:
         )
         for action in actions
     )
-    return write_table(screen, columns, rows, times)
+    return cells.write(screen, columns, rows)
 
 
-def write_candidates(screen: Screen, jobs: Iterable[JobRow]) -> int:
-    times = LocalTimes()
+def write_candidates(screen: Screen, jobs: Iterable[JobRow], standings: Standings) -> int:
+    cells = _Cells(standings)
     columns = [
         Column("JOB_KEY"),
         Column("SCHEDD", "host"),
@@ -158,11 +191,18 @@ def write_candidates(screen: Screen, jobs: Iterable[JobRow]) -> int:
         Column("STATE", "state", spare=3),
     ]
     rows = (
-        (job.job_key, job.schedd, job.owner, job.dag_node, times.minute(job.submitted_at), job.state)
+        (
+            job.job_key,
+            job.schedd,
+            job.owner,
+            job.dag_node,
+            cells.time(job.job_key, job.submitted_at),
+            cells.state(job),
+        )
         for job in jobs
     )
-    return write_table(screen, columns, rows, times)
+    return cells.write(screen, columns, rows)
 
 
-def _duration(seconds: int | None) -> str | None:
-    return None if seconds is None else format_duration(seconds)
+def _duration(seconds: int | None, at_least: bool) -> str | None:
+    return None if seconds is None else f"{'>=' if at_least else ''}{format_duration(seconds)}"

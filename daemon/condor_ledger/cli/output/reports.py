@@ -8,10 +8,11 @@ import msgspec
 
 from condor_ledger.cli.messages import tell
 from condor_ledger.cli.output.data import write_csv, write_json
-from condor_ledger.cli.output.screen import LocalTimes, Screen
+from condor_ledger.cli.output.screen import Screen
 from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.cli.output.text import cut, printable
 from condor_ledger.durations import format_duration
+from condor_ledger.reports.periods import with_zone
 from condor_ledger.reports.report import Field, Report, Section
 
 _LONGEST_REASON = 140
@@ -54,13 +55,15 @@ def _write_section(screen: Screen, section: Section, report: Report) -> None:
     fields = [field for field in section.fields if not field.optional or any(row[field.key] for row in rows)]
     decimals = _decimals(fields, rows)
     cells = ([_cell(field, row, decimals) for field in fields] for row in rows)
-    write_table(screen, [_column(field) for field in fields], cells, LocalTimes())
+    write_table(screen, [_column(field) for field in fields], cells)
 
 
 def _column(field: Field) -> Column:
     heading = field.label.upper()
     if field.unit in _NUMBERS:
         return Column(heading, "number", spare=2 if field.key in _LEAST_NEEDED else int(field.optional))
+    if field.key == "hour":
+        return Column(heading, "time")
     if field.unit == "sentence":
         return Column(heading, "note")
     if field.unit == "verdict":
@@ -87,6 +90,8 @@ def _cell(field: Field, row: Mapping[str, Any], decimals: int) -> object:
             return f"{_figure(100 * value, 0)}%"
         case "seconds":
             return format_duration(value)
+        case "text" if field.key == "hour" and value[0].isdigit():  # not the row of totals
+            return with_zone(value)
         case "verdict":
             return value.replace("_", " ")
         case "sentence" if row.get("verdict") == "ok" or not row.get("failures"):

@@ -68,7 +68,7 @@ def write_hits(screen: Screen, hits: Iterable[Hit]) -> int:
         )
         for hit in hits
     )
-    return write_table(screen, _HIT_COLUMNS, rows, times)
+    return write_table(screen, _HIT_COLUMNS, rows)
 
 
 def write_summaries(screen: Screen, trial: Trial) -> None:

@@ -1,6 +1,7 @@
 """Where text for people goes: its width, its colours and its clock."""
 
 import os
+from collections.abc import Iterable
 from datetime import datetime
 from typing import TextIO
 
@@ -12,8 +13,8 @@ PLAIN_WIDTH = 80
 
 # Colour only repeats what the words say.
 _COLOURS = {
-    "green": ("completed", "done", "ok"),
-    "cyan": ("running", "pending"),
+    "green": ("completed", "succeeded", "skipped", "done", "ok"),
+    "cyan": ("running", "rescheduled", "pending"),
     "yellow": ("evicted", "requeued", "suspended", "removed", "blocked", "stale", "suspect"),
     "red": ("held", "error", "disconnected", "vanished", "gone", "failed", "black hole"),
 }
@@ -62,25 +63,22 @@ def _terminal_width(stream: TextIO) -> int:
 
 
 class LocalTimes:
-    """Writes times in the local zone, and remembers its names: summer time gives it two."""
+    """Writes times in the local zone, each with the name that the zone had then."""
 
-    def __init__(self) -> None:
-        self._zones: set[str] = set()
-
-    @property
-    def zone(self) -> str:
-        return "/".join(sorted(self._zones))
+    def __init__(self, moments: Iterable[datetime | None] = ()) -> None:
+        """If all the `moments` to be told share a `zone`, it is left out, for the caller to name once."""
+        zones = {moment.astimezone().tzname() for moment in moments if moment}
+        self.zone = zones.pop() if len(zones) == 1 else None
 
     def minute(self, moment: datetime | None) -> str | None:
-        return None if moment is None else self._local(moment).isoformat(" ")[:16]
+        return None if moment is None else self._written(moment, 0, 16)
 
     def second(self, moment: datetime, after: datetime | None = None) -> str:
         """Without the date, if it is that of `after`, which the reader has just been told."""
-        local = self._local(moment)
-        same_day = after is not None and after.astimezone().date() == local.date()
-        return local.isoformat(" ")[11 if same_day else 0 : 19]
+        same_day = after is not None and after.astimezone().date() == moment.astimezone().date()
+        return self._written(moment, 11 if same_day else 0, 19)
 
-    def _local(self, moment: datetime) -> datetime:
+    def _written(self, moment: datetime, start: int, stop: int) -> str:
         local = moment.astimezone()
-        self._zones.add(local.tzname() or "local time")
-        return local
+        text, zone = local.isoformat(" ")[start:stop], local.tzname()
+        return text if zone == self.zone else f"{text} {zone}"

@@ -3,10 +3,13 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import chain
 
 from condor_ledger.cli.output.attempt_facts import (
     Fact,
     action_facts,
+    at_least,
     attempt_facts,
     kept_and_lost,
     reason_facts,
@@ -19,9 +22,19 @@ from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
 from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Cause, Outcome, State
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
+from condor_ledger.reports.standing import Standings
 from condor_ledger.reports.story import Story
 from condor_ledger.reports.stretches import Stretch, like_attempts, stretches_of
-from condor_ledger.reports.wording import CAUSES, count, outcome_words, state_words
+from condor_ledger.reports.wording import (
+    CAUSES,
+    SILENCE,
+    attempt_label,
+    count,
+    guess_words,
+    job_label,
+    outcome_words,
+    state_words,
+)
 
 _LABEL_WIDTH = 12
 _MOST_ACTIONS = 5
@@ -31,7 +44,7 @@ _LONGEST_TEXT = 600
 
 
 def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
-    times, job = LocalTimes(), story.job
+    times, job = LocalTimes(_moments(story)), story.job
     shortened = False
 
     def bounded(text: str) -> str:
@@ -48,8 +61,7 @@ def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
                 screen.labelled(f"  {label:{_LABEL_WIDTH}} ", bounded(text))
         screen.write()
 
-    failed = job.state == State.COMPLETED and job.exit_code != 0
-    section(_headline(story), "red" if failed else COLOUR_OF.get(job.state), _job_facts(story, times))
+    section(_headline(story), COLOUR_OF.get(job_label(job, story.standing)), _job_facts(story, times))
 
     actions = _actions_by_attempt(story)
     stretches = [[a] for a in story.attempts] if in_full else stretches_of(story.attempts, actions.keys())
@@ -57,10 +69,11 @@ def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
         its_actions = [action for attempt in stretch for action in actions.get(attempt.attempt_key, ())]
         each_action = in_full or (len(stretch) == 1 and len(its_actions) <= _MOST_ACTIONS)
         if len(stretch) == 1:
-            title, facts = _attempt_title(stretch[0]), attempt_facts(story, stretch[0], times)
+            title, facts = _attempt_title(story, stretch[0]), attempt_facts(story, stretch[0], times)
         else:
-            title, facts = _stretch_title(stretch), stretch_facts(story, stretch, times)
-        section(title, _colour(stretch), [*facts, *action_facts(its_actions, times, each=each_action)])
+            title, facts = _stretch_title(story, stretch), stretch_facts(story, stretch, times)
+        facts = chain(facts, action_facts(its_actions, times, each=each_action))
+        section(title, _colour(story, stretch), facts)
         shortened |= not each_action
 
     if any(hold.ended_at for hold in story.holds):  # one that still lasts is told at the top
@@ -85,19 +98,31 @@ def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
         screen.write()
 
     section(_total_title(story), None, _total_facts(story))
-    zone = f"Times are {times.zone}." if times.zone else ""
-    screen.paragraph(zone + (" Add --all to see everything in full." if shortened else ""))
+    notes = [
+        f"Times are {times.zone}." if times.zone else "",
+        guess_words(story.standing.guesses),
+        "Add --all to see everything in full." if shortened else "",
+    ]
+    screen.paragraph(" ".join(notes))
 
 
-def write_cluster_summary(screen: Screen, cluster: str, jobs: list[JobRow]) -> None:
-    write_jobs(screen, jobs)
+def _moments(story: Story) -> Iterator[datetime | None]:
+    yield from (story.job.submitted_at, story.job.ended_at, story.standing.last_seen_at)
+    for attempt in story.attempts:
+        yield from (attempt.opened_at, attempt.ended_at, attempt.last_checkpoint_at)
+    for hold in story.holds:
+        yield from (hold.held_at, hold.ended_at)
+    yield from (action.decided_at for action in story.actions)
+
+
+def write_cluster_summary(screen: Screen, cluster: str, jobs: list[JobRow], standings: Standings) -> None:
+    write_jobs(screen, jobs, standings)
     screen.write()
-    states = ", ".join(
-        f"{number:,} {state}" for state, number in Counter(j.state for j in jobs).most_common()
-    )
+    labels = Counter(job_label(job, standings.of(job.job_key)) for job in jobs)
+    states = ", ".join(f"{n:,} {word.replace('was ', 'last seen ')}" for word, n in labels.most_common())
     screen.paragraph(f"Cluster {cluster} has {count(len(jobs), 'job')}: {states}.", bold=True)
-    kept = format_duration(sum(job.kept_seconds or 0 for job in jobs))
-    lost = format_duration(sum(job.lost_seconds or 0 for job in jobs))
+    kept = at_least(jobs) + format_duration(sum(job.kept_seconds or 0 for job in jobs))
+    lost = at_least(jobs) + format_duration(sum(job.lost_seconds or 0 for job in jobs))
     screen.paragraph(f"{count(sum(job.attempts for job in jobs), 'attempt')}: {kept} kept, {lost} lost.")
     screen.paragraph(f"Name one job, such as {jobs[0].job_id}, for its story, or add --all for every story.")
 
@@ -112,7 +137,9 @@ def _job_facts(story: Story, times: LocalTimes) -> Iterator[Fact]:
     job, standing = story.job, story.standing
     yield from reason_facts(job.reason, standing.reason_code, standing.reason_subcode, "Reason")
     yield "Submitted", times.second(job.submitted_at) if job.submitted_at else "not in the log"
-    if job.ended_at is None:
+    if standing.is_silent:
+        yield "Last seen", f"{job.state} at {times.second(standing.last_seen_at)}; {SILENCE}"
+    elif job.ended_at is None:
         yield f"{job.state.capitalize()}", f"since {times.second(standing.state_since)}"
         if standing.last_seen_at > standing.state_since:
             yield "Last event", times.second(standing.last_seen_at)
@@ -139,30 +166,26 @@ def _actions_by_attempt(story: Story) -> dict[str | None, list[ActionRow]]:
     return actions
 
 
-def _attempt_title(attempt: AttemptRow) -> str:
+def _attempt_title(story: Story, attempt: AttemptRow) -> str:
     if len(attempt.hosts) > 1:
         where = f" on {len(attempt.hosts):,} nodes"
     elif attempt.host is None and attempt.outcome == Outcome.COMPLETED and not attempt.executed:
         where = ""
     else:
         where = f" on {attempt.host or 'an unknown host'}"
-    return f"Attempt {attempt.attempt}{where}: {outcome_words(attempt)}"
+    return f"Attempt {attempt.attempt}{where}: {outcome_words(attempt, story.standing)}"
 
 
-def _stretch_title(stretch: Stretch) -> str:
+def _stretch_title(story: Story, stretch: Stretch) -> str:
     numbers = f"Attempts {stretch[0].attempt} to {stretch[-1].attempt}"
     if len(like_attempts(stretch)) > 1:
         return f"{numbers}: {len(stretch):,} attempts with various endings"
-    return f"{numbers}: {outcome_words(stretch[0])}, {len(stretch):,} times"
+    return f"{numbers}: {outcome_words(stretch[0], story.standing)}, {len(stretch):,} times"
 
 
-def _colour(stretch: Stretch) -> str | None:
-    first = stretch[0]
-    if any(attempt.outcome != first.outcome for attempt in stretch):
-        return None
-    return (
-        "red" if first.outcome == Outcome.COMPLETED and first.exit_code != 0 else COLOUR_OF.get(first.outcome)
-    )
+def _colour(story: Story, stretch: Stretch) -> str | None:
+    labels = {attempt_label(attempt, story.standing) for attempt in stretch}
+    return COLOUR_OF.get(labels.pop()) if len(labels) == 1 else None
 
 
 def _holds_title(story: Story) -> str:
@@ -202,7 +225,9 @@ def _total_facts(story: Story) -> Iterator[Fact]:
     for index, (cause, lost) in enumerate(lost_by_cause.most_common()):
         words = "an unknown cause" if cause == Cause.UNKNOWN else CAUSES.get(cause, cause)
         share = _percentage(lost, job.wall_seconds or lost)
-        yield "" if index else "Lost", f"{format_duration(lost)} ({share} of its run time) to {words}"
+        amount = at_least(attempt for attempt in attempts if attempt.cause == cause) + format_duration(lost)
+        whole = "known run time" if at_least(attempts) else "run time"
+        yield "" if index else "Lost", f"{amount} ({share} of its {whole}) to {words}"
     if len(attempts) > 1 and job.hosts:
         yield "Ran on", tally(host or "unknown" for a in attempts if a.executed for host in a.hosts or [""])
     untimed = sum(attempt.wall_seconds is None and attempt.executed is not False for attempt in attempts)
@@ -211,6 +236,8 @@ def _total_facts(story: Story) -> Iterator[Fact]:
         uncounted.append(f"{count(untimed, 'attempt')} whose start is not in the log")
     if job.submitted_at is None:
         uncounted.append("any attempts from before the log begins")
+    if story.standing.is_silent:
+        uncounted.append("whatever came after its last event")
     yield "Not counted", ", and ".join(uncounted)
 
 

@@ -6,10 +6,11 @@ from itertools import zip_longest
 from tempfile import SpooledTemporaryFile
 from typing import Literal
 
-from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
+from condor_ledger.cli.output.screen import COLOUR_OF, Screen
 from condor_ledger.cli.output.short_hosts import short_hosts
 from condor_ledger.cli.output.text import cut, fold, printable, width_of
 
+GUESSED = "?"  # after a time
 _GAP = "  "
 _NO_VALUE = "-"
 _LEAST_PROSE_WIDTH = 24
@@ -35,21 +36,31 @@ class _Measured:
     width: int = 0
     values: set[str] = field(default_factory=set)  # all of a host column's; else enough to see variety
     abbreviations: dict[str, str] = field(default_factory=dict)
+    zones: set[str] = field(default_factory=set)  # a time cell ends in its zone
+    shared_zone: str = ""
 
     def take(self, cell: str) -> None:
         self.width = max(self.width, width_of(cell))
         if self.column.kind == "host" or len(self.values) < 3:
             self.values.add(cell)
+        if self.column.kind == "time" and cell[0].isdigit():
+            self.zones.add(cell.removesuffix(GUESSED).rpartition(" ")[2])
+
+    def set_heading(self) -> None:
+        """A zone that all the times share moves into the heading."""
+        self.heading = self.column.heading
+        if len(self.zones) == 1:
+            (zone,) = self.zones
+            self.heading, self.shared_zone = f"{self.heading} ({zone})", f" {zone}"
+            self.width -= len(self.shared_zone)
 
     def is_worth_showing(self) -> bool:
         needed = {"always": 0, "if_any": 1, "if_varied": 2}[self.column.shown]
         return len(self.values - {_NO_VALUE}) >= needed
 
 
-def write_table(
-    screen: Screen, columns: Sequence[Column], rows: Iterable[Sequence[object]], times: LocalTimes
-) -> int:
-    """Returns the number of rows; with none, nothing is printed. `times` is what wrote the time cells."""
+def write_table(screen: Screen, columns: Sequence[Column], rows: Iterable[Sequence[object]]) -> int:
+    """Returns the number of rows; with none, nothing is printed."""
     measured = [_Measured(column, index) for index, column in enumerate(columns)]
     count = 0
     # The widths depend on every row, and a million of them should not have to fit in memory.
@@ -65,8 +76,7 @@ def write_table(
         notes = [column for column in measured if column.column.kind == "note"]
         shown = [column for column in measured if column not in notes and column.is_worth_showing()]
         for column in shown:
-            zoned = column.column.kind == "time" and times.zone
-            column.heading = column.column.heading + (f" ({times.zone})" if zoned else "")
+            column.set_heading()
         shown = _fit(shown, screen.width)
         screen.write(screen.styled(_GAP.join(_padded(c, c.heading) for c in shown).rstrip(), bold=True))
         spool.seek(0)
@@ -130,7 +140,7 @@ def _write_row(screen: Screen, columns: list[_Measured], cells: list[str]) -> No
 
 
 def _pieces(column: _Measured, cell: str) -> list[str]:
-    text = column.abbreviations.get(cell, cell)
+    text = column.abbreviations.get(cell, cell).replace(column.shared_zone, "")
     if width_of(text) <= column.width:
         return [text]
     return [cut(text, column.width)] if column.column.kind == "prose" else list(fold(text, column.width))

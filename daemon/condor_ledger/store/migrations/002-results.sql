@@ -25,7 +25,13 @@ DROP VIEW jobs;
 DROP VIEW attempt_rows;
 DROP VIEW job_rows;
 
--- A running attempt counts up to now only while a daemon, seen within the last minute, follows its log.
+-- Logs say nothing while a job runs or waits, so silence alone proves neither that it goes on nor that it
+-- has ended. This view decides for every reader. A job in the queue is presumed to go on (presumed_until):
+--   - for a day after the schedd last confirmed it;
+--   - for 14 days after its own last event in a followed user log, or after any event in a followed global
+--     log. That does not hold for a log that was already a day old when it was first followed.
+-- It is_current while that lasts and a daemon was seen within a minute; only then does its running attempt
+-- count up to now. It is_silent if it is not current and its last event is over a day old.
 CREATE VIEW job_rows AS
 SELECT
     job_key, shown AS schedd, cluster || '.' || proc AS job_id, global_job_id, owner, universe, dag_node,
@@ -33,17 +39,32 @@ SELECT
     wall_seconds + unlogged_seconds AS wall_seconds, kept_seconds, lost_seconds, checkpoints, exit_code,
     coalesce(attributes, '{}') AS attributes, reason, reason_code, reason_subcode, state_since, hold_list,
     coalesce(inferred, '[]') AS inferred, cluster, proc, first_seen_at, last_seen_at, trusted,
+    presumed_until, is_current,
+    ended_at IS NULL AND NOT is_current AND last_seen_at < strftime('%s', 'now') - 86400 AS is_silent,
     unlogged_seconds, job_number, result, exit_signal, post_script_exit_code
 FROM (
-    SELECT job.*, schedds.shown,
-        CASE WHEN running_as_of IS NOT NULL
-            AND (SELECT value FROM meta WHERE name = 'daemon_seen_at') > strftime('%s', 'now') - 60
-            AND EXISTS (
-                SELECT 1 FROM event_runs JOIN files USING (file_id)
-                WHERE event_runs.job_number = job.job_number AND files.followed_since IS NOT NULL
-            )
+    SELECT *,
+        CASE WHEN running_as_of IS NOT NULL AND is_current
         THEN max(0, strftime('%s', 'now') - running_as_of) ELSE 0 END AS unlogged_seconds
-    FROM job_records AS job LEFT JOIN schedds USING (schedd_id)
+    FROM (
+        SELECT *,
+            CASE WHEN (SELECT value FROM meta WHERE name = 'daemon_seen_at') > strftime('%s', 'now') - 60
+            THEN presumed_until > strftime('%s', 'now') + 0 ELSE 0 END AS is_current
+        FROM (
+            SELECT job.*, schedds.shown,
+                CASE WHEN job.ended_at IS NOT NULL THEN 0 ELSE max(
+                    CASE WHEN queued_at IS NULL THEN 0
+                    ELSE coalesce((SELECT value + 86400 FROM meta WHERE name = 'queue_seen_at'), 0) END,
+                    coalesce((
+                        SELECT max(CASE WHEN its.is_global THEN newest.last_at ELSE job.last_seen_at END)
+                        FROM files AS its JOIN files AS newest ON newest.log = its.log
+                        WHERE its.file_id IN (SELECT file_id FROM event_runs WHERE job_number = job.job_number)
+                            AND newest.last_at >= its.followed_since - 86400
+                    ) + 14 * 86400, 0)
+                ) END AS presumed_until
+            FROM job_records AS job LEFT JOIN schedds USING (schedd_id)
+        )
+    )
 );
 
 CREATE VIEW attempt_rows AS

@@ -2,13 +2,15 @@
 
 import math
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.overview import first_event_at, last_event_at
+from condor_ledger.reports.periods import zone_of_hour
+from condor_ledger.reports.standing import guesses_within
 
 _HOURLY_UP_TO = 3 * 86400
 _MOST_COLUMNS = 120
@@ -16,6 +18,7 @@ _MOST_COLUMNS = 120
 
 class Column(NamedTuple):
     label: str
+    zone: str  # of an hour
     kept: float
     lost: float
 
@@ -26,6 +29,7 @@ class Chart(NamedTuple):
     top: float  # the scale's upper end
     totals: Mapping[str, Any]
     is_shortened: bool
+    guesses: Collection[str] = ()
 
 
 def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> Chart:
@@ -45,9 +49,17 @@ def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> C
     )
     needed = (max(sums) - min(sums)) // step + 1
     starts = [max(sums) - step * back for back in range(min(needed, _MOST_COLUMNS))][::-1]
-    columns = [Column(start.strftime(pattern), *sums.get(start, (0, 0))) for start in starts]
+    columns = [
+        Column(
+            start.strftime(pattern), zone_of_hour(start) if period == "hour" else "", *sums.get(start, (0, 0))
+        )
+        for start in starts
+        if period == "day" or start.astimezone().hour == start.hour  # summer time skips an hour
+    ]
     top = _round_above(max(column.kept + column.lost for column in columns) or 1)
-    return Chart(period, columns, top, report.totals, needed > _MOST_COLUMNS)
+    return Chart(
+        period, columns, top, report.totals, needed > _MOST_COLUMNS, guesses_within(ledger, filters.window)
+    )
 
 
 def _round_above(amount: float) -> float:

@@ -1,4 +1,4 @@
-"""Times and numbers as the pages write them. Times are in the daemon's zone."""
+"""Times and numbers as the pages write them. Times are in the daemon's zone, under its name at that time."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from markupsafe import Markup
 from condor_ledger.durations import format_duration
 
 NOTHING = "\N{EN DASH}"
+_AT_LEAST = "\N{GREATER-THAN OR EQUAL TO}\N{NO-BREAK SPACE}"
 # Controls, lone surrogates, and the marks with which a user's text could reverse the text around it.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -25,17 +26,19 @@ def local(moment: datetime | float) -> datetime:
 
 
 def clock(moment: datetime | float) -> str:
-    return f"{local(moment):%Y-%m-%d %H:%M:%S}"
+    return f"{local(moment):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def when(moment: datetime | float | None) -> str:
     if moment is None:
         return NOTHING
-    return Markup('<time datetime="{}">{}</time>').format(local(moment).isoformat(), clock(moment))
+    text, _, zone = clock(moment).rpartition(" ")
+    written = Markup('<time datetime="{}">{} <span class="zone">{}</span></time>')
+    return written.format(local(moment).isoformat(), text, zone)
 
 
-def duration(seconds: float | None) -> str:
-    return NOTHING if seconds is None else format_duration(seconds)
+def duration(seconds: float | None, at_least: bool = False) -> str:
+    return NOTHING if seconds is None else (_AT_LEAST if at_least else "") + format_duration(seconds)
 
 
 def number(amount: float | None) -> str:

@@ -9,12 +9,7 @@ from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
 from condor_ledger.reports.stretches import like_attempts
-from condor_ledger.reports.timeline import (
-    is_followed,
-    read_suspensions,
-    timeline_by_attempt,
-    timeline_by_host,
-)
+from condor_ledger.reports.timeline import read_suspensions, timeline_by_attempt, timeline_by_host
 from condor_ledger.web.pages.lists import cluster_page
 from condor_ledger.web.pages.rendering import Visit
 from condor_ledger.web.parameters import number_from
@@ -36,7 +31,7 @@ def job_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
     total = len(story.attempts)
     shown = _attempts_shown(total, number_from(visit.query, "attempt"))
     suspensions = read_suspensions(ledger, story.job.job_key)
-    now = visit.now if is_followed(ledger, story.job.job_key) else None
+    now = visit.now if story.standing.is_current else None
     return visit.render(
         "job.html",
         story=story,

@@ -13,6 +13,8 @@ from aiohttp.typedefs import Handler
 from multidict import MultiDict
 
 from condor_ledger.reports import wording
+from condor_ledger.reports.periods import with_zone
+from condor_ledger.reports.standing import Standings
 from condor_ledger.web.health import HEALTH
 from condor_ledger.web.pages import formats
 from condor_ledger.web.pages.links import Links
@@ -34,9 +36,11 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals.update(wording=wording, ticks_of=ticks_of, style=hashlib.sha256(_STYLE).hexdigest()[:12])
+_TEMPLATES.tests.update(lower_bound=wording.is_lower_bound)
 _TEMPLATES.filters.update(
     clock=formats.clock,
     when=formats.when,
+    with_zone=with_zone,
     duration=formats.duration,
     number=formats.number,
     percentage=formats.percentage,
@@ -55,6 +59,7 @@ class Visit:
         self.query = MultiDict(request.query)
         self.links = Links(request.rel_url.raw_path, self.query)
         self.not_ready_because = request.app[HEALTH]()
+        self.standings: Standings | None = None  # once there is a connection
         self._queries, self._address = request.app[QUERIES], str(request.rel_url)
 
     def panel(self, name: str, query: Callable[[], T]) -> T | None:
@@ -63,7 +68,7 @@ class Visit:
 
     def render(self, template: str, status: int = 200, /, **values: object) -> web.Response:
         page = _TEMPLATES.get_template(template).render(
-            links=self.links, query=self.query, now=self.now, zone=formats.local(self.now).tzname(), **values
+            links=self.links, query=self.query, now=self.now, standings=self.standings, **values
         )
         body = page.encode(errors="replace")
         return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
@@ -74,7 +79,12 @@ def served(view: Callable[[sqlite3.Connection, Visit], web.Response]) -> Handler
 
     async def handler(request: web.Request) -> web.Response:
         visit = Visit(request)
-        return await request.app[QUERIES].run(lambda ledger: view(ledger, visit))
+
+        def answer(ledger: sqlite3.Connection) -> web.Response:
+            visit.standings = Standings(ledger)
+            return view(ledger, visit)
+
+        return await request.app[QUERIES].run(answer)
 
     return handler
 

@@ -11,6 +11,7 @@ from condor_ledger.reports import overview
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import list_over_limit
+from condor_ledger.reports.periods import guess_in
 from condor_ledger.reports.report import Report
 from condor_ledger.reports.sources import list_sources, most_pressing_first
 from condor_ledger.reports.waste import GROUPINGS
@@ -48,6 +49,7 @@ def overview_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
         since=since,
         not_ready_because=visit.not_ready_because,
         queue=overview.jobs_in_queue(ledger, filters),
+        silent=overview.silent_jobs(ledger, filters),
         over_limit=list(list_over_limit(ledger, Filters())),
         actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
         # The daemon keeps the sizes current, and a look at a hung file system would hold up the page.
@@ -82,6 +84,7 @@ def owner_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
         since,
         filters,
         queue=overview.jobs_in_queue(ledger, filters),
+        silent=overview.silent_jobs(ledger, filters),
         over_limit=list(list_over_limit(ledger, Filters(owners=filters.owners))),
         actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
     )
@@ -94,10 +97,11 @@ def report_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
     about = _ABOUT[visit.name]
     shown = {"name": visit.name, "names": list(_ABOUT), "about": about, "parameters": FILTERS | GROUPING}
     try:
-        report = REPORTS[visit.name](ledger, question_from(visit.query, visit.now))
+        question = question_from(visit.query, visit.now)
+        report = REPORTS[visit.name](ledger, question)
     except UsageError as error:
         return visit.render("report.html", 400, mistake=str(error), **shown)
-    return visit.render("report.html", report=report, **shown)
+    return visit.render("report.html", report=report, guess=guess_in(ledger, report, question), **shown)
 
 
 def _activity_page(

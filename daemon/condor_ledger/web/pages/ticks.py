@@ -17,18 +17,20 @@ class Tick(NamedTuple):
     left: float
     time: str
     day: str  # empty where it is that of the tick before
+    zone: str  # likewise
 
 
 def ticks_of(axis: Axis) -> list[Tick]:
     times = list(_around_cuts(axis) if axis.cuts else _round_times(axis))
     close = len(times) < 2 or min(b - a for a, b in pairwise(times)) < 300
     pattern = "%H:%M:%S" if close and any(at % 60 for at in times) else "%H:%M"
-    ticks, last_day = [], ""
+    ticks, last_day, last_zone = [], "", ""
     for at in times:
         moment = local(at)
-        day = f"{moment.day} {moment:%b}"
-        ticks.append(Tick(axis.place(at), moment.strftime(pattern), "" if day == last_day else day))
-        last_day = day
+        day, zone = f"{moment.day} {moment:%b}", f"{moment:%Z}"
+        news = "" if day == last_day else day, "" if zone == last_zone else zone
+        ticks.append(Tick(axis.place(at), moment.strftime(pattern), *news))
+        last_day, last_zone = day, zone
     return ticks
 
 

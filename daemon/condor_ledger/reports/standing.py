@@ -1,0 +1,55 @@
+"""What a table or a story must know of a job beyond the row that it shows."""
+
+import sqlite3
+from datetime import datetime
+from functools import lru_cache
+
+from msgspec import Struct
+
+from condor_ledger.reports.filters import overlapping
+from condor_ledger.reports.sql import Sql, all_of, fetch, select
+from condor_ledger.reports.window import Window
+
+GUESSES = ("year", "zone")
+
+
+class Standing(Struct):
+    state_since: datetime
+    last_seen_at: datetime
+    is_current: int  # a daemon vouches that it is still in its state; the view job_rows says when
+    is_silent: int  # nobody does, and its last event is over a day old
+    reason_code: int | None
+    reason_subcode: int | None
+    post_script_exit_code: int | None
+    inferred: list[str]
+
+    @property
+    def guesses(self) -> list[str]:
+        return [name for name in GUESSES if name in self.inferred]
+
+
+def read_standing(ledger: sqlite3.Connection, job_key: str) -> Standing | None:
+    """None for a job that was pruned, which its actions outlast."""
+    return next(
+        select(ledger, Standing, "job", Sql("FROM job_rows AS job WHERE job_key = ?", [job_key])), None
+    )
+
+
+class Standings:
+    """Looks up the jobs of a table's rows, and remembers what its footnotes must explain."""
+
+    def __init__(self, ledger: sqlite3.Connection) -> None:
+        self._read = lru_cache(maxsize=256)(lambda job_key: read_standing(ledger, job_key))
+        self.guesses: set[str] = set()
+
+    def of(self, job_key: str) -> Standing | None:
+        if standing := self._read(job_key):
+            self.guesses.update(standing.guesses)
+        return standing
+
+
+def guesses_within(ledger: sqlite3.Connection, window: Window) -> set[str]:
+    """What was guessed about the times of any job in the window."""
+    where = all_of([Sql("inferred IS NOT NULL"), *overlapping(window, "first_seen_at", "ended_at")])
+    found = fetch(ledger, Sql(f"SELECT DISTINCT inferred FROM job_records WHERE {where.text}", where.values))
+    return {name for (listed,) in found for name in GUESSES if f'"{name}"' in listed}
