@@ -27,6 +27,7 @@ _LONGEST_DELAY_SECONDS = 60
 _LONGEST_SLEEP_SECONDS = 10
 # A log whose last event is older than this when it is first followed is history, not news.
 _ALIVE_SECONDS = 600
+_LONGEST_SILENCE_SECONDS = 14 * 86400  # as in the view job_rows
 
 
 class Watcher:
@@ -141,8 +142,11 @@ class Watcher:
     def _is_current(self, job: Job) -> bool:
         """With no schedd to ask, a decision is still recorded, unless it comes from replaying an old log."""
         history = self._context.pipeline.history(job)
-        return job.queued_at is not None or any(
-            chain.followed_since is not None and (chain.last_at or 0) >= chain.followed_since - _ALIVE_SECONDS
+        earliest = self._context.clock() - _LONGEST_SILENCE_SECONDS
+        return (job.queued_at is not None and self._context.reconciler is not None) or any(
+            chain.followed_since is not None
+            and (chain.last_at or 0) >= chain.followed_since - _ALIVE_SECONDS
+            and ((chain.last_at or 0) if chain.is_global else job.last_seen_at) > earliest
             for chain, _ in (history.latest if history else ())
         )
 

@@ -16,6 +16,7 @@ from condor_ledger.store.reader import open_for_queries
 MOST_CHARACTERS = 65_536
 _FULL_BATCH_BYTES = 4 << 20
 _JSON_COLUMNS = frozenset({"hosts", "attributes", "inferred", "machine"})
+_COUNTS_ON = "SELECT presumed_until > strftime('%s', 'now') + 0 FROM job_rows WHERE job_key = job.job_key"
 _VIEWS = ("jobs", "attempts", "checkpoints", "actions")
 
 
@@ -25,6 +26,7 @@ class Batch(Struct):
     job_keys: list[str] = []  # of the jobs whose rows are replaced, by none if the job was withdrawn
     rows: dict[str, bytes] = {}  # a JSON array for each view
     full: bool = False
+    counting_on: dict[str, bool] = {}  # of each running job, as in `read_counting_on`
 
 
 def read_batch(path: Path, ledger_id: str, limit: int) -> Batch:
@@ -39,6 +41,8 @@ def read_batch(path: Path, ledger_id: str, limit: int) -> Batch:
                 found = {"actions": _select(connection, "actions", "action_id", change.key)}
             elif found := _rows_of_job(connection, str(change.key)):
                 batch.job_keys.append(str(change.key))
+                for job in (job for job in found["jobs"] if "counted_to" in job):
+                    batch.counting_on[job["job_key"]] = job["counted_to"] is not None
             for view, rows in found.items():
                 for row in rows:
                     encoded[view].append(msgspec.json.encode(sender | row))
@@ -49,6 +53,15 @@ def read_batch(path: Path, ledger_id: str, limit: int) -> Batch:
                 break
     batch.rows = {view: b"[%b]" % b",".join(rows) for view, rows in encoded.items() if rows}
     return batch
+
+
+def read_counting_on(connection: sqlite3.Connection) -> dict[str, bool]:
+    """For each running job, whether the mirror's views should count it up to now."""
+    rows = connection.execute(
+        f"SELECT job_key, ({_COUNTS_ON}) FROM job_records AS job "
+        "WHERE ended_at IS NULL AND running_as_of IS NOT NULL"
+    )
+    return {key: bool(counts_on) for key, counts_on in rows}
 
 
 def _rows_of_job(connection: sqlite3.Connection, key: str) -> dict[str, list[dict[str, Any]]]:
@@ -70,9 +83,8 @@ def _rows_of_job(connection: sqlite3.Connection, key: str) -> dict[str, list[dic
 def _mark_running(connection: sqlite3.Connection, job: dict[str, Any], attempt: dict[str, Any]) -> None:
     """Send the times as logged, which the mirror's views count on from, so that they need no refreshing."""
     row = connection.execute(
-        """
-        SELECT running_as_of, job.wall_seconds, a.wall_seconds, a.suspended_seconds,
-            (SELECT presumed_until > strftime('%s', 'now') + 0 FROM job_rows WHERE job_key = job.job_key)
+        f"""
+        SELECT running_as_of, job.wall_seconds, a.wall_seconds, a.suspended_seconds, ({_COUNTS_ON})
         FROM job_records AS job JOIN attempt_records AS a USING (job_key) WHERE job_key = ? AND attempt = ?
         """,
         (job["job_key"], attempt["attempt"]),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from condor_ledger.durations import parse_duration
 from condor_ledger.errors import LedgerError, UsageError
-from condor_ledger.mirror.batches import Batch, read_batch
+from condor_ledger.mirror.batches import Batch, read_batch, read_counting_on
 from condor_ledger.mirror.settings import MirrorError, MirrorSettings, RowsRefused, belongs_to
 from condor_ledger.store import mirroring
 from condor_ledger.store.database import Database
@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _BATCH_CHANGES = 500
 _MEASURE_SECONDS = 5.0
+_RECOUNT_SECONDS = 30.0
 _LONGEST_PAUSE = 30.0  # within the minute for which the mirror's views take a daemon to be alive
 
 
@@ -64,14 +65,28 @@ class Mirror:
         self._new_server = _server_class()
         self._server: Server | None = None
         self._limit = _BATCH_CHANGES
+        self._counting_on: dict[str, bool] = {}  # what the mirror was last told of each running job
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_sending())
+            tasks.create_task(self._keep_recounting())
             while True:  # apart from sending, so that the lag shows while the server hangs
                 await asyncio.sleep(_MEASURE_SECONDS)
                 with suppress(LedgerError, sqlite3.Error):
                     await self.measure()
+
+    async def _keep_recounting(self) -> None:
+        while True:
+            await asyncio.sleep(_RECOUNT_SECONDS)
+            with suppress(LedgerError, sqlite3.Error):
+                await self.recount()
+
+    async def recount(self) -> None:
+        """A job's log can fall silent, or come to life, with no change to the job for a trigger to note."""
+        told, self._counting_on = self._counting_on, await self._read(read_counting_on)
+        changed = [key for key, counts_on in self._counting_on.items() if told.get(key) != counts_on]
+        await self._database.commit([mirroring.send_again(changed)])
 
     async def _keep_sending(self) -> None:
         pause = interval = min(parse_duration(self._settings.interval) or 0.0, _LONGEST_PAUSE)
@@ -160,6 +175,7 @@ class Mirror:
             [*mirroring.acknowledge(batch.changes, batch.read_at), mirroring.save_marks(mark)]
         )
         self.sent += len(batch.changes)
+        self._counting_on |= batch.counting_on
 
     async def _narrow_down(self, batch: Batch, refusal: RowsRefused) -> None:
         self._limit = max(1, len(batch.changes) // 2)

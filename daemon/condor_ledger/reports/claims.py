@@ -124,7 +124,7 @@ def _backlog(ledger: sqlite3.Connection, window: Span) -> Backlog:
             CASE WHEN coalesce(attempt.attempt, 0) < job.attempts THEN NULL
                 WHEN job.state = 'idle' THEN job.state_since
                 WHEN job.state = 'removed' THEN {waits.idle_since("job.attempts", "job.ended_at")} END,
-            job.ended_at, {waits.ENDS_A_WAIT}
+            coalesce(job.ended_at, {scope.job_known_until(window[1])}), {waits.ENDS_A_WAIT}
         FROM job_records AS job LEFT JOIN attempt_records AS attempt ON attempt.job_key = job.job_key
         WHERE (job.ended_at IS NULL OR job.ended_at >= ?) AND job.first_seen_at < ?
             AND job.owner IS NOT NULL AND {waits.NEEDS_A_SLOT}""",
@@ -132,7 +132,7 @@ def _backlog(ledger: sqlite3.Connection, window: Span) -> Backlog:
     )
     changes: defaultdict[tuple[int, str], int] = defaultdict(int)
     for owner, began, opened_at, idle_since, left_at, is_whole in fetch(ledger, waits_of_jobs):
-        for start, end in ((began if is_whole else None, opened_at), (idle_since, left_at or window[1])):
+        for start, end in ((began if is_whole else None, opened_at), (idle_since, left_at)):
             if start is not None and start < end:
                 changes[start, owner] += 1
                 changes[end, owner] -= 1

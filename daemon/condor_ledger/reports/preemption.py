@@ -134,13 +134,14 @@ def _still_waiting(
     idle = Sql("job.ended_at IS NULL AND job.state = 'idle' AND job.state_since <= ?", [end])
     where = all_of([idle, Sql(waits.NEEDS_A_SLOT), *scope.job_conditions(ledger, question.filters)])
     statement = Sql(
-        f"SELECT {tier.text}, count(*), min(job.state_since), group_concat(DISTINCT job.inferred) "
+        f"SELECT {tier.text}, count(*), max({scope.job_known_until(end)} - job.state_since), "
+        "group_concat(DISTINCT job.inferred) "
         f"FROM job_records AS job INDEXED BY jobs_in_queue WHERE {where.text} GROUP BY 1",
         [*tier.values, *where.values],
     )
     found = list(fetch(ledger, statement))
     inferred.update(guesses for *_, guesses in found)
-    return {each: (jobs, end - oldest) for each, jobs, oldest, _ in found}
+    return {each: (jobs, longest) for each, jobs, longest, _ in found}
 
 
 def _measures(sums: Counter[str], lengths: Counter[int], waiting: tuple[int, int | None]) -> dict[str, Any]:

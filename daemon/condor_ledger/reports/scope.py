@@ -105,6 +105,14 @@ def known_until(ledger: sqlite3.Connection, now: float) -> int:
     return int(now if last is None else last)
 
 
+def job_known_until(end: int) -> str:
+    """SQL for how long `job`, which is in the queue, is known to stay as it is: `end` at the latest."""
+    return f"""min({end:d}, coalesce((
+        SELECT max(last_at) FROM job_rows AS own JOIN event_runs USING (job_number) JOIN files USING (file_id)
+        WHERE own.job_key = job.job_key AND own.is_silent
+    ), {end:d}))"""
+
+
 def attribute_of(attributes: str, name: str) -> Sql:
     """ClassAd names ignore case, which a JSON path does not."""
     return Sql(

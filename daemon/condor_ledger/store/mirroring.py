@@ -175,6 +175,10 @@ def continue_fill(state: MirrorState, count: int) -> list[Statement]:
     ]
 
 
+def send_again(job_keys: Sequence[str]) -> Statement:
+    return _enqueue(JOB, "?"), [(key,) for key in job_keys]
+
+
 def load_changes(connection: sqlite3.Connection, limit: int) -> list[Change]:
     rows = connection.execute(
         "SELECT kind, key, version FROM mirror_queue WHERE NOT refused ORDER BY position LIMIT ?", (limit,)

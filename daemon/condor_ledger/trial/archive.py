@@ -37,6 +37,8 @@ class Archive:
         self._selection = (window.since, window.until, newest or -1)
         self._catalog = Catalog(asyncio.run(load_sound_files(self._database)))
         self._followed_until = float(self._one("SELECT value FROM meta WHERE name = ?", DAEMON_SEEN_AT) or 0)
+        silent = "SELECT job_number FROM job_rows WHERE ended_at IS NULL AND presumed_until <= ?"
+        self._silent = {number for (number,) in ledger.execute(silent, [self._followed_until])}
         self.size = int(self._one(f"SELECT count(*) FROM ({_IN_WINDOW})", *self._selection))
 
     def host_speeds(self, attribute: str) -> list[tuple[str, float, int]]:
@@ -52,7 +54,8 @@ class Archive:
         for numbers in self._numbers():
             runs, names = self._load(numbers), self._names(numbers)
             for number in filter(runs.__contains__, numbers):
-                stories = stories_of(runs.pop(number), self._catalog.global_logs, self._followed_until)
+                followed_until = 0 if number in self._silent else self._followed_until
+                stories = stories_of(runs.pop(number), self._catalog.global_logs, followed_until)
                 for story in stories:
                     _name(story, names[number])
                 yield [story for story in stories if self._overlaps(story)]
