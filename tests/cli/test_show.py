@@ -53,14 +53,14 @@ def test_the_story_of_a_job_that_checkpoints():
 @pytest.mark.parametrize(
     ("job", "log", "phrases"),
     [
-        ("3.0", "lifecycle/retry.log", ["ended with exit code 1 and was requeued"]),
+        ("3.0", "lifecycle/retry.log", ["failed with exit code 1 and was requeued"]),
         ("4.0", "lifecycle/badinput.log", ["held before it started", "it never ran", "hold code 13"]),
         ("5.0", "lifecycle/holdrun.log", ["Suspended for 2s", "with the time on hold", "a user's command"]),
         ("7.0", "lifecycle/shadowkill.log", ["vanished", "last sign of life", "Waited at most"]),
         ("10.0", "lifecycle/starterkill.log", ["disconnected", "Ended by a lost connection"]),
         ("2.0", "black-hole/job.log", ["failed to start", "Can no longer talk to condor_starter"]),
         ("1.0", "parallel/parallel.log", ["Attempt 1 on 2 nodes", "Nodes node-"]),
-        ("8.0", "scenarios/periodic-hold.log", [": held Reason ", "hold code 3, subcode 42", "Held since"]),
+        ("8.0", "scenarios/periodic-hold.log", ["held Reason ", "subcode 42", "Last seen held at"]),
         ("11.0", "lifecycle/EventLog", ["Job 11.0 of alice", 'TIER = "Low"', "GlobalJobId"]),
     ],
 )
@@ -143,7 +143,7 @@ def test_like_failures_are_told_once_unless_all_are_asked_for(sample):
     ]
     sample.job("1.0", *failures, {"outcome": "completed", "exit_code": 0, "kept_seconds": 60})
     story = told("1.0", "--db", sample.path)
-    assert "Attempts 1 to 114: failed, 114 times" in story
+    assert "Attempts 1 to 114: ended in an error, 114 times" in story
     assert "wn0 (57), wn1 (57)" in story
     assert "Attempt 115 on" in story
     assert "--all" in story
@@ -159,7 +159,7 @@ def test_two_thousand_unlike_attempts_fit_in_a_few_screens(sample):
     story = ledger("show", "1.0", "--db", sample.path).stdout
     assert len(story.splitlines()) < 100
     assert "Attempts 4 to 1997: 1,994 attempts with various endings" in story
-    assert "997 times    failed" in story
+    assert "997 times    ended in an error" in story
     assert "runaway: hold, done (1,994)" in story
     assert "In all, 2,000 attempts: 0s kept, 33h 20m lost" in story
 
@@ -223,4 +223,4 @@ def test_a_wait_says_so_when_the_job_was_held_while_idle(tmp_path):
     story = told("1.0", "--log", log.write(tmp_path / "job.log"))
     assert "Waited 1m 0s in the queue, with the time on hold" in story
     assert "Waited 1h 0m in the queue, with the time on hold" in story
-    assert "Waited 20s in the queue Running" in story
+    assert "Waited 20s in the queue Ran at least" in story

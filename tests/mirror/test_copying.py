@@ -1,12 +1,13 @@
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from condor_ledger.ingest.upkeep import forget, rebuild
 from condor_ledger.mirror.batches import MOST_CHARACTERS
-from condor_ledger.mirror.copying import open_mirror
-from condor_ledger.mirror.settings import MirrorError
+from condor_ledger.mirror.copying import Mirror, open_mirror
+from condor_ledger.mirror.settings import MirrorError, MirrorSettings
 from condor_ledger.store import mirroring
 from tests.mirror.ledgers import (
     VIEWS,
@@ -201,3 +202,24 @@ def test_a_merged_job_leaves_and_its_attempts_and_actions_go_to_the_other(tmp_pa
     assert mirrored(path, url) == local(path)
     (job,) = query(url, "SELECT job_key FROM jobs")
     assert query(url, "SELECT job_key FROM attempts UNION ALL SELECT job_key FROM actions") == [job] * 3
+
+
+def test_a_running_job_counts_on_only_while_its_log_is_alive(tmp_path, url):
+    path, now = tmp_path / "ledger.db", int(time.time())
+    import_into(
+        path, JobLog(start=now - 3 * 86400).submit().execute(0).image_size(60).write(tmp_path / "log")
+    )
+
+    async def walls(database):
+        await mirroring.start_tracking(database, "ap1")
+        mirror, found = Mirror(database, MirrorSettings(url), "ap1"), []
+        for change in (f"followed_since = {now}", f"last_at = {now}", "followed_since = NULL"):
+            await database.commit([(f"UPDATE files SET {change}", [()])])
+            await mirror.recount()
+            while await mirror.step():
+                pass
+            found.append(query(url, "SELECT wall_seconds FROM jobs")[0]["wall_seconds"])
+        await mirror.close()
+        return found
+
+    assert with_database(path, walls) == [60, pytest.approx(3 * 86400, abs=600), 60]

@@ -55,6 +55,10 @@ def test_jobs_from_before_the_log_are_taken_from_the_queue_and_go_on_in_the_log(
     assert datetime.fromisoformat(attempt["started_at"]).timestamp() == ad["JobCurrentStartExecutingDate"]
     assert attempt["host"] == ad["RemoteHost"].partition("@")[2]
     assert before[running]["attributes"] == '{"TIER":"Low"}'
+    wait_until(
+        lambda: jobs(daemon)[running]["wall_seconds"] > attempt["wall_seconds"] + 1,
+        "the job to count on, by the schedd's word alone",
+    )
 
     # An edit shows that a pass has run, and must be all that the pass stored.
     stored = observations(daemon)

@@ -129,6 +129,9 @@ def test_nothing_can_be_written_and_text_stays_text_in_sql(daemon):
 def test_the_openapi_document_is_valid_and_describes_the_answers(daemon):
     document = ask(daemon, "/api/v1/openapi.json").json
     validate(document)
+    attempt = document["components"]["schemas"]["AttemptRow"]["properties"]
+    assert attempt["result"]["enum"] == ["succeeded", "failed", None]
+    assert "rescheduled" in attempt["outcome"]["enum"]
     wait_until(lambda: ask(daemon, "/api/v1/over-limit").json, "jobs over the limit")
     for path, item in document["paths"].items():
         body = ask(daemon, "/api/v1" + path.format(job="1.0", name="waste")).json

@@ -68,3 +68,62 @@ def test_jobs_are_listed_from_the_highest_id_and_a_cluster_from_its_first(tmp_pa
     daemon = start_daemon(tmp_path)
     assert re.findall(r"(\d+\.\d) unknown", words(daemon, "/jobs")) == ids[::-1]
     assert re.findall(r"(\d+\.\d) unknown", words(daemon, "/jobs/10")) == ids[3:]
+
+
+def test_no_page_shows_a_failure_as_a_success(tmp_path, start_daemon):
+    for case in ("every-job-fails", "post-script-fails"):
+        shutil.copy(RECORDINGS / "cases" / f"{case}.log", tmp_path)
+    daemon = start_daemon(tmp_path)
+    jobs = ask(daemon, "/api/v1/jobs?result=failed").json
+    assert len(jobs) == 7
+    assert ask(daemon, "/api/v1/attempts?result=succeeded").json == []
+    for path in (
+        "/jobs?result=failed",
+        "/jobs/1",
+        "/hosts/wn1?since=",
+        *(f"/jobs/{j['job_key']}" for j in jobs),
+    ):
+        content = ask(daemon, path).text.partition("<main")[2]
+        assert 'badge bad">failed' in content, path
+        assert not re.search(
+            r'good">(?!ok)|rect class="kept" x="(?!0.00%" width="100)|[^n]>completed', content
+        ), path
+    assert "failed: SIGSEGV" in words(daemon, "/jobs")
+    assert "failed, as its POST script returned 2" in words(daemon, "/hosts/wn1?since=")
+
+
+def test_each_time_has_its_own_zone_and_a_total_stays_a_lower_bound(tmp_path, start_daemon):
+    clocks_go_back = 1_761_440_400  # 2025-10-26 01:00 UTC
+    log = (
+        JobLog("1.0", clocks_go_back - 7200)
+        .submit()
+        .execute(0)
+        .image_size(600)
+        .execute(3600)
+        .terminated(14400)
+    )
+    daemon = start_daemon(log.write(tmp_path / "job.log"), "--timezone", "UTC", env={"TZ": "Europe/London"})
+    page = words(daemon, "/jobs/1.0")
+    assert "on 2025-10-26 00:00:00 BST" in page
+    assert "Left the queue 2025-10-26 03:00:00 GMT" in page
+    assert "00:00 26 Oct, BST 01:00 01:00 GMT 02:00 03:00" in page
+    assert "Run time ≥ 3h 10m Kept ≥ 3h 0m Lost ≥ 10m 0s" in page
+    assert "≥ 3h 0m ≥ 10m 0s" in words(daemon, "/jobs")
+    assert "guess" not in page
+    for path in ("/", "/reports/waste?by=hour"):
+        assert [hour in words(daemon, path) for hour in ("00:00 BST", "01:00 BST/GMT", "02:00 GMT")] == [
+            True
+        ] * 3
+
+
+def test_a_guessed_year_is_marked_on_every_page_that_shows_it(tmp_path, start_daemon):
+    daemon = start_daemon(shutil.copy(RECORDINGS / "cases" / "no-year.log", tmp_path))
+    (attempt, *_) = daemon.rows("attempts")
+    for path in (
+        "/",
+        "/jobs",
+        f"/jobs/{attempt['job_id']}",
+        f"/hosts/{attempt['host']}",
+        "/reports/waste?by=day",
+    ):
+        assert "--year" in words(daemon, path), path

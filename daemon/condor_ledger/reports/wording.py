@@ -67,11 +67,10 @@ def state_words(story: Story) -> str:
     job, last = story.job, story.attempts[-1] if story.attempts else None
     if last is not None and job.state == last.outcome and job.state in (State.COMPLETED, State.RUNNING):
         return outcome_words(last, story.standing)
-    if story.standing.is_silent:
-        return f"last seen {job.state}"
+    words = _STATES.get(job.state) or label(job.state, job.result)
     if job.state == State.HELD and last and last.outcome == Outcome.HELD and last.result == Result.FAILED:
-        return "held after it failed"
-    return _STATES.get(job.state) or label(job.state, job.result)
+        words = "held after it failed"
+    return f"last seen {words}" if story.standing.is_silent else words
 
 
 def outcome_words(attempt: AttemptRow, standing: Standing | None) -> str:

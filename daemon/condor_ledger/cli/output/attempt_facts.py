@@ -33,7 +33,8 @@ def attempt_facts(story: Story, attempt: AttemptRow, times: LocalTimes) -> Itera
         yield "Suspended", f"for {format_duration(attempt.suspended_seconds)} of that"
     if len(attempt.hosts) > 1:
         yield "Nodes", tally(attempt.hosts)
-    yield "Slot", _slot_words(attempt)
+    if attempt.host or attempt.executed is not False:  # a job that was skipped has figures, but no slot
+        yield "Slot", _slot_words(attempt)
     yield "Used", _usage_words(attempt)
     yield "Checkpoints", _checkpoint_words(attempt, times)
     still_held = (

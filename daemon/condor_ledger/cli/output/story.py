@@ -138,6 +138,8 @@ def _job_facts(story: Story, times: LocalTimes) -> Iterator[Fact]:
     yield from reason_facts(job.reason, standing.reason_code, standing.reason_subcode, "Reason")
     yield "Submitted", times.second(job.submitted_at) if job.submitted_at else "not in the log"
     if standing.is_silent:
+        if standing.last_seen_at > standing.state_since:
+            yield job.state.capitalize(), f"from {times.second(standing.state_since)}"
         yield "Last seen", f"{job.state} at {times.second(standing.last_seen_at)}; {SILENCE}"
     elif job.ended_at is None:
         yield f"{job.state.capitalize()}", f"since {times.second(standing.state_since)}"
