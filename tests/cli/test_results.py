@@ -32,7 +32,11 @@ def said(*args, **options):
         (
             "plugin-broken-on-host",
             "1.0",
-            ["a fault on the execute host", "input transfer"],
+            [
+                "a fault on the execute host",
+                "input transfer failed, for a reason that",
+                "(code 13, subcode -1004)",
+            ],
             "output transfer",
         ),
         ("on-exit-hold-bad-host", "1.0", ["failed and was held", "the job itself"], "policy expression or"),

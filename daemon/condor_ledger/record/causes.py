@@ -50,7 +50,7 @@ _VAGUE_CODES = frozenset({1005, 1009, 1017})
 HOLD_POLICY_CODES = frozenset({3, 5, 26, 27})
 _ON_EXECUTE_HOST = frozenset({6, 7, 8, 12, 13, 35, 36, 43, 44})  # failures that a broken host can cause
 _HOST_ERRNOS = frozenset({errno.EIO, errno.ENOMEM, errno.ENOSPC, errno.EROFS})
-_TRY_ELSEWHERE = -1000  # with a subcode up to this, HTCondor vacates the job and does not hold it
+TRY_ELSEWHERE = -1000  # with a subcode up to this, HTCondor vacates the job and does not hold it
 _OVERUSE_SUBCODES = frozenset({101, 102, 104})  # of HTCondor's policy templates: CPU, memory, disk
 _BAD_CATALOG_NAME = 7
 _LONGEST_REASON = 2000  # a user's text must not make the patterns slow
@@ -156,7 +156,7 @@ def cause_of(code: int | None, subcode: int | None, reason: str | None, otherwis
         return Cause.LEDGER if subcode == LEDGER_HOLD_SUBCODE else cause
     if code in HOLD_POLICY_CODES or code == _SUBMIT_HOST_HOOK_FAILED:
         return cause
-    if subcode is not None and subcode <= _TRY_ELSEWHERE:
+    if subcode is not None and subcode <= TRY_ELSEWHERE:
         return Cause.HOST
     return _narrowed(code, subcode, reason) or cause
 

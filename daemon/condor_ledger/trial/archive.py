@@ -37,8 +37,10 @@ class Archive:
         self._selection = (window.since, window.until, newest or -1)
         self._catalog = Catalog(asyncio.run(load_sound_files(self._database)))
         self._followed_until = float(self._one("SELECT value FROM meta WHERE name = ?", DAEMON_SEEN_AT) or 0)
-        silent = "SELECT job_number FROM job_rows WHERE ended_at IS NULL AND presumed_until <= ?"
-        self._silent = {number for (number,) in ledger.execute(silent, [self._followed_until])}
+        silent = (
+            "SELECT job_number, presumed_until FROM job_rows WHERE ended_at IS NULL AND presumed_until <= ?"
+        )
+        self._silent = dict(map(tuple, ledger.execute(silent, [self._followed_until])))
         self.size = int(self._one(f"SELECT count(*) FROM ({_IN_WINDOW})", *self._selection))
 
     def host_speeds(self, attribute: str) -> list[tuple[str, float, int]]:
@@ -58,6 +60,8 @@ class Archive:
                 stories = stories_of(runs.pop(number), self._catalog.global_logs, followed_until)
                 for story in stories:
                     _name(story, names[number])
+                    if 0 < self._silent.get(number, 0) < story.known_until:  # its log went on without it
+                        story.known_until = max(event.time for event, _ in story.steps)
                 yield [story for story in stories if self._overlaps(story)]
 
     def _overlaps(self, story: Story) -> bool:
