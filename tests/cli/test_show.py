@@ -26,7 +26,6 @@ Attempt 2 on node-a.pool.test: completed with exit code 0
   Waited       4s in the queue, then 1s on the slot before it started
   Ran          6s, 2026-12-25 10:16:30 to 10:16:36
   Slot         slot1_1, 1 CPU
-  Used         5 MB of memory at its peak
   Checkpoints  1, at 10:16:33 (inferred from output transfers)
 
 In all, 2 attempts: 15s kept, 0s lost

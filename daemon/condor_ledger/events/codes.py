@@ -96,6 +96,9 @@ _VACATE_CODES = {
 }
 
 _SUBCODES = {
+    (21, 101): "the execute host's policy, as it used more CPUs than requested",
+    (21, 102): "the execute host's policy, as it used more memory than requested",
+    (21, 104): "the execute host's policy, as it used more disk than requested",
     (34, 102): "used more memory than requested",
     (34, 104): "used more disk than requested",
     (1003, 1): "the job did not start: bad reply to the transfer of common files",

@@ -4,8 +4,10 @@ import sqlite3
 from datetime import datetime, time, timedelta
 from functools import cache
 
+from condor_ledger.reports import scope
 from condor_ledger.reports.report import Question, Report
-from condor_ledger.reports.standing import guesses_within
+from condor_ledger.reports.sql import Sql, fetch
+from condor_ledger.reports.standing import GUESSES
 from condor_ledger.reports.wording import guess_words
 
 PERIODS = ("day", "hour")
@@ -48,5 +50,14 @@ def with_zone(hour: str) -> str:
 
 def guess_in(ledger: sqlite3.Connection, report: Report, question: Question) -> str:
     """A note for a report that shows days or hours, if they rest on a guess."""
-    shows_times = report.rows and any(name in report.columns for name in PERIODS)
-    return guess_words(guesses_within(ledger, question.filters.window)) if shows_times else ""
+    if not any(name in report.columns for name in PERIODS):
+        return ""
+    since, _ = scope.edges(question.filters.window)
+    reaches = "coalesce(attempt.ended_at, attempt.last_seen_at + {unlogged}) >= ?"
+    columns = Sql(f"DISTINCT job.inferred, {reaches}", [since])
+    found = fetch(
+        ledger, scope.overlapping_window(ledger, question.filters, columns, Sql("job.inferred NOTNULL"))
+    )
+    return guess_words(
+        {name for listed, within in found for name in GUESSES if within and f'"{name}"' in listed}
+    )

@@ -6,9 +6,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from condor_ledger.reports.filters import overlapping
-from condor_ledger.reports.sql import Sql, all_of, fetch, select
-from condor_ledger.reports.window import Window
+from condor_ledger.reports.sql import Sql, select
 
 GUESSES = ("year", "zone")
 
@@ -46,10 +44,3 @@ class Standings:
         if standing := self._read(job_key):
             self.guesses.update(standing.guesses)
         return standing
-
-
-def guesses_within(ledger: sqlite3.Connection, window: Window) -> set[str]:
-    """What was guessed about the times of any job in the window."""
-    where = all_of([Sql("inferred IS NOT NULL"), *overlapping(window, "first_seen_at", "ended_at")])
-    found = fetch(ledger, Sql(f"SELECT DISTINCT inferred FROM job_records WHERE {where.text}", where.values))
-    return {name for (listed,) in found for name in GUESSES if f'"{name}"' in listed}

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Collection
 
 from condor_ledger.events.codes import hold_code_words, vacate_code_words
-from condor_ledger.record.causes import TRY_ELSEWHERE
+from condor_ledger.record.causes import COMMANDED_HOLD, LEDGER_HOLD_SUBCODE, TRY_ELSEWHERE
 from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.standing import Standing
@@ -185,6 +185,8 @@ def code_words(code: int | None, subcode: int | None) -> str | None:
         numbers, words = f"hold code {code}", hold_code_words(code, subcode)
     else:
         numbers, words = f"vacate code {code}", vacate_code_words(code, subcode)
+    if (code, subcode) == (COMMANDED_HOLD, LEDGER_HOLD_SUBCODE):
+        words = "held by a rule of the ledger"
     if words and subcode and subcode <= TRY_ELSEWHERE:
         numbers, words = f"code {code}", f"{words}, for a reason that HTCondor puts down to the execute host"
     if subcode:

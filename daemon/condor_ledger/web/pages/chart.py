@@ -2,15 +2,14 @@
 
 import math
 import sqlite3
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.overview import first_event_at, last_event_at
-from condor_ledger.reports.periods import zone_of_hour
-from condor_ledger.reports.standing import guesses_within
+from condor_ledger.reports.periods import guess_in, zone_of_hour
 
 _HOURLY_UP_TO = 3 * 86400
 _MOST_COLUMNS = 120
@@ -29,14 +28,15 @@ class Chart(NamedTuple):
     top: float  # the scale's upper end
     totals: Mapping[str, Any]
     is_shortened: bool
-    guesses: Collection[str] = ()
+    guess: str = ""  # a note, if its times rest on one
 
 
 def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> Chart:
     since = max(filters.window.since or 0, first_event_at(ledger) or 0)
     until = min(filters.window.until or now, last_event_at(ledger) or now)
     period = "hour" if until - since <= _HOURLY_UP_TO else "day"
-    report = REPORTS["waste"](ledger, Question(filters=filters, by=[period], now=now))
+    question = Question(filters=filters, by=[period], now=now)
+    report = REPORTS["waste"](ledger, question)
     rows: list[Mapping[str, Any]] = list(report.rows)
     # By the wall clock, so that a day is a day also when the clocks change.
     sums = {
@@ -58,7 +58,7 @@ def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> C
     ]
     top = _round_above(max(column.kept + column.lost for column in columns) or 1)
     return Chart(
-        period, columns, top, report.totals, needed > _MOST_COLUMNS, guesses_within(ledger, filters.window)
+        period, columns, top, report.totals, needed > _MOST_COLUMNS, guess_in(ledger, report, question)
     )
 
 
