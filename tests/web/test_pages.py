@@ -109,6 +109,7 @@ def test_each_time_has_its_own_zone_and_a_total_stays_a_lower_bound(tmp_path, st
     assert "00:00 26 Oct, BST 01:00 01:00 GMT 02:00 03:00" in page
     assert "Run time ≥ 3h 10m Kept ≥ 3h 0m Lost ≥ 10m 0s" in page
     assert "≥ 3h 0m ≥ 10m 0s" in words(daemon, "/jobs")
+    assert re.search(r"At least \S+ kept and at least \S+ lost", words(daemon, "/"))
     assert "guess" not in page
     for path in ("/", "/reports/waste?by=hour"):
         assert [hour in words(daemon, path) for hour in ("00:00 BST", "01:00 BST/GMT", "02:00 GMT")] == [

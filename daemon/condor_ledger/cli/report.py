@@ -12,7 +12,6 @@ from condor_ledger.cli.options import query_options
 from condor_ledger.cli.output.reports import write_report
 from condor_ledger.cli.queries import filter_options, filters_from, report_filter_options, state_option
 from condor_ledger.reports.catalog import REPORTS, Question
-from condor_ledger.reports.periods import guess_in
 from condor_ledger.reports.scope import DEFAULT_TIER
 from condor_ledger.reports.waste import GROUPINGS
 
@@ -21,10 +20,7 @@ def _answer(
     name: str, ledger: sqlite3.Connection, output_format: str, by: Sequence[str], given: Mapping[str, Any]
 ) -> None:
     question = Question(filters=filters_from(**given), by=by, now=time.time())
-    report = REPORTS[name](ledger, question)
-    if guess := guess_in(ledger, report, question):
-        report.notes = [*report.notes, guess]
-    write_report(report, output_format)
+    write_report(REPORTS[name](ledger, question), output_format)
 
 
 def _complete_grouping(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:

@@ -1,14 +1,7 @@
 """Local days and hours, which are not all equally long."""
 
-import sqlite3
 from datetime import datetime, time, timedelta
 from functools import cache
-
-from condor_ledger.reports import scope
-from condor_ledger.reports.report import Question, Report
-from condor_ledger.reports.sql import Sql, fetch
-from condor_ledger.reports.standing import GUESSES
-from condor_ledger.reports.wording import guess_words
 
 PERIODS = ("day", "hour")
 _QUARTER_HOUR = 900  # every zone's offset is a multiple of it
@@ -46,18 +39,3 @@ def zone_of_hour(start: datetime) -> str:
 def with_zone(hour: str) -> str:
     """An hour's `period_name`, as people are shown it."""
     return f"{hour} {zone_of_hour(datetime.fromisoformat(hour))}"
-
-
-def guess_in(ledger: sqlite3.Connection, report: Report, question: Question) -> str:
-    """A note for a report that shows days or hours, if they rest on a guess."""
-    if not any(name in report.columns for name in PERIODS):
-        return ""
-    since, _ = scope.edges(question.filters.window)
-    reaches = "coalesce(attempt.ended_at, attempt.last_seen_at + {unlogged}) >= ?"
-    columns = Sql(f"DISTINCT job.inferred, {reaches}", [since])
-    found = fetch(
-        ledger, scope.overlapping_window(ledger, question.filters, columns, Sql("job.inferred NOTNULL"))
-    )
-    return guess_words(
-        {name for listed, within in found for name in GUESSES if within and f'"{name}"' in listed}
-    )

@@ -23,7 +23,7 @@ NO_OWNERS = (
 # A report sums up `job.inferred` in its own queries, so that `guess_notes` needs no pass over the record.
 GUESSES = "group_concat(DISTINCT job_inferred)"
 
-_GUESS_NOTES = {
+GUESS_NOTES = {
     "year": "The year of some of these jobs is a guess, as their logs give none. Name it with --year.",
     "zone": "The time zone of some of these jobs is a guess. Name it with --timezone.",
 }
@@ -147,7 +147,7 @@ def missing_attribute(name: str) -> str:
 def guess_notes(inferred: Iterable[str | None]) -> Iterator[str]:
     """`inferred` holds the stored `inferred` lists of the jobs in a report, alone or joined."""
     listed = " ".join(filter(None, inferred))
-    return (note for name, note in _GUESS_NOTES.items() if f'"{name}"' in listed)
+    return (note for name, note in GUESS_NOTES.items() if f'"{name}"' in listed)
 
 
 def refuse_ending_filters(report: str, filters: Filters) -> None:

@@ -31,7 +31,8 @@ FILTERS = {
     "outcome": Parameter("How the attempt ended.", choices=_words(Outcome)),
     "cause": Parameter("Who ended it.", choices=_words(Cause)),
     "result": Parameter(
-        "The job's result in a list of jobs or actions; elsewhere the attempt's.", choices=_words(Result)
+        "The job's result in a list of jobs or actions, the attempt's in a list of attempts.",
+        choices=_words(Result),
     ),
     "state": Parameter("The job's state.", choices=_words(State)),
     "dag_node": Parameter("The job's DAG node."),

@@ -2,14 +2,15 @@
 
 import math
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.overview import first_event_at, last_event_at
-from condor_ledger.reports.periods import guess_in, zone_of_hour
+from condor_ledger.reports.periods import zone_of_hour
+from condor_ledger.reports.scope import GUESS_NOTES
 
 _HOURLY_UP_TO = 3 * 86400
 _MOST_COLUMNS = 120
@@ -28,15 +29,14 @@ class Chart(NamedTuple):
     top: float  # the scale's upper end
     totals: Mapping[str, Any]
     is_shortened: bool
-    guess: str = ""  # a note, if its times rest on one
+    guesses: Sequence[str] = ()  # notes on those that its times rest on
 
 
 def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> Chart:
     since = max(filters.window.since or 0, first_event_at(ledger) or 0)
     until = min(filters.window.until or now, last_event_at(ledger) or now)
     period = "hour" if until - since <= _HOURLY_UP_TO else "day"
-    question = Question(filters=filters, by=[period], now=now)
-    report = REPORTS["waste"](ledger, question)
+    report = REPORTS["waste"](ledger, Question(filters=filters, by=[period], now=now))
     rows: list[Mapping[str, Any]] = list(report.rows)
     # By the wall clock, so that a day is a day also when the clocks change.
     sums = {
@@ -56,10 +56,9 @@ def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> C
         for start in starts
         if period == "day" or start.astimezone().hour == start.hour  # summer time skips an hour
     ]
+    guesses = [note for note in report.notes if note in GUESS_NOTES.values()]
     top = _round_above(max(column.kept + column.lost for column in columns) or 1)
-    return Chart(
-        period, columns, top, report.totals, needed > _MOST_COLUMNS, guess_in(ledger, report, question)
-    )
+    return Chart(period, columns, top, report.totals, needed > _MOST_COLUMNS, guesses)
 
 
 def _round_above(amount: float) -> float:

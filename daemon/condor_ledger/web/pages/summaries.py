@@ -11,7 +11,6 @@ from condor_ledger.reports import overview
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import list_over_limit
-from condor_ledger.reports.periods import guess_in
 from condor_ledger.reports.report import Report
 from condor_ledger.reports.sources import list_sources, most_pressing_first
 from condor_ledger.reports.waste import GROUPINGS
@@ -97,11 +96,10 @@ def report_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
     about = _ABOUT[visit.name]
     shown = {"name": visit.name, "names": list(_ABOUT), "about": about, "parameters": FILTERS | GROUPING}
     try:
-        question = question_from(visit.query, visit.now)
-        report = REPORTS[visit.name](ledger, question)
+        report = REPORTS[visit.name](ledger, question_from(visit.query, visit.now))
     except UsageError as error:
         return visit.render("report.html", 400, mistake=str(error), **shown)
-    return visit.render("report.html", report=report, guess=guess_in(ledger, report, question), **shown)
+    return visit.render("report.html", report=report, **shown)
 
 
 def _activity_page(
