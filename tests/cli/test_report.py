@@ -72,6 +72,7 @@ def test_a_table_never_shows_failures_as_merely_completed():
     log = RECORDINGS / "cases" / "every-job-fails.log"
     lines = ledger("report", "waste", "--by", "outcome", "--log", log).stdout.splitlines()
     assert dict(zip(lines[1].split(), lines[2].split(), strict=False))["FAILED"] == "4"
+    assert ["FAILED" in line for line in lines if line.startswith("OUTCOME")] == [True] * 3
     lines = ledger("report", "waste", "--by", "result", "--log", log).stdout.splitlines()
     assert lines[2].split() == ["failed", "4", "0", "16.0", "100%"]
 

@@ -199,9 +199,10 @@ def _notes(by: Sequence[str], rows: Sequence[Mapping[str, Any]], totals: Mapping
 
 def _sections(by: Sequence[str], totals: Mapping[str, Any]) -> list[Section]:
     keys = [Field(name, name, "host" if name == "host" else "text") for name in by]
+    failed = [] if "result" in by else [Field("failed_attempts", "failed", optional=True)]
     cores = [
         Field("attempts", "attempts"),
-        *([] if "result" in by else [Field("failed_attempts", "failed", optional=True)]),
+        *failed,
         Field("kept_core_hours", "kept", "hours"),
         Field("lost_core_hours", "lost", "hours"),
         Field("lost_share", "lost %", "share"),
@@ -219,6 +220,8 @@ def _sections(by: Sequence[str], totals: Mapping[str, Any]) -> list[Section]:
         Field("unsaved_gpu_hours", "unsaved", "hours", optional=True),
     ]
     sections = [Section("Core-hours", [*keys, *cores])]
+    if "outcome" in by:  # `completed` alone would pass failures off as successes
+        keys += [field._replace(label="failed attempts") for field in failed]
     if totals["lost_core_hours"] and "cause" not in by:
         sections.append(Section("Core-hours lost, by who ended the attempt", [*keys, *blame]))
     if any(totals[field.key] for field in gpus):
