@@ -3,7 +3,7 @@
 
 BIN := .venv/bin
 # Most slow tests wait for a pool, so more workers than cores still pay.
-WORKERS ?= 4
+WORKERS ?= 6
 PARALLEL := -n $(WORKERS) --dist loadfile
 
 .PHONY: run test test-quick bench check dashboards
