@@ -4,40 +4,82 @@ import logging
 import os
 import re
 import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _JOURNAL_PRIORITIES = {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
+_WINDOW_SECONDS = 60
+_MOST_OF_ONE_TEXT = 10
+_MOST_FROM_ONE_PLACE = 200
+
+_Place = tuple[str, int]
 
 
 def tell(message: str) -> None:
     print(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], message), file=sys.stderr, flush=True)
 
 
-class _Handler(logging.Handler):
-    def __init__(self, timestamps: bool) -> None:
+class _CommandLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        self._write(record.levelno, record.getMessage(), record)
+
+    def _write(self, level: int, message: str, failure: logging.LogRecord | None = None) -> None:
+        text = self._marked(level, message.replace("\n", "\\n"))
+        if failure and failure.exc_info:
+            text += "\n" + logging.Formatter().formatException(failure.exc_info)
+        with suppress(OSError):  # a full disk must not end the daemon through its own log
+            tell(text)
+
+    def _marked(self, level: int, message: str) -> str:
+        return f"{logging.getLevelName(level).lower()}: {message}" if level >= logging.WARNING else message
+
+
+class DaemonLog(_CommandLog):
+    """Keeps any part of the program, or a library, from filling the disk with its messages.
+
+    In each minute it writes one text 10 times, and 200 warnings and errors from one place in the code,
+    the first with its traceback. The rest are counted, and the count is written before the first message
+    of a later minute, or at the end. Different messages below a warning, such as actions, are all written.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         super().__init__()
-        self._to_journal = timestamps and _stderr_is_journal()
-        self._timestamps = timestamps
-        self._formatter = logging.Formatter()
+        self._to_journal, self._clock, self._began = _stderr_is_journal(), clock, clock()
+        self._written: Counter[str | _Place] = Counter()
+        self._left_out: dict[_Place, tuple[int, str]] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage().replace("\n", "\\n")
-        if self._to_journal:
-            message = f"<{_JOURNAL_PRIORITIES.get(record.levelno, 3)}>{message}"
-        elif record.levelno >= logging.WARNING:
-            message = f"{record.levelname.lower()}: {message}"
-        if self._timestamps and not self._to_journal:
-            message = f"{self._formatter.formatTime(record, '%Y-%m-%d %H:%M:%S')} {message}"
-        if record.exc_info:
-            message += "\n" + self._formatter.formatException(record.exc_info)
-        try:
-            tell(message)
-        except OSError:  # a full disk must not end the daemon through its own log
+        if self._clock() - self._began >= _WINDOW_SECONDS:
+            self._end_window()
+        message, place = record.getMessage(), (record.pathname, record.lineno)
+        is_flood = record.levelno >= logging.WARNING and self._written[place] >= _MOST_FROM_ONE_PLACE
+        if is_flood or self._written[message] >= _MOST_OF_ONE_TEXT:
+            self._left_out[place] = self._left_out.get(place, (0, ""))[0] + 1, message
             return
+        self._write(record.levelno, message, None if self._written[place] else record)
+        self._written.update([message, place])
+
+    def close(self) -> None:
+        self._end_window()
+        super().close()
+
+    def _end_window(self) -> None:
+        for count, message in self._left_out.values():
+            self._write(logging.WARNING, f"left out {count:,} more like this: {message}")
+        self._began, self._written, self._left_out = self._clock(), Counter(), {}
+
+    def _marked(self, level: int, message: str) -> str:
+        if self._to_journal:
+            return f"<{_JOURNAL_PRIORITIES.get(level, 3)}>{message}"
+        return f"{time.strftime('%Y-%m-%d %H:%M:%S')} {super()._marked(level, message)}"
 
 
 def start_logging(*, as_daemon: bool = False) -> None:
-    logging.basicConfig(handlers=[_Handler(as_daemon)], level=logging.WARNING, force=True)
+    handler = DaemonLog() if as_daemon else _CommandLog()
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("condor_ledger").setLevel(logging.INFO if as_daemon else logging.WARNING)
 
 

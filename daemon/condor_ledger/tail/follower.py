@@ -9,6 +9,7 @@ import functools
 import logging
 import math
 import os
+import resource
 import threading
 import time
 from collections import deque
@@ -59,7 +60,10 @@ class Follower:
         if any(is_stream(source.path) for source in sources):
             raise UsageError("standard input cannot be followed: read it with `condor-ledger import -`")
         self._poll_seconds, self._clock, self._hang_seconds = poll_seconds, clock, hang_seconds
-        descriptors = DescriptorBudget(max_descriptors)
+        # The rest is for files that are open for one look, the database, children and connections.
+        descriptors = DescriptorBudget(
+            min(max_descriptors, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+        )
         self._new_log = functools.partial(
             Log, trust=trust, descriptors=descriptors, patience=patience, clock=clock
         )

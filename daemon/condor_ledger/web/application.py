@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry
 from condor_ledger.errors import LedgerError
 from condor_ledger.web.access import ACCESS, Access
 from condor_ledger.web.api import api_routes, json_error
+from condor_ledger.web.connections import CONNECTIONS, Connections
 from condor_ledger.web.errors import status_of
 from condor_ledger.web.health import HEALTH, health_routes
 from condor_ledger.web.pages import error_page, page_routes
@@ -28,6 +29,7 @@ def make_application(
 ) -> web.Application:
     application = web.Application(middlewares=[_answer])
     application[HEALTH], application[QUERIES], application[ACCESS] = not_ready_because, queries, access
+    application[CONNECTIONS] = Connections()
     application.add_routes([*health_routes(registry), *api_routes(), *page_routes()])
     return application
 
@@ -35,8 +37,9 @@ def make_application(
 @web.middleware
 async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
-        request.app[ACCESS].check(request)
-        response = await handler(request)
+        async with request.app[CONNECTIONS].answering(request):
+            request.app[ACCESS].check(request)
+            response = await handler(request)
     except web.HTTPError as error:
         response = _refusal(request, error.status, _EXPLANATIONS.get(error.status, error.reason))
         response.headers.update(
