@@ -115,6 +115,13 @@ def test_a_rebuild_leaves_a_job_with_lost_or_misplaced_runs_as_it_was(database, 
     assert (set_aside(database), whole_record(database, keys=True)) == ([2], before)
 
 
+@pytest.mark.parametrize("change", ["tag = 'x' || tag", "result = 'stcceeded'", "opened_at = x'00'"])
+def test_a_record_that_cannot_be_read_back_sets_its_job_aside(database, change):
+    execute(database, f"UPDATE attempt_records SET {change} WHERE job_key LIKE '2.0-%'")
+    assert damage_in(database).jobs == {2 << 32}
+    assert (with_database(database, rebuild), set_aside(database)) == (3, [2])
+
+
 def test_new_events_wait_beside_the_damage_and_count_once_it_is_mended(database, tmp_path):
     flip(database, 4)
     before = whole_record(database)

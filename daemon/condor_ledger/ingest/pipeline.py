@@ -260,13 +260,15 @@ class Pipeline:
     ) -> dict[int, History]:
         stored: defaultdict[int, list[Run]] = defaultdict(list)
         loaded = await runs.load_runs(self.database, [n for n in numbers if n not in self.damaged])
-        self._set_aside(loaded.damaged, transaction)
-        numbers = [number for number in numbers if number not in self.damaged]
         for number, file_id, events in loaded.runs:
             stored[number].append(Run(*self.catalog.place_of(file_id), events))
         # An id whose first events are arriving has no rows yet.
         on_disk = [n for n in numbers if n not in self.live and (n in stored or n not in arrivals)]
-        outlines = await records.load_outlines(self.database, self.schedds, on_disk)
+        self._set_aside(loaded.damaged, transaction)
+        on_disk = [number for number in on_disk if number not in self.damaged]
+        outlines, unreadable = await records.load_outlines(self.database, self.schedds, on_disk)
+        self._set_aside(unreadable, transaction)
+        numbers = [number for number in numbers if number not in self.damaged]
         if not self._clock:
             self._left_to_daemon.update(
                 job.attempt_key(attempt)

@@ -15,6 +15,8 @@ from condor_ledger.store import runs, schema
 from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.files import StoredFile, find_damaged_files, load_files, save_files
 from condor_ledger.store.packing import unpack
+from condor_ledger.store.records import load_outlines
+from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.cursor import Resume
 
 _NAMED = 5
@@ -92,8 +94,10 @@ async def find_damage(database: Database) -> Damage:
                 jobs.update(row[1] for row in rows if not looks_sound(row, file_ids))
                 after = rows[-1][0]
             return Damage(jobs, await find_undecodable_files(database))
+        schedds = await ScheddTable.load(database)
         while numbers := await runs.next_numbers(database, after):
             jobs |= await runs.find_damaged(database, numbers)
+            jobs |= (await load_outlines(database, schedds, numbers))[1]
             after = numbers[-1]
         return Damage(jobs, await find_damaged_files(database))
     except sqlite3.Error as error:

@@ -1,5 +1,6 @@
 """Jobs and attempts as rows."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -13,6 +14,8 @@ from condor_ledger.store.runs import in_chunks, placeholders
 from condor_ledger.store.schedds import ScheddTable
 
 _ENCODER = msgspec.json.Encoder()
+_TAG = re.compile(r"-?[0-9a-f]+(\.\d+)?")
+_RESULTS = (None, *Result)
 _TAG_THEN = """(
     SELECT tag FROM attempt_records
     WHERE job_key = ?2 AND opened_at <= decided_at AND attempt_key IS NOT NULL
@@ -219,8 +222,9 @@ def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:
 
 async def load_outlines(
     database: Database, schedds: ScheddTable, job_numbers: Sequence[int]
-) -> dict[int, list[Job]]:
-    """Just enough of the stored jobs to pass their keys on to freshly folded ones."""
+) -> tuple[dict[int, list[Job]], set[int]]:
+    """Just enough of the stored jobs to pass their keys on to freshly folded ones, and the damaged ids."""
+    damaged: set[int] = set()
     found: defaultdict[int, list[Job]] = defaultdict(list)
     jobs: dict[str, Job] = {}
     for numbers in in_chunks(job_numbers):
@@ -236,6 +240,9 @@ async def load_outlines(
             numbers,
         )
         for number, key, schedd_id, cluster, proc, first, last, *rest in rows:
+            if schedd_id not in schedds or not _is_readable((cluster, proc, first, last), *rest[6:]):
+                damaged.add(number)
+                continue
             if (job := jobs.get(key)) is None:
                 job = jobs[key] = Job(cluster, proc, first, last, first, schedds.schedd(schedd_id), key)
                 job.submitted_at, job.queued_at, job.owner, job.dag_node = rest[:4]
@@ -247,7 +254,17 @@ async def load_outlines(
                     Attempt(opened_at, last_seen_at, tag, ended_at=ended_at, settled=bool(settled))
                 )
                 job.attempts[-1].result = result and Result(result)
-    return found
+    return {number: own for number, own in found.items() if number not in damaged}, damaged
+
+
+def _is_readable(numbers: Row, tag: object, *attempt: object) -> bool:
+    """Records have no checksums, but a flipped bit in one must not stop the folding of all."""
+    opened_at, last_seen_at, ended_at, _, result = attempt
+    if tag is not None:
+        if not (isinstance(tag, str) and _TAG.fullmatch(tag)) or result not in _RESULTS:
+            return False
+        numbers = (*numbers, opened_at, last_seen_at, ended_at or 0)
+    return all(isinstance(number, int) for number in numbers)
 
 
 async def load_numbers_unsettled(database: Database, after: float, until: float) -> list[int]:

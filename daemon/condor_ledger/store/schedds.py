@@ -16,6 +16,9 @@ class ScheddTable:
         rows = await database.query("SELECT name, alias, address, trusted, schedd_id FROM schedds")
         return cls({(Schedd(*row[:3]), bool(row[3])): row[4] for row in rows})
 
+    def __contains__(self, schedd_id: int) -> bool:
+        return schedd_id in self._by_id
+
     def id_of(self, schedd: Schedd, trusted: bool) -> int:
         if (schedd_id := self._ids.get((schedd, trusted))) is None:
             schedd_id = self._ids[schedd, trusted] = max(self._by_id, default=0) + 1

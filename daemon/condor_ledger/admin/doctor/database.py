@@ -57,7 +57,9 @@ async def read_contents(path: Path) -> Contents:
                 contents.daemon_running = daemon_is_running(ledger, time.time())
             contents.breakers = ledger.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
             jobs = ledger.execute(
-                "SELECT attributes FROM job_records ORDER BY job_number DESC LIMIT ?", (_NEWEST_JOBS,)
+                "SELECT CASE WHEN json_valid(attributes) THEN attributes END FROM job_records "
+                "ORDER BY job_number DESC LIMIT ?",
+                (_NEWEST_JOBS,),
             ).fetchall()
     except DamagedDatabase as error:
         contents.damage = contents.problem = sentence(error)
