@@ -71,4 +71,4 @@ def integrity_of(database):
 def counted_endings(database):
     """The counter of attempts, by outcome and cause."""
     series = select(database, "SELECT labels, value FROM counters WHERE name = 'attempts'")
-    return Counter({tuple(json.loads(row["labels"])): row["value"] for row in series})
+    return sum((Counter({tuple(json.loads(row["labels"])[:2]): row["value"]}) for row in series), Counter())
