@@ -14,8 +14,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.registry import Collector
 
 from condor_ledger import __version__
-from condor_ledger.actions.context import Context
+from condor_ledger.actions.audit import Audit
 from condor_ledger.actions.enforcing import Enforcer
+from condor_ledger.actions.evidence import LiveQueue
 from condor_ledger.actions.publishing import Publisher
 from condor_ledger.config import Config, load_config, load_rules, needing_restart, seconds
 from condor_ledger.errors import LedgerError, UsageError
@@ -32,7 +33,10 @@ from condor_ledger.metrics.rules import RuleMetrics
 from condor_ledger.metrics.survey import Survey
 from condor_ledger.mirror.copying import open_mirror
 from condor_ledger.notify.outbox import Outbox
+from condor_ledger.rules.breaker import Breaker
+from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.work import Speeds
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import Configuration
 from condor_ledger.store.database import Database, open_database
@@ -92,15 +96,16 @@ async def run_until_stopped(launch: Launch, clock: Callable[[], float] = time.ti
     log.info("stopped")
 
 
-class _Reloadable(Struct):
-    """The parts that take a new configuration while they run."""
+class Parts(Struct):
+    """The parts that follow the record. They take a new configuration while they run."""
 
+    queue: LiveQueue
     enforcer: Enforcer
     outbox: Outbox
     publisher: Publisher
     reconciler: Reconciler | None
-    access: Access
     tidier: Tidier
+    job_metrics: JobMetrics
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         if self.reconciler is not None:
@@ -115,13 +120,13 @@ class _Reloadable(Struct):
         self.publisher.configure(config.publish)
         await self.enforcer.configure(config, rules)
 
-    async def reload_on(self, wanted: asyncio.Event, launch: Launch) -> None:
+    async def reload_on(self, wanted: asyncio.Event, launch: Launch, access: Access) -> None:
         while True:
             await wait_for_wake_up(wanted, None)
             try:
                 config = load_config(launch.config_path)
                 rules = load_rules(config, launch.config_path)
-                self.access.configure(config.http)
+                access.configure(config.http)
             except UsageError as error:
                 log.error("the configuration was not reloaded, and the old rules stay in force: %s", error)
                 continue
@@ -131,6 +136,44 @@ class _Reloadable(Struct):
             )
             if fixed := needing_restart(launch.config, config):
                 log.warning("a change to %s takes effect only after a restart", ", ".join(fixed))
+
+
+async def assemble(
+    config: Config,
+    pipeline: Pipeline,
+    reading: Reading,
+    clients: tuple[ScheddClient, ScheddClient],
+    clock: Callable[[], float],
+    *,
+    has_schedd: bool,
+) -> Parts:
+    """Of the two clients, one is for passes over the queue and one for actions."""
+    database, (querying, acting) = pipeline.database, clients
+    reconciler = None
+    if has_schedd and config.queue.reconcile:
+        reconciler = Reconciler(
+            pipeline,
+            reading,
+            querying,
+            clock,
+            interval=seconds(config.queue.interval),
+            attributes=(),
+            discover_logs=config.queue.discover_logs,
+        )
+    queue, engine = LiveQueue(pipeline, reading, reconciler, acting, clock), Engine([], Speeds(None))
+    outbox = Outbox(database, pipeline.counters, clock)
+    audit = Audit(pipeline, engine, Breaker(config.breaker, {}), outbox.announce, clock)
+    enforcer = Enforcer(database, queue, engine, audit, acting, clock)
+    publisher = Publisher(queue, engine, querying, clock)
+    tidier, job_metrics = Tidier(pipeline, clock), JobMetrics(pipeline)
+    # All listeners are here, and are told in this order after a commit. The queue comes first, as the
+    # enforcer and the publisher look jobs up in it. None of the others depends on another.
+    pipeline.listeners = [
+        part.on_change for part in (queue, reconciler, enforcer, publisher, tidier, job_metrics) if part
+    ]
+    audit.listeners = [enforcer.watcher.reconsider, outbox.wake]
+    await enforcer.load()
+    return Parts(queue, enforcer, outbox, publisher, reconciler, tidier, job_metrics)
 
 
 async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event) -> None:
@@ -157,29 +200,14 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
             clock=clock,
         )
         reading = Reading(follower, pipeline, clock)
-        reconciler = None
-        if condor.found and config.queue.reconcile:
-            reconciler = Reconciler(
-                pipeline,
-                reading,
-                querying,
-                clock,
-                interval=seconds(config.queue.interval),
-                attributes=(),
-                discover_logs=config.queue.discover_logs,
-            )
-        context = Context(pipeline, reading, reconciler, acting, clock)
-        outbox = Outbox(database, pipeline.counters, clock)
-        enforcer = await Enforcer.open(context, config, outbox.announce)
-        enforcer.audit.listeners.append(outbox.wake)
-        parts = _Reloadable(
-            enforcer, outbox, Publisher(context, querying), reconciler, access, Tidier(pipeline, clock)
-        )
+        parts = await assemble(config, pipeline, reading, (querying, acting), clock, has_schedd=condor.found)
         await parts.configure(config, rules)
         queries = stack.enter_context(closing(Queries(database.path, seconds(config.http.query_timeout))))
         survey = Survey(pipeline, access.base_url, clock)
-        rule_metrics = RuleMetrics(enforcer, config.metrics.worst_offenders, access.base_url)
-        registry = _registry(JobMetrics(pipeline), rule_metrics, survey, HealthMetrics(context))
+        worst = config.metrics.worst_offenders
+        rule_metrics = RuleMetrics(parts.enforcer, parts.queue, pipeline, worst, access.base_url, clock)
+        health = HealthMetrics(pipeline, reading, parts.reconciler, clock)
+        registry = _registry(parts.job_metrics, rule_metrics, survey, health)
         registry.register(MirrorMetrics(mirror))
         application = make_application(registry, reading.not_ready_because, queries, access)
         await stack.enter_async_context(serving(application, launch.listen))
@@ -195,14 +223,20 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
             tasks.create_task(
                 supervisor.feed_watchdog(
                     reading.progress,
-                    lambda: reading.not_ready_because() or f"{len(context.jobs):,} jobs in the queue",
+                    lambda: reading.not_ready_because() or f"{len(parts.queue.jobs):,} jobs in the queue",
                 )
             )
-            tasks.create_task(parts.reload_on(reload, launch))
+            tasks.create_task(parts.reload_on(reload, launch, access))
             tasks.create_task(parts.tidier.run(reading))
-            for part in (reading, reconciler, enforcer, outbox, parts.publisher, survey, mirror):
+            tasks.create_task(_enforce(parts.enforcer, reading))
+            for part in (reading, parts.reconciler, parts.outbox, parts.publisher, survey, mirror):
                 if part is not None:
                     tasks.create_task(part.run())
+
+
+async def _enforce(enforcer: Enforcer, reading: Reading) -> None:
+    await reading.wait_for_backlog()  # nothing can be decided before
+    await enforcer.run()
 
 
 async def _upgrade(database: Database, supervisor: Supervisor) -> None:

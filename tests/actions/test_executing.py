@@ -1,180 +1,187 @@
-"""What can arrive between a decision and its call."""
+"""The cycle, and what can arrive between a decision and its call."""
 
 import asyncio
-import math
-import time
-from types import SimpleNamespace
 
 import pytest
 
-from condor_ledger.actions.audit import Audit
-from condor_ledger.actions.context import Context
-from condor_ledger.actions.executing import Executor
-from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.record.fold import fold
-from condor_ledger.rules.breaker import Breaker
-from condor_ledger.rules.decisions import ActionState
-from condor_ledger.rules.rule import compile_rules
-from condor_ledger.rules.settings import BreakerSettings, RuleSettings
+from condor_ledger.record.observations import JobStatus
+from condor_ledger.rules.decisions import Phase
 from condor_ledger.schedd.client import ScheddUnavailable
-from condor_ledger.schedd.messages import QueueAd, Totals
-from condor_ledger.store.database import open_database
-from tests.support.logtext import T0, JobLog
-from tests.support.record import events_of, job_from
+from tests.support.logtext import T0
+from tests.support.rules import rule
 
 
-class Schedd:
-    """Like the client, it answers one call at a time. It stands in for the reconciler too."""
-
-    def __init__(self):
-        self.acted, self.queries, self.is_hung = [], 0, False
-        self.stored, self.totals = [], Totals(1, 0, 0)
-        self.after_query = self.after_act = lambda: None
-        self._turn = asyncio.Lock()
-
-    async def fetch(self, jobs, client):
-        async with self._turn:
-            self.queries += 1
-            await asyncio.sleep(0)
-            if self.is_hung:
-                raise ScheddUnavailable("no answer")
-            self.after_query()
-            began, values = T0 + 10, {"GlobalJobId": "ap#1.0#1"}
-            return {job: QueueAd(*job, 2, T0, began, began, began, *[None] * 4, values) for job in jobs}
-
-    async def act(self, action, guard, reason, subcode):
-        async with self._turn:
-            self.acted.append(action)
-            await asyncio.sleep(0.05)  # time for the other calls to line up
-            self.after_act()
-            return self.totals
-
-    def holds(self, job, ad):
-        return True
-
-    async def store(self, observations):
-        self.stored += observations
+class Killed(Exception):
+    pass
 
 
-class World:
-    def __init__(self, pipeline):
-        self.schedd = Schedd()
-        reading = SimpleNamespace(
-            logs_of=lambda _: [], caught_up_at=lambda _: math.inf, catch_up=lambda *_: asyncio.sleep(0)
-        )
-        self.context = Context(pipeline, reading, self.schedd, self.schedd, time.time)
-        self._audit = Audit(self.context, Breaker(BreakerSettings(), {}), lambda _: [], 0)
-        self.executor = Executor(self.context, self._audit)
-
-    def load_rule(self, action, **keys):
-        rule = RuleSettings("r", action, clock="attempt", limit="1s", enforce=True, **keys)
-        self.context.engine.rules = compile_rules([rule])
-
-    async def carry_out(self, jobs=1):
-        """Returns the actions once each has had its first try."""
-        actions = []
-        for cluster in range(1, jobs + 1):
-            job = job_from(JobLog(f"{cluster}.0").submit().execute(10))
-            job.key, job.queued_at = job.job_id, T0
-            self.context.jobs[job.key] = job
-            (decision,) = self.context.engine.assess(job, time.time()).due
-            actions.append(self._audit.draft(job, decision))
-        self.executor.take(actions)
-        async with asyncio.timeout(30), asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(self.executor.run())
-            while not all(action.detail for action in actions):
-                await asyncio.sleep(0.01)
-            running.cancel()
-        return actions
+def kill():
+    raise Killed
 
 
-@pytest.fixture
-async def world(tmp_path):
-    async with open_database(tmp_path / "db", "run", scratch=True) as database:
-        yield World(await Pipeline.open(database, time.time))
+async def jobs_at_their_limit(world, action, count=1, **keys):
+    """The next step decides about them."""
+    await world.start(rule(action=action, limit="1m", **keys))
+    jobs = [world.schedd.submit().start() for _ in range(count)]
+    await world.pass_time(59)
+    world.now += 2
+    return jobs
+
+
+async def decide_without_calling(world):
+    world.schedd.is_down = True
+    await world.enforcer.step()
+    world.schedd.is_down = False
+    world.now += 2
+
+
+async def last_attempt(world):
+    return (await world.database.query("SELECT cause, reason FROM attempt_records ORDER BY opened_at"))[-1]
+
+
+async def test_a_job_is_held_at_its_deadline_with_the_intent_committed_first(world):
+    await world.start(rule(limit="1h"))
+    job = world.schedd.submit().start()
+    await world.pass_time(3599)
+    assert (job.status, world.enforcer.next_at()) == (JobStatus.RUNNING, pytest.approx(T0 + 3600, abs=1.1))
+    world.schedd.before_act = kill
+    with pytest.raises(Killed):
+        await world.pass_time(3)
+    assert [action.phase for action in await world.actions()] == [Phase.SENT]
+    world.schedd.before_act = lambda: None
+    await world.start()
+    await world.settle()
+    assert (job.status, await world.states(), world.schedd.acted) == (JobStatus.HELD, ["done"], ["Hold"])
+
+
+async def test_a_call_that_arrived_before_a_kill_is_not_made_again(world):
+    await jobs_at_their_limit(world, "vacate")
+    world.schedd.after_act = kill
+    with pytest.raises(Killed):
+        await world.enforcer.step()
+    await world.start()
+    await world.pass_time(30)
+    assert (await world.states(), world.schedd.acted) == (["done"], ["Vacate"])
+
+
+async def test_a_slow_command_delays_no_hold(world, tmp_path):
+    gate = tmp_path / "gate"
+    slow = ["/bin/sh", "-c", f"until [ -e {gate} ]; do sleep 0.05; done"]
+    await world.start(rule("slow", "command", limit="1s", command=slow) + rule(limit="5s"))
+    job = world.schedd.submit().start()
+    try:
+        await world.pass_time(7)
+        assert (job.status, await world.states()) == (JobStatus.HELD, ["pending", "done"])
+    finally:
+        gate.touch()
+    async with asyncio.timeout(30):
+        while await world.states() != ["done", "done"]:
+            await world.pass_time(1)
 
 
 async def test_a_pause_stops_the_calls_that_wait_for_a_slow_schedd(world):
-    world.load_rule("hold")
-    world.schedd.after_act = world.context.switches.pause
-    actions = await world.carry_out(jobs=5)
+    await jobs_at_their_limit(world, "hold", 5)
+    world.schedd.after_act = world.pause
+    await world.enforcer.step()
     assert world.schedd.acted == ["Hold"]
-    assert [action.state for action in actions].count(ActionState.BLOCKED) == 4
+    assert (await world.states()).count("blocked") == 4
 
 
 async def test_a_reload_stops_the_calls_that_wait_for_a_slow_schedd(world):
-    world.load_rule("hold")
-    world.schedd.after_act = lambda: world.load_rule("hold", where="false")
-    await world.carry_out(jobs=5)
+    await jobs_at_their_limit(world, "hold", 5)
+    act = world.schedd.act
+
+    async def act_and_reload(*arguments):
+        await world.reload(rule(limit="1m", where="false"))
+        return await act(*arguments)
+
+    world.schedd.act = act_and_reload
+    await world.settle()
     assert world.schedd.acted == ["Hold"]
 
 
-async def test_a_hung_schedd_costs_all_waiting_actions_one_time_out(world):
-    world.load_rule("hold")
-    world.schedd.is_hung = True
-    actions = await world.carry_out(jobs=20)
-    assert {(action.state, action.detail) for action in actions} == {(ActionState.PENDING, "no answer")}
-    assert world.schedd.queries == 1
+@pytest.mark.parametrize("hangs_in", ["query", "act"])
+async def test_a_hung_schedd_costs_all_waiting_actions_one_time_out(world, hangs_in):
+    await jobs_at_their_limit(world, "hold", 20)
+
+    def time_out():
+        world.now += world.schedd.timeout
+        raise ScheddUnavailable("no answer")
+
+    setattr(world.schedd, {"query": "after_query", "act": "before_act"}[hangs_in], time_out)
+    began = world.now
+    await world.enforcer.step()
+    assert [(each.state, each.detail) for each in await world.actions()] == [("pending", "no answer")] * 20
+    assert world.now - began == world.schedd.timeout
 
 
 @pytest.mark.parametrize(
     "new_rule", [{"action": "retry_elsewhere"}, {"action": "remove", "where": 'TIER =!= "Critical"'}]
 )
 async def test_a_rule_that_changed_during_the_query_removes_nothing(world, new_rule):
-    world.load_rule("remove")
-    world.schedd.after_query = lambda: world.load_rule(**new_rule)
-    (action,) = await world.carry_out()
-    assert (action.state, world.schedd.acted) == (ActionState.STALE, [])
+    await jobs_at_their_limit(world, "remove")
+    await decide_without_calling(world)
+    query = world.schedd.query
+
+    async def query_and_reload(*arguments):
+        await world.reload(rule(limit="1m", **new_rule))
+        return await query(*arguments)
+
+    world.schedd.query = query_and_reload
+    await world.enforcer.step()
+    assert (await world.states(), world.schedd.acted) == (["stale"], [])
 
 
 async def test_a_receipt_that_cannot_be_read_fails_the_command_and_nothing_else(world, tmp_path):
+    await jobs_at_their_limit(world, "command", command="/bin/true")
+    await decide_without_calling(world)
+    await world.database.commit([("UPDATE action_records SET sent_at = ?", [(world.now,)])])
     (tmp_path / "db.commands").touch()
-    world.load_rule("command", command="/bin/true")
-    world.context.engine.memory.remember = lambda action: setattr(action, "sent_at", T0)
-    (action,) = await world.carry_out()
-    assert action.state is ActionState.FAILED
+    await world.start()
+    await world.settle()
+    (action,) = await world.actions()
+    assert action.state == "failed"
     assert action.detail.startswith("cannot read the command's receipt")
 
 
 async def test_a_call_that_came_after_the_pool_s_eviction_takes_its_mark_back_as_of_then(world):
-    def evict():
-        fold(world.context.jobs["1.0"], events_of(JobLog(start=time.time()).evicted(0)))
-        world.context.clock = lambda: time.time() + 5
+    (job,) = await jobs_at_their_limit(world, "vacate")
 
-    world.load_rule("vacate")
-    world.schedd.totals, world.schedd.after_act = Totals(0, 0, 0), evict
-    (action,) = await world.carry_out()
-    mark, withdrawal = world.schedd.stored
-    assert (mark.explanation, withdrawal.explanation) == (action.explanation, "")
-    assert withdrawal.time <= mark.time
+    def evict():
+        world.now += 1
+        job.evict()
+        world.now += 5
+
+    world.schedd.before_act = evict
+    await world.pass_time(60)
+    assert await world.states() == ["stale"]
+    assert (await last_attempt(world))[0] != "ledger"
 
 
 async def test_a_call_that_got_no_answer_and_is_not_repeated_takes_its_mark_back(world):
+    (job,) = await jobs_at_their_limit(world, "vacate")
+
     def time_out():
-        world.context.switches.pause()
+        world.pause()
         raise ScheddUnavailable("no answer")
 
-    world.load_rule("hold")
-    world.schedd.after_act = time_out
-    (action,) = await world.carry_out()
-    await world.executor._advance(action)
-    assert action.state is ActionState.BLOCKED
-    assert [mark.explanation for mark in world.schedd.stored] == [action.explanation, ""]
+    world.schedd.before_act = time_out
+    await world.pass_time(3)
+    assert await world.states() == ["blocked"]
+    job.evict()
+    await world.pass_time(60)
+    assert (await last_attempt(world))[0] != "ledger"
 
 
 async def test_a_call_that_came_to_nothing_leaves_the_mark_of_another_rule_s_accepted_call(world):
-    def refuse_the_next():
-        if len(world.schedd.acted) > 1:
-            world.schedd.totals = Totals(0, 0, 0)
-
-    world.load_rule("vacate")
-    world.schedd.after_act = refuse_the_next
-    (accepted,) = await world.carry_out()
-    rule = RuleSettings("other", "hold", clock="attempt", limit="1s", enforce=True)
-    world.context.engine.rules = compile_rules([rule])
-    job = world.context.jobs["1.0"]
-    (decision,) = world.context.engine.assess(job, time.time()).due
-    await world.executor._advance(world._audit.draft(job, decision))
+    (job,) = await jobs_at_their_limit(world, "vacate")
+    world.schedd.winds_down = True
+    await world.settle()
+    world.schedd.refuses = True
+    await world.reload(rule("other", limit="1m"))
+    await world.pass_time(1)
     assert world.schedd.acted == ["Vacate", "Hold"]
-    fold(job, [*world.schedd.stored, *events_of(JobLog(start=time.time()).evicted(0))])
-    assert (job.attempts[-1].cause, job.attempts[-1].reason) == ("ledger", accepted.explanation)
+    job.evict()
+    await world.pass_time(60)
+    accepted, _ = await world.actions()
+    assert await last_attempt(world) == ("ledger", accepted.explanation)

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -46,13 +45,14 @@ def test_long_names_are_dropped_whole_to_fit_a_line_of_chirp():
 
 
 class Surroundings:
-    """The context and the schedd of a publisher."""
+    """The queue and the schedd of a publisher."""
 
     def __init__(self):
-        self.pipeline = SimpleNamespace(listeners=[])
-        self.reconciler = SimpleNamespace(may_hold=lambda job: True)
-        self.engine, self.clock, self.jobs = ENGINE, time.time, {}
+        self.has_schedd, self.jobs = True, {}
         self.answers, self._writes = [], asyncio.Queue()
+
+    def may_be_local(self, job):
+        return True
 
     async def caught_up(self, keys):
         return keys
@@ -67,8 +67,7 @@ class Surroundings:
     def tell(self, log, owner="alice"):
         job = replace(job_from(log), key=str(log.cluster), queued_at=T0, owner=owner)
         self.jobs[job.key] = job
-        for listener in self.pipeline.listeners:
-            listener([job], [])
+        self.publisher.on_change([job], [])
 
     async def next_write(self):
         return await asyncio.wait_for(self._writes.get(), 30)
@@ -77,7 +76,7 @@ class Surroundings:
 @pytest.fixture
 async def world():
     surroundings = Surroundings()
-    surroundings.publisher = Publisher(surroundings, surroundings)
+    surroundings.publisher = Publisher(surroundings, ENGINE, surroundings, time.time)
     surroundings.publisher.configure(PublishSettings(enabled=True))
     task = asyncio.create_task(surroundings.publisher.run())
     yield surroundings

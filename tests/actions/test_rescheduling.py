@@ -1,154 +1,114 @@
 """A job is rescheduled after a checkpoint while a decision about it is being carried out."""
 
-import asyncio
-import math
-from types import SimpleNamespace
-
 import pytest
 
-from condor_ledger.actions.audit import Audit
-from condor_ledger.actions.context import Context
 from condor_ledger.actions.episodes import confirms
-from condor_ledger.actions.executing import Executor
-from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.record.fold import fold
-from condor_ledger.record.keys import tag_new_attempts
-from condor_ledger.rules.breaker import Breaker
-from condor_ledger.rules.decisions import ActionState
-from condor_ledger.rules.rule import compile_rules
-from condor_ledger.rules.settings import BreakerSettings, RuleSettings
-from condor_ledger.schedd.messages import QueueAd, Totals
-from condor_ledger.store.database import open_database
+from condor_ledger.rules.decisions import Phase
+from condor_ledger.schedd.messages import QueueAd
 from tests.support.logtext import T0, JobLog
-from tests.support.record import events_of, job_from
-from tests.support.rescheduling import piece, reschedule
+from tests.support.record import job_from
+from tests.support.rescheduling import piece
+from tests.support.rules import rule
 
-HIT, MISSED = Totals(1, 0, 0), Totals(0, 0, 0)
 
-
-def ad(status, since, interruptions=None):
+def ad(status, since):
     start_date = T0 + since if status == 2 else None
-    fields = (1, 0, status, T0, T0 + since, start_date, *[None] * 5, {"GlobalJobId": "ap#1.0#1"})
-    return QueueAd(*fields, interruptions=interruptions)
+    return QueueAd(1, 0, status, T0, T0 + since, start_date, *[None] * 5, {"GlobalJobId": "ap#1.0#1"})
 
 
-class World:
-    """One job that is over its limit, and a schedd that lets it move on at the worst moments."""
+class Mover:
+    """One job that is over its limit, and that moves on at the worst moments."""
 
-    timeout = 20
+    def __init__(self, world):
+        self.world = world
 
-    def __init__(self, pipeline):
-        self.now, self.interruptions = 200, None
-        self.job = job_from(piece(JobLog().submit(), 10, 100).execute(self.now))
-        self.job.key, self.job.queued_at = "1.0", T0
-        tag_new_attempts(self.job)
-        self.guards, self.marks = [], []
-        self.after_query, self.on_call = lambda: None, lambda: HIT
-        reading = SimpleNamespace(
-            logs_of=lambda _: [], caught_up_at=lambda _: math.inf, catch_up=lambda *_: asyncio.sleep(0)
-        )
-        self.context = Context(pipeline, reading, self, self, lambda: T0 + self.now)
-        self.context.jobs["1.0"] = self.job
-        self.audit = Audit(self.context, Breaker(BreakerSettings(per_owner=1), {}), lambda _: [], 0)
-        self.advance = Executor(self.context, self.audit)._advance
+    async def begin(self, action, counts_vacates):
+        world = self.world
+        world.schedd.counts_vacates = counts_vacates
+        await world.start("rule = []")
+        self.job = world.schedd.submit().start()
+        world.now += 90
+        self.move_on()
+        await world.settle()
+        await world.reload("[breaker]\nper_owner = 1\n" + rule(action=action, limit="1m"))
 
-    def log(self, write):
-        self.now += 3
-        fold(self.job, events_of(write(JobLog(), self.now)))
-        tag_new_attempts(self.job)
-
-    def leave_slot(self):
-        self.log(reschedule)
+    def then(self, *changes):
+        for change in changes:
+            self.world.now += 3
+            change()
 
     def move_on(self):
-        self.leave_slot()
-        self.log(JobLog.execute)
+        self.then(self.job.reschedule, self.job.start)
 
-    def decide(self, action):
-        rule = RuleSettings("r", action, clock="attempt", limit="1m", enforce=True)
-        self.context.engine.rules = compile_rules([rule])
-        (decision,) = self.context.engine.assess(self.job, T0 + self.now).due
-        return self.audit.draft(self.job, decision)
-
-    async def fetch(self, jobs, client):
-        found = ad(2 if self.job.running else 1, self.job.state_since - T0, self.interruptions)
-        self.after_query()
-        return {(1, 0): found}
-
-    async def act(self, action, guard, reason, subcode):
-        self.guards.append(guard.constraint())
-        return self.on_call()
-
-    def holds(self, job, ad):
-        return True
-
-    async def store(self, observations):
-        self.marks += observations
+    async def decide_without_calling(self):
+        self.world.schedd.is_down = True
+        await self.world.enforcer.step()
+        self.world.schedd.is_down = False
+        self.world.now += 2
 
 
 @pytest.fixture
-async def world(tmp_path):
-    async with open_database(tmp_path / "db", "run", scratch=True) as database:
-        yield World(await Pipeline.open(database, lambda: T0))
+def mover(world):
+    return Mover(world)
 
 
-async def test_a_hold_that_keeps_missing_follows_the_job_as_one_decision(world):
-    action = world.decide("hold")
-    world.on_call = lambda: world.move_on() or MISSED
+async def test_a_hold_that_keeps_missing_follows_the_job_as_one_decision(world, mover):
+    await mover.begin("hold", counts_vacates=False)
+    world.schedd.before_act, world.schedd.winds_down = mover.move_on, True
     for _ in range(12):
-        await world.advance(action)
-    world.on_call = lambda: HIT
-    await world.advance(action)
-    assert (len(set(world.guards)), action.state, action.accepted) == (13, ActionState.PENDING, True)
-    assert action.attempt_key == world.job.attempt_key(world.job.running)
-    assert world.context.engine.assess(world.job, T0 + world.now).due == []
+        await world.enforcer.step()
+        world.now += 2
+    world.schedd.before_act = lambda: None
+    await world.settle()
+    (action,), (job,) = await world.actions(), world.jobs.values()
+    guards = {guard for _, _, guard, _ in world.schedd.calls}
+    assert (len(guards), action.phase) == (13, Phase.ACCEPTED)
+    assert action.attempt_key == job.attempt_key(job.running)
+    assert world.enforcer.engine.assess(job, world.now).due == []
 
 
-async def test_a_job_that_moves_faster_than_the_queue_is_asked_is_held_all_the_same(world):
-    world.interruptions, world.after_query = 0, world.move_on
-    action = world.decide("hold")
-    await world.advance(action)
-    (guard,) = world.guards
-    assert action.accepted
+async def test_a_job_that_moves_faster_than_the_queue_is_asked_is_held_all_the_same(world, mover):
+    await mover.begin("hold", counts_vacates=True)
+    world.schedd.after_query = mover.move_on
+    await world.enforcer.step()
+    ((_, _, guard, _),) = world.schedd.calls
+    assert [action.phase for action in await world.actions()] == [Phase.ACCEPTED]
     assert "NumVacates" in guard
     assert "JobCurrentStartDate" not in guard
 
 
-async def test_a_real_eviction_still_makes_the_decision_stale(world):
-    def restart():
-        world.log(JobLog.evicted)
-        world.log(JobLog.execute)
-
-    world.interruptions, world.after_query = 0, restart
-    action = world.decide("hold")
-    await world.advance(action)
-    assert (action.state, world.guards) == (ActionState.STALE, [])
+async def test_a_real_eviction_still_makes_the_decision_stale(world, mover):
+    await mover.begin("hold", counts_vacates=True)
+    await mover.decide_without_calling()
+    world.schedd.after_query = lambda: mover.then(mover.job.evict, mover.job.start)
+    await world.enforcer.step()
+    assert (await world.states(), world.schedd.calls) == (["stale"], [])
 
 
 @pytest.mark.parametrize("when", ["before the call", "after the call"])
-async def test_a_vacate_that_a_rescheduling_beat_is_decided_anew_and_spares_the_breaker(world, when):
-    for _ in range(3):
-        action = world.decide("vacate")
-        assert action.state is ActionState.PENDING
-        if when == "after the call":
-            await world.advance(action)
-        world.leave_slot()
-        await world.advance(action)
-        assert action.state is ActionState.STALE
-        world.log(JobLog.execute)
+async def test_a_vacate_that_a_rescheduling_beat_is_decided_anew_and_spares_the_breaker(world, mover, when):
+    await mover.begin("vacate", counts_vacates=False)
+    world.schedd.winds_down = True
+    for earlier in range(3):
+        await (world.enforcer.step() if when == "after the call" else mover.decide_without_calling())
+        assert await world.states() == ["stale"] * earlier + ["pending"]
+        mover.then(mover.job.reschedule)
+        await world.settle()
+        assert await world.states() == ["stale"] * (earlier + 1)
+        mover.then(mover.job.start)
+        await world.reading.step()
 
 
-async def test_a_vacate_that_reached_the_next_attempt_is_credited_with_that_one(world):
-    world.interruptions = 0
-    action = world.decide("vacate")
-    world.on_call = lambda: world.move_on() or HIT
-    await world.advance(action)
-    world.log(JobLog.evicted)
-    await world.advance(action)
-    vacated, mark = world.job.attempts[-1], world.marks[-1]
-    assert (action.state, action.attempt_key) == (ActionState.DONE, world.job.attempt_key(vacated))
-    assert vacated.opened_at <= mark.time < vacated.ended_at
-    assert mark.explanation == action.explanation
+async def test_a_vacate_that_reached_the_next_attempt_is_credited_with_that_one(world, mover):
+    await mover.begin("vacate", counts_vacates=True)
+    world.schedd.before_act, world.schedd.winds_down = mover.move_on, True
+    await world.enforcer.step()
+    mover.then(mover.job.evict)
+    await world.settle()
+    (action,), (job,) = await world.actions(), world.jobs.values()
+    vacated = job.attempts[-1]
+    assert (action.state, action.attempt_key) == ("done", job.attempt_key(vacated))
+    assert (vacated.cause, vacated.reason) == ("ledger", action.explanation)
 
 
 @pytest.mark.parametrize(

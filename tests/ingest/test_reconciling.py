@@ -9,7 +9,7 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
 from condor_ledger.record.observations import JobStatus, Observed
-from condor_ledger.schedd.messages import Queue, QueueAd
+from condor_ledger.schedd.messages import Configuration, Queue, QueueAd
 from condor_ledger.store.database import open_database
 from condor_ledger.tail.model import LogStatus
 from tests.record.feeding import File, feed
@@ -29,8 +29,12 @@ class World:
         self._reads = asyncio.Queue()
         self.reading = Reading(self, pipeline, lambda: self.now)
         self.reconciler = Reconciler(
-            pipeline, self.reading, None, lambda: self.now, interval=60, attributes=(), discover_logs=False
+            pipeline, self.reading, self, lambda: self.now, interval=60, attributes=(), discover_logs=False
         )
+        pipeline.listeners = [self.reconciler.on_change]
+
+    async def configuration(self):
+        return Configuration(True, LOG)
 
     async def read(self):
         return await self._reads.get()
@@ -101,7 +105,16 @@ async def test_a_job_whose_000_is_still_to_be_read_is_left_to_its_log(world, que
     await world.has_read(JobLog().submit(), until=50, lag_bytes=5000)
     await world.outcomes_after(JobStatus.IDLE, 0, asked_at=55, answered_at=55)
     ad = QueueAd(2, 0, JobStatus.IDLE, T0 + queued_at, T0 + queued_at, *[None] * 6, {"Owner": "alice"})
-    await world.reconciler._take_ads([ad], T0 + 61, T0 + 81, add_unknown=True)
+
+    async def query(*_):
+        world.now = T0 + 81
+        return Queue("ap", address("ap.example.org", "192.0.2.1"), [ad])
+
+    async def give_up(logs, timeout):
+        pass
+
+    world.now, world.query, world.reading.catch_up = T0 + 61, query, give_up
+    await world.reconciler.step()
     assert {job.job_id for job in world.pipeline.live_jobs()} == job_ids
 
 

@@ -143,6 +143,7 @@ async def reconciling(path, queue, *other_sources):
             reconciler = Reconciler(
                 pipeline, reading, queue, time.time, interval=3600, attributes=[], discover_logs=False
             )
+            pipeline.listeners = [reconciler.on_change]
             running = [tasks.create_task(reading.run()), tasks.create_task(reconciler.run())]
 
             async def one_pass():

@@ -1,76 +1,121 @@
-"""The actions that are calls to the schedd, and how each is seen to have worked."""
+"""Carrying an order out. Each call comes back within the schedd's time-out; none waits for its effect."""
 
-from condor_ledger.actions.context import Context
-from condor_ledger.actions.orders import NO_RIGHTS, Answer, Order, Result
+import asyncio
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT
+from collections.abc import Callable
+from contextlib import suppress
+
+from condor_ledger.actions.commands import Commands
+from condor_ledger.actions.evidence import LiveQueue
+from condor_ledger.actions.moves import PAUSED, Answer, Order, Result
+from condor_ledger.actions.room import confirmed_decision
 from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
-from condor_ledger.record.model import Job, Outcome, State
-from condor_ledger.record.observations import JobStatus
-from condor_ledger.rules.clocks import episode_of
-from condor_ledger.rules.decisions import Action
-from condor_ledger.schedd.messages import Edited, JobAction, QueueAd
-from condor_ledger.store.audit import Aftermath
+from condor_ledger.rules.actions import ACTIONS, Call
+from condor_ledger.rules.engine import Engine
+from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
+from condor_ledger.schedd.messages import Edited, JobAction
+from condor_ledger.store.switches import Switches
 
 AVOID_LIST = "LedgerAvoidHosts"
+NO_RIGHTS = (
+    "the schedd refused: this account must own the job, or be in QUEUE_SUPER_USERS and have a user record"
+)
 # Written as the schedd prints it. The negated form, with ?: for a missing list, matches no machine at all.
 _AVOID_CLAUSE = f"stringListIMember(TARGET.Machine,MY.{AVOID_LIST}) =!= true"
-_JOB_ACTIONS: dict[str, JobAction] = {"hold": "Hold", "release": "Release", "remove": "Remove"}
-_NO_MATCH = (Result.NO_EFFECT, "the guard matched no job")
+_NO_MATCH = Answer(Result.NO_EFFECT, "the guard matched no job")
 
 
-async def act(context: Context, order: Order) -> Answer:
-    name = _JOB_ACTIONS.get(order.action.action, "Vacate")
-    totals = await context.client.act(name, order.guard, order.action.explanation, LEDGER_HOLD_SUBCODE)
-    if totals.success:
-        return Result.ACCEPTED, "the schedd accepted it"
-    if totals.permission_denied:
-        return Result.FAILED, NO_RIGHTS
-    return (Result.NO_EFFECT, "the schedd reported an error") if totals.error else _NO_MATCH
+class Caller:
+    def __init__(
+        self,
+        client: ScheddClient,
+        commands: Commands,
+        queue: LiveQueue,
+        engine: Engine,
+        switches: Switches,
+        clock: Callable[[], float],
+    ) -> None:
+        self._client, self._commands, self._queue = client, commands, queue
+        self._engine, self._switches, self._clock = engine, switches, clock
+
+    async def call(self, order: Order) -> Answer:
+        match call := ACTIONS[order.action.action].call:
+            case Call.AVOID_HOSTS:
+                return await self._retry_elsewhere(order)
+            case Call.ALLOW_HOSTS:
+                edited = await self._client.edit(order.guard, {AVOID_LIST: ""})
+                return _refusal(edited) or Answer(Result.DONE, "the edit was read back")
+            case Call.CONDOR_NOW:
+                return await self._hand_over(order)
+            case Call.PROGRAM:
+                return await self._commands.start(order, self._engine.view(order.job, self._clock()))
+        assert call is not None
+        return await self._act(call.value, order)
+
+    async def _act(self, name: JobAction, order: Order) -> Answer:
+        totals = await self._client.act(name, order.guard, order.action.explanation, LEDGER_HOLD_SUBCODE)
+        if totals.success:
+            return Answer(Result.ACCEPTED, "the schedd accepted it")
+        if totals.permission_denied:
+            return Answer(Result.FAILED, NO_RIGHTS)
+        return Answer(Result.NO_EFFECT, "the schedd reported an error") if totals.error else _NO_MATCH
+
+    async def _retry_elsewhere(self, order: Order) -> Answer:
+        """Edit first: a vacated job can be back on the same host within seconds."""
+        job = order.job
+        retried = {action.attempt_key for action in self._engine.memory.retries_in_force(job.key)}
+        hosts = [
+            host for attempt in job.attempts if job.attempt_key(attempt) in retried for host in attempt.hosts
+        ]
+        return (
+            _refusal(await self._client.edit(order.guard, {AVOID_LIST: ",".join(dict.fromkeys(hosts))}))
+            or _refusal(await self._client.require_also(order.guard, _AVOID_CLAUSE))
+            or await self._act("Vacate", order)
+        )
+
+    async def _hand_over(self, order: Order) -> Answer:
+        """condor_now takes no constraint, so both jobs are checked once more just before it."""
+        action, jobs = order.action, self._queue.jobs
+        assert order.rule is not None
+        assert action.for_job_key is not None
+        evidence = await self._queue.confirm([action.for_job_key, action.job_key])
+        if evidence.problem:
+            raise ScheddUnavailable(evidence.problem)
+        waiting, victim = jobs.get(action.for_job_key), jobs.get(action.job_key)
+        decision = confirmed_decision(self._engine, order.rule, waiting, victim, evidence)
+        if waiting is None or victim is None or decision is None or decision.episode != action.episode:
+            return Answer(Result.STALE, "one of the two jobs had moved on")
+        if victim.running_key != action.attempt_key:
+            return Answer(Result.STALE, "the job had left its slot")
+        if self._engine.rule(action.rule) is not order.rule:
+            return Answer(Result.NO_EFFECT, "the rules were reloaded meanwhile")
+        if self._switches.is_paused():
+            return Answer(Result.BLOCKED, PAUSED)
+        return await _condor_now(waiting.job_id, victim.job_id, self._client.timeout)
 
 
-async def retry_elsewhere(context: Context, order: Order) -> Answer:
-    """Edit first: a vacated job can be back on the same host within seconds."""
-    job = order.job
-    retried = {action.attempt_key for action in context.engine.memory.retries_in_force(job.key)}
-    hosts = [
-        host for attempt in job.attempts if job.attempt_key(attempt) in retried for host in attempt.hosts
-    ]
-    return (
-        _refusal(await context.client.edit(order.guard, {AVOID_LIST: ",".join(dict.fromkeys(hosts))}))
-        or _refusal(await context.client.require_also(order.guard, _AVOID_CLAUSE))
-        or await act(context, order)
-    )
-
-
-async def drop_avoid_list(context: Context, order: Order) -> Answer:
-    edited = await context.client.edit(order.guard, {AVOID_LIST: ""})
-    return _refusal(edited) or (Result.DONE, "the edit was read back")
+async def _condor_now(waiting_id: str, victim_id: str, timeout: float) -> Answer:
+    try:
+        process = await asyncio.create_subprocess_exec(
+            "condor_now", waiting_id, victim_id, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT
+        )
+    except OSError as error:
+        return Answer(Result.FAILED, f"cannot run condor_now: {error.strerror}")
+    try:
+        async with asyncio.timeout(timeout):
+            output, _ = await process.communicate()
+    except TimeoutError:
+        raise ScheddUnavailable("condor_now got no answer from the schedd") from None
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+    if process.returncode:
+        said = " ".join(output.decode(errors="replace").split())[-300:]
+        return Answer(Result.FAILED, f"condor_now failed: {said}")
+    return Answer(Result.ACCEPTED, "condor_now accepted it")
 
 
 def _refusal(edited: Edited) -> Answer | None:
     if edited.kept:
         return None
-    return (Result.FAILED, NO_RIGHTS) if edited.matched else _NO_MATCH
-
-
-def closed_by_event(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
-    """Whether the record shows what a call that was sent should bring about."""
-    ours = (aftermath.reason or "").startswith(action.explanation)
-    match action.action:
-        case "hold":
-            return aftermath.outcome == Outcome.HELD or ours
-        case "remove":
-            return aftermath.state == State.REMOVED
-        case "release":
-            return aftermath.state != State.REMOVED and (job is None or episode_of(job) != action.episode)
-        case "vacate" | "retry_elsewhere" | "make_room":
-            return aftermath.outcome == Outcome.EVICTED
-    return False
-
-
-def shown_by_queue(action: Action, ad: QueueAd | None) -> bool:
-    """A job can take minutes to wind down and log its closing event, and a followed log may lack it."""
-    if action.action == "hold" and ad is not None:
-        return ad.status == JobStatus.HELD and (ad.hold_reason or "").startswith(action.explanation[:60])
-    if action.action == "remove":
-        return action.accepted if ad is None else ad.status == JobStatus.REMOVED
-    return action.action == "release" and ad is not None and ad.status != JobStatus.HELD
+    return Answer(Result.FAILED, NO_RIGHTS) if edited.matched else _NO_MATCH

@@ -9,12 +9,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from condor_ledger.actions.context import Context
-from condor_ledger.actions.orders import Answer, Order, Result
+from condor_ledger.actions.moves import Answer, Order, Result
 from condor_ledger.rules.decisions import Action
-from condor_ledger.rules.facts import LEDGER_FACTS
+from condor_ledger.rules.facts import LEDGER_FACTS, View
 
-_POLL_SECONDS = 0.05
 _FIELDS = (
     "action_id",
     "job_key",
@@ -28,51 +26,61 @@ _FIELDS = (
 )
 
 
-async def run_command(context: Context, order: Order) -> Answer:
-    assert order.rule is not None
-    receipt = _receipt_path(context, order.action)
-    arguments = [str(receipt), str(order.rule.timeout_seconds), *order.rule.command]
-    try:
-        receipt.parent.mkdir(mode=0o700, exist_ok=True)
-        # Not asyncio's subprocess, which would be killed when the daemon stops.
-        supervisor = subprocess.Popen(
-            [sys.executable, "-P", "-m", "condor_ledger.actions.supervisor", *arguments],
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-        )
-        assert supervisor.stdin is not None
-        with supervisor.stdin as stdin:
-            await asyncio.to_thread(stdin.write, _as_json(context, order))
-    except OSError as error:
-        return Result.NO_EFFECT, f"cannot start the command: {error.strerror}"
-    while supervisor.poll() is None:
-        await asyncio.sleep(_POLL_SECONDS)
-    return await earlier_run(context, order.action) or (Result.NO_EFFECT, "the command was not started")
+class Commands:
+    """Each runs under a supervisor of its own, and is known by the receipt that this leaves."""
 
+    def __init__(self, database: Path) -> None:
+        self._receipts = Path(f"{database}.commands")
+        self._supervisors: dict[int, subprocess.Popen[bytes]] = {}  # by action id
 
-async def earlier_run(context: Context, action: Action) -> Answer | None:
-    """What came of the command if it was ever started, by this daemon or by one that was killed."""
-    try:
-        receipt = _receipt_path(context, action).open()
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        return Result.FAILED, f"cannot read the command's receipt {error.filename}: {error.strerror}"
-    with receipt:
-        while not _is_free(receipt.fileno()):
-            await asyncio.sleep(_POLL_SECONDS)
-        lines = receipt.read().split("\n")[:-1]
-    if len(lines) == 1:
-        return Result.FAILED, "the command was interrupted, and is not run again"
-    if not lines:
-        return None
-    succeeded, detail = json.loads(lines[1])
-    return Result.DONE if succeeded else Result.FAILED, detail
+    async def start(self, order: Order, view: View) -> Answer:
+        assert order.rule is not None
+        arguments = [str(self._receipt(order.action)), str(order.rule.timeout_seconds), *order.rule.command]
+        try:
+            self._receipts.mkdir(mode=0o700, exist_ok=True)
+            # Not asyncio's subprocess, which would be killed when the daemon stops.
+            supervisor = subprocess.Popen(
+                [sys.executable, "-P", "-m", "condor_ledger.actions.supervisor", *arguments],
+                stdin=subprocess.PIPE,
+                start_new_session=True,
+            )
+            assert supervisor.stdin is not None
+            with supervisor.stdin as stdin:
+                await asyncio.to_thread(stdin.write, _as_json(order.action, view))
+        except OSError as error:
+            return Answer(Result.NO_EFFECT, f"cannot start the command: {error.strerror}")
+        self._supervisors[order.action.action_id] = supervisor
+        return Answer(Result.RUNNING)
 
+    def outcome(self, action: Action) -> Answer | None:
+        """What has come of the command if it was ever started, by this daemon or by one that was killed."""
+        supervisor = self._supervisors.get(action.action_id)
+        if supervisor is not None and supervisor.poll() is None:
+            return Answer(Result.RUNNING)
+        self._supervisors.pop(action.action_id, None)
+        try:
+            with self._receipt(action).open() as receipt:
+                if not _is_free(receipt.fileno()):
+                    return Answer(Result.RUNNING)
+                lines = receipt.read().split("\n")[:-1]
+        except FileNotFoundError:
+            lines = []
+        except OSError as error:
+            detail = f"cannot read the command's receipt {error.filename}: {error.strerror}"
+            return Answer(Result.FAILED, detail)
+        if not lines:
+            return Answer(Result.NO_EFFECT, "the command was not started") if supervisor else None
+        if len(lines) == 1:
+            return Answer(Result.FAILED, "the command was interrupted, and is not run again")
+        succeeded, detail = json.loads(lines[1])
+        return Answer(Result.DONE if succeeded else Result.FAILED, detail)
 
-def discard_receipt(context: Context, action: Action) -> None:
-    with suppress(OSError):
-        _receipt_path(context, action).unlink()
+    def discard_receipt(self, action: Action) -> None:
+        with suppress(OSError):
+            self._receipt(action).unlink()
+
+    def _receipt(self, action: Action) -> Path:
+        return self._receipts / f"{action.action_id}-{int(action.decided_at)}"
 
 
 def _is_free(descriptor: int) -> bool:
@@ -83,13 +91,8 @@ def _is_free(descriptor: int) -> bool:
     return True
 
 
-def _receipt_path(context: Context, action: Action) -> Path:
-    return Path(f"{context.pipeline.database.path}.commands", f"{action.action_id}-{int(action.decided_at)}")
-
-
-def _as_json(context: Context, order: Order) -> bytes:
-    action, job = order.action, order.job
-    view = context.engine.view(job, context.clock())
+def _as_json(action: Action, view: View) -> bytes:
+    job = view.job
     decision = {name: getattr(action, name) for name in _FIELDS} | {
         "explanation": action.explanation,
         "decided_at": datetime.fromtimestamp(int(action.decided_at), UTC).isoformat().replace("+00:00", "Z"),

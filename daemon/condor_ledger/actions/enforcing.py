@@ -1,98 +1,163 @@
-"""The rule path put together: deadlines, decisions, the audit trail and guarded calls."""
+"""The cycle that leads from a deadline to a hold. Read `Enforcer.step` first.
+
+How it works. Each job in the queue has one deadline: the time at which some rule could first fire, worked
+out again whenever its record changes. A step takes the jobs and the pending actions that are due, reads
+their logs up to now, and asks the schedd about them in one query. Rules then judge only the jobs that the
+schedd confirms. A decision is committed before anything is done about it, and so is the intent to call
+before each call, which carries a guard that matches the job only as it was judged. No step waits for an
+effect: a hold's closing event or a command's end is news for a later one. A step handles a bounded number
+of jobs and nothing scans the queue, except the paced pass of `make_room`.
+
+What it assumes. Only one step runs at a time, but the record changes, and rules can be reloaded, at every
+`await`. The schedd shares this host's clock, and evaluates a guard atomically with the call.
+
+How it can fail. A hung schedd costs a step one time-out, which all its actions share, and they stay pending.
+A job whose log is behind is put off, and costs the others at most half a second. If the daemon dies between
+the intent and the result, the action is found in the phase SENT, and the record, the queue or the command's
+receipt says whether the call arrived before it is ever made again.
+"""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from condor_ledger.actions.audit import UNRESTRAINED, Announce, Audit
-from condor_ledger.actions.context import Context
+from condor_ledger.actions.audit import Audit
+from condor_ledger.actions.calls import Caller
+from condor_ledger.actions.commands import Commands
+from condor_ledger.actions.evidence import Evidence, LiveQueue
 from condor_ledger.actions.executing import Executor
+from condor_ledger.actions.moves import Answer, Order, Result, next_move
 from condor_ledger.actions.room import RoomMaker
 from condor_ledger.actions.watching import Watcher
 from condor_ledger.config import Config
-from condor_ledger.rules.breaker import Breaker
-from condor_ledger.rules.decisions import ActionState
+from condor_ledger.record.model import Job
+from condor_ledger.rules.decisions import Action
+from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
-from condor_ledger.store import audit as table
-from condor_ledger.store.runs import in_chunks
+from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
+from condor_ledger.store.audit import load_host_speeds
+from condor_ledger.store.database import Database
+from condor_ledger.store.switches import Switches
+from condor_ledger.waiting import wait_for_wake_up
 
 log = logging.getLogger(__name__)
 
-_SWITCH_SECONDS = 1
-_JOBS_PER_STEP = 1000
+_LONGEST_SLEEP_SECONDS = 1  # a pause, a resume or a step of the clock is noticed within this
+_FRESH_SECONDS = 1  # no call is begun on an older answer from the queue
 
 
 class Enforcer:
-    def __init__(self, context: Context, breaker: Breaker, announce: Announce, last_action_id: int) -> None:
-        self.context, self.breaker = context, breaker
-        self.paused = False
-        self.audit = Audit(context, breaker, announce, last_action_id)
-        self.watcher = Watcher(context, self.audit)
-        self.executor = Executor(context, self.audit)
-        self._room_maker = RoomMaker(context, self.audit)
-        self.audit.listeners += [self.executor.take, self._room_maker.take, self.watcher.reconsider]
+    def __init__(
+        self,
+        database: Database,
+        queue: LiveQueue,
+        engine: Engine,
+        audit: Audit,
+        client: ScheddClient,
+        clock: Callable[[], float],
+    ) -> None:
+        self.engine, self.audit, self.paused = engine, audit, False
+        self._database, self._queue, self._client, self._clock = database, queue, client, clock
+        self._switches, commands = Switches(database.path), Commands(database.path)
+        self.watcher = Watcher(queue, engine, clock)
+        self.executor = Executor(queue, engine.memory, audit, commands, clock)
+        self._room_maker = RoomMaker(queue, engine, client, clock)
+        self._caller = Caller(client, commands, queue, engine, self._switches, clock)
+        self._wake = asyncio.Event()
 
-    @classmethod
-    async def open(cls, context: Context, config: Config, announce: Announce) -> "Enforcer":
-        database = context.pipeline.database
-        breaker = Breaker(config.breaker, await table.load_open_breakers(database))
-        for action in await table.load_actions_since(database, context.clock() - breaker.window):
-            if action.action not in UNRESTRAINED and action.state not in (
-                ActionState.OBSERVED,
-                ActionState.BLOCKED,
-                ActionState.STALE,
-            ):
-                breaker.count(action.rule, action.owner, action.decided_at)
-        enforcer = cls(context, breaker, announce, await table.load_last_action_id(database))
-        actions = await table.load_current_actions(database)
+    async def step(self) -> None:
+        self._read_switches()
+
+        # Due: jobs whose deadline has come, a job that waits for room, and pending actions.
+        keys = self.watcher.due()
+        pairing = await self._room_maker.due()
+        actions = await self.executor.due()
+
+        # Confirm them with their logs and the schedd.
+        asked = [*keys, *(pairing.keys if pairing else ()), *(action.job_key for action in actions)]
+        evidence = await self._queue.confirm(asked)
+
+        # Decide. The pause and the breaker have their say in `draft`.
+        paused = self._switches.is_paused()
+        decided = [self.audit.draft(*each, paused=paused) for each in self.watcher.decide(keys, evidence)]
+        decided += [
+            self.audit.draft(*each, paused=paused) for each in self._room_maker.decide(pairing, evidence)
+        ]
+        await self.audit.record(decided)
+        actions += self.executor.take(decided)
+
+        called: set[str] = set()
         for action in actions:
-            context.engine.memory.remember(action)
-        enforcer.executor.take(actions)
-        enforcer._room_maker.take(actions)
-        enforcer._read_switches()
-        return enforcer
+            is_old = not evidence.problem and abs(self._clock() - evidence.at) > _FRESH_SECONDS
+            if is_old or action.job_key in called:
+                continue  # it stays due, and the next step asks the queue again
+            move = await self._next_move(action, evidence)
+            if isinstance(move, Order):
+                called.add(action.job_key)
+                # Record the intent, call, record the result.
+                await self.executor.record_intent(move)
+                answer = await self._call(move, evidence)
+                await self.executor.record_result(action, answer, move)
+            else:
+                await self.executor.record_result(action, move)
 
-    async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
-        engine = self.context.engine
-        if config.work != engine.speeds.settings:
-            database = self.context.pipeline.database
-            known = await table.load_host_speeds(database, config.work.speed) if config.work else ()
-            engine.speeds = Speeds(config.work, known)
-        engine.rules, self.breaker.settings = rules, config.breaker
-        await self._watch_all()
+        await self.audit.note(self.watcher.take_ended())
+        await self._database.commit(self.watcher.over_limit.take_changes())
+
+    def next_at(self) -> float:
+        """When a step next has something to do, unless news comes first."""
+        return min(self.watcher.next_at(), self.executor.next_at(), self._room_maker.next_at())
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for part in (self.watcher, self.executor, self._room_maker):
-                tasks.create_task(part.run())
-            self.watcher.is_watching = True
-            await self.context.reading.wait_for_backlog()  # nothing can be decided before
-            await self._watch_all()
-            while True:
-                if self._read_switches():
-                    await self._watch_all()
-                await self.context.pipeline.database.commit(self.watcher.over_limit.take_changes())
-                await asyncio.sleep(_SWITCH_SECONDS)
+        while True:
+            await self.step()
+            await wait_for_wake_up(self._wake, min(self.next_at() - self._clock(), _LONGEST_SLEEP_SECONDS))
 
-    def _read_switches(self) -> bool:
-        """True after a `rules resume`: what was blocked is then decided anew."""
-        switches, memory = self.context.switches, self.context.engine.memory
-        paused, resumed_at = switches.is_paused(), switches.resumed_at()
+    async def load(self) -> None:
+        """Take up what the last daemon decided and left unfinished."""
+        self.executor.take(await self.audit.load())
+        self._read_switches()
+
+    async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
+        if config.work != self.engine.speeds.settings:
+            known = await load_host_speeds(self._database, config.work.speed) if config.work else ()
+            self.engine.speeds = Speeds(config.work, known)
+        self.engine.rules, self.audit.breaker.settings = rules, config.breaker
+        self.watcher.watch_all()
+        self._wake.set()
+
+    def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
+        soonest = self.next_at()
+        self.watcher.on_change(jobs, lapsed)
+        self.executor.on_change(jobs)
+        if self.next_at() < soonest:
+            self._wake.set()
+
+    async def _next_move(self, action: Action, evidence: Evidence) -> Order | Answer:
+        seen = await self.executor.situation(action, evidence)
+        seen.paused, seen.call_seconds = self._switches.is_paused(), self._client.timeout
+        return next_move(action, seen, self.engine)
+
+    async def _call(self, order: Order, evidence: Evidence) -> Answer:
+        try:
+            return await self._caller.call(order)
+        except ScheddUnavailable as error:
+            evidence.problem = str(error)  # or a hung schedd would cost each action a time-out in turn
+            return Answer(Result.WAIT, str(error))
+
+    def _read_switches(self) -> None:
+        """After a `rules resume`, what was blocked is decided anew."""
+        memory = self.engine.memory
+        paused, resumed_at = self._switches.is_paused(), self._switches.resumed_at()
         if self.paused and not paused:  # the file may have been removed by hand
-            resumed_at = max(resumed_at, self.context.clock() if resumed_at <= memory.resumed_at else 0)
+            resumed_at = max(resumed_at, self._clock() if resumed_at <= memory.resumed_at else 0)
         if paused != self.paused:
             log.warning(
                 "rules are paused: decisions are recorded, and no job is touched" if paused else "rules go on"
             )
         self.paused = paused
-        if resumed_at <= memory.resumed_at:
-            return False
-        memory.resumed_at = resumed_at
-        self.breaker.close(resumed_at)
-        return True
-
-    async def _watch_all(self) -> None:
-        for keys in in_chunks(list(self.context.jobs), _JOBS_PER_STEP):
-            self.watcher.watch([job for key in keys if (job := self.context.jobs.get(key))])
-            await asyncio.sleep(0)
+        if resumed_at > memory.resumed_at:
+            memory.resumed_at = resumed_at
+            self.audit.breaker.close(resumed_at)
+            self.watcher.watch_all()

@@ -3,13 +3,15 @@
 import asyncio
 import logging
 import math
+from collections.abc import Callable
 
-from condor_ledger.actions.context import Context
-from condor_ledger.actions.orders import NO_RIGHTS
+from condor_ledger.actions.calls import NO_RIGHTS
+from condor_ledger.actions.evidence import LiveQueue
 from condor_ledger.config import PublishSettings, seconds
 from condor_ledger.events.model import Attributes
 from condor_ledger.record.model import Job
 from condor_ledger.rules.deadlines import Deadlines
+from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.facts import LEDGER_FACTS, View, host_history
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard
@@ -37,23 +39,24 @@ def facts_to_publish(view: View, max_hosts: int) -> Attributes:
 class Publisher:
     """However many events a job has had since its last turn, it gets one write of the values that changed."""
 
-    def __init__(self, context: Context, client: ScheddClient) -> None:
-        self._context, self._client = context, client
+    def __init__(
+        self, queue: LiveQueue, engine: Engine, client: ScheddClient, clock: Callable[[], float]
+    ) -> None:
+        self._queue, self._engine, self._client, self._clock = queue, engine, client, clock
         self._settings = PublishSettings()
         self._changed: dict[str, None] = {}  # job keys, oldest first; they go before mere refreshes
-        self._refresh = Deadlines()
+        self._refresh = Deadlines[str]()
         self._milestones: dict[str, int] = {}
         self._refused_at: dict[str | None, float] = {}  # by owner
         self._wake = asyncio.Event()
-        context.pipeline.listeners.append(self._on_change)
 
     def configure(self, settings: PublishSettings) -> None:
         if settings != self._settings:
             self._settings = settings
-            self._changed, self._refresh, self._milestones = {}, Deadlines(), {}
-            self._on_change(list(self._context.jobs.values()), [])
+            self._changed, self._refresh, self._milestones = {}, Deadlines[str](), {}
+            self.on_change(list(self._queue.jobs.values()), [])
 
-    def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
+    def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         if not self._settings.enabled:
             return
         for key in [*lapsed, *(job.key for job in jobs if not job.in_queue)]:
@@ -69,9 +72,8 @@ class Publisher:
                 self._wake.set()
 
     async def run(self) -> None:
-        context = self._context
         while True:
-            began = context.clock()
+            began = self._clock()
             key = next(iter(self._changed or self._refresh.pop_due(began, 1)), None)
             if key is None:
                 wait = self._refresh.next_at() - began
@@ -84,17 +86,16 @@ class Publisher:
                 self._changed[key] = None
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
-                await asyncio.sleep(min(_RETRY_SECONDS, (context.clock() - began) * _REST_PER_WORKING_SECOND))
+                await asyncio.sleep(min(_RETRY_SECONDS, (self._clock() - began) * _REST_PER_WORKING_SECOND))
 
     async def _publish(self, key: str) -> None:
-        context = self._context
-        if not await context.caught_up([key]):  # or a restart would replay the past into the ad
-            return self._refresh.set(key, context.clock() + 1)
-        job, now = context.jobs.get(key), context.clock()
+        if not await self._queue.caught_up([key]):  # or a restart would replay the past into the ad
+            return self._refresh.set(key, self._clock() + 1)
+        job, now = self._queue.jobs.get(key), self._clock()
         if (
             job is None
             or not _is_publishable(job)
-            or not (context.reconciler and context.reconciler.may_hold(job))
+            or not (self._queue.has_schedd and self._queue.may_be_local(job))
         ):
             self._milestones.pop(key, None)
             return None
@@ -102,7 +103,7 @@ class Publisher:
             return self._refresh.set(key, retry_at)
         guard = Guard(job.cluster, job.proc, {"GlobalJobId": job.global_job_id})
         edited = await self._client.edit(
-            guard, facts_to_publish(context.engine.view(job, now), self._settings.max_hosts)
+            guard, facts_to_publish(self._engine.view(job, now), self._settings.max_hosts)
         )
         if edited.matched and not edited.kept:
             if job.owner not in self._refused_at:

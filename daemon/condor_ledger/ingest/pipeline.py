@@ -13,7 +13,7 @@ from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.ingest.repeats import note_repeats
 from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.record.aligning import borrowed_offsets
-from condor_ledger.record.attempts import SETTLE_SECONDS
+from condor_ledger.record.attempts import settles_at
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import inherit_keys, tag_new_attempts
 from condor_ledger.record.model import Job
@@ -61,7 +61,7 @@ class Pipeline:
         self.labels = counting.JobLabels(counters)
         self.live: dict[int, History] = {}  # job ids with a job in the queue, by job number
         self.damaged: set[int] = set()  # job ids that are set aside: their events are stored, but not folded
-        self.listeners: list[Listener] = []
+        self.listeners: Sequence[Listener] = ()  # see `service.assemble`
         self._clock = clock
         self._unsettled: set[int] = set()
         self._left_to_daemon: set[str] = set()  # attempts whose ending a stopped daemon has yet to count
@@ -181,15 +181,9 @@ class Pipeline:
                 history = self.live[number]
                 read_until = caught_up_at(history) or 0
                 for job in history.jobs:
-                    last = job.attempts[-1] if job.attempts else None
-                    if (
-                        last
-                        and not last.settled
-                        and last.ended_at
-                        and read_until > last.ended_at + SETTLE_SECONDS + 1
-                    ):
+                    if read_until > settles_at(job):
                         counting.count_ending(transaction.increments, self.labels, job, len(job.attempts) - 1)
-                        last.settled = True
+                        job.attempts[-1].settled = True
                         job.changed_from = min(job.changed_from, len(job.attempts) - 1)
                         due[number] = history
             self._save(due, transaction)

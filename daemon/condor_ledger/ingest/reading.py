@@ -41,26 +41,33 @@ class Reading:
         self._progress = asyncio.Condition()
 
     async def run(self) -> None:
+        await self.begin()
+        while True:
+            await self.step()
+
+    async def begin(self) -> None:
         self._started_at = self._backlog_moved_at = self._clock()
         self.follower.check_for(await self._lost_logs.resume())
-        while True:
-            batches = await self._read()
-            await self._lost_logs.ingest(batches)
-            status, caught_up_at = dict(self.follower.status()), self.follower.trusted_caught_up_at()
-            if any(batch.file.log not in status for batch in batches):
-                self._followed = None  # storing a batch marks its log as followed
-            backlog_read = self._backlog_read.is_set() or caught_up_at is not None or self._stalled(batches)
-            if backlog_read and status.keys() != self._followed:
-                self._followed = set(status)
-                await self._pipeline.follow_only(self._followed, self._clock())
-            await self._pipeline.fold_stale(self._note_turn)
-            self._note_turn()
-            await self._keep_house(status)
-            self.status, self.trusted_caught_up_at = status, caught_up_at
-            if backlog_read:
-                self._backlog_read.set()
-            async with self._progress:
-                self._progress.notify_all()
+
+    async def step(self) -> None:
+        """Wait for the follower's news, and commit it."""
+        batches = await self._read()
+        await self._lost_logs.ingest(batches)
+        status, caught_up_at = dict(self.follower.status()), self.follower.trusted_caught_up_at()
+        if any(batch.file.log not in status for batch in batches):
+            self._followed = None  # storing a batch marks its log as followed
+        backlog_read = self._backlog_read.is_set() or caught_up_at is not None or self._stalled(batches)
+        if backlog_read and status.keys() != self._followed:
+            self._followed = set(status)
+            await self._pipeline.follow_only(self._followed, self._clock())
+        await self._pipeline.fold_stale(self._note_turn)
+        self._note_turn()
+        await self._keep_house(status)
+        self.status, self.trusted_caught_up_at = status, caught_up_at
+        if backlog_read:
+            self._backlog_read.set()
+        async with self._progress:
+            self._progress.notify_all()
 
     def progress(self) -> int:
         """It rises while the loop turns, or retries a database that a restart would not mend."""

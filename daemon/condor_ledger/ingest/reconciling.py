@@ -74,7 +74,6 @@ class Reconciler:
         self._wake = asyncio.Event()
         self._next_pass = 0.0
         self.configure(interval, attributes)
-        pipeline.listeners.append(self._on_change)
 
     def configure(self, interval: float, attributes: Iterable[str]) -> None:
         self._interval = self._longest_wait = interval
@@ -83,23 +82,35 @@ class Reconciler:
         self._next_pass = 0.0
         self._wake.set()
 
-    async def run(self) -> None:
-        await self._reading.wait_for_backlog()
+    async def load(self) -> None:
+        """Once, after the backlog is read and before the first step."""
         if any(not file.position.trusted for file in self._pipeline.catalog.files):
             self._ended_by_owner.update(await self._pipeline.database.query(_ENDED_BY_OWNER))
+
+    async def step(self) -> None:
+        """A pass over the queue if one is due, or else a query for the jobs that are new."""
+        began = self._clock()
+        if self._doubted and began >= self._doubted_until:
+            self._new, self._doubted = self._new | self._doubted, set()
+        try:
+            if not 0 < self._next_pass - began <= self._longest_wait:  # also if the clock was set back
+                self._next_pass = began + self._interval
+                await self._reconcile_all()
+            elif self._new:
+                new, self._new = self._new, set()
+                await self.fetch(new, self._client)
+        except ScheddUnavailable:
+            self._next_pass = 0.0
+            raise
+
+    async def run(self) -> None:
+        await self._reading.wait_for_backlog()
+        await self.load()
         while True:
             began = self._clock()
-            if self._doubted and began >= self._doubted_until:
-                self._new, self._doubted = self._new | self._doubted, set()
             try:
-                if not 0 < self._next_pass - began <= self._longest_wait:  # also if the clock was set back
-                    self._next_pass = began + self._interval
-                    await self._reconcile_all()
-                elif self._new:
-                    new, self._new = self._new, set()
-                    await self.fetch(new, self._client)
+                await self.step()
             except ScheddUnavailable:
-                self._next_pass = 0.0
                 await asyncio.sleep(min(self._interval, _RETRY_SECONDS))
                 continue
             rest = min((self._clock() - began) * _REST_PER_QUERY_SECOND, self._next_pass - self._clock())
@@ -128,7 +139,7 @@ class Reconciler:
         if self.schedd is not None and self.schedd.name is not None:
             await self._pipeline.observe(self.schedd.name, self._address, observations)
 
-    def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
+    def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         for job in filter(self.may_hold, jobs):
             job_id = job.cluster, job.proc
             self._said.pop(job_id, None)

@@ -30,14 +30,13 @@ class Tidier:
         self._keep_seconds: float | None = None
         self._left: set[int] = set()
         self._reconfigured = asyncio.Event()
-        pipeline.listeners.append(self._on_change)
 
     def configure(self, keep_seconds: float | None) -> None:
         if keep_seconds != self._keep_seconds:
             self._keep_seconds = keep_seconds
             self._reconfigured.set()
 
-    def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
+    def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         self._left.update(number_of(job.cluster, job.proc) for job in jobs if not job.in_queue)
 
     async def run(self, reading: Reading) -> None:

@@ -1,12 +1,14 @@
 """Metrics of the daemon's own work: reading, the database and the schedd."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from prometheus_client.core import Metric
 
 from condor_ledger import __version__
-from condor_ledger.actions.context import Context
 from condor_ledger.ingest import counting
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.ingest.reading import Reading
+from condor_ledger.ingest.reconciling import Reconciler
 from condor_ledger.metrics.families import counters, gauge, gauges
 
 _READ = {
@@ -19,22 +21,24 @@ _READ = {
 
 
 class HealthMetrics:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._started_at = context.clock()
+    def __init__(
+        self, pipeline: Pipeline, reading: Reading, reconciler: Reconciler | None, clock: Callable[[], float]
+    ) -> None:
+        self._pipeline, self._reading, self._reconciler, self._clock = pipeline, reading, reconciler, clock
+        self._started_at = clock()
 
     def collect(self) -> Iterator[Metric]:
         yield gauges("build_info", "The running version.", ["version"], {(__version__,): 1})
-        yield from self._reading()
+        yield from self._logs()
         yield from self._database()
-        if (reconciler := self._context.reconciler) is not None:
+        if (reconciler := self._reconciler) is not None:
             answers = reconciler.schedd is not None and reconciler.problem is None
             yield gauge("schedd_up", "1 if the schedd answered the last query.", answers)
 
-    def _reading(self) -> Iterator[Metric]:
-        reading = self._context.reading
+    def _logs(self) -> Iterator[Metric]:
+        reading = self._reading
         for name, text in _READ.items():
-            yield counters(name, text, (), self._context.pipeline.counters.series(name), [()])
+            yield counters(name, text, (), self._pipeline.counters.series(name), [()])
         kinds: list[tuple[str, ...]] = [("trusted",), ("untrusted",)]
         logs, unreadable, lag = (dict.fromkeys(kinds, 0) for _ in range(3))
         for log in reading.status.values():
@@ -45,12 +49,12 @@ class HealthMetrics:
         yield gauges("sources", "Logs that are followed.", ["trust"], logs)
         yield gauges("sources_unreadable", "Followed logs that cannot be read.", ["trust"], unreadable)
         yield gauges("source_lag_bytes", "Bytes written to the logs and not yet read.", ["trust"], lag)
-        behind = max(0, self._context.clock() - (reading.trusted_caught_up_at or self._started_at))
+        behind = max(0, self._clock() - (reading.trusted_caught_up_at or self._started_at))
         yield gauge("source_lag_seconds", "Time since the trusted logs were last read to the end.", behind)
         yield gauge("ready", "1 if /readyz answers 200.", reading.not_ready_because() is None)
 
     def _database(self) -> Iterator[Metric]:
-        database = self._context.pipeline.database
+        database = self._pipeline.database
         yield gauge(
             "database_writable", "0 while a full disk or a lock pauses reading.", database.problem is None
         )
@@ -58,6 +62,6 @@ class HealthMetrics:
             "database_write_failures", "Failed commits since the start.", (), {(): database.failures}
         )
         text = "Job ids that are set aside, as their stored events fail their checksums."
-        yield gauge("database_damaged_jobs", text, len(self._context.pipeline.damaged))
+        yield gauge("database_damaged_jobs", text, len(self._pipeline.damaged))
         text = "Pages that an open reader keeps in the write-ahead log, which cannot shrink meanwhile."
-        yield gauge("database_wal_pinned_pages", text, self._context.reading.pinned_wal_pages)
+        yield gauge("database_wal_pinned_pages", text, self._reading.pinned_wal_pages)

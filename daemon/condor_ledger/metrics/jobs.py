@@ -36,9 +36,8 @@ class JobMetrics:
         self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # one tuple serves all its jobs
         self._in_queue: Counter[tuple[str, ...]] = Counter()
         self._started_at: dict[str, int] = {}
-        pipeline.listeners.append(self._on_change)
 
-    def _on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
+    def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         for key in [*lapsed, *(job.key for job in jobs)]:
             self._started_at.pop(key, None)
             if (series := self._series_of.pop(key, None)) is not None:

@@ -10,6 +10,8 @@ from prometheus_client.core import Metric
 
 from condor_ledger.actions.audit import ACTIONS_COUNTER
 from condor_ledger.actions.enforcing import Enforcer
+from condor_ledger.actions.evidence import LiveQueue
+from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import counters, gauge, gauges
 from condor_ledger.notify import courier
 from condor_ledger.rules.decisions import WARN, ActionState
@@ -35,20 +37,28 @@ def kind_of(rule: Rule) -> str:
 
 
 class RuleMetrics:
-    def __init__(self, enforcer: Enforcer, worst: int, base_url: Callable[[], str]) -> None:
-        self._enforcer, self._context = enforcer, enforcer.context
+    def __init__(
+        self,
+        enforcer: Enforcer,
+        queue: LiveQueue,
+        pipeline: Pipeline,
+        worst: int,
+        base_url: Callable[[], str],
+        clock: Callable[[], float],
+    ) -> None:
+        self._enforcer, self._queue, self._pipeline, self._clock = enforcer, queue, pipeline, clock
         self._worst, self._base_url = worst, base_url
 
     def collect(self) -> Iterator[Metric]:
-        enforcer, rules, stored = self._enforcer, self._context.engine.rules, self._context.pipeline.counters
+        enforcer, rules, stored = self._enforcer, self._enforcer.engine.rules, self._pipeline.counters
         yield from self._over_limit()
         known = [series for rule in rules for series in _known_actions(rule)]
         text = "Decisions of rules, by how they ended."
         yield counters(
             ACTIONS_COUNTER, text, ("rule", "action", "state"), stored.series(ACTIONS_COUNTER), known
         )
-        yield gauge("actions_pending", "Actions that are not yet confirmed.", enforcer.executor.pending_count)
-        opened = {rule for rule, _ in enforcer.breaker.opened}
+        yield gauge("actions_pending", "Actions that are not yet confirmed.", len(enforcer.executor.pending))
+        opened = {rule for rule, _ in enforcer.audit.breaker.opened}
         text = "1 while a rule's breaker is open, for one owner or for all."
         yield gauges("breaker_open", text, ["rule"], {(rule.name,): rule.name in opened for rule in rules})
         yield gauge("rules_paused", "1 between `rules pause` and `rules resume`.", enforcer.paused)
@@ -59,29 +69,28 @@ class RuleMetrics:
         yield gauges(courier.WAITING, "Messages that are sealed and not yet delivered.", ["target"], waiting)
 
     def _over_limit(self) -> Iterator[Metric]:
-        context = self._context
         by_rule: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
         for key, excesses in self._enforcer.watcher.over_limit.jobs.items():
             for excess in excesses:
                 by_rule[excess.rule].append((excess.since, key))
         counts: dict[tuple[str, ...], float] = {}
         offenders: dict[tuple[str, ...], float] = {}
-        for rule in context.engine.rules:
+        for rule in self._enforcer.engine.rules:
             counts[rule.name, kind_of(rule)] = len(by_rule[rule.name])
             for since, key in heapq.nsmallest(self._worst, by_rule[rule.name]):
-                job = context.jobs[key]
+                job = self._queue.jobs[key]
                 host = job.attempts[-1].host if job.attempts else None
-                about = (context.pipeline.schedds.shown(job.schedd), job.job_id, job.owner, host)
+                about = (self._pipeline.schedds.shown(job.schedd), job.job_id, job.owner, host)
                 url = f"{self._base_url()}/jobs/{quote(key)}"
                 labels = (rule.name, kind_of(rule), *((text or "")[:255] for text in about), url)
-                offenders[labels] = max(0, int(context.clock()) - since)
+                offenders[labels] = max(0, int(self._clock()) - since)
         yield gauges("jobs_over_limit", "Jobs that are past a rule's limit.", ("rule", "kind"), counts)
         text = "For how long each of a rule's worst offenders has been past its limit."
         yield gauges("job_over_limit_seconds", text, _OFFENDER_LABELS, offenders)
 
 
 def _known_actions(rule: Rule) -> Iterator[tuple[str, str, str]]:
-    actions = [rule.action, *(["hold"] if rule.action == "retry_elsewhere" else [])]
+    actions = [rule.action, *([rule.kind.then] if rule.kind.then else [])]
     states = [state for state in ActionState if state is not ActionState.PENDING]
     yield from product([rule.name], actions, states)
     if rule.settings.warn_at is not None:

@@ -1,5 +1,7 @@
 """The steps of an attempt's life, shared by the log's events and the queue's observations."""
 
+import math
+
 from condor_ledger.events.model import Attributes, Transfer
 from condor_ledger.record import usage
 from condor_ledger.record.hosts import Place
@@ -110,3 +112,11 @@ def just_ended(job: Job, time: int) -> Attempt | None:
     if last is not None and last.ended_at is not None and time - last.ended_at <= SETTLE_SECONDS:
         return last
     return None
+
+
+def settles_at(job: Job) -> float:
+    """When the logs will have had their time to add to the ending of the job's last attempt."""
+    last = job.attempts[-1] if job.attempts else None
+    if last is None or last.settled or last.ended_at is None:
+        return math.inf
+    return last.ended_at + SETTLE_SECONDS + 1

@@ -394,6 +394,10 @@ class Job(Struct, gc=False):
             "dagnodename": self.dag_node,
         }
 
+    @property
+    def running_key(self) -> str | None:
+        return self.attempt_key(self.running) if self.running else None
+
     def attempt_key(self, attempt: Attempt) -> str:
         return f"{self.key}-{attempt.tag}"
 

@@ -1,8 +1,10 @@
 """What a rule decided, and what came of it."""
 
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
+
+from condor_ledger.record.model import Job
 
 # Steps that the ledger takes around a rule's own action.
 WARN = "warn"
@@ -29,6 +31,15 @@ class ActionState(StrEnum):
     FAILED = "failed"
 
 
+class Phase(Enum):
+    """How far an action has got. In the first three its state is `pending`."""
+
+    DECIDED = auto()  # no call is out: none has been made, or the last had no effect
+    SENT = auto()  # the intent is committed, and the call may or may not have arrived
+    ACCEPTED = auto()  # the schedd has taken the call, and its effect is awaited
+    FINISHED = auto()
+
+
 class Action(Struct, eq=False):
     """A row of the audit trail."""
 
@@ -52,3 +63,29 @@ class Action(Struct, eq=False):
     sent_at: float | None = None
     accepted: bool = False
     for_job_key: str | None = None
+
+    @property
+    def phase(self) -> Phase:
+        if self.state is not ActionState.PENDING:
+            return Phase.FINISHED
+        return Phase.ACCEPTED if self.accepted else Phase.DECIDED if self.sent_at is None else Phase.SENT
+
+
+def action_for(job: Job, decision: Decision, now: float, state: ActionState) -> Action:
+    """The audit gives it its id and its schedd's name."""
+    return Action(
+        action_id=0,
+        job_key=job.key,
+        attempt_key=job.running_key,
+        schedd=None,
+        job_id=job.job_id,
+        global_job_id=job.global_job_id,
+        owner=job.owner,
+        rule=decision.rule,
+        episode=decision.episode,
+        action=decision.action,
+        state=state,
+        explanation=decision.explanation,
+        decided_at=now,
+        for_job_key=decision.for_job_key,
+    )

@@ -8,6 +8,7 @@ from msgspec import Struct
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.model import Job, State
+from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.clocks import Reading, episode_of, is_same_episode, spell_of
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, ENDED, WARN, Action, ActionState, Decision
 from condor_ledger.rules.facts import View
@@ -16,9 +17,6 @@ from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
 from condor_ledger.rules.work import Speeds
 
 _LONGEST_QUOTE = 120
-# A rule with no clock fires again only after its `where` has been false, so that a job that it held can
-# be released. These actions are about one run or one hold, and the next one is a new case.
-_ENDS_AN_EPISODE = frozenset({"release", "vacate", "retry_elsewhere", "make_room"})
 
 
 class Excess(Struct, frozen=True):
@@ -76,16 +74,24 @@ class Engine:
             rule.name, rule.action, reading.episode, _explain(rule, view, reading, limit), rule.enforce
         )
 
+    def still_wants(self, action: Action, view: View) -> bool:
+        """Whether a decision that is yet to be carried out holds for the job and the rules as they are."""
+        if action.action == DROP_AVOID_LIST:
+            return spell_of(view.job) == action.episode
+        rule = self.rule(action.rule)
+        offence = self.offence(rule, view) if rule and rule.can_take(action.action) else None
+        return offence is not None and offence.enforce and offence.episode == action.episode
+
     def is_open(self, rule: Rule, view: View, episode: str) -> bool:
         """Whether the rule may still fire in this episode."""
         job = view.job
         last = self.memory.standing(job.key, rule.name, enforce=rule.enforce)
-        if last is not None and last.action == "notify" and rule.action != "notify":
+        if last is not None and ACTIONS[last.action].call is None and rule.kind.call is not None:
             last = None  # the rule has been given something to do since
-        lasts = rule.clock is None and rule.action not in _ENDS_AN_EPISODE
+        lasts = rule.clock is None and not rule.kind.ends_episode
         if last is not None and (_is_about(last, view, episode) or (lasts and last.episode != ENDED)):
             return False
-        return rule.action == "retry_elsewhere" or not self._is_used_up(rule, job)
+        return rule.kind.then is not None or not self._is_used_up(rule, job)
 
     def _judge(self, rule: Rule, view: View, assessment: Assessment) -> None:
         job, now = view.job, view.now
@@ -95,13 +101,13 @@ class Engine:
         if not all(map(view.has_fetched, rule.attributes)):
             assessment.needs_attributes = True
             return
-        if rule.changes_with_time(job) and rule.action != "make_room":
+        if rule.changes_with_time(job) and not rule.kind.serves_another_job:
             assessment.look_again(now + self.recheck_seconds)
         if (limit := _limit(rule, view)) is None or not rule.selects(view):
             return
         if reading.seconds < limit:
             self._before_limit(rule, view, reading, limit, assessment)
-        elif rule.action != "make_room":
+        elif not rule.kind.serves_another_job:
             # On a host that claims to be next to standing still, the quotient has no bound.
             since = int(max(job.first_seen_at, now - (reading.seconds - limit) / (reading.rate or 1)))
             explanation = _explain(rule, view, reading, limit)
@@ -128,9 +134,12 @@ class Engine:
 
     def _decide(self, rule: Rule, view: View, reading: Reading, limit: float) -> Decision:
         action, explanation = rule.action, _explain(rule, view, reading, limit)
-        if action == "retry_elsewhere" and self._is_used_up(rule, view.job):
+        if rule.kind.then and self._is_used_up(rule, view.job):
             tries = {1: "once", 2: "twice"}.get(rule.times or 0, f"{rule.times} times")
-            action, explanation = "hold", f"{explanation}, and it was already retried elsewhere {tries}"
+            action, explanation = (
+                rule.kind.then,
+                f"{explanation}, and it was already retried elsewhere {tries}",
+            )
         return Decision(rule.name, action, reading.episode, explanation, rule.enforce)
 
     def _is_used_up(self, rule: Rule, job: Job) -> bool:

@@ -4,7 +4,8 @@ from bisect import insort
 from collections.abc import Sequence
 
 from condor_ledger.record.model import Job
-from condor_ledger.rules.decisions import DROP_AVOID_LIST, WARN, Action, ActionState
+from condor_ledger.rules.actions import ACTIONS, Call
+from condor_ledger.rules.decisions import DROP_AVOID_LIST, Action, ActionState
 
 _TOOK_PLACE = frozenset({ActionState.PENDING, ActionState.DONE})
 
@@ -13,12 +14,16 @@ class Memory:
     def __init__(self) -> None:
         self.resumed_at = 0.0
         self._actions: dict[str, list[Action]] = {}  # by job key, oldest first
+        self._serving: dict[str, Action] = {}  # the last room that was made, by the waiting job's key
 
     def remember(self, action: Action) -> None:
         self._actions.setdefault(action.job_key, []).append(action)
+        if action.for_job_key:
+            self._serving[action.for_job_key] = action
 
     def forget(self, job_key: str) -> None:
         self._actions.pop(job_key, None)
+        self._serving.pop(job_key, None)
 
     def move(self, lapsed_key: str, job: Job) -> None:
         """A job has turned out to be part of this one, which has then had its decisions too."""
@@ -49,8 +54,14 @@ class Memory:
         return not (
             action.state is ActionState.STALE
             or (_waits_for_resume(action) and (action.finished_at or 0) < self.resumed_at)
-            or (action.state is ActionState.OBSERVED and enforce and _changes_jobs(action))
+            or (action.state is ActionState.OBSERVED and enforce and ACTIONS[action.action].call is not None)
         )
+
+    def is_served(self, waiting: Job, *, enforce: bool) -> bool:
+        """One victim for each spell of waiting. A decision that went stale took none."""
+        action = self._serving.get(waiting.key)
+        is_recent = action is not None and action.decided_at >= waiting.state_since
+        return action is not None and is_recent and self.stands(action, enforce=enforce)
 
     def times(self, job_key: str, rule: str, name: str, *, enforce: bool) -> int:
         """How often the action was taken; for a rule that only observes, how often it would have been."""
@@ -61,7 +72,8 @@ class Memory:
         """Those whose hosts may be on the job's avoid list, even if the vacate then failed."""
         retries: list[Action] = []
         for action in self.of(job_key):
-            if action.action == "retry_elsewhere" and (action.tries or action.state is ActionState.PENDING):
+            avoids = ACTIONS[action.action].call is Call.AVOID_HOSTS
+            if avoids and (action.tries or action.state is ActionState.PENDING):
                 retries.append(action)
             elif action.action == DROP_AVOID_LIST and action.state is ActionState.DONE:
                 retries = []
@@ -69,14 +81,10 @@ class Memory:
 
 
 def _step_of(action: Action) -> str | None:
-    return action.action if action.action in (WARN, DROP_AVOID_LIST) else None
+    return action.action if ACTIONS[action.action].is_step else None
 
 
 def _waits_for_resume(action: Action) -> bool:
-    """The cause of a refusal can be mended. A command that failed may have done part of its work."""
-    failed = action.state is ActionState.FAILED and action.action != "command"
+    """The cause of a refusal can be mended."""
+    failed = action.state is ActionState.FAILED and ACTIONS[action.action].repeatable
     return failed or action.state is ActionState.BLOCKED
-
-
-def _changes_jobs(action: Action) -> bool:
-    return action.action not in (WARN, "notify")

@@ -8,35 +8,15 @@ from collections.abc import Collection, Iterable, Sequence
 from condor_ledger.durations import parse_duration
 from condor_ledger.errors import UsageError
 from condor_ledger.events.model import Value
-from condor_ledger.record.model import Job, State, as_number
+from condor_ledger.record.model import Job, as_number
 from condor_ledger.rules import facts
-from condor_ledger.rules.clocks import CLOCKS, ON_A_SLOT
+from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Stops
+from condor_ledger.rules.clocks import CLOCKS
 from condor_ledger.rules.expressions import CURRENT_TIME, Expression, is_true
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.settings import RuleSettings
 
-_IN_QUEUE = ON_A_SLOT | {State.IDLE, State.HELD}
-# The states in which each action means something. Holding a held job would overwrite its reason.
-ACTIONS = {
-    "notify": _IN_QUEUE,
-    "hold": ON_A_SLOT | {State.IDLE},
-    "release": frozenset({State.HELD}),
-    "remove": _IN_QUEUE,
-    "vacate": ON_A_SLOT,
-    "retry_elsewhere": ON_A_SLOT,
-    "make_room": ON_A_SLOT,
-    "command": _IN_QUEUE,
-}
-FREE_A_SLOT = frozenset(action for action, states in ACTIONS.items() if states == ON_A_SLOT)
-_KEYS_OF_ONE_ACTION = {
-    "avoid_for": "retry_elsewhere",
-    "waited": "make_room",
-    "for_job": "make_room",
-    "command": "command",
-    "timeout": "command",
-}
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}")
-DEFAULT_RETRIES = 2
 DEFAULT_AVOID_SECONDS = 600
 
 
@@ -45,15 +25,16 @@ class Rule:
         self.settings = settings
         self.name, self.action, self.enforce = settings.name, settings.action, settings.enforce
         self._mistakes: list[str] = []
+        self.kind = RULE_ACTIONS.get(self.action, ActionKind("", ""))  # a wrong name is reported below
         self._check_keys()
         self.clock = CLOCKS.get(settings.clock or "")
-        self.states = ACTIONS.get(self.action, _IN_QUEUE) & (self.clock.states if self.clock else _IN_QUEUE)
+        self.states = self.kind.states & (self.clock.states if self.clock else IN_QUEUE)
         if not self.states:
             self._mistake("action", f"{self.action} does nothing to a job whose {settings.clock} clock runs")
         self.where = self._expression("where", settings.where)
         self.limit = self._limit(settings.limit)
         self.for_job = self._expression("for_job", settings.for_job)
-        self.times = settings.times or (DEFAULT_RETRIES if self.action == "retry_elsewhere" else None)
+        self.times = settings.times or self.kind.times
         self.avoid_seconds = self._duration("avoid_for", settings.avoid_for, DEFAULT_AVOID_SECONDS)
         self.waited_seconds = self._duration("waited", settings.waited, 60)
         self.timeout_seconds = self._duration("timeout", settings.timeout, 60)
@@ -82,10 +63,10 @@ class Rule:
 
     def awaits_next_slot(self, action: str, view: View) -> bool:
         """A job between two slots can be over its limit, but has no slot yet to be taken from it."""
-        return action in FREE_A_SLOT and self._spans_slots and view.is_between_slots
+        return ACTIONS[action].stops is Stops.RUN and self._spans_slots and view.is_between_slots
 
     def can_take(self, action: str) -> bool:
-        return action == self.action or (action, self.action) == ("hold", "retry_elsewhere")
+        return action in (self.action, self.kind.then)
 
     def changes_with_time(self, job: Job) -> bool:
         return self._reads_time or (self._reads_running_total and job.running is not None)
@@ -105,17 +86,18 @@ class Rule:
         settings = self.settings
         if not _NAME.fullmatch(self.name):
             self._mistake("name", "use up to 64 letters, digits, spaces, dots, dashes and underscores")
-        self._choose("action", settings.action, ACTIONS)
+        self._choose("action", settings.action, RULE_ACTIONS)
         if settings.clock is not None:
             self._choose("clock", settings.clock, CLOCKS)
         elif settings.where is None and settings.limit is None:
             self._mistake("where", "a rule needs a clock with a limit, a `where`, or both")
-        for key, action in _KEYS_OF_ONE_ACTION.items():
-            given = getattr(settings, key) is not None
-            if given and self.action != action and self.action in ACTIONS:
-                self._mistake(key, f'it belongs to action = "{action}"')
-            if not given and self.action == action and key in ("for_job", "command"):
-                self._mistake(key, f'action = "{action}" needs it')
+        for action, kind in RULE_ACTIONS.items():
+            for key in kind.keys:
+                given = getattr(settings, key) is not None
+                if given and key not in self.kind.keys and self.action in RULE_ACTIONS:
+                    self._mistake(key, f'it belongs to action = "{action}"')
+                if not given and self.action == action and key in kind.needs:
+                    self._mistake(key, f'action = "{action}" needs it')
         if settings.times is not None and settings.times < 1:
             self._mistake("times", "it must be 1 or more")
         if settings.warn_at is not None and not 0 < settings.warn_at < 1:

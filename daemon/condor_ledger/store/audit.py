@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from msgspec import Struct
 from msgspec.structs import astuple
 
+from condor_ledger.rules.actions import Aftermath
 from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.runs import placeholders
@@ -48,14 +48,6 @@ async def _load(database: Database, sql: str, *parameters: float) -> list[Action
     for action in actions:
         action.state, action.accepted = ActionState(action.state), bool(action.accepted)
     return actions
-
-
-class Aftermath(Struct):
-    """What the record now says of an action's job and attempt."""
-
-    state: str | None = None
-    reason: str | None = None
-    outcome: str | None = None
 
 
 async def load_aftermath(database: Database, action: Action) -> Aftermath:

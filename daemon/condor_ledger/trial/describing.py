@@ -17,22 +17,12 @@ _WHEN = {
     "disconnected": "it has been disconnected for {}",
     "transfer": "it has been transferring files for {}",
 }
-_VERBS = {
-    "notify": "report a job",
-    "retry_elsewhere": "retry a job on another host",
-    "make_room": "hand over a job's slot",
-    "command": "run a command for a job",
-}
 
 
 def describe(rule: Rule) -> str:
-    settings = rule.settings
-    verb, _, rest = _VERBS.get(rule.action, f"{rule.action} a job").partition(" ")
-    if rule.action == "retry_elsewhere" and rule.enforce:
-        does = "retries"
-    else:
-        does = f"{verb}s" if rule.enforce or rule.action == "notify" else f"would {verb}"
-    sentences = [f"It {does} {rest} {_when(rule)}."]
+    settings, kind = rule.settings, rule.kind
+    does = kind.does if rule.enforce or kind.call is None else f"would {kind.do}"
+    sentences = [f"It {does} {_when(rule)}."]
     if rule.for_job:
         waited = format_limit(rule.waited_seconds)
         sentences.append(f"The slot goes to a job that has waited {waited} and passes `{rule.for_job.text}`.")
@@ -40,7 +30,7 @@ def describe(rule: Rule) -> str:
         sentences.append(f"The command is `{shlex.join(rule.command)}`.")
     if rule.times:
         times = {1: "once", 2: "twice"}.get(rule.times, f"{rule.times} times")
-        then = ", and then a hold" if rule.action == "retry_elsewhere" else ""
+        then = f", and then a {kind.then}" if kind.then else ""
         sentences.append(f"At most {times} for each job{then}.")
     if settings.warn_at:
         mark = f"{settings.warn_at * 100:g}% of the limit"
@@ -49,7 +39,7 @@ def describe(rule: Rule) -> str:
         sentences.append(f"It warns at {mark}.")
     if settings.notify:
         sentences.append(f"It tells {', '.join(settings.notify)}.")
-    elif rule.action == "notify":
+    elif kind.call is None:
         sentences.append("It tells no one, and shows in `actions` and the metrics.")
     if settings.scheduler_universe:
         sentences.append("It also judges DAGMan and other scheduler universe jobs.")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from condor_ledger.record.attempts import SETTLE_SECONDS
+from condor_ledger.record.attempts import settles_at
 from condor_ledger.record.fold import fold
 from condor_ledger.record.keys import tag_new_attempts
 from condor_ledger.record.model import Outcome, look_up
@@ -38,7 +38,7 @@ class Playback:
 
     @property
     def next_change_at(self) -> float:
-        return min(self.next_event_at, self._settles_at())
+        return min(self.next_event_at, settles_at(self.job))
 
     @property
     def has_vanished(self) -> bool:
@@ -60,17 +60,11 @@ class Playback:
         tag_new_attempts(job)
         for attempt in job.attempts[job.changed_from : -1]:
             attempt.settled = True
-        if self._settles_at() <= now:
+        if settles_at(self.job) <= now:
             job.attempts[-1].settled = True
         job.changed_from = len(job.attempts)
         self._note_undefined(now)
         return True
-
-    def _settles_at(self) -> float:
-        last = self.job.attempts[-1] if self.job.attempts else None
-        if last is None or last.settled or last.ended_at is None:
-            return math.inf
-        return last.ended_at + SETTLE_SECONDS + 1
 
     def _note_undefined(self, now: float) -> None:
         """Leave in the job what a query of the queue would have: None for an attribute that it lacks."""

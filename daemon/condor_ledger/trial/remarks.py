@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from condor_ledger.config import Config
 from condor_ledger.durations import format_limit
+from condor_ledger.rules.actions import Stops
 from condor_ledger.rules.facts import LEDGER_FACTS, likely_meant
 from condor_ledger.rules.rule import Rule
 from condor_ledger.trial.doubts import Doubt, Why, key_that_mentions
@@ -11,13 +12,9 @@ from condor_ledger.trial.running import Trial
 from condor_ledger.trial.tally import Tally
 
 _NO_WORK_SECTION = "LedgerWorkSeconds counts every host as equally fast, as there is no [work] section."
-_AFTER_THE_JOB = "what each job went on to use, to its end"
-_AFTER_THE_ATTEMPT = "the rest of each attempt, less the unsaved work thrown away"
 _METHODS = {
-    "hold": _AFTER_THE_JOB,
-    "remove": _AFTER_THE_JOB,
-    "vacate": _AFTER_THE_ATTEMPT,
-    "retry_elsewhere": _AFTER_THE_ATTEMPT,
+    Stops.JOB: "what each job went on to use, to its end",
+    Stops.RUN: "the rest of each attempt, less the unsaved work thrown away",
 }
 
 
@@ -104,7 +101,7 @@ def summary(tally: Tally, trial: Trial) -> Iterator[str]:
         unfinished = f"; {tally.unfinished:,} had not finished" if tally.unfinished else ""
         yield f"Went on to succeed: {tally.succeeded:,} of {tally.jobs:,}{unfinished}."
         yield from _savings(tally)
-    if tally.rule.action == "make_room":
+    if tally.rule.kind.serves_another_job:
         yield (
             "Approximate: victims are paired with jobs then waiting on the same schedd, as if any slot "
             f"suited any job, in passes up to {format_limit(trial.room_pass_seconds)} apart."
@@ -115,7 +112,7 @@ def summary(tally: Tally, trial: Trial) -> Iterator[str]:
             f"{blocked.job_id} of {blocked.owner or 'an unknown owner'}, and blocked "
             f"{counted(tally.blocked, 'action')}. These figures leave it out."
         )
-    elif tally.jobs and tally.rule.action != "notify":
+    elif tally.jobs and tally.rule.kind.restrained:
         yield "The breaker would have stayed closed."
     if tally.exempt:
         yield f"Exempt: {counted(tally.exempt, 'scheduler universe job')}."
@@ -130,14 +127,15 @@ def _actions(tally: Tally) -> str:
 
 
 def _savings(tally: Tally) -> Iterator[str]:
-    action = tally.rule.action
-    if method := _METHODS.get(action):
-        if action == "retry_elsewhere" and tally.actions["hold"]:
-            method += "; after a hold, all that the job went on to use"
-        yield f"Core-hours saved: {format_core_hours(tally.core_hours_saved)} ({method})."
-    elif action == "make_room":
+    kind = tally.rule.kind
+    if kind.serves_another_job:
         lost = format_core_hours(tally.core_hours_lost)
         yield f"Core-hours saved: none, as the slots stay busy. Unsaved work thrown away: {lost}."
+    elif kind.stops:
+        method = _METHODS[kind.stops]
+        if kind.then and tally.actions[kind.then]:
+            method += f"; after a {kind.then}, all that the job went on to use"
+        yield f"Core-hours saved: {format_core_hours(tally.core_hours_saved)} ({method})."
     else:
         yield "Core-hours saved: none; the job is assumed to run as it did."
     if tally.assumes_one_core:

@@ -8,18 +8,19 @@ from msgspec.structs import replace
 
 from condor_ledger.record.model import State
 from condor_ledger.reports.window import Window
+from condor_ledger.rules.actions import ACTIONS, Stops
 from condor_ledger.rules.clocks import episode_of
 from condor_ledger.rules.deadlines import Deadlines
-from condor_ledger.rules.decisions import ENDED, WARN, Action, ActionState, Decision
+from condor_ledger.rules.decisions import ENDED, WARN, ActionState, Decision, action_for
 from condor_ledger.rules.engine import Assessment, Engine
-from condor_ledger.rules.rule import FREE_A_SLOT, Rule
+from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
 from condor_ledger.trial import room
 from condor_ledger.trial.coverage import Coverage
 from condor_ledger.trial.doubts import doubts_about, never_recorded
 from condor_ledger.trial.hits import Hit, HitSpool
 from condor_ledger.trial.playback import Playback, Standing
-from condor_ledger.trial.savings import ENDS_THE_JOB, savings_of
+from condor_ledger.trial.savings import savings_of
 from condor_ledger.trial.stories import Story
 from condor_ledger.trial.tally import Tally
 
@@ -50,10 +51,9 @@ class Replay:
         self._since = -math.inf if window.since is None else window.since
         self._until = math.inf if window.until is None else window.until
         self._bare_names = {name for rule in rules for each in rule.expressions for name in each.bare_names}
-        self._making_room = [tally for tally in self.tallies if tally.rule.action == "make_room" and spool]
-        self._served: room.Served = {}
+        self._making_room = [tally for tally in self.tallies if tally.rule.for_job and spool]
         self._playing: dict[str, Playback] = {}
-        self._deadlines = Deadlines()
+        self._deadlines = Deadlines[str]()
         self._room_pass_at = math.inf
 
     def add(self, stories: Sequence[Story]) -> None:
@@ -129,9 +129,10 @@ class Replay:
         self, tally: Tally, playback: Playback, decision: Decision, now: float, for_job_id: str | None = None
     ) -> None:
         job, story, standing = playback.job, playback.story, playback.standings[decision.rule]
-        self._engines[decision.rule].memory.remember(_done(playback, decision, now))
-        standing.is_over = decision.action in ENDS_THE_JOB
-        if decision.action in FREE_A_SLOT and job.running:
+        self._engines[decision.rule].memory.remember(action_for(job, decision, now, ActionState.DONE))
+        stops = ACTIONS[decision.action].stops
+        standing.is_over = stops is Stops.JOB
+        if stops is Stops.RUN and job.running:
             standing.vacated = episode_of(job)
         if now < self._since or self._spool is None:
             return
@@ -164,7 +165,7 @@ class Replay:
         for tally in self._making_room:
             name = tally.rule.name
             judged = [each for each in queue if _is_judged(each, each.standings[name])]
-            for waiting, victim, decision in room.one_pass(self._engines[name], judged, self._served, now):
+            for waiting, victim, decision in room.one_pass(self._engines[name], judged, now):
                 self._take(tally, victim, decision, now, waiting.job_id)
         states = {each.job.state for each in queue}
         may_pair = State.IDLE in states and not states.isdisjoint((State.RUNNING, State.SUSPENDED))
@@ -182,7 +183,6 @@ class Replay:
         for tally in self.tallies:
             tally.count_job(playback.story, playback.standings[tally.rule.name])
             self._engines[tally.rule.name].memory.forget(final.key)
-            self._served.pop((tally.rule.name, final.key), None)
         if len(self.job_attributes) + len(self.machine_attributes) < _MOST_NAMES_KEPT:
             self.job_attributes.update(name for name, value in final.attributes.items() if value is not None)
             self.machine_attributes.update(name for each in final.attempts for name in each.machine or ())
@@ -212,22 +212,3 @@ def _first_due(
         else:
             low = middle
     return due_at, assessment
-
-
-def _done(playback: Playback, decision: Decision, now: float) -> Action:
-    job = playback.job
-    return Action(
-        action_id=0,
-        job_key=job.key,
-        attempt_key=None,
-        schedd=None,
-        job_id=job.job_id,
-        global_job_id=None,
-        owner=job.owner,
-        rule=decision.rule,
-        episode=decision.episode,
-        action=decision.action,
-        state=ActionState.DONE,
-        explanation=decision.explanation,
-        decided_at=now,
-    )

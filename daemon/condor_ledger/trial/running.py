@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from condor_ledger.config import Config
 from condor_ledger.reports.sql import snapshot
 from condor_ledger.reports.window import Window
+from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.breaker import Breaker
-from condor_ledger.rules.decisions import WARN
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
 from condor_ledger.trial.archive import Archive
@@ -35,7 +35,7 @@ class Trial:
         breaker = Breaker(self.config.breaker, {})
         tallies = {tally.rule.name: tally for tally in self.tallies}
         for hit in spool.in_order():
-            is_restrained = hit.action not in (WARN, "notify")
+            is_restrained = ACTIONS[hit.action].restrained
             if is_restrained and breaker.admit(hit.rule, hit.owner, hit.decided_at.timestamp()):
                 hit.breaker_open, tally = True, tallies[hit.rule]
                 tally.blocked += 1

@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 from condor_ledger.record.model import Attempt, Job
-from condor_ledger.rules.rule import FREE_A_SLOT
+from condor_ledger.rules.actions import ACTIONS, Stops
 from condor_ledger.rules.work import unsaved_seconds
 from condor_ledger.trial.stories import Story
-
-ENDS_THE_JOB = frozenset({"hold", "remove"})
 
 
 class Savings(NamedTuple):
@@ -20,14 +18,15 @@ class Savings(NamedTuple):
 
 def savings_of(action: str, job: Job, story: Story, now: float) -> Savings:
     """`job` is as it was at `now`."""
-    if action not in ENDS_THE_JOB | FREE_A_SLOT:
+    kind = ACTIONS[action]
+    if kind.stops is None:
         return Savings()
     first = len(job.attempts) - (job.running is not None)
-    attempts = next(story.final.runs(first), []) if action in FREE_A_SLOT else story.final.attempts[first:]
+    attempts = next(story.final.runs(first), []) if kind.stops is Stops.RUN else story.final.attempts[first:]
     lost = unsaved_seconds(job.running, now) * _cores(attempts[0]) if job.running else 0
     used = sum(_seconds_after(attempt, now, story.known_until) * _cores(attempt) for attempt in attempts)
     # A slot that is handed over stays as busy as it was.
-    saved = used if action in ENDS_THE_JOB else 0 if action == "make_room" else used - lost
+    saved = used if kind.stops is Stops.JOB else 0 if kind.serves_another_job else used - lost
     return Savings(saved, lost, any(a.cpus is None and a.started_at is not None for a in attempts))
 
 

@@ -144,7 +144,7 @@ def _user_record(subject: Subject, settings: Settings, schedd: Inspection, probe
 
 
 def check_condor_now(subject: Subject) -> Finding:
-    rules = [rule for rule in subject.rules if rule.action == "make_room"]
+    rules = [rule for rule in subject.rules if rule.kind.serves_another_job]
     if not rules:
         return Finding("condor-now", "skipped", "No rule uses make_room.")
     if program := shutil.which("condor_now"):

@@ -14,8 +14,6 @@ from condor_ledger.reports.wording import count
 from condor_ledger.rules.rule import Rule
 from condor_ledger.web.access import Access
 
-_LEAVE_THE_JOB_ALONE = ("notify", "command")
-
 
 class Subject(Struct, frozen=True):
     account: str
@@ -28,7 +26,7 @@ class Subject(Struct, frozen=True):
     @property
     def needs_rights_for(self) -> str | None:
         for rule in self.rules:
-            if rule.enforce and rule.action not in _LEAVE_THE_JOB_ALONE:
+            if rule.enforce and rule.kind.needs_rights:
                 return f"rule {rule.name!r}"
         return "publishing" if self.config and self.config.publish.enabled else None
 

@@ -1,0 +1,118 @@
+"""The jobs in the queue as the record has them, and asking the logs and the schedd whether that is so."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from condor_ledger.actions.episodes import confirms
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.ingest.reading import Reading
+from condor_ledger.ingest.reconciling import Reconciler
+from condor_ledger.record.model import Job
+from condor_ledger.record.observations import Acted
+from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
+from condor_ledger.schedd.messages import QueueAd
+
+NO_SCHEDD = "there is no schedd to ask: HTCondor is not set up here, or queue.reconcile is off"
+
+_CATCH_UP_SECONDS = 0.5
+_RECENT_SECONDS = 1
+# A log whose last event is older than this when it is first followed is history, not news.
+_ALIVE_SECONDS = 600
+
+
+class Evidence(Struct):
+    """What one look at the logs and the queue gave. All is by job key."""
+
+    at: float
+    read: set[str]  # the jobs whose logs are read up to now
+    ads: dict[str, QueueAd]  # of those of them that the local schedd holds
+    problem: str | None = None  # why the schedd gave no answer
+
+    def confirming(self, job: Job | None, now: float) -> QueueAd | None:
+        """The job's ad, if it shows the job in the episode that the record is in."""
+        ad = self.ads.get(job.key) if job else None
+        return ad if job and ad and confirms(ad, job, now) else None
+
+
+class LiveQueue:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        reading: Reading,
+        reconciler: Reconciler | None,
+        client: ScheddClient,
+        clock: Callable[[], float],
+    ) -> None:
+        self.jobs: dict[str, Job] = {}  # by key
+        self._pipeline, self._reading, self._reconciler = pipeline, reading, reconciler
+        self._client, self._clock = client, clock
+
+    @property
+    def has_schedd(self) -> bool:
+        return self._reconciler is not None
+
+    def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
+        for job in jobs:
+            if job.in_queue:
+                self.jobs[job.key] = job
+            else:
+                self.jobs.pop(job.key, None)
+        for key in lapsed:
+            self.jobs.pop(key, None)
+
+    def may_be_local(self, job: Job) -> bool:
+        return self._reconciler is None or self._reconciler.may_hold(job)
+
+    def is_current(self, job: Job) -> bool:
+        """With no schedd to ask, a decision is still recorded, unless it comes from replaying an old log."""
+        history = self._pipeline.history(job)
+        return job.queued_at is not None or any(
+            chain.followed_since is not None and (chain.last_at or 0) >= chain.followed_since - _ALIVE_SECONDS
+            for chain, _ in (history.latest if history else ())
+        )
+
+    async def confirm(self, keys: Sequence[str]) -> Evidence:
+        """One query for all. The logs are read again after it, so that whatever it shows has its event."""
+        read = await self.caught_up(keys)
+        try:
+            ads = await self._ads_of(read) if read else {}
+        except ScheddUnavailable as error:
+            return Evidence(self._clock(), set(read), {}, str(error))
+        read = await self.caught_up(read)
+        return Evidence(self._clock(), set(read), {key: ads[key] for key in read if key in ads})
+
+    async def caught_up(self, keys: Sequence[str]) -> list[str]:
+        """Those of these jobs whose logs are read up to now. One owner's flood delays nobody else's."""
+        if not keys:
+            return []
+        now, reading = self._clock(), self._reading
+        histories = {
+            key: self._pipeline.history(self.jobs[key]) if key in self.jobs else None for key in keys
+        }
+        logs = {log for history in histories.values() for log in reading.logs_of(history)}
+        await reading.catch_up(logs, _CATCH_UP_SECONDS)
+        read_until = {key: reading.caught_up_at(history) for key, history in histories.items()}
+        return [
+            key
+            for key, time in read_until.items()
+            if time is not None and (time >= now - _RECENT_SECONDS or not reading.logs_of(histories[key]))
+        ]
+
+    async def mark(self, job: Job, time: float, explanation: str) -> None:
+        """Tell the record whose doing the ending of the job's attempt is. An empty one takes that back."""
+        if self._reconciler is not None and job.queued_at is not None:
+            await self._reconciler.store(
+                [Acted(job.cluster, job.proc, 0, int(time), queued_at=job.queued_at, explanation=explanation)]
+            )
+
+    async def _ads_of(self, keys: Sequence[str]) -> dict[str, QueueAd]:
+        if self._reconciler is None:
+            raise ScheddUnavailable(NO_SCHEDD)
+        ids = {key: (job.cluster, job.proc) for key in keys if (job := self.jobs.get(key))}
+        ads = await self._reconciler.fetch(set(ids.values()), self._client)
+        return {
+            key: ads[job_id]
+            for key, job_id in ids.items()
+            if job_id in ads and key in self.jobs and self._reconciler.holds(self.jobs[key], ads[job_id])
+        }

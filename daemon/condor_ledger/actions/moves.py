@@ -1,0 +1,147 @@
+"""From an action's phase and what is known of its job to the next move. No I/O and no clock."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from condor_ledger.actions.episodes import confirms, guard_for, was_rescheduled
+from condor_ledger.durations import format_duration
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome
+from condor_ledger.record.observations import WIND_DOWN_SECONDS
+from condor_ledger.rules.actions import ACTIONS, Aftermath, Stops
+from condor_ledger.rules.clocks import episode_of, spell_of
+from condor_ledger.rules.decisions import Action, Phase
+from condor_ledger.rules.engine import Engine
+from condor_ledger.rules.rule import Rule
+from condor_ledger.schedd.guard import Guard
+from condor_ledger.schedd.messages import QueueAd
+
+PAUSED = "rules are paused; `condor-ledger rules resume` goes on"
+_BY_EVENT = "confirmed by the closing event"
+_MOST_CALLS = 5
+_HAND_OVER_SECONDS = 120
+
+
+class Order(Struct):
+    """The move that makes a call."""
+
+    action: Action
+    rule: Rule | None  # None only when an avoid list outlives its rule
+    job: Job
+    ad: QueueAd  # fetched a moment ago
+    guard: Guard
+
+
+class Result(Enum):
+    WAIT = auto()  # the phase stays
+    RUNNING = auto()  # so it does while a site's command runs
+    ACCEPTED = auto()  # it remains to be confirmed by the closing event
+    NO_EFFECT = auto()  # back to DECIDED, for another try
+    DONE = auto()
+    STALE = auto()
+    BLOCKED = auto()
+    FAILED = auto()
+
+
+class Answer(NamedTuple):
+    """Any other move, and what a call comes back with."""
+
+    result: Result
+    detail: str | None = None
+    attempt: Attempt | None = None  # the one that the call ended, if it was meant for an earlier one
+
+
+class Situation(Struct):
+    now: float
+    job: Job | None  # None once it has left the queue
+    waiting: Job | None  # the job that `make_room` serves
+    aftermath: Aftermath
+    ad: QueueAd | None = None
+    obstacle: str | None = None  # why the logs and the queue cannot tell just now
+    paused: bool = False
+    call_seconds: float = 0  # how long a call can be on its way
+
+
+def next_move(action: Action, seen: Situation, engine: Engine) -> Order | Answer:
+    """After a crash or a failed call, what happened is found out before anything is sent again."""
+    if answer := shown_by_record(action, seen):
+        return answer
+    if seen.obstacle:
+        return Answer(Result.WAIT, seen.obstacle)
+    status, reason = (seen.ad.status, seen.ad.hold_reason or "") if seen.ad else (None, "")
+    if action.phase is not Phase.DECIDED and ACTIONS[action.action].in_queue(action, status, reason):
+        return Answer(Result.DONE, "confirmed by the queue")
+    if action.phase is Phase.ACCEPTED:
+        return _without_closing_event(action, seen)
+    if seen.job is None or seen.ad is None or not confirms(seen.ad, seen.job, seen.now):
+        return Answer(Result.STALE, "the job had moved on")
+    return _last_checks(action, seen.job, seen.ad, seen, engine)
+
+
+def shown_by_record(action: Action, seen: Situation) -> Answer | None:
+    """The move, if it needs no query."""
+    if action.phase is Phase.DECIDED or not ACTIONS[action.action].in_record(
+        action, seen.job, seen.aftermath
+    ):
+        return None
+    if not _is_still_waiting(action, seen.waiting):
+        return Answer(Result.DONE, _BY_EVENT)
+    return Answer(Result.ACCEPTED) if action.phase is Phase.SENT else None
+
+
+def is_in_episode(job: Job, action: Action) -> bool:
+    if action.attempt_key is not None:
+        return job.running_key == action.attempt_key
+    return job.in_queue and action.episode in (episode_of(job), spell_of(job))
+
+
+def _last_checks(action: Action, job: Job, ad: QueueAd, seen: Situation, engine: Engine) -> Order | Answer:
+    """A pause, a reload or an event can have arrived since the decision."""
+    kind, rule = ACTIONS[action.action], engine.rule(action.rule)
+    view = engine.view(job, seen.now, ad.attributes)
+    if not engine.still_wants(action, view):
+        return Answer(Result.STALE, "the rule no longer applies to the job")
+    # After a rescheduling, a decision follows the job's run, but a slot cannot.
+    has_moved = job.running_key != action.attempt_key
+    if has_moved and (kind.serves_another_job or (rule and rule.awaits_next_slot(action.action, view))):
+        return Answer(Result.STALE, "the job had left its slot")
+    if kind.restrained and seen.paused:
+        return Answer(Result.BLOCKED, PAUSED)
+    if action.tries >= _MOST_CALLS and not has_moved:
+        return Answer(Result.FAILED, f"gave up after {action.tries} calls: {action.detail}")
+    whole_run = rule is not None and rule.judges_the_run and not kind.is_step and was_rescheduled(job)
+    return Order(action, rule, job, ad, guard_for(ad, rule.attributes if rule else (), whole_run=whole_run))
+
+
+def _without_closing_event(action: Action, seen: Situation) -> Answer:
+    job, waited = seen.job, seen.now - (action.sent_at or 0)
+    if job is not None and is_in_episode(job, action):
+        if waited <= WIND_DOWN_SECONDS:
+            return Answer(Result.WAIT)
+        detail = f"the schedd accepted it, but there is no closing event after {format_duration(waited)}"
+        return Answer(Result.FAILED, detail)
+    if ACTIONS[action.action].stops is Stops.JOB:
+        return Answer(Result.DONE, "the schedd accepted it, and the job has moved on")
+    if job is not None and (attempt := _vacated_instead(action, job, seen.call_seconds)):
+        return Answer(Result.DONE, _BY_EVENT, attempt)
+    if job is None or not _is_still_waiting(action, seen.waiting):
+        return Answer(Result.STALE, "the attempt ended in another way first")
+    if seen.now - job.state_since > _HAND_OVER_SECONDS or waited > WIND_DOWN_SECONDS:
+        return Answer(Result.FAILED, "the slot was freed, but the waiting job did not get it")
+    return Answer(Result.WAIT)
+
+
+def _vacated_instead(action: Action, job: Job, call_seconds: float) -> Attempt | None:
+    """The later attempt that a vacate ended, as the job was rescheduled while the call was on its way."""
+    keys = [job.attempt_key(attempt) for attempt in job.attempts]
+    if action.for_job_key or action.attempt_key not in keys:
+        return None
+    run = next(job.runs(keys.index(action.attempt_key)))
+    answered_by = (action.sent_at or 0) + call_seconds
+    evicted = (each for each in run[1:] if each.outcome is Outcome.EVICTED and each.cause is not Cause.HOST)
+    return next((attempt for attempt in evicted if attempt.opened_at <= answered_by), None)
+
+
+def _is_still_waiting(action: Action, waiting: Job | None) -> bool:
+    return waiting is not None and waiting.running is None and waiting.state_since <= action.decided_at

@@ -1,0 +1,168 @@
+"""What each action is. Other modules ask this table, and never an action's name."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from condor_ledger.record.model import Job, Outcome, State
+from condor_ledger.record.observations import JobStatus
+from condor_ledger.rules.clocks import ON_A_SLOT, episode_of
+from condor_ledger.rules.decisions import DROP_AVOID_LIST, WARN, Action
+
+IN_QUEUE = ON_A_SLOT | {State.IDLE, State.HELD}
+
+
+class Call(Enum):
+    """How an action is carried out. The first four are HTCondor's own job actions."""
+
+    HOLD = "Hold"
+    RELEASE = "Release"
+    REMOVE = "Remove"
+    VACATE = "Vacate"
+    AVOID_HOSTS = "edit, then vacate"
+    ALLOW_HOSTS = "edit"
+    CONDOR_NOW = "condor_now"
+    PROGRAM = "the site's program"
+
+
+class Stops(Enum):
+    JOB = auto()
+    RUN = auto()  # it frees the slot, and the job goes back to the queue
+
+
+class Aftermath(Struct):
+    """What the record now says of an action's job and attempt, also once the job has left the queue."""
+
+    state: str | None = None
+    reason: str | None = None
+    outcome: str | None = None
+
+
+class ActionKind(Struct, frozen=True):
+    do: str  # the words for "it would ..."
+    does: str
+    states: frozenset[State] = IN_QUEUE  # those in which it means something
+    call: Call | None = None  # None if it only tells
+    stops: Stops | None = None
+    # Whether a call has worked, by the record, and by the queue's JobStatus and HoldReason. A job can
+    # take minutes to wind down and log its closing event, and a followed log may lack that event.
+    in_record: Callable[[Action, Job | None, Aftermath], bool] = lambda *_: False
+    in_queue: Callable[[Action, int | None, str], bool] = lambda *_: False
+    restrained: bool = True  # by the breaker and the pause
+    repeatable: bool = True  # whether `rules resume` may try it again after a failure
+    # A rule with no clock fires again only after its `where` has been false, so that a job that it held
+    # can be released. An action that ends the episode makes the next run or hold a new case.
+    ends_episode: bool = False
+    keys: tuple[str, ...] = ()  # a rule's keys that belong to it
+    needs: tuple[str, ...] = ()
+    times: int | None = None  # by default
+    then: str | None = None  # the action that takes over when `times` is used up
+    is_step: bool = False  # the ledger takes it around a rule's own action, and no rule can name it
+
+    @property
+    def needs_rights(self) -> bool:
+        return self.call not in (None, Call.PROGRAM)
+
+    @property
+    def serves_another_job(self) -> bool:
+        return "for_job" in self.keys
+
+
+def _was_held(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
+    return aftermath.outcome == Outcome.HELD or (aftermath.reason or "").startswith(action.explanation)
+
+
+def _was_released(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
+    return aftermath.state != State.REMOVED and (job is None or episode_of(job) != action.episode)
+
+
+def _was_evicted(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
+    return aftermath.outcome == Outcome.EVICTED
+
+
+def _is_held(action: Action, status: int | None, reason: str) -> bool:
+    return status == JobStatus.HELD and reason.startswith(action.explanation[:60])
+
+
+ACTIONS = {
+    "notify": ActionKind("report a job", "reports a job", restrained=False),
+    "hold": ActionKind(
+        "hold a job",
+        "holds a job",
+        ON_A_SLOT | {State.IDLE},  # holding a held job would overwrite its reason
+        Call.HOLD,
+        Stops.JOB,
+        in_record=_was_held,
+        in_queue=_is_held,
+    ),
+    "release": ActionKind(
+        "release a job",
+        "releases a job",
+        frozenset({State.HELD}),
+        Call.RELEASE,
+        in_record=_was_released,
+        in_queue=lambda _, status, __: status not in (None, JobStatus.HELD),
+        ends_episode=True,
+    ),
+    "remove": ActionKind(
+        "remove a job",
+        "removes a job",
+        IN_QUEUE,
+        Call.REMOVE,
+        Stops.JOB,
+        in_record=lambda _, __, aftermath: aftermath.state == State.REMOVED,
+        in_queue=lambda action, status, _: action.accepted if status is None else status == JobStatus.REMOVED,
+    ),
+    "vacate": ActionKind(
+        "vacate a job",
+        "vacates a job",
+        ON_A_SLOT,
+        Call.VACATE,
+        Stops.RUN,
+        in_record=_was_evicted,
+        ends_episode=True,
+    ),
+    "retry_elsewhere": ActionKind(
+        "retry a job on another host",
+        "retries a job on another host",
+        ON_A_SLOT,
+        Call.AVOID_HOSTS,
+        Stops.RUN,
+        in_record=_was_evicted,
+        ends_episode=True,
+        keys=("avoid_for",),
+        times=2,
+        then="hold",
+    ),
+    "make_room": ActionKind(
+        "hand over a job's slot",
+        "hands over a job's slot",
+        ON_A_SLOT,
+        Call.CONDOR_NOW,
+        Stops.RUN,
+        in_record=_was_evicted,
+        ends_episode=True,
+        keys=("waited", "for_job"),
+        needs=("for_job",),
+    ),
+    "command": ActionKind(
+        "run a command for a job",
+        "runs a command for a job",
+        call=Call.PROGRAM,
+        repeatable=False,  # it may have done part of its work
+        keys=("command", "timeout"),
+        needs=("command",),
+    ),
+    # Telling someone, and undoing our own edit, harm no job.
+    WARN: ActionKind("warn of a job", "warns of a job", restrained=False, is_step=True),
+    DROP_AVOID_LIST: ActionKind(
+        "let a job use all hosts again",
+        "lets a job use all hosts again",
+        frozenset({State.IDLE}),
+        Call.ALLOW_HOSTS,
+        restrained=False,
+        is_step=True,
+    ),
+}
+RULE_ACTIONS = {name: kind for name, kind in ACTIONS.items() if not kind.is_step}

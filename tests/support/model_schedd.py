@@ -1,0 +1,295 @@
+"""A model of a schedd and of the logs that it writes, behind the interfaces of the client and the follower.
+
+A job is a dictionary of attributes. Each thing that happens to it changes them as HTCondor does, and logs
+the events that HTCondor 25 logs. Constraints and guards are evaluated by the real ClassAd library.
+"""
+
+from collections import defaultdict
+
+import classad2
+
+from condor_ledger.record.observations import ON_A_SLOT, JobStatus
+from condor_ledger.schedd.client import ScheddUnavailable
+from condor_ledger.schedd.guard import INTERRUPTIONS
+from condor_ledger.schedd.messages import Configuration, Edited, Queue, QueueAd, Totals
+from condor_ledger.tail.model import Batch, LogFile, LogStatus
+from tests.support.logtext import JobLog, address
+from tests.support.record import events_of
+from tests.support.rescheduling import reschedule
+
+EVENT_LOG = "/model/EventLog"
+
+
+class ModelLogs:
+    """What is written to the logs. A position is a count of writes."""
+
+    def __init__(self):
+        self.events = defaultdict(list, {EVENT_LOG: []})  # by path
+        self.stuck_at = {}  # by path: the log cannot be read beyond this position, and so is behind
+        self.untrusted = set()
+
+    def write(self, log, path=EVENT_LOG):
+        self.events[path].append(log.text)
+
+    def delay(self, path=EVENT_LOG):
+        self.stuck_at.setdefault(path, len(self.events[path]))
+
+    def deliver(self, path=EVENT_LOG):
+        self.stuck_at.pop(path, None)
+
+
+class ModelFollower:
+    """It goes on from the committed positions, and never waits."""
+
+    def __init__(self, logs, positions, clock):
+        self._logs, self._clock = logs, clock
+        self._offsets = {file.log: file.offset for file in positions}
+        self._status = {}
+
+    async def read(self):
+        batches = []
+        for path, written in self._logs.events.items():
+            start, end = self._offsets.get(path), self._logs.stuck_at.get(path, len(written))
+            trusted = path not in self._logs.untrusted
+            if start is None or start < end:
+                log = JobLog()
+                log.records = written[start:end]
+                owner = "condor" if trusted else "alice"
+                standing = owner, trusted, path == EVENT_LOG, None
+                batches.append(
+                    Batch(LogFile(path, 0, 0, 0, path, *standing, end, end, False, b""), events_of(log))
+                )
+                self._offsets[path] = end
+            lag, before = len(written) - self._offsets[path], self._status.get(path)
+            caught_up_at = (before and before.caught_up_at) if lag else self._clock()
+            self._status[path] = LogStatus(path, trusted, lag, caught_up_at)
+        return batches
+
+    def status(self):
+        return self._status
+
+    def trusted_caught_up_at(self):
+        times = [log.caught_up_at for log in self._status.values() if log.trusted]
+        return None if None in times else min(times, default=None)
+
+    async def catch_up(self, logs):
+        pass
+
+    def check_for(self, logs):
+        pass
+
+    def follow_discovered(self, paths):
+        pass
+
+
+class ModelJob:
+    def __init__(self, schedd, cluster, attributes):
+        self._schedd, self.job_id = schedd, f"{cluster}.0"
+        self.ad = {
+            "ClusterId": cluster,
+            "ProcId": 0,
+            "QDate": self._now,
+            "GlobalJobId": f"ap.example.org#{self.job_id}#{self._now}",
+            "JobUniverse": 5,
+            "Owner": "alice",
+            "Requirements": "true",
+            "NumJobStarts": 0,
+            **attributes,
+        }
+        self._enter(JobStatus.IDLE)
+        self._log(lambda log: log.submit())
+
+    @property
+    def status(self):
+        return self.ad["JobStatus"]
+
+    @property
+    def avoided_hosts(self):
+        is_in_force = "LedgerAvoidHosts" in self.ad["Requirements"]
+        return list(filter(None, self.ad.get("LedgerAvoidHosts", "").split(","))) if is_in_force else []
+
+    def start(self, host="wn1"):
+        self._match(host)
+        self.ad["JobCurrentStartExecutingDate"] = self._now
+        self._count("NumJobStarts")
+        return self._log(lambda log: log.execute(0, host))
+
+    def fail_to_start(self, host="wn9"):
+        self._match(host)
+        self._leave_slot(JobStatus.IDLE)
+        message = "no execute directory\n\tCode 1007 Subcode 0"
+        return self._log(lambda log: log.starter_error(0, host, message).evicted(0, code=1007))
+
+    def evict(self):
+        self._leave_slot(JobStatus.IDLE)
+        return self._log(lambda log: log.evicted(0))
+
+    def reschedule(self):
+        host = self.ad["RemoteHost"].partition("@")[2]
+        self._leave_slot(JobStatus.IDLE)
+        if self._schedd.counts_vacates:
+            self._count("SuccessfulCheckpoint", self.ad.setdefault("NumVacatesByReason", {}))
+        return self._log(lambda log: reschedule(log, 0, host))
+
+    def suspend(self):
+        self._enter(JobStatus.SUSPENDED)
+        return self._log(lambda log: log.suspended(0))
+
+    def unsuspend(self):
+        self._count("CumulativeSuspensionTime", by=self._now - self.ad["EnteredCurrentStatus"])
+        self._enter(JobStatus.RUNNING)
+        return self._log(lambda log: log.unsuspended(0))
+
+    def hold(self, reason="via condor_hold (by user alice)", code=1, subcode=0):
+        if self.status in ON_A_SLOT:
+            self.evict()
+        self._enter(JobStatus.HELD)
+        self._count("NumHolds")
+        self.ad |= {"HoldReason": reason, "HoldReasonCode": code, "HoldReasonSubCode": subcode}
+        return self._log(lambda log: log.held(0, code, reason, subcode))
+
+    def release(self, reason="via condor_release (by user alice)"):
+        self._enter(JobStatus.IDLE)
+        self.ad |= {"ReleaseReason": reason, "LastHoldReason": self.ad.pop("HoldReason")}
+        del self.ad["HoldReasonCode"], self.ad["HoldReasonSubCode"]
+        return self._log(lambda log: log.event(13, 0, f"Job was released.\n\t{reason}"))
+
+    def remove(self, reason="via condor_rm (by user alice)"):
+        if self.status in ON_A_SLOT:
+            self.evict()
+        self._enter(JobStatus.REMOVED)
+        del self._schedd.jobs[self.job_id]
+        return self._log(lambda log: log.aborted(0, reason))
+
+    def finish(self, exit_code=0):
+        self._enter(JobStatus.COMPLETED)
+        del self._schedd.jobs[self.job_id]
+        return self._log(lambda log: log.terminated(0, exit_code))
+
+    @property
+    def _now(self):
+        return int(self._schedd.clock())
+
+    def _log(self, write):
+        self._schedd.logs.write(write(JobLog(self.job_id, self._now)))
+        return self
+
+    def _enter(self, status):
+        self.ad |= {"JobStatus": int(status), "EnteredCurrentStatus": self._now}
+
+    def _count(self, name, counts=None, by=1):
+        counts = self.ad if counts is None else counts
+        counts[name] = counts.get(name, 0) + by
+
+    def _match(self, host):
+        self._enter(JobStatus.RUNNING)
+        self._count("NumShadowStarts")
+        self.ad |= {"JobCurrentStartDate": self._now, "RemoteHost": f"slot1_1@{host}"}
+
+    def _leave_slot(self, status):
+        self._enter(status)
+        self.ad["LastRemoteHost"] = self.ad.pop("RemoteHost")
+        if self._schedd.counts_vacates:
+            self._count("NumVacates")
+
+
+class ModelSchedd:
+    """The hooks run inside a call, and may change jobs, raise ScheddUnavailable or kill the daemon."""
+
+    timeout = 20
+
+    def __init__(self, logs, clock):
+        self.logs, self.clock = logs, clock
+        self.jobs = {}  # by id
+        self.counts_vacates = True  # as HTCondor 25 does, and 23.9 does not
+        self.is_down = self.refuses = False
+        self.winds_down = False  # if so, a call is accepted and its effect is left to the test
+        self.queries, self.calls = 0, []  # each call as (action, job id, guard, whether it matched)
+        self.after_query = self.before_act = self.after_act = lambda: None
+        self._last_cluster = 0
+
+    def submit(self, **attributes):
+        self._last_cluster += 1
+        job = ModelJob(self, self._last_cluster, attributes)
+        self.jobs[job.job_id] = job
+        return job
+
+    @property
+    def acted(self):
+        return [action for action, *_ in self.calls]
+
+    async def configuration(self):
+        return Configuration(True, EVENT_LOG)
+
+    async def query(self, constraint, attributes, with_logs=False):
+        self.queries += 1
+        ads = [_queue_ad(job.ad, attributes) for job in self._matching(constraint)]
+        self.after_query()
+        return Queue("ap.example.org", address("ap.example.org", "192.0.2.1"), ads)
+
+    async def act(self, action, guard, reason, subcode):
+        self.before_act()
+        jobs = self._matching(guard.constraint())
+        self.calls.append((action, f"{guard.cluster}.{guard.proc}", guard.constraint(), bool(jobs)))
+        states = {
+            "Hold": {JobStatus.IDLE, *ON_A_SLOT},
+            "Release": {JobStatus.HELD},
+            "Remove": set(JobStatus),
+            "Vacate": {JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT},
+        }[action]
+        jobs = [job for job in jobs if job.status in states]
+        for job in () if self.refuses or self.winds_down else jobs:
+            if action == "Vacate":
+                job.evict()
+            elif action == "Hold":
+                job.hold(f"{reason} (by user condor)", subcode=subcode)
+            else:
+                getattr(job, action.lower())(f"{reason} (by user condor)")
+        totals = Totals(0, len(jobs), 0) if self.refuses else Totals(len(jobs), 0, 0)
+        self.after_act()
+        return totals
+
+    async def edit(self, guard, values):
+        jobs = self._matching(guard.constraint())
+        for job in () if self.refuses else jobs:
+            job.ad |= values
+        return Edited(bool(jobs), bool(jobs) and not self.refuses)
+
+    async def require_also(self, guard, clause):
+        old = "".join(job.ad["Requirements"] for job in self._matching(guard.constraint()))
+        return await self.edit(guard, {} if clause in old else {"Requirements": f"({old}) && ({clause})"})
+
+    async def slots_for(self, cluster, proc, slots):
+        return slots
+
+    def _matching(self, constraint):
+        if self.is_down:
+            raise ScheddUnavailable("no answer")
+        return [job for job in self.jobs.values() if _evaluate(constraint, job.ad) is True]
+
+
+def _evaluate(expression, attributes):
+    ad = classad2.ClassAd(attributes)
+    ad["ModelResult"] = classad2.ExprTree(expression)
+    return ad.eval("ModelResult")
+
+
+def _queue_ad(ad, attributes):
+    status, lowered = ad["JobStatus"], {name.lower(): value for name, value in ad.items()}
+    start_date = ad.get("JobCurrentStartDate") if status in ON_A_SLOT else None
+    executing_date = ad.get("JobCurrentStartExecutingDate", 0)
+    return QueueAd(
+        ad["ClusterId"],
+        ad["ProcId"],
+        status,
+        ad["QDate"],
+        ad["EnteredCurrentStatus"],
+        start_date,
+        executing_date if start_date and executing_date >= start_date else None,
+        ad.get("RemoteHost"),
+        ad.get("HoldReason"),
+        ad.get("HoldReasonCode"),
+        ad.get("HoldReasonSubCode"),
+        {name: lowered.get(name.lower()) for name in attributes},
+        interruptions=_evaluate(INTERRUPTIONS, ad) if "NumVacates" in ad else None,
+    )

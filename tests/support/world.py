@@ -1,0 +1,139 @@
+"""The daemon's real parts, wired by `service.assemble`, around a model schedd and a clock set by hand.
+
+Nothing runs in the background and nothing sleeps, so the same calls always give the same result:
+
+    async with World(tmp_path) as world:
+        await world.start(rule(limit="1m"))
+        job = world.schedd.submit().start()
+        await world.pass_time(61)
+        assert job.status == JobStatus.HELD
+
+To kill the daemon in the middle of a step, raise from one of the schedd's hooks, and `start` again.
+"""
+
+import os
+import sqlite3
+from contextlib import AsyncExitStack, closing, suppress
+
+from condor_ledger.config import load_config, load_rules
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.ingest.reading import Reading
+from condor_ledger.schedd.client import ScheddUnavailable
+from condor_ledger.service import assemble
+from condor_ledger.store.audit import load_actions_since
+from condor_ledger.store.database import open_database
+from condor_ledger.store.switches import Switches
+from tests.support.logtext import T0
+from tests.support.model_schedd import ModelFollower, ModelLogs, ModelSchedd
+
+
+class _SteppedReading(Reading):
+    """With no task to wait for, whoever needs the logs reads them."""
+
+    async def catch_up(self, logs, timeout):
+        await self.step()
+
+
+class World:
+    def __init__(self, directory):
+        self.now = T0
+        self.skew = 0  # how far the daemon's clock is ahead of the schedd's
+        self.logs = ModelLogs()
+        self.schedd = ModelSchedd(self.logs, lambda: self.now)
+        self.path, self._config_path = directory / "db", directory / "config.toml"
+        self._open = AsyncExitStack()
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *exception):
+        await self.stop()
+
+    def clock(self):
+        return self.now + self.skew
+
+    async def start(self, config=None):
+        """Start the daemon, or kill and restart it. The configuration is text, and by default the last."""
+        await self.stop()
+        self.database = await self._open.enter_async_context(open_database(self.path, "run", scratch=True))
+        self.pipeline = await Pipeline.open(self.database, self.clock)
+        follower = ModelFollower(self.logs, self.pipeline.catalog.positions(), self.clock)
+        self.reading = _SteppedReading(follower, self.pipeline, self.clock)
+        settings, rules = self._load(config)
+        clients = self.schedd, self.schedd
+        self.parts = await assemble(
+            settings, self.pipeline, self.reading, clients, self.clock, has_schedd=True
+        )
+        self.enforcer, self.reconciler = self.parts.enforcer, self.parts.reconciler
+        self.jobs = self.parts.queue.jobs
+        await self.parts.configure(settings, rules)
+        await self.pipeline.load_live_jobs()
+        await self.reading.begin()
+        await self.reading.step()
+        if self.reconciler:
+            await self.reconciler.load()
+
+    async def stop(self):
+        await self._open.aclose()
+
+    async def reload(self, config):
+        await self.parts.configure(*self._load(config))
+
+    async def step(self):
+        """Each of the daemon's loops turns once."""
+        await self.reading.step()
+        with suppress(ScheddUnavailable):
+            if self.reconciler:
+                await self.reconciler.step()
+        await self.enforcer.step()
+
+    async def settle(self):
+        """Step until nothing more is due at this time."""
+        for _ in range(100):
+            await self.step()
+            await self.reading.step()
+            if self.enforcer.next_at() > self.clock():
+                return
+        raise AssertionError("the cycle never comes to rest")
+
+    async def pass_time(self, seconds):
+        """Wake at each deadline on the way, as the daemon would."""
+        end = self.now + seconds
+        await self.settle()
+        while self.now < end:
+            self.now = min(end, self.enforcer.next_at() - self.skew)
+            await self.settle()
+
+    async def actions(self):
+        """The audit trail as it is committed."""
+        return await load_actions_since(self.database, 0)
+
+    async def states(self):
+        return [action.state for action in await self.actions()]
+
+    def pause(self):
+        Switches(self.path).pause()
+
+    def resume(self):
+        Switches(self.path).resume()
+        os.utime(f"{self.path}.resumed", (self.clock(), self.clock()))
+
+    def back_up(self):
+        backup = sqlite3.connect(":memory:")
+        with closing(sqlite3.connect(self.path)) as live:
+            live.backup(backup)
+        with closing(backup):
+            return backup.serialize()
+
+    async def restore(self, backup):
+        """The files beside the database stay. Follow it with `start`."""
+        await self.stop()
+        for suffix in ("-wal", "-shm"):
+            self.path.with_name(self.path.name + suffix).unlink(missing_ok=True)
+        self.path.write_bytes(backup)
+
+    def _load(self, text):
+        if text is not None:
+            self._config_path.write_text(text)
+        config = load_config(self._config_path)
+        return config, load_rules(config, self._config_path)
