@@ -168,7 +168,7 @@ def test_json_has_the_job_row_and_its_lists():
     (story,) = rows("show", "2.0", *log)
     assert story.pop("attempt_list") == rows("attempts", *log)
     assert len(story.pop("checkpoint_list")) == story["checkpoints"] == 4
-    assert story.pop("hold_list") == story.pop("actions") == []
+    assert story.pop("hold_list") == story.pop("actions") == story.pop("common_transfer_list") == []
     assert [story] == rows("jobs", *log)
 
 

@@ -1,8 +1,8 @@
-from condor_ledger.events.codes import hold_code_words, vacate_code_words
+from condor_ledger.events.codes import hold_code_words
 
 
 def test_every_defined_code_has_its_own_words():
-    words = [vacate_code_words(code, 0) for code in (*range(1, 50), *range(1000, 1038))]
+    words = [hold_code_words(code, 0) for code in (*range(1, 50), *range(1000, 1038))]
     assert all(phrase and phrase[0].islower() for phrase in words)
     assert len(set(words)) == len(words)
 

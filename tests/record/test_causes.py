@@ -5,6 +5,7 @@ import pytest
 from condor_ledger.events.codes import hold_code_words
 from condor_ledger.record.causes import cause_of
 from condor_ledger.record.model import Cause
+from condor_ledger.reports.wording import code_words
 from tests.support.logtext import JobLog
 from tests.support.record import job_from
 
@@ -125,3 +126,9 @@ def test_all_events_of_an_ending_are_weighed(events, expected):
 )
 def test_a_job_that_outgrows_its_slot_is_the_cause_whoever_enforces_the_limit(reason, cause):
     assert cause_of(21, 0, f"Error from slot1@wn1: {reason}", Cause.UNKNOWN) == cause
+
+
+def test_an_old_versions_hold_code_is_worded_by_who_was_sending():
+    reason = "Error from slot1@wn1: STARTER at 192.0.2.7 failed to send file(s) to <192.0.2.1:9618>"
+    assert code_words(13, 2, reason).startswith("output transfer failed")
+    assert code_words(13, 2, "Transfer input files failure").startswith("input transfer failed")

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.ledger import ledger, rows
 from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS
 from tests.support.record import import_into, job_from, select
@@ -68,3 +69,16 @@ def test_the_running_job_is_not_touched(events, results):
     job = job_from(log)
     assert [transfer.result for transfer in job.common_transfers] == results
     assert [attempt.outcome for attempt in job.attempts] == ["running"]
+
+
+def test_the_story_of_each_waiting_job_and_the_hosts_report_show_them(tmp_path):
+    log = tmp_path / "jobs.log"
+    submitted = FAILING.read_text().partition("...\n")[0]
+    log.write_text(submitted.replace("(001.000", "(001.001") + "...\n" + FAILING.read_text())
+    for job in ("1.0", "1.1"):
+        story = ledger("show", job, "--log", log).stdout
+        assert "common files: 3 transfers, 3 failed" in story
+        assert story.count("failed to wn1.example.org") == 3
+    (host,) = rows("report", "hosts", "--log", log)
+    assert (host["host"], host["failures"]) == ("wn1.example.org", 3)
+    assert "common files" in host["last_reason"]

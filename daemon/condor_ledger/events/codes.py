@@ -125,15 +125,10 @@ _ERRNOS = {
 
 
 def hold_code_words(code: int | None, subcode: int | None) -> str | None:
-    """What the code of a 012 or 021 means; None when it is absent, zero or unknown."""
+    """What a hold or vacate code means; None when it is absent, zero or unknown."""
     if code is None:
         return None
     words = _SUBCODES.get((code, subcode or 0)) or _HOLD_CODES.get(code) or _VACATE_CODES.get(code)
     if code in _CODES_WITH_ERRNO and subcode in _ERRNOS:
         return f"{words}: {_ERRNOS[subcode]}"
     return words
-
-
-def vacate_code_words(code: int | None, subcode: int | None) -> str | None:
-    """What the code of a 004 means. The two kinds share one numbering: below 1000 it is a hold code."""
-    return hold_code_words(code, subcode)

@@ -216,12 +216,19 @@ _FROM_SLOT = _words(r"STARTER at \S+ failed to send")
 _TO_SLOT = _words(r"SHADOW at \S+ failed to send")
 
 
+_TRANSFER_CODES = (OUTPUT_TRANSFER_FAILED, INPUT_TRANSFER_FAILED)
+
+
 def transfer_code(code: int | None, message: str | None, executed: bool | None) -> int | None:
     """A starter's 12 and 13 mean "download" and "upload", by either side. Elsewhere they mean out and in."""
-    if code not in (OUTPUT_TRANSFER_FAILED, INPUT_TRANSFER_FAILED):
+    if code not in _TRANSFER_CODES:
         return code
-    if _says(message, _FROM_SLOT) != _says(message, _TO_SLOT):
-        is_output = _says(message, _FROM_SLOT)
-    else:
-        is_output = code == INPUT_TRANSFER_FAILED if executed is None else executed
-    return OUTPUT_TRANSFER_FAILED if is_output else INPUT_TRANSFER_FAILED
+    is_output = code == INPUT_TRANSFER_FAILED if executed is None else executed
+    return transfer_code_by_wording(code, message) or _TRANSFER_CODES[not is_output]
+
+
+def transfer_code_by_wording(code: int | None, message: str | None) -> int | None:
+    """Old versions pass the starter's code on to the hold as well. Its message tells who was sending."""
+    if code not in _TRANSFER_CODES or _says(message, _FROM_SLOT) == _says(message, _TO_SLOT):
+        return None
+    return OUTPUT_TRANSFER_FAILED if _says(message, _FROM_SLOT) else INPUT_TRANSFER_FAILED

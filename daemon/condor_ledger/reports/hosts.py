@@ -14,7 +14,7 @@ from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_names import HostNames, is_address
 from condor_ledger.reports.report import Field, Question, Report, Section
-from condor_ledger.reports.sql import Sql, fetch, snapshot
+from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
 from condor_ledger.reports.verdicts import FAST_SECONDS, Evidence, combined, judge
 from condor_ledger.reports.wording import count
 
@@ -130,6 +130,7 @@ def _weigh_failures(
     failing = Sql("kind IN ('blamed', 'own') AND attempt.host IS NOT NULL")
     ended = scope.ended_within(ledger, filters, columns, failing, _ON_AN_EXECUTE_HOST)
     failures = list(fetch(ledger, Sql(f"{ended.text} GROUP BY 1, 3, 4", ended.values)))
+    failures += _failed_common_transfers(ledger, filters)
     failed: _Tallies = defaultdict(Counter)
     for host, cluster, _, _, _, number, *_ in failures:
         failed[cluster][names.joined(host)] += number
@@ -165,6 +166,22 @@ def _weigh_failures(
             host.fast_confirmed += fast
             host.blamed_confirmed += number * (kind == "blamed")
     return ownerless
+
+
+def _failed_common_transfers(ledger: sqlite3.Connection, filters: Filters) -> Iterator[Sequence[Any]]:
+    """In the shape of failed attempts. A host that cannot take a cluster's files never gets one of those."""
+    blamed = Sql(
+        "transfer.cause IN ('host', 'network') AND transfer.host IS NOT NULL AND job.trusted "
+        "AND transfer.ended_at >= ? AND transfer.ended_at < ?",
+        scope.edges(filters.window),
+    )
+    where = all_of([blamed, *scope.job_conditions(ledger, filters)])
+    text = f"""SELECT transfer.host, {_CLUSTER}, job.job_key, 'blamed', job.owner, count(*),
+        sum(transfer.ended_at - transfer.started_at <= {FAST_SECONDS}), max(transfer.ended_at),
+        'A transfer of common files failed' || coalesce(': ' || transfer.reason, '')
+        FROM common_transfer_rows AS transfer CROSS JOIN job_records AS job USING (job_key)
+        WHERE {where.text} GROUP BY 1, 3"""
+    return fetch(ledger, Sql(text, where.values))
 
 
 def _successes(

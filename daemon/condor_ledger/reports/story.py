@@ -14,6 +14,8 @@ from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, Job
 from condor_ledger.reports.sql import Sql, select, snapshot
 from condor_ledger.reports.standing import Standing, read_standing
 
+_MOST_SIBLINGS_TRANSFERS = 20
+
 
 class NoSuchJob(LedgerError):
     """The record holds no job of that name."""
@@ -35,6 +37,18 @@ class HoldRow(Struct, gc=False):
     reason_subcode: int | None
 
 
+class CommonTransferRow(Struct, gc=False):
+    job_id: str  # of the job that prompted it
+    started_at: datetime
+    ended_at: datetime | None
+    host: str | None
+    result: str | None
+    cause: str | None
+    reason: str | None
+    reason_code: int | None
+    reason_subcode: int | None
+
+
 class Story(Struct):
     job: JobRow
     standing: Standing
@@ -42,6 +56,7 @@ class Story(Struct):
     checkpoints: list[CheckpointRow]
     holds: list[HoldRow]
     actions: list[ActionRow]
+    common_transfers: list[CommonTransferRow] = []
 
     def as_public(self) -> dict[str, object]:
         return structs.asdict(self.job) | {
@@ -49,6 +64,7 @@ class Story(Struct):
             "checkpoint_list": self.checkpoints,
             "hold_list": self.holds,
             "actions": self.actions,
+            "common_transfer_list": self.common_transfers,
         }
 
 
@@ -92,4 +108,21 @@ def _read_story(ledger: sqlite3.Connection, name: JobName) -> Story | None:
         list(list_checkpoints(ledger, job.job_key)),
         list(select(ledger, HoldRow, "held", its_holds)),
         list(list_actions(ledger, its_own)),
+        _common_transfers(ledger, job.job_key),
     )
+
+
+def _common_transfers(ledger: sqlite3.Connection, job_key: str) -> list[CommonTransferRow]:
+    """Those that the job prompted, and its cluster's last few failures that kept it waiting too."""
+    clauses = f"""FROM (
+        SELECT * FROM common_transfer_rows
+        WHERE cluster = (SELECT cluster FROM job_records WHERE job_key = ?1) AND job_key = ?1
+        UNION ALL SELECT * FROM (
+            SELECT other.* FROM job_records AS job CROSS JOIN common_transfer_rows AS other
+            WHERE job.job_key = ?1 AND other.cluster = job.cluster AND other.schedd_id = job.schedd_id
+                AND other.job_key != ?1 AND other.result = 'failed' AND other.ended_at >= job.first_seen_at
+                AND (job.state = 'idle' OR other.started_at <= job.state_since)
+            ORDER BY other.started_at DESC LIMIT {_MOST_SIBLINGS_TRANSFERS}
+        )
+    ) AS transfer ORDER BY started_at"""
+    return list(select(ledger, CommonTransferRow, "transfer", Sql(clauses, [job_key])))

@@ -3,14 +3,17 @@
 import signal
 from collections.abc import Collection
 
-from condor_ledger.events.codes import hold_code_words, vacate_code_words
-from condor_ledger.record.causes import COMMANDED_HOLD, LEDGER_HOLD_SUBCODE, TRY_ELSEWHERE
+from condor_ledger.events.codes import FIRST_VACATE_CODE, hold_code_words
+from condor_ledger.record.causes import (
+    COMMANDED_HOLD,
+    LEDGER_HOLD_SUBCODE,
+    TRY_ELSEWHERE,
+    transfer_code_by_wording,
+)
 from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.standing import Standing
-from condor_ledger.reports.story import Story
-
-_FIRST_VACATE_CODE = 1000
+from condor_ledger.reports.story import CommonTransferRow, Story
 
 CAUSES: dict[str, str] = {
     Cause.JOB: "the job itself",
@@ -178,13 +181,18 @@ def reason_of(attempt: AttemptRow) -> tuple[str | None, int | None, int | None]:
     return attempt.reason, attempt.reason_code, attempt.reason_subcode
 
 
-def code_words(code: int | None, subcode: int | None) -> str | None:
+def common_transfer_words(transfer: CommonTransferRow) -> str:
+    where = f" to {transfer.host}" if transfer.host else ""
+    if transfer.result == Result.FAILED:
+        return f"failed{where}, ended by {CAUSES[transfer.cause or Cause.UNKNOWN]}"
+    return f"{'sent' if transfer.result else 'begun'}{where}"
+
+
+def code_words(code: int | None, subcode: int | None, reason: str | None) -> str | None:
     if not code:
         return None
-    if code < _FIRST_VACATE_CODE:
-        numbers, words = f"hold code {code}", hold_code_words(code, subcode)
-    else:
-        numbers, words = f"vacate code {code}", vacate_code_words(code, subcode)
+    numbers = f"{'hold' if code < FIRST_VACATE_CODE else 'vacate'} code {code}"
+    words = hold_code_words(transfer_code_by_wording(code, reason) or code, subcode)
     if (code, subcode) == (COMMANDED_HOLD, LEDGER_HOLD_SUBCODE):
         words = "held by a rule of the ledger"
     if words and subcode and subcode <= TRY_ELSEWHERE:

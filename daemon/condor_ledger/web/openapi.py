@@ -10,7 +10,7 @@ from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
-from condor_ledger.reports.story import HoldRow
+from condor_ledger.reports.story import CommonTransferRow, HoldRow
 from condor_ledger.web.parameters import ACTION_FILTERS, FILTERS, GROUPING, PAGING, Parameter
 
 ROOT = "/api/v1"
@@ -36,9 +36,9 @@ class Error(msgspec.Struct):
 
 @cache
 def document() -> Json:
-    kinds = (JobRow, AttemptRow, CheckpointRow, ActionRow, OverLimitRow, Error, HoldRow)
+    kinds = (JobRow, AttemptRow, CheckpointRow, ActionRow, OverLimitRow, Error, HoldRow, CommonTransferRow)
     references, schemas = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
-    job, attempt, checkpoint, action, over_limit, error, hold = references
+    job, attempt, checkpoint, action, over_limit, error, hold, transfer = references
     for schema in (schemas[kind.__name__] for kind in (JobRow, AttemptRow, OverLimitRow)):
         _describe(schema["properties"])
     lists = {
@@ -46,6 +46,7 @@ def document() -> Json:
         "checkpoint_list": _array(checkpoint),
         "hold_list": _array(hold),
         "actions": _array(action),
+        "common_transfer_list": _array(transfer),
     }
     story = {"allOf": [job, {"type": "object", "properties": lists, "required": list(lists)}]}
     link = {"Link": _header('The next page, as rel="next". The last page has none.')}

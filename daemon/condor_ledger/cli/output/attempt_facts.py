@@ -215,7 +215,7 @@ def _ending(attempt: AttemptRow, *, reasons_vary: bool = False) -> Iterator[Fact
 
 def reason_facts(reason: str | None, code: int | None, subcode: int | None, label: str) -> Iterator[Fact]:
     yield label, reason
-    yield "Meaning" if reason else label, code_words(code, subcode)
+    yield "Meaning" if reason else label, code_words(code, subcode, reason)
 
 
 def _spread(durations: list[int]) -> str:

@@ -20,15 +20,16 @@ from condor_ledger.cli.output.attempt_facts import (
 from condor_ledger.cli.output.lists import write_jobs
 from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
 from condor_ledger.durations import format_duration
-from condor_ledger.record.model import Cause, Outcome, State
+from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.standing import Standings
-from condor_ledger.reports.story import Story
+from condor_ledger.reports.story import CommonTransferRow, Story
 from condor_ledger.reports.stretches import Stretch, like_attempts, stretches_of
 from condor_ledger.reports.wording import (
     CAUSES,
     SILENCE,
     attempt_label,
+    common_transfer_words,
     count,
     guess_words,
     job_label,
@@ -39,6 +40,7 @@ from condor_ledger.reports.wording import (
 _LABEL_WIDTH = 12
 _MOST_ACTIONS = 5
 _MOST_HOLDS = 3
+_MOST_TRANSFERS = 3
 _MOST_ATTRIBUTES = 12
 _LONGEST_TEXT = 600
 
@@ -62,6 +64,13 @@ def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
         screen.write()
 
     section(_headline(story), COLOUR_OF.get(job_label(job, story.standing)), _job_facts(story, times))
+
+    if transfers := story.common_transfers:
+        told = transfers if in_full else transfers[-_MOST_TRANSFERS:]
+        failed = sum(transfer.result == Result.FAILED for transfer in transfers)
+        title = f"The cluster's common files: {count(len(transfers), 'transfer')}, {failed or 'none'} failed"
+        section(title, "red" if failed else None, _transfer_facts(told, times))
+        shortened |= len(told) < len(transfers)
 
     actions = _actions_by_attempt(story)
     stretches = [[a] for a in story.attempts] if in_full else stretches_of(story.attempts, actions.keys())
@@ -112,6 +121,7 @@ def _moments(story: Story) -> Iterator[datetime | None]:
         yield from (attempt.opened_at, attempt.ended_at, attempt.last_checkpoint_at)
     for hold in story.holds:
         yield from (hold.held_at, hold.ended_at)
+    yield from (transfer.started_at for transfer in story.common_transfers)
     yield from (action.decided_at for action in story.actions)
 
 
@@ -207,6 +217,14 @@ def _hold_facts(story: Story, first_told: int, times: LocalTimes) -> Iterator[Fa
         lasted = format_duration(seconds_between(hold.held_at, hold.ended_at))
         yield f"Hold {number}", f"{lasted}, {begin} to {times.second(hold.ended_at, hold.held_at)}"
         yield from reason_facts(hold.reason, hold.reason_code, hold.reason_subcode, "Reason")
+
+
+def _transfer_facts(transfers: list[CommonTransferRow], times: LocalTimes) -> Iterator[Fact]:
+    for transfer in transfers:
+        began, ended = transfer.started_at, transfer.ended_at
+        took = f" for {format_duration(seconds_between(began, ended))}" if ended else ""
+        yield "Transfer", f"from {times.second(began)}{took}: {common_transfer_words(transfer)}"
+        yield from reason_facts(transfer.reason, transfer.reason_code, transfer.reason_subcode, "Reason")
 
 
 def _total_title(story: Story) -> str:
