@@ -26,7 +26,7 @@ from tests.support.record import integrity_of, select, whole_record
 from tests.support.waiting import wait_until
 
 UPGRADES = Path(__file__).with_name("upgrades")
-VERSIONS = sorted(int(path.stem.removeprefix("format-")) for path in UPGRADES.glob("*.db"))
+VERSIONS = sorted(int(path.stem.removeprefix("format-")) for path in UPGRADES.glob("format-*.db"))
 SCHEMA = "SELECT name, sql FROM sqlite_master ORDER BY name"
 
 
@@ -200,3 +200,14 @@ def test_events_that_were_stored_as_those_of_no_job_move_to_their_own_number(rel
     execute(released, "UPDATE event_runs SET job_number = -1 WHERE job_number = 10 << 32")
     assert whole_record(upgraded(released), keys=True) == expected
     assert len(execute(released, "SELECT 1 FROM event_runs WHERE job_number = 10 << 32")) == 1
+
+
+def test_transfers_of_common_files_that_the_release_could_not_read_join_their_jobs(tmp_path):
+    """The release imported common-files.EventLog, and a job 9.0 whose own shadow sent the files."""
+    database = upgraded(Path(shutil.copy(UPGRADES / "common-files-1.db", tmp_path)))
+    assert execute(database, "SELECT job_id, host, result FROM common_transfer_rows ORDER BY 1") == [
+        ("3.0", "node-b.pool.test", "succeeded"),
+        ("3.1", "node-a.pool.test", "succeeded"),
+        ("9.0", None, "succeeded"),
+    ]
+    assert "damaged" not in ledger("status", "--db", database).stdout

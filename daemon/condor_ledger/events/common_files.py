@@ -24,7 +24,7 @@ def as_common_files(event: Event) -> Event:
         is_transfer = number == COMMON_FILES_EVENT  # earlier, the job's own shadow sent them
     else:
         is_transfer = about in _NUMBERS and (event.proc == -1 or event.proc <= _FIRST_TRANSFER_PROC)
-    if not is_transfer or event.cluster <= 0:
+    if not is_transfer or event.cluster <= 0 or isinstance(event, CommonFiles):
         return event
     proc = max(event.proc, _FIRST_TRANSFER_PROC - event.proc, 0)
     told = CommonFiles(event.cluster, proc, *astuple(event)[2:7], event_number=number)  # type: ignore[misc]

@@ -11,12 +11,12 @@ import logging
 import os
 import stat
 import time
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from condor_ledger.errors import LedgerError
-from condor_ledger.events.model import Event
+from condor_ledger.events.common_files import COMMON_FILES_EVENT, as_common_files
+from condor_ledger.events.model import Other
 from condor_ledger.ingest.upkeep import rebuild
 from condor_ledger.record.segments import NOT_A_JOB, job_number
 from condor_ledger.store import damage, runs, schema
@@ -76,41 +76,44 @@ async def upgrade(database: Database, report: Report, on_wait: Callable[[], None
 
 
 async def _work(database: Database, report: Report) -> None:
-    await _add_checksums(database, _Progress(report, "checked {} of {} runs of stored events"))
-    await _rewrite_events(database)
+    outdated = await _add_checksums(database, _Progress(report, "checked {} of {} runs of stored events"))
+    await _rewrite_events(database, outdated)
     folding = _Progress(report, "folded {} of {} jobs again")
     await rebuild(database, folding.start, folding.advance)
     await database.commit(_JUDGE_BY_EXIT_CODES)
 
 
-async def _add_checksums(database: Database, progress: "_Progress") -> None:
-    """What is visibly damaged already gets none, and so is set aside."""
+async def _add_checksums(database: Database, progress: "_Progress") -> list[int]:
+    """What is visibly damaged already gets none, and so is set aside. Returns the job numbers to rewrite."""
     files = await damage.load_positions(database)
     lost = await damage.find_undecodable_files(database)
     await database.commit([save_files(files), *damage.give_up_positions(lost, files)])
     if lost:
         log.warning("%s, so reading begins anew there", damage.Damage(files=lost).describe(database.path))
-    file_ids, after = {file.file_id for file in files}, None
+    file_ids, after, outdated = {file.file_id for file in files}, None, {NOT_A_JOB}
     progress.start((await database.query("SELECT count(*) FROM event_runs"))[0][0])
     while rows := await runs.load_unchecked(database, after):
-        sound = {row[0]: row for row in rows if damage.looks_sound(row, file_ids)}
-        damaged = {row[1] for row in rows if row[0] not in sound}
-        await database.commit([*runs.save_checksums([*sound.values()]), *damage.set_aside(damaged)])
+        sound, damaged = [], set()
+        for row in rows:
+            if events := damage.decode_unchecked(row, file_ids):
+                sound.append(row)
+            else:
+                damaged.add(row[1])
+            if any(type(event) is Other and event.event_number == COMMON_FILES_EVENT for event in events):
+                outdated.add(row[1])
+        await database.commit([*runs.save_checksums(sound), *damage.set_aside(damaged)])
         after = rows[-1][0]
         progress.advance(len(rows))
+    return sorted(outdated)
 
 
-async def _rewrite_events(database: Database) -> None:
-    """The place for changes to stored events. They have their checksums by now, and are not yet folded.
-
-    Events that were stored as those of no job move to the number that `job_number` gives them today.
-    """
-    moved: defaultdict[tuple[int, int], list[Event]] = defaultdict(list)
-    for _, file_id, events in (await runs.load_runs(database, [NOT_A_JOB])).runs:
-        for event in events:
-            moved[job_number(event), file_id].append(event)
-    if any(number != NOT_A_JOB for number, _ in moved):
-        await database.commit(runs.replace_runs([NOT_A_JOB], [(*key, own) for key, own in moved.items()]))
+async def _rewrite_events(database: Database, job_numbers: Sequence[int]) -> None:
+    """Format 1 kept transfers of common files as unknown events, or as those of no job."""
+    for numbers in runs.in_chunks(job_numbers):
+        loaded = await runs.load_runs(database, numbers)
+        events = [(file_id, as_common_files(event)) for _, file_id, run in loaded.runs for event in run]
+        rewritten = [(job_number(event), file_id, [event]) for file_id, event in events]
+        await database.commit(runs.replace_runs([*{*numbers} - loaded.damaged], rewritten))
 
 
 class _Progress:

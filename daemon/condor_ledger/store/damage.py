@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from condor_ledger.events.model import Event
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, job_id_of, job_number
 from condor_ledger.store import runs, schema
 from condor_ledger.store.database import Database, Row, Statement
@@ -91,7 +92,7 @@ async def find_damage(database: Database) -> Damage:
         if version < _FIRST_WITH_CHECKSUMS:
             file_ids = {file_id for (file_id,) in await database.query("SELECT file_id FROM files")}
             while rows := await runs.load_unchecked(database, after):
-                jobs.update(row[1] for row in rows if not looks_sound(row, file_ids))
+                jobs.update(row[1] for row in rows if not decode_unchecked(row, file_ids))
                 after = rows[-1][0]
             return Damage(jobs, await find_undecodable_files(database))
         schedds = await ScheddTable.load(database)
@@ -106,11 +107,11 @@ async def find_damage(database: Database) -> Damage:
         raise
 
 
-def looks_sound(run: tuple[int, int, int, bytes], file_ids: Collection[int]) -> bool:
-    """All that can be asked of a run with no checksum: that it decodes, to events of its own job."""
+def decode_unchecked(run: tuple[int, int, int, bytes], file_ids: Collection[int]) -> Sequence[Event]:
+    """All that can be asked of a run with no checksum is that it decodes, to events of its own job."""
     _, number, file_id, blob = run
     events = unpack(blob) if file_id in file_ids else ()
-    return bool(events) and (number == NOT_A_JOB or all(job_number(event) == number for event in events))
+    return events if number == NOT_A_JOB or all(job_number(event) == number for event in events) else ()
 
 
 async def find_undecodable_files(database: Database) -> dict[int, str]:
