@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from condor_ledger.durations import parse_duration
+from condor_ledger.durations import PositiveDuration
 from condor_ledger.errors import UsageError
 from condor_ledger.mirror.settings import MirrorSettings, check_mirror
 from condor_ledger.notify.settings import NotifySettings, check_targets
@@ -26,6 +26,7 @@ from condor_ledger.schedd.functions import provide_functions_for
 
 DEFAULT_LISTEN = "127.0.0.1:19618"
 ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_T = typing.TypeVar("_T")
 
 
 class SourceSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,14 +39,14 @@ class SourceSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class QueueSettings(Struct, frozen=True, forbid_unknown_fields=True):
     reconcile: bool = True
-    interval: str = "60s"
-    timeout: str = "30s"
+    interval: PositiveDuration = PositiveDuration("60s")
+    timeout: PositiveDuration = PositiveDuration("30s")
     discover_logs: bool = False
 
 
 class PublishSettings(Struct, frozen=True, forbid_unknown_fields=True):
     enabled: bool = False
-    refresh: str = "60s"
+    refresh: PositiveDuration = PositiveDuration("60s")
     max_hosts: int = 100
 
 
@@ -54,7 +55,7 @@ class HttpSettings(Struct, frozen=True, forbid_unknown_fields=True):
     metrics_token_file: str | None = None
     allowed_hosts: tuple[str, ...] = ()
     public_url: str | None = None
-    query_timeout: str = "10s"
+    query_timeout: PositiveDuration = PositiveDuration("10s")
 
 
 class MetricsSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,7 +65,7 @@ class MetricsSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RetentionSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    keep: str
+    keep: PositiveDuration
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
@@ -72,7 +73,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     read_group: str | None = None
     listen: str | None = None
     attributes: tuple[str, ...] = ()
-    poll: str = "2s"
+    poll: PositiveDuration = PositiveDuration("2s")
     source: tuple[SourceSettings, ...] = ()
     http: HttpSettings = HttpSettings()
     metrics: MetricsSettings = MetricsSettings()
@@ -137,20 +138,20 @@ def needing_restart(running: Config, new: Config) -> list[str]:
     return [key for key in keys if attrgetter(key)(running) != attrgetter(key)(new)]
 
 
-def seconds(text: str) -> float:
-    """A duration of a configuration that has been checked."""
-    return parse_duration(text) or 0.0
+def convert(document: object, kind: type[_T]) -> _T:
+    """Durations are the only types in the schema that msgspec does not know."""
+    return msgspec.convert(document, kind, dec_hook=lambda duration, text: duration(text))
 
 
 def _convert(document: dict[str, Any]) -> Config:
     try:
-        return msgspec.convert(document, Config)
+        return convert(document, Config)
     except msgspec.ValidationError as error:
         message = str(error)
     if "$.notify[...]" in message:  # msgspec does not say under which name
         for name, target in document["notify"].items():
             try:
-                msgspec.convert(target, NotifySettings)
+                convert(target, NotifySettings)
             except msgspec.ValidationError:
                 message = message.replace("[...]", f".{name}")
     messages = dict.fromkeys([message, *_misfits_of_rules(document.get("rule"))])
@@ -161,7 +162,7 @@ def _misfits_of_rules(rules: object) -> Iterator[str]:
     """In the words of msgspec, which itself stops at the first."""
     for index, rule in enumerate(rules if isinstance(rules, list) else ()):
         try:
-            msgspec.convert(rule, RuleSettings)
+            convert(rule, RuleSettings)
         except msgspec.ValidationError as error:
             problem, _, key = str(error).partition(" - at `$")
             yield f"{problem} - at `$.rule[{index}]{key or '`'}"
@@ -198,18 +199,6 @@ def _keys_at(location: str) -> tuple[str, ...]:
 
 
 def _check(config: Config) -> None:
-    durations = {
-        "poll": config.poll,
-        "queue.interval": config.queue.interval,
-        "queue.timeout": config.queue.timeout,
-        "publish.refresh": config.publish.refresh,
-        "http.query_timeout": config.http.query_timeout,
-        "retention.keep": config.retention.keep if config.retention else "1d",
-        "breaker.window": config.breaker.window,
-    }
-    for key, text in durations.items():
-        if not parse_duration(text):
-            raise UsageError(f'{key}: {text!r} is not a duration such as "90s" or "1h30m"')
     for name in config.attributes:
         if not ATTRIBUTE_NAME.fullmatch(name):
             raise UsageError(f"attributes: {name!r} is not the name of a job attribute")

@@ -18,7 +18,7 @@ from condor_ledger.actions.audit import Audit
 from condor_ledger.actions.enforcing import Enforcer
 from condor_ledger.actions.evidence import LiveQueue
 from condor_ledger.actions.publishing import Publisher
-from condor_ledger.config import Config, load_config, load_rules, needing_restart, seconds
+from condor_ledger.config import Config, load_config, load_rules, needing_restart
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.ingest.counting import JobLabels
 from condor_ledger.ingest.pipeline import Pipeline
@@ -114,8 +114,8 @@ class Parts(Struct):
                 *config.metrics.labels,
                 *(name for rule in rules for name in rule.attributes),
             ]
-            self.reconciler.configure(seconds(config.queue.interval), attributes)
-        self.tidier.configure(seconds(config.retention.keep) if config.retention else None)
+            self.reconciler.configure(config.queue.interval, attributes)
+        self.tidier.configure(config.retention.keep if config.retention else None)
         self.outbox.configure(config.notify)
         self.publisher.configure(config.publish)
         await self.enforcer.configure(config, rules)
@@ -156,7 +156,7 @@ async def assemble(
             reading,
             querying,
             clock,
-            interval=seconds(config.queue.interval),
+            interval=config.queue.interval,
             attributes=(),
             discover_logs=config.queue.discover_logs,
         )
@@ -181,7 +181,7 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
     rules, access = load_rules(config, launch.config_path), Access(config.http)
     async with AsyncExitStack() as stack:
         # Two children, so that fetching a large queue never delays an action.
-        timeout = seconds(config.queue.timeout)
+        timeout = config.queue.timeout
         querying, acting = [await stack.enter_async_context(ScheddClient(timeout)) for _ in range(2)]
         condor = await _read_configuration(querying, launch)
         sources = launch.sources or [_event_log(condor, launch)]
@@ -196,13 +196,13 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
             sources,
             pipeline.catalog.positions(),
             Trust(condor.event_log),
-            poll_seconds=seconds(config.poll),
+            poll_seconds=config.poll,
             clock=clock,
         )
         reading = Reading(follower, pipeline, clock)
         parts = await assemble(config, pipeline, reading, (querying, acting), clock, has_schedd=condor.found)
         await parts.configure(config, rules)
-        queries = stack.enter_context(closing(Queries(database.path, seconds(config.http.query_timeout))))
+        queries = stack.enter_context(closing(Queries(database.path, config.http.query_timeout)))
         survey = Survey(pipeline, access.base_url, clock)
         worst = config.metrics.worst_offenders
         rule_metrics = RuleMetrics(parts.enforcer, parts.queue, pipeline, worst, access.base_url, clock)

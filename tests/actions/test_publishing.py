@@ -101,7 +101,7 @@ async def test_nothing_is_written_before_a_job_has_started(world):
 
 
 async def test_a_running_job_is_refreshed_and_an_idle_one_is_not(world):
-    world.publisher.configure(PublishSettings(enabled=True, refresh="0.01s"))
+    world.publisher.configure(PublishSettings(enabled=True, refresh=0.01))
     world.tell(ran_on("a").evicted(50))
     world.tell(ran_on("z", job_id="2.0"))
     assert [await world.next_write() for _ in range(4)] == [(1, "a"), *[(2, "z")] * 3]

@@ -55,7 +55,7 @@ RULE = '[[rule]]\nname = "runaway"\naction = "hold"\nclock = "attempt"\n'
             RULE + 'limit = "1h"\nenforced = true',
             "rule 'runaway': unknown key `enforced`; did you mean `enforce`?",
         ),
-        (RULE + 'limit = "5 hours"', "rule 'runaway': limit: '5 hours' is not a duration"),
+        (RULE + 'limit = "5 huors"', "rule 'runaway': limit: '5 huors' is not a duration"),
         (RULE, "rule 'runaway': limit: a clock needs a limit"),
         (
             RULE + 'limit = "1h"\nwhere = "TIER = 1"',

@@ -4,6 +4,7 @@ import asyncio
 import json
 from datetime import UTC, datetime
 
+from condor_ledger.config import convert
 from condor_ledger.mirror.copying import Mirror
 from condor_ledger.mirror.settings import MirrorSettings
 from condor_ledger.rules.decisions import Action
@@ -54,7 +55,7 @@ def act_on(path, job_id, state="pending", explanation="runaway: too long"):
 def sync(path, url, host="ap1", **settings):
     async def send_all(database):
         await mirroring.start_tracking(database, host)
-        mirror = Mirror(database, MirrorSettings(url, **settings), host)
+        mirror = Mirror(database, convert({"url": url, **settings}, MirrorSettings), host)
         try:
             while await mirror.step():
                 pass

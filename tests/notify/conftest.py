@@ -4,6 +4,7 @@ import ssl
 import pytest
 import trustme
 
+from condor_ledger.config import convert
 from condor_ledger.notify.courier import Courier
 from condor_ledger.notify.outbox import Outbox
 from condor_ledger.notify.settings import NotifySettings, check_targets
@@ -31,7 +32,7 @@ class Office:
 
     def configure(self, **keys):
         assert "email" not in keys or "smtp_port" in keys, "a test must name its own mail server"
-        self.target = NotifySettings(**keys)
+        self.target = convert(keys, NotifySettings)
         check_targets({"ops": self.target})
 
     async def decide(self, count=1, targets=("ops",), state="done", **fields):

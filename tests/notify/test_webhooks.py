@@ -5,6 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
+from condor_ledger.config import convert
 from condor_ledger.notify.settings import NotifySettings
 from tests.support.receivers import GARBAGE, HANG, SECRET, WebhookReceiver
 from tests.support.waiting import wait_until
@@ -156,13 +157,13 @@ async def test_a_hung_target_delays_no_other(office, hook):
     with WebhookReceiver() as hung:
         hung.answers.append(HANG)
         keys = {"quiet": "0s", "cool_down": "0s", "timeout": "1h"}
-        targets = {"hung": NotifySettings(hung.url, **keys)}
+        targets = {"hung": convert({"webhook": hung.url, **keys}, NotifySettings)}
         office.outbox.configure(targets)
         await office.decide(targets=["hung"])
 
         async def add_a_target():
             await asyncio.to_thread(wait_until, lambda: hung.requests, "the first request")
-            office.outbox.configure(targets | {"ops": NotifySettings(hook.url, **keys)})
+            office.outbox.configure(targets | {"ops": convert({"webhook": hook.url, **keys}, NotifySettings)})
             await office.decide(targets=["hung", "ops"])
 
         await asyncio.gather(add_a_target(), run_until(office, lambda: office.counts()[0], "the message"))

@@ -3,7 +3,7 @@ from condor_ledger.rules.settings import BreakerSettings
 
 
 def breaker():
-    return Breaker(BreakerSettings(window="100s", per_owner=2, overall=3), {})
+    return Breaker(BreakerSettings(window=100, per_owner=2, overall=3), {})
 
 
 def admitted(breaker, *cases):

@@ -39,7 +39,7 @@ def mistakes(*rules):
         ({"limit": None}, "limit: a clock needs a limit"),
         ({"limit": -1}, "limit: -1 is not a number of seconds"),
         ({"limit": float("nan")}, "limit: nan is not a number of seconds"),
-        ({"limit": "24 hours"}, f"limit: '24 hours' {NO_DURATION}"),
+        ({"limit": "24 huors"}, f"limit: '24 huors' {NO_DURATION}"),
         ({"limit": ""}, f"limit: '' {NO_DURATION}"),
         ({"limit": "-5"}, "limit: `-5` gives neither a number of seconds nor a duration"),
         (NO_CLOCK, "where: a rule needs a clock with a limit, a `where`, or both"),
@@ -55,13 +55,10 @@ def mistakes(*rules):
             "for_job: there is no fact LedgerStart; did you mean LedgerStarts?",
         ),
         ({"action": "make_room"}, 'for_job: action = "make_room" needs it'),
-        ({"action": "make_room", "for_job": "true", "waited": "long"}, f"waited: 'long' {NO_DURATION}"),
-        ({"action": "retry_elsewhere", "avoid_for": "5"}, f"avoid_for: '5' {NO_DURATION}"),
         ({"avoid_for": "5m"}, 'avoid_for: it belongs to action = "retry_elsewhere"'),
         ({"action": "command"}, 'command: action = "command" needs it'),
         ({"action": "command", "command": ()}, "command: it is empty"),
         ({"action": "command", "command": "page 'x"}, "command: no closing quotation"),
-        ({"action": "command", "command": "page", "timeout": "x"}, f"timeout: 'x' {NO_DURATION}"),
         ({"times": 0}, "times: it must be 1 or more"),
         ({"warn_at": 80}, "warn_at: it is a fraction of the limit, between 0 and 1, such as 0.8"),
         (NO_CLOCK | {"where": "true", "warn_at": 0.5}, "warn_at: it needs a clock and a limit"),
@@ -73,9 +70,9 @@ def test_a_mistake_names_its_rule_and_key(keys, message):
 
 
 def test_every_mistake_of_every_rule_is_told():
-    assert mistakes(settings(times=0, limit="1y"), settings(), settings(name="a/b")) == [
+    assert mistakes(settings(times=0, limit="1x"), settings(), settings(name="a/b")) == [
         "rule 'r': times: it must be 1 or more",
-        f"rule 'r': limit: '1y' {NO_DURATION}",
+        f"rule 'r': limit: '1x' {NO_DURATION}",
         "rule 'r': name: another rule has it already",
         "rule 'a/b': name: use up to 64 letters, digits, spaces, dots, dashes and underscores",
     ]

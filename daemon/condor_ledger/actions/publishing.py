@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from condor_ledger.actions.calls import NO_RIGHTS
 from condor_ledger.actions.evidence import LiveQueue
-from condor_ledger.config import PublishSettings, seconds
+from condor_ledger.config import PublishSettings
 from condor_ledger.events.model import Attributes
 from condor_ledger.record.model import Job
 from condor_ledger.rules.deadlines import Deadlines
@@ -110,7 +110,7 @@ class Publisher:
                 log.warning("cannot publish to the jobs of %s: %s", job.owner, NO_RIGHTS)
             self._refused_at[job.owner] = now
         if edited.matched and (job.running is not None or not edited.kept):
-            self._refresh.set(key, now + seconds(self._settings.refresh))
+            self._refresh.set(key, now + self._settings.refresh)
         return None
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from condor_ledger.durations import parse_duration
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.mirror.batches import Batch, read_batch, read_counting_on
 from condor_ledger.mirror.settings import MirrorError, MirrorSettings, RowsRefused, belongs_to
@@ -89,7 +88,7 @@ class Mirror:
         await self._database.commit([mirroring.send_again(changed)])
 
     async def _keep_sending(self) -> None:
-        pause = interval = min(parse_duration(self._settings.interval) or 0.0, _LONGEST_PAUSE)
+        pause = interval = min(self._settings.interval, _LONGEST_PAUSE)
         try:
             while True:
                 try:
@@ -161,7 +160,7 @@ class Mirror:
             raise belongs_to(state.host)
         if self._server is None:
             url = await asyncio.to_thread(settings.read_url)
-            self._server = self._new_server(url, state.ledger_id, parse_duration(settings.timeout) or 0.0)
+            self._server = self._new_server(url, state.ledger_id, settings.timeout)
         mark = await self._server.claim(self.host, settings.moved_from)
         if state.host != self.host:
             await self._database.commit([mirroring.save_host(self.host)])

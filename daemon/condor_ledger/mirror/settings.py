@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from condor_ledger.durations import parse_duration
+from condor_ledger.durations import PositiveDuration
 from condor_ledger.errors import LedgerError, UsageError
 
 
@@ -19,8 +19,8 @@ class RowsRefused(MirrorError):
 class MirrorSettings(Struct, frozen=True, forbid_unknown_fields=True):
     url: str | None = None
     url_file: str | None = None
-    interval: str = "2s"
-    timeout: str = "60s"
+    interval: PositiveDuration = PositiveDuration("2s")
+    timeout: PositiveDuration = PositiveDuration("60s")
     moved_from: str | None = None
     copied_from: str | None = None
 
@@ -47,9 +47,6 @@ def check_mirror(settings: MirrorSettings) -> None:
     # It is not opened here: queries read this configuration too, without the daemon's rights.
     if settings.url_file is not None and not settings.url_file.startswith("/"):
         raise UsageError("mirror.url_file: it must be an absolute path")
-    for key in ("interval", "timeout"):
-        if not parse_duration(text := getattr(settings, key)):
-            raise UsageError(f'mirror.{key}: {text!r} is not a duration such as "90s" or "1h30m"')
     if settings.moved_from is not None and settings.copied_from is not None:
         raise UsageError("mirror: give `moved_from` or `copied_from`, not both")
 

@@ -9,7 +9,7 @@ from condor_ledger.durations import format_duration
 from condor_ledger.notify import wording
 from condor_ledger.notify.bodies import compose
 from condor_ledger.notify.mail import send_mail
-from condor_ledger.notify.settings import MAIL, NotifySettings, seconds
+from condor_ledger.notify.settings import MAIL, NotifySettings
 from condor_ledger.notify.transport import Undelivered, describe
 from condor_ledger.notify.webhook import post
 from condor_ledger.store import outbox as store
@@ -58,9 +58,9 @@ class Courier:
 
     def _ripe_at(self, target: NotifySettings, batch: Batch) -> float:
         # Downtime is no quiet spell: the rest of a cluster may be about to be decided.
-        quiet_at = max(batch.last_at, self._started_at) + seconds(target.quiet)
-        gathered_at = min(quiet_at, max(batch.first_at, self._started_at) + seconds(target.max_wait))
-        return max(gathered_at, self._sent_at.get(batch.audience, -math.inf) + seconds(target.cool_down))
+        quiet_at = max(batch.last_at, self._started_at) + target.quiet
+        gathered_at = min(quiet_at, max(batch.first_at, self._started_at) + target.max_wait)
+        return max(gathered_at, self._sent_at.get(batch.audience, -math.inf) + target.cool_down)
 
     async def _seal(self, target: NotifySettings, batch: Batch) -> Message | None:
         digest = await store.load_digest(self._database, batch, target.sentences)
@@ -86,11 +86,11 @@ class Courier:
         return message
 
     async def _try(self, target: NotifySettings, message: Message) -> None:
-        expires_at = message.last_news_at + seconds(target.give_up_after)
+        expires_at = message.last_news_at + target.give_up_after
         if (message.kind == MAIL) != (target.kind == MAIL):
             await self._give_up(message, "the target has changed between mail and webhook")
         elif self._clock() >= expires_at:
-            await self._give_up(message, f"it is older than {target.give_up_after}")
+            await self._give_up(message, f"it is older than {target.give_up_after.text}")
         elif (problem := await self._send(target, message)) is None:
             self._sent_at[message.audience] = self._clock()
             await self._commit([store.delete_message(message)], SENT, waiting=-1)
@@ -109,7 +109,7 @@ class Courier:
         except Undelivered as problem:
             return problem
         except TimeoutError:
-            return Undelivered(f"no answer within {target.timeout}")
+            return Undelivered(f"no answer within {target.timeout.text}")
         except Exception as error:  # whatever a server does, the daemon goes on
             return Undelivered(describe(error))
         return None

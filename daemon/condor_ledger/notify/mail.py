@@ -7,7 +7,7 @@ from contextlib import suppress
 import aiosmtplib
 
 from condor_ledger.notify.bodies import sender
-from condor_ledger.notify.settings import NotifySettings, seconds
+from condor_ledger.notify.settings import NotifySettings
 from condor_ledger.notify.transport import Undelivered, describe, read_secret, tls_context
 from condor_ledger.notify.wording import one_line
 from condor_ledger.store.outbox import Message
@@ -17,7 +17,7 @@ _QUIT_SECONDS = 1
 
 
 async def send_mail(target: NotifySettings, message: Message) -> None:
-    async with asyncio.timeout(seconds(target.timeout)):
+    async with asyncio.timeout(target.timeout):
         client = await _client(target)
         try:
             await _hand_over(client, target, message)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from condor_ledger.durations import parse_duration
+from condor_ledger.durations import Duration, PositiveDuration
 from condor_ledger.errors import UsageError
 
 OWNER = "owner"
@@ -35,11 +35,11 @@ class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):
     smtp_user: str | None = None
     smtp_password_file: str | None = None
     ca_file: str | None = None
-    timeout: str = "15s"
-    quiet: str = "5s"
-    max_wait: str = "60s"
-    cool_down: str = "5m"
-    give_up_after: str = "24h"
+    timeout: PositiveDuration = PositiveDuration("15s")
+    quiet: Duration = Duration("5s")
+    max_wait: Duration = Duration("60s")
+    cool_down: Duration = Duration("5m")
+    give_up_after: Duration = Duration("24h")
     sentences: int = 10
 
     def __repr__(self) -> str:
@@ -70,11 +70,6 @@ class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):
         if not self.per_owner:
             return self.email
         return f"{owner}@{self.domain or 'localhost'}" if _ACCOUNT.fullmatch(owner) else None
-
-
-def seconds(text: str) -> float:
-    """A duration of a target that has been checked."""
-    return parse_duration(text) or 0.0
 
 
 def is_web_address(url: str) -> bool:
@@ -134,14 +129,9 @@ def _common_mistakes(target: NotifySettings) -> Iterator[tuple[str, str]]:
         # They are not opened here: queries read this configuration too, without the daemon's rights.
         if (path := getattr(target, key)) is not None and not path.startswith("/"):
             yield key, "it must be an absolute path"
-    for key in ("timeout", "quiet", "max_wait", "cool_down", "give_up_after"):
-        if parse_duration(text := getattr(target, key)) is None:
-            yield key, f'{text!r} is not a duration such as "90s" or "1h30m"'
-    if not seconds(target.timeout):
-        yield "timeout", "it must be above 0"
-    if seconds(target.max_wait) < seconds(target.quiet):
-        yield "max_wait", f"it must be at least `quiet` ({target.quiet})"
-    if seconds(target.give_up_after) <= max(seconds(target.max_wait), seconds(target.cool_down)):
+    if target.max_wait < target.quiet:
+        yield "max_wait", f"it must be at least `quiet` ({target.quiet.text})"
+    if target.give_up_after <= max(target.max_wait, target.cool_down):
         yield "give_up_after", "it must be longer than `max_wait` and `cool_down`"
     if not 0 <= target.sentences <= MOST_SENTENCES:
         yield "sentences", f"it must be from 0 to {MOST_SENTENCES}"

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 import aiohttp
 
 from condor_ledger import __version__
-from condor_ledger.notify.settings import NotifySettings, is_web_address, seconds
+from condor_ledger.notify.settings import NotifySettings, is_web_address
 from condor_ledger.notify.transport import Undelivered, read_secret, tls_context
 from condor_ledger.store.outbox import Message
 
@@ -27,7 +27,7 @@ async def post(target: NotifySettings, message: Message, now: float) -> None:
     }
     tls = await tls_context(target.ca_file) if url.lower().startswith("https") else True
     async with (
-        asyncio.timeout(seconds(target.timeout)),
+        asyncio.timeout(target.timeout),
         aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=None)) as session,
         session.post(url, data=message.body, headers=headers, allow_redirects=False, ssl=tls) as response,
     ):

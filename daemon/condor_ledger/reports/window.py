@@ -1,12 +1,15 @@
 """The stretch of time that `since` and `until` name."""
 
+import re
+from contextlib import suppress
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
-from condor_ledger.durations import parse_duration
+from condor_ledger.durations import AmbiguousDuration, Duration
 from condor_ledger.errors import UsageError
 
 _DAYS_BACK = {"today": 0, "yesterday": 1}
+_TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}")
 
 
 class Window(NamedTuple):
@@ -32,11 +35,20 @@ def parse_moment(text: str, now: float) -> float:
     if word in _DAYS_BACK:
         today = datetime.fromtimestamp(now).date()  # noqa: DTZ006
         return datetime.combine(today - timedelta(days=_DAYS_BACK[word]), time.min).timestamp()
-    if (ago := parse_duration(word)) is not None:
-        return now - ago
-    try:
+    with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(word.upper()).timestamp()
-    except (ValueError, OverflowError):
+    if _TIME_OF_DAY.fullmatch(word):
+        day = datetime.fromtimestamp(now).date()  # noqa: DTZ006
+        hours, minutes = map(int, word.split(":")[:2])
+        raise UsageError(
+            f"{text!r} could be a time of day or a duration; "
+            f"write '{day} {hours:02}{word[word.index(':') :]}' or {hours}h{minutes}m"
+        )
+    try:
+        return now - Duration(text.strip().removesuffix(" ago"))
+    except AmbiguousDuration as error:
+        raise UsageError(f"{error}, or a date such as 2026-03-01") from None
+    except ValueError:
         raise UsageError(
             f"{text!r} is not a time; write 2h, 7d, today, yesterday, 2026-03-01 or '2026-03-01 14:30'"
         ) from None

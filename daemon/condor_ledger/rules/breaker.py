@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 
-from condor_ledger.durations import format_limit, parse_duration
+from condor_ledger.durations import format_limit
 from condor_ledger.rules.settings import BreakerSettings
 
 EVERYONE = ""
@@ -21,7 +21,7 @@ class Breaker:
 
     @property
     def window(self) -> float:
-        return parse_duration(self.settings.window) or 0
+        return self.settings.window
 
     def count(self, rule: str, owner: str | None, time: float) -> None:
         self._recent[rule].append((time, _named(owner)))

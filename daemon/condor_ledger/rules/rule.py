@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 
-from condor_ledger.durations import parse_duration
+from condor_ledger.durations import MOST_SECONDS, Duration, duration_unless_expression
 from condor_ledger.errors import UsageError
 from condor_ledger.events.model import Value
 from condor_ledger.record.model import Job, as_number
@@ -35,9 +35,9 @@ class Rule:
         self.limit = self._limit(settings.limit)
         self.for_job = self._expression("for_job", settings.for_job)
         self.times = settings.times or self.kind.times
-        self.avoid_seconds = self._duration("avoid_for", settings.avoid_for, DEFAULT_AVOID_SECONDS)
-        self.waited_seconds = self._duration("waited", settings.waited, 60)
-        self.timeout_seconds = self._duration("timeout", settings.timeout, 60)
+        self.avoid_seconds = DEFAULT_AVOID_SECONDS if settings.avoid_for is None else settings.avoid_for
+        self.waited_seconds = 60 if settings.waited is None else settings.waited
+        self.timeout_seconds = 60 if settings.timeout is None else settings.timeout
         self.command = self._command(settings.command)
         if self._mistakes:
             raise UsageError("\n".join(self._mistakes))
@@ -105,12 +105,6 @@ class Rule:
         if settings.warn_at is not None and settings.clock is None:
             self._mistake("warn_at", "it needs a clock and a limit")
 
-    def _duration(self, key: str, text: str | None, default: float) -> float:
-        seconds = default if text is None else parse_duration(text)
-        if seconds is None:
-            self._mistake(key, f'{text!r} is not a duration such as "90s", "1h30m" or "2d"')
-        return seconds or 0
-
     def _command(self, command: str | Sequence[str] | None) -> tuple[str, ...]:
         try:
             words = tuple(shlex.split(command) if isinstance(command, str) else command or ())
@@ -128,11 +122,15 @@ class Rule:
             problem = "a clock needs a limit" if limit is None else "a limit needs a clock"
             self._mistake("limit" if limit is None else "clock", problem)
         if not isinstance(limit, str):
-            if limit is not None and not 0 <= limit < 1e12:
+            if limit is not None and not 0 <= limit < MOST_SECONDS:
                 self._mistake("limit", f"{limit} is not a number of seconds")
             return limit
-        if not limit.strip() or re.fullmatch(r"[\d.\s]+(?![eE]\d)[A-Za-z][\w.\s]*", limit):
-            return self._duration("limit", limit, 0)
+        try:
+            if (duration := duration_unless_expression(limit)) is not None:
+                return float(duration)
+        except ValueError as error:
+            self._mistake("limit", str(error))
+            return None
         expression = self._expression("limit", limit)
         if expression and not (expression.my_names or expression.target_names):
             constant = expression.evaluate(lambda _: None, lambda _: None)
@@ -172,8 +170,11 @@ class Rule:
 
 
 def as_seconds(limit: Value) -> float | None:
-    seconds = parse_duration(limit) if isinstance(limit, str) else as_number(limit)
-    return seconds if seconds is not None and 0 <= seconds < 1e12 else None
+    try:
+        seconds = float(Duration(limit)) if isinstance(limit, str) else as_number(limit)
+    except ValueError:
+        return None
+    return seconds if seconds is not None and 0 <= seconds < MOST_SECONDS else None
 
 
 def compile_rules(

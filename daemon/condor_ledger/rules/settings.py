@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from condor_ledger.durations import Duration, PositiveDuration
+
 
 class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
@@ -14,11 +16,11 @@ class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     enforce: bool = False
     scheduler_universe: bool = False  # whether it also judges DAGMan and its like
     times: int | None = None
-    avoid_for: str | None = None
-    waited: str | None = None
+    avoid_for: Duration | None = None
+    waited: Duration | None = None
     for_job: str | None = None
     command: str | tuple[str, ...] | None = None
-    timeout: str | None = None
+    timeout: Duration | None = None
 
     @property
     def expressions(self) -> list[str]:
@@ -31,7 +33,7 @@ class WorkSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class BreakerSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    window: str = "1h"
+    window: PositiveDuration = PositiveDuration("1h")
     per_owner: int = 25
     overall: int = 100
 

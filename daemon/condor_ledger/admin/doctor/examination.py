@@ -7,7 +7,6 @@ from condor_ledger.admin.doctor.port import check_port
 from condor_ledger.admin.doctor.rotation import check_rotation
 from condor_ledger.admin.doctor.sample import Sample, sample_log
 from condor_ledger.admin.doctor.subject import Subject, check_configuration
-from condor_ledger.config import seconds
 from condor_ledger.schedd.client import ScheddClient
 from condor_ledger.tail.zones import zone_named
 
@@ -16,7 +15,7 @@ _LONGEST_WAIT_SECONDS = 10
 
 async def examine(subject: Subject) -> list[Finding]:
     contents = await database.read_contents(subject.database) if subject.database else database.Contents()
-    patience = seconds(subject.config.queue.timeout) if subject.config else _LONGEST_WAIT_SECONDS
+    patience = subject.config.queue.timeout if subject.config else _LONGEST_WAIT_SECONDS
     async with ScheddClient(min(patience, _LONGEST_WAIT_SECONDS)) as client:
         condor, about_schedd = await reach_condor(client, subject)
         path = condor.settings and condor.settings.values.get("EVENT_LOG")
