@@ -292,4 +292,8 @@ def _queue_ad(ad, attributes):
         ad.get("HoldReasonSubCode"),
         {name: lowered.get(name.lower()) for name in attributes},
         interruptions=_evaluate(INTERRUPTIONS, ad) if "NumVacates" in ad else None,
+        holds=ad.get("NumHolds", 0),
+        starts=ad.get("NumJobStarts", 0),
+        last_hold_reason=ad.get("LastHoldReason"),
+        avoided_hosts=ad.get("LedgerAvoidHosts"),
     )

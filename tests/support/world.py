@@ -12,6 +12,7 @@ To kill the daemon in the middle of a step, raise from one of the schedd's hooks
 """
 
 import os
+import shutil
 import sqlite3
 from contextlib import AsyncExitStack, closing, suppress
 
@@ -131,6 +132,14 @@ class World:
         for suffix in ("-wal", "-shm"):
             self.path.with_name(self.path.name + suffix).unlink(missing_ok=True)
         self.path.write_bytes(backup)
+
+    async def lose(self, *, database=False):
+        """The files beside the database are lost, as with its disk. Follow it with `start`."""
+        await self.stop()
+        self.path.with_name("db.actions").unlink(missing_ok=True)
+        shutil.rmtree(self.path.with_name("db.commands"), ignore_errors=True)
+        for suffix in ("", "-wal", "-shm") if database else ():
+            self.path.with_name(self.path.name + suffix).unlink(missing_ok=True)
 
     def _load(self, text):
         if text is not None:

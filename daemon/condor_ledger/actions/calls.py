@@ -64,9 +64,9 @@ class Caller:
         """Edit first: a vacated job can be back on the same host within seconds."""
         job = order.job
         retried = {action.attempt_key for action in self._engine.memory.retries_in_force(job.key)}
-        hosts = [
-            host for attempt in job.attempts if job.attempt_key(attempt) in retried for host in attempt.hosts
-        ]
+        # The ad also has the hosts of retries whose rows are lost.
+        hosts = [*filter(None, (order.ad.avoided_hosts or "").split(","))]
+        hosts += (host for each in job.attempts if job.attempt_key(each) in retried for host in each.hosts)
         return (
             _refusal(await self._client.edit(order.guard, {AVOID_LIST: ",".join(dict.fromkeys(hosts))}))
             or _refusal(await self._client.require_also(order.guard, _AVOID_CLAUSE))

@@ -31,7 +31,7 @@ from condor_ledger.actions.room import RoomMaker
 from condor_ledger.actions.watching import Watcher
 from condor_ledger.config import Config
 from condor_ledger.record.model import Job
-from condor_ledger.rules.decisions import Action
+from condor_ledger.rules.decisions import Action, Decision
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
@@ -78,12 +78,9 @@ class Enforcer:
         asked = [*keys, *(pairing.keys if pairing else ()), *(action.job_key for action in actions)]
         evidence = await self._queue.confirm(asked)
 
-        # Decide. The pause and the breaker have their say in `draft`.
-        paused = self._switches.is_paused()
-        decided = [self.audit.draft(*each, paused=paused) for each in self.watcher.decide(keys, evidence)]
-        decided += [
-            self.audit.draft(*each, paused=paused) for each in self._room_maker.decide(pairing, evidence)
-        ]
+        # Decide. The pause, the breaker and the check for repeats have their say in `draft`.
+        decided = self._draft(self.watcher.decide(keys, evidence), evidence)
+        decided += self._draft(self._room_maker.decide(pairing, evidence), evidence)
         await self.audit.record(decided)
         actions += self.executor.take(decided)
 
@@ -133,6 +130,12 @@ class Enforcer:
         self.executor.on_change(jobs)
         if self.next_at() < soonest:
             self._wake.set()
+
+    def _draft(self, decisions: Sequence[tuple[Job, Decision]], evidence: Evidence) -> list[Action]:
+        paused = self._switches.is_paused()
+        return [
+            self.audit.draft(job, each, evidence.ads.get(job.key), paused=paused) for job, each in decisions
+        ]
 
     async def _next_move(self, action: Action, evidence: Evidence) -> Order | Answer:
         seen = await self.executor.situation(action, evidence)

@@ -9,7 +9,7 @@ from condor_ledger.actions.episodes import confirms, guard_for, was_rescheduled
 from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Attempt, Cause, Job, Outcome
 from condor_ledger.record.observations import WIND_DOWN_SECONDS
-from condor_ledger.rules.actions import ACTIONS, Aftermath, Stops
+from condor_ledger.rules.actions import ACTIONS, Aftermath, Call, Stops
 from condor_ledger.rules.clocks import episode_of, spell_of
 from condor_ledger.rules.decisions import Action, Phase
 from condor_ledger.rules.engine import Engine
@@ -102,6 +102,8 @@ def _last_checks(action: Action, job: Job, ad: QueueAd, seen: Situation, engine:
     view = engine.view(job, seen.now, ad.attributes)
     if not engine.still_wants(action, view):
         return Answer(Result.STALE, "the rule no longer applies to the job")
+    if kind.call is Call.RELEASE and ad.hold_code != job.reason_code:
+        return Answer(Result.STALE, "the job had been held again")
     # After a rescheduling, a decision follows the job's run, but a slot cannot.
     has_moved = job.running_key != action.attempt_key
     if has_moved and (kind.serves_another_job or (rule and rule.awaits_next_slot(action.action, view))):

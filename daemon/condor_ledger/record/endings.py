@@ -229,6 +229,8 @@ def _was_ended_by(attempt: Attempt, outcome: Outcome, account: Account) -> bool:
 
 def released(job: Job, event: events.Released) -> None:
     attempts.seal(job)
+    if job.state is State.HELD or job.released_at != event.time:
+        job.release_reasons += (event.reason or "",)
     job.released_at = event.time
     if job.running is None:
         attempts.enter(job, State.IDLE, event.time)

@@ -282,6 +282,7 @@ class Job(Struct, gc=False):
     gaps: tuple[Span, ...] = ()
     terminated: bool = False
     released_at: int | None = None
+    release_reasons: tuple[str, ...] = ()
     is_noop: bool = False
     submit_address: str | None = None
     grid_resource: str | None = None

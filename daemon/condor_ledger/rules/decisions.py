@@ -11,6 +11,8 @@ WARN = "warn"
 DROP_AVOID_LIST = "drop_avoid_list"
 # Takes the place of the episode of a rule with no clock once its `where` has been false again.
 ENDED = "ended"
+# Starts the detail of a decision that is withheld, as it could be a repeat.
+NOT_REPEATED = "not repeated"
 
 
 class Decision(Struct, frozen=True):
@@ -20,6 +22,8 @@ class Decision(Struct, frozen=True):
     explanation: str
     enforce: bool
     for_job_key: str | None = None  # the waiting job that `make_room` serves
+    due_since: float = 0  # when the clock passed its mark
+    withheld: str | None = None  # why it is only recorded
 
 
 class ActionState(StrEnum):
@@ -63,6 +67,10 @@ class Action(Struct, eq=False):
     sent_at: float | None = None
     accepted: bool = False
     for_job_key: str | None = None
+
+    @property
+    def is_withheld(self) -> bool:
+        return (self.detail or "").startswith(NOT_REPEATED)
 
     @property
     def phase(self) -> Phase:

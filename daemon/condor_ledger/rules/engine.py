@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.events.model import Attributes, Value
@@ -93,6 +94,14 @@ class Engine:
             return False
         return rule.kind.then is not None or not self._is_used_up(rule, job)
 
+    def used_up(self, rule: Rule, decision: Decision) -> Decision:
+        """What takes the decision's place once the rule's action has been taken `times` times."""
+        if rule.kind.then is None:
+            return decision
+        tries = {1: "once", 2: "twice"}.get(rule.times or 0, f"{rule.times} times")
+        explanation = f"{decision.explanation}, and it was already retried elsewhere {tries}"
+        return replace(decision, action=rule.kind.then, explanation=explanation)
+
     def _judge(self, rule: Rule, view: View, assessment: Assessment) -> None:
         job, now = view.job, view.now
         if (reading := _reading(rule, view)) is None:
@@ -103,13 +112,16 @@ class Engine:
             return
         if rule.changes_with_time(job) and not rule.kind.serves_another_job:
             assessment.look_again(now + self.recheck_seconds)
-        if (limit := _limit(rule, view)) is None or not rule.selects(view):
+        if (limit := _limit(rule, view)) is None:
+            return
+        if not rule.selects(view):
+            if rule.clock is None and not rule.kind.ends_episode and not view.is_between_slots:
+                self.memory.note_unselected(job.key, rule.name)
             return
         if reading.seconds < limit:
             self._before_limit(rule, view, reading, limit, assessment)
         elif not rule.kind.serves_another_job:
-            # On a host that claims to be next to standing still, the quotient has no bound.
-            since = int(max(job.first_seen_at, now - (reading.seconds - limit) / (reading.rate or 1)))
+            since = _passed_at(view, reading, limit)
             explanation = _explain(rule, view, reading, limit)
             assessment.over_limit.append(Excess(rule.name, reading.episode, since, explanation))
             if self.is_open(rule, view, reading.episode):
@@ -127,20 +139,20 @@ class Engine:
                 mark = limit * rule.settings.warn_at
             elif warned is None or not _is_about(warned, view, reading.episode):
                 explanation = _explain(rule, view, reading, limit)
-                assessment.due.append(Decision(rule.name, WARN, reading.episode, explanation, rule.enforce))
+                since = _passed_at(view, reading, limit * rule.settings.warn_at)
+                assessment.due.append(
+                    Decision(rule.name, WARN, reading.episode, explanation, rule.enforce, due_since=since)
+                )
         if reading.rate > 0:
             # The millisecond keeps rounding from waking us just short of the mark.
             assessment.look_again(view.now + (mark - reading.seconds) / reading.rate + 0.001)
 
     def _decide(self, rule: Rule, view: View, reading: Reading, limit: float) -> Decision:
-        action, explanation = rule.action, _explain(rule, view, reading, limit)
-        if rule.kind.then and self._is_used_up(rule, view.job):
-            tries = {1: "once", 2: "twice"}.get(rule.times or 0, f"{rule.times} times")
-            action, explanation = (
-                rule.kind.then,
-                f"{explanation}, and it was already retried elsewhere {tries}",
-            )
-        return Decision(rule.name, action, reading.episode, explanation, rule.enforce)
+        explanation, since = _explain(rule, view, reading, limit), _passed_at(view, reading, limit)
+        decision = Decision(
+            rule.name, rule.action, reading.episode, explanation, rule.enforce, due_since=since
+        )
+        return self.used_up(rule, decision) if self._is_used_up(rule, view.job) else decision
 
     def _is_used_up(self, rule: Rule, job: Job) -> bool:
         return rule.times is not None and rule.times <= self.memory.times(
@@ -179,6 +191,11 @@ def _is_about(action: Action, view: View, episode: str) -> bool:
         return True
     # A run is named after its first attempt, and a log that is read late can show an earlier one.
     return any(each.tag == action.episode for each in view.run) and episode == view.run[0].tag
+
+
+def _passed_at(view: View, reading: Reading, mark: float) -> int:
+    # On a host that claims to be next to standing still, the quotient has no bound.
+    return int(max(view.job.first_seen_at, view.now - (reading.seconds - mark) / (reading.rate or 1)))
 
 
 def _reading(rule: Rule, view: View) -> Reading | None:

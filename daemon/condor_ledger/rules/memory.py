@@ -15,6 +15,7 @@ class Memory:
         self.resumed_at = 0.0
         self._actions: dict[str, list[Action]] = {}  # by job key, oldest first
         self._serving: dict[str, Action] = {}  # the last room that was made, by the waiting job's key
+        self._unselected: dict[str, set[str]] = {}  # by job key: the rules whose `where` has been false
 
     def remember(self, action: Action) -> None:
         self._actions.setdefault(action.job_key, []).append(action)
@@ -24,6 +25,13 @@ class Memory:
     def forget(self, job_key: str) -> None:
         self._actions.pop(job_key, None)
         self._serving.pop(job_key, None)
+        self._unselected.pop(job_key, None)
+
+    def note_unselected(self, job_key: str, rule: str) -> None:
+        self._unselected.setdefault(job_key, set()).add(rule)
+
+    def was_unselected(self, job_key: str, rule: str) -> bool:
+        return rule in self._unselected.get(job_key, ())
 
     def move(self, lapsed_key: str, job: Job) -> None:
         """A job has turned out to be part of this one, which has then had its decisions too."""
@@ -87,4 +95,4 @@ def _step_of(action: Action) -> str | None:
 def _waits_for_resume(action: Action) -> bool:
     """The cause of a refusal can be mended."""
     failed = action.state is ActionState.FAILED and ACTIONS[action.action].repeatable
-    return failed or action.state is ActionState.BLOCKED
+    return failed or (action.state is ActionState.BLOCKED and not action.is_withheld)

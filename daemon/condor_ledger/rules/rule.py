@@ -7,17 +7,20 @@ from collections.abc import Collection, Iterable, Sequence
 
 from condor_ledger.durations import MOST_SECONDS, Duration, duration_unless_expression
 from condor_ledger.errors import UsageError
-from condor_ledger.events.model import Value
+from condor_ledger.events.model import Attributes, Value
+from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
 from condor_ledger.record.model import Job, as_number
 from condor_ledger.rules import facts
-from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Stops
+from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Call, Stops
 from condor_ledger.rules.clocks import CLOCKS
-from condor_ledger.rules.expressions import CURRENT_TIME, Expression, is_true
+from condor_ledger.rules.expressions import CURRENT_TIME, Expression, LookUp, is_true
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.settings import RuleSettings
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}")
 DEFAULT_AVOID_SECONDS = 600
+_OWNERS_HOLD_CODES = (1, 3, 15)  # condor_hold, the job's own policy, and `hold = true`
+_NO_HOLD_CODES = (0, 9999)  # one on each side of any range
 
 
 class Rule:
@@ -72,6 +75,8 @@ class Rule:
         return self._reads_time or (self._reads_running_total and job.running is not None)
 
     def selects(self, view: View) -> bool:
+        if self.kind.call is Call.RELEASE and _is_held_on_purpose(view.job) and not self._asks_for_hold(view):
+            return False
         return self.where is None or is_true(self.where.evaluate(view.my, view.machine))
 
     def limit_for(self, view: View) -> float | None:
@@ -81,6 +86,17 @@ class Rule:
 
     def serves(self, waiting: View, running: View) -> bool:
         return self.for_job is not None and is_true(self.for_job.evaluate(waiting.my, running.my))
+
+    def _asks_for_hold(self, view: View) -> bool:
+        """Whether `where` singles this hold out, and would not just as well take one of any other kind."""
+
+        def with_code(code: int) -> LookUp:
+            other: Attributes = {"holdreasoncode": code, "holdreasonsubcode": 0, "holdreason": ""}
+            return lambda name: other[name.lower()] if name.lower() in other else view.my(name)
+
+        return self.where is not None and not any(
+            is_true(self.where.evaluate(with_code(code), view.machine)) for code in _NO_HOLD_CODES
+        )
 
     def _check_keys(self) -> None:
         settings = self.settings
@@ -167,6 +183,11 @@ class Rule:
 
     def _mistake(self, key: str, problem: str) -> None:
         self._mistakes.append(f"rule {self.name!r}: {key}: {problem}")
+
+
+def _is_held_on_purpose(job: Job) -> bool:
+    is_ours = job.reason_code == 1 and job.reason_subcode == LEDGER_HOLD_SUBCODE
+    return job.reason_code in _OWNERS_HOLD_CODES and not is_ours
 
 
 def as_seconds(limit: Value) -> float | None:

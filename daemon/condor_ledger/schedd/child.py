@@ -33,6 +33,9 @@ _ALWAYS = [
     "HoldReason",
     "HoldReasonCode",
     "HoldReasonSubCode",
+    "NumJobStarts",
+    "LastHoldReason",
+    "LedgerAvoidHosts",
     *INTERRUPTION_COUNTS,
 ]
 _LOGS = ("UserLog", "DAGManNodesLog")
@@ -121,6 +124,10 @@ class Bindings:
             tuple(not_scalar),
             tuple(posixpath.join(text("Iwd") or "/", path) for path in logs),
             self._interruptions(ad) if "numvacates" in present else None,
+            holds=number("NumHolds") or 0,
+            starts=number("NumJobStarts") or 0,
+            last_hold_reason=text("LastHoldReason"),
+            avoided_hosts=text("LedgerAvoidHosts"),
         )
 
     def _interruptions(self, ad: Any) -> int | None:

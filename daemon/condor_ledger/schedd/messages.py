@@ -89,6 +89,10 @@ class QueueAd(Struct, array_like=True, gc=False):
     not_scalar: tuple[str, ...] = ()  # lists and nested ads, which are given as their text
     logs: tuple[str, ...] = ()
     interruptions: int | None = None  # see `guard.INTERRUPTIONS`
+    holds: int = 0  # NumHolds
+    starts: int = 0  # NumJobStarts
+    last_hold_reason: str | None = None
+    avoided_hosts: str | None = None  # LedgerAvoidHosts
 
 
 class Queue(Struct, tag=True):

@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 from condor_ledger.rules.actions import Aftermath
 from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.meta import DAEMON_SEEN_AT
 from condor_ledger.store.runs import placeholders
 
 _COLUMNS = ", ".join(Action.__struct_fields__)
@@ -18,7 +19,7 @@ def save_actions(actions: Sequence[Action]) -> Statement:
 
 
 async def load_current_actions(database: Database) -> list[Action]:
-    """Those that are unfinished, or whose job is in the queue or may be found there again; oldest first."""
+    """Those that are unfinished, or whose job is in the queue or may be found there; oldest first."""
     return await _load(
         database,
         f"""
@@ -26,7 +27,7 @@ async def load_current_actions(database: Database) -> list[Action]:
         UNION SELECT {_COLUMNS} FROM action_records
         WHERE job_key IN (SELECT job_key FROM job_records WHERE ended_at IS NULL)
         UNION SELECT {_COLUMNS} FROM action_records AS action
-        WHERE (SELECT state FROM job_records WHERE job_key = action.job_key) = 'gone'
+        WHERE coalesce((SELECT state FROM job_records WHERE job_key = action.job_key), 'gone') = 'gone'
         ORDER BY action_id
         """,
     )
@@ -35,6 +36,14 @@ async def load_current_actions(database: Database) -> list[Action]:
 async def load_last_action_id(database: Database) -> int:
     rows = await database.query("SELECT seq FROM sqlite_sequence WHERE name = 'action_records'")
     return int(rows[0][0]) if rows else 0
+
+
+async def has_had_a_daemon(database: Database) -> bool:
+    return bool(await database.query("SELECT 1 FROM meta WHERE name = ?", (DAEMON_SEEN_AT,)))
+
+
+async def load_actions_from(database: Database, action_id: int) -> list[Action]:
+    return await _load(database, f"SELECT {_COLUMNS} FROM action_records WHERE action_id >= ?", action_id)
 
 
 async def load_actions_since(database: Database, time: float) -> list[Action]:
