@@ -132,7 +132,7 @@ def test_a_rule_with_no_clock_fires_again_after_where_was_false():
 
 def test_times_limits_releases():
     engine, log = engine_with("release", clock="held", limit="1s", times=2), JobLog().submit()
-    fired = [fire(engine, log.released(at).held(at), at + 5) for at in (10, 20, 30)]
+    fired = [fire(engine, log.released(at).held(at, 13), at + 5) for at in (10, 20, 30)]
     assert fired == [["release"], ["release"], []]
 
 
