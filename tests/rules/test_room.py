@@ -80,7 +80,7 @@ def test_a_held_job_is_not_waiting_and_its_wait_begins_again_at_its_release(engi
         {"trusted": False},
         {"attributes": {}},
         {"attributes": {"Level": None}},
-        *({"universe": universe} for universe in ("scheduler", "local", "grid", "parallel")),
+        *({"universe": universe} for universe in ("scheduler", "local", "grid", "parallel", "java", "vm")),
     ],
     ids=str,
 )
@@ -110,7 +110,8 @@ def test_an_attempt_is_a_victim_once(engine, rule, state, is_victim):
 
 
 def test_the_decision_names_both_jobs(engine):
-    decision = room.decide(engine, RULE, engine.view(waiting(since=900), NOW), engine.view(running(), NOW))
+    views = engine.view(waiting(since=900), NOW), [engine.view(running(), NOW)]
+    (decision,) = room.decide(engine, RULE, *views)
     assert decision.explanation == (
         "room: attempt 1 has run 16m 40s on wn1; the limit is 1m 40s, and job 9.0 has waited 1m 40s"
     )
@@ -119,4 +120,7 @@ def test_the_decision_names_both_jobs(engine):
 
 def test_an_attribute_that_was_just_edited_overrules_the_record(engine):
     promoted = engine.view(running(), NOW, {"Level": 2})
-    assert room.decide(engine, RULE, engine.view(waiting(), NOW), promoted) is None
+    assert (
+        room.decide(engine, RULE, engine.view(waiting(), NOW), [engine.view(running("2.0"), NOW), promoted])
+        == []
+    )

@@ -75,9 +75,9 @@ class JobLog:
     def output_finished(self, at):
         return self.event(40, at, "Finished transferring output files")
 
-    def execute(self, at, host="wn1", **machine):
+    def execute(self, at, host="wn1", slot="slot1_1", **machine):
         lines = "".join(f"\n\t{name} = {value}" for name, value in machine.items())
-        return self.event(1, at, f"Job executing on host: {address(host)}\n\tSlotName: slot1_1@{host}{lines}")
+        return self.event(1, at, f"Job executing on host: {address(host)}\n\tSlotName: {slot}@{host}{lines}")
 
     def image_size(self, at, memory=100):
         return self.event(6, at, f"Image size of job updated: 1000\n\t{memory}  -  MemoryUsage of job (MB)")

@@ -10,14 +10,26 @@ import classad2
 
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 from condor_ledger.schedd.client import ScheddUnavailable
-from condor_ledger.schedd.guard import INTERRUPTIONS
-from condor_ledger.schedd.messages import Configuration, Edited, Queue, QueueAd, Totals
+from condor_ledger.schedd.guard import INTERRUPTIONS, Guard
+from condor_ledger.schedd.messages import (
+    MOVED_ON,
+    NO_LONGER_FITS,
+    Configuration,
+    Edited,
+    HandedOver,
+    Queue,
+    QueueAd,
+    Room,
+    Totals,
+)
+from condor_ledger.schedd.slots import find_room
 from condor_ledger.tail.model import Batch, LogFile, LogStatus
 from tests.support.logtext import JobLog, address
 from tests.support.record import events_of
 from tests.support.rescheduling import reschedule
 
 EVENT_LOG = "/model/EventLog"
+RESOURCES = ("Cpus", "Memory")
 
 
 class ModelLogs:
@@ -108,11 +120,15 @@ class ModelJob:
         is_in_force = "LedgerAvoidHosts" in self.ad["Requirements"]
         return list(filter(None, self.ad.get("LedgerAvoidHosts", "").split(","))) if is_in_force else []
 
-    def start(self, host="wn1"):
+    def request(self, resource):
+        return self.ad.get(f"Request{resource}", {"Cpus": 1, "Memory": 128}[resource])
+
+    def start(self, host="wn1", slot="slot1_1"):
         self._match(host)
+        self.ad["RemoteHost"] = f"{slot}@{host}"
         self.ad["JobCurrentStartExecutingDate"] = self._now
         self._count("NumJobStarts")
-        return self._log(lambda log: log.execute(0, host))
+        return self._log(lambda log: log.execute(0, host, slot, Cpus=self.request("Cpus")))
 
     def fail_to_start(self, host="wn9"):
         self._match(host)
@@ -206,6 +222,7 @@ class ModelSchedd:
         self.winds_down = False  # if so, a call is accepted and its effect is left to the test
         self.queries, self.calls = 0, []  # each call as (action, job id, guard, whether it matched)
         self.after_query = self.before_act = self.after_act = lambda: None
+        self.free = {}  # by host: what its partitionable slot has left, if not 3584 MB and no core
         self._last_cluster = 0
 
     def submit(self, **attributes):
@@ -259,8 +276,44 @@ class ModelSchedd:
         old = "".join(job.ad["Requirements"] for job in self._matching(guard.constraint()))
         return await self.edit(guard, {} if clause in old else {"Requirements": f"({old}) && ({clause})"})
 
-    async def slots_for(self, cluster, proc, slots):
-        return slots
+    async def find_room(self, cluster, proc, costs):
+        jobs = self._matching(Guard(cluster, proc, {}).constraint())
+        if not jobs:
+            return Room()
+        job = classad2.ClassAd(jobs[0].ad | {f"Request{name}": jobs[0].request(name) for name in RESOURCES})
+        job["Requirements"] = classad2.ExprTree(jobs[0].ad["Requirements"])
+        return find_room(classad2, job, self._slot_ads(), costs)
+
+    async def hand_over(self, waiting, victims):
+        self.before_act()
+        room = await self.find_room(waiting.cluster, waiting.proc, dict.fromkeys(victims, 0))
+        if set(room.slots) != victims.keys():
+            return HandedOver(withheld=NO_LONGER_FITS)
+        found = [self._matching(guard.constraint()) for guard in (waiting, *victims.values())]
+        if not all(found):
+            return HandedOver(withheld=MOVED_ON)
+        heir, *leaving = (job for (job,) in found)
+        for job, guard in zip(leaving, victims.values(), strict=True):
+            self.calls.append(("HandOver", job.job_id, guard.constraint(), True))
+        if self.refuses:
+            return HandedOver(error="condor_now failed: you must own the now-job")
+        if not self.winds_down:
+            for job in leaving:
+                job.evict()
+            slot, _, host = min(victims).partition("@")
+            heir.start(host, slot)
+        self.after_act()
+        return HandedOver()
+
+    def _slot_ads(self):
+        ads = {}
+        for job in self.jobs.values():
+            if slot := job.ad.get("RemoteHost"):
+                host = slot.partition("@")[2]
+                ads[f"slot1@{host}"] = {"Machine": host, "Cpus": 0, "Memory": 3584, **self.free.get(host, {})}
+                ads[slot] = {"Machine": host, **{name: job.request(name) for name in RESOURCES}}
+        fits = classad2.ExprTree("TARGET.RequestCpus <= Cpus && TARGET.RequestMemory <= Memory")
+        return [classad2.ClassAd({"Name": name, "Requirements": fits, **ad}) for name, ad in ads.items()]
 
     def _matching(self, constraint):
         if self.is_down:

@@ -87,7 +87,7 @@ def test_an_unknown_tier_is_not_taken_for_an_undefined_one(lifecycle):
 
 
 def test_room_is_made_once_for_each_waiting_job(lifecycle):
-    keys = {"where": 'TIER == "Low"', "for_job": 'TIER == "Critical"', "waited": "2s"}
+    keys = {"where": 'TIER == "Low"', "for_job": 'TIER == "Critical"', "waited": 2}
     hits, _ = tried(lifecycle, "make_room", clock="attempt", limit="3s", **keys)
     assert [hit.for_job_id for hit in hits] == ["12.0", "12.1"]
     assert brief(hits) == [("11.0", "10:19:38", 0), ("11.1", "10:19:38", 0)]

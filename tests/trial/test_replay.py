@@ -110,6 +110,16 @@ def test_room_is_made_by_the_least_unsaved_work_of_the_same_schedd(stored):
     assert round(hits[0].core_hours_lost * 3600) == 2 * 110
 
 
+def test_a_large_job_takes_the_cheapest_slots_of_one_host_that_have_its_cores(stored):
+    places = {"1.0": ("wn1", 100), "2.0": ("wn1", 110), "3.0": ("wn1", 120), "5.0": ("wn2", 190)}
+    running = [
+        JobLog(job).submit().execute(at, host, Cpus=2).terminated(900) for job, (host, at) in places.items()
+    ]
+    large = JobLog("4.0").submit(200).execute(900, Cpus=4).terminated(950)
+    hits, _ = tried(stored(*running, large), "make_room", clock="attempt", limit=10, for_job="ClusterId == 4")
+    assert [(hit.job_id, hit.for_job_id) for hit in hits] == [("2.0", "4.0"), ("3.0", "4.0")]
+
+
 @pytest.mark.parametrize(
     ("keys", "remark"),
     [

@@ -82,6 +82,16 @@ class Audit:
         self._engine.memory.remember(action)
         return action
 
+    def block_together(self, actions: list[Action]) -> list[Action]:
+        """For the drafts of one hand-over: if one victim is spared, the others' slots are of no use."""
+        blocked = next((action for action in actions if action.state is ActionState.BLOCKED), None)
+        for action in actions:
+            if blocked and action.state is ActionState.PENDING:
+                self.breaker.take_back(action.rule, action.owner, action.decided_at)
+                action.state, action.detail = blocked.state, blocked.detail
+                action.finished_at = blocked.finished_at
+        return actions
+
     async def record(self, actions: Sequence[Action]) -> None:
         """Commit actions that are new or have just ended, with their counts and their messages."""
         if not actions:

@@ -1,19 +1,17 @@
 """Carrying an order out. Each call comes back within the schedd's time-out; none waits for its effect."""
 
-import asyncio
-from asyncio.subprocess import DEVNULL, PIPE, STDOUT
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 
 from condor_ledger.actions.commands import Commands
+from condor_ledger.actions.episodes import guard_for
 from condor_ledger.actions.evidence import LiveQueue
 from condor_ledger.actions.moves import PAUSED, Answer, Order, Result
-from condor_ledger.actions.room import confirmed_decision
+from condor_ledger.actions.room import confirmed_decisions
 from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
 from condor_ledger.rules.actions import ACTIONS, Call
 from condor_ledger.rules.engine import Engine
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
-from condor_ledger.schedd.messages import Edited, JobAction
+from condor_ledger.schedd.messages import MOVED_ON, Edited, JobAction
 from condor_ledger.store.switches import Switches
 
 AVOID_LIST = "LedgerAvoidHosts"
@@ -38,7 +36,8 @@ class Caller:
         self._client, self._commands, self._queue = client, commands, queue
         self._engine, self._switches, self._clock = engine, switches, clock
 
-    async def call(self, order: Order) -> Answer:
+    async def call(self, order: Order, *others: Order) -> Answer:
+        """Only a hand-over has others: those of its further victims."""
         match call := ACTIONS[order.action.action].call:
             case Call.AVOID_HOSTS:
                 return await self._retry_elsewhere(order)
@@ -46,7 +45,7 @@ class Caller:
                 edited = await self._client.edit(order.guard, {AVOID_LIST: ""})
                 return _refusal(edited) or Answer(Result.DONE, "the edit was read back")
             case Call.CONDOR_NOW:
-                return await self._hand_over(order)
+                return await self._hand_over([order, *others])
             case Call.PROGRAM:
                 return await self._commands.start(order, self._engine.view(order.job, self._clock()))
         assert call is not None
@@ -73,46 +72,38 @@ class Caller:
             or await self._act("Vacate", order)
         )
 
-    async def _hand_over(self, order: Order) -> Answer:
-        """condor_now takes no constraint, so both jobs are checked once more just before it."""
-        action, jobs = order.action, self._queue.jobs
-        assert order.rule is not None
-        assert action.for_job_key is not None
-        evidence = await self._queue.confirm([action.for_job_key, action.job_key])
+    async def _hand_over(self, orders: Sequence[Order]) -> Answer:
+        """All the jobs are judged once more, and the schedd checks their guards just before the call."""
+        first, rule, jobs = orders[0].action, orders[0].rule, self._queue.jobs
+        assert rule is not None
+        assert first.for_job_key is not None
+        evidence = await self._queue.confirm([first.for_job_key, *(each.job.key for each in orders)])
         if evidence.problem:
             raise ScheddUnavailable(evidence.problem)
-        waiting, victim = jobs.get(action.for_job_key), jobs.get(action.job_key)
-        decision = confirmed_decision(self._engine, order.rule, waiting, victim, evidence)
-        if waiting is None or victim is None or decision is None or decision.episode != action.episode:
-            return Answer(Result.STALE, "one of the two jobs had moved on")
-        if victim.running_key != action.attempt_key:
-            return Answer(Result.STALE, "the job had left its slot")
-        if self._engine.rule(action.rule) is not order.rule:
+        waiting = jobs.get(first.for_job_key)
+        victims = [
+            job
+            for each in orders
+            if (job := jobs.get(each.job.key)) and job.running_key == each.action.attempt_key
+        ]
+        decisions = confirmed_decisions(self._engine, rule, waiting, victims, evidence) if waiting else []
+        if [each.episode for each in decisions] != [each.action.episode for each in orders]:
+            return Answer(Result.STALE, MOVED_ON)
+        if self._engine.rule(rule.name) is not rule:
             return Answer(Result.NO_EFFECT, "the rules were reloaded meanwhile")
         if self._switches.is_paused():
             return Answer(Result.BLOCKED, PAUSED)
-        return await _condor_now(waiting.job_id, victim.job_id, self._client.timeout)
-
-
-async def _condor_now(waiting_id: str, victim_id: str, timeout: float) -> Answer:
-    try:
-        process = await asyncio.create_subprocess_exec(
-            "condor_now", waiting_id, victim_id, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT
+        # A slot cannot follow a rescheduling, so each guard pins the attempt and not the run.
+        ads = [evidence.ads[job.key] for job in victims]
+        guards = {ad.slot or "": guard_for(ad, rule.attributes) for ad in ads}
+        handed = await self._client.hand_over(
+            guard_for(evidence.ads[first.for_job_key], rule.attributes), guards
         )
-    except OSError as error:
-        return Answer(Result.FAILED, f"cannot run condor_now: {error.strerror}")
-    try:
-        async with asyncio.timeout(timeout):
-            output, _ = await process.communicate()
-    except TimeoutError:
-        raise ScheddUnavailable("condor_now got no answer from the schedd") from None
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-    if process.returncode:
-        said = " ".join(output.decode(errors="replace").split())[-300:]
-        return Answer(Result.FAILED, f"condor_now failed: {said}")
-    return Answer(Result.ACCEPTED, "condor_now accepted it")
+        if handed.withheld:
+            return Answer(Result.STALE, handed.withheld)
+        if handed.error:
+            return Answer(Result.FAILED, handed.error)
+        return Answer(Result.ACCEPTED, "condor_now accepted it")
 
 
 def _refusal(edited: Edited) -> Answer | None:

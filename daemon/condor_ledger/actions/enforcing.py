@@ -27,7 +27,7 @@ from condor_ledger.actions.commands import Commands
 from condor_ledger.actions.evidence import Evidence, LiveQueue
 from condor_ledger.actions.executing import Executor
 from condor_ledger.actions.moves import Answer, Order, Result, next_move
-from condor_ledger.actions.room import RoomMaker
+from condor_ledger.actions.room import RoomMaker, all_or_none, by_call
 from condor_ledger.actions.watching import Watcher
 from condor_ledger.config import Config
 from condor_ledger.record.model import Job
@@ -72,32 +72,38 @@ class Enforcer:
         # Due: jobs whose deadline has come, a job that waits for room, and pending actions.
         keys = self.watcher.due()
         pairing = await self._room_maker.due()
-        actions = await self.executor.due()
+        calls = by_call(await self.executor.due(), self.executor.pending.values())
 
         # Confirm them with their logs and the schedd.
-        asked = [*keys, *(pairing.keys if pairing else ()), *(action.job_key for action in actions)]
+        pending = [action.job_key for actions in calls for action in actions]
+        asked = [*keys, *(pairing.keys if pairing else ()), *pending]
         evidence = await self._queue.confirm(asked)
 
         # Decide. The pause, the breaker and the check for repeats have their say in `draft`.
         decided = self._draft(self.watcher.decide(keys, evidence), evidence)
-        decided += self._draft(self._room_maker.decide(pairing, evidence), evidence)
+        decided += self.audit.block_together(
+            self._draft(self._room_maker.decide(pairing, evidence), evidence)
+        )
         await self.audit.record(decided)
-        actions += self.executor.take(decided)
+        calls += by_call(self.executor.take(decided), self.executor.pending.values())
 
         called: set[str] = set()
-        for action in actions:
+        for actions in calls:  # one action, or those of all the victims of one hand-over
             is_old = not evidence.problem and abs(self._clock() - evidence.at) > _FRESH_SECONDS
-            if is_old or action.job_key in called:
+            if is_old or any(action.job_key in called for action in actions):
                 continue  # it stays due, and the next step asks the queue again
-            move = await self._next_move(action, evidence)
-            if isinstance(move, Order):
-                called.add(action.job_key)
+            moves = all_or_none(actions, [await self._next_move(action, evidence) for action in actions])
+            if orders := [move for move in moves if isinstance(move, Order)]:
+                called.update(action.job_key for action in actions)
                 # Record the intent, call, record the result.
-                await self.executor.record_intent(move)
-                answer = await self._call(move, evidence)
-                await self.executor.record_result(action, answer, move)
-            else:
-                await self.executor.record_result(action, move)
+                for order in orders:
+                    await self.executor.record_intent(order)
+                answer = await self._call(orders, evidence)
+                for order in orders:
+                    await self.executor.record_result(order.action, answer, order)
+            for action, move in zip(actions, moves, strict=True):
+                if isinstance(move, Answer):
+                    await self.executor.record_result(action, move)
 
         await self.audit.note(self.watcher.take_ended())
         await self._database.commit(self.watcher.over_limit.take_changes())
@@ -142,9 +148,9 @@ class Enforcer:
         seen.paused, seen.call_seconds = self._switches.is_paused(), self._client.timeout
         return next_move(action, seen, self.engine)
 
-    async def _call(self, order: Order, evidence: Evidence) -> Answer:
+    async def _call(self, orders: Sequence[Order], evidence: Evidence) -> Answer:
         try:
-            return await self._caller.call(order)
+            return await self._caller.call(*orders)
         except ScheddUnavailable as error:
             evidence.problem = str(error)  # or a hung schedd would cost each action a time-out in turn
             return Answer(Result.WAIT, str(error))

@@ -14,6 +14,7 @@ from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.standing import Standing
 from condor_ledger.reports.story import CommonTransferRow, Story
+from condor_ledger.rules.decisions import NO_ROOM
 
 CAUSES: dict[str, str] = {
     Cause.JOB: "the job itself",
@@ -203,4 +204,6 @@ def code_words(code: int | None, subcode: int | None, reason: str | None) -> str
 
 
 def action_words(action: ActionRow) -> str:
+    if action.action == NO_ROOM:
+        return "no room"
     return f"{action.action}, {_ACTION_STATES.get(action.state, action.state)}"

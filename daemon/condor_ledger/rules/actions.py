@@ -8,7 +8,7 @@ from msgspec import Struct
 from condor_ledger.record.model import Job, Outcome, State
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.rules.clocks import ON_A_SLOT, episode_of
-from condor_ledger.rules.decisions import DROP_AVOID_LIST, WARN, Action
+from condor_ledger.rules.decisions import DROP_AVOID_LIST, NO_ROOM, WARN, Action
 
 IN_QUEUE = ON_A_SLOT | {State.IDLE, State.HELD}
 
@@ -156,6 +156,7 @@ ACTIONS = {
     ),
     # Telling someone, and undoing our own edit, harm no job.
     WARN: ActionKind("warn of a job", "warns of a job", restrained=False, is_step=True),
+    NO_ROOM: ActionKind("say why a job waits", "says why a job waits", restrained=False, is_step=True),
     DROP_AVOID_LIST: ActionKind(
         "let a job use all hosts again",
         "lets a job use all hosts again",

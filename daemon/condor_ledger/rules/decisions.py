@@ -9,6 +9,7 @@ from condor_ledger.record.model import Job
 # Steps that the ledger takes around a rule's own action.
 WARN = "warn"
 DROP_AVOID_LIST = "drop_avoid_list"
+NO_ROOM = "no_room"
 # Takes the place of the episode of a rule with no clock once its `where` has been false again.
 ENDED = "ended"
 # Starts the detail of a decision that is withheld, as it could be a repeat.

@@ -14,13 +14,13 @@ class Memory:
     def __init__(self) -> None:
         self.resumed_at = 0.0
         self._actions: dict[str, list[Action]] = {}  # by job key, oldest first
-        self._serving: dict[str, Action] = {}  # the last room that was made, by the waiting job's key
+        self._serving: dict[str, list[Action]] = {}  # the victims' actions, by the waiting job's key
         self._unselected: dict[str, set[str]] = {}  # by job key: the rules whose `where` has been false
 
     def remember(self, action: Action) -> None:
         self._actions.setdefault(action.job_key, []).append(action)
         if action.for_job_key:
-            self._serving[action.for_job_key] = action
+            self._serving.setdefault(action.for_job_key, []).append(action)
 
     def forget(self, job_key: str) -> None:
         self._actions.pop(job_key, None)
@@ -66,10 +66,14 @@ class Memory:
         )
 
     def is_served(self, waiting: Job, *, enforce: bool) -> bool:
-        """One victim for each spell of waiting. A decision that went stale took none."""
-        action = self._serving.get(waiting.key)
-        is_recent = action is not None and action.decided_at >= waiting.state_since
-        return action is not None and is_recent and self.stands(action, enforce=enforce)
+        """One hand-over for each spell of waiting. A decision that went stale took no victim."""
+        return any(
+            action.decided_at >= waiting.state_since and self.stands(action, enforce=enforce)
+            for action in self._serving.get(waiting.key, ())
+        )
+
+    def hand_overs(self) -> list[Action]:
+        return [action for actions in self._serving.values() for action in actions]
 
     def times(self, job_key: str, rule: str, name: str, *, enforce: bool) -> int:
         """How often the action was taken; for a rule that only observes, how often it would have been."""

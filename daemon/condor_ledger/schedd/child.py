@@ -16,7 +16,7 @@ import msgspec
 from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
-from condor_ledger.schedd import inspection, messages
+from condor_ledger.schedd import inspection, messages, slots
 from condor_ledger.schedd.guard import INTERRUPTION_COUNTS, INTERRUPTIONS, Guard, literal
 from condor_ledger.schedd.messages import LENGTH
 
@@ -66,8 +66,10 @@ class Bindings:
                 )
             case messages.RequireAlso():
                 return self._require_also(request)
-            case messages.FindSlots():
-                return self._find_slots(request)
+            case messages.FindRoom():
+                return self._find_room(Guard(request.cluster, request.proc, {}), request.costs)
+            case messages.HandOver():
+                return self._hand_over(request)
             case messages.ReadSettings():
                 return inspection.read_settings(self._condor, request)
             case messages.InspectSchedd():
@@ -205,13 +207,27 @@ class Bindings:
             return messages.Edited(matched=True, kept=True)
         return self._edit(request.guard, {"Requirements": f"({old}) && ({request.clause})"})
 
-    def _find_slots(self, request: messages.FindSlots) -> messages.Slots:
-        jobs = self._condor.Schedd(self._locate()).query(
-            Guard(request.cluster, request.proc, {}).constraint()
-        )
-        names = ", ".join(map(literal, request.slots))
-        slots = self._condor.Collector().query(self._condor.AdType.Startd, f"member(Name, {{{names}}})")
-        return messages.Slots([slot["Name"] for slot in slots if jobs and jobs[0].symmetricMatch(slot)])
+    def _find_room(self, waiting: Guard, costs: dict[str, float]) -> messages.Room:
+        jobs = self._condor.Schedd(self._locate()).query(waiting.constraint())
+        if not jobs:
+            return messages.Room()
+        return slots.find_room(self._classad, jobs[0], slots.read_slots(self._condor, costs), costs)
+
+    def _hand_over(self, request: messages.HandOver) -> messages.HandedOver:
+        """condor_now takes no constraint, so the schedd evaluates the guards as the last thing before it."""
+        guards = [request.waiting, *request.victims.values()]
+        room = self._find_room(request.waiting, dict.fromkeys(request.victims, 0))
+        if set(room.slots) != request.victims.keys():
+            return messages.HandedOver(withheld=messages.NO_LONGER_FITS)
+        any_of = " || ".join(f"({guard.constraint()})" for guard in guards)
+        if len(self._condor.Schedd(self._locate()).query(any_of, ["ProcId"])) != len(guards):
+            return messages.HandedOver(withheld=messages.MOVED_ON)
+        try:
+            finished = _run(["condor_now", *(f"{guard.cluster}.{guard.proc}" for guard in guards)])
+        except OSError as error:
+            return messages.HandedOver(error=f"cannot run condor_now: {error.strerror}")
+        said = " ".join(finished.stdout.decode(errors="replace").split())[-300:]
+        return messages.HandedOver(error=f"condor_now failed: {said}" if finished.returncode else None)
 
 
 def _edit_in_one_transaction(guard: Guard, expressions: dict[str, str]) -> None:
@@ -220,13 +236,18 @@ def _edit_in_one_transaction(guard: Guard, expressions: dict[str, str]) -> None:
     """
     pairs = [word for pair in expressions.items() for word in pair]
     with suppress(OSError):
-        subprocess.run(
-            ["condor_qedit", "-forward", "-constraint", guard.constraint(), *pairs],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            preexec_fn=_die_with_parent,
-            check=False,
-        )
+        _run(["condor_qedit", "-forward", "-constraint", guard.constraint(), *pairs])
+
+
+def _run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        preexec_fn=_die_with_parent,
+        check=False,
+    )
 
 
 def _die_with_parent() -> None:

@@ -59,8 +59,11 @@ class ScheddClient:
     async def require_also(self, guard: Guard, clause: str) -> messages.Edited:
         return await self._call(messages.RequireAlso(guard, clause), messages.Edited)
 
-    async def slots_for(self, cluster: int, proc: int, slots: list[str]) -> list[str]:
-        return (await self._call(messages.FindSlots(cluster, proc, slots), messages.Slots)).names
+    async def find_room(self, cluster: int, proc: int, costs: dict[str, float]) -> messages.Room:
+        return await self._call(messages.FindRoom(cluster, proc, costs), messages.Room)
+
+    async def hand_over(self, waiting: Guard, victims: dict[str, Guard]) -> messages.HandedOver:
+        return await self._call(messages.HandOver(waiting, victims), messages.HandedOver)
 
     async def settings(self, names: tuple[str, ...]) -> messages.Settings:
         return await self._call(messages.ReadSettings(names), messages.Settings)

@@ -12,6 +12,9 @@ LENGTH = struct.Struct("!I")
 
 JobAction = Literal["Hold", "Release", "Remove", "Vacate"]
 
+MOVED_ON = "one of the jobs had moved on"
+NO_LONGER_FITS = "these slots were no longer what the waiting job needs"
+
 
 class ReadConfiguration(Struct, tag=True):
     pass
@@ -42,12 +45,19 @@ class RequireAlso(Struct, tag=True):
     clause: str
 
 
-class FindSlots(Struct, tag=True):
-    """Which of these slots, as they are, would accept the job and suit it."""
+class FindRoom(Struct, tag=True):
+    """Which of these slots would, at the least cost, make room for the job."""
 
     cluster: int
     proc: int
-    slots: list[str]
+    costs: dict[str, float]  # by slot
+
+
+class HandOver(Struct, tag=True):
+    """Run condor_now, if all the guards hold and the job needs just these slots."""
+
+    waiting: Guard
+    victims: dict[str, Guard]  # by slot
 
 
 class ReadSettings(Struct, tag=True):
@@ -64,7 +74,16 @@ class FindJob(Struct, tag=True):
 
 
 Request = (
-    ReadConfiguration | Query | Act | Edit | RequireAlso | FindSlots | ReadSettings | InspectSchedd | FindJob
+    ReadConfiguration
+    | Query
+    | Act
+    | Edit
+    | RequireAlso
+    | FindRoom
+    | HandOver
+    | ReadSettings
+    | InspectSchedd
+    | FindJob
 )
 
 
@@ -116,8 +135,22 @@ class Edited(Struct, tag=True):
     kept: bool
 
 
-class Slots(Struct, tag=True):
-    names: list[str]
+class Room(Struct, tag=True):
+    """Hosts go by the names of their partitionable slots."""
+
+    slots: list[str] = []  # empty if there is no room to be made
+    free: list[str] = []  # hosts that need no victim
+    too_small: dict[str, list[tuple[str, float, float]]] = {}  # each resource, the request, and the most
+    unsuitable: int = 0  # hosts that are large enough, and still do not match
+    static: int = 0  # slots
+    unknown: int = 0  # slots that the collector does not list
+
+
+class HandedOver(Struct, tag=True):
+    """Both are None if the schedd accepted it."""
+
+    withheld: str | None = None  # why condor_now was not run
+    error: str | None = None
 
 
 class Settings(Struct, tag=True):
@@ -146,4 +179,6 @@ class Failure(Struct, tag=True):
     message: str
 
 
-Reply = Configuration | Queue | Totals | Edited | Slots | Settings | Inspection | FoundJob | Failure
+Reply = (
+    Configuration | Queue | Totals | Edited | Room | HandedOver | Settings | Inspection | FoundJob | Failure
+)
