@@ -24,7 +24,7 @@ from collections.abc import Callable, Sequence
 from condor_ledger.actions.audit import Audit
 from condor_ledger.actions.calls import Caller
 from condor_ledger.actions.commands import Commands
-from condor_ledger.actions.evidence import Evidence, LiveQueue
+from condor_ledger.actions.evidence import NO_SCHEDD, Evidence, LiveQueue
 from condor_ledger.actions.executing import Executor
 from condor_ledger.actions.moves import Answer, Order, Result, next_move
 from condor_ledger.actions.room import RoomMaker, all_or_none, by_call
@@ -144,6 +144,8 @@ class Enforcer:
         ]
 
     async def _next_move(self, action: Action, evidence: Evidence) -> Order | Answer:
+        if not self._queue.has_schedd:
+            return Answer(Result.FAILED, NO_SCHEDD)
         seen = await self.executor.situation(action, evidence)
         seen.paused, seen.call_seconds = self._switches.is_paused(), self._client.timeout
         return next_move(action, seen, self.engine)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from condor_ledger.actions.audit import Audit
 from condor_ledger.actions.commands import Commands
-from condor_ledger.actions.evidence import NO_SCHEDD, Evidence, LiveQueue
+from condor_ledger.actions.evidence import Evidence, LiveQueue
 from condor_ledger.actions.moves import Answer, Order, Result, Situation, is_in_episode, shown_by_record
 from condor_ledger.record.model import Job
 from condor_ledger.rules.actions import ACTIONS, Aftermath, Call
@@ -65,8 +65,6 @@ class Executor:
         return due
 
     async def _known_without_query(self, action: Action) -> Answer | None:
-        if not self._queue.has_schedd:
-            return Answer(Result.FAILED, NO_SCHEDD)
         if action.phase is Phase.SENT and ACTIONS[action.action].call is Call.PROGRAM:
             return self._commands.outcome(action)
         return shown_by_record(action, await self.situation(action))
