@@ -19,6 +19,7 @@ _CATCH_UP_SECONDS = 0.5
 _RECENT_SECONDS = 1
 # A log whose last event is older than this when it is first followed is history, not news.
 _ALIVE_SECONDS = 600
+_LONGEST_SILENCE_SECONDS = 14 * 86400  # as in the view job_rows
 
 
 class Evidence(Struct):
@@ -67,8 +68,11 @@ class LiveQueue:
     def is_current(self, job: Job) -> bool:
         """With no schedd to ask, a decision is still recorded, unless it comes from replaying an old log."""
         history = self._pipeline.history(job)
-        return job.queued_at is not None or any(
-            chain.followed_since is not None and (chain.last_at or 0) >= chain.followed_since - _ALIVE_SECONDS
+        earliest = self._clock() - _LONGEST_SILENCE_SECONDS
+        return (job.queued_at is not None and self.has_schedd) or any(
+            chain.followed_since is not None
+            and (chain.last_at or 0) >= chain.followed_since - _ALIVE_SECONDS
+            and ((chain.last_at or 0) if chain.is_global else job.last_seen_at) > earliest
             for chain, _ in (history.latest if history else ())
         )
 
