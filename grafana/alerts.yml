@@ -72,7 +72,7 @@ groups:
           sum by (job, instance) (condor_ledger_jobs{state="held"}) > 100
           and (
             sum by (job, instance) (condor_ledger_jobs{state="held"})
-              / sum by (job, instance) (condor_ledger_jobs) > 0.2
+              / sum by (job, instance) (condor_ledger_jobs{state!="silent"}) > 0.2
             or max by (job, instance) (condor_ledger_jobs_over_limit{kind="held"}) > 100
           )
         for: 1h
@@ -137,7 +137,8 @@ groups:
           severity: warning
         annotations:
           summary: The ledger at {{ $labels.instance }} missed part of a log
-          description: Events were deleted before they were read, so some jobs' records are incomplete.
+          description: >-
+            Part of a log was deleted or rewritten, so some jobs' records may be incomplete.
           runbook: docs/runbooks.md#log-gap
 
       # max_over_time carries it over a restart of the daemon.

@@ -165,7 +165,7 @@ async def assemble(
     audit = Audit(pipeline, engine, Breaker(config.breaker, {}), outbox.announce, clock)
     enforcer = Enforcer(database, queue, engine, audit, acting, clock)
     publisher = Publisher(queue, engine, querying, clock)
-    tidier, job_metrics = Tidier(pipeline, clock), JobMetrics(pipeline)
+    tidier, job_metrics = Tidier(pipeline, clock), JobMetrics(pipeline, clock)
     # All listeners are here, and are told in this order after a commit. The queue comes first, as the
     # enforcer and the publisher look jobs up in it. None of the others depends on another.
     pipeline.listeners = [
@@ -203,7 +203,7 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         parts = await assemble(config, pipeline, reading, (querying, acting), clock, has_schedd=condor.found)
         await parts.configure(config, rules)
         queries = stack.enter_context(closing(Queries(database.path, config.http.query_timeout)))
-        survey = Survey(pipeline, access.base_url, clock)
+        survey = Survey(pipeline, parts.job_metrics, access.base_url, clock)
         worst = config.metrics.worst_offenders
         rule_metrics = RuleMetrics(parts.enforcer, parts.queue, pipeline, worst, access.base_url, clock)
         health = HealthMetrics(pipeline, reading, parts.reconciler, clock)

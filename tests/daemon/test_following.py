@@ -20,7 +20,7 @@ def wait_for_outcomes(daemon, expected):
 
 def test_it_is_woken_by_the_file_system_and_resumes_after_sigterm(tmp_path, start_daemon):
     path = tmp_path / "job.log"
-    log = JobLog().submit().append_to(path)
+    log = JobLog(start=time.time() - 60).submit().append_to(path)
     daemon = start_daemon(path, config='poll = "1h"')
     log.execute(5).evicted(9).execute(20).append_to(path)
     wait_for_outcomes(daemon, ["evicted", "running"])

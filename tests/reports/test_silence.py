@@ -13,6 +13,8 @@ from tests.support.rules import rule
 from tests.support.waiting import wait_until
 
 HOUR, DAY = 3600, 86400
+STATES = ("running", "idle", "silent")
+OLDEST = "condor_ledger_oldest_running_attempt_start_time_seconds"
 
 
 def running_job(*, job, log=None, followed=0, is_global=False, queue=None, daemon=0):
@@ -77,11 +79,16 @@ def test_a_daemon_with_no_schedd_leaves_a_dead_job_at_its_last_event(tmp_path, s
     assert [job["job_id"] for job in daemon.rows("jobs", "--over-limit")] == ["4.0"]
     judged_here = daemon.rows("jobs", "--over-limit", "--config", daemon.config_path)
     assert [job["job_id"] for job in judged_here] == ["4.0"]
+    by_state = {state: daemon.metric("condor_ledger_jobs", state=state) for state in STATES}
+    assert by_state == {"running": 1, "idle": 0, "silent": 3}
+    assert daemon.metric(OLDEST) == pytest.approx(time.time() - 3 * HOUR, abs=600)
     walls = [job["wall_seconds"] for job in daemon.rows("jobs")]
     assert walls[:3] == [HOUR, 0, HOUR]
     assert walls[3] >= 3 * HOUR
     (waste,) = daemon.rows("report", "waste", "1")
     assert waste["unsaved_core_hours"] == 1
+    (recent,) = daemon.rows("report", "waste", "--since", "7d")
+    assert recent["attempts"] == 1
     (waits,) = daemon.rows("report", "preemption", "2")
     assert waits["longest_still_waiting_seconds"] == HOUR
 
@@ -96,3 +103,13 @@ def test_a_daemon_with_no_schedd_leaves_a_dead_job_at_its_last_event(tmp_path, s
         assert "last seen" in page
         assert "657d" not in page
         assert "658d" not in page
+
+
+@pytest.mark.slow
+def test_a_quiet_job_in_a_log_that_is_in_use_is_running_in_the_metrics(tmp_path, start_daemon):
+    now, path = int(time.time()), tmp_path / "job.log"
+    JobLog("1.0", now - 3 * DAY).submit().execute(0).append_to(path)
+    JobLog("2.0", now).submit().append_to(path)
+    daemon = start_daemon(path)
+    wait_until(lambda: daemon.metric(OLDEST) == now - 3 * DAY, "the job to count")
+    assert [daemon.metric("condor_ledger_jobs", state=state) for state in STATES] == [1, 1, 0]

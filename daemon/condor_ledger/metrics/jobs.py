@@ -1,7 +1,7 @@
 """Metrics of jobs and attempts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, product
 
 from prometheus_client.core import HistogramMetricFamily, Metric
@@ -11,7 +11,9 @@ from condor_ledger.ingest import counting
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import PREFIX, counters, gauges
 from condor_ledger.record.model import LEFT_QUEUE, Cause, Job, Outcome, Result, State
+from condor_ledger.reports.standing import SILENT_AFTER_SECONDS
 
+_SILENT = "silent"
 _ENDINGS = [
     *product((Outcome.COMPLETED, Outcome.REQUEUED), [Cause.JOB], (*Result, "")),
     (Outcome.HELD, Cause.JOB, Result.FAILED),
@@ -28,33 +30,55 @@ _HISTOGRAMS = {
 
 
 class JobMetrics:
-    """It keeps its tallies as jobs change, so that a scrape never walks the queue."""
+    """It keeps its tallies as jobs change, so that a scrape never walks the queue.
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._series_of: dict[str, tuple[str, ...]] = {}  # by job key
+    Only the database can tell which jobs have fallen silent, and the survey asks it in the background. Until
+    it has, an old job that the schedd never confirmed counts as silent, or a start would show a dead one.
+    """
+
+    def __init__(self, pipeline: Pipeline, clock: Callable[[], float]) -> None:
+        self._pipeline, self._clock = pipeline, clock
+        self._jobs: dict[str, Job] = {}  # those in the queue, by key
+        self._series_of: dict[str, tuple[str, ...]] = {}
         self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # one tuple serves all its jobs
         self._in_queue: Counter[tuple[str, ...]] = Counter()
         self._started_at: dict[str, int] = {}
+        self._silent: set[str] = set()
 
     def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         for key in [*lapsed, *(job.key for job in jobs)]:
-            self._started_at.pop(key, None)
-            if (series := self._series_of.pop(key, None)) is not None:
-                self._in_queue[series] -= 1
+            self._drop(key)
         for job in jobs:
             if job.in_queue:
-                series = (job.state.value, *self._pipeline.labels.of(job))
-                self._series_of[job.key] = self._shared.setdefault(series, series)
-                self._in_queue[series] += 1
-                if job.running and job.running.started_at and job.universe != "scheduler":
-                    # Or a job that is rescheduled after each checkpoint would never grow old.
-                    before = sum(attempt.wall_seconds or 0 for attempt in job.current_run[:-1])
-                    self._started_at[job.key] = job.running.started_at - before
+                self._add(job, may_be_silent=job.queued_at is None)
+
+    def note_silent(self, keys: set[str]) -> None:
+        for key in (keys ^ self._silent) & self._jobs.keys():
+            job = self._jobs[key]
+            self._drop(key)
+            self._add(job, may_be_silent=key in keys)
+
+    def _drop(self, key: str) -> None:
+        if self._jobs.pop(key, None) is not None:
+            self._in_queue[self._series_of.pop(key)] -= 1
+            self._started_at.pop(key, None)
+            self._silent.discard(key)
+
+    def _add(self, job: Job, *, may_be_silent: bool) -> None:
+        is_silent = may_be_silent and job.last_seen_at < self._clock() - SILENT_AFTER_SECONDS
+        series = (_SILENT if is_silent else job.state.value, *self._pipeline.labels.of(job))
+        self._jobs[job.key], self._series_of[job.key] = job, self._shared.setdefault(series, series)
+        self._in_queue[series] += 1
+        if is_silent:
+            self._silent.add(job.key)
+        elif job.running and job.running.started_at and job.universe != "scheduler":
+            # Or a job that is rescheduled after each checkpoint would never grow old.
+            before = sum(attempt.wall_seconds or 0 for attempt in job.current_run[:-1])
+            self._started_at[job.key] = job.running.started_at - before
 
     def collect(self) -> Iterator[Metric]:
         labels = self._pipeline.labels
-        states = [(state.value,) for state in State if state not in LEFT_QUEUE]
+        states = [*((state.value,) for state in State if state not in LEFT_QUEUE), (_SILENT,)]
         in_queue = dict.fromkeys(self._with_other(states), 0) | {
             (series[0], *labels.values_in(series[1:])): count for series, count in self._in_queue.items()
         }

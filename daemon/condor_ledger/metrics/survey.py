@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -13,8 +14,10 @@ from prometheus_client.core import Metric
 from condor_ledger.ingest.counting import ATTEMPTS
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import gauge, gauges
+from condor_ledger.metrics.jobs import JobMetrics
 from condor_ledger.reports.catalog import REPORTS, Question
 from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.standing import silent_keys
 from condor_ledger.reports.window import Window
 from condor_ledger.store.reader import open_for_queries
 
@@ -29,12 +32,33 @@ _LONGEST_REST_SECONDS = 600  # verdicts also lapse as the window moves on
 
 
 class Survey:
-    def __init__(self, pipeline: Pipeline, base_url: Callable[[], str], clock: Callable[[], float]) -> None:
-        self._pipeline, self._base_url, self._clock = pipeline, base_url, clock
+    def __init__(
+        self, pipeline: Pipeline, jobs: JobMetrics, base_url: Callable[[], str], clock: Callable[[], float]
+    ) -> None:
+        self._pipeline, self._jobs, self._base_url, self._clock = pipeline, jobs, base_url, clock
         self._size = _size_of(pipeline.database.path)
         self._suspects: Sequence[Mapping[str, object]] = ()
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_judging_hosts())
+            tasks.create_task(self._keep_finding_silent_jobs())
+
+    async def _keep_finding_silent_jobs(self) -> None:
+        while True:
+            began = time.monotonic()
+            try:
+                self._jobs.note_silent(await asyncio.to_thread(self._find_silent_jobs, self._clock()))
+            except Exception as error:
+                log.warning("cannot tell which jobs have fallen silent: %s", error)
+            rest = min((time.monotonic() - began) * _REST_PER_WORKING_SECOND, _LONGEST_REST_SECONDS)
+            await asyncio.sleep(max(rest, _SHORTEST_REST_SECONDS))
+
+    def _find_silent_jobs(self, now: float) -> set[str]:
+        with closing(open_for_queries(self._pipeline.database.path)) as ledger:
+            return silent_keys(ledger, now)
+
+    async def _keep_judging_hosts(self) -> None:
         counted, judged_at, rest = None, 0.0, 0.0
         while True:
             self._size = _size_of(self._pipeline.database.path)

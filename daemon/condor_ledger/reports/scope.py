@@ -67,6 +67,8 @@ def overlapping_window(ledger: sqlite3.Connection, filters: Filters, columns: Sq
         # The index alone gives this bound. Without it SQLite fetches every attempt that ended later.
         last = "SELECT max(+ended_at) FROM attempt_records WHERE ended_at >= ? AND opened_at < ?"
         ended = Sql(f"attempt.ended_at BETWEEN ? AND ({last})", [since, since, until])
+    # A silent job's time ends at its last event.
+    not_ended = Sql("attempt.ended_at IS NULL AND (job.last_seen_at >= ? OR NOT job.is_silent)", [since])
     parts = [
         _select(
             ledger,
@@ -78,7 +80,7 @@ def overlapping_window(ledger: sqlite3.Connection, filters: Filters, columns: Sq
         # Two SELECTs, because with an OR the planner would read every attempt.
         for ending, jobs, unlogged in (
             (ended, "job_records", "0"),
-            (Sql("attempt.ended_at IS NULL"), "job_rows", "job.unlogged_seconds"),
+            (not_ended, "job_rows", "job.unlogged_seconds"),
         )
     ]
     return joined(" UNION ALL ", parts)

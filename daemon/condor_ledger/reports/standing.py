@@ -6,9 +6,10 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from condor_ledger.reports.sql import Sql, select
+from condor_ledger.reports.sql import Sql, fetch, select
 
 GUESSES = ("year", "zone")
+SILENT_AFTER_SECONDS = 86400  # as in the view job_rows
 
 
 class Standing(Struct):
@@ -31,6 +32,12 @@ def read_standing(ledger: sqlite3.Connection, job_key: str) -> Standing | None:
     return next(
         select(ledger, Standing, "job", Sql("FROM job_rows AS job WHERE job_key = ?", [job_key])), None
     )
+
+
+def silent_keys(ledger: sqlite3.Connection, now: float) -> set[str]:
+    """The jobs that are silent although a daemon is running."""
+    text = "SELECT job_key FROM job_rows WHERE ended_at IS NULL AND last_seen_at < ? AND presumed_until <= ?"
+    return {key for (key,) in fetch(ledger, Sql(text, [now - SILENT_AFTER_SECONDS, now]))}
 
 
 class Standings:

@@ -10,6 +10,8 @@ tests:
         values: 70x70
       - series: condor_ledger_jobs{job="condor-ledger", instance="ap1", state="idle", owner="bob"}
         values: 300x70
+      - series: condor_ledger_jobs{job="condor-ledger", instance="ap1", state="silent", owner="bob"}
+        values: 9000x70
       - series: condor_ledger_jobs{job="condor-ledger", instance="ap2", state="held"}
         values: 150x70
       - series: condor_ledger_jobs{job="condor-ledger", instance="ap2", state="idle"}

@@ -17,7 +17,7 @@ tests:
             exp_annotations:
               summary: The ledger at ap1 missed part of a log
               description: >-
-                Events were deleted before they were read, so some jobs' records are incomplete.
+                Part of a log was deleted or rewritten, so some jobs' records may be incomplete.
               runbook: docs/runbooks.md#log-gap
       - {alertname: CondorLedgerLogGap, eval_time: 75m, exp_alerts: []}
 
@@ -36,6 +36,6 @@ tests:
             exp_annotations:
               summary: The ledger at ap1 missed part of a log
               description: >-
-                Events were deleted before they were read, so some jobs' records are incomplete.
+                Part of a log was deleted or rewritten, so some jobs' records may be incomplete.
               runbook: docs/runbooks.md#log-gap
       - {alertname: CondorLedgerLogGap, eval_time: 260m, exp_alerts: []}
