@@ -174,8 +174,18 @@ def test_a_result_filter_picks_rows_and_changes_no_verdict(sample):
 
 def test_a_rescheduling_is_no_failure(tmp_path):
     report = ask("hosts", case(tmp_path, "rescheduled"))
-    assert sum(row["attempts"] for row in report.rows) >= 26
-    assert {(row["failures"], row["verdict"]) for row in report.rows} == {(0, "ok")}
+    assert keyed(report, "attempts", "failures", "left_out") == {
+        "wn1.example.org": (1, 0, 12),
+        "wn2.example.org": (2, 0, 12),
+    }
+
+
+@pytest.mark.parametrize("checkpoints", [1, 40])
+def test_a_job_that_is_rescheduled_often_does_not_hide_a_hosts_failures(sample, checkpoints):
+    cluster(sample, 1, breaks("bad"), good("fine"), jobs=6)
+    cluster(sample, 2, *[{"host": "bad", "outcome": "rescheduled"}] * checkpoints, jobs=2)
+    rows = keyed(ask("hosts", sample.connection), "attempts", "failures", "verdict")
+    assert rows["bad"] == (8, 6, "black_hole")
 
 
 @pytest.mark.parametrize(

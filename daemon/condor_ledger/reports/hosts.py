@@ -36,12 +36,14 @@ _FIELDS = [
 _WORST_FIRST = ("black_hole", "suspect", None, "ok")
 _SUCCESSES_PER_FAILURE = 4  # with this many, a cluster works on a host
 
-# "moved" is an eviction or a rescheduling by the pool, which is neither a success nor a failure.
+# "moved" is an eviction by the pool, which is neither a success nor a failure.
+# So is "rescheduled", but a job counts once on each host, or frequent checkpoints would hide its failures.
 # "own" is a failure that looks like the job's, though a broken host causes these too.
 # A parallel job's failure cannot be pinned on one of its nodes.
 _KIND = """CASE
     WHEN NOT attempt.trusted THEN 'untrusted'
     WHEN attempt.cause IN ('user', 'policy', 'ledger') OR attempt.outcome = 'vanished' THEN 'left_out'
+    WHEN attempt.outcome = 'rescheduled' THEN 'rescheduled'
     WHEN attempt.cause = 'pool' THEN 'moved'
     WHEN attempt.result = 'succeeded' THEN 'success'
     WHEN attempt.result IS NULL AND attempt.outcome = 'completed' THEN 'left_out'
@@ -71,14 +73,14 @@ def hosts(ledger: sqlite3.Connection, question: Question) -> Report:
     with snapshot(ledger):
         endings = _endings(ledger, filters)
         names = HostNames((host, address) for host, address, _, kind, *_ in endings if kind != "untrusted")
-        for host, _, nodes, kind, result, number, _ in endings:
+        for host, _, nodes, kind, result, number, moved_jobs, _ in endings:
             if kind == "untrusted" or host is None:
                 unjudged[kind] += number
                 continue
             for name in _hosts_of(host, nodes, names):
                 results[name].add(result)
-                evidence[name].attempts += number * (kind in ("success", "moved"))
-                evidence[name].left_out += number * (kind == "left_out")
+                evidence[name].attempts += number * (kind in ("success", "moved")) + moved_jobs
+                evidence[name].left_out += number * (kind in ("left_out", "rescheduled")) - moved_jobs
         unjudged["ownerless"] = _weigh_failures(ledger, filters, names, evidence)
 
     wanted, wanted_results = question.filters.hosts, set(question.filters.results)
@@ -100,10 +102,11 @@ def hosts(ledger: sqlite3.Connection, question: Question) -> Report:
 
 def _endings(ledger: sqlite3.Connection, filters: Filters) -> list[Sequence[Any]]:
     columns = Sql(
-        f"attempt.host, attempt.address, attempt.node_hosts, {_KIND}, attempt.result, count(*), job.inferred"
+        f"""attempt.host, attempt.address, attempt.node_hosts, {_KIND}, attempt.result, count(*),
+        count(DISTINCT CASE WHEN attempt.outcome = 'rescheduled' THEN attempt.job_key END), job.inferred"""
     )
     ended = scope.ended_within(ledger, filters, columns, _ON_AN_EXECUTE_HOST)
-    return list(fetch(ledger, Sql(f"{ended.text} GROUP BY 1, 2, 3, 4, 5, 7", ended.values)))
+    return list(fetch(ledger, Sql(f"{ended.text} GROUP BY 1, 2, 3, 4, 5, 8", ended.values)))
 
 
 def _hosts_of(host: str, nodes: str | None, names: HostNames) -> set[str]:
