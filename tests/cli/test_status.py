@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.ledger import ledger, rows
-from tests.support.logtext import JobLog
+from tests.support.logtext import T0, JobLog
 from tests.support.record import import_into
 from tests.support.waiting import wait_until
 
@@ -110,3 +110,17 @@ def test_a_backwards_gap_that_format_1_stored_ends_where_it_begins(tmp_path):
         connection.execute("INSERT INTO gaps VALUES (1, 120, 60, 0, 'edited')")
     (gap,) = rows("status", "--db", tmp_path / "db")[0]["gap_list"]
     assert gap["after"] == gap["before"] == "1970-01-01T00:02:00Z"
+
+
+def test_a_gap_is_dated_in_the_zone_that_its_log_states(tmp_path):
+    def file(at):
+        """Its stamps are five hours behind the UTC that its header gives."""
+        text = JobLog().header(at).submit(at).text
+        return text.replace(f"ctime={T0 + at}", f"ctime={T0 + at + 5 * 3600}")
+
+    (tmp_path / "EventLog.3").write_text(file(0))
+    later = file(600).replace("sequence=1", "sequence=4").replace(" offset=0", " offset=9")
+    (tmp_path / "EventLog").write_text(later)
+    (source,) = rows("status", "--log", tmp_path / "EventLog")
+    (gap,) = source["gap_list"]
+    assert (gap["after"], gap["before"]) == ("2026-09-21T19:13:20Z", "2026-09-21T19:23:20Z")

@@ -200,8 +200,7 @@ def _date_files(chain: Chain, files: list[StoredFile]) -> None:
 
 
 def _true_time(time: int | None, chain: Chain, file: StoredFile) -> int | None:
-    """Of an end of a gap, which was read much as the first event of its file was."""
-    return chain.dating.time_of(Stamp(time, file.clock.first.dating)) if time and file.clock else time
+    return file.clock.true_time(time, chain.dating) if time and file.clock else time
 
 
 def _span(gap: Gap, chain: Chain, holder: StoredFile, files: list[StoredFile]) -> tuple[int, int]:

@@ -65,6 +65,10 @@ class FileClock(Struct, omit_defaults=True):
                 if guess.stated:
                     self.vote(guess.stated)
 
+    def true_time(self, time: int, dating: Dating) -> int:
+        """Of an end of a gap, which was read much as the first event of the file was."""
+        return dating.time_of(Stamp(time, self.first.dating))
+
     def vote(self, stated: StatedOffset, *, borrowed: bool = False) -> bool:
         """Returns whether that was news."""
         kind = stated.offset, stated.agrees, stated.in_header, borrowed

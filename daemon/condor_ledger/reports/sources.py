@@ -5,13 +5,17 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import cache
 
 from msgspec import Struct
 
+from condor_ledger.record.dating import Dating
+from condor_ledger.record.offsets import dating_of
 from condor_ledger.record.segments import QUEUE_PREFIX
-from condor_ledger.store.files import GAP_COLUMNS
+from condor_ledger.store.files import GAP_COLUMNS, decode_clock
 from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS
 from condor_ledger.tail.cursor import is_drained
+from condor_ledger.tail.zones import all_zones
 
 _DAEMON_SILENCE_SECONDS = 60  # as in the views
 
@@ -75,9 +79,12 @@ def list_sources(
         'ORDER BY chain, rank, d."offset"'
     ):
         damage[log].append(DamageRow(*found))
-    for log, after, before, certain, explanation in ledger.execute(
-        f"SELECT log, {GAP_COLUMNS} FROM gaps JOIN files USING (file_id) ORDER BY after"
+    datings = cache(lambda log, chain: _dating([file for file in files[log] if file["chain"] == chain]))
+    for log, chain, stored, after, before, certain, explanation in ledger.execute(
+        f"SELECT log, chain, clock, {GAP_COLUMNS} FROM gaps JOIN files USING (file_id) ORDER BY after"
     ):
+        if clock := decode_clock(stored):  # a gap's times are stored as they were read
+            after, before = (time and clock.true_time(time, datings(log, chain)) for time in (after, before))
         gaps[log].append(GapRow(_time(after), _time(before), bool(certain), explanation))
     followed = {
         log: running and (log in problems or any(file["followed_since"] for file in each))
@@ -107,6 +114,10 @@ def list_sources(
         )
         for log, each in sorted(files.items())
     ]
+
+
+def _dating(chain: list[sqlite3.Row]) -> Dating:
+    return dating_of([clock for file in chain if (clock := decode_clock(file["clock"]))], all_zones)
 
 
 def most_pressing_first(source: SourceRow) -> tuple[int, ...]:

@@ -75,12 +75,17 @@ async def load_files(database: Database) -> list[StoredFile]:
         position = dict(zip(_POSITION, values, strict=False))
         position |= {flag: bool(position[flag]) for flag in ("trusted", "is_global", "retired")}
         files[file_id] = StoredFile(file_id, LogFile(**position), Tally(*values[len(_POSITION) :]))
-        with suppress(ValueError, TypeError, DecodeError):  # its checksum reports that
-            files[file_id].clock = clock and msgpack.decode(clock, type=FileClock)
+        files[file_id].clock = decode_clock(clock)
     gaps = await database.query(f"SELECT file_id, {GAP_COLUMNS} FROM gaps")
     for file_id, after, before, certain, explanation in gaps:
         files[file_id].gaps.append(Gap(after, before, bool(certain), explanation))
     return list(files.values())
+
+
+def decode_clock(stored: bytes | None) -> FileClock | None:
+    with suppress(ValueError, TypeError, DecodeError):  # its checksum reports that
+        return msgpack.decode(stored, type=FileClock) if stored else None
+    return None
 
 
 def _checksum(row: Row) -> int:
