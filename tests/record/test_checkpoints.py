@@ -24,6 +24,8 @@ def uploaded(at=100):
         (uploaded().aborted(101), []),
         (uploaded().evicted(101).aborted(120), []),
         (uploaded().evicted(101, code=1023).aborted(101), []),
+        (uploaded().evicted(101, code=1023), []),
+        (uploaded().evicted(101, code=1023).aborted(200), []),  # a busy schedd
         (uploaded().evicted(114, code=1023).aborted(114), [100]),
         (uploaded().terminated(101), []),
         (uploaded().image_size(219).terminated(220), []),  # a busy schedd

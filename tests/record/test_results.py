@@ -78,6 +78,13 @@ def test_a_failure_keeps_what_it_had_checkpointed():
         (None, fired("OnExitHold", "ExitCode != 0"), "job", "failed", 0),
         (50, fired("OnExitHold", "ExitBySignal"), "job", "failed", 0),
         (100, fired("OnExitHold", "true"), "job", None, 0),  # nothing tells how it exited
+        (100, fired("OnExitHold", "ExitCode == 0"), "job", None, 0),
+        (100, fired("OnExitHold", "ExitBySignal == false && time() - JobStartDate < 600"), "job", None, 0),
+        (100, fired("OnExitHold", "!(ExitBySignal == false && ExitCode == 0)"), "job", "failed", 0),
+        (100, fired("OnExitHold", "(ExitBySignal == false) && (ExitCode != 0)"), "job", "failed", 0),
+        (100, "The job ran for too long", "policy", None, 1),
+        (100, "Exceeded its memory limit", "policy", None, 1),
+        (100, "Exit code 3: memory limit", "job", "failed", 0),
         (100, "Please look at this one", "job", "failed", 0),
         (None, "The job exited with code 7", "job", "failed", 0),
         (100, fired("PeriodicHold", "ExitCode =?= 85"), "policy", None, 1),

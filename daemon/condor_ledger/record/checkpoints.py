@@ -7,7 +7,7 @@ and is never taken back.
 """
 
 from condor_ledger.events.model import RemoteError, ShadowException
-from condor_ledger.record.causes import is_failed_upload, is_limit_of_host
+from condor_ledger.record.causes import JOB_REMOVED, is_failed_upload, is_limit_of_host
 from condor_ledger.record.model import (
     Account,
     Attempt,
@@ -106,7 +106,7 @@ def _saved_state(attempt: Attempt, upload: Upload, told: Account) -> bool:
     if attempt.exited or is_failed_upload(told):
         return age > _LONGEST_WAIT_FOR_ENDING
     broke_down = attempt.accounts[0].event in _ERROR_EVENTS and not is_limit_of_host(told)
-    if broke_down or attempt.outcome is Outcome.REMOVED:
+    if broke_down or attempt.outcome is Outcome.REMOVED or told.code == JOB_REMOVED:
         return age > _SAME_STEP_SECONDS
     return True  # the job was stopped, and what it sent is in the spool for its next start
 

@@ -10,6 +10,14 @@ SUCCESS_CODE = "JobSuccessExitCode"
 _JOB_POLICY_CODES = (3, 5)
 _FIRED_EXPRESSION = re.compile(r"The job attribute (\w+) expression '(.*)' evaluated to")
 _TESTS_THE_EXIT = re.compile(r"\bExit(Code|Signal|BySignal|Status)\b", re.IGNORECASE)
+_TESTS_FOR_SUCCESS = re.compile(
+    r"\bExit(Code|Status) *(==|=\?=|is) *0\b|\bExitBySignal *(==|=\?=|is) *false\b|! *ExitBySignal\b",
+    re.IGNORECASE,
+)
+_NEGATION = re.compile(r"! *\(")
+_TELLS_OF_LIMIT = re.compile(
+    r"too (long|much)|longer than|more than|exceed|\blimit|memory|wall.?(time|clock)", re.IGNORECASE
+)
 _TELLS_OF_EXIT = re.compile(
     r"\bexit(ed)?\b.{0,20}\b(code|status|value|signal|abnormal|non-?zero|error)"
     rf"|\b(bad|abnormal|non-?zero) exit|\b(killed|died) (by|on|with) signal|{_TESTS_THE_EXIT.pattern}",
@@ -47,11 +55,19 @@ def note_hold_on_exit(attempt: Attempt, hold: Account) -> None:
     reason = (hold.reason or "")[:2000]
     if fired := _FIRED_EXPRESSION.match(reason):
         attempt.exited = fired[1].lower().startswith("onexit")
-        failed = _TESTS_THE_EXIT.search(fired[2]) is not None
+        failed = _holds_failures(fired[2])
     elif hold.code is not None:  # its owner wrote the reason
-        attempt.exited = bool(_TELLS_OF_EXIT.search(reason)) or follows_final_output(attempt, hold.time)
+        by_timing = follows_final_output(attempt, hold.time) and not _TELLS_OF_LIMIT.search(reason)
+        attempt.exited = by_timing or bool(_TELLS_OF_EXIT.search(reason))
         attempt.inferred += ("cause",) if attempt.exited else ()
         failed = True
     if attempt.exited and failed:
         attempt.result = Result.FAILED
         attempt.inferred += ("result",)
+
+
+def _holds_failures(expression: str) -> bool:
+    """Some owners hold a job that exits cleanly, for instance if it does so too soon."""
+    if not _NEGATION.search(expression):
+        expression = _TESTS_FOR_SUCCESS.sub("", expression)
+    return _TESTS_THE_EXIT.search(expression) is not None
