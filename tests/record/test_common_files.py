@@ -78,7 +78,7 @@ def test_the_story_of_each_waiting_job_and_the_hosts_report_show_them(tmp_path):
     for job in ("1.0", "1.1"):
         story = ledger("show", job, "--log", log).stdout
         assert "common files: 3 transfers, 3 failed" in story
-        assert story.count("failed to wn1.example.org") == 3
+        assert " ".join(story.split()).count("failed to reach wn1.example.org") == 3
     (host,) = rows("report", "hosts", "--log", log)
     assert (host["host"], host["failures"]) == ("wn1.example.org", 3)
     assert "common files" in host["last_reason"]

@@ -185,7 +185,9 @@ def reason_of(attempt: AttemptRow) -> tuple[str | None, int | None, int | None]:
 def common_transfer_words(transfer: CommonTransferRow) -> str:
     where = f" to {transfer.host}" if transfer.host else ""
     if transfer.result == Result.FAILED:
-        return f"failed{where}, ended by {CAUSES[transfer.cause or Cause.UNKNOWN]}"
+        return (
+            f"failed to reach {transfer.host or 'a host'}, ended by {CAUSES[transfer.cause or Cause.UNKNOWN]}"
+        )
     return f"{'sent' if transfer.result else 'begun'}{where}"
 
 
