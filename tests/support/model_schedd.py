@@ -7,10 +7,13 @@ the events that HTCondor 25 logs. Constraints and guards are evaluated by the re
 from collections import defaultdict
 
 import classad2
+from msgspec import msgpack
 
+from condor_ledger.events.model import Header
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 from condor_ledger.schedd.client import ScheddUnavailable
-from condor_ledger.schedd.guard import INTERRUPTIONS, Guard
+from condor_ledger.schedd.figures import figures_of
+from condor_ledger.schedd.guard import INTERRUPTIONS, RESCHEDULINGS, Guard
 from condor_ledger.schedd.messages import (
     MOVED_ON,
     NO_LONGER_FITS,
@@ -23,7 +26,9 @@ from condor_ledger.schedd.messages import (
     Totals,
 )
 from condor_ledger.schedd.slots import find_room
-from condor_ledger.tail.model import Batch, LogFile, LogStatus
+from condor_ledger.tail.cursor import Resume
+from condor_ledger.tail.identity import Identity
+from condor_ledger.tail.model import Batch, Gap, LogFile, LogStatus
 from tests.support.logtext import JobLog, address
 from tests.support.record import events_of
 from tests.support.rescheduling import reschedule
@@ -39,9 +44,16 @@ class ModelLogs:
         self.events = defaultdict(list, {EVENT_LOG: []})  # by path
         self.stuck_at = {}  # by path: the log cannot be read beyond this position, and so is behind
         self.untrusted = set()
+        self.is_on = True  # whether EVENT_LOG is set. A shadow that starts while it is not never logs
+        self.kept_from = {}  # by path: the position and the time before which all is rotated away
 
     def write(self, log, path=EVENT_LOG):
-        self.events[path].append(log.text)
+        if self.is_on:
+            self.events[path].append(log.text)
+
+    def rotate_away(self, now, path=EVENT_LOG):
+        """What has not been read by now never will be."""
+        self.kept_from[path] = len(self.events[path]), int(now)
 
     def delay(self, path=EVENT_LOG):
         self.stuck_at.setdefault(path, len(self.events[path]))
@@ -64,13 +76,17 @@ class ModelFollower:
             start, end = self._offsets.get(path), self._logs.stuck_at.get(path, len(written))
             trusted = path not in self._logs.untrusted
             if start is None or start < end:
-                log = JobLog()
-                log.records = written[start:end]
+                kept, rotated_at = self._logs.kept_from.get(path, (0, None))
+                gaps = []
+                if start is not None and start < kept:
+                    after = _events(written[start - 1 : start])[-1].time if start else None
+                    gaps = [Gap(after, rotated_at, True, f"{path} lacks a file")]
+                start, end = max(start or 0, kept), max(end, kept)
                 owner = "condor" if trusted else "alice"
                 standing = owner, trusted, path == EVENT_LOG, None
-                batches.append(
-                    Batch(LogFile(path, 0, 0, 0, path, *standing, end, end, False, b""), events_of(log))
-                )
+                resume = Resume(Identity(header=Header(0) if path == EVENT_LOG else None))
+                file = LogFile(path, 0, 0, 0, path, *standing, end, end, False, msgpack.encode(resume))
+                batches.append(Batch(file, _events(written[start:end]), gaps=gaps))
                 self._offsets[path] = end
             lag, before = len(written) - self._offsets[path], self._status.get(path)
             caught_up_at = (before and before.caught_up_at) if lag else self._clock()
@@ -94,9 +110,16 @@ class ModelFollower:
         pass
 
 
+def _events(records):
+    log = JobLog()
+    log.records = records
+    return events_of(log)
+
+
 class ModelJob:
     def __init__(self, schedd, cluster, attributes):
         self._schedd, self.job_id = schedd, f"{cluster}.0"
+        self._has_silent_shadow = False
         self.ad = {
             "ClusterId": cluster,
             "ProcId": 0,
@@ -124,11 +147,41 @@ class ModelJob:
         return self.ad.get(f"Request{resource}", {"Cpus": 1, "Memory": 128}[resource])
 
     def start(self, host="wn1", slot="slot1_1"):
-        self._match(host)
+        if self.ad.get("TransferringInput"):
+            host = self.ad["RemoteHost"].partition("@")[2]
+            self.ad |= {"TransferringInput": False, "TransferInFinished": self._now}
+            self._log(lambda log: log.input_finished(0))
+        else:
+            self._match(host)
         self.ad["RemoteHost"] = f"{slot}@{host}"
         self.ad["JobCurrentStartExecutingDate"] = self._now
         self._count("NumJobStarts")
         return self._log(lambda log: log.execute(0, host, slot, Cpus=self.request("Cpus")))
+
+    def start_input(self, host="wn1"):
+        """`start` ends the transfer."""
+        self._match(host)
+        self.ad |= {"TransferringInput": True, "TransferInStarted": self._now}
+        return self._log(lambda log: log.input_started(0, host))
+
+    def start_output(self):
+        self.ad |= {"TransferringOutput": True, "TransferOutStarted": self._now}
+        return self._log(lambda log: log.output_started(0))
+
+    def checkpoint(self):
+        """It ends `start_output`, if that came first. Submit the job with WantFTOnCheckpoint=True."""
+        if not self.ad.get("TransferringOutput"):
+            self.start_output()
+        self.ad |= {"TransferringOutput": False, "TransferOutFinished": self._now}
+        return self._log(lambda log: log.output_finished(0))
+
+    def disconnect(self):
+        self.ad["JobDisconnectedDate"] = self._now
+        return self._log(lambda log: log.disconnected(0, self.ad["RemoteHost"].partition("@")[2]))
+
+    def reconnect(self):
+        del self.ad["JobDisconnectedDate"]
+        return self._log(lambda log: log.reconnected(0, self.ad["RemoteHost"].partition("@")[2]))
 
     def fail_to_start(self, host="wn9"):
         self._match(host)
@@ -142,18 +195,19 @@ class ModelJob:
 
     def reschedule(self):
         host = self.ad["RemoteHost"].partition("@")[2]
+        self.ad["TransferOutFinished"] = self._now
         self._leave_slot(JobStatus.IDLE)
         if self._schedd.counts_vacates:
             self._count("SuccessfulCheckpoint", self.ad.setdefault("NumVacatesByReason", {}))
         return self._log(lambda log: reschedule(log, 0, host))
 
     def suspend(self):
-        self._enter(JobStatus.SUSPENDED)
+        self.ad |= {"JobStatus": int(JobStatus.SUSPENDED), "LastSuspensionTime": self._now}
         return self._log(lambda log: log.suspended(0))
 
     def unsuspend(self):
-        self._count("CumulativeSuspensionTime", by=self._now - self.ad["EnteredCurrentStatus"])
-        self._enter(JobStatus.RUNNING)
+        self._count("CumulativeSuspensionTime", by=self._now - self.ad["LastSuspensionTime"])
+        self.ad |= {"JobStatus": int(JobStatus.RUNNING), "LastSuspensionTime": 0}
         return self._log(lambda log: log.unsuspended(0))
 
     def hold(self, reason="via condor_hold (by user alice)", code=1, subcode=0):
@@ -187,7 +241,9 @@ class ModelJob:
         return int(self._schedd.clock())
 
     def _log(self, write):
-        self._schedd.logs.write(write(JobLog(self.job_id, self._now)))
+        if not self._has_silent_shadow:
+            self._schedd.logs.write(write(JobLog(self.job_id, self._now)))
+        self._has_silent_shadow &= self.status in ON_A_SLOT
         return self
 
     def _enter(self, status):
@@ -200,10 +256,13 @@ class ModelJob:
     def _match(self, host):
         self._enter(JobStatus.RUNNING)
         self._count("NumShadowStarts")
+        self._has_silent_shadow = not self._schedd.logs.is_on
         self.ad |= {"JobCurrentStartDate": self._now, "RemoteHost": f"slot1_1@{host}"}
 
     def _leave_slot(self, status):
         self._enter(status)
+        for name in ("TransferringInput", "TransferringOutput", "LastSuspensionTime"):
+            self.ad.pop(name, None)
         self.ad["LastRemoteHost"] = self.ad.pop("RemoteHost")
         if self._schedd.counts_vacates:
             self._count("NumVacates")
@@ -327,6 +386,10 @@ def _evaluate(expression, attributes):
     return ad.eval("ModelResult")
 
 
+def _number(value):
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**37 else None
+
+
 def _queue_ad(ad, attributes):
     status, lowered = ad["JobStatus"], {name.lower(): value for name, value in ad.items()}
     start_date = ad.get("JobCurrentStartDate") if status in ON_A_SLOT else None
@@ -349,4 +412,5 @@ def _queue_ad(ad, attributes):
         starts=ad.get("NumJobStarts", 0),
         last_hold_reason=ad.get("LastHoldReason"),
         avoided_hosts=ad.get("LedgerAvoidHosts"),
+        figures=figures_of(lambda name: _number(lowered.get(name.lower())), _evaluate(RESCHEDULINGS, ad)),
     )

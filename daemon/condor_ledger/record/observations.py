@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from msgspec import Struct
+
 from condor_ledger.events.model import Attributes, Event
 
 
@@ -53,6 +55,20 @@ class Acted(Observation, tag=-4):
 
     number = -4
     explanation: str = ""
+
+
+class Figures(Struct, frozen=True, array_like=True, gc=False):
+    """What the shadow and the schedd have noted in a job's ad of its life so far."""
+
+    saved_at: int | None = None  # the end of the last output transfer, or the last checkpoint of a VM
+    suspended_seconds: int = 0  # in all attempts, without a suspension that goes on
+    suspended_since: int | None = None
+    transferring_since: int | None = None
+    disconnected_since: int | None = None
+    shadow_starts: int | None = None  # a reconnection after a restart of the schedd is one too
+    job_starts: int = 0  # it lags by up to SHADOW_QUEUE_UPDATE_INTERVAL
+    holds: int = 0
+    reschedulings: int | None = None  # None where the schedd has counted no vacate
 
 
 # For loops over every event, where looking up its type is much quicker than `isinstance`.

@@ -17,7 +17,8 @@ from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 from condor_ledger.schedd import inspection, messages, slots
-from condor_ledger.schedd.guard import INTERRUPTION_COUNTS, INTERRUPTIONS, Guard, literal
+from condor_ledger.schedd.figures import FIGURES, figures_of
+from condor_ledger.schedd.guard import INTERRUPTION_COUNTS, INTERRUPTIONS, RESCHEDULINGS, Guard, literal
 from condor_ledger.schedd.messages import LENGTH
 
 _PR_SET_PDEATHSIG = 1
@@ -33,10 +34,10 @@ _ALWAYS = [
     "HoldReason",
     "HoldReasonCode",
     "HoldReasonSubCode",
-    "NumJobStarts",
     "LastHoldReason",
     "LedgerAvoidHosts",
     *INTERRUPTION_COUNTS,
+    *FIGURES,
 ]
 _LOGS = ("UserLog", "DAGManNodesLog")
 _LONGEST_TEXT = 4096
@@ -109,6 +110,7 @@ class Bindings:
         start_date = number("JobCurrentStartDate") if on_a_slot else None
         executing_date = number("JobCurrentStartExecutingDate") if start_date else None
         logs = [path for name in _LOGS if request.with_logs and (path := text(name))]
+        reschedulings = self._count(ad, RESCHEDULINGS) if "numvacatesbyreason" in present else None
         return messages.QueueAd(
             ad["ClusterId"],
             ad["ProcId"],
@@ -125,16 +127,17 @@ class Bindings:
             {name: value(name) for name in request.attributes},
             tuple(not_scalar),
             tuple(posixpath.join(text("Iwd") or "/", path) for path in logs),
-            self._interruptions(ad) if "numvacates" in present else None,
+            self._count(ad, INTERRUPTIONS) if "numvacates" in present else None,
             holds=number("NumHolds") or 0,
             starts=number("NumJobStarts") or 0,
             last_hold_reason=text("LastHoldReason"),
             avoided_hosts=text("LedgerAvoidHosts"),
+            figures=figures_of(number, reschedulings),
         )
 
-    def _interruptions(self, ad: Any) -> int | None:
-        ad["LedgerInterruptions"] = self._classad.ExprTree(INTERRUPTIONS)
-        count = self._value(ad, "LedgerInterruptions", [])
+    def _count(self, ad: Any, expression: str) -> int | None:
+        ad["LedgerCount"] = self._classad.ExprTree(expression)
+        count = self._value(ad, "LedgerCount", [])
         return count if type(count) is int else None
 
     def _value(self, ad: Any, name: str, not_scalar: list[str]) -> Value:

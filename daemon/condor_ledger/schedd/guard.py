@@ -12,11 +12,10 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _PLAIN_TEXT = re.compile(rb"[ !#-\[\]-~]+")
 _JOBS_NAMED = 20
 _CLUSTERS_NAMED = 500
+RESCHEDULINGS = "(NumVacatesByReason.SuccessfulCheckpoint ?: 0)"
 # How often a job has been stopped, other than by a rescheduling after a checkpoint. It is undefined
 # where the schedd does not count vacates.
-INTERRUPTIONS = (
-    "NumVacates - (NumVacatesByReason.SuccessfulCheckpoint ?: 0) + (NumHolds ?: 0) + (NumJobCompletions ?: 0)"
-)
+INTERRUPTIONS = f"NumVacates - {RESCHEDULINGS} + (NumHolds ?: 0) + (NumJobCompletions ?: 0)"
 INTERRUPTION_COUNTS = ("NumVacates", "NumVacatesByReason", "NumHolds", "NumJobCompletions")
 
 

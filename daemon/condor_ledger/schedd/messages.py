@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from condor_ledger.events.model import Attributes
+from condor_ledger.record.observations import Figures
 from condor_ledger.schedd.guard import Guard
 
 LENGTH = struct.Struct("!I")
@@ -112,6 +113,7 @@ class QueueAd(Struct, array_like=True, gc=False):
     starts: int = 0  # NumJobStarts
     last_hold_reason: str | None = None
     avoided_hosts: str | None = None  # LedgerAvoidHosts
+    figures: Figures = Figures()
 
 
 class Queue(Struct, tag=True):
