@@ -35,13 +35,6 @@ def test_the_queue_must_show_the_same_episode(log, queue, confirmed):
     assert confirms(queue, job_from(log), T0 + 200) is confirmed
 
 
-def test_an_owner_cannot_escape_by_forging_a_restart_just_after_the_real_start():
-    job = job_from(JobLog().submit().execute(10).evicted(13).execute(14))
-    for attempt in job.attempts:
-        attempt.trusted = False
-    assert confirms(ad(2, 10), job, T0 + 200)
-
-
 def test_the_guard_names_the_job_its_episode_and_the_values_used():
     guard = guard_for(ad(2, 59, GlobalJobId="ap#1.0#5", TIER="Low", Other=1), ["tier", "Absent"])
     assert guard.constraint() == (

@@ -54,6 +54,9 @@ class Surroundings:
     def may_be_local(self, job):
         return True
 
+    def as_recorded(self, key):
+        return self.jobs.get(key)
+
     async def caught_up(self, keys):
         return keys
 

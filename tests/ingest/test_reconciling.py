@@ -86,7 +86,7 @@ async def test_a_slow_answer_does_not_end_an_attempt_that_began_while_it_was_on_
     ("standing", "outcomes"),
     [
         ({"lag_bytes": 5000}, ["running"]),
-        ({"lag_bytes": 0}, ["vanished", "running"]),
+        ({"lag_bytes": 0}, ["running"]),  # the log would have told of a new start
         ({"lag_bytes": 5000, "problem": "permission denied"}, ["vanished", "running"]),
     ],
 )

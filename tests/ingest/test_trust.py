@@ -156,6 +156,7 @@ async def reconciling(path, queue, *other_sources):
                     while (reconciler.reconciled_at or 0) < began:
                         await asyncio.sleep(0.01)
 
+            one_pass.live_jobs = pipeline.live_jobs
             yield one_pass
             for task in running:
                 task.cancel()
@@ -178,24 +179,26 @@ FORGERIES = {
 
 
 @pytest.mark.parametrize("forgery", FORGERIES)
-async def test_one_pass_undoes_what_an_owner_forges(tmp_path, forgery):
+async def test_what_an_owner_forges_does_not_change_the_job_that_rules_judge(tmp_path, forgery):
     start = int(time.time()) - 1000
     path = owned_by(BOB, tmp_path / "bob.log", JobLog(start=start).submit().execute(10))
     queue, database = OneJobQueue(start, BOB), tmp_path / "db"
-    in_queue = (
-        "SELECT a.job_key, a.started_at, a.suspended_seconds, a.owner, a.host FROM attempt_rows AS a "
-        "JOIN job_records AS job USING (job_key) "
-        "WHERE queued_at = ? AND state = 'running' AND outcome = 'running' AND a.wall_seconds < 2000"
-    )
+
+    def judged():
+        (job,) = (job for job in one_pass.live_jobs() if job.trusted)
+        (attempt,) = job.attempts
+        return job.key, job.state, job.owner, attempt.started_at, attempt.host, attempt.suspensions
+
     async with reconciling(path, queue) as one_pass:
         await one_pass()
-        (before,) = select(database, in_queue, start)
+        before = judged()
+        assert before[1:] == ("running", account_name(BOB), start + 10, "wn1", ())
         FORGERIES[forgery](JobLog(start=start)).append_to(path)
         await one_pass()
-        assert select(database, in_queue, start) == [before]
+        assert judged() == before
         stored = select(database, "SELECT sum(events) FROM files")
         await one_pass()
-        assert select(database, in_queue, start) == [before]
+        assert judged() == before
         assert select(database, "SELECT sum(events) FROM files") == stored
 
 

@@ -147,36 +147,6 @@ def test_a_hung_or_absent_schedd_stalls_nothing(pool, start_daemon, tmp_path):
     assert daemon.stop() == 0
 
 
-def test_the_queue_undoes_forgeries_and_keeps_a_real_suspension(pool, start_daemon):
-    logs = pool.work_directory("bob") / "forged"
-    pool.run("mkdir", logs, user="bob")
-    forgers = [pool.submit("bob", log=logs / f"{number}.log") for number in range(3)]
-    honest = pool.submit("bob", log=logs / "honest.log")
-    for job in [*forgers, honest]:
-        pool.wait_for_job(job, EXECUTING)
-    daemon = start_daemon(logs, config=CONFIG, env=pool.environment, launcher=pool.launcher)
-    wait_for(daemon, "starts", dict.fromkeys([*forgers, honest], 1))
-    before = [attempts(daemon, job)[0]["started_at"] for job in forgers]
-    pool.run("condor_suspend", honest)
-    wait_for(daemon, "state", {honest: "suspended"})
-    now = time.time() + 1
-    JobLog(forgers[0], now).terminated(0).append_to(logs / "0.log")
-    JobLog(forgers[1], now).evicted(0).held(0).append_to(logs / "1.log")
-    JobLog(forgers[2], now).terminated(9999).append_to(logs / "2.log")
-    wait_for(daemon, "state", {forgers[0]: "completed", forgers[1]: "held"})
-    daemon.stop()
-    daemon.start()
-    wait_for(daemon, "state", {**dict.fromkeys(forgers, "running"), honest: "suspended"})
-    assert [a["started_at"] for job in forgers for a in attempts(daemon, job)] == before
-
-    pool.run("condor_continue", honest)
-    ad = pool.wait_for_job(honest, "CumulativeSuspensionTime > 0", 10)
-    wait_for(daemon, "state", {honest: "running"})
-    assert abs(attempts(daemon, honest)[0]["suspended_seconds"] - ad["CumulativeSuspensionTime"]) <= 2
-    pool.run("condor_rm", "-all")
-    wait_for(daemon, "state", dict.fromkeys(forgers, "removed"))
-
-
 @pytest.mark.parametrize("whole_queue", [True, False])
 def test_a_job_stays_the_same_job_when_its_owner_edits_its_qdate(pool, start_daemon, whole_queue):
     log = pool.work_directory() / f"qdate-{whole_queue}.log"

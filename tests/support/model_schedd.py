@@ -257,13 +257,18 @@ class ModelJob:
         self._enter(JobStatus.RUNNING)
         self._count("NumShadowStarts")
         self._has_silent_shadow = not self._schedd.logs.is_on
-        self.ad |= {"JobCurrentStartDate": self._now, "RemoteHost": f"slot1_1@{host}"}
+        self.ad |= {
+            "JobCurrentStartDate": self._now,
+            "ShadowBday": self._now,
+            "RemoteHost": f"slot1_1@{host}",
+        }
 
     def _leave_slot(self, status):
         self._enter(status)
         for name in ("TransferringInput", "TransferringOutput", "LastSuspensionTime"):
             self.ad.pop(name, None)
         self.ad["LastRemoteHost"] = self.ad.pop("RemoteHost")
+        del self.ad["ShadowBday"]
         if self._schedd.counts_vacates:
             self._count("NumVacates")
 
@@ -413,4 +418,5 @@ def _queue_ad(ad, attributes):
         last_hold_reason=ad.get("LastHoldReason"),
         avoided_hosts=ad.get("LedgerAvoidHosts"),
         figures=figures_of(lambda name: _number(lowered.get(name.lower())), _evaluate(RESCHEDULINGS, ad)),
+        has_shadow="ShadowBday" in ad,
     )

@@ -71,8 +71,6 @@ class World:
         await self.pipeline.load_live_jobs()
         await self.reading.begin()
         await self.reading.step()
-        if self.reconciler:
-            await self.reconciler.load()
 
     async def stop(self):
         await self._open.aclose()

@@ -132,6 +132,7 @@ class Enforcer:
 
     def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         soonest = self.next_at()
+        jobs = [job.judged for job in jobs]
         self.watcher.on_change(jobs, lapsed)
         self.executor.on_change(jobs)
         if self.next_at() < soonest:

@@ -6,7 +6,6 @@ from condor_ledger.events.model import Attributes
 from condor_ledger.ingest.comparing import without_future_dates
 from condor_ledger.record.model import Job, Outcome, State, look_up
 from condor_ledger.record.observations import DISAGREEMENT_SECONDS, ON_A_SLOT, JobStatus
-from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.schedd.messages import QueueAd
 
@@ -18,7 +17,7 @@ _STATUS_LAG_SECONDS = 5
 
 def confirms(ad: QueueAd, job: Job, now: float) -> bool:
     """The job's logs must be caught up."""
-    return _shows_it_as_it_is(ad, job, now) or _shows_it_earlier_in_its_run(ad, job, now)
+    return ad.overruled or _shows_it_as_it_is(ad, job, now) or _shows_it_earlier_in_its_run(ad, job, now)
 
 
 def _shows_it_as_it_is(ad: QueueAd, job: Job, now: float) -> bool:
@@ -29,12 +28,9 @@ def _shows_it_as_it_is(ad: QueueAd, job: Job, now: float) -> bool:
             return False
         start = attempt.started_at or attempt.opened_at
         began = ad.start_date or ad.status_since or start  # a grid job has no start date
-        if not attempt.trusted:
-            # Reconciling lets a small difference stand, so an owner must not escape by forging one.
-            return began <= start + SAME_START_SECONDS + _ROUNDING_SECONDS
-        previous_end = (
-            job.attempts[-2].last_seen_at if len(job.attempts) > 1 and job.attempts[-2].trusted else 0
-        )
+        if ad.status == JobStatus.SUSPENDED and attempt.suspended_since is None:
+            return False
+        previous_end = job.attempts[-2].last_seen_at if len(job.attempts) > 1 else 0
         return previous_end - _ROUNDING_SECONDS <= began <= start + _ROUNDING_SECONDS
     status = JobStatus.HELD if job.state is State.HELD else JobStatus.IDLE
     # A later change that the logs still have not told was a start that failed without an event.
@@ -71,6 +67,8 @@ def guard_for(ad: QueueAd, attributes: Iterable[str], *, whole_run: bool = False
     run. The schedd's count of all other interruptions does. Where the schedd keeps none, a call misses if
     the job has moved since the query, and is made again.
     """
+    if ad.overruled:  # its owner could edit it again before the call arrives
+        return Guard(ad.cluster, ad.proc, {"Owner": look_up(ad.attributes, "Owner")})
     interruptions = ad.interruptions if whole_run else None
     values: Attributes = {}
     if interruptions is None and ad.start_date is not None:

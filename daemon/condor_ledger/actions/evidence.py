@@ -1,19 +1,30 @@
-"""The jobs in the queue as the record has them, and asking the logs and the schedd whether that is so."""
+"""The jobs in the queue by trusted evidence, and asking the logs and the schedd whether that is so.
+
+How it works. Trusted evidence is a trusted log, or the schedd. A job of which a user's log has a say is
+judged without that log, as `Job.vouched`. An ad that contradicts a trusted log is either ahead of it or has
+been edited by its owner. So the log is given time to catch up, and if it has not by then, it is right.
+
+How it can fail. That wait is kept in memory, and starts again with the daemon.
+"""
 
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from condor_ledger.actions.episodes import confirms
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
+from condor_ledger.record.ads import may_be_winding_down
 from condor_ledger.record.model import Job
-from condor_ledger.record.observations import Acted
+from condor_ledger.record.observations import DISAGREEMENT_SECONDS, WIND_DOWN_SECONDS, Acted, JobStatus
+from condor_ledger.rules.clocks import episode_of
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import QueueAd
 
 NO_SCHEDD = "there is no schedd to ask: HTCondor is not set up here, or queue.reconcile is off"
+BY_QUEUE_ALONE = "judged by the queue alone, as its owner's log is not trusted"
 
 _CATCH_UP_SECONDS = 0.5
 _RECENT_SECONDS = 1
@@ -46,6 +57,8 @@ class LiveQueue:
         clock: Callable[[], float],
     ) -> None:
         self.jobs: dict[str, Job] = {}  # by key
+        # By key: the episode in which its ad differs from its trusted log, and since when.
+        self._disputes: dict[str, tuple[str, float]] = {}
         self._pipeline, self._reading, self._reconciler = pipeline, reading, reconciler
         self._client, self._clock = client, clock
 
@@ -54,13 +67,20 @@ class LiveQueue:
         return self._reconciler is not None
 
     def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
-        for job in jobs:
-            if job.in_queue:
-                self.jobs[job.key] = job
-            else:
-                self.jobs.pop(job.key, None)
-        for key in lapsed:
+        self.jobs.update((job.key, job.judged) for job in jobs if job.judged.in_queue)
+        for key in [*lapsed, *(job.key for job in jobs if not job.judged.in_queue)]:
             self.jobs.pop(key, None)
+            self._disputes.pop(key, None)
+
+    def as_recorded(self, key: str) -> Job | None:
+        """The job with what its owner's log adds."""
+        history = self._pipeline.history(self.jobs[key]) if key in self.jobs else None
+        return next((job for job in history.jobs if job.key == key), None) if history else None
+
+    def rests_on_queue(self, key: str) -> bool:
+        """Whether only logs that are not trusted tell of it."""
+        history = self._pipeline.history(self.jobs[key]) if key in self.jobs else None
+        return bool(self._reading.logs_of(history)) and self._reading.lacks_trusted_log(history)
 
     def may_be_local(self, job: Job) -> bool:
         return self._reconciler is None or self._reconciler.may_hold(job)
@@ -78,13 +98,42 @@ class LiveQueue:
 
     async def confirm(self, keys: Sequence[str]) -> Evidence:
         """One query for all. The logs are read again after it, so that whatever it shows has its event."""
-        read = await self.caught_up(keys)
+        read = await self._judgeable(keys)
         try:
             ads = await self._ads_of(read) if read else {}
         except ScheddUnavailable as error:
             return Evidence(self._clock(), set(read), {}, str(error))
-        read = await self.caught_up(read)
-        return Evidence(self._clock(), set(read), {key: ads[key] for key in read if key in ads})
+        read = await self._judgeable(read)
+        weighed = {
+            key: self._weigh(self.jobs[key], ads[key]) for key in read if key in ads and key in self.jobs
+        }
+        return Evidence(self._clock(), set(read), {key: ad for key, ad in weighed.items() if ad})
+
+    def _weigh(self, job: Job, ad: QueueAd) -> QueueAd | None:
+        """The ad if it is this job's, marked if the job's trusted log has overruled it."""
+        assert self._reconciler is not None
+        if not (job.trusted and self._reconciler.holds(job, ad)):
+            return None
+        now, episode = self._clock(), job.running_key or episode_of(job)
+        disputed, since = self._disputes.get(job.key, (None, now))
+        if disputed != episode and confirms(ad, job, now):
+            return ad
+        if not self._reconciler.overrules(job, ad):
+            return ad
+        if disputed != episode:
+            self._disputes[job.key] = _, since = episode, now
+        is_leaving = may_be_winding_down(job, ad.status) or ad.status in (
+            JobStatus.REMOVED,
+            JobStatus.COMPLETED,
+        )
+        patience = WIND_DOWN_SECONDS if is_leaving else DISAGREEMENT_SECONDS
+        return replace(ad, overruled=now - since >= patience)
+
+    async def _judgeable(self, keys: Sequence[str]) -> list[str]:
+        """Only trusted logs are waited for, or an owner could put off a limit by flooding their own."""
+        ready = {key for key in keys if self.has_schedd and self.rests_on_queue(key)}
+        ready.update(await self.caught_up([key for key in keys if key not in ready]))
+        return [key for key in keys if key in ready]
 
     async def caught_up(self, keys: Sequence[str]) -> list[str]:
         """Those of these jobs whose logs are read up to now. One owner's flood delays nobody else's."""
@@ -115,8 +164,4 @@ class LiveQueue:
             raise ScheddUnavailable(NO_SCHEDD)
         ids = {key: (job.cluster, job.proc) for key in keys if (job := self.jobs.get(key))}
         ads = await self._reconciler.fetch(set(ids.values()), self._client)
-        return {
-            key: ads[job_id]
-            for key, job_id in ids.items()
-            if job_id in ads and key in self.jobs and self._reconciler.holds(self.jobs[key], ads[job_id])
-        }
+        return {key: ads[job_id] for key, job_id in ids.items() if job_id in ads}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from condor_ledger.actions.audit import Audit
 from condor_ledger.actions.commands import Commands
-from condor_ledger.actions.evidence import Evidence, LiveQueue
+from condor_ledger.actions.evidence import BY_QUEUE_ALONE, Evidence, LiveQueue
 from condor_ledger.actions.moves import Answer, Order, Result, Situation, is_in_episode, shown_by_record
 from condor_ledger.record.model import Job
 from condor_ledger.rules.actions import ACTIONS, Aftermath, Call
@@ -104,6 +104,8 @@ class Executor:
         elif result not in (Result.WAIT, Result.RUNNING, Result.DONE) and action.phase is Phase.SENT:
             await self._take_back(action)
         if result in _FINAL:
+            if self._queue.rests_on_queue(action.job_key):
+                action.detail = f"{action.detail}; {BY_QUEUE_ALONE}"
             del self.pending[action.action_id]
             self._schedule.set(action.action_id, math.inf)
             await self._audit.finish(action, _FINAL[result])

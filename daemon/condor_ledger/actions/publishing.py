@@ -91,7 +91,7 @@ class Publisher:
     async def _publish(self, key: str) -> None:
         if not await self._queue.caught_up([key]):  # or a restart would replay the past into the ad
             return self._refresh.set(key, self._clock() + 1)
-        job, now = self._queue.jobs.get(key), self._clock()
+        job, now = self._queue.as_recorded(key), self._clock()
         if (
             job is None
             or not _is_publishable(job)

@@ -81,7 +81,9 @@ class Watcher:
         decisions: list[tuple[Job, Decision]] = []
         for job in filter(None, map(self._queue.jobs.get, keys)):
             ad = evidence.confirming(job, now)
-            if ad or (evidence.problem and job.key in evidence.read and self._queue.is_current(job)):
+            # With a schedd to wait for, jobs that a user has made up must not use up the breaker.
+            may_go_unconfirmed = evidence.problem and (job.trusted or not self._queue.has_schedd)
+            if ad or (may_go_unconfirmed and job.key in evidence.read and self._queue.is_current(job)):
                 assessment = self._assess(job, now, ad.attributes if ad else None)
                 decisions += ((job, decision) for decision in assessment.due)
                 self._deadlines.set(job.key, assessment.look_again_at)

@@ -1,20 +1,26 @@
-"""What a job's ad in the queue adds to its record. No I/O."""
+"""What a job's ad in the queue adds to its record. No I/O.
+
+How it works. A job's owner can edit all of its ad but its id and Owner: the dates, the status, QDate and
+GlobalJobId. So while a trusted log is watching a job, the ad cannot start an attempt anew, suspend one, or
+end one whose shadow is alive. It can only tell of what HTCondor does not log: that a shadow has gone
+without an event, or that one has come. For a time that no trusted log was watching, the ad is all there is.
+
+What it assumes. Each start is logged, and the log's times are right. `watched_since` checks the latter.
+
+How it can fail. Where no trusted log was watching, an edited date passes for a new attempt.
+"""
+
+import math
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from condor_ledger.events.model import Attributes, Value
+from condor_ledger.events.model import Attributes
 from condor_ledger.events.stated_offsets import created_at, offset_between
-from condor_ledger.record.ads import (
-    WEIGHED_ATTRIBUTES,
-    is_since,
-    may_be_winding_down,
-    only_submitted,
-    overstates_suspension,
-    starts_otherwise,
-)
+from condor_ledger.record.ads import WEIGHED_ATTRIBUTES, is_since, may_be_winding_down, only_submitted
 from condor_ledger.record.history import History
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
-from condor_ledger.record.model import Job, State, as_number, look_up
+from condor_ledger.record.model import Job, State, look_up
 from condor_ledger.record.observations import (
     DISAGREEMENT_SECONDS,
     HELD_FROM_SUBMISSION,
@@ -25,10 +31,10 @@ from condor_ledger.record.observations import (
 )
 from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.record.schedds import Schedd, names_one_job
+from condor_ledger.record.segments import Chain
 from condor_ledger.schedd.messages import QueueAd
 
 ALWAYS_FETCHED = ("Owner", "GlobalJobId", "JobUniverse", "DAGNodeName", *WEIGHED_ATTRIBUTES)
-SUSPENSION = "CumulativeSuspensionTime"  # fetched to check users' logs, and not kept
 
 _STATES: dict[int, State] = {
     JobStatus.IDLE: State.IDLE,
@@ -55,6 +61,64 @@ def job_of(ad: QueueAd, history: History | None, schedd: Schedd) -> Job | None:
     return None
 
 
+def is_latest_of_its_id(ad: QueueAd, job: Job, event_log: Chain, schedd: Schedd) -> bool:
+    """Whether the ad is this job's, whatever else it says: EVENT_LOG would show another job of the id."""
+    return (
+        job.in_queue
+        and job.trusted
+        and job.schedd.same_as(schedd) is not False
+        and job.owner in (None, look_up(ad.attributes, "Owner"))
+        and _unbroken_since(event_log) <= max(job.first_seen_at, _last_known(job))
+    )
+
+
+def with_identity_of(job: Job, ad: QueueAd, history: History) -> QueueAd:
+    """The ad with the QDate and the GlobalJobId that the job had first."""
+    queued_at = job.queued_at
+    if queued_at is None:
+        earliest = max(
+            (each.first_seen_at for each in history.jobs if each.ended_at and each.trusted), default=0
+        )
+        is_plausible = earliest <= ad.queued_at <= job.first_seen_at + SUBMIT_SLACK_SECONDS
+        queued_at = ad.queued_at if is_plausible or not job.submitted_at else job.submitted_at
+    if queued_at == ad.queued_at and job.global_job_id in (None, ad.attributes.get("GlobalJobId")):
+        return ad
+    known: Attributes = {"GlobalJobId": job.global_job_id} if job.global_job_id else {}
+    return replace(ad, queued_at=queued_at, attributes=ad.attributes | known)
+
+
+def watched_since(job: Job, history: History, logs: Sequence[Chain]) -> float:
+    """The time since which one of these trusted logs would have told of any start. Infinity if none would."""
+    since = min(map(_unbroken_since, logs), default=math.inf)
+    attempt = job.running
+    if attempt and "opened_at" in attempt.inferred and attempt.opened_at > since + SAME_START_SECONDS:
+        return math.inf  # it has just failed to
+    is_in_wrong_zone = offset_between(job.submitted_at or 0, created_at(job.global_job_id, None, job.proc))
+    return math.inf if is_in_wrong_zone or history.ambiguous else since
+
+
+def _unbroken_since(log: Chain) -> float:
+    return max([log.first_at or math.inf, *(end for _, end in log.gaps)])
+
+
+def _last_known(job: Job) -> int:
+    return max(job.last_seen_at, job.state_since, job.running.last_seen_at if job.running else 0)
+
+
+def is_overruled(ad: QueueAd, job: Job, watched_since: float) -> bool:
+    """Whether the trusted log knows the job's state and dates better than the ad, should the two differ."""
+    if not job.state_known or job.state is State.GONE or watched_since == math.inf:
+        return False
+    if job.running is None:
+        is_possible = ad.status not in ON_A_SLOT and ad.status in _STATES
+        return not ad.has_shadow and (not is_possible or _STATES[ad.status] is job.state)
+    # Events can have been lost since the job was last known, but not since the log took up again.
+    is_watched = (
+        watched_since <= _last_known(job) or (ad.start_date or 0) > watched_since + SAME_START_SECONDS
+    )
+    return is_watched and (ad.has_shadow or ad.status in ON_A_SLOT)
+
+
 def dates_its_log(ad: QueueAd, history: History | None, schedd: Schedd) -> bool:
     """Whether the ad shows its job's submit event to have been read in the wrong zone or hour."""
     if history is None or not history.guesses or any(job.queued_at == ad.queued_at for job in history.jobs):
@@ -78,7 +142,8 @@ def _is_of_its_owner(ad: QueueAd, job: Job) -> bool:
 
 def has_finished(ad: QueueAd, now: int) -> bool:
     """`leave_in_queue` keeps the ad of a job that is over."""
-    return ad.status == JobStatus.COMPLETED and now - (ad.status_since or 0) >= DISAGREEMENT_SECONDS
+    is_settled = now - (ad.status_since or 0) >= DISAGREEMENT_SECONDS
+    return ad.status == JobStatus.COMPLETED and is_settled and not ad.has_shadow
 
 
 def without_future_dates(ad: QueueAd, now: float) -> QueueAd:
@@ -93,19 +158,27 @@ def without_future_dates(ad: QueueAd, now: float) -> QueueAd:
 
 
 def observe(
-    ad: QueueAd, job: Job | None, now: int, suspension: Value = None, *, as_of: int | None = None
+    ad: QueueAd,
+    job: Job | None,
+    now: int,
+    *,
+    as_of: int | None = None,
+    watched_since: float | None = math.inf,
 ) -> Observed | None:
-    """None if the record already says all that the ad does. Neither is known to be newer than `as_of`."""
+    """None if the record already says all that the ad does. Neither is known to be newer than `as_of`.
+
+    Pass None for `watched_since` if no trusted log is followed for the job, so that none is waited for.
+    """
     if job is None and ad.status not in _STATES:
         return None  # finished, and left in the queue
     ad = without_future_dates(ad, now)
     event = Observed(ad.cluster, ad.proc, 0, now, queued_at=ad.queued_at)
     event.attributes = _news(ad, job) or None
-    suspended = None if (seconds := as_number(suspension)) is None else int(min(max(seconds, 0), now))
-    if job is None or _disagrees(ad, job, now if as_of is None else as_of, suspended):
+    if job is None or _disagrees(ad, job, now if as_of is None else as_of, watched_since):
         event.status, event.status_since = ad.status, ad.start_date or ad.status_since
-        event.started_at, event.slot, event.suspended_seconds = ad.executing_date, ad.slot, suspended
+        event.started_at, event.slot = ad.executing_date, ad.slot
         event.reason, event.code, event.subcode = ad.hold_reason, ad.hold_code, ad.hold_subcode
+        event.has_left_slot = watched_since is None and job is not None and not ad.has_shadow
     return event if event.attributes or event.status is not None else None
 
 
@@ -114,19 +187,14 @@ def _news(ad: QueueAd, job: Job | None) -> Attributes:
         return ad.attributes
     known = {name.lower(): value for name, value in job.attributes.items()}
     own = job.own_attributes()
-    news = {}
-    for name, value in ad.attributes.items():
-        key = name.lower()
-        if key not in own:
-            differs = key not in known or known[key] != value
-        else:  # a user's 028 can have overwritten it
-            differs = not job.trusted and isinstance(value, str) and value != own[key]
-        if differs:
-            news[name] = value
-    return news
+    return {
+        name: value
+        for name, value in ad.attributes.items()
+        if (key := name.lower()) not in own and (key not in known or known[key] != value)
+    }
 
 
-def _disagrees(ad: QueueAd, job: Job, now: int, suspended: int | None) -> bool:
+def _disagrees(ad: QueueAd, job: Job, now: int, watched_since: float | None) -> bool:
     """Whether the ad tells of a state or a start that the logs have had their time to tell, and have not."""
     state = _STATES.get(ad.status)
     if state is None:
@@ -134,22 +202,24 @@ def _disagrees(ad: QueueAd, job: Job, now: int, suspended: int | None) -> bool:
     attempt = job.running
     if not job.state_known or (ad.hold_code in HELD_FROM_SUBMISSION and only_submitted(job)):
         return True
-    if attempt and attempt.start_hidden and attempt.started_at is None and ad.executing_date:
+    lacks_start = attempt and attempt.started_at is None and ad.executing_date
+    if attempt and lacks_start and (attempt.start_hidden or (watched_since is None and attempt.inferred)):
         return True
-    age = now - (ad.status_since or 0)
-    if age < (WIND_DOWN_SECONDS if may_be_winding_down(job, ad.status) else DISAGREEMENT_SECONDS):
-        return False
-    # Only a change of state counts as news from a user's log, or a stream of notes would stall us.
-    if now - (job.last_seen_at if job.trusted else job.state_since) < DISAGREEMENT_SECONDS:
-        return False
+    if attempt and ad.has_shadow and ad.status not in ON_A_SLOT:
+        return False  # it is winding down, or its owner has edited its status
+    if watched_since is not None:
+        # A shadow that is older than the log does not log the end of a suspension.
+        has_resumed = attempt and attempt.inferred and job.state is State.SUSPENDED and state is State.RUNNING
+        if is_overruled(ad, job, watched_since) and not has_resumed:
+            return False
+        patience = WIND_DOWN_SECONDS if may_be_winding_down(job, ad.status) else DISAGREEMENT_SECONDS
+        if now - (ad.status_since or 0) < patience or now - job.last_seen_at < DISAGREEMENT_SECONDS:
+            return False
     if ad.status not in ON_A_SLOT or attempt is None:
-        return state is not job.state
+        has_come_back = (
+            watched_since is None and (ad.status_since or 0) > job.state_since + SAME_START_SECONDS
+        )
+        return state is not job.state or has_come_back
     if not is_since(attempt, ad.start_date or 0):
         return True
-    if attempt.trusted and not attempt.inferred:
-        return False
-    return (
-        state is not job.state
-        or (ad.executing_date is not None and starts_otherwise(attempt, ad.executing_date))
-        or overstates_suspension(attempt, suspended, now)
-    )
+    return bool(attempt.inferred) and (state is not job.state or bool(lacks_start))

@@ -15,7 +15,7 @@ from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.record.aligning import borrowed_offsets
 from condor_ledger.record.attempts import settles_at
 from condor_ledger.record.history import History, history_of
-from condor_ledger.record.keys import inherit_keys, tag_new_attempts
+from condor_ledger.record.keys import inherit_keys, name_vouched, tag_new_attempts
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, Run, job_number, number_of
 from condor_ledger.store import damage, records, runs
@@ -108,7 +108,9 @@ class Pipeline:
             transaction.lapsed += [job.key for job in self.live.pop(number).jobs]
 
     def live_jobs(self) -> Iterator[Job]:
-        return (job for history in self.live.values() for job in history.jobs if job.in_queue)
+        """Those that are in the queue by trusted evidence, or else by the record."""
+        jobs = (job.judged for history in self.live.values() for job in history.jobs)
+        return (job for job in jobs if job.in_queue)
 
     def history(self, job: Job) -> History | None:
         return self.live.get(number_of(job.cluster, job.proc))
@@ -194,11 +196,14 @@ class Pipeline:
         due = await records.load_numbers_unsettled(self.database, self._nodes_wait_after, ended_by)
         self._nodes_wait_after = ended_by
         for numbers in runs.in_chunks(due, _JOBS_PER_STEP):
-            async with self.turn:
-                transaction = _Transaction(self.schedds)
-                self._save(await self._fold_again(numbers, {}, transaction), transaction)
-                await self._commit(transaction)
+            await self.refold(numbers)
             on_progress(len(numbers))
+
+    async def refold(self, numbers: Sequence[int]) -> None:
+        async with self.turn:
+            transaction = _Transaction(self.schedds)
+            self._save(await self._fold_again(numbers, {}, transaction), transaction)
+            await self._commit(transaction)
 
     def note_pruned(self, horizons: dict[int, int], job_keys: Collection[str]) -> None:
         if self._latest_horizon is not None:  # asking again would scan every pruned id
@@ -316,8 +321,10 @@ class Pipeline:
         return not self._clock or (is_recent and job.post_script_exit_code is None)
 
     def _keep_if_live(self, number: int, history: History) -> None:
+        for job in history.jobs:
+            name_vouched(job)
         in_queue = [job for job in history.jobs if job.in_queue]
-        if in_queue:
+        if in_queue or any(job.judged.in_queue for job in history.jobs):
             self.live[number] = history
         else:
             self.live.pop(number, None)

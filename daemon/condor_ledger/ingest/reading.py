@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.events.stated_offsets import WIDEST_ZONE_DIFFERENCE
+from condor_ledger.events.timestamps import QUARTER_HOUR
 from condor_ledger.ingest.counting import POST_SCRIPT_WAIT_SECONDS
 from condor_ledger.ingest.lost_logs import LostLogs
 from condor_ledger.ingest.pipeline import Pipeline
@@ -19,6 +21,8 @@ _SETTLE_EVERY_SECONDS = 1
 _HEARTBEAT_SECONDS = 20
 _LOOK_UP_SECONDS = 5  # housekeeping does not wait for a long `poll`
 _STALLED_SECONDS = 3
+_MOST_SKEW_SECONDS = 600
+_LONGEST_WRITE_SECONDS = 20  # from the stamp on an event to its being in the file
 
 
 class Reading:
@@ -28,6 +32,9 @@ class Reading:
         self.follower = follower
         self.status: Mapping[str, LogStatus] = {}
         self.trusted_caught_up_at: float | None = None
+        # The trusted logs whose last event is dated far from when it was written, and by how many seconds.
+        self.skews: Mapping[str, float] = {}
+        self.misdated: dict[str, str] = {}  # by log: the reconciler's word that it is read in the wrong zone
         self.pinned_wal_pages = 0
         self._turns = 0
         self._pipeline = pipeline
@@ -64,10 +71,30 @@ class Reading:
         self._note_turn()
         await self._keep_house(status)
         self.status, self.trusted_caught_up_at = status, caught_up_at
+        self.measure_skews()
         if backlog_read:
             self._backlog_read.set()
         async with self._progress:
             self._progress.notify_all()
+
+    def measure_skews(self) -> None:
+        """No owner has a say in a file's mtime, so this tells a wrong zone from an edited date."""
+        skews = {}
+        for name, log in self.status.items():
+            if log.trusted and log.written_at:
+                last_at = max(
+                    (file.tally.last_at or 0 for file in self._pipeline.catalog.files_of(name)), default=0
+                )
+                if last_at and abs(last_at - log.written_at) > _MOST_SKEW_SECONDS:
+                    skews[name] = last_at - log.written_at
+        self.skews = skews
+
+    def zone_error(self, log: str) -> int | None:
+        """By how much the log's times are ahead, if that is the difference between two zones."""
+        skew = self.skews.get(log, 0)
+        error = round(skew / QUARTER_HOUR) * QUARTER_HOUR
+        is_zone = 0 < abs(error) <= WIDEST_ZONE_DIFFERENCE and -_LONGEST_WRITE_SECONDS <= skew - error <= 2
+        return error if is_zone else None
 
     def progress(self) -> int:
         """It rises while the loop turns, or retries a database that a restart would not mend."""
@@ -106,6 +133,8 @@ class Reading:
             (log.problem for log in self.status.values() if log.trusted and log.problem), None
         ):
             return problem
+        if problem := next((why for log, why in self.misdated.items() if log in self.skews), None):
+            return problem
         return "the trusted logs are not caught up yet" if self.trusted_caught_up_at is None else None
 
     def logs_of(self, history: History | None) -> list[str]:
@@ -116,16 +145,22 @@ class Reading:
         own = [chain.log for chain in followed if chain.is_global] or covering
         return own or [chain.log for chain in followed if chain.trusted] or [chain.log for chain in followed]
 
+    def lacks_trusted_log(self, history: History | None) -> bool:
+        """Whether the schedd is the only trusted evidence of this job id, so that no log is waited for."""
+        return self._backlog_read.is_set() and not any(
+            self.status[log].trusted for log in self.logs_of(history)
+        )
+
     def caught_up_at(self, history: History | None) -> float | None:
         """The time before which all that was logged about this job id is in its record."""
         logs = self.logs_of(history)
         return self._oldest(logs) if logs else self.trusted_caught_up_at
 
     def unread_since(self, history: History | None) -> float:
-        """The time from which events of this job id may be waiting to be read; infinity if none are."""
+        """The time from which trusted events of this job id may be unread; infinity if none are."""
         if not self._backlog_read.is_set():
             return 0
-        logs = (self.status[log] for log in self.logs_of(history))
+        logs = (self.status[log] for log in self.logs_of(history) if self.status[log].trusted)
         behind = (log for log in logs if not log.problem and (log.lag_bytes or log.caught_up_at is None))
         return min((log.caught_up_at or 0 for log in behind), default=math.inf)
 

@@ -2,28 +2,34 @@
 
 import asyncio
 import logging
+import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from condor_ledger.events.model import Event, Value
+from condor_ledger.durations import format_limit
+from condor_ledger.events.model import Event
 from condor_ledger.ingest.comparing import (
     ALWAYS_FETCHED,
-    SUSPENSION,
     dates_its_log,
     has_finished,
     identity_of,
+    is_latest_of_its_id,
+    is_overruled,
     job_of,
     observe,
+    watched_since,
+    with_identity_of,
 )
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.record.history import History, history_of
-from condor_ledger.record.model import Job, State
-from condor_ledger.record.observations import DISAGREEMENT_SECONDS, JobStatus, LeftQueue, Observed
+from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
+from condor_ledger.record.model import Job, State, look_up
+from condor_ledger.record.observations import LeftQueue, Observed
 from condor_ledger.record.schedds import Schedd, schedd_at
-from condor_ledger.record.segments import Run, number_of
+from condor_ledger.record.segments import Chain, Run, number_of
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import constraint_for
 from condor_ledger.schedd.messages import Queue, QueueAd
@@ -41,7 +47,6 @@ _RETRY_SECONDS = 5
 _CATCH_UP_SECONDS = 5
 _ADS_PER_COMMIT = 2000
 _ADS_PER_SECOND = 50  # on average; a large queue is fetched less often, as each ad costs about 0.2 ms
-_ENDED_BY_OWNER = "SELECT cluster, proc FROM job_records WHERE NOT trusted AND ended_at IS NOT NULL"
 
 
 class Reconciler:
@@ -65,9 +70,6 @@ class Reconciler:
         self._new: set[JobId] = set()
         self._event_log: str | None = None
         self._discovered: set[str] = set()
-        self._ended_by_owner: set[JobId] = set()  # only a user's log says that they have left
-        self._doubted: set[JobId] = set()  # a user's log and the queue differ, but not yet for long
-        self._doubted_until = 0.0
         # What was stored and changed nothing. Saying it again would not either, until the job changes.
         self._said: dict[JobId, object] = {}
         self._warnings = Warnings()
@@ -78,34 +80,26 @@ class Reconciler:
     def configure(self, interval: float, attributes: Iterable[str]) -> None:
         self._interval = self._longest_wait = interval
         self._attributes = tuple({name.lower(): name for name in [*attributes, *ALWAYS_FETCHED]}.values())
-        self._keeps_suspension = SUSPENSION in self._attributes
         self._next_pass = 0.0
         self._wake.set()
-
-    async def load(self) -> None:
-        """Once, after the backlog is read and before the first step."""
-        if any(not file.position.trusted for file in self._pipeline.catalog.files):
-            self._ended_by_owner.update(await self._pipeline.database.query(_ENDED_BY_OWNER))
 
     async def step(self) -> None:
         """A pass over the queue if one is due, or else a query for the jobs that are new."""
         began = self._clock()
-        if self._doubted and began >= self._doubted_until:
-            self._new, self._doubted = self._new | self._doubted, set()
         try:
             if not 0 < self._next_pass - began <= self._longest_wait:  # also if the clock was set back
                 self._next_pass = began + self._interval
                 await self._reconcile_all()
             elif self._new:
                 new, self._new = self._new, set()
-                await self.fetch(new, self._client)
+                ads = await self.fetch(new, self._client)
+                await self._take_absences(list(ads.values()), self._of_users_logs(new), began, self._clock())
         except ScheddUnavailable:
             self._next_pass = 0.0
             raise
 
     async def run(self) -> None:
         await self._reading.wait_for_backlog()
-        await self.load()
         while True:
             began = self._clock()
             try:
@@ -115,8 +109,7 @@ class Reconciler:
                 continue
             rest = min((self._clock() - began) * _REST_PER_QUERY_SECOND, self._next_pass - self._clock())
             await asyncio.sleep(max(_GATHER_SECONDS, min(rest, self._interval)))
-            due = min(self._next_pass, self._doubted_until) if self._doubted else self._next_pass
-            await wait_for_wake_up(self._wake, min(self._interval, max(0, due - self._clock())))
+            await wait_for_wake_up(self._wake, min(self._interval, max(0, self._next_pass - self._clock())))
 
     async def fetch(self, jobs: Collection[JobId], client: ScheddClient) -> dict[JobId, QueueAd]:
         """The ads of those of these jobs that are in the queue now. Their news go into the record."""
@@ -130,7 +123,13 @@ class Reconciler:
         return ads
 
     def holds(self, job: Job, ad: QueueAd) -> bool:
-        return self.schedd is not None and job_of(ad, self._pipeline.history(job), self.schedd) is job
+        found = self._job_of(ad, history := self._pipeline.history(job))
+        return found is not None and found.key == job.key and not self._is_misdated(ad, found, history)
+
+    def overrules(self, job: Job, ad: QueueAd) -> bool:
+        """Whether a trusted log knows the job's state and dates better than its ad."""
+        since = self._watched_since(job, self._pipeline.history(job))
+        return since is not None and is_overruled(ad, job, since)
 
     def may_hold(self, job: Job) -> bool:
         return not job.is_noop and (self.schedd is None or job.schedd.same_as(self.schedd) is not False)
@@ -143,10 +142,9 @@ class Reconciler:
         for job in filter(self.may_hold, jobs):
             job_id = job.cluster, job.proc
             self._said.pop(job_id, None)
-            ended_by_owner = not job.trusted and not job.in_queue and job.state is not State.GONE
-            if ended_by_owner:
-                self._ended_by_owner.add(job_id)
-            if job.queued_at is None and (job.in_queue or ended_by_owner):
+            # A user's log is no evidence, but it says when the schedd is worth asking.
+            has_moved = job.vouched and job.vouched.in_queue and job.vouched.state is not job.state
+            if has_moved or (job.queued_at is None and job.in_queue):
                 self._new.add(job_id)
         if self._new:
             self._wake.set()
@@ -156,20 +154,22 @@ class Reconciler:
             configured = (await self._client.configuration()).event_log
             self._event_log = await asyncio.to_thread(os.path.realpath, configured) if configured else ""
         ours = {(job.cluster, job.proc) for job in self._pipeline.live_jobs() if self.may_hold(job)}
-        ours |= self._ended_by_owner
         self._new.clear()
         asked_at, whole_queue = self._clock(), self._wants_whole_queue()
-        queue = await self._query(self._client, "true" if whole_queue else constraint_for(ours))
+        # A user's log can say that a job has ended which is still there.
+        has_users_logs = any(not log.trusted for log in self._reading.status.values())
+        queue = await self._query(
+            self._client, "true" if whole_queue or has_users_logs else constraint_for(ours)
+        )
         answered_at = self._clock()
         whole_queue = whole_queue and self._wants_whole_queue()  # now that the schedd is known
-        ads = [ad for ad in queue.ads if whole_queue or (ad.cluster, ad.proc) in ours]
+        ads = [ad for ad in queue.ads if whole_queue or has_users_logs or (ad.cluster, ad.proc) in ours]
         if self._discover_logs:
             # A log stays for one more pass, in which its jobs' last events are read.
             logs = {path for ad in ads for path in ad.logs}
             self._reading.follower.follow_discovered(self._discovered | logs)
             self._discovered = logs
         ads = [ad for ad in ads if not has_finished(ad, int(answered_at))]
-        self._ended_by_owner -= ours - {(ad.cluster, ad.proc) for ad in ads}
         self._said = {job_id: said for job_id, said in self._said.items() if job_id in ours}
         await self._reading.catch_up(self._reading.logs_of(None), _CATCH_UP_SECONDS)
         await self._take_ads(ads, asked_at, int(answered_at), add_unknown=whole_queue)
@@ -194,7 +194,7 @@ class Reconciler:
 
     async def _query(self, client: ScheddClient, constraint: str) -> Queue:
         try:
-            queue = await client.query(constraint, (*self._attributes, SUSPENSION), self._discover_logs)
+            queue = await client.query(constraint, self._attributes, self._discover_logs)
         except ScheddUnavailable as error:
             if str(error) != self.problem:
                 log.warning("%s; the logs are still read, and the queue will be asked again", error)
@@ -214,48 +214,108 @@ class Reconciler:
             histories = await self._dated_histories(chunk, answered_at)
             observations: list[Event] = []
             said: dict[JobId, object] = {}
+            forgotten: list[int] = []  # a user's log had ended these when the daemon started
             for ad in chunk:
                 if number_of(ad.cluster, ad.proc) in self._pipeline.damaged:
                     continue
                 job_id, history = (ad.cluster, ad.proc), histories.get(number_of(ad.cluster, ad.proc))
-                job = job_of(ad, history, self.schedd)
-                # A slow answer shows the past, and so does the record of a log that is behind.
-                unread_since = self._reading.unread_since(history)
-                as_of = int(min(asked_at, unread_since))
-                event = observe(ad, job, answered_at, suspension := self._take_suspension(ad), as_of=as_of)
+                job = self._job_of(ad, history)
                 if history is not None and (job is None or job.queued_at is None):
                     for logged in filter(self.may_hold, history.jobs):
                         self._warnings.about_ad(ad, logged, history.logs)
-                if job is None:
+                if self._is_misdated(ad, job, history):
+                    continue
+                # A slow answer shows the past, and so does the record of a log that is behind.
+                unread_since = self._reading.unread_since(history)
+                if job is None or history is None:
                     # One whose 000 is still to be read is fetched then.
-                    observations += [event] if event and add_unknown and ad.queued_at < unread_since else []
+                    if (add_unknown or self._is_in_owners_log(ad, history)) and ad.queued_at < unread_since:
+                        observations += filter(None, [observe(ad, None, answered_at)])
                     continue
-                if not job.trusted and ad.status != JobStatus.COMPLETED:
-                    if misdated := await self._misdated(job):
-                        event = event or Observed(*job_id, 0, answered_at, queued_at=ad.queued_at)
-                        event.misdated = misdated
-                    later = observe(ad, job, answered_at + DISAGREEMENT_SECONDS, suspension)
-                    if misdated or (later and later.status and not (event and event.status)):
-                        self._doubt(job_id)
-                if event is None:
-                    continue
-                status = ad.queued_at, event.status, ad.status_since, ad.executing_date
-                if event.attributes or event.misdated or self._said.get(job_id) != status:
+                if job.trusted:
+                    ad = with_identity_of(job, ad, history)
+                if job.trusted and job.in_queue and self._pipeline.history(job) is None:
+                    forgotten.append(number_of(*job_id))
+                as_of, since = int(min(asked_at, unread_since)), self._watched_since(job, history)
+                event = observe(
+                    ad, job if job.trusted else None, answered_at, as_of=as_of, watched_since=since
+                )
+                status = ad.queued_at, event and event.status, ad.status_since, ad.executing_date
+                if event and (event.attributes or self._said.get(job_id) != status):
                     observations.append(event)
                     said[job_id] = status
             await self.store(observations)
-            self._said |= {job_id: status for job_id, status in said.items() if job_id not in self._doubted}
+            if forgotten:
+                await self._pipeline.refold(forgotten)
+            self._said |= said
             await asyncio.sleep(0)
 
-    def _take_suspension(self, ad: QueueAd) -> Value:
-        return (
-            ad.attributes.get(SUSPENSION) if self._keeps_suspension else ad.attributes.pop(SUSPENSION, None)
+    def _job_of(self, ad: QueueAd, history: History | None) -> Job | None:
+        """The ad's job as rules see it. It is trusted, unless it is new and only a user's log tells of it."""
+        if self.schedd is None or history is None:
+            return None
+        job = job_of(ad, history, self.schedd)
+        if job is None or not job.judged.in_queue:
+            latest = next((each.judged for each in reversed(history.jobs) if each.judged.trusted), None)
+            for chain in self._logs_in_time(history) if latest else ():
+                if (
+                    latest
+                    and chain.log == self._event_log
+                    and is_latest_of_its_id(ad, latest, chain, self.schedd)
+                ):
+                    return None if self._reading.unread_since(history) < math.inf else latest
+        return job and job.judged
+
+    def _logs_in_time(self, history: History) -> list[Chain]:
+        """The trusted logs that are read for this job id, and whose times can be relied on."""
+        reading, logs = self._reading, {chain for chain, _ in history.latest}
+        logs.update(chain for chain in self._pipeline.catalog.global_logs if chain.log == self._event_log)
+        return [
+            chain
+            for chain in logs
+            if chain.trusted and (log := reading.status.get(chain.log)) and not log.problem
+            if chain.log not in reading.skews
+        ]
+
+    def _watched_since(self, job: Job, history: History | None) -> float | None:
+        """None if no trusted log is followed for the job."""
+        if history is None or self._reading.lacks_trusted_log(history):
+            return None
+        return watched_since(job, history, self._logs_in_time(history))
+
+    def _is_misdated(self, ad: QueueAd, job: Job | None, history: History | None) -> bool:
+        """Beside a log that is read in the wrong zone, an ad would look like another job or attempt."""
+        if not self._reading.skews:
+            return False
+        if job and job.submitted_at and abs(job.submitted_at - ad.queued_at) <= SUBMIT_SLACK_SECONDS:
+            return False  # the file has only been touched
+        for name in self._reading.logs_of(history):
+            if error := self._reading.zone_error(name):
+                why = (
+                    f"{name} is read in the wrong time zone, so no rule acts on its jobs: its last event is "
+                    f"dated {format_limit(abs(error))} {'after' if error > 0 else 'before'} it was written. "
+                    "Stop the daemon, `condor-ledger forget` the log, and correct or leave out its `timezone`"
+                )
+                if self._reading.misdated.get(name) != why:
+                    log.error("%s", why)
+                self._reading.misdated[name] = why
+                return True
+        return False
+
+    def _is_in_owners_log(self, ad: QueueAd, history: History | None) -> bool:
+        """Such a job is watched, whichever schedd or time the log gives it."""
+        owner = look_up(ad.attributes, "Owner")
+        return history is not None and any(
+            not log.trusted and log.owner == owner for log, _ in history.latest
         )
 
-    def _doubt(self, job_id: JobId) -> None:
-        if not self._doubted:
-            self._doubted_until = self._clock() + DISAGREEMENT_SECONDS
-        self._doubted.add(job_id)
+    def _of_users_logs(self, jobs: set[JobId]) -> set[JobId]:
+        live = self._pipeline.live
+        return {
+            job_id
+            for job_id in jobs
+            if (history := live.get(number_of(*job_id))) and any(job.vouched for job in history.jobs)
+        }
 
     async def _dated_histories(self, ads: Sequence[QueueAd], now: int) -> dict[int, History]:
         """Zones are settled first: beside a record that is hours off, an ad looks like a new attempt."""
@@ -271,6 +331,7 @@ class Reconciler:
         if not (dating or self._pipeline.catalog.may_have_stale_jobs):
             return histories
         await self._pipeline.fold_stale()
+        self._reading.measure_skews()
         return await self._histories(numbers)
 
     async def _histories(self, numbers: list[int]) -> dict[int, History]:
@@ -282,18 +343,6 @@ class Reconciler:
         left = {number: history_of(runs, catalog.global_logs) for number, runs in stored.items()}
         return left | {number: live[number] for number in numbers if number in live}
 
-    async def _misdated(self, job: Job) -> tuple[int, ...]:
-        """The dates in users' logs of this job that still lie ahead, and would have the last word."""
-        now = self._clock() + 1
-        if job.trusted or job.last_seen_at <= now or job.first_seen_at > now:
-            return ()
-        ahead: set[int] = set()
-        known: set[int] = set()
-        for _, file_id, events in await self._pipeline.load_runs([number_of(job.cluster, job.proc)]):
-            ahead.update(time for time in self._pipeline.catalog.true_times(file_id, events) if time > now)
-            known.update(time for event in events for time in getattr(event, "misdated", ()))
-        return tuple(sorted(ahead - known))
-
     def _absent(self, ads: list[QueueAd], asked_about: set[JobId]) -> list[Job]:
         assert self.schedd is not None
         by_id = {(ad.cluster, ad.proc): ad for ad in ads}
@@ -303,31 +352,33 @@ class Reconciler:
             if job_id not in asked_about or not job.schedd.same_as(self.schedd):
                 continue
             # While the id is in use, what is said of a user's invented job could land on the real one.
-            if (ad := by_id.get(job_id)) is None or (job.trusted and not self.holds(job, ad)):
+            ad, history = by_id.get(job_id), self._pipeline.history(job)
+            if ad is None or (
+                job.trusted and not (self.holds(job, ad) or self._is_misdated(ad, job, history))
+            ):
                 absent.append(job)
         return absent
 
     async def _take_absences(
         self, ads: list[QueueAd], asked_about: set[JobId], asked_at: float, answered_at: float
     ) -> None:
-        if not (absent := self._absent(ads, asked_about)):
+        if not (asked_about and (absent := self._absent(ads, asked_about))):
             return
         # A job's last event is written before it leaves the queue, so read up to now before believing it.
         logs = {log for job in absent for log in self._reading.logs_of(self._pipeline.history(job))}
         await self._reading.catch_up(logs, _CATCH_UP_SECONDS)
         gone: list[Event] = []
         for job in self._absent(ads, {(job.cluster, job.proc) for job in absent}):
-            misdated = await self._misdated(job)
             history = self._pipeline.history(job)
             if history is None or self._said.get((job.cluster, job.proc)) is State.GONE:
                 continue
-            if job.last_seen_at >= int(asked_at) and not misdated:
+            if job.last_seen_at >= int(asked_at):
                 continue
             if self._reading.logs_of(history) and (self._reading.caught_up_at(history) or 0) < answered_at:
                 continue
             time = min([int(answered_at), *(_successors(job, history.jobs) if job.trusted else ())])
             queued_at = job.queued_at or job.first_seen_at
-            gone.append(LeftQueue(job.cluster, job.proc, 0, time, queued_at=queued_at, misdated=misdated))
+            gone.append(LeftQueue(job.cluster, job.proc, 0, time, queued_at=queued_at))
         for chunk in in_chunks(gone, _ADS_PER_COMMIT):
             await self.store(list(chunk))
             self._said |= {(event.cluster, event.proc): State.GONE for event in chunk}

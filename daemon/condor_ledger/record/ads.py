@@ -83,13 +83,17 @@ def _set(job: Job, name: str, value: Value) -> None:
 
 
 def _set_own_field(job: Job, lowered: str, value: Value) -> None:
+    """An owner can edit GlobalJobId, and on HTCondor 23 JobUniverse too, so their first values stand."""
     if lowered == "jobuniverse":
-        job.universe = UNIVERSES.get(value, job.universe) if isinstance(value, int) else job.universe
+        universe = UNIVERSES.get(value) if isinstance(value, int) else None
+        is_refuted = universe == "scheduler" and any(attempt.slot for attempt in job.attempts)
+        if job.stated_universe is None and not is_refuted:
+            job.universe = universe
     elif isinstance(value, str):
         if lowered == "owner":
             job.owner = value
         elif lowered == "globaljobid":
-            job.global_job_id = value
+            job.global_job_id = job.global_job_id or value
         else:
             job.dag_node = value
 
@@ -103,13 +107,15 @@ def observed(job: Job, event: Observed) -> None:
     since = event.status_since or event.time
     if event.status in ON_A_SLOT:
         _seen_running(job, event, since)
-    elif event.status == JobStatus.HELD and _takes_status(job, event, since):
+    elif event.status in (JobStatus.HELD, JobStatus.IDLE) and _takes_status(job, event, since):
+        state = State.HELD if event.status == JobStatus.HELD else State.IDLE
+        if job.state_known and job.state is state and abs(job.state_since - since) <= SAME_START_SECONDS:
+            return
         attempts.abandon(job)
-        endings.hold(job, since, event.reason, event.code, event.subcode)
-        job.state_since = since
-    elif event.status == JobStatus.IDLE and _takes_status(job, event, since):
-        attempts.abandon(job)
-        attempts.enter(job, State.IDLE, since)
+        if state is State.HELD:
+            endings.hold(job, since, event.reason, event.code, event.subcode)
+        else:
+            attempts.enter(job, state, since)
         job.state_since = since
 
 
@@ -127,27 +133,29 @@ def may_be_winding_down(job: Job, status: int | None) -> bool:
 
 
 def _takes_status(job: Job, event: Observed, since: int) -> bool:
-    if may_be_winding_down(job, event.status) and event.time - since < WIND_DOWN_SECONDS:
+    is_recent = event.time - since < WIND_DOWN_SECONDS
+    if is_recent and not event.has_left_slot and may_be_winding_down(job, event.status):
         return False
     return (event.code in HELD_FROM_SUBMISSION and only_submitted(job)) or _logs_are_behind(job, event, since)
 
 
 def _logs_are_behind(job: Job, event: Observed, since: int) -> bool:
-    """A log that has told of a later change knows better than the queue did; a user's only briefly."""
+    """A log that has told of a later change knows better than the queue did."""
     if not job.state_known or job.state_since < since or job.state is State.GONE:
         return True
     if event.time - job.state_since < DISAGREEMENT_SECONDS:
         return False
-    return not job.trusted or (job.in_queue and job.state_since <= since + SAME_START_SECONDS)
+    return job.in_queue and job.state_since <= since + SAME_START_SECONDS
 
 
 def _seen_running(job: Job, event: Observed, since: int) -> None:
     last = job.attempts[-1] if job.attempts else None
     if last is not None and is_since(last, since):
-        if last.ended_at is not None and (last.trusted or event.time - last.ended_at < DISAGREEMENT_SECONDS):
+        if last.ended_at is not None:
             return  # the log has told its ending, and the queue had not caught up
-        if last.opened_at > since + SAME_START_SECONDS and not _could_be_the_same(job, last, event, since):
-            return
+        followed_it = len(job.attempts) > 1 and is_since(job.attempts[-2], since)
+        if followed_it and last.opened_at > since + SAME_START_SECONDS:
+            return  # the next attempt opened while the answer was on its way
         attempt = job.running or attempts.reopen(job, last)
     elif _logs_are_behind(job, event, since):
         attempt = attempts.open_attempt(job, since)
@@ -156,7 +164,7 @@ def _seen_running(job: Job, event: Observed, since: int) -> None:
         return
     job.terminated = False
     attempt.last_seen_at = max(attempt.last_seen_at, event.time)
-    if event.started_at is not None and starts_otherwise(attempt, event.started_at):
+    if event.started_at is not None and attempt.started_at is None:
         attempt.started_at, attempt.executed = event.started_at, True
         attempt.opened_at = min(attempt.opened_at, since)
         attempt.input_phase = Transfer.INPUT_FINISHED
@@ -173,39 +181,14 @@ def is_since(attempt: Attempt, start_date: int) -> bool:
     return attempt.opened_at >= start_date - SAME_START_SECONDS
 
 
-def _could_be_the_same(job: Job, last: Attempt, event: Observed, since: int) -> bool:
-    """An attempt that followed the ad's may have opened while the answer was on its way."""
-    followed_it = len(job.attempts) > 1 and is_since(job.attempts[-2], since)
-    return not followed_it or (not last.trusted and event.time - last.opened_at >= DISAGREEMENT_SECONDS)
-
-
-def starts_otherwise(attempt: Attempt, executing_date: int) -> bool:
-    if attempt.started_at is None:
-        return True
-    return not attempt.trusted and abs(attempt.started_at - executing_date) > SAME_START_SECONDS
-
-
-def overstates_suspension(attempt: Attempt, cumulative: int | None, now: int) -> bool:
-    if attempt.trusted or cumulative is None:
-        return False
-    claimed = sum(
-        until - since for since, until in attempt.suspensions if now - until >= DISAGREEMENT_SECONDS
-    )
-    return claimed > cumulative + SAME_START_SECONDS
-
-
 def _seen_suspended_or_not(job: Job, attempt: Attempt, event: Observed) -> None:
-    if overstates_suspension(attempt, event.suspended_seconds, event.time):
-        attempt.suspensions = ()
     if event.status == JobStatus.SUSPENDED and attempt.suspended_since is None:
         attempt.suspended_since = event.time
         attempts.enter(job, State.SUSPENDED, event.time)
     elif event.status != JobStatus.SUSPENDED and attempt.suspended_since is not None:
         if event.time - attempt.suspended_since < DISAGREEMENT_SECONDS:
             return
-        if attempt.trusted:
-            attempts.end_suspension(attempt, event.time)
-        attempt.suspended_since = None  # one that only its owner's log vouches for stops no clock
+        attempts.end_suspension(attempt, event.time)
         attempts.enter(job, State.RUNNING, event.time)
 
 

@@ -27,12 +27,11 @@ _TIME = attrgetter("time")
 class History(Struct):
     jobs: list[Job]
     latest: dict[_File, int]  # the latest time in each file that holds events of this id
-    in_one_piece: bool  # one job, from one segment in each chain, each believed in full or not at all
-    witnesses: Sequence[tuple[Chain, int]] = ()  # the followed, trusted logs of the job, and since when
-    overruled: frozenset[Chain] = frozenset()  # users' logs of which the witnesses leave nothing
+    in_one_piece: bool  # one job, from one segment in each chain, and all trusted or none
     backlogs: dict[Chain, Backlog] = {}
     # The logs whose zone or year nobody gave: how each was dated, and what that left uncertain.
     guesses: tuple[tuple[Chain, Dating, Doubts], ...] = ()
+    ambiguous: bool = False  # some of its stamps lie in the hour that repeats
 
     @property
     def logs(self) -> set[str]:
@@ -43,9 +42,7 @@ class History(Struct):
         run = run.dated()
         if not (self.in_one_piece and self._keeps_identity(run.events) and self._keeps_dating(run)):
             return False
-        if run.chain in self.overruled:
-            done = self._is_watched(run.events)
-        elif not run.chain.trusted and (global_logs or any(chain.trusted for chain, _ in self.latest)):
+        if not run.chain.trusted and global_logs:
             done = False
         elif done := self._comes_last(run):
             self._fold(run)
@@ -62,18 +59,10 @@ class History(Struct):
         self.backlogs.pop(run.chain, None)
         if run.chain.is_queue:  # the queue and the logs never repeat each other
             return
-        for chain in {chain for chain, _ in self.latest if not chain.is_queue} - {run.chain, *self.overruled}:
+        for chain in {chain for chain, _ in self.latest if not chain.is_queue} - {run.chain}:
             if chain not in self.backlogs:
                 self.backlogs[chain] = Backlog(max(self.latest.values()))
             self.backlogs[chain].add(run.events)
-
-    def _is_watched(self, events: Sequence[Event]) -> bool:
-        """Whether a followed, trusted log of the job was looking all that time."""
-        return any(
-            chain.followed_since
-            and all(e.time >= since and not any(a <= e.time <= b for a, b in chain.gaps) for e in events)
-            for chain, since in self.witnesses
-        )
 
     def _ends_its_chain(self, run: Run) -> bool:
         earliest = min(event.time for event in run.events)
@@ -87,9 +76,7 @@ class History(Struct):
         if len(self.latest) == 1 and (run.chain, run.rank) in self.latest:
             return True  # the usual case: one file has told it all
         earliest = min(event.time for event in run.events)
-        chains = [
-            (chain, latest) for (chain, _), latest in self.latest.items() if chain not in self.overruled
-        ]
+        chains = [(chain, latest) for (chain, _), latest in self.latest.items()]
         return (
             any(chain is run.chain for chain, _ in chains)
             and all(chain is run.chain or latest < earliest for chain, latest in chains)
@@ -123,13 +110,14 @@ def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> Histor
     guesses = tuple(
         (each.chain, each.chain.dating, each.doubts) for each in segments if rests_on_guess(each.events)
     )
-    settled = not any(is_ambiguous(run.events) for run in runs)
+    ambiguous = any(is_ambiguous(run.events) for run in runs)
+    settled = not ambiguous
     latest: dict[_File, int] = {}
     for run in runs:
         _note_latest(latest, run)
     if len(segments) == 1:  # the usual case
         job = _job_of(Identity(segments, segments[0].schedd), global_logs)
-        return History([job] if job else [], latest, job is not None and settled, guesses=guesses)
+        return History([job] if job else [], latest, job is not None and settled, {}, guesses, ambiguous)
     if guesses:
         settled &= align(segments)
     folded = [
@@ -138,15 +126,8 @@ def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> Histor
     jobs = sorted((job for job in folded if job is not None), key=lambda job: job.first_seen_at)
     chains = {segment.chain for segment in segments}
     in_one_piece = len(folded) == len(jobs) == 1 and len(chains) == len(segments)
-    history = History(jobs, latest, in_one_piece and settled, guesses=guesses)
-    if history.in_one_piece and len({chain.trusted for chain in chains}) > 1:
-        watching = (each for each in segments if each.chain.trusted and each.queued_at is None)
-        history.witnesses = [(each.chain, each.first_at) for each in watching if each.chain.followed_since]
-        history.overruled = frozenset(chain for chain in chains if not chain.trusted)
-        history.in_one_piece = all(
-            history._is_watched(each.events) for each in segments if not each.chain.trusted
-        )
-    return history
+    is_mixed = len({chain.trusted for chain in chains}) > 1
+    return History(jobs, latest, in_one_piece and settled and not is_mixed, {}, guesses, ambiguous)
 
 
 def _is_stranded(identity: Identity) -> bool:
@@ -229,6 +210,9 @@ def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
         job.inferred += Doubts(*map(any, zip(*doubts, strict=True))).inferred
     for vouched_for, events in _stretches(trusted, untrusted):
         fold(job, events, trusted=vouched_for)
+    if untrusted and job.queued_at is not None:
+        segments = [segment for segment in identity.segments if segment.chain.trusted]
+        job.vouched = _job_of(Identity(segments, identity.schedd), global_logs)
     return job
 
 

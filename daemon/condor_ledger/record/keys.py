@@ -194,6 +194,16 @@ def _inherit_tags(attempts: Sequence[Attempt], earlier: Sequence[Attempt]) -> No
             position += 1
 
 
+def name_vouched(job: Job) -> None:
+    """Give `job.vouched` the record's keys, so that an action is shown with the attempt that it ended."""
+    if (vouched := job.vouched) is not None:
+        vouched.key, vouched.changed_from = job.key, 0
+        _inherit_tags(vouched.attempts, job.attempts)
+        tag_new_attempts(vouched)
+        for attempt in vouched.attempts[:-1]:
+            attempt.settled = True
+
+
 def _anchor(old: Attempt) -> int:
     tagged_at = int(old.tag.partition(".")[0], 16) if old.tag else old.opened_at
     return tagged_at if old.opened_at < tagged_at <= old.last_seen_at else old.opened_at

@@ -291,6 +291,12 @@ class Job(Struct, gc=False):
     skipped: bool = False  # as a dataflow job whose outputs are up to date
     departure_counted: bool = False
     changed_from: int = 0  # attempts before this index are as they were last stored
+    vouched: "Job | None" = None  # the same job by trusted evidence alone, if a user's log has a say in this
+
+    @property
+    def judged(self) -> "Job":
+        """The job as rules see it, and as the queue is compared with it."""
+        return self.vouched or self
 
     @property
     def job_id(self) -> str:

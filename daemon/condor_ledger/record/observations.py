@@ -41,13 +41,13 @@ class Observed(Observation, tag=-2):
     reason: str | None = None
     code: int | None = None
     subcode: int | None = None
-    suspended_seconds: int | None = None  # CumulativeSuspensionTime, which bounds what a user's log claims
-    misdated: tuple[int, ...] = ()  # times in users' logs that had been read before they came
+    unused: int | None = None  # two places that release 0.1.0 filled
+    also_unused: tuple[int, ...] = ()
+    has_left_slot: bool = False  # its shadow has gone, so it is not winding down
 
 
 class LeftQueue(Observation, tag=-3):
     number = -3
-    misdated: tuple[int, ...] = ()
 
 
 class Acted(Observation, tag=-4):

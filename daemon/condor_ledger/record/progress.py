@@ -70,6 +70,8 @@ def execute(job: Job, event: events.Execute) -> None:
         return
     if not event.slot and same_daemon(event.address, job.submit_address):
         job.ran_in_schedd = True
+    elif event.slot and job.stated_universe == "scheduler":  # its owner's edit, to pass for DAGMan
+        job.universe = None
     place = _grid_place(job, event) or place_of(event.slot, event.address)
     if place.host:
         attempt.host, attempt.slot = place.host, place.slot or attempt.slot

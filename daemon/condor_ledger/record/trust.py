@@ -1,4 +1,8 @@
-"""How far a user's own log is believed: for the user's own jobs, where nothing trusted knows better."""
+"""How far a user's own log is believed: for the user's own jobs, where no trusted log was looking.
+
+What it says there goes into the record unchecked, so an owner can falsify that part of their own history.
+They cannot move a limit by it: rules judge `Job.vouched`, which is folded without any user's log.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,15 +11,10 @@ from itertools import accumulate
 from condor_ledger.events.model import Event, JobAdInformation
 from condor_ledger.record.identity import Identity
 from condor_ledger.record.model import Span, look_up
-from condor_ledger.record.observations import DISAGREEMENT_SECONDS, LeftQueue, Observed
-from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.record.segments import Chain, Segment, is_noop_stand_in
 
 Stretch = tuple[float, float, tuple[Span, ...]]  # from, to, gaps
-
-# Events that end an attempt or open another.
-_BREAKS_A_RUN = frozenset({1, 2, 4, 5, 7, 9, 12, 13, 16, 24})
 
 
 def believed(segment: Segment, job: Identity, global_logs: Sequence[Chain]) -> list[Event]:
@@ -23,20 +22,7 @@ def believed(segment: Segment, job: Identity, global_logs: Sequence[Chain]) -> l
     account = segment.chain.owner
     if _owners(job) | {segment.owner or account} != {account}:
         return []
-    seen = [
-        event
-        for other in job.segments
-        if other.queued_at is not None
-        for event in other.events
-        if isinstance(event, Observed | LeftQueue)
-    ]
-    misdated = {time for observation in seen for time in observation.misdated}
-    runs = _unbroken_runs(seen)
-    events = [
-        event
-        for event in segment.events
-        if event.time not in misdated and not _breaks(event, runs) and not _names_another(event, account)
-    ]
+    events = [event for event in segment.events if not _names_another(event, account)]
     stretches = list(_covered(job, global_logs))
     # An event is no older than those before it in its file, whatever date it gives.
     written_at = accumulate((event.time for event in events), max)
@@ -51,21 +37,6 @@ def _owners(job: Identity) -> set[str]:
 
 def _names_another(event: Event, account: str) -> bool:
     return isinstance(event, JobAdInformation) and look_up(event.attributes, "Owner") not in (None, account)
-
-
-def _unbroken_runs(seen: list[Observed | LeftQueue]) -> list[Span]:
-    """The stretches through which the queue shows one process to have run."""
-    until = {
-        event.started_at: event.time - DISAGREEMENT_SECONDS
-        for event in seen
-        if isinstance(event, Observed) and event.started_at is not None
-    }
-    return list(until.items())
-
-
-def _breaks(event: Event, runs: list[Span]) -> bool:
-    slack = SAME_START_SECONDS if event.number == 1 else 0  # the run's own 001
-    return event.number in _BREAKS_A_RUN and any(start + slack < event.time <= end for start, end in runs)
 
 
 def _covered(job: Identity, global_logs: Sequence[Chain]) -> Iterator[Stretch]:

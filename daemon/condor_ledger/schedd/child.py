@@ -31,6 +31,7 @@ _ALWAYS = [
     "JobCurrentStartDate",
     "JobCurrentStartExecutingDate",
     "RemoteHost",
+    "ShadowBday",
     "HoldReason",
     "HoldReasonCode",
     "HoldReasonSubCode",
@@ -133,6 +134,7 @@ class Bindings:
             last_hold_reason=text("LastHoldReason"),
             avoided_hosts=text("LedgerAvoidHosts"),
             figures=figures_of(number, reschedulings),
+            has_shadow="shadowbday" in present,
         )
 
     def _count(self, ad: Any, expression: str) -> int | None:

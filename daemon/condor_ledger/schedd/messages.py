@@ -114,6 +114,8 @@ class QueueAd(Struct, array_like=True, gc=False):
     last_hold_reason: str | None = None
     avoided_hosts: str | None = None  # LedgerAvoidHosts
     figures: Figures = Figures()
+    has_shadow: bool = False  # it has ShadowBday, which condor_qedit can change but not take out
+    overruled: bool = False  # set by `LiveQueue`: the status or the dates are its owner's edits
 
 
 class Queue(Struct, tag=True):

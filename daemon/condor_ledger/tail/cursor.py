@@ -77,6 +77,7 @@ class Cursor:
         self.scanned = file.offset  # the size up to which there is nothing more to parse
         self.descriptor: int | None = None
         self.active_at = 0.0
+        self.modified_at = 0.0  # its mtime when it had the size that was last read
         self._budget: DescriptorBudget | None = None
         self._seen: os.stat_result | None = None
         self._written_at = 0.0
@@ -195,7 +196,7 @@ class Cursor:
         if events:
             resume.first_time = resume.first_time or events[0].time
             resume.last_time = events[-1].time
-        self.scanned = status.st_size if at_end else end
+        self.scanned, self.modified_at = status.st_size if at_end else end, status.st_mtime
         self.update(offset=end, size=status.st_size)
         return Batch(
             self.file,

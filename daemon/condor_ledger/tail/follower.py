@@ -321,7 +321,10 @@ class Follower:
             self._poll_always.add(followed)
         trusted = followed.standing is not Standing.UNTRUSTED
         caught_up_at = report.began_at if look.caught_up else before.caught_up_at
-        self._set_status(LogStatus(followed.name, trusted, log.lag_bytes, caught_up_at, look.problem))
+        written_at = log.written_at if look.caught_up else None
+        self._set_status(
+            LogStatus(followed.name, trusted, log.lag_bytes, caught_up_at, look.problem, written_at)
+        )
         if not trusted:
             self._trusted_times.discard(followed.name)
         elif look.caught_up:

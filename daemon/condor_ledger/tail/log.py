@@ -92,6 +92,10 @@ class Log:
         return sum(max(0, cursor.file.size - cursor.file.offset) for cursor in self._wanted())
 
     @property
+    def written_at(self) -> float | None:
+        return max((cursor.modified_at for cursor in self._wanted()), default=0) or None
+
+    @property
     def trusted(self) -> bool:
         newest = next((cursor for cursor in reversed(self._history.cursors) if not cursor.file.retired), None)
         return newest.file.trusted if newest else self.target.trusted
@@ -297,6 +301,7 @@ class Log:
         grown = status.st_size != cursor.scanned
         if grown:
             cursor.active_at = now
+        cursor.modified_at = status.st_mtime
         cursor.update(size=status.st_size)
         patience = self._patience.global_log if cursor.file.is_global else self._patience.user_log
         closing = self._descriptors is None or not keep_open or now - cursor.active_at >= patience

@@ -69,3 +69,4 @@ class LogStatus(Struct, frozen=True):
     lag_bytes: int
     caught_up_at: float | None  # all that was written before this time has been handed over
     problem: str | None = None  # why it cannot be read, in one sentence
+    written_at: float | None = None  # the latest mtime of its files, while it is caught up
