@@ -137,7 +137,7 @@ def test_times_limits_releases():
 
 
 def test_retries_end_in_a_hold_and_the_avoid_list_is_dropped_when_the_job_sits_idle():
-    engine, log = engine_with("retry_elsewhere", times=1, avoid_for="60s"), running()
+    engine, log = engine_with("retry_elsewhere", times=1, avoid_for=60), running()
     assert fire(engine, log, 110) == ["retry_elsewhere"]
     log.evicted(111)
     assert [fire(engine, log, at) for at in (170, 171, 172)] == [[], ["drop_avoid_list"], []]

@@ -2,8 +2,9 @@
 
 import pytest
 
+from condor_ledger.rules.proof import run_seconds
 from condor_ledger.rules.settings import WorkSettings
-from condor_ledger.rules.work import Speeds, run_seconds, unsaved_seconds
+from condor_ledger.rules.work import Speeds, unsaved_seconds
 from tests.support.logtext import T0, JobLog
 from tests.support.record import job_from
 

@@ -31,6 +31,10 @@ def _shows_it_as_it_is(ad: QueueAd, job: Job, now: float) -> bool:
         if ad.status == JobStatus.SUSPENDED and attempt.suspended_since is None:
             return False
         previous_end = job.attempts[-2].last_seen_at if len(job.attempts) > 1 else 0
+        if (
+            "opened_at" in attempt.inferred
+        ):  # one that vanished in a gap can have been given this one's events
+            previous_end = min(previous_end, attempt.opened_at)
         return previous_end - _ROUNDING_SECONDS <= began <= start + _ROUNDING_SECONDS
     status = JobStatus.HELD if job.state is State.HELD else JobStatus.IDLE
     # A later change that the logs still have not told was a start that failed without an event.

@@ -112,10 +112,11 @@ def is_overruled(ad: QueueAd, job: Job, watched_since: float) -> bool:
     if job.running is None:
         is_possible = ad.status not in ON_A_SLOT and ad.status in _STATES
         return not ad.has_shadow and (not is_possible or _STATES[ad.status] is job.state)
+    began = ad.start_date or 0
+    if not is_since(job.running, began) and any(after <= began <= before for after, before in job.gaps):
+        return False  # the log's later events can be those of an attempt whose start it lost
     # Events can have been lost since the job was last known, but not since the log took up again.
-    is_watched = (
-        watched_since <= _last_known(job) or (ad.start_date or 0) > watched_since + SAME_START_SECONDS
-    )
+    is_watched = watched_since <= _last_known(job) or began > watched_since + SAME_START_SECONDS
     return is_watched and (ad.has_shadow or ad.status in ON_A_SLOT)
 
 

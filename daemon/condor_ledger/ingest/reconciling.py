@@ -27,9 +27,10 @@ from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
 from condor_ledger.record.model import Job, State, look_up
-from condor_ledger.record.observations import LeftQueue, Observed
+from condor_ledger.record.observations import Checked, LeftQueue, Observed
 from condor_ledger.record.schedds import Schedd, schedd_at
 from condor_ledger.record.segments import Chain, Run, number_of
+from condor_ledger.record.unread import is_in_doubt, is_news
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import constraint_for
 from condor_ledger.schedd.messages import Queue, QueueAd
@@ -247,8 +248,24 @@ class Reconciler:
             await self.store(observations)
             if forgotten:
                 await self._pipeline.refold(forgotten)
+            await self.store(self._checks(chunk, answered_at))
             self._said |= said
             await asyncio.sleep(0)
+
+    def _checks(self, ads: Sequence[QueueAd], now: int) -> list[Event]:
+        """What the ads of jobs with unread stretches add."""
+        checks: list[Event] = []
+        for ad in ads:
+            job = self._job_of(ad, history := self._pipeline.live.get(number_of(ad.cluster, ad.proc)))
+            if job is None or not job.in_queue or job.queued_at is None:
+                continue
+            if is_in_doubt(job) and not self._is_misdated(ad, job, history):
+                checked = Checked(ad.cluster, ad.proc, 0, now, queued_at=job.queued_at, figures=ad.figures)
+                checked.status, checked.status_since = ad.status, ad.status_since
+                checked.start_date, checked.executing_date = ad.start_date, ad.executing_date
+                checked.reason, checked.code, checked.subcode = ad.hold_reason, ad.hold_code, ad.hold_subcode
+                checks += [checked] if is_news(job, checked) else []
+        return checks
 
     def _job_of(self, ad: QueueAd, history: History | None) -> Job | None:
         """The ad's job as rules see it. It is trusted, unless it is new and only a user's log tells of it."""

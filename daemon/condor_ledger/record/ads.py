@@ -157,7 +157,7 @@ def _seen_running(job: Job, event: Observed, since: int) -> None:
         if followed_it and last.opened_at > since + SAME_START_SECONDS:
             return  # the next attempt opened while the answer was on its way
         attempt = job.running or attempts.reopen(job, last)
-    elif _logs_are_behind(job, event, since):
+    elif _logs_are_behind(job, event, since) or (job.running and any(a <= since <= b for a, b in job.gaps)):
         attempt = attempts.open_attempt(job, since)
         attempt.inferred = ("opened_at",)
     else:

@@ -6,6 +6,7 @@ from condor_ledger.events.model import Attributes, Transfer
 from condor_ledger.record import usage
 from condor_ledger.record.hosts import Place
 from condor_ledger.record.model import LEFT_QUEUE, Attempt, Cause, Job, Outcome, State
+from condor_ledger.record.observations import ON_A_SLOT
 
 # Until this long after an ending, another event may still tell more about it.
 SETTLE_SECONDS = 30
@@ -26,7 +27,10 @@ def start_may_be_hidden(job: Job, time: int) -> bool:
     """Whether the start of the log, or a gap in it, could hide the start of an attempt seen now."""
     if not job.state_known:
         return True
-    return any(after < time and job.last_seen_at <= before for after, before in job.gaps)
+    seen_waiting_at = job.checked.time if job.checked and job.checked.status not in ON_A_SLOT else 0
+    return any(
+        after < time and job.last_seen_at <= before and seen_waiting_at < before for after, before in job.gaps
+    )
 
 
 def open_attempt(job: Job, time: int) -> Attempt:

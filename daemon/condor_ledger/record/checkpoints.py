@@ -43,11 +43,11 @@ def note_checkpoint(attempt: Attempt, time: int, evidence: Evidence) -> Checkpoi
 
 
 def note_output_transfer(job: Job, attempt: Attempt, time: int) -> None:
-    if not _takes_none(job):
+    if not takes_none(job):
         attempt.last_output = Upload(note_checkpoint(attempt, time, Evidence.OUTPUT_TRANSFER))
 
 
-def _takes_none(job: Job) -> bool:
+def takes_none(job: Job) -> bool:
     asked = CHECKPOINT_ATTRIBUTES[0].lower()
     if not any(name.lower() == asked for name in job.attributes):
         return False
@@ -56,7 +56,7 @@ def _takes_none(job: Job) -> bool:
 
 def heed_ad(job: Job) -> None:
     """The ad can be fetched after the transfers that it explains."""
-    if not _takes_none(job):
+    if not takes_none(job):
         return
     for index, attempt in enumerate(job.attempts):
         attempt.last_output = None

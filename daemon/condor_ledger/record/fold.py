@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from condor_ledger.events import model as events
-from condor_ledger.record import ads, common_files, endings, progress
+from condor_ledger.record import ads, common_files, endings, progress, unread
 from condor_ledger.record.model import Job
-from condor_ledger.record.observations import OBSERVATIONS, Acted, LeftQueue, Observed
+from condor_ledger.record.observations import OBSERVATIONS, Acted, Checked, LeftQueue, Observed
 
 _STEPS: dict[type[events.Event], Callable[[Job, Any], None]] = {
     events.Submit: progress.submit,
@@ -38,6 +38,7 @@ _STEPS: dict[type[events.Event], Callable[[Job, Any], None]] = {
     Observed: ads.observed,
     LeftQueue: ads.left_queue,
     Acted: ads.acted,
+    Checked: unread.checked,
 }
 # A transfer of common files can outlast the job that prompted it.
 _NO_SIGNS_OF_LIFE = OBSERVATIONS | {events.CommonFiles}
@@ -47,7 +48,10 @@ def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) ->
     job.changed_from = min(job.changed_from, max(0, len(job.attempts) - 1))
     for event in sequence:
         before = job.running
-        if step := _STEPS.get(kind := type(event)):
+        kind = type(event)
+        if (job.gaps or job.submitted_at is None) and kind not in OBSERVATIONS:
+            unread.before_event(job, event)
+        if step := _STEPS.get(kind):
             step(job, event)
         if kind in _NO_SIGNS_OF_LIFE:
             continue  # it must not pass for the log's last word

@@ -19,6 +19,7 @@ from condor_ledger.record.observations import ON_A_SLOT, LeftQueue, Observation,
 from condor_ledger.record.repeated_hour import is_ambiguous
 from condor_ledger.record.segments import Chain, Run, Segment, identity_in, is_noop_stand_in, segments_of
 from condor_ledger.record.trust import believed
+from condor_ledger.record.unread import logs_of
 
 _File = tuple[Chain, float]
 _TIME = attrgetter("time")
@@ -203,7 +204,7 @@ def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
     first = min((events[0] for events in trusted + untrusted), key=lambda event: event.time)
     job = Job(first.cluster, first.proc, first.time, 0, first.time, identity.schedd)
     job.is_noop = is_noop_stand_in(first)
-    job.gaps = _common_gaps(used)
+    job.gaps, job.logs = _common_gaps(used), logs_of(job, used, global_logs)
     if not trusted:
         job.owner, job.inferred = used[0].chain.owner, ("owner",)
     if doubts := [segment.doubts for segment in used if segment.doubts is not NO_DOUBTS]:

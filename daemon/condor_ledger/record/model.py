@@ -4,11 +4,16 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from enum import IntEnum, StrEnum
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from condor_ledger.events.model import Attributes, Value
+from condor_ledger.record.observations import Checked
 from condor_ledger.record.schedds import Schedd
+
+if TYPE_CHECKING:
+    from condor_ledger.record.segments import Chain
 
 Span = tuple[int, int]
 
@@ -184,6 +189,14 @@ class Attempt(Struct, gc=False):
     may_relabel: bool = False
     ledger_reason: str | None = None
 
+    # What is known of its unread stretches. See `unread.py`.
+    found_at: int = 0  # the first look at the ad that showed this attempt
+    vouched_at: int = 0  # and the last
+    ran_at: tuple[int, ...] = ()  # the first sign of running after each stretch
+    unread_checkpoint_at: int = 0
+    unread_suspension: int = 0  # seconds
+    suspended_before_checkpoint: int = 0  # those of them that came before that checkpoint
+
     @property
     def hosts(self) -> list[str]:
         if self.nodes:
@@ -280,6 +293,9 @@ class Job(Struct, gc=False):
     running: Attempt | None = None
     state_known: bool = False
     gaps: tuple[Span, ...] = ()
+    logs: "tuple[tuple[Chain, int], ...]" = ()  # see `unread.logs_of`
+    checked: Checked | None = None  # the latest
+    settled_until: int = 0  # the ad has had its say on the state that earlier stretches left the job in
     terminated: bool = False
     released_at: int | None = None
     release_reasons: tuple[str, ...] = ()

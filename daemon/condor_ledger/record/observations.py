@@ -71,5 +71,23 @@ class Figures(Struct, frozen=True, array_like=True, gc=False):
     reschedulings: int | None = None  # None where the schedd has counted no vacate
 
 
+class Checked(Observation, tag=-5):
+    """A look at the ad of a job that has an unread stretch. See `unread.py`."""
+
+    number = -5
+    status: int = 0
+    status_since: int | None = None
+    start_date: int | None = None
+    executing_date: int | None = None
+    reason: str | None = None
+    code: int | None = None
+    subcode: int | None = None
+    figures: Figures = Figures()
+
+    @property
+    def dates(self) -> tuple[int | None, ...]:
+        return self.status, self.status_since, self.start_date, self.executing_date
+
+
 # For loops over every event, where looking up its type is much quicker than `isinstance`.
-OBSERVATIONS: frozenset[type[Event]] = frozenset({Observed, LeftQueue, Acted})
+OBSERVATIONS: frozenset[type[Event]] = frozenset({Observed, LeftQueue, Acted, Checked})

@@ -9,7 +9,7 @@ from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Attempt, Job, State
 from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.rules.facts import View
-from condor_ledger.rules.work import total_run_seconds, unsaved_seconds
+from condor_ledger.rules.proof import Proven, last_saved_at
 
 ON_A_SLOT = frozenset({State.RUNNING, State.SUSPENDED})
 _SPELL = re.compile(r"(?P<state>idle|held)@(?P<since>\d+)#\d+")
@@ -19,6 +19,7 @@ class Reading(Struct, gc=False):
     episode: str  # a rule fires once in each
     seconds: float
     rate: float = 1  # clock seconds in each real second, until the job's next event
+    is_bound: bool = False  # it rests on an unread stretch, and the job may have used more
 
 
 class Clock(Struct, frozen=True):
@@ -39,7 +40,7 @@ class Clock(Struct, frozen=True):
         was_rescheduled = view.is_between_slots or len(view.run) > 1
         sentence = self.sentence_for_run if self.sentence_for_run and was_rescheduled else self.sentence
         return sentence.format(
-            time=format_duration(reading.seconds),
+            time=("at least " if reading.is_bound else "") + format_duration(reading.seconds),
             attempt=attempt,
             on_host=on_host,
             now=f"now in {attempt}{on_host}" if job.running else "now waiting for its next slot",
@@ -68,6 +69,10 @@ def is_same_episode(decided: str, decided_at: float, episode: str) -> bool:
     return abs(since - int(old["since"])) <= SAME_START_SECONDS < decided_at - since
 
 
+def _reading(episode: str, proven: Proven, rate: float = 1) -> Reading:
+    return Reading(episode, proven.seconds, rate, proven.is_bound)
+
+
 def _over_the_run(measure: Callable[[View], Reading]) -> Callable[[View], Reading | None]:
     """Between two slots such a clock stands still, so that a job that is over its limit stays so."""
 
@@ -86,31 +91,31 @@ def _over_the_run(measure: Callable[[View], Reading]) -> Callable[[View], Readin
 
 @_over_the_run
 def _attempt(view: View) -> Reading:
-    return Reading(view.run[0].tag, total_run_seconds(view.run, view.now))
+    return _reading(view.run[0].tag, view.proof.of_run(view.run))
 
 
 @_over_the_run
 def _total(view: View) -> Reading:
-    return Reading(view.run[0].tag, total_run_seconds(view.job.attempts, view.now))
+    return _reading(view.run[0].tag, view.proof.total())
 
 
 @_over_the_run
 def _work(view: View) -> Reading:
-    speeds = view.speeds
-    return Reading(view.run[0].tag, speeds.work_seconds(view.job, view.now), speeds.factor(view.run[-1]))
+    seconds = view.speeds.work_seconds(view.job, view.now, view.proof)
+    return Reading(view.run[0].tag, seconds, view.speeds.factor(view.run[-1]), bool(view.proof.unread))
 
 
 def _since_checkpoint(view: View) -> Reading | None:
     attempt = view.job.running
     if attempt is None or attempt.started_at is None:
         return None
-    episode = f"{attempt.tag}@{attempt.last_checkpoint_at or ''}"
-    return Reading(episode, unsaved_seconds(attempt, view.now), 1 if attempt.suspended_since is None else 0)
+    episode = f"{attempt.tag}@{last_saved_at(attempt) or ''}"
+    return _reading(episode, view.proof.unsaved(attempt), 1 if attempt.suspended_since is None else 0)
 
 
 def _in_state(view: View) -> Reading | None:
     job = view.job
-    return Reading(spell_of(job), max(0, view.now - job.state_since)) if job.state_known else None
+    return _reading(spell_of(job), view.proof.in_state()) if job.state_known else None
 
 
 def _while(began: Callable[[Attempt], int | None]) -> Callable[[View], Reading | None]:
@@ -118,7 +123,7 @@ def _while(began: Callable[[Attempt], int | None]) -> Callable[[View], Reading |
         attempt = view.job.running
         if attempt is None or (since := began(attempt)) is None:
             return None
-        return Reading(f"{attempt.tag}@{since}", max(0, view.now - since))
+        return _reading(f"{attempt.tag}@{since}", view.proof.in_spell(attempt, since))
 
     return read
 

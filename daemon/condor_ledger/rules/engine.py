@@ -14,6 +14,7 @@ from condor_ledger.rules.clocks import Reading, episode_of, is_same_episode, spe
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, ENDED, WARN, Action, ActionState, Decision
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.memory import Memory
+from condor_ledger.rules.proof import Proof
 from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
 from condor_ledger.rules.work import Speeds
 
@@ -54,7 +55,22 @@ class Engine:
 
     def assess(self, job: Job, now: float, fresh: Attributes | None = None) -> Assessment:
         """A rule that makes room is never due by itself: it takes a waiting job too."""
-        assessment, view = Assessment(), self.view(job, now, fresh)
+        view = self.view(job, now, fresh)
+        assessment = self._assess(view)
+        if view.proof.awaits_look:
+            assessment.needs_attributes |= any(rule.concerns(view) for rule in self.rules)
+        if fresh is None and view.proof.is_unwatched:
+            # Its clocks stand at the last look. What would be due if the ad is unchanged calls for another.
+            view.proof = Proof(job, now, is_fresh=True)
+            unchanged = self._assess(view)
+            assessment.look_again_at = unchanged.look_again_at
+            assessment.needs_attributes |= bool(unchanged.due)
+            if not unchanged.due:
+                assessment.over_limit = unchanged.over_limit
+        return assessment
+
+    def _assess(self, view: View) -> Assessment:
+        assessment, job = Assessment(), view.job
         for rule in self.rules:
             if rule.clock is None:
                 self._note_if_ended(rule, view, assessment)
@@ -165,7 +181,7 @@ class Engine:
             return
         if view.is_between_slots:  # a `where` about the running job or its machine is false only meanwhile
             return
-        if all(map(view.has_fetched, rule.attributes)) and not rule.selects(view):
+        if all(map(view.has_fetched, rule.attributes)) and not rule.may_select(view):
             assessment.ended.append(last)
 
     def _judge_avoid_list(self, view: View, assessment: Assessment) -> None:

@@ -1,5 +1,6 @@
 """ClassAd expressions. The wheel is imported only when a rule has one: reading logs does not need it."""
 
+import math
 import re
 from collections.abc import Callable
 from enum import Enum
@@ -13,6 +14,8 @@ LookUp = Callable[[str], Value]
 
 CURRENT_TIME = "CurrentTime"
 _STRING = r'"(?:[^"\\]|\\.)*"'
+_NUMBER = r"\b\d+(?:\.\d+)?(?:[eE]\d+)?\b"
+_PRODUCT = re.compile(rf"{_NUMBER}(?:\s*\*\s*{_NUMBER})*")
 _TIME_CALL = re.compile(rf"({_STRING})|\btime\s*\(\s*\)", re.IGNORECASE)
 _NOW_BY_DEFAULT = re.compile(rf"({_STRING})|\b(formatTime|absTime)\s*\(\s*\)", re.IGNORECASE)
 _CALL = re.compile(rf"{_STRING}|\b([A-Za-z_]\w*)\s*\(")
@@ -58,6 +61,8 @@ class Expression:
         except Exception:
             raise UsageError(f"`{self.text}` is not a ClassAd expression{_syntax_hint(code)}") from None
         _refuse_traps(code)
+        self.constants: list[Value] = [quoted[1:-1] for quoted in re.findall(_STRING, text)]
+        self.constants += _numbers_in(code)
         my, target, either = _references(self._classad.ClassAd().externalRefs(self._tree))
         # Once htcondor2 is imported, ads know CurrentTime by themselves, and it is no longer listed.
         reads_time = re.search(rf"(?i)\b{CURRENT_TIME}\b", re.sub(_STRING, '""', timeless))
@@ -110,6 +115,12 @@ def _fit(value: Value) -> Value:
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return float(max(-(10**308), min(value, 10**308)))
     return value
+
+
+def _numbers_in(code: str) -> list[float]:
+    """With the value of each product, as in 24 * 3600."""
+    products = [list(map(float, re.findall(_NUMBER, each))) for each in _PRODUCT.findall(code)]
+    return [*(number for factors in products for number in factors), *map(math.prod, products)]
 
 
 def _syntax_hint(code: str) -> str:

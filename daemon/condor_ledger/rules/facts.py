@@ -1,22 +1,31 @@
 """What an expression sees of a job: its attributes, and the ledger's own facts, which override them."""
 
 import difflib
-from collections.abc import Callable, Iterable
-from itertools import groupby
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby, pairwise, product
 
 from condor_ledger.events.model import Attributes, Value
-from condor_ledger.record.model import Attempt, Job, Outcome, State, look_up
+from condor_ledger.record.checkpoints import takes_none
+from condor_ledger.record.model import Attempt, Job, Outcome, State, as_number, look_up
 from condor_ledger.record.observations import JobStatus
-from condor_ledger.rules.work import Speeds, total_run_seconds
+from condor_ledger.record.unread import between
+from condor_ledger.rules.expressions import Expression, LookUp
+from condor_ledger.rules.proof import Proof, run_seconds
+from condor_ledger.rules.work import Speeds
+
+_VERY_MANY = 10**9
+_UNKNOWN_HOSTS = [f"unknown-{number}" for number in range(100)]
 
 
 class View:
     """One job at one time. `fresh` holds attributes that were fetched a moment ago."""
 
-    __slots__ = ("_run", "fresh", "job", "now", "speeds")
+    __slots__ = ("_run", "fresh", "job", "now", "proof", "speeds")
 
     def __init__(self, job: Job, now: float, speeds: Speeds, fresh: Attributes | None = None) -> None:
         self.job, self.now, self.speeds, self.fresh = job, now, speeds, fresh
+        self.proof = Proof(job, now, is_fresh=fresh is not None)
         self._run: list[Attempt] | None = None
 
     @property
@@ -43,6 +52,26 @@ class View:
         if name in self.job.attributes:
             return self.job.attributes[name]
         return self.job.own_attributes().get(lowered, look_up(self.job.attributes, name))
+
+    def possibilities(self, expression: Expression, names: Sequence[str] | None = None) -> Iterator[LookUp]:
+        """`my`, with the facts that an unread stretch leaves open at each value that could change the result.
+
+        Those are the ends of a fact's range, and the values around each one that it may be compared with.
+        """
+        yield self.my
+        names = [name.lower() for name in (expression.my_names if names is None else names)]
+        if not self.proof.unread or not (doubted := [name for name in names if name in _DOUBTED]):
+            return
+        marks = [*expression.constants, *map(self.my, names)]
+        for values in product(*(_values_of(name, self, marks) for name in doubted)):
+            chosen = dict(zip(doubted, values, strict=True))
+            attempts, starts = as_number(chosen.get("ledgerattempts")), as_number(chosen.get("ledgerstarts"))
+            if attempts is not None and starts is not None:
+                chosen["ledgerattempts"] = max(attempts, starts + _failures(self))
+            yield self._with(chosen)
+
+    def _with(self, chosen: Attributes) -> LookUp:
+        return lambda name: chosen[name.lower()] if name.lower() in chosen else self.my(name)
 
     def machine(self, name: str) -> Value:
         if not self.job.attempts:
@@ -75,7 +104,71 @@ def host_history(job: Job) -> list[str | None]:
 
 
 def _starts(view: View) -> int:
-    return sum(any(attempt.executed for attempt in run) for run in view.job.runs())
+    job, figures = view.job, view.proof.figures
+    starts = sum(any(attempt.executed for attempt in run) for run in job.runs())
+    if not view.proof.unread:
+        return starts
+    counted = _without_reschedulings(view, figures.job_starts if figures else 0)
+    return max(starts - _unsure_restarts(job), counted)
+
+
+def _attempts(view: View) -> int:
+    if not view.proof.unread:
+        return view.job.tries
+    return max(view.job.tries - _unsure_restarts(view.job), _starts(view) + _failures(view))
+
+
+def _unsure_restarts(job: Job) -> int:
+    """An attempt that follows an ending that no log told may only continue a rescheduled one."""
+    if takes_none(job):
+        return 0
+    return sum(a.outcome is Outcome.VANISHED and b.executed is not False for a, b in pairwise(job.attempts))
+
+
+def _without_reschedulings(view: View, starts: int) -> int:
+    """The least that one of HTCondor's counts of starts comes to. An old schedd does not tell them apart."""
+    figures = view.proof.figures
+    if figures is not None and figures.reschedulings is not None:
+        return starts - figures.reschedulings
+    return min(starts, 1) if view.proof.may_hide_checkpoints else starts
+
+
+def _failures(view: View) -> int:
+    """The attempts that are known not to have executed."""
+    unread, attempts = view.proof.unread, view.job.attempts
+    return sum(
+        each.executed is False
+        and each.outcome is not Outcome.VANISHED
+        and (each.ended_at is not None or not view.is_between_slots)
+        and not between(unread, each.opened_at, each.ended_at or view.now)
+        for each in attempts
+    )
+
+
+def _most_attempts(view: View) -> float:
+    return view.job.tries + view.proof.hidden_attempts
+
+
+def _holds(view: View) -> int:
+    figures = view.proof.figures if view.proof.unread else None
+    return max(view.job.holds, figures.holds if figures else 0)
+
+
+def _checkpoints(view: View) -> int:
+    return sum(len(attempt.checkpoints) + bool(attempt.unread_checkpoint_at) for attempt in view.job.attempts)
+
+
+def _lost_seconds(view: View) -> int:
+    """Of an attempt with an unread stretch, only what follows it: a checkpoint may have saved the rest."""
+    seconds = 0
+    for attempt in view.job.attempts:
+        lost, end = attempt.lost_seconds or 0, attempt.ended_at or 0
+        if lost and view.proof.unread and (unread := between(view.proof.unread, end - lost, end)):
+            is_told = attempt.outcome is not Outcome.VANISHED
+            ran_at = next((time for time in attempt.ran_at if time >= unread[-1][1]), end)
+            lost = min(lost, max(0, end - ran_at)) if is_told else 0
+        seconds += lost
+    return seconds
 
 
 def _host_changed(view: View) -> bool:
@@ -94,17 +187,81 @@ def _evictions(view: View) -> int:
 
 LEDGER_FACTS: dict[str, Callable[[View], Value]] = {
     "ExecutionHostHistory": lambda view: ",".join(filter(None, host_history(view.job))),
-    "LedgerAttempts": lambda view: view.job.tries,
+    "LedgerAttempts": _attempts,
     "LedgerStarts": _starts,
     "LedgerEvictions": _evictions,
-    "LedgerHolds": lambda view: view.job.holds,
-    "LedgerCheckpoints": lambda view: sum(len(attempt.checkpoints) for attempt in view.job.attempts),
-    "LedgerLostSeconds": lambda view: sum(attempt.lost_seconds or 0 for attempt in view.job.attempts),
-    "LedgerWorkSeconds": lambda view: int(view.speeds.work_seconds(view.job, view.now)),
-    "LedgerAttemptSeconds": lambda view: int(total_run_seconds(view.run, view.now)),
+    "LedgerHolds": _holds,
+    "LedgerCheckpoints": _checkpoints,
+    "LedgerLostSeconds": _lost_seconds,
+    "LedgerWorkSeconds": lambda view: int(view.speeds.work_seconds(view.job, view.now, view.proof)),
+    "LedgerAttemptSeconds": lambda view: int(view.proof.of_run(view.run).seconds),
     "LedgerHostChanged": _host_changed,
     "LedgerLastOutcome": _last_outcome,
 }
+
+
+def _most_lost_seconds(view: View) -> float:
+    job, proof = view.job, view.proof
+    return math.inf if proof.hidden_endings else sum(each.lost_seconds or 0 for each in job.attempts)
+
+
+def _most_attempt_seconds(view: View) -> float:
+    if view.proof.hidden_endings and view.proof.may_hide_checkpoints:
+        return math.inf  # the run may go back beyond a rescheduling that no log told
+    if view.job.running and view.job.running.started_at is None and view.job.running.executed is not False:
+        return math.inf
+    return sum(run_seconds(attempt, attempt.ended_at or view.now) for attempt in view.run)
+
+
+def _most_work_seconds(view: View) -> float:
+    if view.proof.hidden_endings and view.proof.may_hide_checkpoints:
+        return math.inf
+    return sum(
+        view.speeds.factor(attempt) * run_seconds(attempt, attempt.ended_at or view.now)
+        for attempt in view.job.attempts
+        if attempt is view.job.running or attempt.kept_seconds or view.proof.may_hide_checkpoints
+    )
+
+
+# For a job with an unread stretch, the facts above give the least that a number can be, and these the most.
+_MOST: dict[str, Callable[[View], float]] = {
+    "ledgerattempts": _most_attempts,
+    "ledgerstarts": lambda view: _most_attempts(view) - _failures(view),
+    "ledgerevictions": lambda view: _evictions(view) + view.proof.hidden_endings,
+    "ledgerholds": lambda view: 0 if view.proof.figures else math.inf,
+    "ledgercheckpoints": lambda view: math.inf if view.proof.may_hide_checkpoints else 0,
+    "ledgerlostseconds": _most_lost_seconds,
+    "ledgerworkseconds": _most_work_seconds,
+    "ledgerattemptseconds": _most_attempt_seconds,
+}
+_DOUBTED = {*_MOST, "executionhosthistory", "ledgerhostchanged", "ledgerlastoutcome"}
+
+
+def _values_of(name: str, view: View, marks: Sequence[Value]) -> Sequence[Value]:
+    known, proof = view.my(name), view.proof
+    if name in _MOST:
+        least = int(as_number(known) or 0)
+        most = int(min(max(least, _MOST[name](view)), least + _VERY_MANY))
+        numbers = (number for mark in marks if (number := as_number(mark)) and least <= number <= most)
+        near = {int(number) + step for number in numbers for step in (-1, 0, 1)}
+        return sorted({least, most, *(number for number in near if least < number < most)})
+    ended = [attempt for attempt in view.job.attempts if attempt.settled]
+    if name == "ledgerlastoutcome":
+        is_known = not proof.hidden_endings or (ended and (ended[-1].ended_at or 0) >= proof.unread[-1][1])
+        return [known] if is_known else [known, None, *(outcome.value for outcome in Outcome)]
+    started = [attempt.opened_at for attempt in view.job.attempts if attempt.executed]
+    if not proof.hidden_attempts:
+        return [known]
+    if name == "ledgerhostchanged":
+        return [known] if len(started) > 1 and started[-2] >= proof.unread[-1][1] else [True, False]
+    others = [mark for mark in marks if isinstance(mark, str)] + _UNKNOWN_HOSTS
+    return [known, ",".join(filter(None, [*others, str(known)]))]
+
+
+def is_bound(name: str, view: View) -> bool:
+    """Whether the fact can be more than its value."""
+    return bool(view.proof.unread) and name.lower() in _MOST and len(_values_of(name.lower(), view, ())) > 1
+
 
 _STATUS = {
     State.IDLE: JobStatus.IDLE,

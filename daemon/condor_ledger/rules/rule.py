@@ -75,17 +75,31 @@ class Rule:
         return self._reads_time or (self._reads_running_total and job.running is not None)
 
     def selects(self, view: View) -> bool:
+        return all(self._verdicts(view))
+
+    def may_select(self, view: View) -> bool:
+        """It differs from `selects` where an unread stretch leaves a fact open."""
+        return any(self._verdicts(view))
+
+    def _verdicts(self, view: View) -> Iterable[bool]:
         if self.kind.call is Call.RELEASE and _is_held_on_purpose(view.job) and not self._asks_for_hold(view):
-            return False
-        return self.where is None or is_true(self.where.evaluate(view.my, view.machine))
+            return [False]
+        if (where := self.where) is None:
+            return [True]
+        return (is_true(where.evaluate(my, view.machine)) for my in view.possibilities(where))
 
     def limit_for(self, view: View) -> float | None:
         if not isinstance(self.limit, Expression):
             return self.limit
-        return as_seconds(self.limit.evaluate(view.my, view.machine))
+        limits = [as_seconds(self.limit.evaluate(my, view.machine)) for my in view.possibilities(self.limit)]
+        return None if None in limits else max(limit or 0 for limit in limits)
 
     def serves(self, waiting: View, running: View) -> bool:
-        return self.for_job is not None and is_true(self.for_job.evaluate(waiting.my, running.my))
+        return (pair := self.for_job) is not None and all(
+            is_true(pair.evaluate(my, target))
+            for my in waiting.possibilities(pair)
+            for target in running.possibilities(pair, pair.target_names)
+        )
 
     def _asks_for_hold(self, view: View) -> bool:
         """Whether `where` singles this hold out, and would not just as well take one of any other kind."""

@@ -3,28 +3,16 @@
 from collections.abc import Iterable
 
 from condor_ledger.record.model import Attempt, Job, as_number, look_up
+from condor_ledger.rules.proof import Proof, last_saved_at, run_seconds
 from condor_ledger.rules.settings import WorkSettings
 
 # A machine can advertise anything, and work that overflows to infinity cannot be told in seconds.
 _IMPOSSIBLE_SPEED = 1e18
 
 
-def run_seconds(attempt: Attempt, until: float, since: int | None = None) -> float:
-    """Time spent running, less suspension."""
-    if attempt.started_at is None:
-        return 0
-    start = max(attempt.started_at, since or 0)
-    if attempt.suspensions or attempt.suspended_since is not None:
-        return max(0, until - start - attempt.suspended_between(start, until))
-    return max(0, until - start)
-
-
-def total_run_seconds(attempts: Iterable[Attempt], now: float) -> float:
-    return sum(run_seconds(attempt, attempt.ended_at or now) for attempt in attempts)
-
-
 def unsaved_seconds(attempt: Attempt, now: float) -> float:
-    return run_seconds(attempt, now, since=attempt.last_checkpoint_at)
+    """The work that stopping the attempt would lose, as far as is known. No limit may rest on it."""
+    return run_seconds(attempt, now, since=last_saved_at(attempt))
 
 
 class Speeds:
@@ -48,16 +36,15 @@ class Speeds:
         speed = self._logged(attempt) or self._last_known.get(attempt.host or "", (0, None))[1]
         return speed / self.settings.reference if speed else 1
 
-    def work_seconds(self, job: Job, now: float) -> float:
+    def work_seconds(self, job: Job, now: float, proof: Proof | None = None) -> float:
         """What earlier attempts kept, and all of the running one."""
-        return sum(
-            self.factor(attempt)
-            * run_seconds(
-                attempt, now if attempt is job.running else attempt.started_at + (attempt.kept_seconds or 0)
-            )
-            for attempt in job.attempts
-            if attempt.started_at is not None
-        )
+        proof, seconds = proof or Proof(job, now), 0.0
+        for attempt in job.attempts:
+            if attempt.started_at is not None:
+                kept_until = attempt.started_at + (attempt.kept_seconds or 0)
+                until = now if attempt is job.running else max(kept_until, attempt.unread_checkpoint_at)
+                seconds += self.factor(attempt) * proof.run_time(attempt, until).seconds
+        return seconds
 
     def caveat(self, job: Job) -> str | None:
         """Says so if a speed that counts had to be assumed."""

@@ -7,10 +7,10 @@ import msgspec
 import zstandard
 
 from condor_ledger.events.model import Event, LogEvent
-from condor_ledger.record.observations import Acted, LeftQueue, Observed
+from condor_ledger.record.observations import Acted, Checked, LeftQueue, Observed
 
 _ENCODER = msgspec.msgpack.Encoder()
-_DECODER = msgspec.msgpack.Decoder(list[LogEvent | Observed | LeftQueue | Acted])
+_DECODER = msgspec.msgpack.Decoder(list[LogEvent | Observed | LeftQueue | Acted | Checked])
 
 # Part of the database's format: stored events cannot be read without these very bytes.
 _DICTIONARY = (

@@ -29,7 +29,7 @@ class Story(Struct):
         final, first_at = self.final, self.final.first_seen_at
         job = Job(final.cluster, final.proc, first_at, 0, first_at, final.schedd, final.key)
         job.owner, job.global_job_id, job.gaps = final.owner, final.global_job_id, final.gaps
-        job.universe = final.universe
+        job.universe, job.logs = final.universe, final.logs
         job.is_noop = final.is_noop
         if final.submitted_at is not None and final.dag_node is None:
             job.attributes["DAGNodeName"] = None  # its 000 would have named it
