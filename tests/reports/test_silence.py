@@ -113,3 +113,15 @@ def test_a_quiet_job_in_a_log_that_is_in_use_is_running_in_the_metrics(tmp_path,
     daemon = start_daemon(path)
     wait_until(lambda: daemon.metric(OLDEST) == now - 3 * DAY, "the job to count")
     assert [daemon.metric("condor_ledger_jobs", state=state) for state in STATES] == [1, 1, 0]
+
+
+@pytest.mark.slow
+def test_another_job_with_its_id_in_a_global_log_does_not_bring_a_dead_job_to_life(tmp_path, start_daemon):
+    now, old, live = int(time.time()), tmp_path / "old.log", tmp_path / "EventLog"
+    JobLog("1.0", now - 658 * DAY).submit(0, "old.example.org", "192.0.2.9").execute(0).append_to(old)
+    JobLog("1.0", now - 3 * HOUR).header().submit().execute(0).image_size(3 * HOUR - 5).append_to(live)
+    daemon = start_daemon(old, live, config=rule(limit="2h", enforce=False))
+    wait_until(lambda: len(daemon.rows("jobs")) == 2 and daemon.rows("actions"), daemon.output)
+    jobs = {job["schedd"]: job for job in daemon.rows("jobs")}
+    assert jobs["old.example.org"]["wall_seconds"] == 0
+    assert [action["job_key"] for action in daemon.rows("actions")] == [jobs["ap.example.org"]["job_key"]]

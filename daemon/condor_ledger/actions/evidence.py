@@ -30,7 +30,8 @@ _CATCH_UP_SECONDS = 0.5
 _RECENT_SECONDS = 1
 # A log whose last event is older than this when it is first followed is history, not news.
 _ALIVE_SECONDS = 600
-_LONGEST_SILENCE_SECONDS = 14 * 86400  # as in the view job_rows
+_DAY = 86400
+_LONGEST_SILENCE_SECONDS = 14 * _DAY  # as in the view job_rows
 
 
 class Evidence(Struct):
@@ -93,7 +94,8 @@ class LiveQueue:
             chain.followed_since is not None
             and (chain.last_at or 0) >= chain.followed_since - _ALIVE_SECONDS
             and ((chain.last_at or 0) if chain.is_global else job.last_seen_at) > earliest
-            for chain, _ in (history.latest if history else ())
+            for (chain, _), latest in (history.latest.items() if history else ())
+            if job.first_seen_at - _DAY <= latest <= job.last_seen_at + _DAY  # else the id is another job's
         )
 
     async def confirm(self, keys: Sequence[str]) -> Evidence:

@@ -29,7 +29,8 @@ DROP VIEW job_rows;
 -- has ended. This view decides for every reader. A job in the queue is presumed to go on (presumed_until):
 --   - for a day after the schedd last confirmed it;
 --   - for 14 days after its own last event in a followed user log, or after any event in a followed global
---     log. That does not hold for a log that was already a day old when it was first followed.
+--     log. That does not hold for a log that was already a day old when it was first followed, nor for a
+--     file of another time, in which the id is another job's.
 -- It is_current while that lasts and a daemon was seen within a minute; only then does its running attempt
 -- count up to now. It is_silent if it is not current and its last event is over a day old.
 CREATE VIEW job_rows AS
@@ -59,6 +60,8 @@ FROM (
                         SELECT max(CASE WHEN its.is_global THEN newest.last_at ELSE job.last_seen_at END)
                         FROM files AS its JOIN files AS newest ON newest.log = its.log
                         WHERE its.file_id IN (SELECT file_id FROM event_runs WHERE job_number = job.job_number)
+                            AND coalesce(its.first_at, 0) <= job.last_seen_at + 86400
+                            AND its.last_at >= job.first_seen_at - 86400
                             AND newest.last_at >= its.followed_since - 86400
                     ) + 14 * 86400, 0)
                 ) END AS presumed_until
