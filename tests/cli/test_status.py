@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.ledger import ledger, rows
 from tests.support.logtext import T0, JobLog
+from tests.support.paths import RECORDINGS
 from tests.support.record import import_into
 from tests.support.waiting import wait_until
 
@@ -124,3 +125,18 @@ def test_a_gap_is_dated_in_the_zone_that_its_log_states(tmp_path):
     (source,) = rows("status", "--log", tmp_path / "EventLog")
     (gap,) = source["gap_list"]
     assert (gap["after"], gap["before"]) == ("2026-09-21T19:13:20Z", "2026-09-21T19:23:20Z")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "inferred"),
+    [
+        ("no-year", [], ["year", "zone"]),
+        ("no-year", ["--timezone", "UTC"], ["year"]),
+        ("no-year", ["--timezone", "UTC", "--year", "2020"], []),
+        ("other-zone", [], []),
+    ],
+)
+def test_it_says_where_a_logs_times_rest_on_a_guess(name, options, inferred):
+    arguments = ["status", "--log", RECORDINGS / "cases" / f"{name}.log", *options]
+    assert rows(*arguments)[0]["inferred"] == inferred
+    assert ("guess" in ledger(*arguments).stdout) == bool(inferred)

@@ -123,6 +123,7 @@ def test_logs_deleted_from_a_directory_are_missing_and_a_gap_if_in_use(tmp_path,
     assert daemon.metric("condor_ledger_log_gaps_total") == 1
     assert f"warning: {in_use} was deleted" in daemon.output()
     assert "missing" in daemon.get("/")[1]
+    assert ("not followed" if down else "awaited") in ledger("status", "--db", daemon.database).stdout
     assert daemon.get("/readyz")[0] == 200
 
 

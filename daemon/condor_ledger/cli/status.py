@@ -12,6 +12,7 @@ from condor_ledger.cli.options import query_options
 from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.reports.sources import SourceRow, daemon_is_running, list_sources, most_pressing_first
+from condor_ledger.reports.wording import guess_words
 from condor_ledger.store.damage import Damage
 from condor_ledger.store.reader import path_of, read_set_aside
 from condor_ledger.store.switches import Switches
@@ -67,8 +68,9 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
         yield "problem", source.problem
     if not source.files:
         return
+    followed = "awaited" if source.missing else "followed"
     kind = (
-        f"{'trusted' if source.trusted else 'untrusted'}, {'followed' if source.followed else 'not followed'}"
+        f"{'trusted' if source.trusted else 'untrusted'}, {followed if source.followed else 'not followed'}"
     )
     yield "source", kind + (f", {source.files:,} files" if source.files > 1 else "")
     if source.missing:
@@ -79,6 +81,8 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
     if source.first_event_at and source.last_event_at:
         span = f"{times.minute(source.first_event_at)} to {times.minute(source.last_event_at)}"
         yield "events", f"{source.events:,}, {span}"
+        if source.inferred:
+            yield "", guess_words(source.inferred)
     if source.unknown_events or source.unknown_lines:
         yield "unknown", f"{source.unknown_events:,} events and {source.unknown_lines:,} lines, all kept"
     yield "damage", f"{source.damaged_records:,} skipped" if source.damaged_records else "none"

@@ -19,7 +19,7 @@ from msgspec import Struct
 
 from condor_ledger.events.model import Event, Guess, StatedOffset
 from condor_ledger.events.timestamps import QUARTER_HOUR
-from condor_ledger.record.dating import Dating, Era, Stamp
+from condor_ledger.record.dating import Dating, Doubts, Era, Stamp
 
 Zones = Callable[[], Sequence[tzinfo]]  # every zone, the likeliest first
 
@@ -68,6 +68,11 @@ class FileClock(Struct, omit_defaults=True):
     def true_time(self, time: int, dating: Dating) -> int:
         """Of an end of a gap, which was read much as the first event of the file was."""
         return dating.time_of(Stamp(time, self.first.dating))
+
+    def doubts(self, dating: Dating) -> Doubts:
+        """About the times of its first and last event."""
+        ends = [Event(0, 0, 0, stamp.time, None, stamp.dating) for stamp in (self.first, self.last)]
+        return dating.doubts(dating.date(ends))
 
     def vote(self, stated: StatedOffset, *, borrowed: bool = False) -> bool:
         """Returns whether that was news."""

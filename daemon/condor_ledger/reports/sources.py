@@ -53,6 +53,7 @@ class SourceRow(Struct):
     damage_list: list[DamageRow]
     gap_list: list[GapRow]
     missing: bool  # no file is where the log was last read
+    inferred: list[str]  # "year" and "zone", where its times rest on a guess
 
 
 def daemon_is_running(ledger: sqlite3.Connection, now: float) -> bool:
@@ -111,6 +112,7 @@ def list_sources(
             damage_list=damage[log],
             gap_list=gaps[log],
             missing=places[log].missing,
+            inferred=_guesses(each, datings),
         )
         for log, each in sorted(files.items())
     ]
@@ -118,6 +120,16 @@ def list_sources(
 
 def _dating(chain: list[sqlite3.Row]) -> Dating:
     return dating_of([clock for file in chain if (clock := decode_clock(file["clock"]))], all_zones)
+
+
+def _guesses(files: list[sqlite3.Row], datings: Callable[[str, int], Dating]) -> list[str]:
+    found = {
+        guess
+        for file in files
+        if (clock := decode_clock(file["clock"]))
+        for guess in clock.doubts(datings(file["log"], file["chain"])).inferred
+    }
+    return sorted(found)
 
 
 def most_pressing_first(source: SourceRow) -> tuple[int, ...]:
