@@ -118,7 +118,7 @@ def weigh(accounts: Sequence[Account]) -> tuple[Cause, Account]:
         return cause_of(told.code, told.subcode, told.reason, Cause.UNKNOWN), told
     told = _summed_up(accounts)
     if accounts[-1].event == events.Aborted.number:
-        return _cause_of_removal(accounts[-1].reason, was_evicted=len(accounts) > 1), told
+        return _cause_of_removal(accounts[-1].reason), told
     for number, implied in _WITHOUT_CODES.items():
         for account in (account for account in reversed(accounts) if account.event == number):
             if account.code == SHADOW_EXCEPTION_VACATE:
@@ -129,11 +129,10 @@ def weigh(accounts: Sequence[Account]) -> tuple[Cause, Account]:
     return Cause.UNKNOWN, told
 
 
-def _cause_of_removal(reason: str | None, *, was_evicted: bool) -> Cause:
-    """A command evicts the job first and may give no reason. A policy does not, and always gives one."""
-    if _says(reason, _POLICY):
-        return Cause.POLICY
-    return Cause.USER if was_evicted or not reason or _says(reason, _COMMAND) else Cause.POLICY
+def _cause_of_removal(reason: str | None) -> Cause:
+    """A policy always gives a reason. A command need not, and if it does the schedd adds the user's name."""
+    is_command = not reason or _says(reason[-_LONGEST_REASON:], _COMMAND)
+    return Cause.USER if is_command and not _says(reason, _POLICY) else Cause.POLICY
 
 
 def decisive_code(accounts: Sequence[Account]) -> int | None:
@@ -178,7 +177,7 @@ def _narrowed(code: int | None, subcode: int | None, reason: str | None) -> Caus
         return Cause.JOB
     if code == _JOB_NOT_STARTED and subcode == _BAD_CATALOG_NAME:
         return Cause.POOL
-    return Cause.POLICY if code == JOB_REMOVED and _says(reason, _POLICY) else None
+    return _cause_of_removal(reason) if code == JOB_REMOVED else None
 
 
 def _by_wording(reason: str | None) -> Cause | None:
