@@ -21,7 +21,10 @@ def test_the_report_names_the_holder_and_a_shorter_worklife_ends_the_wait(start_
 
     # Ten seconds are several negotiation cycles, and several of alice's jobs.
     wait_until(
-        lambda: waiting in [job["job_id"] for job in ask("condor-ledger jobs")], "bob's wait", 60, POLL_SECONDS
+        lambda: waiting in [job["job_id"] for job in ask("condor-ledger jobs")],
+        "bob's wait",
+        60,
+        POLL_SECONDS,
     )
     (row,) = wait_until(lambda: ask("condor-ledger report"), "the report to name someone", 60, POLL_SECONDS)
     assert (row["owner"], row["claims"], row["most_delayed_owner"]) == ("alice", 1, "bob")

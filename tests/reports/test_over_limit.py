@@ -30,11 +30,22 @@ def test_the_daemons_list_is_filtered_like_any_other():
     second = sample.job("2.0", {}, ended_at=None, state="held", owner="bob")
     left = sample.job("3.0", {})
     for key, rule, since in ((first, "a", 3), (first, "b", 1), (second, "a", 2), (left, "a", 0)):
-        sample.insert("over_limit", job_key=key, rule=rule, since=NOON + since, explanation="why")
+        excess = {
+            "episode": "",
+            "sentence": "why",
+            "limit_seconds": 0,
+            "read_at": NOON,
+            "seconds": 0,
+            "rate": 0,
+        }
+        sample.insert(
+            "over_limit", job_key=key, rule=rule, since=NOON + since, action="hold", mode="observes", **excess
+        )
 
     def listed(**filters):
         return [
-            (row.job_id, row.rule, row.host) for row in list_over_limit(sample.connection, Filters(**filters))
+            (row.job_id, row.rule, row.host)
+            for row in list_over_limit(sample.connection, Filters(**filters), NOON)
         ]
 
     assert listed() == [("1.0", "b", "wn2"), ("2.0", "a", None), ("1.0", "a", "wn2")]
@@ -51,6 +62,7 @@ def test_with_no_daemon_time_counts_only_as_far_as_the_record_reaches(tmp_path):
     (row,) = rows("jobs", "--over-limit", "--db", database)
     assert (row["job_id"], row["rule"], row["host"]) == ("3.0", "long-attempt", "wn7")
     assert datetime.fromisoformat(row["over_since"]) == datetime.fromtimestamp(T0 + 3 * DAY, UTC)
+    assert (row["clock_seconds"], row["limit_seconds"], row["mode"]) == (4 * DAY, 3 * DAY, "observes")
     printed = ledger("jobs", "--over-limit", "--db", database)
     assert "long-attempt: attempt 1 has run 4d 0h on wn7; the limit is 3d" in printed.stdout
     assert "by the built-in rules, as of 2026-09-25 14:13 UTC" in printed.stderr
@@ -73,7 +85,8 @@ def test_a_running_daemon_answers_unless_other_rules_are_named(tmp_path, start_d
     log = JobLog(start=time.time() - 7200).submit().execute(0).ad(0, 1, TIER="Low").image_size(7190)
     daemon = start_daemon(log.write(tmp_path / "job.log"), config=RULE)
     (row,) = wait_until(lambda: daemon.rows("jobs", "--over-limit"), "the job to be listed")
-    assert row["rule"] == "runaway"
-    (tmp_path / "other.toml").write_text(RULE.replace("runaway", "other"))
+    assert (row["rule"], row["mode"]) == ("runaway", "observes")
+    (tmp_path / "other.toml").write_text(RULE.replace("runaway", "other") + "enforce = true")
     (row,) = daemon.rows("jobs", "--over-limit", "--config", tmp_path / "other.toml")
-    assert row["rule"] == "other"
+    assert (row["rule"], row["mode"]) == ("other", "blocked")
+    assert "trial of --config" in row["detail"]

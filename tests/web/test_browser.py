@@ -7,6 +7,7 @@ from urllib.parse import quote, urljoin
 import pytest
 from playwright.sync_api import expect
 
+from condor_ledger.store.switches import Switches
 from tests.support.browser import chromium
 from tests.support.http import ask
 from tests.support.ledger import Daemon
@@ -200,3 +201,17 @@ def test_every_link_works_and_stays_under_a_proxys_prefix(page, daemon):
             assert target.startswith(f"{prefix}/"), link
             targets[target.removeprefix(prefix).partition("#")[0]] = None
     assert {path: status for path in targets if (status := ask(daemon, path).status) >= 400} == {}
+
+
+def test_a_pause_shows_on_every_page_while_it_lasts(page, daemon):
+    switches, notice = Switches(daemon.database), page.get_by_role("status")
+    switches.pause()
+    try:
+        for path in (*PAGES, "/search?q=nothing", "/nowhere", "/jobs?state=none"):
+            page.goto(path)
+            expect(notice).to_contain_text("Rules are paused")
+            expect(notice).to_be_in_viewport()
+    finally:
+        switches.resume()
+    page.goto("/")
+    expect(notice).to_have_count(0)

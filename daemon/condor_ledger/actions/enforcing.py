@@ -27,6 +27,7 @@ from condor_ledger.actions.commands import Commands
 from condor_ledger.actions.evidence import NO_SCHEDD, Evidence, LiveQueue
 from condor_ledger.actions.executing import Executor
 from condor_ledger.actions.moves import Answer, Order, Result, next_move
+from condor_ledger.actions.over_limit import FORGET_ALL
 from condor_ledger.actions.room import RoomMaker, all_or_none, by_call
 from condor_ledger.actions.watching import Watcher
 from condor_ledger.config import Config
@@ -106,7 +107,9 @@ class Enforcer:
                     await self.executor.record_result(action, move)
 
         await self.audit.note(self.watcher.take_ended())
-        await self._database.commit(self.watcher.over_limit.take_changes())
+        over_limit = self.watcher.over_limit
+        over_limit.touch(pending)
+        await self._database.commit(over_limit.take_changes(self._clock(), paused=self.paused))
 
     def next_at(self) -> float:
         """When a step next has something to do, unless news comes first."""
@@ -120,6 +123,7 @@ class Enforcer:
     async def load(self) -> None:
         """Take up what the last daemon decided and left unfinished."""
         self.executor.take(await self.audit.load())
+        await self._database.commit([FORGET_ALL])  # its list was by its rules
         self._read_switches()
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:

@@ -22,7 +22,7 @@ _LONGEST_DELAY_SECONDS = 60
 
 class Watcher:
     def __init__(self, queue: LiveQueue, engine: Engine, clock: Callable[[], float]) -> None:
-        self.over_limit = OverLimit()
+        self.over_limit = OverLimit(queue, engine)
         self._queue, self._engine, self._clock = queue, engine, clock
         self._deadlines = Deadlines[str]()
         self._delays: dict[str, float] = {}
@@ -57,6 +57,7 @@ class Watcher:
 
     def reconsider(self, actions: Sequence[Action]) -> None:
         """An action that has ended can change what is due: a stale one frees its rule to fire again."""
+        self.over_limit.touch(action.job_key for action in actions)
         for action in actions:
             if action.job_key not in self._queue.jobs:
                 continue

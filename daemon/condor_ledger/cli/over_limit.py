@@ -20,13 +20,17 @@ from condor_ledger.trial.overruns import Overruns
 def find_over_limit(
     ledger: sqlite3.Connection, filters: Filters, config_path: Path | None
 ) -> list[OverLimitRow]:
-    is_followed = daemon_is_running(ledger, time.time())
+    now = time.time()
+    is_followed = daemon_is_running(ledger, now)
     if is_followed and config_path is None:
-        return list(list_over_limit(ledger, filters))
+        return list(list_over_limit(ledger, filters, now))
     path = find_config(config_path)
     config = load_config(path)
+    why_not = "no daemon is running"
+    if is_followed:
+        why_not = "this is a trial of --config; leave it out to see what the daemon will do"
     with snapshot(ledger):
-        overruns = Overruns(ledger, config, load_rules(config, path))
+        overruns = Overruns(ledger, config, load_rules(config, path), why_not)
         rows = rows_of(ledger, filters, overruns)
     if overruns.as_of is not None and not is_followed:
         end = LocalTimes().minute(datetime.fromtimestamp(overruns.as_of, UTC))

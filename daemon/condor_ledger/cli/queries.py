@@ -19,8 +19,9 @@ from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.filters import ACTION_STATES, Filters, parse_attribute
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
-from condor_ledger.reports.over_limit import OverLimitRow
+from condor_ledger.reports.over_limit import OverLimitRow, of_job
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
+from condor_ledger.reports.sources import daemon_is_running
 from condor_ledger.reports.sql import Row
 from condor_ledger.reports.standing import Standings
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
@@ -187,8 +188,11 @@ def show(ledger: sqlite3.Connection, output_format: str, job: str, in_full: bool
     elif len(found) > _MOST_STORIES and not in_full:
         write_cluster_summary(screen, name.id, found, Standings(ledger))
     else:
+        now = time.time()
+        is_followed = daemon_is_running(ledger, now)
         for index, story in enumerate(stories):
             if index:
                 screen.write(f"\n{'-' * screen.width}")
                 screen.write()
-            write_story(screen, story, in_full=in_full)
+            over_limit = of_job(ledger, story.job.job_key, now) if is_followed else []
+            write_story(screen, story, over_limit, in_full=in_full)

@@ -14,6 +14,7 @@ from condor_ledger.reports.job_names import JobName, keys_named
 from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.rows import JobRow
 from condor_ledger.reports.sql import Sql, fetch, snapshot
+from condor_ledger.rules.excess import Excess, Mode, Outlook
 
 
 class OverLimitRow(JobRow, gc=False):
@@ -21,26 +22,40 @@ class OverLimitRow(JobRow, gc=False):
     over_since: datetime
     explanation: str
     host: str | None  # where it is running now
+    clock: str | None  # this and the next two are None for a rule with no clock
+    clock_seconds: int | None
+    limit_seconds: int | None
+    action: str
+    mode: Mode
+    detail: str | None
 
 
 class Overrun(NamedTuple):
     job_key: str
-    rule: str
-    since: int
-    explanation: str
+    excess: Excess
+    outlook: Outlook
+    as_of: float
 
 
-def list_over_limit(ledger: sqlite3.Connection, filters: Filters) -> Iterator[OverLimitRow]:
-    """What the daemon last saw: a row for each job and rule, the longest over first."""
+def list_over_limit(ledger: sqlite3.Connection, filters: Filters, now: float) -> Iterator[OverLimitRow]:
+    """The running daemon's list: a row for each job and rule, the longest over first."""
     with snapshot(ledger):
-        stored = fetch(ledger, Sql("SELECT job_key, rule, since, explanation FROM over_limit"))
-        return iter(rows_of(ledger, filters, [Overrun(*row) for row in stored]))
+        stored = fetch(ledger, Sql("SELECT * FROM over_limit"))
+        overruns = (
+            Overrun(key, Excess(*excess), Outlook(action, Mode(mode), detail), now)
+            for key, *excess, action, mode, detail in stored
+        )
+        return iter(rows_of(ledger, filters, overruns))
+
+
+def of_job(ledger: sqlite3.Connection, job_key: str, now: float) -> list[OverLimitRow]:
+    return list(list_over_limit(ledger, Filters(jobs=[_name_of(job_key)]), now))
 
 
 def rows_of(ledger: sqlite3.Connection, filters: Filters, overruns: Iterable[Overrun]) -> list[OverLimitRow]:
     by_job: defaultdict[str, list[Overrun]] = defaultdict(list)
     for overrun in overruns:
-        if not filters.rules or overrun.rule in filters.rules:
+        if not filters.rules or overrun.excess.rule in filters.rules:
             by_job[overrun.job_key].append(overrun)
     keys = set(by_job)
     if filters.jobs:
@@ -53,17 +68,27 @@ def rows_of(ledger: sqlite3.Connection, filters: Filters, overruns: Iterable[Ove
         [json.dumps(list(keys))],
     )
     hosts = {key: host for key, host in fetch(ledger, running)}  # noqa: C416
-    names = [JobName("job_key", key, key.rpartition("-")[0]) for key in keys]
+    names = [_name_of(key) for key in keys]
     rows = [
         OverLimitRow(
             *astuple(job),
-            rule=overrun.rule,  # type: ignore[misc]
-            over_since=datetime.fromtimestamp(overrun.since, UTC),
-            explanation=overrun.explanation,
+            rule=excess.rule,  # type: ignore[misc]
+            over_since=datetime.fromtimestamp(excess.since, UTC),
+            explanation=excess.explanation_at(as_of),
             host=hosts.get(job.job_key),
+            clock=excess.clock,
+            clock_seconds=int(excess.seconds_at(as_of)) if excess.clock else None,
+            limit_seconds=round(excess.limit) if excess.clock else None,
+            action=outlook.action,
+            mode=outlook.mode,
+            detail=outlook.detail,
         )
         for job in list_jobs(ledger, replace(filters, jobs=names, limit=None, after=()))
         if job.ended_at is None
-        for overrun in by_job[job.job_key]
+        for _, excess, outlook, as_of in by_job[job.job_key]
     ]
     return sorted(rows, key=lambda row: row.over_since)[: filters.limit]
+
+
+def _name_of(job_key: str) -> JobName:
+    return JobName("job_key", job_key, job_key.rpartition("-")[0])

@@ -11,10 +11,13 @@ from condor_ledger.record.causes import (
     transfer_code_by_wording,
 )
 from condor_ledger.record.model import Cause, Outcome, Result, State
+from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.standing import Standing
 from condor_ledger.reports.story import CommonTransferRow, Story
+from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.decisions import NO_ROOM
+from condor_ledger.rules.excess import Mode
 
 CAUSES: dict[str, str] = {
     Cause.JOB: "the job itself",
@@ -31,6 +34,11 @@ _STATES: dict[str, str] = {
     State.GONE: "gone from the queue, with no last event in the log",
 }
 SILENCE = "nothing has been logged since, and no schedd confirms it"
+_MODES = {
+    Mode.OBSERVES: "only observes, would {}",
+    Mode.ENFORCES: "enforces, will {}",
+    Mode.BLOCKED: "blocked, would {}",
+}
 _ACTION_STATES = {
     "observed": "only recorded",
     "pending": "under way",
@@ -203,6 +211,12 @@ def code_words(code: int | None, subcode: int | None, reason: str | None) -> str
     if subcode:
         numbers += f", subcode {subcode}"
     return f"{words} ({numbers})" if words else numbers
+
+
+def outlook_words(row: OverLimitRow) -> str:
+    if row.mode is Mode.DONE:
+        return f"{row.action}, done" if row.detail is None else "nothing more to be done"
+    return _MODES[row.mode].format(ACTIONS[row.action].do.replace("a job", "the job"))
 
 
 def action_words(action: ActionRow) -> str:

@@ -33,14 +33,15 @@ class Clock(Struct, frozen=True):
     def spans_slots(self) -> bool:
         return self.sentence_for_run is not None
 
-    def tell(self, view: View, reading: Reading) -> str:
+    def tell(self, view: View, reading: Reading, time: str | None = None) -> str:
+        """`time` takes the place of the reading."""
         job = view.job
         host = job.attempts[-1].host if job.attempts else None
         attempt, on_host = f"attempt {len(job.attempts)}", f" on {host}" if host else ""
         was_rescheduled = view.is_between_slots or len(view.run) > 1
         sentence = self.sentence_for_run if self.sentence_for_run and was_rescheduled else self.sentence
         return sentence.format(
-            time=("at least " if reading.is_bound else "") + format_duration(reading.seconds),
+            time=("at least " if reading.is_bound else "") + (time or format_duration(reading.seconds)),
             attempt=attempt,
             on_host=on_host,
             now=f"now in {attempt}{on_host}" if job.running else "now waiting for its next slot",

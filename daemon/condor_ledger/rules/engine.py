@@ -12,6 +12,7 @@ from condor_ledger.record.model import Job, State
 from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.clocks import Reading, episode_of, is_same_episode, spell_of
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, ENDED, WARN, Action, ActionState, Decision
+from condor_ledger.rules.excess import TIME, Excess
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.memory import Memory
 from condor_ledger.rules.proof import Proof
@@ -19,15 +20,6 @@ from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
 from condor_ledger.rules.work import Speeds
 
 _LONGEST_QUOTE = 120
-
-
-class Excess(Struct, frozen=True):
-    """A job is past a rule's limit."""
-
-    rule: str
-    episode: str
-    since: int
-    explanation: str
 
 
 class Assessment(Struct):
@@ -110,6 +102,9 @@ class Engine:
             return False
         return rule.kind.then is not None or not self._is_used_up(rule, job)
 
+    def next_action(self, rule: Rule, job: Job) -> str:
+        return rule.kind.then if rule.kind.then and self._is_used_up(rule, job) else rule.action
+
     def used_up(self, rule: Rule, decision: Decision) -> Decision:
         """What takes the decision's place once the rule's action has been taken `times` times."""
         if rule.kind.then is None:
@@ -137,9 +132,7 @@ class Engine:
         if reading.seconds < limit:
             self._before_limit(rule, view, reading, limit, assessment)
         elif not rule.kind.serves_another_job:
-            since = _passed_at(view, reading, limit)
-            explanation = _explain(rule, view, reading, limit)
-            assessment.over_limit.append(Excess(rule.name, reading.episode, since, explanation))
+            assessment.over_limit.append(_excess(rule, view, reading, limit))
             if self.is_open(rule, view, reading.episode):
                 decision = self._decide(rule, view, reading, limit)
                 if not rule.awaits_next_slot(decision.action, view):
@@ -209,6 +202,12 @@ def _is_about(action: Action, view: View, episode: str) -> bool:
     return any(each.tag == action.episode for each in view.run) and episode == view.run[0].tag
 
 
+def _excess(rule: Rule, view: View, reading: Reading, limit: float) -> Excess:
+    since, sentence = _passed_at(view, reading, limit), _explain(rule, view, reading, limit, TIME)
+    clock, rate = rule.settings.clock, reading.rate if rule.clock else 0
+    return Excess(rule.name, reading.episode, since, sentence, clock, limit, view.now, reading.seconds, rate)
+
+
 def _passed_at(view: View, reading: Reading, mark: float) -> int:
     # On a host that claims to be next to standing still, the quotient has no bound.
     return int(max(view.job.first_seen_at, view.now - (reading.seconds - mark) / (reading.rate or 1)))
@@ -222,7 +221,7 @@ def _limit(rule: Rule, view: View) -> float | None:
     return rule.limit_for(view) if rule.clock else 0
 
 
-def _explain(rule: Rule, view: View, reading: Reading, limit: float) -> str:
+def _explain(rule: Rule, view: View, reading: Reading, limit: float, time: str | None = None) -> str:
     if rule.clock is None:
         assert rule.where is not None
         seen = {name: view.my(name) for name in rule.where.my_names}
@@ -230,7 +229,7 @@ def _explain(rule: Rule, view: View, reading: Reading, limit: float) -> str:
         values = ", ".join(f"{name} is {_spelled(value)}" for name, value in seen.items())
         return f"{rule.name}: {_short(values) + ', so ' if values else ''}{_short(rule.where.text)} is true"
     caveat = view.speeds.caveat(view.job) if rule.settings.clock == "work" else None
-    told = rule.clock.tell(view, reading) + (f" ({caveat})" if caveat else "")
+    told = rule.clock.tell(view, reading, time) + (f" ({caveat})" if caveat else "")
     return f"{rule.name}: {_one_line(told)}; the limit is {format_limit(limit)}"
 
 

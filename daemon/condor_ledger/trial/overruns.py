@@ -7,6 +7,7 @@ from condor_ledger.config import Config
 from condor_ledger.reports.over_limit import Overrun
 from condor_ledger.reports.window import Window
 from condor_ledger.rules.engine import Engine
+from condor_ledger.rules.excess import Mode, Outlook
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
 from condor_ledger.trial.archive import Archive
@@ -19,7 +20,16 @@ _IN_THE_QUEUE = Window(since=2**62)
 class Overruns:
     """Each job is judged at the last time that its logs were known to be read. Use it within a snapshot."""
 
-    def __init__(self, ledger: sqlite3.Connection, config: Config, rules: Sequence[Rule]) -> None:
+    def __init__(
+        self, ledger: sqlite3.Connection, config: Config, rules: Sequence[Rule], why_not: str
+    ) -> None:
+        """`why_not` says why no rule is enforced."""
+        self._outlooks = {
+            rule.name: Outlook(rule.action, Mode.BLOCKED, why_not)
+            if rule.enforce
+            else Outlook(rule.action, Mode.OBSERVES)
+            for rule in rules
+        }
         self._archive = Archive(ledger, _IN_THE_QUEUE)
         self._archive.window = Window()  # its stories end where their logs do
         speeds = self._archive.host_speeds(config.work.speed) if config.work else []
@@ -43,4 +53,4 @@ class Overruns:
                 self.unjudged += assessment.needs_attributes
                 self.as_of = max(self.as_of or 0, story.known_until)
                 for excess in assessment.over_limit:
-                    yield Overrun(job.key, excess.rule, excess.since, excess.explanation)
+                    yield Overrun(job.key, excess, self._outlooks[excess.rule], story.known_until)

@@ -97,7 +97,7 @@ async def _over_limit(request: web.Request) -> web.Response:
     filters = filters_from(request.query, time.time(), also=())
     return _json(
         await request.app[QUERIES].run(
-            lambda ledger: msgspec.json.encode(list(list_over_limit(ledger, filters)))
+            lambda ledger: msgspec.json.encode(list(list_over_limit(ledger, filters, time.time())))
         )
     )
 

@@ -32,7 +32,7 @@ class _Current(threading.local):
 
 class Queries:
     def __init__(self, database: Path, timeout: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._database, self._timeout, self._clock = database, timeout, clock
+        self.database, self._timeout, self._clock = database, timeout, clock
         self._threads = ThreadPoolExecutor(_THREADS, "query")
         self._current, self._panels = _Current(), Panels(clock)
         self._closed = False
@@ -57,7 +57,7 @@ class Queries:
 
     def _run(self, query: Callable[[sqlite3.Connection], T], deadline: float) -> T:
         def connected() -> T:
-            with closing(open_for_queries(self._database)) as ledger:
+            with closing(open_for_queries(self.database)) as ledger:
                 ledger.set_progress_handler(self._is_late, _STEPS_BETWEEN_LOOKS)
                 ledger.execute("BEGIN")  # one state of the record for the whole answer
                 return query(ledger)

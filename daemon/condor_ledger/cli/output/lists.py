@@ -5,7 +5,7 @@ from datetime import datetime
 
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.cli.output.table import GUESSED, Column, write_table
-from condor_ledger.durations import format_duration
+from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.reports import wording
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
@@ -86,11 +86,16 @@ def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow], standings: St
         Column("JOB"),
         _SCHEDD,
         Column("OWNER", "name", spare=1, shown="if_any"),
-        Column("STATE", "state"),
-        Column("HOST", "host", spare=2, shown="if_any"),
-        Column("RULE", "name"),
-        Column("OVER SINCE", "time"),
+        Column("STATE", "state", spare=2),
+        Column("HOST", "host", spare=5, shown="if_any"),
+        Column("RULE", "name", spare=3),  # the explanation starts with it
+        Column("OVER SINCE", "time", spare=4),
+        Column("TIME", "number", shown="if_any"),
+        Column("LIMIT", "number", shown="if_any"),
+        Column("ACTION"),
+        Column("MODE", "state"),
         Column("EXPLANATION", "note"),
+        Column("DETAIL", "note"),
     ]
     rows = (
         (
@@ -101,7 +106,12 @@ def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow], standings: St
             job.host,
             job.rule,
             cells.time(job.job_key, job.over_since),
+            _duration(job.clock_seconds, at_least=False),
+            None if job.limit_seconds is None else format_limit(job.limit_seconds),
+            job.action,
+            job.mode,
             job.explanation,
+            job.detail,
         )
         for job in jobs
     )

@@ -21,6 +21,7 @@ from condor_ledger.cli.output.lists import write_jobs
 from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
 from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Cause, Outcome, Result, State
+from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.standing import Standings
 from condor_ledger.reports.story import CommonTransferRow, Story
@@ -34,6 +35,7 @@ from condor_ledger.reports.wording import (
     guess_words,
     job_label,
     outcome_words,
+    outlook_words,
     state_words,
 )
 
@@ -45,7 +47,7 @@ _MOST_ATTRIBUTES = 12
 _LONGEST_TEXT = 600
 
 
-def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
+def write_story(screen: Screen, story: Story, over_limit: Iterable[OverLimitRow], *, in_full: bool) -> None:
     times, job = LocalTimes(_moments(story)), story.job
     shortened = False
 
@@ -64,6 +66,10 @@ def write_story(screen: Screen, story: Story, *, in_full: bool) -> None:
         screen.write()
 
     section(_headline(story), COLOUR_OF.get(job_label(job, story.standing)), _job_facts(story, times))
+
+    for row in over_limit:
+        facts: Iterable[Fact] = [("Why", row.explanation), ("Rule", outlook_words(row)), ("", row.detail)]
+        section("Over a limit now", "yellow", facts)
 
     if transfers := story.common_transfers:
         told = transfers if in_full else transfers[-_MOST_TRANSFERS:]

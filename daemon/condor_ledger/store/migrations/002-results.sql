@@ -131,3 +131,23 @@ CREATE TABLE event_totals (job_number INTEGER PRIMARY KEY, total INTEGER NOT NUL
 
 -- Job ids that are set aside, as their stored events fail their checksums.
 CREATE TABLE damaged_jobs (job_number INTEGER PRIMARY KEY);
+
+-- The jobs that the daemon sees past a rule's limit. It fills this anew at each start.
+-- After job_key, the columns are the fields of Excess and of Outlook in rules/excess.py.
+DROP TABLE over_limit;
+CREATE TABLE over_limit (
+    job_key TEXT NOT NULL,
+    rule TEXT NOT NULL,
+    episode TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    sentence TEXT NOT NULL,
+    clock TEXT,
+    limit_seconds REAL NOT NULL,
+    read_at REAL NOT NULL,
+    seconds REAL NOT NULL,
+    rate REAL NOT NULL,
+    action TEXT NOT NULL,
+    mode TEXT NOT NULL,
+    detail TEXT,
+    PRIMARY KEY (job_key, rule)
+) WITHOUT ROWID;

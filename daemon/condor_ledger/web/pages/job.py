@@ -7,6 +7,7 @@ from aiohttp import web
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import list_jobs
+from condor_ledger.reports.over_limit import of_job
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
 from condor_ledger.reports.stretches import like_attempts
 from condor_ledger.reports.timeline import read_suspensions, timeline_by_attempt, timeline_by_host
@@ -35,6 +36,7 @@ def job_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
     return visit.render(
         "job.html",
         story=story,
+        over_limit=of_job(ledger, story.job.job_key, visit.now),
         shown=shown,
         timeline=timeline_by_attempt(story, suspensions, now, shown),
         by_host=timeline_by_host(story, suspensions) if len(shown) < total else None,

@@ -15,6 +15,7 @@ from multidict import MultiDict
 from condor_ledger.reports import wording
 from condor_ledger.reports.periods import with_zone
 from condor_ledger.reports.standing import Standings
+from condor_ledger.store.switches import Switches
 from condor_ledger.web.health import HEALTH
 from condor_ledger.web.pages import formats
 from condor_ledger.web.pages.links import Links
@@ -59,6 +60,7 @@ class Visit:
         self.query = MultiDict(request.query)
         self.links = Links(request.rel_url.raw_path, self.query)
         self.not_ready_because = request.app[HEALTH]()
+        self.paused = Switches(request.app[QUERIES].database).is_paused()
         self.standings: Standings | None = None  # once there is a connection
         self._queries, self._address = request.app[QUERIES], str(request.rel_url)
 
@@ -68,7 +70,13 @@ class Visit:
 
     def render(self, template: str, status: int = 200, /, **values: object) -> web.Response:
         page = _TEMPLATES.get_template(template).render(
-            links=self.links, query=self.query, now=self.now, standings=self.standings, **values
+            links=self.links,
+            query=self.query,
+            now=self.now,
+            standings=self.standings,
+            paused=self.paused,
+            not_ready_because=self.not_ready_because,
+            **values,
         )
         body = page.encode(errors="replace")
         return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")

@@ -46,10 +46,9 @@ def overview_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
     return visit.render(
         "overview.html",
         since=since,
-        not_ready_because=visit.not_ready_because,
         queue=overview.jobs_in_queue(ledger, filters),
         silent=overview.silent_jobs(ledger, filters),
-        over_limit=list(list_over_limit(ledger, Filters())),
+        over_limit=list(list_over_limit(ledger, Filters(), visit.now)),
         actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
         # The daemon keeps the sizes current, and a look at a hung file system would hold up the page.
         sources=sorted(list_sources(ledger, visit.now, lambda path: None), key=most_pressing_first),
@@ -60,7 +59,9 @@ def overview_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
 
 def over_limit_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
     owners = [owner for owner in visit.query.getall("owner", ()) if owner]
-    return visit.render("over_limit.html", over_limit=list(list_over_limit(ledger, Filters(owners=owners))))
+    return visit.render(
+        "over_limit.html", over_limit=list(list_over_limit(ledger, Filters(owners=owners), visit.now))
+    )
 
 
 def host_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
@@ -84,7 +85,7 @@ def owner_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
         filters,
         queue=overview.jobs_in_queue(ledger, filters),
         silent=overview.silent_jobs(ledger, filters),
-        over_limit=list(list_over_limit(ledger, Filters(owners=filters.owners))),
+        over_limit=list(list_over_limit(ledger, Filters(owners=filters.owners), visit.now)),
         actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
     )
 
