@@ -76,7 +76,7 @@ def test_missing_attributes_are_named_and_mended(start_pool):
     pool.wait_for_job(pool.submit(), STARTED)
     wait_until(lambda: "Job executing" in pool.event_log.read_text(), "the 001")
     found = doctor(pool, config)
-    assert statuses(found, "rotation", *checks) == ["warning"] * 5
+    assert statuses(found, "rotation", "notes", *checks) == ["warning"] * 6
 
     configure(pool, found["028-attributes"], found["transform"], found["rotation"])
     reconfigure(pool, "JOB_TRANSFORM_NAMES", "KFlops")

@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from condor_ledger.events.model import Damage
 from tests.events.reading import (
@@ -23,6 +25,7 @@ MIB = 1 << 20
 NEXT = record(11, "Job was unsuspended.", job="099.000.000")
 FOLLOWERS = [NEXT, TEXT_RECORDS[-1], as_json(ADS[0]), as_xml(ADS[0])]
 FORGED = f"013 (099.000.000) {STAMP} Job was released."
+STARTED = f"001 (099.000.000) {STAMP} Job executing on host: <a>"
 
 
 @pytest.mark.parametrize("whole", RECORDS, ids=range(len(RECORDS)))
@@ -99,6 +102,7 @@ def test_an_oversized_record_is_skipped_in_bounded_memory(template):
     "log",
     [
         record(0, f"Job submitted from host: <a>\n    {FORGED}"),
+        record(0, f'Job submitted from host: <a>\n    [ JobBatchName = "{STARTED}" ]\n    a note'),
         record(8, FORGED),
         record(8, f"note {FORGED}"),
         record(4, f"Job was evicted.\n\t(0) CPU times{RUN_CPU}{RUN_BYTES}\n\tReason: {FORGED}"),
@@ -114,7 +118,7 @@ def test_an_oversized_record_is_skipped_in_bounded_memory(template):
         as_json(ad(8, Info=f"\n...\n{FORGED}\n...\n")),
         as_xml(ad(8, Info=f"\n...\n{FORGED}\n...\n")),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_users_text_forges_no_event(log):
     data = (log + log).encode()
@@ -122,6 +126,56 @@ def test_users_text_forges_no_event(log):
         events, _, damage, _ = read_in_chunks(data, cuts)
         assert ([event.cluster for event in events], damage) == ([12, 12], [])
         assert "099.000.000" in repr(events[0])
+
+
+# What an owner's string could imitate. HTCondor escapes its quotes, and nothing else.
+PIECES = [
+    '"',
+    "\\",
+    "\n",
+    "\r",
+    "x",
+    "\n...\n",
+    f"\n...\n{FORGED}\n...\n",
+    FORGED,
+    "\nB = ",
+    "{\n  ",
+    "<c>\n    <a n=",
+]
+PIECES += [f"028 (099.000.000) {STAMP} Job ad information event triggered.\n", "\nTriggerEventTypeName = "]
+PIECES += [STARTED, " ]", "; "]
+STRINGS = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+
+
+def job_ad_event(early, late):
+    early, late = ('"' + text.replace('"', '\\"') + '"' for text in (early, late))
+    lines = [
+        f"A = {early}",
+        f"B = {late}",
+        f"N = [ A = {early}; B = {late} ]",
+        'TriggerEventTypeName = "ULOG_HELD"',
+        "TriggerEventTypeNumber = 12",
+    ]
+    return record(28, "\n".join(["Job ad information event triggered.", *lines, f"Z = {early}"]))
+
+
+@settings(max_examples=200)
+@given(STRINGS, STRINGS)
+def test_no_string_in_a_job_ad_event_forges_an_event_or_hides_one(early, late):
+    data = (job_ad_event(early, late) + NEXT.replace("099", "012") + job_ad_event("", "")).encode()
+    for cuts in ([], range(0, len(data), 7)):
+        events, _, damage, _ = read_in_chunks(data, cuts)
+        assert ([event.cluster for event in events], damage) == ([12, 12, 12], [])
+
+
+def test_a_job_ad_event_that_is_too_long_forges_no_event():
+    huge = job_ad_event("", "x" * MIB + f"\n...\n{FORGED}\n...\n")
+    data = (huge + NEXT.replace("099", "012")).encode()
+    events, _, damage, _ = read_in_chunks(data, range(0, len(data), 400_000))
+    assert ([event.cluster for event in events], damage) == (
+        [12],
+        [Damage(0, len(huge), "record over 1 MiB")],
+    )
 
 
 def test_xml_entities_are_never_expanded():

@@ -51,6 +51,8 @@ _END_OF_JUNK = re.compile(
     rf"|(?={TEXT_START}|{JSON_START}|{XML_START})",
     re.ASCII,
 )
+# An owner's string can hold anything but a bare quote, so only this line shows that it is over.
+_END_OF_JOB_AD = re.compile(r'\nTriggerEventTypeName = "')
 # The start of a record, or as much of one as a writer may have got to.
 _RECORD_BEGUN = re.compile(
     rf"{TEXT_START}|{JSON_START}|{XML_START}"
@@ -68,6 +70,7 @@ class FramingState(Struct, frozen=True, omit_defaults=True):
     skipping_from: int | None = None  # the file offset where the junk being skipped began
     problem: str = _PREAMBLE
     lone_cr: bool | None = None  # whether lines end in CR alone; None before the first line's end
+    in_job_ad: bool = False  # whether the junk is a job ad event that is too long, and its strings go on
 
 
 def length_of_junk(rest: bytes, state: FramingState) -> int | None:
@@ -95,6 +98,7 @@ class Splitter:
         self._seen_record = state.seen_record
         self._skipping_from = state.skipping_from
         self._problem = state.problem
+        self._in_job_ad = state.in_job_ad
         self._encoding = state.encoding
         if not self._encoding and (len(data) >= SNIFFED_BYTES or (final and data)):
             self._encoding = sniff(data)
@@ -124,7 +128,9 @@ class Splitter:
     @property
     def state(self) -> FramingState:
         lone_cr = False if self._lone_cr is None and self._seen_record else self._lone_cr
-        return FramingState(self._encoding, self._seen_record, self._skipping_from, self._problem, lone_cr)
+        return FramingState(
+            self._encoding, self._seen_record, self._skipping_from, self._problem, lone_cr, self._in_job_ad
+        )
 
     def file_offset(self, position: int) -> int:
         return self._offset + position * self._unit_size
@@ -165,6 +171,7 @@ class Splitter:
             self._position = scan.end
             if scan.record is None:
                 self._skipping_from, self._problem = self.file_offset(start), scan.problem
+                self._in_job_ad = scan.problem == OVERSIZED and units.startswith("028", start)
             else:
                 self._seen_record = True
                 yield start, scan.end, scan.record
@@ -203,7 +210,9 @@ class Splitter:
     def _skip_junk(self) -> bool:
         """Move on to where a record may start, and say whether that place has been reached."""
         units, start = self._units, self._position
-        found = _END_OF_JUNK.search(units, start)
+        if self._in_job_ad and (ended := _END_OF_JOB_AD.search(units, start)):
+            start, self._in_job_ad = ended.end(), False
+        found = None if self._in_job_ad else _END_OF_JUNK.search(units, start)
         if found:
             self._position = found.end()
         else:

@@ -33,18 +33,22 @@ _BOUNDARY = re.compile(
 _LAST_TERMINATOR = re.compile(r"\n(\.\.\.[ \t\r]{0,80}|\.{0,2})\Z")
 
 # Strings in these events are printed with their line breaks.
-_EVENTS_WITH_ADS = (1, 14, 28)
-_OPEN_STRING = re.compile(r'\n\t?\w+ = "((?:[^"\n]|(?<=\\)")*)(?<!\\")(?<!\\"\r)\n', re.ASCII)
-_CLOSING_QUOTE = re.compile(r'(?<!\\)"|\0')
+_JOB_AD_EVENT = 28
+_EXECUTE_EVENTS = (1, 14)
+_REST_OF_LINE = r'((?:[^"\n]|(?<=\\)")*+)(?=\n)'
+_OPEN_STRING = re.compile(rf'\n\t?\w+ = "{_REST_OF_LINE}', re.ASCII)
+_OPEN_STRING_AT_ANY_DEPTH = re.compile(rf'= "{_REST_OF_LINE}')
+_BARE_QUOTE = re.compile(r'(?<!\\)"|\0')
 
 _CODES = r"\n\s+Code -?\d+ Subcode -?\d+"
 _STOCK_ENDING = r".*(?:\(by user \S{1,256}\)|evaluated to [A-Z]+)"
-_REST_OF_AD = r'(?:[^"\n]|(?<=\\)")*"(?:\n\t?\w+ = .*)*'
+_REST_OF_AD = r'(?:[^"\n]|(?<=\\)")*"(?:[; ].*)?(?:\n\t?\w+ = .*)*'
+_REST_OF_NOTES = r".*(?:\n    .*){0,2}"
 # From a header that is only quoted in an event of this number to the end of that event.
 _AFTER_QUOTED_HEADER = {
     number: re.compile(pattern, re.ASCII)
     for number, pattern in {
-        0: r".*(?:\n    WARNING: .*)?",
+        0: _REST_OF_NOTES,
         1: _REST_OF_AD,
         4: r".*(?:\n\s+Partitionable Resources(?s:.*))?",
         7: r".*(?:\n\s+\d+  -  Run Bytes .*){2}",
@@ -56,6 +60,8 @@ _AFTER_QUOTED_HEADER = {
         21: rf"(?!0(?:12|21) )(?:.*\n\t)*Code -?\d+ Subcode -?\d+|.*{_CODES}",
         28: _REST_OF_AD,
         33: r".*",
+        35: _REST_OF_NOTES,
+        37: r".*(?:\n\t(?:Pause|Hold)Code -?\d+)*",
     }.items()
 }
 # The line up to a quoted header, where users' text has a fixed place.
@@ -94,15 +100,16 @@ def scan_text(units: str, header: re.Match[str], limit: int, encoding: str, *, l
     start, number = header.start(), int(header[1])
     boundary = _BOUNDARY.search(units, header.end(), limit)
     checked = start + 1  # no header before here starts a record
-    if number in _EVENTS_WITH_ADS:
-        while boundary and (closed := _end_of_open_string(units, checked, boundary.start() + 1, limit)):
-            if closed == limit and not last:
-                return Scan(Found.UNFINISHED, checked)
-            if closed == limit:
-                break
-            checked = closed
-            if boundary.start() < closed:
-                boundary = _BOUNDARY.search(units, closed, limit)
+    line = checked
+    while boundary and (opened := _open_string(units, number, line, boundary.end())):
+        quote = _BARE_QUOTE.search(units, opened.end(), limit)
+        if not last and (not quote or quote.end() == limit):
+            return Scan(Found.UNFINISHED, checked)
+        closed = _end_of_string(units, opened.start(1), quote.end() + 1 if quote else limit)
+        # The quote that seems to close it may open the next string instead.
+        checked, line = max(checked, closed), max(opened.end(), closed - len('= "'))
+        if boundary.start() < closed:
+            boundary = _BOUNDARY.search(units, closed, limit)
 
     if boundary:
         terminated, line_ended = boundary["terminator"] is not None, boundary[0][0] == "\n"
@@ -125,17 +132,24 @@ def scan_text(units: str, header: re.Match[str], limit: int, encoding: str, *, l
     return Scan(Found.WHOLE, end, cast(TextRecord, (*header.groups(), body)))
 
 
-def _end_of_open_string(units: str, start: int, end: int, limit: int) -> int | None:
-    """Where a string that runs over a line's end closes; `limit` if that cannot be seen yet."""
-    opened = _OPEN_STRING.search(units, start, end)
-    if not opened or TEXT_HEADER.search(units, opened.start(1), opened.end()):
-        return None
-    if opened[1].rstrip("\r").endswith(("{", "<c>")):
-        return None
-    quote = _CLOSING_QUOTE.search(units, opened.end(), limit)
-    if not quote or quote.end() == limit:
-        return limit
-    return quote.end() if quote[0] == '"' and units[quote.end()] in "\r\n" else None
+def _open_string(units: str, number: int, start: int, end: int) -> re.Match[str] | None:
+    """The first string that may go on beyond its line."""
+    if number == _JOB_AD_EVENT:
+        return _OPEN_STRING_AT_ANY_DEPTH.search(units, start, end)
+    # A machine's string gets the benefit of the doubt, as no later quote may come to settle it.
+    for opened in _OPEN_STRING.finditer(units, start, end) if number in _EXECUTE_EVENTS else ():
+        if not opened[1].rstrip("\r").endswith('"') and not TEXT_HEADER.search(opened[1] + "\n"):
+            return opened
+    return None
+
+
+def _end_of_string(units: str, start: int, end: int) -> int:
+    """Just past the closing quote, or 0 if the string is torn.
+
+    HTCondor puts a backslash before each quote in a string, and leaves other backslashes alone. So the
+    string cannot reach beyond the next bare quote, and the last quote up to there that ends a value closes it.
+    """
+    return max(units.rfind(f'"{after}', start, end) for after in "\n\r; ") + 1
 
 
 def _glued_header(units: str, number: int, body_start: int, start: int, end: int) -> int | None:

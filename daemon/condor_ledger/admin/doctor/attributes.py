@@ -19,6 +19,7 @@ _IN_028 = ("Owner", "GlobalJobId", "PublicClaimId")
 _028_SETTING = "EVENT_LOG_JOB_AD_INFORMATION_ATTRS"
 _KNOWN_FROM_THE_SLOT = ("machine", "name")
 _IN_SETUP = ("kflops", "mips", "minruntimehours")
+_NOTES = {"submiteventnotes", "submiteventusernotes"}
 _RECENT_STARTS = 200
 
 
@@ -58,6 +59,20 @@ def check_transform(subject: Subject, settings: Settings) -> Finding:
         f"No transform puts the machine's {listed(map(str, missing), 'or')} into 001 events.",
         f"{IN_CONDOR_CONFIG}{by_setup}; it applies to jobs submitted afterwards:",
         tuple(line for need in missing for line in _transform(need.name)),
+    )
+
+
+def check_notes(settings: Settings) -> Finding:
+    if {"json", "xml"} & _names(settings.values.get("EVENT_LOG_FORMAT_OPTIONS", "")):
+        return Finding("notes", "ok", "The format of EVENT_LOG escapes what owners write.")
+    if any(_names(transform) >= _NOTES for transform in settings.transforms.values()):
+        return Finding("notes", "ok", "A transform keeps a job's notes from passing for events.")
+    return Finding(
+        "notes",
+        "warning",
+        "A job's notes can hold line breaks, and so put false events about any job into EVENT_LOG.",
+        "Write the transform that prevents it, and reload HTCondor:",
+        ("condor-ledger setup", "systemctl reload condor"),
     )
 
 

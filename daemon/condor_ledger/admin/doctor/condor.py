@@ -14,6 +14,7 @@ from condor_ledger.schedd.messages import Inspection, Settings
 
 SETTINGS = (
     "EVENT_LOG",
+    "EVENT_LOG_FORMAT_OPTIONS",
     "EVENT_LOG_JOB_AD_INFORMATION_ATTRS",
     "EVENT_LOG_MAX_ROTATIONS",
     "EVENT_LOG_MAX_SIZE",

@@ -38,12 +38,13 @@ async def examine(subject: Subject) -> list[Finding]:
 
 def _about_logging(subject: Subject, condor: Condor, sample: Sample) -> list[Finding]:
     if condor.settings is None or "EVENT_LOG" not in condor.settings.values:
-        checks = ("rotation", "028-attributes", "transform", "machine-attributes")
+        checks = ("rotation", "028-attributes", "transform", "notes", "machine-attributes")
         return [Finding(check, "skipped", "There is no EVENT_LOG.") for check in checks]
     return [
         check_rotation(condor.settings.values, sample),
         attributes.check_028(condor.settings),
         attributes.check_transform(subject, condor.settings),
+        attributes.check_notes(condor.settings),
         attributes.check_machine_attributes(subject, sample.recent),
     ]
 
