@@ -147,7 +147,7 @@ def _end_of_string(units: str, start: int, end: int) -> int:
     """Just past the closing quote, or 0 if the string is torn.
 
     HTCondor puts a backslash before each quote in a string, and leaves other backslashes alone. So the
-    string cannot reach beyond the next bare quote, and the last quote up to there that ends a value closes it.
+    string cannot reach beyond the next bare quote. The last quote up to there that ends a value closes it.
     """
     return max(units.rfind(f'"{after}', start, end) for after in "\n\r; ") + 1
 
