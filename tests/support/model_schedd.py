@@ -189,9 +189,9 @@ class ModelJob:
         message = "no execute directory\n\tCode 1007 Subcode 0"
         return self._log(lambda log: log.starter_error(0, host, message).evicted(0, code=1007))
 
-    def evict(self):
+    def evict(self, code=None):
         self._leave_slot(JobStatus.IDLE)
-        return self._log(lambda log: log.evicted(0))
+        return self._log(lambda log: log.evicted(0, code=code))
 
     def reschedule(self):
         host = self.ad["RemoteHost"].partition("@")[2]
@@ -283,6 +283,7 @@ class ModelSchedd:
         self.jobs = {}  # by id
         self.counts_vacates = True  # as HTCondor 25 does, and 23.9 does not
         self.is_down = self.refuses = False
+        self.system_max_releases = None  # a queue superuser is exempt from it
         self.winds_down = False  # if so, a call is accepted and its effect is left to the test
         self.queries, self.calls = 0, []  # each call as (action, job id, guard, whether it matched)
         self.after_query = self.before_act = self.after_act = lambda: None
@@ -329,6 +330,9 @@ class ModelSchedd:
         totals = Totals(0, len(jobs), 0) if self.refuses else Totals(len(jobs), 0, 0)
         self.after_act()
         return totals
+
+    async def max_releases(self):
+        return self.system_max_releases
 
     async def edit(self, guard, values):
         jobs = self._matching(guard.constraint())
@@ -416,6 +420,7 @@ def _queue_ad(ad, attributes):
         holds=ad.get("NumHolds", 0),
         starts=ad.get("NumJobStarts", 0),
         last_hold_reason=ad.get("LastHoldReason"),
+        other_reason=ad.get("ReleaseReason"),
         avoided_hosts=ad.get("LedgerAvoidHosts"),
         figures=figures_of(lambda name: _number(lowered.get(name.lower())), _evaluate(RESCHEDULINGS, ad)),
         has_shadow="ShadowBday" in ad,

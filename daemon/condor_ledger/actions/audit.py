@@ -122,7 +122,7 @@ class Audit:
 
     async def finish(self, action: Action, state: ActionState) -> None:
         action.state, action.finished_at = state, self._clock()
-        if state is ActionState.STALE and ACTIONS[action.action].restrained:
+        if state in _NOT_COUNTED and ACTIONS[action.action].restrained:
             self.breaker.take_back(action.rule, action.owner, action.decided_at)
         await self.record([action])
 

@@ -20,6 +20,7 @@ NO_RIGHTS = (
 )
 # Written as the schedd prints it. The negated form, with ?: for a missing list, matches no machine at all.
 _AVOID_CLAUSE = f"stringListIMember(TARGET.Machine,MY.{AVOID_LIST}) =!= true"
+_HOLDS_AT_SUBMISSION = (15, 16)  # `hold = true`, and spooling
 _NO_MATCH = Answer(Result.NO_EFFECT, "the guard matched no job")
 
 
@@ -44,6 +45,8 @@ class Caller:
             case Call.ALLOW_HOSTS:
                 edited = await self._client.edit(order.guard, {AVOID_LIST: ""})
                 return _refusal(edited) or Answer(Result.DONE, "the edit was read back")
+            case Call.RELEASE if refusal := _past_release_limit(order, await self._client.max_releases()):
+                return refusal
             case Call.CONDOR_NOW:
                 return await self._hand_over([order, *others])
             case Call.PROGRAM:
@@ -104,6 +107,15 @@ class Caller:
         if handed.error:
             return Answer(Result.FAILED, handed.error)
         return Answer(Result.ACCEPTED, "condor_now accepted it")
+
+
+def _past_release_limit(order: Order, most: int | None) -> Answer | None:
+    """The test that the schedd makes of condor_release, and spares a queue superuser."""
+    logged = sum(hold.reason_code not in _HOLDS_AT_SUBMISSION for hold in order.job.hold_list)
+    holds = max(order.ad.holds, logged)  # an owner can edit NumHolds
+    if most is None or holds <= most:
+        return None
+    return Answer(Result.BLOCKED, f"SYSTEM_MAX_RELEASES is {most}, and this is the job's hold number {holds}")
 
 
 def _refusal(edited: Edited) -> Answer | None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from condor_ledger.actions.episodes import confirms, guard_for, was_rescheduled
 from condor_ledger.durations import format_duration
-from condor_ledger.record.model import Attempt, Cause, Job, Outcome
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State
 from condor_ledger.record.observations import WIND_DOWN_SECONDS
 from condor_ledger.rules.actions import ACTIONS, Aftermath, Call, Stops
 from condor_ledger.rules.clocks import episode_of, spell_of
@@ -69,7 +69,9 @@ def next_move(action: Action, seen: Situation, engine: Engine) -> Order | Answer
         return answer
     if seen.obstacle:
         return Answer(Result.WAIT, seen.obstacle)
-    status, reason = (seen.ad.status, seen.ad.hold_reason or "") if seen.ad else (None, "")
+    status, reason = (
+        (seen.ad.status, seen.ad.hold_reason or seen.ad.other_reason or "") if seen.ad else (None, "")
+    )
     if action.phase is not Phase.DECIDED and ACTIONS[action.action].in_queue(action, status, reason):
         return Answer(Result.DONE, "confirmed by the queue")
     if action.phase is Phase.ACCEPTED:
@@ -118,13 +120,16 @@ def _last_checks(action: Action, job: Job, ad: QueueAd, seen: Situation, engine:
 
 def _without_closing_event(action: Action, seen: Situation) -> Answer:
     job, waited = seen.job, seen.now - (action.sent_at or 0)
+    # A removed job whose log lacks the event has left the queue before it leaves the record.
+    if ACTIONS[action.action].call is Call.REMOVE and seen.ad is None and job is not None:
+        return Answer(Result.DONE, "confirmed by the queue")
     if job is not None and is_in_episode(job, action):
         if waited <= WIND_DOWN_SECONDS:
             return Answer(Result.WAIT)
         detail = f"the schedd accepted it, but there is no closing event after {format_duration(waited)}"
         return Answer(Result.FAILED, detail)
     if ACTIONS[action.action].stops is Stops.JOB:
-        return Answer(Result.DONE, "the schedd accepted it, and the job has moved on")
+        return _how_it_stopped(action, seen.aftermath)
     if job is not None and (attempt := _vacated_instead(action, job, seen.call_seconds)):
         return Answer(Result.DONE, _BY_EVENT, attempt)
     if job is None or not _is_still_waiting(action, seen.waiting):
@@ -132,6 +137,18 @@ def _without_closing_event(action: Action, seen: Situation) -> Answer:
     if seen.now - job.state_since > _HAND_OVER_SECONDS or waited > WIND_DOWN_SECONDS:
         return Answer(Result.FAILED, "the slot was freed, but the waiting job did not get it")
     return Answer(Result.WAIT)
+
+
+def _how_it_stopped(action: Action, aftermath: Aftermath) -> Answer:
+    """The schedd accepted a hold or a removal, and nothing shows its sentence."""
+    if aftermath.state == State.COMPLETED:
+        return Answer(Result.STALE, "the job completed first")
+    wanted = State.HELD if ACTIONS[action.action].call is Call.HOLD else State.REMOVED
+    # A removal that is known from the queue alone has no reason.
+    if aftermath.state == wanted and (aftermath.reason or wanted is State.HELD):
+        reason = f"another reason: {aftermath.reason}" if aftermath.reason else "no reason"
+        return Answer(Result.FAILED, f"the job was {wanted}, but with {reason}")
+    return Answer(Result.DONE, "the schedd accepted it, and the job has moved on")
 
 
 def _vacated_instead(action: Action, job: Job, call_seconds: float) -> Attempt | None:

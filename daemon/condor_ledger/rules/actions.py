@@ -1,11 +1,13 @@
 """What each action is. Other modules ask this table, and never an action's name."""
 
+import math
 from collections.abc import Callable
 from enum import Enum, auto
 
 from msgspec import Struct
 
-from condor_ledger.record.model import Job, Outcome, State
+from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
+from condor_ledger.record.model import Cause, Hold, Job, Outcome, State
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.rules.clocks import ON_A_SLOT, episode_of
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, NO_ROOM, WARN, Action
@@ -36,7 +38,10 @@ class Aftermath(Struct):
 
     state: str | None = None
     reason: str | None = None
-    outcome: str | None = None
+    outcome: str | None = None  # from here on, of the attempt
+    cause: str | None = None
+    code: int | None = None
+    subcode: int | None = None
 
 
 class ActionKind(Struct, frozen=True):
@@ -45,7 +50,7 @@ class ActionKind(Struct, frozen=True):
     states: frozenset[State] = IN_QUEUE  # those in which it means something
     call: Call | None = None  # None if it only tells
     stops: Stops | None = None
-    # Whether a call has worked, by the record, and by the queue's JobStatus and HoldReason. A job can
+    # Whether a call has worked, by the record, and by the queue's JobStatus and its reason. A job can
     # take minutes to wind down and log its closing event, and a followed log may lack that event.
     in_record: Callable[[Action, Job | None, Aftermath], bool] = lambda *_: False
     in_queue: Callable[[Action, int | None, str], bool] = lambda *_: False
@@ -69,20 +74,34 @@ class ActionKind(Struct, frozen=True):
         return "for_job" in self.keys
 
 
+# Each of these asks whether the call did it, as the owner or the pool can have done the same meanwhile.
+
+
 def _was_held(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
-    return aftermath.outcome == Outcome.HELD or (aftermath.reason or "").startswith(action.explanation)
+    if job is None:
+        return aftermath.outcome == Outcome.HELD and aftermath.subcode == LEDGER_HOLD_SUBCODE
+    return any(action.gave(hold.reason) for hold in _holds_since(action, job))
 
 
 def _was_released(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
-    return aftermath.state != State.REMOVED and (job is None or episode_of(job) != action.episode)
+    if job is None:
+        return aftermath.state != State.REMOVED
+    releases = sum(hold.ended_at is not None for hold in _holds_since(action, job))
+    is_ours = action.accepted or any(map(action.gave, job.release_reasons[-max(releases, 1) :]))
+    return is_ours and episode_of(job) != action.episode
+
+
+def _was_removed(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
+    return aftermath.state == State.REMOVED and action.gave(aftermath.reason)
 
 
 def _was_evicted(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
-    return aftermath.outcome == Outcome.EVICTED
+    by_another = aftermath.code is not None and aftermath.cause not in (Cause.LEDGER, Cause.USER)
+    return aftermath.outcome == Outcome.EVICTED and not by_another
 
 
-def _is_held(action: Action, status: int | None, reason: str) -> bool:
-    return status == JobStatus.HELD and reason.startswith(action.explanation[:60])
+def _holds_since(action: Action, job: Job) -> list[Hold]:
+    return [hold for hold in job.hold_list if (hold.ended_at or math.inf) >= int(action.decided_at)]
 
 
 ACTIONS = {
@@ -94,7 +113,7 @@ ACTIONS = {
         Call.HOLD,
         Stops.JOB,
         in_record=_was_held,
-        in_queue=_is_held,
+        in_queue=lambda action, status, reason: status == JobStatus.HELD and action.gave(reason),
     ),
     "release": ActionKind(
         "release a job",
@@ -102,7 +121,7 @@ ACTIONS = {
         frozenset({State.HELD}),
         Call.RELEASE,
         in_record=_was_released,
-        in_queue=lambda _, status, __: status not in (None, JobStatus.HELD),
+        in_queue=lambda action, status, reason: status not in (None, JobStatus.HELD) and action.gave(reason),
         ends_episode=True,
     ),
     "remove": ActionKind(
@@ -111,8 +130,8 @@ ACTIONS = {
         IN_QUEUE,
         Call.REMOVE,
         Stops.JOB,
-        in_record=lambda _, __, aftermath: aftermath.state == State.REMOVED,
-        in_queue=lambda action, status, _: action.accepted if status is None else status == JobStatus.REMOVED,
+        in_record=_was_removed,
+        in_queue=lambda action, status, reason: status == JobStatus.REMOVED and action.gave(reason),
     ),
     "vacate": ActionKind(
         "vacate a job",

@@ -73,6 +73,10 @@ class Action(Struct, eq=False):
     def is_withheld(self) -> bool:
         return (self.detail or "").startswith(NOT_REPEATED)
 
+    def gave(self, reason: str | None) -> bool:
+        """Whether a job's reason for a hold, release or removal is this sentence, whole."""
+        return " ".join((reason or "").split()).startswith(" ".join(self.explanation.split()))
+
     @property
     def phase(self) -> Phase:
         if self.state is not ActionState.PENDING:

@@ -36,6 +36,8 @@ _ALWAYS = [
     "HoldReasonCode",
     "HoldReasonSubCode",
     "LastHoldReason",
+    "ReleaseReason",
+    "RemoveReason",
     "LedgerAvoidHosts",
     *INTERRUPTION_COUNTS,
     *FIGURES,
@@ -62,6 +64,8 @@ class Bindings:
                 return self._query(request)
             case messages.Act():
                 return self._act(request)
+            case messages.ReadReleaseLimit():
+                return inspection.read_release_limit(self._condor, self._classad, self._locate())
             case messages.Edit():
                 return self._edit(
                     request.guard, {name: literal(value) for name, value in request.values.items()}
@@ -132,6 +136,7 @@ class Bindings:
             holds=number("NumHolds") or 0,
             starts=number("NumJobStarts") or 0,
             last_hold_reason=text("LastHoldReason"),
+            other_reason=text("RemoveReason" if status == JobStatus.REMOVED else "ReleaseReason"),
             avoided_hosts=text("LedgerAvoidHosts"),
             figures=figures_of(number, reschedulings),
             has_shadow="shadowbday" in present,
@@ -160,11 +165,13 @@ class Bindings:
         return str(value)[:_LONGEST_TEXT]
 
     def _act(self, request: messages.Act) -> messages.Totals:
+        # The schedd puts a hold's reason, and no other, between quotes as it is, and parses that.
+        reason = request.reason.replace('"', '\\"') if request.action == "Hold" else request.reason
         # A reason that is not in a tuple is dropped without a word.
         result = self._condor.Schedd(self._locate()).act(
             self._condor.JobAction[request.action],
             request.guard.constraint(),
-            (request.reason, request.subcode),
+            (reason, request.subcode),
         )
         return messages.Totals(result["TotalSuccess"], result["TotalPermissionDenied"], result["TotalError"])
 

@@ -53,6 +53,9 @@ class ScheddClient:
     ) -> messages.Totals:
         return await self._call(messages.Act(action, guard, reason, subcode), messages.Totals)
 
+    async def max_releases(self) -> int | None:
+        return (await self._call(messages.ReadReleaseLimit(), messages.ReleaseLimit)).most
+
     async def edit(self, guard: Guard, values: Attributes) -> messages.Edited:
         return await self._call(messages.Edit(guard, values), messages.Edited)
 

@@ -1,4 +1,4 @@
-"""The child's answers to `doctor`. They change nothing."""
+"""The child's answers about HTCondor's set-up, most of them for `doctor`. They change nothing."""
 
 import os
 import re
@@ -8,6 +8,8 @@ from typing import Any
 
 from condor_ledger.schedd import messages
 from condor_ledger.schedd.guard import literal
+
+_MAX_RELEASES = ("SCHEDD.SYSTEM_MAX_RELEASES", "SYSTEM_MAX_RELEASES")  # the first that is set counts
 
 
 def read_settings(condor: Any, request: messages.ReadSettings) -> messages.Settings:
@@ -33,6 +35,19 @@ def inspect_schedd(condor: Any, location: Any, request: messages.InspectSchedd) 
     except Exception as error:
         found.user_record_error = " ".join(str(error).split())
     return found
+
+
+def read_release_limit(condor: Any, classad: Any, location: Any) -> messages.ReleaseLimit:
+    """Asked each time, so that a condor_reconfig counts at once."""
+    try:
+        settings = condor.RemoteParam(location)
+        keys = {key.upper(): key for key in settings}
+        values = _values(lambda name: settings[keys[name]] if name in keys else None, _MAX_RELEASES)
+    except Exception:  # a schedd need not tell its configuration
+        condor.reload_config()
+        values = _values(condor.param.get, _MAX_RELEASES)
+    most = classad.ExprTree(f"int({next(iter(values.values()), -1)})").eval()
+    return messages.ReleaseLimit(most if type(most) is int and most >= 0 else None)
 
 
 def find_job(schedd: Any, request: messages.FindJob) -> messages.FoundJob:

@@ -34,6 +34,10 @@ class Act(Struct, tag=True):
     subcode: int
 
 
+class ReadReleaseLimit(Struct, tag=True):
+    pass
+
+
 class Edit(Struct, tag=True):
     guard: Guard
     values: Attributes
@@ -78,6 +82,7 @@ Request = (
     ReadConfiguration
     | Query
     | Act
+    | ReadReleaseLimit
     | Edit
     | RequireAlso
     | FindRoom
@@ -112,6 +117,7 @@ class QueueAd(Struct, array_like=True, gc=False):
     holds: int = 0  # NumHolds
     starts: int = 0  # NumJobStarts
     last_hold_reason: str | None = None
+    other_reason: str | None = None  # RemoveReason if the job is removed, else ReleaseReason
     avoided_hosts: str | None = None  # LedgerAvoidHosts
     figures: Figures = Figures()
     has_shadow: bool = False  # it has ShadowBday, which condor_qedit can change but not take out
@@ -130,6 +136,10 @@ class Totals(Struct, tag=True):
     success: int
     permission_denied: int
     error: int
+
+
+class ReleaseLimit(Struct, tag=True):
+    most: int | None  # SYSTEM_MAX_RELEASES; None if there is no limit
 
 
 class Edited(Struct, tag=True):
@@ -184,5 +194,15 @@ class Failure(Struct, tag=True):
 
 
 Reply = (
-    Configuration | Queue | Totals | Edited | Room | HandedOver | Settings | Inspection | FoundJob | Failure
+    Configuration
+    | Queue
+    | Totals
+    | ReleaseLimit
+    | Edited
+    | Room
+    | HandedOver
+    | Settings
+    | Inspection
+    | FoundJob
+    | Failure
 )

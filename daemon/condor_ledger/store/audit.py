@@ -62,9 +62,9 @@ async def _load(database: Database, sql: str, *parameters: float) -> list[Action
 async def load_aftermath(database: Database, action: Action) -> Aftermath:
     rows = await database.query(
         """
-        SELECT state, reason, (
-            SELECT outcome FROM attempt_records WHERE job_key = ?1 AND job_key || '-' || tag = ?2
-        ) FROM job_records WHERE job_key = ?1
+        SELECT j.state, j.reason, a.outcome, a.cause, a.reason_code, a.reason_subcode
+        FROM job_records j LEFT JOIN attempt_records a ON a.job_key = ?1 AND a.job_key || '-' || a.tag = ?2
+        WHERE j.job_key = ?1
         """,
         (action.job_key, action.attempt_key),
     )
