@@ -53,6 +53,7 @@ class PublishSettings(Struct, frozen=True, forbid_unknown_fields=True):
 class HttpSettings(Struct, frozen=True, forbid_unknown_fields=True):
     token_file: str | None = None
     metrics_token_file: str | None = None
+    public: bool = False
     allowed_hosts: tuple[str, ...] = ()
     public_url: str | None = None
     query_timeout: PositiveDuration = PositiveDuration("10s")

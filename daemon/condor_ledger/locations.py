@@ -58,7 +58,7 @@ def database_to_read(given: Path | None, given_config: Path | None) -> Path:
     # As in writing. Or a database left by root's first try would be paused and backed up for the service's.
     candidates = (system, user_database()) if config_path == SYSTEM_CONFIG else (user_database(), system)
     for candidate in candidates:
-        if _exists(candidate):
+        if _exists(candidate) or (candidate == system and _is_system_hidden()):
             return candidate
     raise LedgerError(
         f"there is no database at {user_database()} or {system}. Name one with --db, "
@@ -66,11 +66,38 @@ def database_to_read(given: Path | None, given_config: Path | None) -> Path:
     )
 
 
+def is_closed(database: Path) -> bool:
+    """Whether this account has to ask the daemon for what is in it."""
+    try:
+        database.stat()
+    except OSError as error:
+        return isinstance(error, PermissionError) or (database == SYSTEM_DATABASE and _is_system_hidden())
+    return not os.access(database, os.R_OK)
+
+
+def sockets_of(database: Path) -> list[Path]:
+    """Where its daemon listens. The system's is also in the usual place, wherever its database is."""
+    real = Path(os.path.realpath(database))
+    places = [real, SYSTEM_DATABASE] if real == Path(os.path.realpath(_system_database())) else [real]
+    return [
+        Path(f"{place}.sock") for place in dict.fromkeys(places) if place == real or _exists(place.parent)
+    ]
+
+
+def _is_system_hidden() -> bool:
+    """Whether the service is set up, with a database that this account cannot find or reach."""
+    if not _exists(SYSTEM_CONFIG):
+        return False
+    return not os.access(SYSTEM_CONFIG, os.R_OK) or (
+        _system_database() != SYSTEM_DATABASE and is_closed(_system_database())
+    )
+
+
 def hidden_by(database: Path) -> Path | None:
     """The system's database, if this is the user's, which queries try first."""
     system = _system_database()
     is_users = database.resolve() == user_database().resolve() != system.resolve()
-    return system if is_users and _exists(system) else None
+    return system if is_users and (_exists(system) or _is_system_hidden()) else None
 
 
 def _system_database() -> Path:

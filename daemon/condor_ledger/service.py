@@ -26,6 +26,7 @@ from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
 from condor_ledger.ingest.tidying import Tidier
 from condor_ledger.ingest.upgrading import upgrade
+from condor_ledger.locations import sockets_of
 from condor_ledger.metrics.health import HealthMetrics
 from condor_ledger.metrics.jobs import JobMetrics
 from condor_ledger.metrics.mirror import MirrorMetrics
@@ -39,6 +40,7 @@ from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import Configuration
+from condor_ledger.secrecy import check_secrets
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.supervision import Supervisor
 from condor_ledger.tail.discovery import check_sources
@@ -48,6 +50,7 @@ from condor_ledger.tail.trust import Trust
 from condor_ledger.waiting import wait_for_wake_up
 from condor_ledger.web.access import Access
 from condor_ledger.web.application import make_application
+from condor_ledger.web.commands import Commands
 from condor_ledger.web.queries import Queries
 from condor_ledger.web.server import serving
 
@@ -73,6 +76,7 @@ class Launch(Struct, frozen=True):
     listen: str | None
     sources: Sequence[Source]
     event_log_as: Source  # how to read EVENT_LOG if no source is named
+    public: bool = False
 
 
 async def run_until_stopped(launch: Launch, clock: Callable[[], float] = time.time) -> None:
@@ -126,6 +130,7 @@ class Parts(Struct):
             try:
                 config = load_config(launch.config_path)
                 rules = load_rules(config, launch.config_path)
+                check_secrets(config, launch.config_path)
                 access.configure(config.http)
             except UsageError as error:
                 log.error("the configuration was not reloaded, and the old rules stay in force: %s", error)
@@ -178,16 +183,17 @@ async def assemble(
 
 async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event) -> None:
     config, supervisor = launch.config, Supervisor()
-    rules, access = load_rules(config, launch.config_path), Access(config.http)
+    rules, access = (
+        load_rules(config, launch.config_path),
+        Access(config.http, config.read_group, launch.public),
+    )
     async with AsyncExitStack() as stack:
         # Two children, so that fetching a large queue never delays an action.
         timeout = config.queue.timeout
         querying, acting = [await stack.enter_async_context(ScheddClient(timeout)) for _ in range(2)]
         condor = await _read_configuration(querying, launch)
         sources = launch.sources or [_event_log(condor, launch)]
-        database = await stack.enter_async_context(
-            open_database(launch.database, "run", read_group=config.read_group, patient=True)
-        )
+        database = await stack.enter_async_context(open_database(launch.database, "run", patient=True))
         await _upgrade(database, supervisor)
         mirror = await open_mirror(database, config.mirror)
         pipeline = await Pipeline.open(database, clock)
@@ -209,8 +215,10 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         health = HealthMetrics(pipeline, reading, parts.reconciler, clock)
         registry = _registry(parts.job_metrics, rule_metrics, survey, health)
         registry.register(MirrorMetrics(mirror))
+        access.guard(database.path, lambda: pipeline.catalog.private_log)
         application = make_application(registry, reading.not_ready_because, queries, access)
-        await stack.enter_async_context(serving(application, launch.listen))
+        application.add_routes(Commands(database.path, launch.config_path).routes())
+        await stack.enter_async_context(serving(application, launch.listen, sockets_of(database.path)))
 
         paths = ", ".join(source.path for source in sources[:5]) + (" and more" if len(sources) > 5 else "")
         log.info("condor-ledger %s follows %s into %s", __version__, paths, database.path)

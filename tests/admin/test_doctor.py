@@ -169,6 +169,38 @@ def test_a_pause_and_an_open_breaker_until_resume(tmp_path, source):
     assert (found["pause"]["status"], found["breakers"]["status"]) == ("ok", "ok")
 
 
+@pytest.mark.slow
+def test_access_tells_who_may_read_and_finds_files_that_are_open_to_all():
+    with open_directory() as site:
+        log = site / "job.log"
+        log.write_text(submitted(time.time()))
+        log.chmod(0o644)
+        ledger("import", log, *options(site))
+        assert "with no token" in doctor(*options(site))["access"]["message"]
+
+        log.chmod(0o600)
+        log.write_text(log.read_text() + submitted(time.time()).replace("(001", "(002"))
+        ledger("import", log, *options(site))
+        assert (
+            f"need a token, as not every account can read {log}"
+            in doctor(*options(site))["access"]["message"]
+        )
+        assert "with no token" in doctor(*options(site, "[http]\npublic = true"))["access"]["message"]
+
+        (site / "state/ledger.db-shm").chmod(0o644)
+        assert doctor(*options(site))["access"]["status"] == "warning"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("group", "fix"), [("no-such-group", "Correct"), ("root", "usermod -aG root")])
+def test_a_read_group_that_would_keep_the_daemon_from_starting(group, fix):
+    with open_directory() as site:
+        arguments = options(site, f'read_group = "{group}"')
+        found = by_check(run_under(as_account(BOB), *COMMAND, "doctor", *arguments, "--format", "json"))
+    assert found["access"]["status"] == "failure"
+    assert fix in str(found["access"])
+
+
 def test_make_room_without_condor_now(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     (path := tmp_path / "doctor.toml").write_text(rule(action="make_room", for_job="true"))

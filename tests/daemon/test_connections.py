@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from condor_ledger.cli.messages import DaemonLog
+from condor_ledger.web.sockets import short_name
+from tests.support.ledger import ledger, rows
 from tests.support.logtext import JobLog
 from tests.support.waiting import wait_until
 
@@ -21,6 +23,8 @@ BEGINNINGS = {
     "half a body": b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nx",
     "kept alive": b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
     "answers unread": b"GET /style.css HTTP/1.1\r\nHost: localhost\r\n\r\n" * 30,
+    "half a command": b"POST /api/v1/command HTTP/1.1\r\nHost: localhost\r\n"
+    b"Content-Type: application/json\r\nContent-Length: 9\r\n\r\n{",
     "no HTTP": b"\x16\x03\x01 hello\r\n\r\n",
 }
 
@@ -59,6 +63,18 @@ def test_reading_and_scrapes_go_on_beside_1100_connections(tmp_path, start_daemo
     assert "Traceback" not in daemon.output()
     assert len(daemon.output().splitlines()) < 20
     assert daemon.stop() == 0
+
+
+def test_commands_get_through_beside_1100_connections_to_the_socket(tmp_path, start_daemon, connect):
+    daemon = start_daemon(
+        JobLog().submit().write(tmp_path / "job.log"), launcher=["prlimit", "--nofile=1024"]
+    )
+    with ExitStack() as held, short_name(Path(f"{daemon.database}.sock")) as name:
+        for _ in range(1100):
+            held.enter_context(socket.socket(socket.AF_UNIX)).connect(name)
+        assert ledger("link", "--db", daemon.database).stdout == f"{daemon.url}/\n"
+        assert len(rows("jobs", "--url", daemon.url)) == 1
+        assert descriptors(daemon) < 200
 
 
 def test_many_logs_leave_room_for_connections_under_a_low_limit(tmp_path, start_daemon, connect):

@@ -50,14 +50,18 @@ def rows(*args, env=None, stdin=None):
 
 
 class Daemon:
-    """A `condor-ledger run` with its own port. `launcher` is a command prefix that ends in an exec."""
+    """A `condor-ledger run` with its own port. `launcher` is a command prefix that ends in an exec.
 
-    def __init__(self, directory, *args, config=None, env=None, database=None, launcher=()):
+    The logs in pytest's folders are private, so unless told otherwise it runs with --public.
+    """
+
+    def __init__(self, directory, *args, config=None, env=None, database=None, launcher=(), public=True):
         self.database = database or directory / "ledger.db"
         self.config_path = None
         self._address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self._address}"
         self._argv = [*launcher, *COMMAND, "run", *args, "--db", self.database, "--listen", self._address]
+        self._argv += ["--public"] * public
         if config is not None:
             self.config_path = directory / "config.toml"
             self.config_path.write_text(textwrap.dedent(config))

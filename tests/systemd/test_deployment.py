@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.pool, pytest.mark.slow, pytest.mark.timeout(900)]
 
 CONFIG = "/etc/condor-ledger/config.toml"
 EVENT_LOG = "/var/log/condor/EventLog"
+STATE = "/var/lib/condor-ledger"
 RULES = """
 [[rule]]
 name = "runaway"
@@ -37,6 +38,19 @@ for_job = 'TIER =?= "Critical"'
 waited = "1s"
 enforce = true
 """
+# Holds 1,100 idle connections to the service's port and as many to its socket, and renews those it loses.
+CROWD = """
+import pathlib, socket
+places = {socket.AF_INET: ("127.0.0.1", 19618), socket.AF_UNIX: "/var/lib/condor-ledger/ledger.db.sock"}
+while True:
+    crowd = [socket.socket(family) for family in places for _ in range(1100)]
+    for each in crowd:
+        each.connect(places[each.family])
+    pathlib.Path("crowded").touch()
+    crowd[-1].recv(1)
+    for each in crowd:
+        each.close()
+"""
 
 
 @pytest.fixture
@@ -58,10 +72,13 @@ def test_the_readme_deploys_a_service_that_acts_and_recovers(host):
     for stage in (
         follow_the_readme,
         check_the_units,
+        keep_the_database_private,
         hold_a_runaway,
+        enforce_beside_idle_connections,
         check_the_event_log,
         make_room,
         refuse_a_broken_reload,
+        keep_a_secret,
         come_back_after_sigkill,
         come_back_after_a_hang,
         read_a_private_log,
@@ -89,6 +106,7 @@ def follow_the_readme(host):
 
     said = host.run(f"cd {CLONE}\nexec 2>&1\n{install}")
     assert "warning:" not in said
+    assert said.endswith("http://127.0.0.1:19618/")
     assert "writes no global event log here yet" in said
     assert host.service("ActiveState") == "active"
     assert "condor-ledger" not in host.run("condor_config_val QUEUE_SUPER_USERS")
@@ -111,6 +129,15 @@ def check_the_units(host):
     assert host.run(f"ps -o user:20= {host.service('MainPID')}") == "condor-ledger"
 
 
+def keep_the_database_private(host):
+    files = host.run(f"find {STATE} -type f").split()
+    assert {f"{STATE}/ledger.db{ending}" for ending in ("", "-wal", "-shm", ".lock", ".actions")} <= {*files}
+    assert [path for path in (STATE, *files) if host.attempt(f"test -r {path}", "bob").returncode == 0] == []
+    for command in ("status --format csv", "rules check", "jobs --over-limit"):
+        asking = f"condor-ledger {command} 2>&1"
+        assert host.run(asking, "bob") == host.run(asking)
+
+
 def hold_a_runaway(host):
     job = host.submit("alice", 600, tier("Runaway"), "ulog_execute_attrs=Arch,mips")
 
@@ -127,6 +154,22 @@ def hold_a_runaway(host):
     machine = {name.lower(): value for name, value in machine.items()}
     assert {"kflops": 1_000_000, "mips": 20_000, "minruntimehours": 2}.items() <= machine.items()
     assert host.run(f"condor_q {job} -af UserLogExecuteEventAttrs") == "Arch,mips,KFlops,MinRunTimeHours"
+
+
+def enforce_beside_idle_connections(host):
+    pid, lines = host.service("MainPID"), len(host.journal().splitlines())
+    assert re.search(r"open files +1024 ", host.run(f"cat /proc/{pid}/limits"))
+    host.write("crowd.py", CROWD, "bob")
+    host.run("systemd-run --unit=crowd --uid=bob -p WorkingDirectory=~ -p LimitNOFILE=4096 python3 crowd.py")
+    host.wait_for("test -e crowded", "bob")
+
+    job = host.submit("alice", 600, tier("Runaway"))
+    for action in ("hold", "command"):
+        host.wait_for_row("actions", "alice", job_id=job, action=action, state="done")
+    assert int(host.run(f"ls /proc/{pid}/fd | wc -l")) < 200
+    host.run("systemctl is-active crowd; systemctl stop crowd")
+    assert host.service("MainPID") == pid
+    assert len(host.journal().splitlines()) - lines < 100
 
 
 def check_the_event_log(host):
@@ -159,6 +202,16 @@ def refuse_a_broken_reload(host):
     host.wait_for_line("unknown key `enforse`")
     assert host.service("ActiveState") == "active"
     host.run(f"cp /root/good {CONFIG}")
+
+
+def keep_a_secret(host):
+    host.run(f"cat >>{CONFIG}", stdin='[notify.ops]\nwebhook = "http://127.0.0.1:1/secret"\n')
+    assert host.attempt("systemctl reload condor-ledger").returncode != 0
+    host.wait_for_line("it holds a secret")
+
+    host.run(re.search(r"it holds a secret.*? Run `(.*?)`", host.journal())[1])
+    host.run("systemctl reload condor-ledger")
+    assert host.rows("jobs") == host.rows("jobs", "root")
 
 
 def wait_for_restart(host, old_pid):
@@ -200,7 +253,7 @@ def come_back_after_a_hang(host):
     wait_for_restart(host, pid)
     assert_complete(host, job)
     assert "Watchdog timeout" in host.journal()
-    assert [row["action"] for row in host.rows("actions")].count("hold") == 1
+    assert [row["action"] for row in host.rows("actions")].count("hold") == 2
 
 
 def read_a_private_log(host):
@@ -216,8 +269,13 @@ def read_a_private_log(host):
         "condor-ledger setup --users-logs --yes; systemctl daemon-reload; systemctl restart condor-ledger"
     )
 
-    host.wait_for(f"condor-ledger status --format json | grep -F {log}", "bob")
-    host.wait_for_row("attempts", job_id=job, outcome="completed")
+    host.wait_for(f"condor-ledger status --format json | grep -F {log}")
+    host.wait_for_row("attempts", "alice", job_id=job, outcome="completed")
+    assert {row["owner"] for row in host.rows("jobs", "bob")} == {"bob"}
+    assert "it needs a token" in host.attempt("condor-ledger jobs --url http://127.0.0.1:19618", "bob").stderr
+    token = host.run("condor-ledger link --token")
+    assert job in host.run(f"CONDOR_LEDGER_TOKEN={token} condor-ledger jobs --url http://127.0.0.1:19618")
+    assert token not in host.journal()
     assert not host.run("systemd-analyze verify condor-ledger.service 2>&1")
     assert exposure(host) <= 2.0
     assert not host.run(f"{enter} find /etc/shadow -size +0")
@@ -242,7 +300,8 @@ def stop_cleanly(host):
 
     assert host.service("Result") == "success"
     assert "Traceback" not in host.journal()
-    assert host.rows("attempts")
+    assert host.rows("attempts", "root")
+    assert "the daemon is not running" in host.attempt("condor-ledger attempts", "bob").stderr
 
 
 def leave_the_format_of_a_log_alone(host):

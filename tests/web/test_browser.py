@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from condor_ledger.store.switches import Switches
 from tests.support.browser import chromium
 from tests.support.http import ask
-from tests.support.ledger import Daemon
+from tests.support.ledger import Daemon, ledger
 from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS
 from tests.support.rules import rule, wait_for_states
@@ -79,6 +79,19 @@ def page(browser, daemon):
 
 def heading(page):
     return page.get_by_role("heading", level=1)
+
+
+def test_the_link_opens_a_private_record_and_its_other_pages(browser, tmp_path, start_daemon):
+    private = start_daemon(JobLog().submit().execute(5).write(tmp_path / "job.log"), public=False)
+    assert private.get("/jobs/1.0")[0] == 401
+    with browser.new_context() as context:
+        page, statuses = context.new_page(), {}
+        page.on("response", lambda response: statuses.update({response.url: response.status}))
+        page.goto(ledger("link", "--db", private.database).stdout.strip())
+        page.goto(f"{private.url}/jobs/1.0")  # as from an alert, with no token in it
+        expect(heading(page)).to_contain_text("1.0")
+    assert any("style.css" in url for url in statuses)
+    assert set(statuses.values()) <= {200, 304}
 
 
 def test_every_page_fits_a_phone_and_keeps_users_text_as_text(page):

@@ -23,6 +23,7 @@ _COMMANDS = {
     "report": "report:report",
     "rules": "rules:rules",
     "status": "status:status",
+    "link": "link:link",
     "doctor": "doctor:doctor",
     "setup": "setup:setup",
     "backup": "backup:backup",
@@ -32,6 +33,10 @@ _COMMANDS = {
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["typed"] = list(args)  # for a command that asks the daemon
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -55,10 +60,10 @@ def cli() -> None:
     gc.set_threshold(200_000, 20, 20)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main(arguments: list[str] | None = None, task: object = None) -> None:
     try:
         try:
-            cli(arguments, prog_name="condor-ledger")
+            cli(arguments, prog_name="condor-ledger", obj=task)
         finally:
             sys.stdout.flush()
     except LedgerError as error:
@@ -69,7 +74,8 @@ def main(arguments: list[str] | None = None) -> None:
         tell(f"condor-ledger: {problem}")
         sys.exit(1)
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
+        if task is None:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
         if not isinstance(error, BrokenPipeError):
             tell(f"condor-ledger: {error}")
         sys.exit(1)

@@ -13,6 +13,7 @@ from condor_ledger.cli.options import database_options, reading_options, sources
 from condor_ledger.config import load_config, split_listen
 from condor_ledger.errors import LedgerError
 from condor_ledger.locations import database_to_write, find_config
+from condor_ledger.secrecy import check_secrets
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.model import Source
 
@@ -24,11 +25,13 @@ log = logging.getLogger(__name__)
     "paths", metavar="[LOG_OR_DIR]...", nargs=-1, type=click.Path(readable=False, allow_dash=True)
 )
 @click.option("--listen", metavar="HOST:PORT", help="Where to serve HTTP. Default: 127.0.0.1:19618.")
+@click.option("--public", is_flag=True, help="Ask for no token, even if a log is not world-readable.")
 @reading_options
 @database_options
 def run(
     paths: Sequence[str],
     listen: str | None,
+    public: bool,
     timezone: str | None,
     year: int | None,
     schedd: str | None,
@@ -45,6 +48,7 @@ def run(
     start_logging(as_daemon=True)
     config_path = find_config(config_path)
     config = load_config(config_path)
+    check_secrets(config, config_path)
     if listen is not None:
         split_listen(listen)
     (defaults,) = sources_of([""], timezone, year, schedd)
@@ -58,7 +62,9 @@ def run(
         _check_configured(sources)
     database = database_to_write(database_path, config_path, config)
     asyncio.run(
-        run_until_stopped(Launch(config, config_path, database, listen or config.listen, sources, defaults))
+        run_until_stopped(
+            Launch(config, config_path, database, listen or config.listen, sources, defaults, public)
+        )
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from condor_ledger.cli.messages import tell
+from condor_ledger.cli.remote import or_ask_daemon
 from condor_ledger.config import check_timezone, load_config
 from condor_ledger.errors import UsageError
 from condor_ledger.events.timestamps import YEARS
@@ -95,7 +96,7 @@ def query_options(command: Command) -> Command:
         with _open_ledger(config_path, database_path, sources) as ledger:
             command(ledger=ledger, **others)
 
-    return _all_of(format_option, log_option, reading_options, database_options)(with_ledger)
+    return _all_of(format_option, log_option, reading_options, database_options)(or_ask_daemon(with_ledger))
 
 
 def open_upgraded(path: Path) -> sqlite3.Connection:

@@ -13,6 +13,7 @@ from condor_ledger.cli.output import lists
 from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
 from condor_ledger.cli.output.story import write_cluster_summary, write_story
+from condor_ledger.cli.remote import only_owner
 from condor_ledger.errors import LedgerError
 from condor_ledger.locations import hidden_by
 from condor_ledger.record.model import Cause, Outcome, Result, State
@@ -169,7 +170,7 @@ def show(ledger: sqlite3.Connection, output_format: str, job: str, in_full: bool
     """
     name = parse_job_name(job)
     try:
-        found = find_jobs(ledger, name)
+        found = find_jobs(ledger, name, only_owner())
     except AmbiguousJob as ambiguity:
         lists.write_candidates(Screen(sys.stderr), ambiguity.candidates, Standings(ledger))
         example = ambiguity.candidates[-1].job_key

@@ -23,11 +23,14 @@ from condor_ledger.cli.options import (
 from condor_ledger.cli.output import rules as output
 from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
+from condor_ledger.cli.remote import is_for_another_account, or_ask_daemon
 from condor_ledger.config import load_config, load_rules
 from condor_ledger.errors import LedgerError, UsageError
-from condor_ledger.locations import SYSTEM_CONFIG, database_to_read, find_config
+from condor_ledger.locations import SYSTEM_CONFIG, database_to_read, find_config, is_closed
+from condor_ledger.permissions import is_world_readable
 from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.rule import Rule
+from condor_ledger.secrecy import check_secrets
 from condor_ledger.store.switches import Switches
 from condor_ledger.trial.hits import Hit, HitSpool
 from condor_ledger.trial.running import Progress, try_rules
@@ -44,6 +47,7 @@ def rules() -> None:
 @log_option
 @reading_options
 @database_options
+@or_ask_daemon
 def check(config_path: Path | None, **history: Any) -> None:
     """Explain each mistake, or say what each rule does.
 
@@ -51,7 +55,10 @@ def check(config_path: Path | None, **history: Any) -> None:
     undefined or an error.
     """
     path = _config_with_rules(config_path)
+    if path and is_for_another_account() and not is_world_readable(path):
+        raise LedgerError(f"`rules check` tells what is in {path}, which not every account may read")
     config = load_config(path)
+    check_secrets(config, path)
     checked, trial = load_rules(config, path), None
     with ExitStack() as stack:
         try:
@@ -77,6 +84,7 @@ def check(config_path: Path | None, **history: Any) -> None:
 @log_option
 @reading_options
 @database_options
+@or_ask_daemon
 def try_out(
     names: Sequence[str],
     since: str | None,
@@ -139,6 +147,8 @@ def resume(config_path: Path | None, database_path: Path | None) -> None:
 def _existing_database(config_path: Path | None, database_path: Path | None) -> Path:
     """A switch beside a mistyped path would seem to work while the daemon goes on."""
     path = database_to_read(database_path, config_path)
+    if not os.access(path, os.F_OK) and is_closed(path):
+        raise LedgerError("only the daemon's account and root can do that, so nothing was changed")
     if not path.is_file():
         raise LedgerError(f"there is no database at {path}, so nothing was changed")
     return path

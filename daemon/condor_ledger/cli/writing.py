@@ -161,9 +161,7 @@ def _write(
         raise LedgerError(f"there is no database at {path}")
 
     async def with_database() -> T:
-        async with open_database(
-            path, command, read_group=config.read_group, lock_seconds=_LOCK_SECONDS
-        ) as database:
+        async with open_database(path, command, lock_seconds=_LOCK_SECONDS) as database:
             await upgrade(database, tell)
             return await work(database)
 

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from condor_ledger.cli import main
 from condor_ledger.cli.messages import tell
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
+from condor_ledger.store.privacy import FOLDER_MODE
 
 _OPTIONS_THAT_SUIT_THE_RECORDING = ("--listen",)
 
@@ -30,6 +31,8 @@ def start(arguments: list[str]) -> None:
     with TemporaryDirectory(prefix="condor-ledger-demo-") as directory:
         log, database = Path(directory, "EventLog"), Path(directory, "ledger.db")
         log.write_bytes(files("condor_ledger.demo").joinpath("EventLog").read_bytes())
+        log.chmod(0o644)  # the recording is no secret, so the pages need no token
+        Path(directory).chmod(FOLDER_MODE)
         command = shlex.quote(str(Path(sys.executable).with_name("condor-ledger")))
         tell(
             "There is no HTCondor on this host, so this is a demonstration: the daemon follows a bundled\n"

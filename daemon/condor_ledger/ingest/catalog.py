@@ -28,6 +28,7 @@ class Catalog:
     def __init__(self, files: Iterable[StoredFile]) -> None:
         self.global_logs: list[Chain] = []
         self.may_have_stale_jobs = True
+        self.private_log: str | None = None  # one that not every account could read
         self._by_id: dict[int, StoredFile] = {}
         self._by_position: dict[tuple[str, int], StoredFile] = {}
         self._by_log: dict[str, list[StoredFile]] = {}
@@ -89,6 +90,7 @@ class Catalog:
         self._has_untrusted |= not position.trusted
         _add_to_clock(file, batch.events)
         _add_to_tally(file.tally, batch, followed_since, submit_address)
+        self._note_if_private(file)
         updates = self._update_chain((position.log, position.chain), moved)
         statements += [table.save_files([file]), *updates]
         gaps = (file.gaps if batch.revised_gaps is None else batch.revised_gaps) + batch.gaps
@@ -133,6 +135,11 @@ class Catalog:
         self._members.setdefault((position.log, position.chain), []).append(file)
         self._has_untrusted |= not position.trusted
         self._last_id = max(self._last_id, file.file_id)
+        self._note_if_private(file)
+
+    def _note_if_private(self, file: StoredFile) -> None:
+        if file.tally.private and self.private_log is None:
+            self.private_log = file.position.log
 
     def _update_chain(self, key: _ChainKey, moved: bool) -> list[Statement]:
         known = self._chains.get(key)
@@ -229,6 +236,7 @@ def _resumed(files: list[StoredFile], holder: StoredFile, after: int) -> int:
 
 def _add_to_tally(tally: Tally, batch: Batch, followed_since: int | None, submit_address: str | None) -> None:
     tally.followed_since = tally.followed_since or followed_since
+    tally.private = tally.private or batch.private
     tally.events += len(batch.events) - batch.repeated_events
     tally.unknown_events += batch.unknown_events
     tally.unknown_lines += batch.unknown_lines

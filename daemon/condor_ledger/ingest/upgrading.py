@@ -18,11 +18,13 @@ from condor_ledger.errors import LedgerError
 from condor_ledger.events.common_files import COMMON_FILES_EVENT, as_common_files
 from condor_ledger.events.model import Other
 from condor_ledger.ingest.upkeep import rebuild
-from condor_ledger.record.segments import NOT_A_JOB, job_number
+from condor_ledger.permissions import is_world_readable
+from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, job_number
 from condor_ledger.store import damage, runs, schema
 from condor_ledger.store.database import Database, Statement, open_database
 from condor_ledger.store.files import save_files
 from condor_ledger.store.lock import DatabaseInUse
+from condor_ledger.tail.model import LogFile
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +88,8 @@ async def _work(database: Database, report: Report) -> None:
 async def _add_checksums(database: Database, progress: "_Progress") -> list[int]:
     """What is visibly damaged already gets none, and so is set aside. Returns the job numbers to rewrite."""
     files = await damage.load_positions(database)
+    for file in files:
+        file.tally.private = await asyncio.to_thread(_was_private, file.position)
     lost = await damage.find_undecodable_files(database)
     await database.commit([save_files(files), *damage.give_up_positions(lost, files)])
     if lost:
@@ -105,6 +109,16 @@ async def _add_checksums(database: Database, progress: "_Progress") -> list[int]
         after = rows[-1][0]
         progress.advance(len(rows))
     return sorted(outdated)
+
+
+def _was_private(file: LogFile) -> bool:
+    """Format 1 did not note it. A user's log that is gone may have been."""
+    if file.log.startswith(QUEUE_PREFIX):
+        return False
+    try:
+        return not is_world_readable(file.log)
+    except OSError:
+        return not file.is_global
 
 
 async def _rewrite_events(database: Database, job_numbers: Sequence[int]) -> None:

@@ -68,9 +68,11 @@ class Story(Struct):
         }
 
 
-def find_jobs(ledger: sqlite3.Connection, name: JobName) -> list[JobRow]:
+def find_jobs(ledger: sqlite3.Connection, name: JobName, owner: str | None = None) -> list[JobRow]:
     """A cluster's jobs, or the one job that any other name means."""
-    jobs = list(list_jobs(ledger, Filters(jobs=[name])))
+    jobs = list(list_jobs(ledger, Filters(jobs=[name], owners=[owner] if owner else [])))
+    if not jobs and owner:
+        raise NoSuchJob(f"{name.text} is not among the jobs of {owner}, and you may see only your own")
     if not jobs:
         raise NoSuchJob(_why_not_found(ledger, name))
     if len(jobs) > 1 and name.kind != "cluster":

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import grp
 import logging
 import os
 import shutil
@@ -15,9 +14,10 @@ from typing import Any, TypeVar
 
 import aiosqlite
 
-from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.errors import LedgerError
 from condor_ledger.store import schema
 from condor_ledger.store.lock import writer_lock
+from condor_ledger.store.privacy import FOLDER_MODE, make_private, private_mode
 from condor_ledger.store.reader import connect_read_only
 
 log = logging.getLogger(__name__)
@@ -180,7 +180,6 @@ async def open_database(
     path: Path,
     command: str,
     *,
-    read_group: str | None = None,
     patient: bool = False,
     lock_seconds: float = 0,
     scratch: bool = False,
@@ -192,17 +191,17 @@ async def open_database(
     """
     path = path.resolve()
     scripts = schema.migrations() if migrations is None else migrations
-    group = _group_id(read_group)
     deadline, reported = time.monotonic() + lock_seconds, None
     async with AsyncExitStack() as held:
         while True:
             try:
                 if path.exists():
-                    _version(path, len(scripts))  # refuse before anything is created beside it
+                    _refuse_if_foreign(path, len(scripts))
                 _make_directory(path)
                 held.enter_context(writer_lock(path, command))
-                _create(path, group)
+                _create(path)
                 _clear_foreign_files(path)
+                make_private(path)
                 connection = await _connect(path, scripts, scratch)
                 break
             except LedgerError as error:
@@ -216,7 +215,6 @@ async def open_database(
                     log.error("%s; waiting for that to pass", reported := str(error))
             await asyncio.sleep(_RETRY_SECONDS)
         held.push_async_callback(_close, path, connection)
-        _share(path, group)
         yield Database(path, connection, patient=patient, lock_seconds=lock_seconds)
 
 
@@ -225,27 +223,32 @@ def _version(path: Path, newest: int) -> int:
         return schema.version_of(connection, path, newest)
 
 
+def _refuse_if_foreign(path: Path, newest: int) -> None:
+    """Before anything is created beside it. What blocks one of ours may be cleared yet."""
+    try:
+        _version(path, newest)
+    except LedgerError as error:
+        code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
+        is_blocked = code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_CANTOPEN)
+        if not is_blocked or not Path(f"{path}.lock").exists():
+            raise
+
+
 def _make_directory(path: Path) -> None:
     try:
         for directory in reversed([parent for parent in path.parents if not parent.exists()]):
             directory.mkdir(exist_ok=True)
-            directory.chmod(directory.stat().st_mode & 0o7000 | 0o755)
+            directory.chmod(
+                directory.stat().st_mode & 0o7000 | (FOLDER_MODE if directory == path.parent else 0o755)
+            )
     except OSError as error:
         raise LedgerError(f"cannot create the directory {path.parent}: {error.strerror}") from error
 
 
-def _group_id(name: str | None) -> int | None:
-    try:
-        return None if name is None else grp.getgrnam(name).gr_gid
-    except KeyError:
-        raise UsageError(f"read_group: there is no group {name!r} on this host") from None
-
-
-def _create(path: Path, group: int | None) -> None:
+def _create(path: Path) -> None:
     try:
         path.touch(0o600, exist_ok=False)
-        if group is None:
-            path.chmod(0o644)  # whatever the umask; SQLite gives its other files the same mode
+        path.chmod(private_mode())  # whatever the umask; SQLite gives its other files the same mode
     except FileExistsError:
         pass
     except OSError as error:
@@ -303,21 +306,8 @@ async def _connect(path: Path, scripts: Sequence[str], scratch: bool) -> aiosqli
     return connection
 
 
-def _share(path: Path, group: int | None) -> None:
-    if group is None:
-        return
-    for file in (path, Path(f"{path}-wal"), Path(f"{path}-shm")):
-        try:
-            os.chown(file, -1, group)
-            file.chmod(0o640)
-        except OSError as error:
-            raise LedgerError(
-                f"cannot give {file} to read_group: {error.strerror}. This account must be in that group"
-            ) from error
-
-
 async def _close(path: Path, connection: aiosqlite.Connection) -> None:
-    """Leave the -wal and -shm files in place: other accounts need them and cannot create them.
+    """Leave the -wal and -shm files in place: the group's readers need them and cannot create them.
 
     SQLite deletes them when the last connection closes, unless that one is read-only.
     """

@@ -46,6 +46,7 @@ class Tally(Struct):
     unknown_events: int = 0
     unknown_lines: int = 0
     damaged: int = 0
+    private: bool = False  # at some time when it was read, not every account could read it
 
 
 class StoredFile(Struct):

@@ -1,4 +1,4 @@
-"""Opening the database read-only, from any account, with the daemon up or down."""
+"""Opening the database read-only, as its owner or one of its group, with the daemon up or down."""
 
 import os
 import sqlite3
@@ -24,7 +24,10 @@ def connect_read_only(path: Path) -> sqlite3.Connection:
             raise LedgerError(f"there is no database at {path}") from None
         except OSError:
             pass
-        raise LedgerError(f"cannot read the database {path}: permission denied")
+        raise LedgerError(
+            f"cannot read the database {path}: permission denied. This needs the file itself, so run it "
+            "as the daemon's account, or on a backup"
+        )
     # The writer leaves its -wal file in place. Without one nobody is writing, and SQLite would try to
     # create it: that fails in another account's directory, and locks the daemon out in a shared one.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"

@@ -21,14 +21,14 @@ class Switches:
 
     def pause(self) -> None:
         try:
-            self._paused.touch()  # empty, so that it works on a full disk
+            self._paused.touch(0o640)  # empty, so that it works on a full disk
         except OSError as error:
             raise self._refused(error) from error
 
     def resume(self) -> None:
         try:
             self._resumed.unlink(missing_ok=True)  # it may be another account's
-            self._resumed.touch()
+            self._resumed.touch(0o640)
             self._paused.unlink(missing_ok=True)
         except OSError as error:
             raise self._refused(error) from error

@@ -5,11 +5,13 @@ import errno
 import logging
 import math
 import os
+import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
+from condor_ledger.permissions import is_world_readable
 from condor_ledger.tail.cursor import Cursor, TruncatedError
 from condor_ledger.tail.history import History
 from condor_ledger.tail.identity import read_opening
@@ -140,9 +142,17 @@ class Log:
                 self._survey()
             look.problem = self._surveyor.problem
             self._read(look, limit)
+        for batch in look.batches:
+            batch.private = self._is_private(batch.file.path)
         self._prune()
         self._idle_stamp = self._stamp_if_idle() if look.caught_up and not look.problem else None
         return look
+
+    def _is_private(self, path: str) -> bool:
+        try:
+            return not is_world_readable(path)
+        except OSError:  # it has just been renamed or deleted, or is a stream
+            return any(not entry.status.st_mode & stat.S_IROTH for entry in self._entries.values())
 
     @contextlib.contextmanager
     def _catching(self, look: Look) -> Iterator[None]:

@@ -59,6 +59,7 @@ class Batch(Struct):
     # How many of `events` and `damage` were counted already, in a file that this one replaces.
     repeated_events: int = 0
     repeated_damage: int = 0
+    private: bool = False  # not every account can read the file
 
 
 class LogStatus(Struct, frozen=True):

@@ -7,7 +7,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CollectorRegistry
 
 from condor_ledger.errors import LedgerError
-from condor_ledger.web.access import ACCESS, Access
+from condor_ledger.web.access import ACCESS, Access, link_routes
 from condor_ledger.web.api import api_routes, json_error
 from condor_ledger.web.connections import CONNECTIONS, Connections
 from condor_ledger.web.errors import status_of
@@ -21,6 +21,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
+_STRANGERS = (401, 403, 421)
 _EXPLANATIONS = {404: "there is nothing at this address", 405: "everything here is read-only; use GET"}
 
 
@@ -30,7 +31,7 @@ def make_application(
     application = web.Application(middlewares=[_answer])
     application[HEALTH], application[QUERIES], application[ACCESS] = not_ready_because, queries, access
     application[CONNECTIONS] = Connections()
-    application.add_routes([*health_routes(registry), *api_routes(), *page_routes()])
+    application.add_routes([*health_routes(registry), *link_routes(access), *api_routes(), *page_routes()])
     return application
 
 
@@ -55,4 +56,6 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
 def _refusal(request: web.Request, status: int, message: str) -> web.Response:
     if request.path.startswith("/api/"):
         return json_error(status, message)
+    if status in _STRANGERS:  # a page has parts, such as the pause, that are for those who are let in
+        return web.Response(status=status, text=f"{message}\n")
     return error_page(request, status, message.encode(errors="replace").decode())

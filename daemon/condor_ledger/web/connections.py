@@ -1,17 +1,16 @@
 """Accepting connections, so that no client can take the descriptors or the time that reading needs.
 
 Connections are accepted one at a time, and only a share of the process's descriptors goes to them. When
-that is used up, the peer that has the most loses the one that has been quiet for longest. So a new
+that is used up, the peer that has the most loses the one that has been idle for longest. So a new
 connection always gets in, and a scrape is answered however many others are held open. A peer is an account
 on the local socket and an address over TCP, where all of loopback is one peer: a local account that keeps
-reconnecting can cut off a slow page there, but no other account's command.
+asking for slow pages can cut off another's page there, but no other account's command.
 """
 
 import asyncio
 import logging
 import resource
 import socket
-import struct
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
@@ -21,11 +20,13 @@ from ipaddress import ip_address
 from aiohttp import web
 from msgspec import Struct
 
+from condor_ledger.web.sockets import account_at
+
 log = logging.getLogger(__name__)
 
 _MOST = 128
 _SHARE_OF_DESCRIPTORS = 8
-_REQUEST_SECONDS = 10  # for a new connection to send a whole request
+REQUEST_SECONDS = 10  # for a new connection to send a whole request
 ANSWER_SECONDS = 30  # to take an answer, and to send the next request
 _PAUSE_SECONDS = 0.002  # between requests, so that a flood of them leaves turns for the other tasks
 
@@ -34,7 +35,7 @@ class _Connection(Struct):
     socket: socket.socket
     peer: str
     active_at: float
-    allowed: float | None = _REQUEST_SECONDS  # None while we are the ones to be waited for
+    allowed: float | None = REQUEST_SECONDS  # None while we are the ones to be waited for
 
 
 class Connections:
@@ -65,10 +66,10 @@ class Connections:
 
     @asynccontextmanager
     async def answering(self, request: web.Request) -> AsyncIterator[None]:
-        async with self._turn:
-            await asyncio.sleep(_PAUSE_SECONDS)
         self._allow(request, None)
         try:
+            async with self._turn:
+                await asyncio.sleep(_PAUSE_SECONDS)
             yield
         finally:
             self._allow(request, ANSWER_SECONDS)
@@ -87,7 +88,10 @@ class Connections:
         if len(self._open) >= self._most:
             ((peer, _),) = Counter(each.peer for each in self._open.values()).most_common(1)
             log.warning("too many connections are open, so the quietest of those from %s is closed", peer)
-            own = (transport for transport, each in self._open.items() if each.peer == peer)
+            own = [transport for transport, each in self._open.items() if each.peer == peer]
+            idle = [transport for transport in own if self._open[transport].allowed]
+            # Where nearly all are being answered, the idle ones are newcomers that have yet to ask.
+            own = idle if len(idle) > len(own) // 4 else own
             self._close(min(own, key=lambda transport: self._open[transport].active_at))
 
     def _close(self, transport: asyncio.BaseTransport) -> None:
@@ -96,12 +100,6 @@ class Connections:
 
 
 CONNECTIONS = web.AppKey("connections", Connections)
-
-
-def account_at(local: socket.socket) -> int:
-    """The uid of the process at the other end of a Unix socket."""
-    _, uid, _ = struct.unpack("iII", local.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return int(uid)
 
 
 def _peer(accepted: socket.socket, address: tuple[str, int]) -> str:

@@ -1,12 +1,14 @@
-"""Listening for HTTP."""
+"""Listening for HTTP: on a port, and on the socket that other accounts' commands use."""
 
 import asyncio
 import errno
+import grp
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+import sys
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -14,9 +16,10 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from condor_ledger.config import DEFAULT_LISTEN, split_listen
-from condor_ledger.errors import LedgerError
+from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.web.access import ACCESS, Access
 from condor_ledger.web.connections import CONNECTIONS
+from condor_ledger.web.sockets import short_name
 
 log = logging.getLogger(__name__)
 # A client that speaks no HTTP is answered with 400, and is no news for the administrator.
@@ -27,7 +30,9 @@ _BACKLOG = 1024  # connections that wait in the kernel, where they take no descr
 
 
 @asynccontextmanager
-async def serving(application: web.Application, listen: str | None) -> AsyncIterator[None]:
+async def serving(
+    application: web.Application, listen: str | None, sockets: Sequence[Path]
+) -> AsyncIterator[None]:
     """An address that was asked for must be free. The default may be another user's daemon's."""
     runner = web.AppRunner(
         application, access_log=None, logger=log, shutdown_timeout=1, handler_cancellation=True
@@ -37,15 +42,60 @@ async def serving(application: web.Application, listen: str | None) -> AsyncIter
     connections = application[CONNECTIONS]
     async with AsyncExitStack() as stack:
         stack.push_async_callback(runner.cleanup)
-        listeners = _listen(application[ACCESS], listen, stack.enter_context(ExitStack()))
+        access, held = application[ACCESS], stack.enter_context(ExitStack())
+        listeners = [*_listen_locally(access, sockets, held), *_listen(access, listen, held)]
         for listener in listeners:
             listener.setblocking(False)
         work = [connections.close_overdue(), *(connections.accept(each, runner.server) for each in listeners)]
-        tasks = [asyncio.create_task(each) for each in work]
+        tasks = [asyncio.create_task(each) for each in (*work, _announce_token(access))]
         stack.push_async_callback(asyncio.wait, tasks)
         for task in tasks:
             stack.callback(task.cancel)
         yield
+
+
+async def _announce_token(access: Access) -> None:
+    while not (reason := access.private_because()):  # a private log can turn up at any time
+        await asyncio.sleep(1)
+    # A journal or a file has other readers, and is kept.
+    shows_link = sys.stderr.isatty() and access.base_url()
+    how = f"open {access.link()}" if shows_link else "`condor-ledger link` prints the link"
+    log.info("pages and the API need a token, as %s; %s", reason, how)
+
+
+def _listen_locally(access: Access, paths: Sequence[Path], held: ExitStack) -> Iterator[socket.socket]:
+    """The kernel keeps those who are not in `read_group` from connecting."""
+    for path in paths:
+        listener = held.enter_context(socket.socket(socket.AF_UNIX))
+        try:
+            path.unlink(missing_ok=True)  # a killed daemon left it, as we hold the database's lock
+            with short_name(path) as name:
+                listener.bind(name)
+            held.callback(_remove, path)
+            if access.read_group is not None:
+                _give_to_group(path, access.read_group)
+            path.chmod(0o666 if access.read_group is None else 0o660)
+            listener.listen(_BACKLOG)
+        except OSError as error:
+            log.warning("cannot listen on %s: %s; other accounts cannot ask there", path, _cause(error))
+        else:
+            yield listener
+
+
+def _give_to_group(path: Path, name: str) -> None:
+    try:
+        os.chown(path, -1, grp.getgrnam(name).gr_gid)
+    except KeyError:
+        raise UsageError(f"read_group: there is no group {name!r} on this host") from None
+    except OSError as error:
+        raise LedgerError(
+            f"cannot give {path} to read_group: {error.strerror}. This account must be in that group"
+        ) from error
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 def _listen(access: Access, listen: str | None, held: ExitStack) -> list[socket.socket]:

@@ -35,6 +35,7 @@ class Contents(Struct):
     problem: str | None = None
     damage: str | None = None  # what is damaged, and how to restore it
     daemon_running: bool = False
+    private_log: str | None = None  # one that not every account could read
     breakers: list[tuple[str, str, float]] = []  # rule, owner, when it opened
     job_attributes: set[str] | None = None  # in lower case; None if there is no job
 
@@ -56,6 +57,7 @@ async def read_contents(path: Path) -> Contents:
             if is_locked is None:
                 contents.daemon_running = daemon_is_running(ledger, time.time())
             contents.breakers = ledger.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
+            (contents.private_log,) = ledger.execute("SELECT min(log) FROM files WHERE private").fetchone()
             jobs = ledger.execute(
                 "SELECT CASE WHEN json_valid(attributes) THEN attributes END FROM job_records "
                 "ORDER BY job_number DESC LIMIT ?",
@@ -170,7 +172,8 @@ def _ask_as(uid: int) -> tuple[str, tuple[str, ...]]:
 
 def check_switches(path: Path, contents: Contents) -> list[Finding]:
     if contents.problem or not os.access(path, os.F_OK):
-        return [Finding(check, "skipped", "There is no database to ask.") for check in ("pause", "breakers")]
+        why = "The database cannot be read." if contents.problem else "There is no database to ask."
+        return [Finding(check, "skipped", why) for check in ("pause", "breakers")]
     switches = Switches(path)
     resume = (f"condor-ledger rules resume --db {shlex.quote(str(path))}",)
     pause = Finding("pause", "ok", "Rules are not paused.")

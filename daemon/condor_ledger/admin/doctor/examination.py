@@ -1,6 +1,7 @@
 """All checks, in the order in which they are told."""
 
 from condor_ledger.admin.doctor import attributes, database, event_log, rights
+from condor_ledger.admin.doctor.access import check_access
 from condor_ledger.admin.doctor.condor import Condor, reach_condor
 from condor_ledger.admin.doctor.findings import Finding
 from condor_ledger.admin.doctor.port import check_port
@@ -51,14 +52,17 @@ def _about_logging(subject: Subject, condor: Condor, sample: Sample) -> list[Fin
 
 def _about_daemon(subject: Subject, contents: database.Contents) -> list[Finding]:
     unknown = "The configuration cannot be read."
-    port = Finding("port", "skipped", unknown)
+    access, port = Finding("access", "skipped", unknown), Finding("port", "skipped", unknown)
     if subject.config:
         port = check_port(subject.config.listen, contents.daemon_running)
     if subject.database is None:
-        checks = ("database", "file-system", "pause", "breakers")
+        checks = ("database", "access", "file-system", "pause", "breakers")
         return [*(Finding(check, "skipped", unknown) for check in checks), port]
+    if subject.config:
+        access = check_access(subject.account, subject.config, subject.database, contents)
     return [
         database.check_database(subject, subject.database, contents),
+        access,
         database.check_file_system(subject.database),
         *database.check_switches(subject.database, contents),
         port,

@@ -12,6 +12,7 @@ from condor_ledger.config import Config, load_config, load_rules
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.wording import count
 from condor_ledger.rules.rule import Rule
+from condor_ledger.secrecy import check_secrets
 from condor_ledger.web.access import Access
 
 
@@ -46,6 +47,7 @@ def load_subject(given_config: Path | None, given_database: Path | None) -> Subj
     try:
         config = load_config(path)
         rules = load_rules(config, path)
+        check_secrets(config, path)
         Access(config.http)  # reads the token files
     except UsageError as error:
         mistakes = str(error).splitlines()

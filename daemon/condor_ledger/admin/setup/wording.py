@@ -27,7 +27,8 @@ ACTIONS = (
 )
 USERS_LOGS = (
     "--users-logs lets the service, and the programs of its `command` rules, read nearly every file on "
-    "this host. The global event log already covers every job of this schedd."
+    "this host. The global event log already covers every job of this schedd. Once a private log is read, "
+    "the pages need a token, and users' commands show only their own jobs."
 )
 NO_HTCONDOR = "condor_config_val gave no answer. Is HTCondor installed on this host, and on the PATH?"
 SNIPPETS_UNREAD = f"HTCondor will not see the files in {SNIPPETS}: its LOCAL_CONFIG_DIR does not name it."
@@ -88,6 +89,8 @@ def next_steps(changes: Sequence[Step], extras: set[Extra]) -> Iterator[str]:
     elif changed - {Extra.ACTIONS.value, Extra.UTC.value}:
         yield "  systemctl restart condor-ledger"
     yield "  runuser -u condor-ledger -- condor-ledger doctor"
+    if created & {UNIT, Extra.USERS_LOGS.value}:
+        yield "  condor-ledger link    # the address of the pages, with their token if they need one"
     yield ""
     yield f"Rules go in {SYSTEM_CONFIG}. The files for Prometheus and Grafana are in {GRAFANA}."
     yield f"What to do about each alert is in {RUNBOOKS}."
@@ -103,3 +106,4 @@ def next_steps_for_user() -> Iterator[str]:
     yield "  systemctl --user enable condor-ledger"
     yield "  systemctl --user restart condor-ledger"
     yield "  loginctl enable-linger    # keeps it running after you log out"
+    yield "  condor-ledger link        # the address of the pages, with their token if they need one"

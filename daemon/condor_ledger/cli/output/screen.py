@@ -1,5 +1,6 @@
 """Where text for people goes: its width, its colours and its clock."""
 
+import io
 import os
 from collections.abc import Iterable
 from datetime import datetime
@@ -8,6 +9,7 @@ from typing import TextIO
 import click
 
 from condor_ledger.cli.output.text import printable, width_of, wrap
+from condor_ledger.web.frames import WIDEST, Stream
 
 PLAIN_WIDTH = 80
 
@@ -24,10 +26,8 @@ COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in word
 class Screen:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._coloured = (
-            stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        )
-        self.width = max(PLAIN_WIDTH, _terminal_width(stream))
+        real = describe(stream)
+        self._coloured, self.width = real.is_coloured, max(PLAIN_WIDTH, real.columns)
 
     def styled(self, text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
         if not self._coloured or not (colour or bold or dim):
@@ -53,6 +53,24 @@ class Screen:
         for line in wrap(printable(text), self.width - width_of(label)):
             self.write(margin + line)
             margin = " " * width_of(label)
+
+
+class DistantStream(io.TextIOWrapper):
+    """Output that the daemon passes on to another process's stream."""
+
+    real = Stream()
+
+    def isatty(self) -> bool:
+        return self.real.is_terminal
+
+
+def describe(stream: TextIO) -> Stream:
+    if isinstance(stream, DistantStream):
+        return stream.real
+    is_terminal = stream.isatty()
+    is_coloured = is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    columns = min(_terminal_width(stream), WIDEST)
+    return Stream(stream.encoding or "utf-8", stream.errors or "strict", is_terminal, is_coloured, columns)
 
 
 def _terminal_width(stream: TextIO) -> int:

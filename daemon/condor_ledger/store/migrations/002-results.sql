@@ -124,6 +124,9 @@ FROM attempt_rows;
 -- What is known of a file's local stamps, as msgpack. Null if its zone and year were not guessed.
 ALTER TABLE files ADD COLUMN clock BLOB;
 
+-- Whether it was read while not every account could read it. The upgrade looks at the files.
+ALTER TABLE files ADD COLUMN private INTEGER NOT NULL DEFAULT 0;
+
 -- Checksums, which store/runs.py explains. The upgrade fills them in.
 ALTER TABLE event_runs ADD COLUMN checksum INTEGER;
 ALTER TABLE files ADD COLUMN checksum INTEGER;

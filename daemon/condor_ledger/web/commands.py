@@ -1,0 +1,121 @@
+"""Running the query commands of accounts that cannot open the database.
+
+Each runs in a child process, cli/child.py, so it takes neither the daemon's time nor its memory, and
+has the caller's time zone. Only a few run at once, and the rest wait their turn. A child ends when its
+caller hangs up or stops taking the answer, as it may hold a snapshot that keeps the write-ahead log growing.
+"""
+
+import asyncio
+import os
+import sys
+from asyncio.subprocess import PIPE
+from collections.abc import Awaitable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+from aiohttp import web
+
+from condor_ledger.errors import UsageError
+from condor_ledger.web.access import ACCESS
+from condor_ledger.web.connections import ANSWER_SECONDS, CONNECTIONS, REQUEST_SECONDS
+from condor_ledger.web.frames import BEAT_SECONDS, CONTENT_TYPE, HEADER, ROUTE, Call, Kind, Task, frame
+
+T = TypeVar("T")
+
+_AT_ONCE = 6
+_AT_ONCE_FOR_A_PEER = 2
+_LONGEST_SECONDS = 900
+
+
+class Commands:
+    def __init__(self, database: Path, config: Path | None) -> None:
+        self._database = os.fsencode(database)
+        self._config = None if config is None else os.fsencode(config.absolute())
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._turns_of: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post(ROUTE, self._answer)]
+
+    async def _answer(self, request: web.Request) -> web.StreamResponse:
+        task = Task(
+            await _read_call(request), self._database, self._config, request.app[ACCESS].only(request)
+        )
+        peer = request.app[CONNECTIONS].peer_of(request)
+        own_turns = self._turns_of.setdefault(peer, asyncio.Semaphore(_AT_ONCE_FOR_A_PEER))
+        response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE, "X-Accel-Buffering": "no"})
+        frames: asyncio.Queue[bytes | None] = asyncio.Queue(1)
+        work = asyncio.create_task(self._run(task, own_turns, frames))
+        try:
+            await response.prepare(request)
+            while content := await _or_else(frames.get(), BEAT_SECONDS, frame(Kind.BEAT)):
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    await response.write(content)
+        except (TimeoutError, ConnectionError):
+            if request.transport is not None:
+                request.transport.abort()
+        finally:
+            work.cancel()
+        return response
+
+    async def _run(
+        self, task: Task, own_turns: asyncio.Semaphore, frames: asyncio.Queue[bytes | None]
+    ) -> None:
+        problem = None
+        try:
+            async with own_turns, self._turns, asyncio.timeout(_LONGEST_SECONDS):
+                await _relay(task, frames)
+        except TimeoutError:
+            problem = f"the daemon stopped the command after {_LONGEST_SECONDS // 60} minutes; narrow it"
+        except (OSError, asyncio.IncompleteReadError):
+            problem = "the daemon could not run the command to its end; its host may be short of memory"
+        if problem:
+            await frames.put(frame(Kind.STDERR, f"condor-ledger: {problem}\n".encode()))
+            await frames.put(frame(Kind.EXIT, b"\1"))
+        await frames.put(None)
+
+
+async def _read_call(request: web.Request) -> Call:
+    if request.content_type != "application/json":  # which a web page elsewhere cannot make a browser send
+        raise UsageError("this address is for the condor-ledger command, which posts JSON")
+    try:
+        async with asyncio.timeout(REQUEST_SECONDS):
+            return msgspec.json.decode(await request.read(), type=Call)
+    except TimeoutError:
+        raise web.HTTPRequestTimeout from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UsageError(f"the command was not understood: {error}") from error
+
+
+async def _relay(task: Task, frames: asyncio.Queue[bytes | None]) -> None:
+    child = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "condor_ledger.cli.child"),
+        stdin=PIPE,
+        stdout=PIPE,
+        start_new_session=True,
+    )
+    assert child.stdin
+    assert child.stdout
+    try:
+        child.stdin.write(msgspec.json.encode(task))
+        child.stdin.close()
+        kind = None
+        while kind != Kind.EXIT:
+            header = await child.stdout.readexactly(HEADER.size)
+            kind, length = HEADER.unpack(header)
+            await frames.put(header + await child.stdout.readexactly(length))
+        await child.wait()
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.communicate()  # its pipe is closed only once it has been read to the end
+
+
+async def _or_else(work: Awaitable[T], seconds: float, otherwise: T) -> T:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            return await work
+    return otherwise
