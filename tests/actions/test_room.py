@@ -3,6 +3,7 @@
 import pytest
 
 from condor_ledger.record.observations import JobStatus
+from tests.support.ledger import ledger
 from tests.support.rules import rule
 
 RULE = rule("room", "make_room", limit="1m", where="Urgent =!= true", for_job="MY.Urgent", waited="10s")
@@ -80,6 +81,23 @@ async def test_nobody_goes_until_enough_jobs_are_past_their_limit_and_each_reaso
     assert {job for job, _ in await rows(world, "no_room")} == {urgent.job_id}
     await world.pass_time(5)
     assert running([old, young, urgent]) == [False, False, True]
+
+
+async def test_the_reason_heads_the_jobs_story_only_during_that_wait(world):
+    def headline():
+        shown = ledger("show", urgent.job_id, "--db", world.path).stdout
+        return " ".join(shown.partition("Submitted")[0].split())
+
+    await world.start(RULE)
+    world.schedd.submit().start()
+    urgent = world.schedd.submit(Urgent=True, RequestCpus=2)
+    await world.pass_time(100)
+    assert "it asks for 2 cores" in headline()
+    urgent.start("wn2")
+    await world.pass_time(5)
+    urgent.evict()
+    await world.step()
+    assert "no room" not in headline()
 
 
 async def test_a_job_that_the_rule_does_not_serve_is_told_nothing(world):

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from tests.support.ledger import ledger
 from tests.support.pool_config import NODE_A, NODE_B
 from tests.support.recipes import (
     POLL_SECONDS,
@@ -106,6 +107,10 @@ def test_a_real_interactive_session_gets_the_room_that_it_needs_or_is_told_why_n
         (victim,) = wait_for_victims(daemon, 1)
         assert (victim["state"], victim["owner"]) == ("done", "alice")
 
+        headline = ledger("show", too_large, "--db", daemon.database).stdout.partition("Submitted")[0]
+        assert "Waiting interactive-first: no room is made for the job" in " ".join(headline.split())
+        assert "no room is made for the job" in daemon.get(f"/jobs/{too_large}")[1].partition("Run time")[0]
+
         with interactive_session(pool, "-append", "request_cpus = 3") as wide:
             host = wait_for_start(pool, wide)["RemoteHost"].partition("@")[2]
             _, *three = wait_for_victims(daemon, 4)
@@ -122,6 +127,7 @@ def test_a_real_interactive_session_gets_the_room_that_it_needs_or_is_told_why_n
         assert len(told) == 1
         assert "it asks for 8,000 MB of memory" in told[0]
         assert "would have 4,096" in told[0]
+        assert told[0] in daemon.output()
 
 
 def test_no_job_loses_a_static_slot_which_condor_now_could_not_hand_over(start_pool, start_daemon):

@@ -213,6 +213,14 @@ def code_words(code: int | None, subcode: int | None, reason: str | None) -> str
     return f"{words} ({numbers})" if words else numbers
 
 
+def why_no_room(story: Story) -> ActionRow | None:
+    """The last reason that was given in the job's present wait."""
+    if story.job.state != State.IDLE:
+        return None
+    told = (action for action in reversed(story.actions) if action.action == NO_ROOM)
+    return next((action for action in told if action.decided_at >= story.standing.state_since), None)
+
+
 def outlook_words(row: OverLimitRow) -> str:
     if row.mode is Mode.DONE:
         return f"{row.action}, done" if row.detail is None else "nothing more to be done"

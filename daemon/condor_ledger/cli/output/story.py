@@ -37,6 +37,7 @@ from condor_ledger.reports.wording import (
     outcome_words,
     outlook_words,
     state_words,
+    why_no_room,
 )
 
 _LABEL_WIDTH = 12
@@ -152,6 +153,8 @@ def _headline(story: Story) -> str:
 def _job_facts(story: Story, times: LocalTimes) -> Iterator[Fact]:
     job, standing = story.job, story.standing
     yield from reason_facts(job.reason, standing.reason_code, standing.reason_subcode, "Reason")
+    if no_room := why_no_room(story):
+        yield "Waiting", f"{no_room.explanation} (as of {times.second(no_room.decided_at)})"
     yield "Submitted", times.second(job.submitted_at) if job.submitted_at else "not in the log"
     if standing.is_silent:
         if standing.last_seen_at > standing.state_since:
