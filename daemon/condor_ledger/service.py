@@ -4,8 +4,7 @@ import asyncio
 import logging
 import signal
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from condor_ledger.actions.evidence import LiveQueue
 from condor_ledger.actions.publishing import Publisher
 from condor_ledger.config import Config, load_config, load_rules, needing_restart
 from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.ingest.clock import Clock, ClockStepped, HostClocks
 from condor_ledger.ingest.counting import JobLabels
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
@@ -79,11 +79,11 @@ class Launch(Struct, frozen=True):
     public: bool = False
 
 
-async def run_until_stopped(launch: Launch, clock: Callable[[], float] = time.time) -> None:
+async def run_until_stopped(launch: Launch) -> None:
     # SQLite gives up the GIL for each row. Beside a busy query thread, each would wait the default 5 ms.
     sys.setswitchinterval(0.0002)
     reload = asyncio.Event()
-    daemon = asyncio.create_task(_run(launch, clock, reload))
+    daemon = asyncio.create_task(_run(launch, reload))
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGHUP, reload.set)
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -98,6 +98,13 @@ async def run_until_stopped(launch: Launch, clock: Callable[[], float] = time.ti
             error = error.exceptions[0]
         raise error from None
     log.info("stopped")
+
+
+class _InForce(Struct):
+    """The configuration as it was last loaded."""
+
+    config: Config
+    rules: Sequence[Rule]
 
 
 class Parts(Struct):
@@ -124,7 +131,9 @@ class Parts(Struct):
         self.publisher.configure(config.publish)
         await self.enforcer.configure(config, rules)
 
-    async def reload_on(self, wanted: asyncio.Event, launch: Launch, access: Access) -> None:
+    async def reload_on(
+        self, wanted: asyncio.Event, launch: Launch, access: Access, in_force: _InForce
+    ) -> None:
         while True:
             await wait_for_wake_up(wanted, None)
             try:
@@ -135,6 +144,7 @@ class Parts(Struct):
             except UsageError as error:
                 log.error("the configuration was not reloaded, and the old rules stay in force: %s", error)
                 continue
+            in_force.config, in_force.rules = config, rules
             await self.configure(config, rules)
             log.info(
                 "reloaded the configuration; rules: %s", ", ".join(rule.name for rule in rules) or "none"
@@ -148,7 +158,7 @@ async def assemble(
     pipeline: Pipeline,
     reading: Reading,
     clients: tuple[ScheddClient, ScheddClient],
-    clock: Callable[[], float],
+    clock: Clock,
     *,
     has_schedd: bool,
 ) -> Parts:
@@ -164,6 +174,7 @@ async def assemble(
             interval=config.queue.interval,
             attributes=(),
             discover_logs=config.queue.discover_logs,
+            confirm_clock=clock.confirm,
         )
     queue, engine = LiveQueue(pipeline, reading, reconciler, acting, clock), Engine([], Speeds(None))
     outbox = Outbox(database, pipeline.counters, clock)
@@ -181,12 +192,26 @@ async def assemble(
     return Parts(queue, enforcer, outbox, publisher, reconciler, tidier, job_metrics)
 
 
-async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event) -> None:
-    config, supervisor = launch.config, Supervisor()
-    rules, access = (
-        load_rules(config, launch.config_path),
-        Access(config.http, config.read_group, launch.public),
-    )
+async def _run(launch: Launch, reload: asyncio.Event) -> None:
+    supervisor, host = Supervisor(), HostClocks()
+    in_force = _InForce(launch.config, load_rules(launch.config, launch.config_path))
+    access = Access(launch.config.http, launch.config.read_group, launch.public)
+    while True:
+        try:
+            await _run_parts(launch, in_force, access, supervisor, host, reload)
+        except* ClockStepped:
+            log.info("the clock has stepped, so the daemon starts afresh")
+
+
+async def _run_parts(
+    launch: Launch,
+    in_force: _InForce,
+    access: Access,
+    supervisor: Supervisor,
+    host: HostClocks,
+    reload: asyncio.Event,
+) -> None:
+    config = launch.config
     async with AsyncExitStack() as stack:
         # Two children, so that fetching a large queue never delays an action.
         timeout = config.queue.timeout
@@ -195,6 +220,9 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         sources = launch.sources or [_event_log(condor, launch)]
         database = await stack.enter_async_context(open_database(launch.database, "run", patient=True))
         await _upgrade(database, supervisor)
+        asks_schedd = condor.found and config.queue.reconcile
+        clock = await Clock.start(host, database, querying if asks_schedd else None)
+        stack.callback(clock.save)
         mirror = await open_mirror(database, config.mirror)
         pipeline = await Pipeline.open(database, clock)
         pipeline.labels = JobLabels(pipeline.counters, config.metrics.labels, config.metrics.max_label_values)
@@ -205,9 +233,9 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
             poll_seconds=config.poll,
             clock=clock,
         )
-        reading = Reading(follower, pipeline, clock)
+        reading = Reading(follower, pipeline, clock, clock.check)
         parts = await assemble(config, pipeline, reading, (querying, acting), clock, has_schedd=condor.found)
-        await parts.configure(config, rules)
+        await parts.configure(in_force.config, in_force.rules)
         queries = stack.enter_context(closing(Queries(database.path, config.http.query_timeout)))
         survey = Survey(pipeline, parts.job_metrics, access.base_url, clock)
         worst = config.metrics.worst_offenders
@@ -226,7 +254,7 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
         await pipeline.load_live_jobs()
         await stack.enter_async_context(follower)
         supervisor.tell("READY=1")
-        stack.callback(supervisor.tell, "STOPPING=1")
+        stack.callback(_tell_if_stopping, supervisor)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(
                 supervisor.feed_watchdog(
@@ -234,12 +262,18 @@ async def _run(launch: Launch, clock: Callable[[], float], reload: asyncio.Event
                     lambda: reading.not_ready_because() or f"{len(parts.queue.jobs):,} jobs in the queue",
                 )
             )
-            tasks.create_task(parts.reload_on(reload, launch, access))
+            tasks.create_task(parts.reload_on(reload, launch, access, in_force))
             tasks.create_task(parts.tidier.run(reading))
             tasks.create_task(_enforce(parts.enforcer, reading))
             for part in (reading, parts.reconciler, parts.outbox, parts.publisher, survey, mirror):
                 if part is not None:
                     tasks.create_task(part.run())
+
+
+def _tell_if_stopping(supervisor: Supervisor) -> None:
+    error = sys.exception()
+    if not (isinstance(error, BaseExceptionGroup) and error.subgroup(ClockStepped)):
+        supervisor.tell("STOPPING=1")
 
 
 async def _enforce(enforcer: Enforcer, reading: Reading) -> None:

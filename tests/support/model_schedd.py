@@ -303,6 +303,11 @@ class ModelSchedd:
     async def configuration(self):
         return Configuration(True, EVENT_LOG)
 
+    async def time(self):
+        if self.is_down:
+            raise ScheddUnavailable("no answer")
+        return int(self.clock())
+
     async def query(self, constraint, attributes, with_logs=False):
         self.queries += 1
         ads = [_queue_ad(job.ad, attributes) for job in self._matching(constraint)]

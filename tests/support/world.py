@@ -9,6 +9,9 @@ Nothing runs in the background and nothing sleeps, so the same calls always give
         assert job.status == JobStatus.HELD
 
 To kill the daemon in the middle of a step, raise from one of the schedd's hooks, and `start` again.
+
+`now` is the host's clock, which stamps the logs. `step_host_clock` and `step_daemon_clock` work whether the
+daemon is up or down, and `uptime` is the time that has really passed.
 """
 
 import os
@@ -17,6 +20,7 @@ import sqlite3
 from contextlib import AsyncExitStack, closing, suppress
 
 from condor_ledger.config import load_config, load_rules
+from condor_ledger.ingest.clock import Clock, ClockStepped
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.schedd.client import ScheddUnavailable
@@ -38,7 +42,8 @@ class _SteppedReading(Reading):
 class World:
     def __init__(self, directory):
         self.now = T0
-        self.skew = 0  # how far the daemon's clock is ahead of the schedd's
+        self.skew = 0  # how far the daemon's own clock is ahead of the host's
+        self.boot_id, self._booted_at = "0", T0 - 1000
         self.logs = ModelLogs()
         self.schedd = ModelSchedd(self.logs, lambda: self.now)
         self.path, self._config_path = directory / "db", directory / "config.toml"
@@ -50,16 +55,35 @@ class World:
     async def __aexit__(self, *exception):
         await self.stop()
 
-    def clock(self):
+    def wall(self):
         return self.now + self.skew
+
+    def uptime(self):
+        return self.now - self._booted_at
+
+    def step_host_clock(self, seconds):
+        """The schedd's clock and the logs' stamps step too. No time passes."""
+        self.now += seconds
+        self._booted_at += seconds
+
+    def step_daemon_clock(self, seconds):
+        """As under libfaketime."""
+        self.skew += seconds
+
+    async def reboot(self, seconds):
+        """The clock comes back this much later, or earlier. Follow it with `start`."""
+        await self.stop()
+        self.now += seconds
+        self.boot_id, self._booted_at = str(int(self.boot_id) + 1), self.now
 
     async def start(self, config=None):
         """Start the daemon, or kill and restart it. The configuration is text, and by default the last."""
         await self.stop()
         self.database = await self._open.enter_async_context(open_database(self.path, "run", scratch=True))
+        self.clock = await Clock.start(self, self.database, self.schedd)
         self.pipeline = await Pipeline.open(self.database, self.clock)
         follower = ModelFollower(self.logs, self.pipeline.catalog.positions(), self.clock)
-        self.reading = _SteppedReading(follower, self.pipeline, self.clock)
+        self.reading = _SteppedReading(follower, self.pipeline, self.clock, self.clock.check)
         settings, rules = self._load(config)
         clients = self.schedd, self.schedd
         self.parts = await assemble(
@@ -79,18 +103,22 @@ class World:
         await self.parts.configure(*self._load(config))
 
     async def step(self):
-        """Each of the daemon's loops turns once."""
-        await self.reading.step()
-        with suppress(ScheddUnavailable):
-            if self.reconciler:
-                await self.reconciler.step()
-        await self.enforcer.step()
+        """Each of the daemon's loops turns once. After a clock step it starts afresh, as the service does."""
+        try:
+            await self.reading.step()
+            with suppress(ScheddUnavailable):
+                if self.reconciler:
+                    await self.reconciler.step()
+            await self.enforcer.step()
+            await self.reading.step()
+        except ClockStepped:
+            self.clock.save()
+            await self.start()
 
     async def settle(self):
         """Step until nothing more is due at this time."""
         for _ in range(100):
             await self.step()
-            await self.reading.step()
             if self.enforcer.next_at() > self.clock():
                 return
         raise AssertionError("the cycle never comes to rest")
@@ -100,7 +128,7 @@ class World:
         end = self.now + seconds
         await self.settle()
         while self.now < end:
-            self.now = min(end, self.enforcer.next_at() - self.skew)
+            self.now = min(end, self.enforcer.next_at() + (self.now - self.clock()))
             await self.settle()
 
     async def actions(self):
@@ -115,7 +143,7 @@ class World:
 
     def resume(self):
         Switches(self.path).resume()
-        os.utime(f"{self.path}.resumed", (self.clock(), self.clock()))
+        os.utime(f"{self.path}.resumed", (self.now, self.now))
 
     def back_up(self):
         backup = sqlite3.connect(":memory:")
@@ -134,7 +162,8 @@ class World:
     async def lose(self, *, database=False):
         """The files beside the database are lost, as with its disk. Follow it with `start`."""
         await self.stop()
-        self.path.with_name("db.actions").unlink(missing_ok=True)
+        for name in ("db.actions", "db.clock"):
+            self.path.with_name(name).unlink(missing_ok=True)
         shutil.rmtree(self.path.with_name("db.commands"), ignore_errors=True)
         for suffix in ("", "-wal", "-shm") if database else ():
             self.path.with_name(self.path.name + suffix).unlink(missing_ok=True)

@@ -5,6 +5,7 @@ import os
 import pwd
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -46,15 +47,17 @@ class Audit:
         self._pipeline, self._database, self._engine = pipeline, pipeline.database, engine
         self._announce, self._clock = announce, clock
         self._last_action_id = 0
-        self._journal, self._repeats = Journal(self._database.path), Repeats(engine, _own_account())
+        self._eras = pipeline.catalog.eras
+        self._journal = Journal(self._database.path, self._eras.shifts[0])
+        self._repeats = Repeats(engine, _own_account())
 
     async def load(self) -> list[Action]:
         """Fill the breaker and the engine's memory. Returns the actions that still matter."""
         await self._recover()
         self.breaker.opened = await table.load_open_breakers(self._database)
-        for action in await table.load_actions_since(self._database, self._clock() - self.breaker.window):
+        for time, action in await self._recent(self.breaker.window):
             if ACTIONS[action.action].restrained and action.state not in _NOT_COUNTED:
-                self.breaker.count(action.rule, action.owner, action.decided_at)
+                self.breaker.count(action.rule, action.owner, time)
         actions = await table.load_current_actions(self._database)
         for action in actions:
             self._engine.memory.remember(action)
@@ -133,6 +136,19 @@ class Audit:
     async def aftermath(self, action: Action) -> Aftermath:
         return await table.load_aftermath(self._database, action)
 
+    async def _recent(self, seconds: float) -> list[tuple[float, Action]]:
+        """Oldest first, by the present clock. A step moves only the rows of jobs that are in the queue."""
+        database, eras, now = self._database, self._eras, self._clock()
+        queued = (
+            {each.action_id for each in await table.load_queued_actions(database)} if eras.present else ()
+        )
+        timed = []
+        for action in await table.load_actions_since(database, eras.surely_before(now, seconds)):
+            stamp = int(action.decided_at)
+            shift = 0 if action.action_id in queued else eras.time_of(stamp, now) - stamp
+            timed.append((min(now, action.decided_at + shift), action))
+        return sorted((each for each in timed if each[0] >= now - seconds), key=itemgetter(0))
+
     async def _recover(self) -> None:
         """Put back the rows that a restore has lost, and note from when on none is missing."""
         database, journal, now = self._database, self._journal.read(), self._clock()
@@ -171,7 +187,7 @@ class Audit:
             await self._rewrite_journal()
 
     async def _rewrite_journal(self) -> None:
-        recent = await table.load_actions_since(self._database, self._clock() - _JOURNAL_SECONDS)
+        recent = [action for _, action in await self._recent(_JOURNAL_SECONDS)]
         kept = {each.action_id: each for each in (*await table.load_current_actions(self._database), *recent)}
         await self._journal.rewrite(list(kept.values()), self._last_action_id, self._repeats.losses)
 

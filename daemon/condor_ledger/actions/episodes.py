@@ -75,10 +75,11 @@ def guard_for(ad: QueueAd, attributes: Iterable[str], *, whole_run: bool = False
         return Guard(ad.cluster, ad.proc, {"Owner": look_up(ad.attributes, "Owner")})
     interruptions = ad.interruptions if whole_run else None
     values: Attributes = {}
+    status_since, start_date = ad.stamps or (ad.status_since, ad.start_date)
     if interruptions is None and ad.start_date is not None:
-        values = {"JobStatus": ad.status, "JobCurrentStartDate": ad.start_date}
+        values = {"JobStatus": ad.status, "JobCurrentStartDate": start_date}
     elif interruptions is None:
-        values = {"JobStatus": ad.status, "EnteredCurrentStatus": ad.status_since}
+        values = {"JobStatus": ad.status, "EnteredCurrentStatus": status_since}
     incomparable = {name.lower() for name in ad.not_scalar}
     for name in ("GlobalJobId", *attributes):
         if name.lower() not in incomparable:

@@ -43,6 +43,7 @@ class Guess(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False, 
     last_stated: int | None = None  # the offset that the file stated within the last hour
     stated: StatedOffset | None = None
     confirms_year: bool = False  # it gives the year that was guessed for the events before it
+    era: int | None = None  # how many steps of the host's clock came before it, if its stamp cannot tell
 
 
 class Event(Struct, array_like=True, omit_defaults=True, gc=False):

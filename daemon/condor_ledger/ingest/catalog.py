@@ -7,6 +7,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from condor_ledger.events.model import Event, StatedOffset, Submit
+from condor_ledger.record.clock_steps import NO_STEPS, Eras
 from condor_ledger.record.dating import Dating, Stamp
 from condor_ledger.record.offsets import clock_for, dating_of
 from condor_ledger.record.schedds import schedd_at
@@ -25,7 +26,8 @@ _ChainKey = tuple[str, int]
 class Catalog:
     """A job's record depends on its chains too, so a change here can make stored records stale."""
 
-    def __init__(self, files: Iterable[StoredFile]) -> None:
+    def __init__(self, files: Iterable[StoredFile], eras: Eras = NO_STEPS) -> None:
+        self.eras = eras
         self.global_logs: list[Chain] = []
         self.may_have_stale_jobs = True
         self.private_log: str | None = None  # one that not every account could read
@@ -59,6 +61,16 @@ class Catalog:
     def true_times(self, file_id: int, events: Sequence[Event]) -> list[int]:
         """Of a file's stored events, which are as they were read."""
         return [event.time for event in self.place_of(file_id)[0].dating.date(events)]
+
+    def stamps(self) -> frozenset[int]:
+        """The times that the chains hold."""
+        return frozenset(
+            time
+            for chain in self._chains.values()
+            for times in ((chain.first_at, chain.last_at, chain.followed_since), *chain.gaps)
+            for time in times
+            if time
+        )
 
     def borrow(self, offsets: Iterable[Iterable[tuple[Run, StatedOffset]]]) -> list[Statement]:
         """Take in the offsets that other logs or the queue show for these runs' files."""
@@ -179,6 +191,7 @@ class Catalog:
         chain.last_at = max((tally.last_at for tally in tallies if tally.last_at), default=None)
         chain.followed_since = min((t.followed_since for t in tallies if t.followed_since), default=None)
         chain.gaps = tuple(_span(gap, chain, file, files) for file in files for gap in file.gaps)
+        _put_on_present_clock(chain, self.eras)
         if chain.is_global != (chain in self.global_logs):
             (self.global_logs.append if chain.is_global else self.global_logs.remove)(chain)
         return chain
@@ -204,6 +217,17 @@ def _date_files(chain: Chain, files: list[StoredFile]) -> None:
             file.tally.first_at, file.tally.last_at = map(
                 chain.dating.time_of, (file.clock.first, file.clock.last)
             )
+
+
+def _put_on_present_clock(chain: Chain, eras: Eras) -> None:
+    def present(stamp: int) -> int:
+        return eras.time_in_catalog(stamp) if 0 < stamp < sys.maxsize else stamp
+
+    chain.eras = eras
+    if eras.present:
+        times = chain.first_at, chain.last_at, chain.followed_since
+        chain.first_at, chain.last_at, chain.followed_since = (time and present(time) for time in times)
+        chain.gaps = tuple((present(a), max(present(a), present(b))) for a, b in chain.gaps)
 
 
 def _true_time(time: int | None, chain: Chain, file: StoredFile) -> int | None:

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from condor_ledger.events.model import Attributes
 from condor_ledger.events.stated_offsets import created_at, offset_between
 from condor_ledger.record.ads import WEIGHED_ATTRIBUTES, is_since, may_be_winding_down, only_submitted
+from condor_ledger.record.clock_steps import Eras, with_dates
 from condor_ledger.record.history import History
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
 from condor_ledger.record.model import Job, State, look_up
@@ -45,6 +46,19 @@ _STATES: dict[int, State] = {
 }
 
 
+def on_present_clock(ad: QueueAd, history: History | None, eras: Eras, now: float) -> QueueAd:
+    """HTCondor leaves an ad's dates as they are when the clock steps. A guard needs them that way."""
+    known: list[int | None] = []
+    for job in history.jobs if history else ():
+        known.append(job.judged.state_since)
+        for attempt in job.judged.attempts[-1:]:
+            known += attempt.opened_at, attempt.started_at, attempt.ended_at, attempt.last_checkpoint_at
+            known += attempt.suspended_since, attempt.transferring_since, attempt.disconnected_since
+            known += attempt.suspensions[-1] if attempt.suspensions else ()
+    stamps = ad.status_since, ad.start_date
+    return replace(with_dates(ad, lambda date: eras.time_of(date, now, known)), stamps=stamps)
+
+
 def job_of(ad: QueueAd, history: History | None, schedd: Schedd) -> Job | None:
     candidates = list(reversed(history.jobs)) if history else []
     fetched = [job for job in candidates if job.queued_at is not None and job.schedd.name == schedd.name]
@@ -55,7 +69,9 @@ def job_of(ad: QueueAd, history: History | None, schedd: Schedd) -> Job | None:
         if names_one_job(job.global_job_id) and job.global_job_id == look_up(ad.attributes, "GlobalJobId"):
             return job
     for job in candidates:
-        could_be = job.queued_at is None and ad.queued_at <= job.last_seen_at + SUBMIT_SLACK_SECONDS
+        could_be = (
+            job.queued_at is None and ad.queued_at + job.moved_by <= job.last_seen_at + SUBMIT_SLACK_SECONDS
+        )
         if could_be and _is_of_its_owner(ad, job) and job.schedd.same_as(schedd) is not False:
             return job
     return None
@@ -79,8 +95,8 @@ def with_identity_of(job: Job, ad: QueueAd, history: History) -> QueueAd:
         earliest = max(
             (each.first_seen_at for each in history.jobs if each.ended_at and each.trusted), default=0
         )
-        is_plausible = earliest <= ad.queued_at <= job.first_seen_at + SUBMIT_SLACK_SECONDS
-        queued_at = ad.queued_at if is_plausible or not job.submitted_at else job.submitted_at
+        is_plausible = earliest <= ad.queued_at + job.moved_by <= job.first_seen_at + SUBMIT_SLACK_SECONDS
+        queued_at = ad.queued_at if is_plausible or not job.submitted_at else job.submitted_at - job.moved_by
     if queued_at == ad.queued_at and job.global_job_id in (None, ad.attributes.get("GlobalJobId")):
         return ad
     known: Attributes = {"GlobalJobId": job.global_job_id} if job.global_job_id else {}
@@ -93,7 +109,8 @@ def watched_since(job: Job, history: History, logs: Sequence[Chain]) -> float:
     attempt = job.running
     if attempt and "opened_at" in attempt.inferred and attempt.opened_at > since + SAME_START_SECONDS:
         return math.inf  # it has just failed to
-    is_in_wrong_zone = offset_between(job.submitted_at or 0, created_at(job.global_job_id, None, job.proc))
+    stamp = (job.submitted_at or 0) - job.moved_by
+    is_in_wrong_zone = offset_between(stamp, created_at(job.global_job_id, None, job.proc))
     return math.inf if is_in_wrong_zone or history.ambiguous else since
 
 
@@ -126,7 +143,7 @@ def dates_its_log(ad: QueueAd, history: History | None, schedd: Schedd) -> bool:
         return False
     created = created_at(look_up(ad.attributes, "GlobalJobId"), ad.queued_at, ad.proc)
     return any(
-        offset_between(job.submitted_at, created)
+        offset_between(job.submitted_at - job.moved_by, created)
         for job in history.jobs
         if job.submitted_at and _is_of_its_owner(ad, job) and job.schedd.same_as(schedd) is not False
     )

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -14,11 +15,13 @@ from condor_ledger.ingest.repeats import note_repeats
 from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.record.aligning import borrowed_offsets
 from condor_ledger.record.attempts import settles_at
+from condor_ledger.record.clock_steps import Eras
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import inherit_keys, name_vouched, tag_new_attempts
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, Run, job_number, number_of
 from condor_ledger.store import damage, records, runs
+from condor_ledger.store.clock import load_eras
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.records import RecordChanges
@@ -72,7 +75,7 @@ class Pipeline:
 
     @classmethod
     async def open(cls, database: Database, clock: Callable[[], float] | None = None) -> "Pipeline":
-        catalog = Catalog(await damage.load_sound_files(database))
+        catalog = Catalog(await damage.load_sound_files(database), await load_eras(database))
         schedds, counters = await ScheddTable.load(database), await Counters.load(database)
         pipeline = cls(database, catalog, schedds, counters, clock)
         # What was misread once, or has been mended since, is folded again.
@@ -238,7 +241,7 @@ class Pipeline:
             if from_log:
                 counting.count_batch(transaction.increments, batch)
             by_job = by_file[file_id]
-            for event in batch.events:
+            for event in self._with_eras(file_id, batch.events):
                 by_job[job_number(event)].append(event)
         rows = []
         for file_id, by_job in by_file.items():
@@ -253,6 +256,12 @@ class Pipeline:
         arrivals.pop(NOT_A_JOB, None)
         transaction.new_runs += runs.save_runs(rows)
         return arrivals
+
+    def _with_eras(self, file_id: int, events: list[Event]) -> list[Event]:
+        eras = self.catalog.eras
+        if not eras.present or eras.is_plain(stamps := self.catalog.true_times(file_id, events)):
+            return events
+        return eras.mark(events, stamps, self._clock() if self._clock else math.inf)
 
     async def _fold_again(
         self, numbers: Sequence[int], arrivals: dict[int, list[Run]], transaction: _Transaction
@@ -282,7 +291,7 @@ class Pipeline:
         for number, all_runs in runs_of.items():
             history = history_of(all_runs, self.catalog.global_logs) if all_runs else History([], {}, False)
             earlier = self.live[number].jobs if number in self.live else outlines.get(number, [])
-            _succeed(earlier, history.jobs, transaction)
+            _succeed(earlier, history.jobs, self.catalog.eras, transaction)
             if self._clock and earlier:
                 counting.count_late_verdicts(transaction.increments, earlier, history.jobs)
             if len(history.jobs) > 1:
@@ -350,9 +359,9 @@ class Pipeline:
                 listener(transaction.changed, transaction.lapsed)
 
 
-def _succeed(earlier: list[Job], jobs: list[Job], transaction: _Transaction) -> None:
+def _succeed(earlier: list[Job], jobs: list[Job], eras: Eras, transaction: _Transaction) -> None:
     """Let freshly folded jobs take the place of the stored ones, rewriting only what differs."""
-    for key, merged_into in inherit_keys(jobs, earlier).items():
+    for key, merged_into in inherit_keys(jobs, earlier, eras).items():
         transaction.records.drop(key, merged_into)
         transaction.lapsed.append(key)
     for key in {job.key for job in jobs} - {old.key for old in earlier} if earlier else ():

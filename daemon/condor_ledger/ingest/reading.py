@@ -28,7 +28,13 @@ _LONGEST_WRITE_SECONDS = 20  # from the stamp on an event to its being in the fi
 class Reading:
     """Its figures describe what has been committed, never what has only been read."""
 
-    def __init__(self, follower: Follower, pipeline: Pipeline, clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        follower: Follower,
+        pipeline: Pipeline,
+        clock: Callable[[], float],
+        check_clock: Callable[[], None] | None = None,
+    ) -> None:
         self.follower = follower
         self.status: Mapping[str, LogStatus] = {}
         self.trusted_caught_up_at: float | None = None
@@ -39,7 +45,7 @@ class Reading:
         self._turns = 0
         self._pipeline = pipeline
         self._lost_logs = LostLogs(pipeline)
-        self._clock = clock
+        self._clock, self._check_clock = clock, check_clock
         self._followed: set[str] | None = None
         self._problems = ""
         self._settled_at = self._heartbeat_at = self._wal_checked_at = 0.0
@@ -59,6 +65,8 @@ class Reading:
     async def step(self) -> None:
         """Wait for the follower's news, and commit it."""
         batches = await self._read()
+        if self._check_clock:
+            self._check_clock()
         await self._lost_logs.ingest(batches)
         status, caught_up_at = dict(self.follower.status()), self.follower.trusted_caught_up_at()
         if any(batch.file.log not in status for batch in batches):
@@ -85,7 +93,8 @@ class Reading:
                 last_at = max(
                     (file.tally.last_at or 0 for file in self._pipeline.catalog.files_of(name)), default=0
                 )
-                if last_at and abs(last_at - log.written_at) > _MOST_SKEW_SECONDS:
+                is_latest = self._pipeline.catalog.eras.is_plain([last_at])  # not after a step back
+                if last_at and is_latest and abs(last_at - log.written_at) > _MOST_SKEW_SECONDS:
                     skews[name] = last_at - log.written_at
         self.skews = skews
 

@@ -5,7 +5,7 @@ import logging
 import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 
 from condor_ledger.durations import format_limit
 from condor_ledger.events.model import Event
@@ -18,6 +18,7 @@ from condor_ledger.ingest.comparing import (
     is_overruled,
     job_of,
     observe,
+    on_present_clock,
     watched_since,
     with_identity_of,
 )
@@ -61,12 +62,13 @@ class Reconciler:
         interval: float,
         attributes: Iterable[str],
         discover_logs: bool,
+        confirm_clock: Callable[[ScheddClient], Awaitable[None]] | None = None,
     ) -> None:
         self.schedd: Schedd | None = None
         self.problem: str | None = None
         self.reconciled_at: float | None = None
         self._pipeline, self._reading, self._client, self._clock = pipeline, reading, client, clock
-        self._discover_logs = discover_logs
+        self._discover_logs, self._confirm_clock = discover_logs, confirm_clock
         self._address = ""
         self._new: set[JobId] = set()
         self._event_log: str | None = None
@@ -196,6 +198,8 @@ class Reconciler:
     async def _query(self, client: ScheddClient, constraint: str) -> Queue:
         try:
             queue = await client.query(constraint, self._attributes, self._discover_logs)
+            if self._confirm_clock:
+                await self._confirm_clock(client)
         except ScheddUnavailable as error:
             if str(error) != self.problem:
                 log.warning("%s; the logs are still read, and the queue will be asked again", error)
@@ -205,6 +209,11 @@ class Reconciler:
             log.info("the schedd answers again")
         self.problem, self._address = None, queue.address
         self.schedd = schedd_at(queue.address, queue.schedd_name)
+        if (eras := self._pipeline.catalog.eras).present:
+            live, now = self._pipeline.live, self._clock()
+            queue.ads = [
+                on_present_clock(ad, live.get(number_of(ad.cluster, ad.proc)), eras, now) for ad in queue.ads
+            ]
         return queue
 
     async def _take_ads(
@@ -230,7 +239,9 @@ class Reconciler:
                 unread_since = self._reading.unread_since(history)
                 if job is None or history is None:
                     # One whose 000 is still to be read is fetched then.
-                    if (add_unknown or self._is_in_owners_log(ad, history)) and ad.queued_at < unread_since:
+                    if (
+                        add_unknown or self._is_in_owners_log(ad, history)
+                    ) and self._pipeline.catalog.eras.earliest(ad.queued_at) < unread_since:
                         observations += filter(None, [observe(ad, None, answered_at)])
                     continue
                 if job.trusted:
@@ -304,7 +315,11 @@ class Reconciler:
         """Beside a log that is read in the wrong zone, an ad would look like another job or attempt."""
         if not self._reading.skews:
             return False
-        if job and job.submitted_at and abs(job.submitted_at - ad.queued_at) <= SUBMIT_SLACK_SECONDS:
+        if (
+            job
+            and job.submitted_at
+            and abs(job.submitted_at - job.moved_by - ad.queued_at) <= SUBMIT_SLACK_SECONDS
+        ):
             return False  # the file has only been touched
         for name in self._reading.logs_of(history):
             if error := self._reading.zone_error(name):

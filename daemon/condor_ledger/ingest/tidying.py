@@ -74,7 +74,7 @@ class Tidier:
             with _survived("pruning"):
                 if self._keep_seconds:
                     held_up = await mirroring.is_behind(self._pipeline.database)
-                    if count := await self.prune(int(self._clock() - self._keep_seconds)):
+                    if count := await self.prune_expired():
                         log.info("pruned %d jobs that are past their retention", count)
                     if held_up:
                         await self._wait_for_mirror()
@@ -98,6 +98,13 @@ class Tidier:
                 kept = (run for run in stored if run[0] in scattered)
                 await database.commit(runs.replace_runs(sorted(scattered), kept))
             await self._pipeline.set_aside(damaged)
+
+    async def prune_expired(self) -> int:
+        self._reconfigured.clear()
+        if not self._keep_seconds:
+            return 0
+        eras = self._pipeline.catalog.eras
+        return await self.prune(int(eras.surely_before(self._clock(), self._keep_seconds)))
 
     async def prune(self, before: int) -> int:
         """Remove the jobs that left the queue before this time, in small steps. Returns their number.

@@ -65,7 +65,9 @@ class Warnings:
         """The queue corrects a guessed zone by itself, but neither a named one nor a year."""
         if (created := created_at(look_up(ad.attributes, "GlobalJobId"), ad.queued_at, ad.proc)) is None:
             return
-        offset = constant_offset([job, replace(job, submitted_at=None, queued_at=created, attempts=[])])
+        offset = constant_offset(
+            [job, replace(job, submitted_at=None, queued_at=created + job.moved_by, attempts=[])]
+        )
         if offset is not None and offset not in self._offsets:
             self._offsets.add(offset)
             log.warning(

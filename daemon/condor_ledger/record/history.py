@@ -17,7 +17,15 @@ from condor_ledger.record.merge import merge
 from condor_ledger.record.model import Job, Span
 from condor_ledger.record.observations import ON_A_SLOT, LeftQueue, Observation, Observed
 from condor_ledger.record.repeated_hour import is_ambiguous
-from condor_ledger.record.segments import Chain, Run, Segment, identity_in, is_noop_stand_in, segments_of
+from condor_ledger.record.segments import (
+    Chain,
+    Run,
+    Segment,
+    identity_in,
+    is_noop_stand_in,
+    on_one_clock,
+    segments_of,
+)
 from condor_ledger.record.trust import believed
 from condor_ledger.record.unread import logs_of
 
@@ -40,7 +48,9 @@ class History(Struct):
 
     def extend(self, run: Run, global_logs: Sequence[Chain]) -> bool:
         """Fold events that come in order. False, with the jobs unchanged, if all must be folded again."""
-        run = run.dated()
+        (run,), moved_by, is_present = on_one_clock([run])
+        if moved_by or not is_present:
+            return False
         if not (self.in_one_piece and self._keeps_identity(run.events) and self._keeps_dating(run)):
             return False
         if not run.chain.trusted and global_logs:
@@ -106,7 +116,15 @@ class History(Struct):
 
 def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> History:
     """`runs` of one file must be in the order they were read; no other order matters."""
-    runs = [run.dated() for run in runs]
+    dated, moved_by, is_present = on_one_clock(runs)
+    history = _history_of(dated, global_logs)
+    history.in_one_piece &= is_present
+    for job in history.jobs:
+        job.moved_by = job.judged.moved_by = moved_by
+    return history
+
+
+def _history_of(runs: Sequence[Run], global_logs: Sequence[Chain]) -> History:
     segments = list(segments_of(runs))
     guesses = tuple(
         (each.chain, each.chain.dating, each.doubts) for each in segments if rests_on_guess(each.events)
@@ -149,7 +167,7 @@ def _file(chain: Chain, rank: float) -> _File:
 
 def aligned_segments(runs: Sequence[Run]) -> list[Segment]:
     """The segments that `history_of` folds."""
-    segments = list(segments_of([run.dated() for run in runs]))
+    segments = list(segments_of(on_one_clock(runs).runs))
     align(segments)
     return segments
 

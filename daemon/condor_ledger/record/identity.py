@@ -138,7 +138,7 @@ def _could_be_seen(job: Identity, seen: Segment, queued_at: int) -> bool:
         return True
     if seen_as_another or (first_at := job.first_at) > seen.first_at + 1:
         return False
-    earliest = queued_at - SUBMIT_SLACK_SECONDS
+    earliest = seen.chain.eras.earliest(queued_at) - SUBMIT_SLACK_SECONDS
     return earliest <= first_at or earliest <= _last_alive(job)
 
 

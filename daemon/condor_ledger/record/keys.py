@@ -9,18 +9,19 @@ from msgspec.structs import replace
 from condor_ledger.events.stated_offsets import WIDEST_ZONE_DIFFERENCE
 from condor_ledger.events.timestamps import QUARTER_HOUR
 from condor_ledger.record.aligning import DAYLIGHT_SAVING_STEPS
+from condor_ledger.record.clock_steps import NO_STEPS, Eras
 from condor_ledger.record.model import Attempt, Job
 from condor_ledger.record.schedds import Schedd
 
 
-def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job]) -> dict[str, Job | None]:
+def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job], eras: Eras = NO_STEPS) -> dict[str, Job | None]:
     """Give freshly folded jobs their keys. Returns each key that lapses, with the job that absorbed it."""
     if not earlier and len(jobs) == 1:  # the usual case
         jobs[0].key = _new_key(jobs[0], set())
         tag_new_attempts(jobs[0])
         return {}
     successors: dict[str, Job] = {}
-    earlier = _at_their_new_times(earlier, jobs)
+    earlier = _at_their_new_times([_past_steps(old, jobs, eras) for old in earlier], jobs)
     pairs = [(old, job) for old in earlier for job in jobs if _may_be(old, job)]
     if len(pairs) > 1:
         pairs.sort(key=lambda pair: _likeness(*pair), reverse=True)
@@ -41,6 +42,15 @@ def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job]) -> dict[str, Job |
         for old in earlier
         if old.key not in successors
     }
+
+
+def _past_steps(old: Job, jobs: Sequence[Job], eras: Eras) -> Job:
+    """A step of the host's clock moves the jobs that live through it."""
+    shifts = [(job.first_seen_at - old.first_seen_at, job) for job in jobs] if eras.present else []
+    shift, job = min(
+        (each for each in shifts if eras.is_move(each[0])), key=lambda each: abs(each[0]), default=(0, old)
+    )
+    return _shifted(old, job, shift) if shift else old
 
 
 def _at_their_new_times(earlier: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:

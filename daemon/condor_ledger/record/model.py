@@ -292,6 +292,7 @@ class Job(Struct, gc=False):
     # What the next event needs to know.
     running: Attempt | None = None
     state_known: bool = False
+    moved_by: int = 0  # how far steps of the clock have moved its submission from its QDate
     gaps: tuple[Span, ...] = ()
     logs: "tuple[tuple[Chain, int], ...]" = ()  # see `unread.logs_of`
     checked: Checked | None = None  # the latest

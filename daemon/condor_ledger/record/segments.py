@@ -4,19 +4,32 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from condor_ledger.events.model import Event, JobAdInformation, Submit
+from condor_ledger.events.model import (
+    Aborted,
+    Event,
+    Execute,
+    Held,
+    JobAdInformation,
+    Released,
+    Submit,
+    Terminated,
+)
+from condor_ledger.record.clock_steps import NO_STEPS, Eras
 from condor_ledger.record.dating import NO_DOUBTS, Dating, Doubts
 from condor_ledger.record.model import Span, look_up
-from condor_ledger.record.observations import Observation, Observed
+from condor_ledger.record.observations import LeftQueue, Observation, Observed
 from condor_ledger.record.repeated_hour import is_ambiguous, settle_passes
 from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
 
 NOT_A_JOB = -1
 QUEUE_PREFIX = "queue:"  # observations are stored as if they were a log of this name
 _WITH_ATTRIBUTES = frozenset({JobAdInformation, Observed})
+_LEAVES = frozenset({Terminated, Aborted, LeftQueue})
+_COMES_OR_GOES = _LEAVES | {Submit, Execute, Held, Released}
 _NOOP_PROC = 2**31 - 1
 
 
@@ -58,6 +71,7 @@ class Chain(Struct, eq=False):
     last_at: int | None = None
     followed_since: int | None = None
     dating: Dating = Dating()
+    eras: Eras = NO_STEPS  # the same for all chains, whose own times are by the present clock
 
     @property
     def is_queue(self) -> bool:
@@ -94,6 +108,38 @@ class Segment(Struct, eq=False):
     def queued_at(self) -> int | None:
         first = self.events[0]
         return first.queued_at if isinstance(first, Observation) else None
+
+
+class OnOneClock(NamedTuple):
+    runs: list[Run]
+    moved_by: int = 0  # how much later than its stamp the first event is
+    is_present: bool = True  # else the clock is the one by which the job left the queue
+
+
+def on_one_clock(runs: Sequence[Run]) -> OnOneClock:
+    """One job id's stored runs at their true times, with no step of the host's clock between any two."""
+    dated = [run.dated() for run in runs]
+    if not runs or (eras := runs[0].chain.eras).is_plain(e.time for run in dated for e in run.events):
+        return OnOneClock(dated)
+    placed = [
+        [(event, eras.era_of(stored, event.time)) for stored, event in zip(a.events, b.events, strict=True)]
+        for a, b in zip(runs, dated, strict=True)
+    ]
+    # A user's log has a say only where no trusted one tells of the job.
+    changes = [
+        (run.chain.trusted, event.time + eras.shifts[era], type(event) in _LEAVES, era)
+        for run, events in zip(runs, placed, strict=True)
+        for event, era in events
+        if type(event) in _COMES_OR_GOES or (type(event) is Observed and event.status)
+    ]
+    _, _, has_left, last_era = max(changes, default=(False, 0, False, 0))
+    to_era = last_era if has_left else eras.present
+    first_era = min(to_era, *(era for events in placed for _, era in events))
+    moved = [
+        Run(run.chain, run.rank, [eras.move(event, era, to_era) for event, era in events])
+        for run, events in zip(runs, placed, strict=True)
+    ]
+    return OnOneClock(moved, eras.shifts[first_era] - eras.shifts[to_era], to_era == eras.present)
 
 
 def segments_of(runs: Sequence[Run]) -> Iterator[Segment]:

@@ -1,8 +1,10 @@
 """What a rule decided, and what came of it."""
 
+import re
 from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from condor_ledger.record.model import Job
 
@@ -68,6 +70,16 @@ class Action(Struct, eq=False):
     sent_at: float | None = None
     accepted: bool = False
     for_job_key: str | None = None
+
+    def moved(self, seconds: int) -> "Action":
+        """The row after a step of the clock, which also moves the time that an episode is named after."""
+        return replace(
+            self,
+            episode=re.sub(r"(?<=@)\d+", lambda time: str(int(time[0]) + seconds), self.episode),
+            decided_at=self.decided_at + seconds,
+            finished_at=self.finished_at and self.finished_at + seconds,
+            sent_at=self.sent_at and self.sent_at + seconds,
+        )
 
     @property
     def is_withheld(self) -> bool:

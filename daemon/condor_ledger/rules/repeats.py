@@ -39,6 +39,10 @@ class Losses(Struct, frozen=True):
     restored_at: float = 0  # rows were put back, but a job whose log is lost may not be known by them
     was_running: bool = False  # whether it is certain that a daemon ran before
 
+    def moved(self, seconds: int) -> "Losses":
+        lost_at, restored_at = (time and time + seconds for time in (self.lost_at, self.restored_at))
+        return replace(self, lost_at=lost_at, restored_at=restored_at)
+
 
 class Witness(Struct, frozen=True):
     """What the job's ad says."""
@@ -81,7 +85,7 @@ class Repeats:
         if not _has_unread_stretch(job):
             return self.losses.lost_at if job.first_seen_at <= self.losses.lost_at else 0
         until = max(self.losses.lost_at, self.losses.restored_at)
-        return until if (job.queued_at or job.first_seen_at) <= until else 0
+        return until if (job.queued_at + job.moved_by if job.queued_at else job.first_seen_at) <= until else 0
 
     def _was_due(self, rule: Rule, job: Job, decision: Decision, until: float, now: float) -> bool:
         if not until or self._engine.memory.was_unselected(job.key, rule.name):

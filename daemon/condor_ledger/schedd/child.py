@@ -60,6 +60,11 @@ class Bindings:
                     os.environ.get("CONDOR_CONFIG") != os.devnull
                 )  # as the bindings set it if there is none
                 return messages.Configuration(found, self._condor.param.get("EVENT_LOG") or None)
+            case messages.ReadTime():
+                # The summary is the schedd's own ad, and comes even from an empty queue.
+                only = self._condor.QueryOpt.SummaryOnly
+                ads = self._condor.Schedd(self._locate()).query("false", ["ServerTime"], opts=only)
+                return messages.Time(ads[-1].get("ServerTime") if ads else None)
             case messages.Query():
                 return self._query(request)
             case messages.Act():

@@ -43,6 +43,10 @@ class ScheddClient:
     async def configuration(self) -> messages.Configuration:
         return await self._call(messages.ReadConfiguration(), messages.Configuration)
 
+    async def time(self) -> int | None:
+        """By the schedd's clock."""
+        return (await self._call(messages.ReadTime(), messages.Time)).seconds
+
     async def query(
         self, constraint: str, attributes: tuple[str, ...], with_logs: bool = False
     ) -> messages.Queue:

@@ -21,6 +21,10 @@ class ReadConfiguration(Struct, tag=True):
     pass
 
 
+class ReadTime(Struct, tag=True):
+    pass
+
+
 class Query(Struct, tag=True):
     constraint: str
     attributes: tuple[str, ...]
@@ -80,6 +84,7 @@ class FindJob(Struct, tag=True):
 
 Request = (
     ReadConfiguration
+    | ReadTime
     | Query
     | Act
     | ReadReleaseLimit
@@ -96,6 +101,10 @@ Request = (
 class Configuration(Struct, tag=True):
     found: bool  # whether this host has an HTCondor configuration at all
     event_log: str | None
+
+
+class Time(Struct, tag=True):
+    seconds: int | None
 
 
 class QueueAd(Struct, array_like=True, gc=False):
@@ -119,6 +128,7 @@ class QueueAd(Struct, array_like=True, gc=False):
     last_hold_reason: str | None = None
     other_reason: str | None = None  # RemoveReason if the job is removed, else ReleaseReason
     avoided_hosts: str | None = None  # LedgerAvoidHosts
+    stamps: tuple[int | None, int | None] | None = None  # the first two dates, before a clock step moved them
     figures: Figures = Figures()
     has_shadow: bool = False  # it has ShadowBday, which condor_qedit can change but not take out
     overruled: bool = False  # set by `LiveQueue`: the status or the dates are its owner's edits
@@ -195,6 +205,7 @@ class Failure(Struct, tag=True):
 
 Reply = (
     Configuration
+    | Time
     | Queue
     | Totals
     | ReleaseLimit

@@ -33,6 +33,14 @@ async def load_current_actions(database: Database) -> list[Action]:
     )
 
 
+async def load_queued_actions(database: Database) -> list[Action]:
+    """Those that are unfinished, or whose job is in the queue."""
+    queued = "SELECT job_key FROM job_records WHERE ended_at IS NULL"
+    return await _load(
+        database, f"SELECT {_COLUMNS} FROM action_records WHERE state = 'pending' OR job_key IN ({queued})"
+    )
+
+
 async def load_last_action_id(database: Database) -> int:
     rows = await database.query("SELECT seq FROM sqlite_sequence WHERE name = 'action_records'")
     return int(rows[0][0]) if rows else 0

@@ -35,6 +35,7 @@ class _Header(Struct):
     inode: int
     last_action_id: int
     losses: Losses
+    clock_shift: int = 0
 
 
 class Contents(Struct):
@@ -45,7 +46,8 @@ class Contents(Struct):
 
 
 class Journal:
-    def __init__(self, database: Path) -> None:
+    def __init__(self, database: Path, clock_shift: int = 0) -> None:
+        self._clock_shift = clock_shift  # the sum of the steps of the host's clock so far
         self._path = Path(f"{database.resolve()}.actions")
         self._room = 0  # how many more rows may be appended before it is written anew
         self._is_broken = False
@@ -58,11 +60,12 @@ class Journal:
         contents = Contents()
         with suppress(OSError, ValueError, msgspec.DecodeError), self._path.open("rb") as file:
             header = msgspec.json.decode(file.readline(), type=_Header)
-            contents.last_action_id, contents.losses = header.last_action_id, header.losses
+            stepped = self._clock_shift - header.clock_shift
+            contents.last_action_id, contents.losses = header.last_action_id, header.losses.moved(stepped)
             for line in file:
                 if line.endswith(b"\n"):  # nothing was done about a row that a crash cut short
                     action = msgspec.json.decode(line, type=Action)
-                    contents.actions[action.action_id] = action
+                    contents.actions[action.action_id] = action.moved(stepped) if stepped else action
             contents.is_complete = header.inode == os.fstat(file.fileno()).st_ino
         return contents
 
@@ -85,7 +88,7 @@ class Journal:
         new.unlink(missing_ok=True)
         new.touch(0o600, exist_ok=False)
         with new.open("wb") as file:
-            header = _Header(os.fstat(file.fileno()).st_ino, last_action_id, losses)
+            header = _Header(os.fstat(file.fileno()).st_ino, last_action_id, losses, self._clock_shift)
             file.write(_ENCODER.encode_lines([header]) + rows)
             file.flush()
             os.fsync(file.fileno())

@@ -1,5 +1,7 @@
 """`rules pause` and `rules resume`. They are files beside the database, which only the daemon may write."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from condor_ledger.errors import LedgerError
@@ -32,6 +34,14 @@ class Switches:
             self._paused.unlink(missing_ok=True)
         except OSError as error:
             raise self._refused(error) from error
+
+    def move_resume(self, seconds: int) -> None:
+        """After a step of the clock, so that what was blocked since the last resume stays so."""
+        resumed_at = self.resumed_at() + seconds
+        with suppress(OSError):
+            self._resumed.unlink()
+            self._resumed.touch()
+            os.utime(self._resumed, (resumed_at, resumed_at))
 
     def _refused(self, error: OSError) -> LedgerError:
         return LedgerError(

@@ -11,6 +11,7 @@ from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.record.segments import Run, job_id_of
 from condor_ledger.reports.window import Window
 from condor_ledger.store.audit import load_host_speeds
+from condor_ledger.store.clock import load_eras
 from condor_ledger.store.damage import Damage, for_loaders, load_sound_files
 from condor_ledger.store.meta import DAEMON_SEEN_AT
 from condor_ledger.store.reader import path_of, read_set_aside
@@ -35,7 +36,9 @@ class Archive:
         self._ledger, self._database = ledger, for_loaders(ledger, path_of(ledger))
         self._damaged = set(read_set_aside(ledger))  # the command has told of these
         self._selection = (window.since, window.until, newest or -1)
-        self._catalog = Catalog(asyncio.run(load_sound_files(self._database)))
+        self._catalog = Catalog(
+            asyncio.run(load_sound_files(self._database)), asyncio.run(load_eras(self._database))
+        )
         self._followed_until = float(self._one("SELECT value FROM meta WHERE name = ?", DAEMON_SEEN_AT) or 0)
         silent = (
             "SELECT job_number, presumed_until FROM job_rows WHERE ended_at IS NULL AND presumed_until <= ?"

@@ -1,0 +1,72 @@
+"""What the daemon knows of the host's clock. It is in the database, and in a file that outlasts a restore."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from condor_ledger.record.clock_steps import ClockStep, Eras
+from condor_ledger.store import audit
+from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.meta import CLOCK, QUEUE_SEEN_AT, save_meta
+
+
+class ClockState(Struct, frozen=True):
+    boot_id: str
+    uptime: float
+    time: float  # by the schedd's clock, at that uptime
+    skew: float = 0  # how far the daemon's own clock was ahead of that
+    steps: tuple[ClockStep, ...] = ()
+
+
+def decode_state(text: object) -> ClockState | None:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(text, type=ClockState) if isinstance(text, str | bytes) else None
+    return None
+
+
+async def load_state(database: Database) -> ClockState | None:
+    rows = await database.query("SELECT value FROM meta WHERE name = ?", (CLOCK,))
+    return decode_state(rows[0][0]) if rows else None
+
+
+async def load_eras(database: Database) -> Eras:
+    state = await load_state(database)
+    return Eras(state.steps if state else ())
+
+
+def save_state(state: ClockState) -> Statement:
+    return save_meta(CLOCK, msgspec.json.encode(state).decode())
+
+
+def read_copy(database: Path) -> ClockState | None:
+    with suppress(OSError):
+        return decode_state(Path(f"{database.resolve()}.clock").read_bytes())
+    return None
+
+
+def write_copy(database: Path, state: ClockState) -> None:
+    """Without it, a step is only placed less exactly."""
+    path, new = (Path(f"{database.resolve()}.clock{suffix}") for suffix in ("", ".new"))
+    with suppress(OSError):
+        new.unlink(missing_ok=True)
+        new.touch(0o600, exist_ok=False)
+        new.write_bytes(msgspec.json.encode(state))
+        new.replace(path)
+
+
+async def move_to_present(database: Database, seconds: int) -> list[Statement]:
+    """The jobs in the queue, their actions, and the stored times that are compared with now."""
+    timers = (
+        "UPDATE breakers SET opened_at = opened_at + ?1",
+        "UPDATE outbox_news SET announced_at = announced_at + ?1",
+        "UPDATE outbox_messages SET last_news_at = last_news_at + ?1, due_at = due_at + ?1",
+        "UPDATE mirror_queue SET since = since + ?1",
+        f"UPDATE meta SET value = value + ?1 WHERE name = '{QUEUE_SEEN_AT}'",
+    )
+    return [
+        *((sql, [(seconds,)]) for sql in timers),
+        audit.save_actions([action.moved(seconds) for action in await audit.load_queued_actions(database)]),
+        ("INSERT OR IGNORE INTO stale SELECT job_number FROM job_records WHERE ended_at IS NULL", [()]),
+    ]
