@@ -153,6 +153,18 @@ groups:
             acts on a damaged job, and `backup` refuses to copy the database.
           runbook: docs/runbooks.md#database-damaged
 
+      # It goes by the step's age, as a Prometheus on the same host loses its earlier samples to the step.
+      - alert: CondorLedgerClockStep
+        expr: condor_ledger_clock_step_age_seconds < 3600 or abs(condor_ledger_clock_skew_seconds) > 2
+        labels:
+          severity: warning
+        annotations:
+          summary: The clock has stepped on {{ $labels.instance }}
+          description: >-
+            The host's clock jumped in the last hour, or the daemon's own differs from the schedd's. The
+            ledger counts a step as no job's time, but HTCondor's own limits and leases do count it.
+          runbook: docs/runbooks.md#clock-step
+
       # A first fill can take hours, so it counts only while the server cannot be reached.
       - alert: CondorLedgerMirrorBehind
         expr: |

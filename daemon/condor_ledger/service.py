@@ -196,9 +196,11 @@ async def _run(launch: Launch, reload: asyncio.Event) -> None:
     supervisor, host = Supervisor(), HostClocks()
     in_force = _InForce(launch.config, load_rules(launch.config, launch.config_path))
     access = Access(launch.config.http, launch.config.read_group, launch.public)
-    while True:
+    daemon = asyncio.current_task()
+    while daemon and not daemon.cancelling():  # a step's exception can take the place of a signal's
         try:
-            await _run_parts(launch, in_force, access, supervisor, host, reload)
+            # A task of its own, as a TaskGroup that fails can leave its task marked as cancelled.
+            await asyncio.create_task(_run_parts(launch, in_force, access, supervisor, host, reload))
         except* ClockStepped:
             log.info("the clock has stepped, so the daemon starts afresh")
 

@@ -4,6 +4,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.reports.sources import SourceRow, daemon_is_running, list_sources, most_pressing_first
 from condor_ledger.reports.wording import guess_words
+from condor_ledger.store.clock import read_steps
 from condor_ledger.store.damage import Damage
 from condor_ledger.store.reader import path_of, read_set_aside
 from condor_ledger.store.switches import Switches
@@ -40,6 +42,10 @@ def status(ledger: sqlite3.Connection, output_format: str, in_full: bool) -> Non
             screen.paragraph("Rules are paused, and touch no job until `condor-ledger rules resume`.")
         if set_aside := read_set_aside(ledger):
             screen.paragraph(f"Damaged: {Damage(set_aside).explain(path_of(ledger))}.")
+        for step in read_steps(ledger)[0 if in_full else -_FINDINGS_SHOWN :]:
+            screen.paragraph(
+                f"Found at {times.minute(datetime.fromtimestamp(step.found_at, UTC))}: {step.explain()}."
+            )
         shown = sources
         if len(sources) > _SOURCES_SHOWN and not in_full:
             screen.paragraph(_totals(sources))

@@ -1,15 +1,18 @@
 """Metrics of the daemon's own work: reading, the database and the schedd."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
 from condor_ledger import __version__
 from condor_ledger.ingest import counting
+from condor_ledger.ingest.clock import Clock
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
 from condor_ledger.ingest.reconciling import Reconciler
 from condor_ledger.metrics.families import counters, gauge, gauges
+from condor_ledger.record.clock_steps import StepKind
 
 _READ = {
     counting.EVENTS: "Events read, copies included.",
@@ -22,7 +25,7 @@ _READ = {
 
 class HealthMetrics:
     def __init__(
-        self, pipeline: Pipeline, reading: Reading, reconciler: Reconciler | None, clock: Callable[[], float]
+        self, pipeline: Pipeline, reading: Reading, reconciler: Reconciler | None, clock: Clock
     ) -> None:
         self._pipeline, self._reading, self._reconciler, self._clock = pipeline, reading, reconciler, clock
         self._started_at = clock()
@@ -31,6 +34,7 @@ class HealthMetrics:
         yield gauges("build_info", "The running version.", ["version"], {(__version__,): 1})
         yield from self._logs()
         yield from self._database()
+        yield from self._clock_steps()
         if (reconciler := self._reconciler) is not None:
             answers = reconciler.schedd is not None and reconciler.problem is None
             yield gauge("schedd_up", "1 if the schedd answered the last query.", answers)
@@ -52,6 +56,21 @@ class HealthMetrics:
         behind = max(0, self._clock() - (reading.trusted_caught_up_at or self._started_at))
         yield gauge("source_lag_seconds", "Time since the trusted logs were last read to the end.", behind)
         yield gauge("ready", "1 if /readyz answers 200.", reading.not_ready_because() is None)
+
+    def _clock_steps(self) -> Iterator[Metric]:
+        aged = self._pipeline.catalog.eras.ages(self._clock())
+        kinds = StepKind.HOST, StepKind.DAEMON
+        counts: dict[tuple[str, ...], int] = {
+            (kind.value,): sum(step.kind is kind for step, _ in aged) for kind in kinds
+        }
+        yield counters(
+            "clock_steps", "Steps of the host's clock, or of the daemon's alone.", ["clock"], counts
+        )
+        age = next((age for step, age in aged if step.kind in kinds), math.inf)
+        yield gauge("clock_step_age_seconds", "Time since the last step was found.", age)
+        yield gauge(
+            "clock_skew_seconds", "How far the daemon's own clock is ahead of the schedd's.", self._clock.skew
+        )
 
     def _database(self) -> Iterator[Metric]:
         database = self._pipeline.database

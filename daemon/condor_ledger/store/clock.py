@@ -1,5 +1,6 @@
 """What the daemon knows of the host's clock. It is in the database, and in a file that outlasts a restore."""
 
+import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from condor_ledger.store import audit
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.meta import CLOCK, QUEUE_SEEN_AT, save_meta
 
+_SELECT = f"SELECT value FROM meta WHERE name = '{CLOCK}'"
+
 
 class ClockState(Struct, frozen=True):
     boot_id: str
@@ -20,20 +23,25 @@ class ClockState(Struct, frozen=True):
     steps: tuple[ClockStep, ...] = ()
 
 
-def decode_state(text: object) -> ClockState | None:
+def _decode(text: object) -> ClockState | None:
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(text, type=ClockState) if isinstance(text, str | bytes) else None
     return None
 
 
 async def load_state(database: Database) -> ClockState | None:
-    rows = await database.query("SELECT value FROM meta WHERE name = ?", (CLOCK,))
-    return decode_state(rows[0][0]) if rows else None
+    rows = await database.query(_SELECT)
+    return _decode(rows[0][0]) if rows else None
 
 
 async def load_eras(database: Database) -> Eras:
     state = await load_state(database)
     return Eras(state.steps if state else ())
+
+
+def read_steps(ledger: sqlite3.Connection) -> tuple[ClockStep, ...]:
+    row = ledger.execute(_SELECT).fetchone()
+    return state.steps if row and (state := _decode(row[0])) else ()
 
 
 def save_state(state: ClockState) -> Statement:
@@ -42,7 +50,7 @@ def save_state(state: ClockState) -> Statement:
 
 def read_copy(database: Path) -> ClockState | None:
     with suppress(OSError):
-        return decode_state(Path(f"{database.resolve()}.clock").read_bytes())
+        return _decode(Path(f"{database.resolve()}.clock").read_bytes())
     return None
 
 
