@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from condor_ledger.record.observations import JobStatus
+from condor_ledger.schedd.client import ScheddUnavailable
 from tests.support.logtext import T0
 from tests.support.rules import rule
 
@@ -189,6 +190,32 @@ async def test_repeated_edits_take_no_more_than_the_gap_off_a_clock(world, clock
         await world.pass_time(50)
     ((time, _),) = await decisions(world)
     assert 1000 <= time <= 1200
+
+
+async def test_a_hold_whose_ending_was_lost_is_not_waited_for(world, kind):
+    job = submit(world).start()
+    async with unread(world, kind, rule("forgotten", "remove", "held", "100s")):
+        play(world, job, "50 hold 20")
+
+    await world.pass_time(200)
+
+    assert job.status == JobStatus.REMOVED
+
+
+@pytest.mark.parametrize("is_answered", [True, False])
+async def test_a_vacate_whose_ending_was_lost_counts_towards_times(world, is_answered):
+    def lose_what_follows():
+        world.logs.rotate_away(world.now + 1)
+        if not is_answered:
+            raise ScheddUnavailable("no answer")
+
+    await world.start(rule(action="vacate", limit="100s", times=1))
+    job, world.schedd.after_act = submit(world).start(), lose_what_follows
+    await world.pass_time(200)
+    job.start()
+    await world.pass_time(400)
+
+    assert (world.schedd.acted, await world.states()) == (["Vacate"], ["done"])
 
 
 async def test_with_no_unread_stretch_the_ad_has_no_say(world):

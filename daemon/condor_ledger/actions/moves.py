@@ -9,6 +9,7 @@ from condor_ledger.actions.episodes import confirms, guard_for, was_rescheduled
 from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State
 from condor_ledger.record.observations import WIND_DOWN_SECONDS
+from condor_ledger.record.unread import between, unread_stretches
 from condor_ledger.rules.actions import ACTIONS, Aftermath, Call, Stops
 from condor_ledger.rules.clocks import episode_of, spell_of
 from condor_ledger.rules.decisions import Action, Phase
@@ -77,7 +78,7 @@ def next_move(action: Action, seen: Situation, engine: Engine) -> Order | Answer
     if action.phase is Phase.ACCEPTED:
         return _without_closing_event(action, seen)
     if seen.job is None or seen.ad is None or not confirms(seen.ad, seen.job, seen.now):
-        return Answer(Result.STALE, "the job had moved on")
+        return _unless_events_are_lost(action, seen, "the job had moved on")
     return _last_checks(action, seen.job, seen.ad, seen, engine)
 
 
@@ -133,10 +134,17 @@ def _without_closing_event(action: Action, seen: Situation) -> Answer:
     if job is not None and (attempt := _vacated_instead(action, job, seen.call_seconds)):
         return Answer(Result.DONE, _BY_EVENT, attempt)
     if job is None or not _is_still_waiting(action, seen.waiting):
-        return Answer(Result.STALE, "the attempt ended in another way first")
+        return _unless_events_are_lost(action, seen, "the attempt ended in another way first")
     if seen.now - job.state_since > _HAND_OVER_SECONDS or waited > WIND_DOWN_SECONDS:
         return Answer(Result.FAILED, "the slot was freed, but the waiting job did not get it")
     return Answer(Result.WAIT)
+
+
+def _unless_events_are_lost(action: Action, seen: Situation, why_stale: str) -> Answer:
+    """A call that may have worked counts, or it could be made more often than `times` allows."""
+    if action.sent_at and seen.job and between(unread_stretches(seen.job), action.sent_at - 1, seen.now):
+        return Answer(Result.DONE, "the job has moved on since the call, and no log tells why")
+    return Answer(Result.STALE, why_stale)
 
 
 def _how_it_stopped(action: Action, aftermath: Aftermath) -> Answer:

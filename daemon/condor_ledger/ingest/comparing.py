@@ -196,7 +196,7 @@ def observe(
         event.status, event.status_since = ad.status, ad.start_date or ad.status_since
         event.started_at, event.slot = ad.executing_date, ad.slot
         event.reason, event.code, event.subcode = ad.hold_reason, ad.hold_code, ad.hold_subcode
-        event.has_left_slot = watched_since is None and job is not None and not ad.has_shadow
+        event.has_left_slot = job is not None and _has_left_unseen(ad, watched_since)
     return event if event.attributes or event.status is not None else None
 
 
@@ -210,6 +210,11 @@ def _news(ad: QueueAd, job: Job | None) -> Attributes:
         for name, value in ad.attributes.items()
         if (key := name.lower()) not in own and (key not in known or known[key] != value)
     }
+
+
+def _has_left_unseen(ad: QueueAd, watched_since: float | None) -> bool:
+    """Whether the job has no shadow, and entered its status while no trusted log was watching."""
+    return not ad.has_shadow and (watched_since is None or (ad.status_since or 0) <= watched_since < math.inf)
 
 
 def _disagrees(ad: QueueAd, job: Job, now: int, watched_since: float | None) -> bool:
@@ -230,7 +235,8 @@ def _disagrees(ad: QueueAd, job: Job, now: int, watched_since: float | None) -> 
         has_resumed = attempt and attempt.inferred and job.state is State.SUSPENDED and state is State.RUNNING
         if is_overruled(ad, job, watched_since) and not has_resumed:
             return False
-        patience = WIND_DOWN_SECONDS if may_be_winding_down(job, ad.status) else DISAGREEMENT_SECONDS
+        may_log_ending = may_be_winding_down(job, ad.status) and not _has_left_unseen(ad, watched_since)
+        patience = WIND_DOWN_SECONDS if may_log_ending else DISAGREEMENT_SECONDS
         if now - (ad.status_since or 0) < patience or now - job.last_seen_at < DISAGREEMENT_SECONDS:
             return False
     if ad.status not in ON_A_SLOT or attempt is None:
