@@ -406,6 +406,7 @@ def _number(value):
 
 def _queue_ad(ad, attributes):
     status, lowered = ad["JobStatus"], {name.lower(): value for name, value in ad.items()}
+    lowered |= {name: _evaluate(name, ad) for name, v in lowered.items() if isinstance(v, classad2.ExprTree)}
     start_date = ad.get("JobCurrentStartDate") if status in ON_A_SLOT else None
     executing_date = ad.get("JobCurrentStartExecutingDate", 0)
     return QueueAd(

@@ -21,7 +21,7 @@ NO_RIGHTS = (
 # Written as the schedd prints it. The negated form, with ?: for a missing list, matches no machine at all.
 _AVOID_CLAUSE = f"stringListIMember(TARGET.Machine,MY.{AVOID_LIST}) =!= true"
 _HOLDS_AT_SUBMISSION = (15, 16)  # `hold = true`, and spooling
-_NO_MATCH = Answer(Result.NO_EFFECT, "the guard matched no job")
+_NO_MATCH = Answer(Result.MISSED, "the guard matched no job")
 
 
 class Caller:
@@ -98,12 +98,13 @@ class Caller:
             return Answer(Result.BLOCKED, PAUSED)
         # A slot cannot follow a rescheduling, so each guard pins the attempt and not the run.
         ads = [evidence.ads[job.key] for job in victims]
-        guards = {ad.slot or "": guard_for(ad, rule.attributes) for ad in ads}
+        misses = orders[0].misses
+        guards = {ad.slot or "": guard_for(ad, rule.attributes, misses=misses) for ad in ads}
         handed = await self._client.hand_over(
-            guard_for(evidence.ads[first.for_job_key], rule.attributes), guards
+            guard_for(evidence.ads[first.for_job_key], rule.attributes, misses=misses), guards
         )
         if handed.withheld:
-            return Answer(Result.STALE, handed.withheld)
+            return _NO_MATCH if handed.withheld == MOVED_ON else Answer(Result.STALE, handed.withheld)
         if handed.error:
             return Answer(Result.FAILED, handed.error)
         return Answer(Result.ACCEPTED, "condor_now accepted it")

@@ -1,6 +1,6 @@
 """Whether the queue confirms the episode that the record is in, and the guard that pins it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from condor_ledger.events.model import Attributes
 from condor_ledger.ingest.comparing import without_future_dates
@@ -64,24 +64,45 @@ def was_rescheduled(job: Job) -> bool:
     return any(attempt.outcome is Outcome.RESCHEDULED for attempt in job.current_run)
 
 
-def guard_for(ad: QueueAd, attributes: Iterable[str], *, whole_run: bool = False) -> Guard:
+def guard_for(
+    ad: QueueAd,
+    attributes: Collection[str],
+    *,
+    whole_run: bool = False,
+    condition: str | None = None,
+    misses: int = 0,
+) -> Guard:
     """It holds while the job is in this episode, and the attributes that it was judged by are unchanged.
 
     A job can be rescheduled more quickly than a call is made, so its status and dates cannot pin its whole
     run. The schedd's count of all other interruptions does. Where the schedd keeps none, a call misses if
     the job has moved since the query, and is made again.
+
+    `misses` counts the calls that matched nothing, although the logs and the rule said the same of the job
+    afterwards. That was no race, but a value that never stands still: `random()`, or an owner who keeps
+    editing. So each miss loosens the guard. After one, the schedd evaluates the rule's `condition` in place
+    of the values. After two the dates go, and after three all that the owner can edit.
     """
-    if ad.overruled:  # its owner could edit it again before the call arrives
-        return Guard(ad.cluster, ad.proc, {"Owner": look_up(ad.attributes, "Owner")})
-    interruptions = ad.interruptions if whole_run else None
-    values: Attributes = {}
+    owner: Attributes = {"Owner": look_up(ad.attributes, "Owner")}
+    if misses >= 3:
+        return Guard(ad.cluster, ad.proc, owner)
+    interruptions = None
     status_since, start_date = ad.stamps or (ad.status_since, ad.start_date)
-    if interruptions is None and ad.start_date is not None:
+    values: Attributes
+    if ad.overruled:  # its owner could edit it again before the call arrives
+        values = owner
+    elif misses == 2:
+        values = owner | {"JobStatus": ad.status}
+    elif whole_run and ad.interruptions is not None:
+        values, interruptions = {}, ad.interruptions
+    elif ad.start_date is not None:
         values = {"JobStatus": ad.status, "JobCurrentStartDate": start_date}
-    elif interruptions is None:
+    else:
         values = {"JobStatus": ad.status, "EnteredCurrentStatus": status_since}
     incomparable = {name.lower() for name in ad.not_scalar}
-    for name in ("GlobalJobId", *attributes):
+    if not misses and incomparable.isdisjoint(map(str.lower, attributes)):
+        condition = None
+    for name in (*(() if "Owner" in values else ["GlobalJobId"]), *(() if condition else attributes)):
         if name.lower() not in incomparable:
             values[name] = look_up(ad.attributes, name)
-    return Guard(ad.cluster, ad.proc, values, interruptions)
+    return Guard(ad.cluster, ad.proc, values, interruptions, condition)

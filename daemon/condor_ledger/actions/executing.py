@@ -33,6 +33,7 @@ class Executor:
         self._queue, self._memory, self._audit = queue, memory, audit
         self._commands, self._clock = commands, clock
         self._schedule = Deadlines[int]()
+        self._misses: dict[int, int] = {}  # by id
 
     def next_at(self) -> float:
         return self._schedule.next_at()
@@ -74,6 +75,7 @@ class Executor:
         aftermath = Aftermath() if action.phase is Phase.DECIDED else await self._audit.aftermath(action)
         jobs, key = self._queue.jobs, action.job_key
         seen = Situation(self._clock(), jobs.get(key), jobs.get(action.for_job_key or ""), aftermath)
+        seen.misses = self._misses.get(action.action_id, 0)
         if evidence is not None:
             unread = None if key in evidence.read else "waiting for the job's logs to be read"
             seen.ad, seen.obstacle = evidence.ads.get(key), evidence.problem or unread
@@ -93,6 +95,8 @@ class Executor:
         """Pass the order if the answer is that of its call."""
         result, before = answer.result, (action.phase, action.detail)
         action.detail = answer.detail or action.detail
+        if order is not None:
+            self._misses[action.action_id] = order.misses + (result is Result.MISSED)
         if result is Result.ACCEPTED:
             action.accepted = True
             if order and ACTIONS[action.action].call is Call.REMOVE and order.guard.interruptions is not None:
@@ -107,6 +111,7 @@ class Executor:
             if self._queue.rests_on_queue(action.job_key):
                 action.detail = f"{action.detail}; {BY_QUEUE_ALONE}"
             del self.pending[action.action_id]
+            self._misses.pop(action.action_id, None)
             self._schedule.set(action.action_id, math.inf)
             await self._audit.finish(action, _FINAL[result])
             self._commands.discard_receipt(action)

@@ -15,7 +15,7 @@ from condor_ledger.rules.clocks import episode_of, spell_of
 from condor_ledger.rules.decisions import Action, Phase
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
-from condor_ledger.schedd.guard import Guard
+from condor_ledger.schedd.guard import Guard, literal
 from condor_ledger.schedd.messages import QueueAd
 
 PAUSED = "rules are paused; `condor-ledger rules resume` goes on"
@@ -32,6 +32,7 @@ class Order(Struct):
     job: Job
     ad: QueueAd  # fetched a moment ago
     guard: Guard
+    misses: int = 0  # see `guard_for`
 
 
 class Result(Enum):
@@ -39,6 +40,7 @@ class Result(Enum):
     RUNNING = auto()  # so it does while a site's command runs
     ACCEPTED = auto()  # it remains to be confirmed by the closing event
     NO_EFFECT = auto()  # back to DECIDED, for another try
+    MISSED = auto()  # likewise, as the guard matched no job
     DONE = auto()
     STALE = auto()
     BLOCKED = auto()
@@ -61,6 +63,7 @@ class Situation(Struct):
     ad: QueueAd | None = None
     obstacle: str | None = None  # why the logs and the queue cannot tell just now
     paused: bool = False
+    misses: int = 0  # calls for this attempt whose guard matched no job
     call_seconds: float = 0  # how long a call can be on its way
 
 
@@ -113,10 +116,13 @@ def _last_checks(action: Action, job: Job, ad: QueueAd, seen: Situation, engine:
         return Answer(Result.STALE, "the job had left its slot")
     if kind.restrained and seen.paused:
         return Answer(Result.BLOCKED, PAUSED)
-    if action.tries >= _MOST_CALLS and not has_moved:
+    misses = 0 if has_moved else seen.misses
+    if max(misses, action.tries - misses) >= _MOST_CALLS and not has_moved:
         return Answer(Result.FAILED, f"gave up after {action.tries} calls: {action.detail}")
     whole_run = rule is not None and rule.judges_the_run and not kind.is_step and was_rescheduled(job)
-    return Order(action, rule, job, ad, guard_for(ad, rule.attributes if rule else (), whole_run=whole_run))
+    attributes, condition = (rule.attributes, rule.condition(view, literal)) if rule else ((), None)
+    guard = guard_for(ad, attributes, whole_run=whole_run, condition=condition, misses=misses)
+    return Order(action, rule, job, ad, guard, misses)
 
 
 def _without_closing_event(action: Action, seen: Situation) -> Answer:

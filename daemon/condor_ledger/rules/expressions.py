@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from enum import Enum
 from functools import lru_cache
 from typing import Any
@@ -11,6 +11,7 @@ from condor_ledger.errors import UsageError
 from condor_ledger.events.model import Value
 
 LookUp = Callable[[str], Value]
+Spelling = Callable[[Value], str]
 
 CURRENT_TIME = "CurrentTime"
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -20,6 +21,8 @@ _TIME_CALL = re.compile(rf"({_STRING})|\btime\s*\(\s*\)", re.IGNORECASE)
 _NOW_BY_DEFAULT = re.compile(rf"({_STRING})|\b(formatTime|absTime)\s*\(\s*\)", re.IGNORECASE)
 _CALL = re.compile(rf"{_STRING}|\b([A-Za-z_]\w*)\s*\(")
 _SCOPED_NAME = re.compile(r"(\w*)\s*\.\s*([A-Za-z_]\w*)")
+_REFERENCE = re.compile(rf"{_STRING}|(?<![\w.])(?:(\w+)\.)?([A-Za-z_]\w*)(?![\w(.])")
+_IDENTITY_TEST = re.compile(r"(?i)([\w.]+ )?(=[?!]=|\bis(nt)?\b)( [\w.]+)?")
 _SYNTAX_HINTS = (
     (r"(?<![=!<>?])=(?![=?!])", "compare with == or =?="),
     (r"(?i)\b(and|or|not)\b", "write &&, || and ! for and, or and not"),
@@ -73,6 +76,11 @@ class Expression:
         # As in matchmaking, a bare name that MY lacks is looked up in TARGET. The bindings do not do it.
         only_mine = {name.lower() for name in my}
         self.bare_names = tuple(n for n in either if bare_names_reach_target and n.lower() not in only_mine)
+        # `=?=` and `=!=` take any value, so a name that meets nothing else cannot be the cause of an error.
+        rest = _IDENTITY_TEST.sub(" ", re.sub(_STRING, '""', str(self._tree)))
+        used = {match[2].lower() for match in _REFERENCE.finditer(rest) if match[2]}
+        self.strict_names = tuple(name for name in self.my_names if name.lower() in used)
+        self.divides = "/" in code or "%" in code
         self._evaluate = lru_cache(maxsize=4096, typed=True)(self._evaluate_values)
 
     def evaluate(self, my: LookUp, target: LookUp) -> Value:
@@ -86,6 +94,22 @@ class Expression:
             for name in self.my_names
         ]
         return self._evaluate(*mine, *map(target, self.target_names))
+
+    def with_values(self, my: LookUp, target: LookUp, kept: Collection[str], spell: Spelling) -> str:
+        """Its text for the schedd, which has only the job's ad. Names not in `kept` become values."""
+        mine, left = ({name.lower() for name in names} for names in (self.my_names, kept))
+
+        def replaced(match: re.Match[str]) -> str:
+            scope, name = (match[1] or "").lower(), match[2] or ""
+            if scope == "target":
+                return f"({spell(target(name))})"
+            if name.lower() not in mine:
+                return match[0]
+            own = name if name.lower() in left else spell(my(name))
+            other = target(name) if not scope and name in self.bare_names else None
+            return f"({own})" if other is None else f"({own} ?: ({spell(other)}))"
+
+        return _REFERENCE.sub(replaced, str(self._tree))
 
     def _evaluate_values(self, *values: Value) -> Value | NoValue:
         count = len(self.my_names)

@@ -1,9 +1,11 @@
 """A checked rule."""
 
 import difflib
+import math
 import re
 import shlex
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import combinations
 
 from condor_ledger.durations import MOST_SECONDS, Duration, duration_unless_expression
 from condor_ledger.errors import UsageError
@@ -13,10 +15,11 @@ from condor_ledger.record.model import Job, as_number
 from condor_ledger.rules import facts
 from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Call, Stops
 from condor_ledger.rules.clocks import CLOCKS
-from condor_ledger.rules.expressions import CURRENT_TIME, Expression, LookUp, is_true
+from condor_ledger.rules.expressions import CURRENT_TIME, Expression, LookUp, NoValue, Spelling, is_true
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.settings import RuleSettings
 
+_MOST_SUSPECTS = 8
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}")
 DEFAULT_AVOID_SECONDS = 600
 _OWNERS_HOLD_CODES = (1, 3, 15)  # condor_hold, the job's own policy, and `hold = true`
@@ -86,13 +89,24 @@ class Rule:
             return [False]
         if (where := self.where) is None:
             return [True]
-        return (is_true(where.evaluate(my, view.machine)) for my in view.possibilities(where))
+        return map(is_true, _results(where, view))
 
     def limit_for(self, view: View) -> float | None:
         if not isinstance(self.limit, Expression):
             return self.limit
-        limits = [as_seconds(self.limit.evaluate(my, view.machine)) for my in view.possibilities(self.limit)]
+        limits = [as_seconds(limit) for limit in _results(self.limit, view, is_limit=True)]
         return None if None in limits else max(limit or 0 for limit in limits)
+
+    def condition(self, view: View, spell: Spelling) -> str | None:
+        """What the rule asks of the job's attributes now, as text for the schedd, if it can be put so."""
+        if self.for_job or not self.attributes:
+            return None
+        tests = [self.where.with_values(view.my, view.machine, self.attributes, spell)] if self.where else []
+        if isinstance(self.limit, Expression) and self.clock and (reading := self.clock.read(view)):
+            limit = self.limit.with_values(view.my, view.machine, self.attributes, spell)
+            tests.append(f"{limit} <= {math.ceil(reading.seconds)}")
+        text = " && ".join(tests)
+        return text if text and "\\" not in text else None  # escapes differ between ClassAd dialects
 
     def serves(self, waiting: View, running: View) -> bool:
         return (pair := self.for_job) is not None and all(
@@ -202,6 +216,40 @@ class Rule:
 def _is_held_on_purpose(job: Job) -> bool:
     is_ours = job.reason_code == 1 and job.reason_subcode == LEDGER_HOLD_SUBCODE
     return job.reason_code in _OWNERS_HOLD_CODES and not is_ours
+
+
+def _results(expression: Expression, view: View, *, is_limit: bool = False) -> Iterator[Value]:
+    """One for each thing that may be true of the job.
+
+    `TIER = 5` makes an error of a comparison with text, and must not free a job from a limit that it has with
+    no TIER at all. So the fewest attributes that spoil the result count as unset. If that is ambiguous, each
+    choice gives a result.
+    """
+    for my in view.possibilities(expression):
+        result = expression.result(my, view.machine)
+        is_negative = is_limit and isinstance(result, int | float) and result < 0
+        results = [result]
+        if result is NoValue.ERROR or is_negative:
+            names = [name for name in expression.strict_names if facts.is_fetched_from_queue(name)]
+            values = {name: value for name in names if (value := my(name)) is not None}
+            if is_negative:
+                suspects = [n for n, v in values.items() if not isinstance(v, str) and as_seconds(v) is None]
+            else:
+                suspects = [name for name, value in values.items() if value != 0 or not expression.divides]
+            results = _without_some(expression, my, view.machine, suspects[:_MOST_SUSPECTS]) or results
+        yield from (None if isinstance(each, NoValue) else each for each in results)
+
+
+def _without_some(
+    expression: Expression, my: LookUp, target: LookUp, names: list[str]
+) -> list[Value | NoValue]:
+    def without(unset: tuple[str, ...]) -> Value | NoValue:
+        return expression.result(lambda name: None if name in unset else my(name), target)
+
+    for count in range(1, len(names) + 1):
+        if found := [each for each in map(without, combinations(names, count)) if each is not NoValue.ERROR]:
+            return found
+    return []
 
 
 def as_seconds(limit: Value) -> float | None:

@@ -26,12 +26,14 @@ class Guard(Struct, frozen=True):
     proc: int
     values: Attributes  # each must still be what it was
     interruptions: int | None = None  # if given, the job must be idle or on a slot, and have had no more
+    condition: str | None = None  # a rule's own expressions, which must still hold
 
     def constraint(self) -> str:
         tests = [f"ClusterId == {int(self.cluster)}", f"ProcId == {int(self.proc)}"]
         if self.interruptions is not None:
             tests += ["member(JobStatus, {1, 2, 6, 7})", f"({INTERRUPTIONS}) =?= {int(self.interruptions)}"]
-        return " && ".join(tests + [_still_is(name, value) for name, value in self.values.items()])
+        tests += (_still_is(name, value) for name, value in self.values.items())
+        return " && ".join([*tests, f"({self.condition})"] if self.condition else tests)
 
 
 def _still_is(name: str, value: Value) -> str:
