@@ -1,5 +1,6 @@
 """A rule acts only on time that it can prove, and on all of that, whatever the logs have lost."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
@@ -8,6 +9,7 @@ from condor_ledger.record.observations import JobStatus
 from condor_ledger.schedd.client import ScheddUnavailable
 from tests.support.logtext import T0
 from tests.support.rules import rule
+from tests.trial.trying import tried
 
 KINDS = ["first start", "gap", "restore", "silent shadow"]
 
@@ -172,6 +174,8 @@ async def test_what_the_ad_proves_to_be_over_is_held_at_once_and_told_as_a_bound
     ("clock", "told", "edits"),
     [
         ("attempt", "start", lambda now: {"CumulativeSuspensionTime": now - T0}),
+        ("attempt", "start", lambda now: {"JobCurrentStartDate": now, "JobCurrentStartExecutingDate": now}),
+        ("attempt", "start", lambda now: {"JobCurrentStartDate": now + 10**6}),
         ("since_checkpoint", "start", lambda now: {"TransferOutFinished": now}),
         ("since_checkpoint", "start", lambda now: {"TransferOutFinished": now + 10**6}),
         ("held", "hold", lambda now: {"EnteredCurrentStatus": now - 20}),
@@ -280,3 +284,24 @@ async def test_failed_starts_that_the_log_told_count_beside_those_that_it_lost(w
         job.fail_to_start()
     await world.pass_time(60)
     assert job.status == JobStatus.HELD
+
+
+@pytest.mark.parametrize(
+    ("keys", "lost", "hits"),
+    [
+        ({"clock": "since_checkpoint", "limit": 1000}, "600 checkpoint 600", [1600]),
+        ({"clock": "attempt", "limit": 1000}, "100 suspend 700 unsuspend 400", [1700]),
+        ({"clock": "attempt", "limit": 1000}, "400", [1000]),
+        ({"where": "LedgerAttemptSeconds > 1000 && LedgerCheckpoints == 0"}, "600 checkpoint 600", []),
+    ],
+)
+async def test_a_trial_proves_what_the_daemon_does(world, keys, lost, hits):
+    job = submit(world).start()
+    async with unread(world, "gap", "rule = []"):
+        play(world, job, lost)
+    await world.pass_time(T0 + 3000 - world.now)
+    job.finish()
+    await world.settle()
+    await world.stop()
+    found, _ = await asyncio.to_thread(tried, world.path, "hold", **keys)
+    assert [hit.decided_at.timestamp() - T0 for hit in found] == hits

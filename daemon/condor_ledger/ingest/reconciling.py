@@ -267,7 +267,10 @@ class Reconciler:
         """What the ads of jobs with unread stretches add."""
         checks: list[Event] = []
         for ad in ads:
-            job = self._job_of(ad, history := self._pipeline.live.get(number_of(ad.cluster, ad.proc)))
+            history = self._pipeline.live.get(number_of(ad.cluster, ad.proc))
+            if history is None or not any(is_in_doubt(each.judged) for each in history.jobs):
+                continue  # the usual case, and quicker than finding the ad's job
+            job = self._job_of(ad, history)
             if job is None or not job.in_queue or job.queued_at is None:
                 continue
             if is_in_doubt(job) and not self._is_misdated(ad, job, history):
