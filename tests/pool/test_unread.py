@@ -1,7 +1,5 @@
 """What fell in a stretch that no log told of is taken from the job's ad."""
 
-import re
-
 import pytest
 
 from tests.support.rules import STARTED, rule, wait_until_running_and_fetched
@@ -12,19 +10,12 @@ RULES = rule("unsaved", clock="since_checkpoint", limit=LIMIT, where="Saves =?= 
     "long", limit=LIMIT, where="Saves =!= true"
 )
 # A claim that is about to close would have HTCondor 25 reschedule the job at each checkpoint.
-CONFIG = "CLAIM_WORKLIFE = -1\nEVENT_LOG_MAX_SIZE = 8000\nEVENT_LOG_MAX_ROTATIONS = 1\n"
+CONFIG = "CLAIM_WORKLIFE = -1"
 
 
-def rotate_away(pool):
-    """Other jobs' submit events push all that is in the log out of it."""
-
-    def is_gone():
-        pool.submit(count=20, requirements="false")
-        kept = "".join(path.read_text() for path in pool.event_log.parent.glob("EventLog*"))
-        return not re.search(r"^\d+ \(00[1-4]\.", kept, re.MULTILINE)
-
-    wait_until(is_gone, "the log to be rotated")
-    pool.run("condor_rm", "-constraint", "ClusterId > 4")
+def lose_the_log(pool):
+    pool.event_log.unlink()
+    pool.submit(requirements="false")  # its event starts a new one
 
 
 @pytest.mark.parametrize("stretch", ["gap", "first start"])
@@ -49,7 +40,7 @@ def test_only_the_jobs_that_are_truly_over_their_limits_are_held(start_pool, sta
     pause = pool.wait_for_job(suspended, "CumulativeSuspensionTime > 0")
     stop.touch()
     saved_at = pool.wait_for_job(saving, "time() > TransferOutFinished + 4")["TransferOutFinished"]
-    rotate_away(pool)
+    lose_the_log(pool)
     if stretch == "gap":
         daemon.start()
     else:

@@ -247,8 +247,9 @@ def _without_some(
         return expression.result(lambda name: None if name in unset else my(name), target)
 
     for count in range(1, len(names) + 1):
-        if found := [each for each in map(without, combinations(names, count)) if each is not NoValue.ERROR]:
-            return found
+        results = list(map(without, combinations(names, count)))
+        if set(results) != {NoValue.ERROR}:
+            return [each for each in results if each is not NoValue.ERROR]
     return []
 
 
