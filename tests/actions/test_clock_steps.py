@@ -276,3 +276,48 @@ async def test_a_step_between_the_decision_and_the_call_costs_no_job_its_time(wo
     await world.settle()
     assert (await world.states(), young.status) == (["done"], JobStatus.RUNNING)
     await acts_after(world, 299)
+
+
+@pytest.mark.parametrize("seconds", [100, -100])
+@pytest.mark.parametrize("steps_first", [False, True])
+async def test_an_eviction_that_may_be_on_either_side_of_a_step_costs_no_time(world, seconds, steps_first):
+    await world.start(rule(clock="total", limit="30m"))
+    job = world.schedd.submit().start()
+    await world.pass_time(100)
+    await world.stop()
+    world.now += 300
+    for happen in (job.evict, lambda: world.step_host_clock(seconds))[:: -1 if steps_first else 1]:
+        happen()
+    world.now += 300
+    await world.start()
+    job.start()
+    await world.pass_time(1399)
+    assert job.status == JobStatus.RUNNING
+    await world.pass_time(102)
+    assert job.status == JobStatus.HELD
+
+
+@pytest.mark.parametrize("seconds", BOTH_WAYS)
+async def test_a_job_that_is_read_again_after_a_restore_keeps_its_keys_and_decisions(world, seconds):
+    await world.start(rule(action="notify", limit="1m"))
+    backup = world.back_up()
+    world.schedd.submit().start()
+    await world.pass_time(90)
+    before = await keys(world)
+    world.step_host_clock(seconds)
+    await world.pass_time(10)
+    await world.restore(backup)
+    await world.start()
+    await world.pass_time(100)
+    assert (await keys(world), await world.states()) == (before, ["done"])
+
+
+@pytest.mark.parametrize("seconds", BOTH_WAYS)
+async def test_a_job_that_only_the_queue_tells_of_is_held_in_time(world, step, seconds):
+    world.logs.is_on = False
+    world.schedd.submit().start()
+    await world.start(rule(limit="2h"))
+    await world.pass_time(100)
+    await step(seconds)
+    await acts_after(world, 2 * HOUR - 100)
+    assert [matched for *_, matched in world.schedd.calls] == [True]

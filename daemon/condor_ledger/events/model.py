@@ -44,6 +44,7 @@ class Guess(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False, 
     stated: StatedOffset | None = None
     confirms_year: bool = False  # it gives the year that was guessed for the events before it
     era: int | None = None  # how many steps of the host's clock came before it, if its stamp cannot tell
+    or_earlier_by: int = 0  # if it may have been on the other side of a step
 
 
 class Event(Struct, array_like=True, omit_defaults=True, gc=False):

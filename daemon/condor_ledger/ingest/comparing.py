@@ -70,7 +70,8 @@ def job_of(ad: QueueAd, history: History | None, schedd: Schedd) -> Job | None:
             return job
     for job in candidates:
         could_be = (
-            job.queued_at is None and ad.queued_at + job.moved_by <= job.last_seen_at + SUBMIT_SLACK_SECONDS
+            job.queued_at is None
+            and ad.queued_at + job.moves.submission <= job.last_seen_at + SUBMIT_SLACK_SECONDS
         )
         if could_be and _is_of_its_owner(ad, job) and job.schedd.same_as(schedd) is not False:
             return job
@@ -95,8 +96,12 @@ def with_identity_of(job: Job, ad: QueueAd, history: History) -> QueueAd:
         earliest = max(
             (each.first_seen_at for each in history.jobs if each.ended_at and each.trusted), default=0
         )
-        is_plausible = earliest <= ad.queued_at + job.moved_by <= job.first_seen_at + SUBMIT_SLACK_SECONDS
-        queued_at = ad.queued_at if is_plausible or not job.submitted_at else job.submitted_at - job.moved_by
+        is_plausible = (
+            earliest <= ad.queued_at + job.moves.submission <= job.first_seen_at + SUBMIT_SLACK_SECONDS
+        )
+        queued_at = (
+            ad.queued_at if is_plausible or not job.submitted_at else job.submitted_at - job.moves.submission
+        )
     if queued_at == ad.queued_at and job.global_job_id in (None, ad.attributes.get("GlobalJobId")):
         return ad
     known: Attributes = {"GlobalJobId": job.global_job_id} if job.global_job_id else {}
@@ -109,7 +114,7 @@ def watched_since(job: Job, history: History, logs: Sequence[Chain]) -> float:
     attempt = job.running
     if attempt and "opened_at" in attempt.inferred and attempt.opened_at > since + SAME_START_SECONDS:
         return math.inf  # it has just failed to
-    stamp = (job.submitted_at or 0) - job.moved_by
+    stamp = (job.submitted_at or 0) - job.moves.submission
     is_in_wrong_zone = offset_between(stamp, created_at(job.global_job_id, None, job.proc))
     return math.inf if is_in_wrong_zone or history.ambiguous else since
 
@@ -143,7 +148,7 @@ def dates_its_log(ad: QueueAd, history: History | None, schedd: Schedd) -> bool:
         return False
     created = created_at(look_up(ad.attributes, "GlobalJobId"), ad.queued_at, ad.proc)
     return any(
-        offset_between(job.submitted_at - job.moved_by, created)
+        offset_between(job.submitted_at - job.moves.submission, created)
         for job in history.jobs
         if job.submitted_at and _is_of_its_owner(ad, job) and job.schedd.same_as(schedd) is not False
     )

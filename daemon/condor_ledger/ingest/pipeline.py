@@ -21,7 +21,7 @@ from condor_ledger.record.keys import inherit_keys, name_vouched, tag_new_attemp
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, Run, job_number, number_of
 from condor_ledger.store import damage, records, runs
-from condor_ledger.store.clock import load_eras
+from condor_ledger.store.clock import load_eras, load_read_until
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.records import RecordChanges
@@ -65,6 +65,7 @@ class Pipeline:
         self.live: dict[int, History] = {}  # job ids with a job in the queue, by job number
         self.damaged: set[int] = set()  # job ids that are set aside: their events are stored, but not folded
         self.listeners: Sequence[Listener] = ()  # see `service.assemble`
+        self.read_until: float = 0  # what is read from now on was written later
         self._clock = clock
         self._unsettled: set[int] = set()
         self._left_to_daemon: set[str] = set()  # attempts whose ending a stopped daemon has yet to count
@@ -78,6 +79,7 @@ class Pipeline:
         catalog = Catalog(await damage.load_sound_files(database), await load_eras(database))
         schedds, counters = await ScheddTable.load(database), await Counters.load(database)
         pipeline = cls(database, catalog, schedds, counters, clock)
+        pipeline.read_until = await load_read_until(database) if clock else 0
         # What was misread once, or has been mended since, is folded again.
         known = await damage.load_set_aside(database)
         for numbers in runs.in_chunks(sorted(known)):
@@ -261,7 +263,7 @@ class Pipeline:
         eras = self.catalog.eras
         if not eras.present or eras.is_plain(stamps := self.catalog.true_times(file_id, events)):
             return events
-        return eras.mark(events, stamps, self._clock() if self._clock else math.inf)
+        return eras.mark(events, stamps, self.read_until, self._clock() if self._clock else math.inf)
 
     async def _fold_again(
         self, numbers: Sequence[int], arrivals: dict[int, list[Run]], transaction: _Transaction

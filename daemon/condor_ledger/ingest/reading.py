@@ -13,7 +13,7 @@ from condor_ledger.ingest.counting import POST_SCRIPT_WAIT_SECONDS
 from condor_ledger.ingest.lost_logs import LostLogs
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.history import History
-from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS, save_meta
+from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS, READ_UNTIL, save_meta
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Batch, LogStatus
 
@@ -79,6 +79,7 @@ class Reading:
         self._note_turn()
         await self._keep_house(status)
         self.status, self.trusted_caught_up_at = status, caught_up_at
+        self._pipeline.read_until = caught_up_at or self._pipeline.read_until
         self.measure_skews()
         if backlog_read:
             self._backlog_read.set()
@@ -216,4 +217,10 @@ class Reading:
         problems = json.dumps({name: log.problem for name, log in status.items() if log.problem})
         if abs(now - self._heartbeat_at) >= _HEARTBEAT_SECONDS or problems != self._problems:
             self._heartbeat_at, self._problems = now, problems
-            await database.commit([save_meta(DAEMON_SEEN_AT, int(now)), save_meta(LOG_PROBLEMS, problems)])
+            await database.commit(
+                [
+                    save_meta(DAEMON_SEEN_AT, int(now)),
+                    save_meta(LOG_PROBLEMS, problems),
+                    save_meta(READ_UNTIL, int(self._pipeline.read_until)),
+                ]
+            )

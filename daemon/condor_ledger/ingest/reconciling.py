@@ -321,7 +321,7 @@ class Reconciler:
         if (
             job
             and job.submitted_at
-            and abs(job.submitted_at - job.moved_by - ad.queued_at) <= SUBMIT_SLACK_SECONDS
+            and abs(job.submitted_at - job.moves.submission - ad.queued_at) <= SUBMIT_SLACK_SECONDS
         ):
             return False  # the file has only been touched
         for name in self._reading.logs_of(history):

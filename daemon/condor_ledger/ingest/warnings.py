@@ -66,7 +66,7 @@ class Warnings:
         if (created := created_at(look_up(ad.attributes, "GlobalJobId"), ad.queued_at, ad.proc)) is None:
             return
         offset = constant_offset(
-            [job, replace(job, submitted_at=None, queued_at=created + job.moved_by, attempts=[])]
+            [job, replace(job, submitted_at=None, queued_at=created + job.moves.submission, attempts=[])]
         )
         if offset is not None and offset not in self._offsets:
             self._offsets.add(offset)

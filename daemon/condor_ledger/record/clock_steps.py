@@ -9,7 +9,7 @@ first era that fits its stamp, unless it was marked with a later one when it was
 What it assumes. The schedd and the shadows stamp their events by the clock that stepped.
 
 How it can fail. If a log was unread for longer than the size of the step, some stamps fit both sides of it.
-They get the later reading, which gives a running clock the least time.
+The record takes the later reading. If such an event ends a stretch of running, rules take the step off it.
 """
 
 import math
@@ -86,21 +86,32 @@ class Eras:
         """Whether the steps can move a job by this much from one fold to the next."""
         return not set(self.shifts).isdisjoint(shift + seconds for shift in self.shifts)
 
-    def mark(self, events: list[Event], stamps: Sequence[int], now: float) -> list[Event]:
-        """Events that have just been read, in the order of their file, with the eras that they need."""
-        marked, bound = [], now + _ROUNDING_SECONDS
-        for event, stamp in zip(events[::-1], stamps[::-1], strict=True):
-            era = self.present if type(event) in OBSERVATIONS else self._latest(stamp, bound)
+    def mark(self, events: list[Event], stamps: Sequence[int], since: float, now: float) -> list[Event]:
+        """Add what stamps cannot tell to the events of one file, which were written between two times."""
+        eras, bound = [], now + _ROUNDING_SECONDS
+        for stamp in stamps[::-1]:
+            eras.append(era := self._latest(stamp, bound))
             bound = min(now + _ROUNDING_SECONDS, stamp + self.shifts[era] + _LONGEST_WRITE_SECONDS)
-            marked.append(event if era == self._fitting(stamp)[0] else _with_era(event, era))
-        return marked[::-1]
+        marked = []
+        for event, stamp, era in zip(events, stamps, eras[::-1], strict=True):
+            fitting, doubt = self._fitting(stamp), 0
+            if type(event) in OBSERVATIONS:
+                era = self.present
+            else:
+                readings = (stamp + self.shifts[each] for each in fitting)
+                possible = [time for time in readings if time >= since - _LONGEST_WRITE_SECONDS]
+                since = max(since, min(possible, default=since))
+                doubt = max(0, stamp + self.shifts[era] - min(possible, default=stamp + self.shifts[era]))
+            marked.append(_marked(event, era, doubt) if doubt or era != fitting[0] else event)
+        return marked
 
     def era_of(self, stored: Event, stamp: int) -> int:
         mark = stored.dating.era if type(stored.dating) is Guess else None
         return self._fitting(stamp)[0] if mark is None else min(mark, self.present)
 
     def move(self, event: Event, era: int, to_era: int) -> Event:
-        event = _with_era(event, None)
+        if type(event.dating) is Guess and event.dating.era is not None:
+            event = _marked(event, None, 0)
         if era >= to_era or not (seconds := self.shifts[era] - self.shifts[to_era]):
             return event
         event = moved(event, seconds)
@@ -167,15 +178,10 @@ def with_dates(told: S, change: Callable[[int], int]) -> S:
     return replace(told, **dates)
 
 
-def _with_era(event: Event, era: int | None) -> Event:
+def _marked(event: Event, era: int | None, or_earlier_by: int) -> Event:
     guess = event.dating
-    if type(guess) is not Guess:
-        return event if era is None else replace(event, dating=_mark(event.or_later_by, era))
-    if guess.era == era:
-        return event
-    is_only_mark = era is None and guess == _mark(guess.or_later_by, guess.era)
-    return replace(event, dating=guess.or_later_by if is_only_mark else replace(guess, era=era))
-
-
-def _mark(or_later_by: int, era: int | None) -> Guess:
-    return Guess(0, zone=False, or_later_by=or_later_by, era=era)
+    if not isinstance(guess, Guess):
+        guess = Guess(0, zone=False, or_later_by=guess)
+    guess = replace(guess, era=era, or_earlier_by=or_earlier_by)
+    says_no_more = guess == Guess(0, zone=False, or_later_by=guess.or_later_by)
+    return replace(event, dating=guess.or_later_by if says_no_more else guess)

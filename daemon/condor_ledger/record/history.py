@@ -14,7 +14,7 @@ from condor_ledger.record.dating import NO_DOUBTS, Dating, Doubts, rests_on_gues
 from condor_ledger.record.fold import fold
 from condor_ledger.record.identity import Identity, identify
 from condor_ledger.record.merge import merge
-from condor_ledger.record.model import Job, Span
+from condor_ledger.record.model import NO_MOVES, Job, Span
 from condor_ledger.record.observations import ON_A_SLOT, LeftQueue, Observation, Observed
 from condor_ledger.record.repeated_hour import is_ambiguous
 from condor_ledger.record.segments import (
@@ -48,8 +48,8 @@ class History(Struct):
 
     def extend(self, run: Run, global_logs: Sequence[Chain]) -> bool:
         """Fold events that come in order. False, with the jobs unchanged, if all must be folded again."""
-        (run,), moved_by, is_present = on_one_clock([run])
-        if moved_by or not is_present:
+        (run,), moves, is_present = on_one_clock([run])
+        if moves != NO_MOVES or not is_present:
             return False
         if not (self.in_one_piece and self._keeps_identity(run.events) and self._keeps_dating(run)):
             return False
@@ -116,11 +116,11 @@ class History(Struct):
 
 def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> History:
     """`runs` of one file must be in the order they were read; no other order matters."""
-    dated, moved_by, is_present = on_one_clock(runs)
+    dated, moves, is_present = on_one_clock(runs)
     history = _history_of(dated, global_logs)
     history.in_one_piece &= is_present
     for job in history.jobs:
-        job.moved_by = job.judged.moved_by = moved_by
+        job.moves = job.judged.moves = moves
     return history
 
 

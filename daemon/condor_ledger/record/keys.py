@@ -183,7 +183,7 @@ def _last(job: Job) -> int:
 def _new_key(job: Job, taken: set[str]) -> str:
     schedd = job.schedd
     origin = job.dag_node if job.is_noop else schedd.alias or schedd.address or schedd.name
-    seed = f"{origin} {job.job_id} {job.first_seen_at}"
+    seed = f"{origin} {job.job_id} {job.moves.stamp_of(job.first_seen_at)}"
     while (key := f"{job.job_id}-{blake2b(seed.encode(), digest_size=4).hexdigest()}") in taken:
         seed += f" {schedd.name}"
     return key
@@ -237,9 +237,10 @@ def tag_new_attempts(job: Job) -> None:
         return
     taken = {attempt.tag for attempt in job.attempts}
     for attempt in untagged:
-        tag, repeat = f"{attempt.opened_at:x}", 1
+        stamp = job.moves.stamp_of(attempt.opened_at)  # so that it is the same if read again after a restore
+        tag, repeat = f"{stamp:x}", 1
         while tag in taken:  # a broken host can end several attempts within a second
             repeat += 1
-            tag = f"{attempt.opened_at:x}.{repeat}"
+            tag = f"{stamp:x}.{repeat}"
         attempt.tag = tag
         taken.add(tag)

@@ -259,6 +259,22 @@ class Attempt(Struct, gc=False):
         return sum(max(0, min(end, until) - max(start, since)) for since, until in spans)
 
 
+class Moves(Struct, frozen=True):
+    """What steps of the host's clock have done to a job's times. See `clock_steps.py`."""
+
+    submission: int = 0  # how much later it is than its QDate
+    stamps: dict[int, int] = {}  # by time: what the log has, where that differs
+    doubts: tuple[
+        tuple[int, int], ...
+    ] = ()  # when it stopped running, and how much earlier that may have been
+
+    def stamp_of(self, time: int) -> int:
+        return self.stamps.get(time, time)
+
+
+NO_MOVES = Moves()
+
+
 class Job(Struct, gc=False):
     cluster: int
     proc: int
@@ -292,7 +308,7 @@ class Job(Struct, gc=False):
     # What the next event needs to know.
     running: Attempt | None = None
     state_known: bool = False
-    moved_by: int = 0  # how far steps of the clock have moved its submission from its QDate
+    moves: Moves = NO_MOVES
     gaps: tuple[Span, ...] = ()
     logs: "tuple[tuple[Chain, int], ...]" = ()  # see `unread.logs_of`
     checked: Checked | None = None  # the latest

@@ -11,16 +11,22 @@ from msgspec import Struct
 from condor_ledger.events.model import (
     Aborted,
     Event,
+    Evicted,
     Execute,
+    Guess,
     Held,
     JobAdInformation,
+    ReconnectFailed,
     Released,
+    RemoteError,
+    ShadowException,
     Submit,
+    Suspended,
     Terminated,
 )
 from condor_ledger.record.clock_steps import NO_STEPS, Eras
 from condor_ledger.record.dating import NO_DOUBTS, Dating, Doubts
-from condor_ledger.record.model import Span, look_up
+from condor_ledger.record.model import NO_MOVES, Moves, Span, look_up
 from condor_ledger.record.observations import LeftQueue, Observation, Observed
 from condor_ledger.record.repeated_hour import is_ambiguous, settle_passes
 from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
@@ -30,6 +36,7 @@ QUEUE_PREFIX = "queue:"  # observations are stored as if they were a log of this
 _WITH_ATTRIBUTES = frozenset({JobAdInformation, Observed})
 _LEAVES = frozenset({Terminated, Aborted, LeftQueue})
 _COMES_OR_GOES = _LEAVES | {Submit, Execute, Held, Released}
+_STOPS = frozenset({Evicted, Terminated, Held, ShadowException, Suspended, ReconnectFailed, RemoteError})
 _NOOP_PROC = 2**31 - 1
 
 
@@ -112,7 +119,7 @@ class Segment(Struct, eq=False):
 
 class OnOneClock(NamedTuple):
     runs: list[Run]
-    moved_by: int = 0  # how much later than its stamp the first event is
+    moves: Moves = NO_MOVES
     is_present: bool = True  # else the clock is the one by which the job left the queue
 
 
@@ -134,12 +141,17 @@ def on_one_clock(runs: Sequence[Run]) -> OnOneClock:
     ]
     _, _, has_left, last_era = max(changes, default=(False, 0, False, 0))
     to_era = last_era if has_left else eras.present
+    moved, stamps, doubts = [], {}, set()
+    for run, events in zip(runs, placed, strict=True):
+        moved.append(Run(run.chain, run.rank, [eras.move(event, era, to_era) for event, era in events]))
+        for stored, (event, _), new in zip(run.events, events, moved[-1].events, strict=True):
+            if new.time != event.time:
+                stamps[new.time] = event.time
+            if type(event) in _STOPS and type(stored.dating) is Guess and stored.dating.or_earlier_by:
+                doubts.add((new.time, stored.dating.or_earlier_by))
     first_era = min(to_era, *(era for events in placed for _, era in events))
-    moved = [
-        Run(run.chain, run.rank, [eras.move(event, era, to_era) for event, era in events])
-        for run, events in zip(runs, placed, strict=True)
-    ]
-    return OnOneClock(moved, eras.shifts[first_era] - eras.shifts[to_era], to_era == eras.present)
+    moves = Moves(eras.shifts[first_era] - eras.shifts[to_era], stamps, tuple(sorted(doubts)))
+    return OnOneClock(moved, moves, to_era == eras.present)
 
 
 def segments_of(runs: Sequence[Run]) -> Iterator[Segment]:

@@ -75,8 +75,9 @@ class Proof:
         if attempt.started_at is None:
             return Proven(0)
         start = max(attempt.started_at, since)
+        stepped = sum({seconds for time, seconds in self._job.moves.doubts if start <= time <= until})
         if not (stretches := between(stretches_of(attempt, self.unread), start, until)):
-            return Proven(run_seconds(attempt, until, start))
+            return Proven(max(0, run_seconds(attempt, until, start) - stepped), stepped > 0)
         vouched_at = self._vouched_at(attempt)
         seconds = in_doubt = 0.0
         is_cut = False
@@ -93,7 +94,9 @@ class Proof:
             if in_one_go:
                 seconds, in_doubt, is_cut = 0, 0, True
         seconds += run_seconds(attempt, until, start)
-        return Proven(seconds - min(in_doubt, attempt.unread_suspension - spared), True, is_cut)
+        return Proven(
+            max(0, seconds - stepped - min(in_doubt, attempt.unread_suspension - spared)), True, is_cut
+        )
 
     def unsaved(self, attempt: Attempt) -> Proven:
         saved_at = last_saved_at(attempt) or 0

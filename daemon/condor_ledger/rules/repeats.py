@@ -85,7 +85,11 @@ class Repeats:
         if not _has_unread_stretch(job):
             return self.losses.lost_at if job.first_seen_at <= self.losses.lost_at else 0
         until = max(self.losses.lost_at, self.losses.restored_at)
-        return until if (job.queued_at + job.moved_by if job.queued_at else job.first_seen_at) <= until else 0
+        return (
+            until
+            if (job.queued_at + job.moves.submission if job.queued_at else job.first_seen_at) <= until
+            else 0
+        )
 
     def _was_due(self, rule: Rule, job: Job, decision: Decision, until: float, now: float) -> bool:
         if not until or self._engine.memory.was_unselected(job.key, rule.name):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from condor_ledger.record.clock_steps import ClockStep, Eras
 from condor_ledger.store import audit
 from condor_ledger.store.database import Database, Statement
-from condor_ledger.store.meta import CLOCK, QUEUE_SEEN_AT, save_meta
+from condor_ledger.store.meta import CLOCK, QUEUE_SEEN_AT, READ_UNTIL, save_meta
 
 _SELECT = f"SELECT value FROM meta WHERE name = '{CLOCK}'"
 
@@ -37,6 +37,11 @@ async def load_state(database: Database) -> ClockState | None:
 async def load_eras(database: Database) -> Eras:
     state = await load_state(database)
     return Eras(state.steps if state else ())
+
+
+async def load_read_until(database: Database) -> float:
+    rows = await database.query("SELECT CAST(value AS REAL) FROM meta WHERE name = ?", (READ_UNTIL,))
+    return rows[0][0] or 0 if rows else 0
 
 
 def read_steps(ledger: sqlite3.Connection) -> tuple[ClockStep, ...]:
@@ -71,7 +76,7 @@ async def move_to_present(database: Database, seconds: int) -> list[Statement]:
         "UPDATE outbox_news SET announced_at = announced_at + ?1",
         "UPDATE outbox_messages SET last_news_at = last_news_at + ?1, due_at = due_at + ?1",
         "UPDATE mirror_queue SET since = since + ?1",
-        f"UPDATE meta SET value = value + ?1 WHERE name = '{QUEUE_SEEN_AT}'",
+        f"UPDATE meta SET value = value + ?1 WHERE name IN ('{QUEUE_SEEN_AT}', '{READ_UNTIL}')",
     )
     return [
         *((sql, [(seconds,)]) for sql in timers),

@@ -5,6 +5,7 @@ from condor_ledger.store.database import Statement
 CLOCK = "clock"  # JSON: see store/clock.py
 DAEMON_SEEN_AT = "daemon_seen_at"  # the views count running attempts up to now while this is recent
 QUEUE_SEEN_AT = "queue_seen_at"  # when the record was last compared with the schedd's queue
+READ_UNTIL = "read_until"  # all that the trusted logs held at this time is stored
 LOG_PROBLEMS = "log_problems"  # JSON: why each unreadable log cannot be read
 
 
