@@ -2,6 +2,7 @@
 
 import pytest
 
+from condor_ledger.record.observations import DISAGREEMENT_SECONDS
 from tests.support.record import select
 from tests.support.rules import STARTED, rule, wait_until_running_and_fetched
 from tests.support.waiting import wait_until
@@ -40,3 +41,30 @@ def test_a_job_has_one_attempt_at_its_true_time(pool, start_daemon, tmp_path, zo
     pool.wait_until_gone(job)
     assert not pool.history(job).get("NumHolds")
     assert "apart" not in daemon.output()
+
+
+@pytest.mark.parametrize("source", ["user log", "event log"])
+def test_a_wrongly_named_zone_adds_no_attempt_and_holds_no_job(pool, start_daemon, tmp_path, source):
+    user_log = pool.work_directory() / f"{tmp_path.name}.log"
+    job = pool.submit(log=user_log)
+    started_at = pool.wait_for_job(job, STARTED)["JobCurrentStartDate"]
+    log = user_log if source == "user log" else pool.event_log
+    restarts = rule("restarts", clock=None, limit=None, where="LedgerAttempts > 1")
+    daemons = [
+        start_daemon(
+            config=f'{CONFIG}{restarts}[[source]]\npath = "{log}"\ntimezone = "{zone}"\n',
+            env=pool.environment,
+            launcher=pool.launcher,
+            wait_ready=False,
+        )
+        for zone in ("America/Chicago", "Asia/Tokyo")
+    ]
+    # The queue is believed over a log only once it has disagreed for a while.
+    pool.wait_for_job(job, f"time() > {started_at + DISAGREEMENT_SECONDS + 5}")
+    for daemon in daemons:
+        wait_until(lambda d=daemon: "zone" in d.output(), daemon.output)
+        assert len(select(daemon.database, "SELECT 1 FROM attempt_rows WHERE job_id = ?", job)) == 1
+        assert daemon.rows("actions") == []
+        if source == "event log":
+            assert "is read in the wrong time zone, so no rule acts on its jobs" in daemon.output()
+    assert pool.job(job)["JobStatus"] == 2

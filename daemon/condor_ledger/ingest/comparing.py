@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from condor_ledger.events.model import Attributes
+from condor_ledger.events.model import Attributes, Value
 from condor_ledger.events.stated_offsets import created_at, offset_between
 from condor_ledger.record.ads import WEIGHED_ATTRIBUTES, is_since, may_be_winding_down, only_submitted
 from condor_ledger.record.clock_steps import Eras, with_dates
@@ -114,9 +114,14 @@ def watched_since(job: Job, history: History, logs: Sequence[Chain]) -> float:
     attempt = job.running
     if attempt and "opened_at" in attempt.inferred and attempt.opened_at > since + SAME_START_SECONDS:
         return math.inf  # it has just failed to
-    stamp = (job.submitted_at or 0) - job.moves.submission
-    is_in_wrong_zone = offset_between(stamp, created_at(job.global_job_id, None, job.proc))
+    is_in_wrong_zone = "zone" in job.inferred and zone_error_of(job, job.global_job_id)
     return math.inf if is_in_wrong_zone or history.ambiguous else since
+
+
+def zone_error_of(job: Job, global_job_id: Value) -> int | None:
+    """By how much its submit event is dated ahead. An owner can forge this, so it is never enough alone."""
+    stamp = (job.submitted_at or 0) - job.moves.submission
+    return offset_between(stamp, created_at(global_job_id, None, job.proc)) or None
 
 
 def _unbroken_since(log: Chain) -> float:

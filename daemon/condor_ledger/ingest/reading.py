@@ -90,7 +90,9 @@ class Reading:
         """No owner has a say in a file's mtime, so this tells a wrong zone from an edited date."""
         skews = {}
         for name, log in self.status.items():
-            if log.trusted and log.written_at:
+            if log.written_at is None and name in self.skews:  # it is behind for now
+                skews[name] = self.skews[name]
+            elif log.trusted and log.written_at:
                 last_at = max(
                     (file.tally.last_at or 0 for file in self._pipeline.catalog.files_of(name)), default=0
                 )

@@ -21,6 +21,7 @@ from condor_ledger.ingest.comparing import (
     on_present_clock,
     watched_since,
     with_identity_of,
+    zone_error_of,
 )
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.reading import Reading
@@ -324,11 +325,14 @@ class Reconciler:
             and abs(job.submitted_at - job.moves.submission - ad.queued_at) <= SUBMIT_SLACK_SECONDS
         ):
             return False  # the file has only been touched
+        global_job_id = look_up(ad.attributes, "GlobalJobId")
+        by_ad = (zone_error_of(each, global_job_id) for each in (history.jobs if history else ()))
+        error_by_ad = next(filter(None, by_ad), None)  # for a file that was touched after its last event
         for name in self._reading.logs_of(history):
-            if error := self._reading.zone_error(name):
+            if name in self._reading.skews and (error := self._reading.zone_error(name) or error_by_ad):
                 why = (
-                    f"{name} is read in the wrong time zone, so no rule acts on its jobs: its last event is "
-                    f"dated {format_limit(abs(error))} {'after' if error > 0 else 'before'} it was written. "
+                    f"{name} is read in the wrong time zone, so no rule acts on its jobs: its events are "
+                    f"dated {format_limit(abs(error))} {'after' if error > 0 else 'before'} they happened. "
                     "Stop the daemon, `condor-ledger forget` the log, and correct or leave out its `timezone`"
                 )
                 if self._reading.misdated.get(name) != why:

@@ -16,6 +16,7 @@ from condor_ledger.rules.work import Speeds
 
 _VERY_MANY = 10**9
 _UNKNOWN_HOSTS = [f"unknown-{number}" for number in range(100)]
+from condor_ledger.rules.logged import as_logged
 
 
 class View:
@@ -47,6 +48,9 @@ class View:
         lowered = name.lower()
         if known := _KNOWN.get(lowered):
             return known(self)
+        return as_logged(self.job, lowered, self._in_ad(name, lowered))
+
+    def _in_ad(self, name: str, lowered: str) -> Value:
         if self.fresh is not None:
             return look_up(self.fresh, name)
         if name in self.job.attributes:
