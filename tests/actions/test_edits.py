@@ -14,11 +14,20 @@ EDITS = {
     "start date ahead": lambda now: {"JobCurrentStartDate": now + 86400},
     "start date as text": lambda now: {"JobCurrentStartDate": None, "EnteredCurrentStatus": None},
     "all dates": lambda now: dict.fromkeys(
-        ("QDate", "JobCurrentStartDate", "JobCurrentStartExecutingDate", "EnteredCurrentStatus", "ShadowBday"),
+        (
+            "QDate",
+            "JobCurrentStartDate",
+            "JobCurrentStartExecutingDate",
+            "EnteredCurrentStatus",
+            "ShadowBday",
+        ),
         now,
     ),
     "identity": lambda now: {"QDate": now, "GlobalJobId": f"ap.example.org#1.0#{now}"},
-    "another zone": lambda now: {"GlobalJobId": f"ap.example.org#1.0#{T0 - 3600}", "JobCurrentStartDate": now},
+    "another zone": lambda now: {
+        "GlobalJobId": f"ap.example.org#1.0#{T0 - 3600}",
+        "JobCurrentStartDate": now,
+    },
     "counts": lambda now: {"NumJobStarts": 7, "NumShadowStarts": 7, "NumVacates": 6, "NumHolds": 3},
     "suspension": lambda now: {
         "JobStatus": 7,
@@ -166,3 +175,13 @@ async def test_a_user_s_log_cannot_get_a_job_held_early(world, users_log):
     world.logs.write(JobLog(job.job_id, T0 - 7200).execute(0).evicted(7000))
     await world.pass_time(120)
     assert (job.status, await world.actions()) == (JobStatus.RUNNING, [])
+
+
+@pytest.mark.parametrize(("enforce", "warnings"), [(True, 1), (False, 0)])
+async def test_the_log_says_once_that_enforcing_rules_lack_a_trusted_log(
+    world, users_log, caplog, enforce, warnings
+):
+    await world.start(rule(limit="1h", enforce=enforce))
+    world.schedd.submit().start()
+    await world.pass_time(120)
+    assert caplog.text.count("by the queue alone") == warnings

@@ -20,6 +20,7 @@ from condor_ledger.admin.doctor.sample import Sample, sample_log
 from condor_ledger.admin.doctor.subject import load_subject
 from tests.store.accounts import ALICE, BOB, as_account, directory_of, open_directory, run_under
 from tests.support.ledger import COMMAND, ledger
+from tests.support.logtext import JobLog
 from tests.support.ports import free_port
 from tests.support.rules import rule
 
@@ -205,3 +206,16 @@ def test_make_room_without_condor_now(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     (path := tmp_path / "doctor.toml").write_text(rule(action="make_room", for_job="true"))
     assert check_condor_now(load_subject(path, tmp_path / "d.db")).status == "failure"
+
+
+@pytest.mark.parametrize("has_event_log", [False, True])
+def test_enforcing_rules_without_a_trusted_log_are_pointed_out(tmp_path, source, start_daemon, has_event_log):
+    config = f"{source}trusted = false\n"
+    if has_event_log:
+        JobLog("2.0", time.time()).header().submit().write(tmp_path / "EventLog")
+        config += '[[source]]\npath = "EventLog"\n'
+    arguments = options(tmp_path, config + rule())
+    assert doctor(*arguments)["trusted-log"]["status"] == ("ok" if has_event_log else "warning")
+    daemon = start_daemon(*arguments[:2])
+    for command in (("rules", "check", *arguments[:2]), ("status", "--db", daemon.database)):
+        assert ("by the queue alone" in " ".join(ledger(*command).stdout.split())) != has_event_log

@@ -1,13 +1,12 @@
 """What must not happen to a job."""
 
-import re
 import time
 
 import pytest
 
 from tests.support.ledger import ledger
 from tests.support.logtext import JobLog
-from tests.support.paths import CHECKOUT, RECORDINGS
+from tests.support.paths import RECORDINGS
 from tests.support.rules import (
     STARTED,
     rule,
@@ -190,23 +189,3 @@ def test_a_pause_outlasts_a_restart_and_resume_catches_up(pool, start_daemon):
     ledger("rules", "resume", "--db", daemon.database)
     wait_for_states(daemon, ["blocked", "done"])
     assert pool.job(job)["JobStatus"] == 5
-
-
-def test_an_owner_who_dates_the_start_ahead_is_held_all_the_same(pool, start_daemon):
-    job = pool.submit()
-    pool.wait_for_job(job, STARTED)
-    pool.run("condor_qedit", job, "JobCurrentStartDate", int(time.time()) + 86400, user="alice")
-    daemon = start_daemon(config=rule(), env=pool.environment)
-    wait_for_states(daemon, ["done"], job)
-    assert [a["outcome"] for a in daemon.rows("attempts") if a["job_id"] == job] == ["held"]
-
-
-def test_the_manual_s_setting_protects_the_start_date_and_jobs_still_run(start_pool):
-    (setting,) = re.findall(r"PROTECTED_JOB_ATTRS = .*", (CHECKOUT / "docs" / "rules.md").read_text())
-    pool = start_pool(setting)
-    job = pool.submit("bob")
-    began = pool.wait_for_job(job, STARTED)["JobCurrentStartDate"]
-    pool.run("condor_qedit", job, "JobCurrentStartDate", began + 1000, user="bob", check=False)
-    assert pool.wait_for_job(job, f"time() > {began}")["JobCurrentStartDate"] == began
-    pool.run("condor_vacate_job", job, user="bob")
-    pool.wait_for_job(job, f"{STARTED} && JobCurrentStartDate > {began}")

@@ -40,6 +40,7 @@ from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.store.audit import load_host_speeds
 from condor_ledger.store.database import Database
 from condor_ledger.store.switches import Switches
+from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
 from condor_ledger.waiting import wait_for_wake_up
 
 log = logging.getLogger(__name__)
@@ -66,9 +67,11 @@ class Enforcer:
         self._room_maker = RoomMaker(queue, engine, client, clock)
         self._caller = Caller(client, commands, queue, engine, self._switches, clock)
         self._wake = asyncio.Event()
+        self._wants_trusted_log = False  # a rule enforces, and its lack of one has not been told
 
     async def step(self) -> None:
         self._read_switches()
+        self._warn_of_untrusted_logs()
 
         # Due: jobs whose deadline has come, a job that waits for room, and pending actions.
         keys = self.watcher.due()
@@ -131,6 +134,7 @@ class Enforcer:
             known = await load_host_speeds(self._database, config.work.speed) if config.work else ()
             self.engine.speeds = Speeds(config.work, known)
         self.engine.rules, self.audit.breaker.settings = rules, config.breaker
+        self._wants_trusted_log = any(rule.enforce for rule in rules)
         self.watcher.watch_all()
         self._wake.set()
 
@@ -161,6 +165,11 @@ class Enforcer:
         except ScheddUnavailable as error:
             evidence.problem = str(error)  # or a hung schedd would cost each action a time-out in turn
             return Answer(Result.WAIT, str(error))
+
+    def _warn_of_untrusted_logs(self) -> None:
+        if self._wants_trusted_log and self._queue.follows_untrusted_logs_alone:
+            self._wants_trusted_log = False
+            log.warning("%s %s", WITHOUT_TRUSTED_LOG, FOLLOW_EVENT_LOG)
 
     def _read_switches(self) -> None:
         """After a `rules resume`, what was blocked is decided anew."""

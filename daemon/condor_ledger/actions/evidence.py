@@ -67,6 +67,11 @@ class LiveQueue:
     def has_schedd(self) -> bool:
         return self._reconciler is not None
 
+    @property
+    def follows_untrusted_logs_alone(self) -> bool:
+        reading = self._reading
+        return reading.lacks_trusted_log(None) and any(not log.trusted for log in reading.status.values())
+
     def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
         self.jobs.update((job.key, job.judged) for job in jobs if job.judged.in_queue)
         for key in [*lapsed, *(job.key for job in jobs if not job.judged.in_queue)]:

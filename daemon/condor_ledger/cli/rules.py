@@ -32,6 +32,9 @@ from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.rule import Rule
 from condor_ledger.secrecy import check_secrets
 from condor_ledger.store.switches import Switches
+from condor_ledger.tail.discovery import relies_on_untrusted_logs
+from condor_ledger.tail.model import Source
+from condor_ledger.tail.trust import Trust
 from condor_ledger.trial.hits import Hit, HitSpool
 from condor_ledger.trial.running import Progress, try_rules
 
@@ -74,6 +77,11 @@ def check(config_path: Path | None, **history: Any) -> None:
                     ledger, config, checked, Window(), newest=_JOBS_CHECKED, on_progress=on_progress
                 )
     output.write_check(path, config, checked, trial)
+    sources = [Source(each.path, trusted=each.trusted) for each in config.source]
+    if any(rule.enforce for rule in checked) and relies_on_untrusted_logs(
+        sources, Trust(), discovers=config.queue.discover_logs
+    ):
+        output.write_lack_of_trusted_log()
 
 
 @rules.command("test")

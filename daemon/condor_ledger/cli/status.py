@@ -12,12 +12,19 @@ import click
 from condor_ledger.cli.options import query_options
 from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import LocalTimes, Screen
-from condor_ledger.reports.sources import SourceRow, daemon_is_running, list_sources, most_pressing_first
+from condor_ledger.reports.sources import (
+    SourceRow,
+    daemon_is_running,
+    follows_untrusted_logs_alone,
+    list_sources,
+    most_pressing_first,
+)
 from condor_ledger.reports.wording import guess_words
 from condor_ledger.store.clock import read_steps
 from condor_ledger.store.damage import Damage
 from condor_ledger.store.reader import path_of, read_set_aside
 from condor_ledger.store.switches import Switches
+from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
 
 _FINDINGS_SHOWN = 5
 _SOURCES_SHOWN = 20
@@ -40,6 +47,8 @@ def status(ledger: sqlite3.Connection, output_format: str, in_full: bool) -> Non
         screen.paragraph("A daemon is following the logs." if running else "No daemon is following the logs.")
         if Switches(path_of(ledger)).is_paused():
             screen.paragraph("Rules are paused, and touch no job until `condor-ledger rules resume`.")
+        if running and follows_untrusted_logs_alone(ledger):
+            screen.paragraph(f"{WITHOUT_TRUSTED_LOG} {FOLLOW_EVENT_LOG}")
         if set_aside := read_set_aside(ledger):
             screen.paragraph(f"Damaged: {Damage(set_aside).explain(path_of(ledger))}.")
         for step in read_steps(ledger)[0 if in_full else -_FINDINGS_SHOWN :]:

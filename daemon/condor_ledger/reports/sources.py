@@ -60,6 +60,12 @@ def daemon_is_running(ledger: sqlite3.Connection, now: float) -> bool:
     return float(_meta(ledger, DAEMON_SEEN_AT) or 0) > now - _DAEMON_SILENCE_SECONDS
 
 
+def follows_untrusted_logs_alone(ledger: sqlite3.Connection) -> bool:
+    """Whether users' logs are followed with no trusted global log beside them."""
+    query = "SELECT max(NOT trusted) AND NOT max(trusted AND is_global) FROM files WHERE followed_since"
+    return bool(ledger.execute(query).fetchone()[0])
+
+
 def list_sources(
     ledger: sqlite3.Connection, now: float, size_of: Callable[[str], int | None]
 ) -> list[SourceRow]:

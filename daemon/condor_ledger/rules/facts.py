@@ -11,12 +11,12 @@ from condor_ledger.record.model import Attempt, Job, Outcome, State, as_number, 
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.record.unread import between
 from condor_ledger.rules.expressions import Expression, LookUp
+from condor_ledger.rules.logged import as_logged
 from condor_ledger.rules.proof import Proof, run_seconds
 from condor_ledger.rules.work import Speeds
 
 _VERY_MANY = 10**9
 _UNKNOWN_HOSTS = [f"unknown-{number}" for number in range(100)]
-from condor_ledger.rules.logged import as_logged
 
 
 class View:

@@ -5,6 +5,7 @@ import os
 import stat
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -159,6 +160,17 @@ def unite(targets: Iterable[Target]) -> list[Target]:
             )
         united.append(chosen)
     return sorted(united, key=lambda target: (not target.is_global, target.log))
+
+
+def relies_on_untrusted_logs(sources: Sequence[Source], trust: Trust, *, discovers: bool) -> bool:
+    """Whether some jobs would be in no trusted log. With no sources, EVENT_LOG is followed."""
+    targets: list[Target] = []
+    for source in sources:
+        with suppress(OSError, LedgerError):  # `check_sources` tells of those
+            targets += Search(source, trust).run().targets
+    if not sources or any(target.trusted and target.is_global for target in targets):
+        return False
+    return discovers or any(not target.trusted and os.access(target.log, os.F_OK) for target in targets)
 
 
 def is_stream(path: str) -> bool:

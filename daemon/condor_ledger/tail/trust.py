@@ -9,6 +9,13 @@ from pathlib import Path
 
 from condor_ledger.tail.model import Source
 
+WITHOUT_TRUSTED_LOG = (
+    "Users' own logs are not trusted, and no global event log is read, so rules judge those jobs by the "
+    "queue alone. They then miss checkpoints and short attempts, and may act late or not at all. "
+    "An owner can also restart a clock with condor_qedit, unless `setup --allow-actions` has been run."
+)
+FOLLOW_EVENT_LOG = "Follow HTCondor's EVENT_LOG as well, by naming it in a [[source]]."
+
 
 class Trust:
     """Believes HTCondor's EVENT_LOG, files of root, condor or our own account, and sources marked so."""

@@ -32,7 +32,9 @@ class Need(Struct, frozen=True):
 
 
 def check_028(settings: Settings) -> Finding:
-    missing = [name for name in _IN_028 if name.lower() not in _names(settings.values.get(_028_SETTING, ""))]
+    missing = [
+        name for name in _IN_028 if name.lower() not in names_in(settings.values.get(_028_SETTING, ""))
+    ]
     if not missing:
         return Finding("028-attributes", "ok", f"028 events are set to carry {listed(_IN_028)}.")
     effects = ["jobs that leave before they are fetched lack them"] if {*missing} - {"PublicClaimId"} else []
@@ -47,7 +49,7 @@ def check_028(settings: Settings) -> Finding:
 
 
 def check_transform(subject: Subject, settings: Settings) -> Finding:
-    needs = _distinct([*_machine_needs(subject), Need("MinRunTimeHours", "`report preemption`")])
+    needs = distinct([*_machine_needs(subject), Need("MinRunTimeHours", "`report preemption`")])
     missing = [need for need in needs if not _is_asked_for(need.name, settings)]
     if not missing:
         names = listed(need.name for need in needs)
@@ -63,9 +65,9 @@ def check_transform(subject: Subject, settings: Settings) -> Finding:
 
 
 def check_notes(settings: Settings) -> Finding:
-    if {"json", "xml"} & _names(settings.values.get("EVENT_LOG_FORMAT_OPTIONS", "")):
+    if {"json", "xml"} & names_in(settings.values.get("EVENT_LOG_FORMAT_OPTIONS", "")):
         return Finding("notes", "ok", "The format of EVENT_LOG escapes what owners write.")
-    if any(_names(transform) >= _NOTES for transform in settings.transforms.values()):
+    if any(names_in(transform) >= _NOTES for transform in settings.transforms.values()):
         return Finding("notes", "ok", "A transform keeps a job's notes from passing for events.")
     return Finding(
         "notes",
@@ -78,10 +80,12 @@ def check_notes(settings: Settings) -> Finding:
 
 def _is_asked_for(name: str, settings: Settings) -> bool:
     name, values = name.lower(), settings.values
-    by_transform = any({"userlogexecuteeventattrs", name} <= _names(t) for t in settings.transforms.values())
+    by_transform = any(
+        {"userlogexecuteeventattrs", name} <= names_in(t) for t in settings.transforms.values()
+    )
     return by_transform or (
-        name in _names(values.get("SYSTEM_JOB_MACHINE_ATTRS", ""))
-        and f"machineattr{name}0" in _names(values.get(_028_SETTING, ""))
+        name in names_in(values.get("SYSTEM_JOB_MACHINE_ATTRS", ""))
+        and f"machineattr{name}0" in names_in(values.get(_028_SETTING, ""))
     )
 
 
@@ -170,7 +174,7 @@ def _machine_needs(subject: Subject) -> list[Need]:
     for rule in subject.rules:
         names = (name for expression in rule.expressions for name in expression.target_names)
         needs += [Need(n, f"rule {rule.name!r}") for n in names if n.lower() not in _KNOWN_FROM_THE_SLOT]
-    return _distinct(needs)
+    return distinct(needs)
 
 
 def _job_needs(subject: Subject) -> list[Need]:
@@ -179,17 +183,17 @@ def _job_needs(subject: Subject) -> list[Need]:
         needs += [Need(name, "`attributes`") for name in subject.config.attributes]
         needs += [Need(name, "metrics.labels") for name in subject.config.metrics.labels]
     on_every_job = ("owner", "globaljobid", "jobuniverse")
-    return _distinct(n for n in needs if is_fetched_from_queue(n.name) and n.name.lower() not in on_every_job)
+    return distinct(n for n in needs if is_fetched_from_queue(n.name) and n.name.lower() not in on_every_job)
 
 
-def _distinct(needs: Iterable[Need]) -> list[Need]:
+def distinct(needs: Iterable[Need]) -> list[Need]:
     first: dict[str, Need] = {}
     for need in needs:
         first.setdefault(need.name.lower(), need)
     return list(first.values())
 
 
-def _names(text: str) -> set[str]:
+def names_in(text: str) -> set[str]:
     return set(ATTRIBUTE_NAME.findall(text.lower()))
 
 

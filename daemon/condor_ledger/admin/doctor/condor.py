@@ -12,7 +12,11 @@ from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.schedd.messages import Inspection, Settings
 
+PROTECTING_SETTINGS = tuple(
+    f"{prefix}{kind}_JOB_ATTRS" for prefix in ("", "SYSTEM_") for kind in ("PROTECTED", "IMMUTABLE", "SECURE")
+)
 SETTINGS = (
+    *PROTECTING_SETTINGS,
     "EVENT_LOG",
     "EVENT_LOG_FORMAT_OPTIONS",
     "EVENT_LOG_JOB_AD_INFORMATION_ATTRS",

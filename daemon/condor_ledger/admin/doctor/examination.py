@@ -1,6 +1,6 @@
 """All checks, in the order in which they are told."""
 
-from condor_ledger.admin.doctor import attributes, database, event_log, rights
+from condor_ledger.admin.doctor import attributes, database, event_log, evidence, rights
 from condor_ledger.admin.doctor.access import check_access
 from condor_ledger.admin.doctor.condor import Condor, reach_condor
 from condor_ledger.admin.doctor.findings import Finding
@@ -30,6 +30,8 @@ async def examine(subject: Subject) -> list[Finding]:
             await attributes.check_job_attributes(
                 client if condor.can_query else None, subject, sample.recent, contents.job_attributes
             ),
+            evidence.check_trusted_log(subject, condor),
+            evidence.check_editable(subject, condor),
             *about_schedd,
             *await rights.check_rights(client, subject, condor),
             rights.check_condor_now(subject),

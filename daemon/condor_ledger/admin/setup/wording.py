@@ -23,7 +23,7 @@ FORMAT_CHANGED = (
 ACTIONS = (
     "--allow-actions makes the account condor-ledger a queue superuser. It can then hold, remove and edit "
     "anyone's job, and also submit, and so run any command, as any user. Guard that account and "
-    f"{SYSTEM_CONFIG} as you would root's."
+    f"{SYSTEM_CONFIG} as you would root's. It also keeps owners from editing their jobs' start dates."
 )
 USERS_LOGS = (
     "--users-logs lets the service, and the programs of its `command` rules, read nearly every file on "

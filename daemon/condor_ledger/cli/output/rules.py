@@ -9,6 +9,7 @@ from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.config import Config
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.settings import BUILT_IN_RULES
+from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
 from condor_ledger.trial import remarks
 from condor_ledger.trial.describing import describe
 from condor_ledger.trial.hits import Hit
@@ -51,6 +52,12 @@ def write_check(path: Path | None, config: Config, rules: Sequence[Rule], trial:
         screen.paragraph(f"Expressions were tried on {counted(trial.jobs, 'recorded job')}.")
     else:
         screen.paragraph("No recorded jobs were at hand to try expressions on; name some with --db or --log.")
+
+
+def write_lack_of_trusted_log() -> None:
+    screen = Screen(sys.stdout)
+    screen.write()
+    screen.paragraph(f"warning: {WITHOUT_TRUSTED_LOG} {FOLLOW_EVENT_LOG}", hanging=2, colour="yellow")
 
 
 def write_hits(screen: Screen, hits: Iterable[Hit]) -> int:

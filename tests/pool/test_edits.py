@@ -1,0 +1,75 @@
+"""An owner's condor_qedit against a real schedd."""
+
+import time
+
+import pytest
+
+from condor_ledger.admin.doctor.evidence import START_ATTRIBUTES
+from tests.admin.test_doctor_pool import configure, doctor, reconfigure
+from tests.support.paths import CHECKOUT
+from tests.support.record import select
+from tests.support.rules import STARTED, rule, wait_for_states, wait_until_running_and_fetched
+
+pytestmark = pytest.mark.slow
+
+ACTIONS_CONF = CHECKOUT / "daemon/condor_ledger/admin/setup/templates/actions.conf"
+DATES = ("JobCurrentStartDate", "JobCurrentStartExecutingDate", "EnteredCurrentStatus", "ShadowBday", "QDate")
+
+
+def test_no_edit_lifts_a_limit_or_changes_the_record(pool, start_daemon):
+    jobs = [pool.submit() for _ in range(5)]
+    ads = [pool.wait_for_job(job, STARTED) for job in jobs]
+    config = '[queue]\ninterval = "1s"\n'
+    daemon = start_daemon(config=config + rule(limit="1h"), env=pool.environment)
+    for job in jobs:
+        wait_until_running_and_fetched(daemon, job)
+    pool.wait_for_job(jobs[-1], "time() > JobCurrentStartExecutingDate + 8")
+    now = int(time.time())
+    edits = [
+        [f"JobCurrentStartDate={now}"],
+        [f"JobCurrentStartDate={now + 86400}"],
+        [f"{name}=time()" for name in DATES],
+        [f"QDate={now}", f'GlobalJobId="other#1.0#{now}"', 'RemoteHost="slot1@elsewhere"'],
+        ["NumJobStarts=0", "NumShadowStarts=0", "CumulativeSuspensionTime=9999", f"LastSuspensionTime={now}"],
+    ]
+    for job, edit in zip(jobs, edits, strict=True):
+        pool.run("condor_qedit", job, *edit, user="alice")
+    where = 'NumJobStarts >= 1 && time() - QDate > 5 && RemoteHost != "slot1@elsewhere"'
+    daemon.reload(config + rule(limit="5s", where=where))
+
+    for job, ad in zip(jobs, ads, strict=True):
+        wait_for_states(daemon, ["done"], job)
+        assert pool.job(job)["JobStatus"] == 5
+        (attempt,) = select(daemon.database, "SELECT * FROM attempt_rows WHERE job_id = ?", job)
+        assert abs(attempt["started_at"] - ad["JobCurrentStartExecutingDate"]) <= 2
+        assert (attempt["outcome"], attempt["suspended_seconds"]) == ("held", 0)
+        assert attempt["host"] == ad["RemoteHost"].partition("@")[2]
+        (record,) = select(daemon.database, "SELECT * FROM job_rows WHERE job_id = ?", job)
+        assert record["global_job_id"] == ad["GlobalJobId"]
+
+
+def test_setup_and_doctor_protect_attributes_and_jobs_still_run(start_pool):
+    pool = start_pool(ACTIONS_CONF.read_text())
+    job = pool.submit("bob", **{"MY.TIER": '"Low"'})
+    config = rule(where='TIER != "Critical" && RemoteUserCpu < 5')
+    finding = doctor(pool, config)["editable-attributes"]
+    assert finding["message"].startswith("Owners can edit TIER (for rule 'runaway') and RemoteUserCpu")
+    assert finding["fix_lines"] == ["PROTECTED_JOB_ATTRS = $(PROTECTED_JOB_ATTRS) TIER"]
+    configure(pool, finding)
+    reconfigure(pool, "PROTECTED_JOB_ATTRS", "TIER")
+    assert doctor(pool, rule(where='TIER != "Critical"'))["editable-attributes"]["status"] == "ok"
+
+    pool.wait_for_job(job, STARTED)
+    before = pool.job(job, "TIER", *START_ATTRIBUTES)
+    for name in before:
+        pool.run("condor_qedit", job, name, "7", user="bob", check=False)
+    assert pool.job(job, *before) == before
+
+    pool.run("condor_hold", job, user="bob")
+    pool.wait_for_job(job, "JobStatus == 5 && RemoteHost =?= undefined && ShadowBday =?= undefined")
+    pool.run("condor_release", job, user="bob")
+    pool.wait_for_job(job, f"{STARTED} && NumShadowStarts == 2 && RemoteHost =!= undefined")
+    pool.run("condor_rm", job, user="bob")
+    cluster = pool.submit_text("executable = /bin/true\nmax_materialize = 1\nqueue 3\n", "bob")
+    pool.wait_until_gone(last := f"{str(cluster).partition('.')[0]}.2")
+    assert pool.history(last)["JobCurrentStartDate"] >= before["JobCurrentStartDate"]
