@@ -53,7 +53,7 @@ def test_setup_and_doctor_protect_attributes_and_jobs_still_run(start_pool):
     job = pool.submit("bob", **{"MY.TIER": '"Low"'})
     config = rule(where='TIER != "Critical" && RemoteUserCpu < 5')
     finding = doctor(pool, config)["editable-attributes"]
-    assert finding["message"].startswith("Owners can edit TIER (for rule 'runaway') and RemoteUserCpu")
+    assert all(f"{name} (for rule 'runaway')" in finding["message"] for name in ("TIER", "RemoteUserCpu"))
     assert finding["fix_lines"] == ["PROTECTED_JOB_ATTRS = $(PROTECTED_JOB_ATTRS) TIER"]
     configure(pool, finding)
     reconfigure(pool, "PROTECTED_JOB_ATTRS", "TIER")

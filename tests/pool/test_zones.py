@@ -62,9 +62,9 @@ def test_a_wrongly_named_zone_adds_no_attempt_and_holds_no_job(pool, start_daemo
     # The queue is believed over a log only once it has disagreed for a while.
     pool.wait_for_job(job, f"time() > {started_at + DISAGREEMENT_SECONDS + 5}")
     for daemon in daemons:
-        wait_until(lambda d=daemon: "zone" in d.output(), daemon.output)
+        wait_until(
+            lambda d=daemon: "wrong time zone, so no rule acts on its jobs" in d.output(), daemon.output
+        )
         assert len(select(daemon.database, "SELECT 1 FROM attempt_rows WHERE job_id = ?", job)) == 1
         assert daemon.rows("actions") == []
-        if source == "event log":
-            assert "is read in the wrong time zone, so no rule acts on its jobs" in daemon.output()
     assert pool.job(job)["JobStatus"] == 2

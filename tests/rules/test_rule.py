@@ -111,7 +111,8 @@ def test_a_waiting_job_does_not_qualify_by_its_victims_attribute():
 
 
 def test_the_scheduler_universe_is_exempt_unless_a_rule_opts_in():
-    view = View(job_from(JobLog().submit().ad(0, 0, JobUniverse=7).execute(1)), T0, Speeds(None))
+    log = JobLog().submit().ad(0, 0, JobUniverse=7).event(1, 1, "Job executing on host: <192.0.2.1:9618>")
+    view = View(job_from(log), T0, Speeds(None))
     assert not Rule(settings()).concerns(view)
     assert Rule(settings(scheduler_universe=True)).concerns(view)
 

@@ -317,7 +317,14 @@ class Reconciler:
 
     def _is_misdated(self, ad: QueueAd, job: Job | None, history: History | None) -> bool:
         """Beside a log that is read in the wrong zone, an ad would look like another job or attempt."""
-        if not self._reading.skews:
+        # An owner can date a log as they like. They gain no more by that than by keeping no log, unless
+        # the whole queue is watched.
+        is_only_in_users_log = (
+            not (job and job.trusted)
+            and self._reading.lacks_trusted_log(history)
+            and not self._wants_whole_queue()
+        )
+        if not (self._reading.skews or is_only_in_users_log):
             return False
         if (
             job
@@ -327,9 +334,10 @@ class Reconciler:
             return False  # the file has only been touched
         global_job_id = look_up(ad.attributes, "GlobalJobId")
         by_ad = (zone_error_of(each, global_job_id) for each in (history.jobs if history else ()))
-        error_by_ad = next(filter(None, by_ad), None)  # for a file that was touched after its last event
+        error_by_ad = next(filter(None, by_ad), None)  # where the file's mtime does not tell
         for name in self._reading.logs_of(history):
-            if name in self._reading.skews and (error := self._reading.zone_error(name) or error_by_ad):
+            is_suspect = is_only_in_users_log or name in self._reading.skews
+            if is_suspect and (error := self._reading.zone_error(name) or error_by_ad):
                 why = (
                     f"{name} is read in the wrong time zone, so no rule acts on its jobs: its events are "
                     f"dated {format_limit(abs(error))} {'after' if error > 0 else 'before'} they happened. "
