@@ -90,3 +90,21 @@ async def test_releases_that_the_site_forbids_do_not_open_the_breaker(world):
     world.schedd.submit().hold("no input", 13)
     await world.pass_time(30)
     assert await world.states() == ["blocked", "done"]
+
+
+@pytest.mark.parametrize("action", ["vacate", "retry_elsewhere"])
+async def test_a_suspended_job_is_vacated_once_it_continues(world, action):
+    await world.start(rule("r", action, None, None, where="time() - QDate > 30"))
+    job = world.schedd.submit().start().suspend()
+    await world.pass_time(120)
+    assert await world.states() == []
+    job.unsuspend()
+    await world.pass_time(15)
+    assert (await world.states(), job.status) == (["done"], JobStatus.IDLE)
+
+
+async def test_a_job_whose_input_is_being_spooled_is_not_released(world):
+    await world.start(RELEASE)
+    world.schedd.submit().hold("Spooling input data files", 16)
+    await world.pass_time(60)
+    assert await world.states() == []

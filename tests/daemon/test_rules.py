@@ -53,7 +53,7 @@ def test_an_old_log_decides_nothing_while_a_live_one_feeds_the_built_in_rules(tm
         (a["job_id"], a["explanation"]) for a in sorted(daemon.rows("actions"), key=lambda a: a["job_id"])
     ] == [
         ("2.0", "long-attempt: attempt 1 has run 4d 0h on wn1; the limit is 3d"),
-        ("3.0", "restart-loop: LedgerAttempts is 20, so LedgerAttempts >= 20 is true"),
+        ("3.0", "restart-loop: the job has been started 20 times"),
         ("4.0", "long-hold: the job has been held for 8d 0h; the limit is 7d"),
     ]
 

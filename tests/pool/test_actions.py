@@ -5,6 +5,8 @@ import shutil
 import pytest
 
 from tests.support.ledger import ledger
+from tests.support.pool_config import NODE_A, NODE_B
+from tests.support.recipes import Recipe
 from tests.support.rules import STARTED, rule, states, wait_for_detail, wait_for_states
 from tests.support.waiting import wait_until
 
@@ -66,3 +68,16 @@ def test_nothing_is_done_again_after_a_restore(pool, start_daemon, tmp_path, kee
     assert (pool.job(job)["JobStatus"], ran.read_text()) == (5, "\n")
     kept = [state for state in states(daemon)[:-1] if state != "stale"]
     assert kept == ["done" if keeps_journal else "blocked"] * 2
+
+
+def test_the_recipe_takes_a_job_off_a_host_that_cannot_start_it(start_pool, start_daemon):
+    pool = start_pool("NEGOTIATOR_PRE_JOB_RANK = -KFlops")
+    (pool.directory / f"execute-{NODE_A}").rename(pool.directory / "lost")
+    daemon = start_daemon(config=Recipe("A restart loop").file("config.toml"), env=pool.environment)
+    job = pool.submit(arguments=8)
+    ad = pool.wait_until_gone(job)
+    assert (ad["ExitCode"], ad["NumJobStarts"], ad["LedgerAvoidHosts"]) == (0, 1, NODE_A)
+    assert ad["LastRemoteHost"].endswith(NODE_B)
+    assert 4 <= ad["NumShadowStarts"] <= 8
+    (action,) = (action for action in daemon.rows("actions") if action["state"] != "stale")
+    assert (action["state"], action["detail"]) == ("done", f"the job now avoids {NODE_A}")

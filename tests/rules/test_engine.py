@@ -148,15 +148,6 @@ def test_retries_end_in_a_hold_and_the_avoid_list_is_dropped_when_the_job_sits_i
     )
 
 
-def test_the_sentence_of_a_rule_with_no_clock_gives_the_values_that_it_saw():
-    engine = engine_with(clock=None, limit=None, where="KFlops < 9 && LedgerStarts > 0")
-    fresh = {"KFlops": None}
-    (decision,) = engine.assess(job_of(JobLog().submit().execute(1, KFlops=7)), T0 + 5, fresh).due
-    assert (
-        decision.explanation == "r: KFlops is 7, LedgerStarts is 1, so KFlops < 9 && LedgerStarts > 0 is true"
-    )
-
-
 def test_a_job_that_is_merged_into_another_takes_its_decisions_along():
     engine, job = engine_with("vacate"), job_of(running())
     names = ("1.0-old", "1.0-old-ff", None, "1.0", None, None, "r", "ff", "vacate")

@@ -1,7 +1,6 @@
 import pytest
 
 from condor_ledger.errors import UsageError
-from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.facts import LEDGER_FACTS, View
 from condor_ledger.rules.rule import Rule, compile_rules
 from condor_ledger.rules.settings import BUILT_IN_RULES, RuleSettings
@@ -32,7 +31,11 @@ def mistakes(*rules):
             "action: there is no action 'kill'; choose from notify, hold, release, remove, vacate, "
             "retry_elsewhere, make_room, command",
         ),
-        ({"action": "release"}, "action: release does nothing to a job whose attempt clock runs"),
+        (
+            {"action": "release"},
+            "action: release does nothing to a job whose attempt clock runs; "
+            "use command, hold, make_room, notify, remove, retry_elsewhere or vacate",
+        ),
         ({"clock": "atempt"}, "clock: there is no clock 'atempt'; did you mean 'attempt'?"),
         ({"clock": None}, "clock: a limit needs a clock"),
         ({"clock": "work"}, "clock: the work clock needs a [work] section with a `reference`"),
@@ -117,10 +120,43 @@ def test_the_scheduler_universe_is_exempt_unless_a_rule_opts_in():
     assert Rule(settings(scheduler_universe=True)).concerns(view)
 
 
-def test_the_sentence_of_a_rule_with_no_clock():
-    engine = Engine([Rule(settings(**NO_CLOCK, where="LedgerAttempts  >= 1"))], Speeds(None))
-    (decision,) = engine.assess(job_from(JobLog().submit().execute(1)), T0 + 5).due
-    assert decision.explanation == "r: LedgerAttempts is 1, so LedgerAttempts >= 1 is true"
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ({"action": "vacate", "clock": "suspended"}, "clock runs; use command, hold, notify or remove"),
+        ({"action": "retry_elsewhere", "clock": "suspended"}, "use command, hold, notify or remove"),
+        ({"action": "make_room", "for_job": "true", "clock": "suspended"}, "use command, hold, notify or"),
+        ({"action": "make_room", "for_job": "true", "clock": "transfer"}, "retry_elsewhere or vacate"),
+        ({"action": "hold", "clock": "held"}, "use command, notify, release or remove"),
+        ({"action": "vacate", "where": "JobStatus == 7"}, "needs a job that is running, but `where` is true"),
+        ({"action": "vacate", "where": "JobStatus == 1"}, "only of one that is idle; change `where`, or use"),
+        (
+            {**NO_CLOCK, "action": "vacate", "where": "A && (JobStatus == 7 || JobStatus == 5)"},
+            "held or susp",
+        ),
+        ({**NO_CLOCK, "action": "hold", "where": "HoldReasonCode == 13 && A"}, "one that is held; change"),
+        ({**NO_CLOCK, "action": "release", "where": "JobStatus != 5"}, "needs a job that is held"),
+        ({**NO_CLOCK, "where": "JobStatus == 4"}, r"never true; JobStatus is one of 1 \(idle\)"),
+        ({"clock": "idle", "where": "JobStatus == 2"}, "never true while the idle clock runs"),
+    ],
+)
+def test_a_rule_that_can_never_act_is_refused_with_what_would_work(keys, advice):
+    with pytest.raises(UsageError, match=advice):
+        Rule(settings(**keys))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"action": "vacate", "where": "JobStatus == 7 || A"},
+        {"action": "vacate", "where": "A ? true : JobStatus == 7 && B"},
+        {"action": "vacate", "where": 'A == "x && JobStatus == 7 && " /* && JobStatus == 7 */'},
+        {"action": "hold", "where": "JobStatus == 1"},  # between two slots
+        {"action": "hold", "where": "HoldReasonCode =!= 13"},
+    ],
+)
+def test_one_that_can_is_not(keys):
+    assert Rule(settings(**keys)).states
 
 
 def test_the_built_in_rules_only_observe():

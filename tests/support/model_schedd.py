@@ -183,9 +183,15 @@ class ModelJob:
         del self.ad["JobDisconnectedDate"]
         return self._log(lambda log: log.reconnected(0, self.ad["RemoteHost"].partition("@")[2]))
 
-    def fail_to_start(self, host="wn9"):
+    def fetch_input(self, host="wn1"):
+        self._match(host)
+        return self._log(lambda log: log.input_started(0, host))
+
+    def fail_to_start(self, host="wn9", names_host=True):
         self._match(host)
         self._leave_slot(JobStatus.IDLE)
+        if not names_host:
+            return self._log(lambda log: log.event(7, 0, "Shadow exception!\n\tFailed to activate claim"))
         message = "no execute directory\n\tCode 1007 Subcode 0"
         return self._log(lambda log: log.starter_error(0, host, message).evicted(0, code=1007))
 
@@ -426,6 +432,7 @@ def _queue_ad(ad, attributes):
         holds=ad.get("NumHolds", 0),
         starts=ad.get("NumJobStarts", 0),
         last_hold_reason=ad.get("LastHoldReason"),
+        last_slot=ad.get("LastRemoteHost"),
         other_reason=ad.get("ReleaseReason"),
         avoided_hosts=ad.get("LedgerAvoidHosts"),
         figures=figures_of(lambda name: _number(lowered.get(name.lower())), _evaluate(RESCHEDULINGS, ad)),

@@ -134,7 +134,7 @@ def test_a_large_job_takes_the_cheapest_slots_of_one_host_that_have_its_cores(st
             'For 1.0, TIER is "Low".',
         ),
         (
-            {"where": "HoldReasonCode == 3"},
+            {"where": "HoldReasonCode == 3 || LedgerHolds > 0"},
             "where: undefined for 1 job (1.0): a job has HoldReasonCode only when it is held.",
         ),
         (

@@ -69,9 +69,13 @@ class Caller:
         # The ad also has the hosts of retries whose rows are lost.
         hosts = [*filter(None, (order.ad.avoided_hosts or "").split(","))]
         hosts += (host for each in job.attempts if job.attempt_key(each) in retried for host in each.hosts)
+        if order.avoid == []:
+            return Answer(Result.FAILED, "neither the logs nor the job's ad name the host of the failures")
+        hosts = list(dict.fromkeys([*hosts, *(order.avoid or ())]))
         return (
-            _refusal(await self._client.edit(order.guard, {AVOID_LIST: ",".join(dict.fromkeys(hosts))}))
+            _refusal(await self._client.edit(order.guard, {AVOID_LIST: ",".join(hosts)}))
             or _refusal(await self._client.require_also(order.guard, _AVOID_CLAUSE))
+            or (order.avoid and Answer(Result.DONE, f"the job now avoids {', '.join(hosts)}"))
             or await self._act("Vacate", order)
         )
 

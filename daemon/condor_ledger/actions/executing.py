@@ -82,7 +82,7 @@ class Executor:
         return seen
 
     async def record_intent(self, order: Order) -> None:
-        action, attempt_key = order.action, order.job.running_key
+        action, attempt_key = order.action, order.job.running_key if order.avoid is None else None
         if attempt_key != action.attempt_key:  # the job was rescheduled, and the decision follows it
             await self._take_back(action)
             action.attempt_key, action.tries = attempt_key, 0

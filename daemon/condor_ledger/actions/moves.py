@@ -7,13 +7,15 @@ from msgspec import Struct
 
 from condor_ledger.actions.episodes import confirms, guard_for, was_rescheduled
 from condor_ledger.durations import format_duration
-from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State
+from condor_ledger.record.hosts import place_of
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State, look_up
 from condor_ledger.record.observations import WIND_DOWN_SECONDS
 from condor_ledger.record.unread import between, unread_stretches
 from condor_ledger.rules.actions import ACTIONS, Aftermath, Call, Stops
 from condor_ledger.rules.clocks import episode_of, spell_of
 from condor_ledger.rules.decisions import Action, Phase
 from condor_ledger.rules.engine import Engine
+from condor_ledger.rules.failures import Blame, hosts_to_avoid
 from condor_ledger.rules.rule import Rule
 from condor_ledger.schedd.guard import Guard, literal
 from condor_ledger.schedd.messages import QueueAd
@@ -33,6 +35,7 @@ class Order(Struct):
     ad: QueueAd  # fetched a moment ago
     guard: Guard
     misses: int = 0  # see `guard_for`
+    avoid: list[str] | None = None  # if given, these hosts are avoided and no attempt is touched
 
 
 class Result(Enum):
@@ -111,18 +114,32 @@ def _last_checks(action: Action, job: Job, ad: QueueAd, seen: Situation, engine:
     if kind.call is Call.RELEASE and ad.hold_code != job.reason_code:
         return Answer(Result.STALE, "the job had been held again")
     # After a rescheduling, a decision follows the job's run, but a slot cannot.
-    has_moved = job.running_key != action.attempt_key
+    only_avoids = rule is not None and rule.only_avoids(action.action)
+    has_moved = job.running_key != action.attempt_key and not only_avoids
     if has_moved and (kind.serves_another_job or (rule and rule.awaits_next_slot(action.action, view))):
         return Answer(Result.STALE, "the job had left its slot")
+    if has_moved and rule and rule.must_wait(action.action, view):
+        return Answer(Result.STALE, "the job had been started again")
     if kind.restrained and seen.paused:
         return Answer(Result.BLOCKED, PAUSED)
     misses = 0 if has_moved else seen.misses
     if max(misses, action.tries - misses) >= _MOST_CALLS and not has_moved:
         return Answer(Result.FAILED, f"gave up after {action.tries} calls: {action.detail}")
+    if only_avoids and rule and rule.blame:
+        # It is right in any state, and a job that fails to start changes its state every second.
+        guard = Guard(ad.cluster, ad.proc, {"Owner": look_up(ad.attributes, "Owner")})
+        return Order(action, rule, job, ad, guard, avoid=_failed_hosts(job, ad, rule.blame))
     whole_run = rule is not None and rule.judges_the_run and not kind.is_step and was_rescheduled(job)
     attributes, condition = (rule.attributes, rule.condition(view, literal)) if rule else ((), None)
     guard = guard_for(ad, attributes, whole_run=whole_run, condition=condition, misses=misses)
     return Order(action, rule, job, ad, guard, misses)
+
+
+def _failed_hosts(job: Job, ad: QueueAd, blame: Blame) -> list[str]:
+    """A shadow that never reached its starter logs no host, but the ad of the idle job has it."""
+    is_unnamed = job.running is None and job.attempts[-1].host is None
+    last = place_of(ad.last_slot).host if is_unnamed else None
+    return [*hosts_to_avoid(job, blame), *filter(None, [last])]
 
 
 def _without_closing_event(action: Action, seen: Situation) -> Answer:

@@ -12,6 +12,7 @@ from condor_ledger.record.observations import JobStatus
 from condor_ledger.rules.clocks import ON_A_SLOT, episode_of
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, NO_ROOM, WARN, Action
 
+_RUNNING = frozenset({State.RUNNING})  # the schedd vacates no suspended job
 IN_QUEUE = ON_A_SLOT | {State.IDLE, State.HELD}
 
 
@@ -50,6 +51,7 @@ class ActionKind(Struct, frozen=True):
     states: frozenset[State] = IN_QUEUE  # those in which it means something
     call: Call | None = None  # None if it only tells
     stops: Stops | None = None
+    unfit_clocks: tuple[str, ...] = ()  # they run in its states, and it still cannot work
     # Whether a call has worked, by the record, and by the queue's JobStatus and its reason. A job can
     # take minutes to wind down and log its closing event, and a followed log may lack that event.
     in_record: Callable[[Action, Job | None, Aftermath], bool] = lambda *_: False
@@ -136,7 +138,7 @@ ACTIONS = {
     "vacate": ActionKind(
         "vacate a job",
         "vacates a job",
-        ON_A_SLOT,
+        _RUNNING,
         Call.VACATE,
         Stops.RUN,
         in_record=_was_evicted,
@@ -145,7 +147,7 @@ ACTIONS = {
     "retry_elsewhere": ActionKind(
         "retry a job on another host",
         "retries a job on another host",
-        ON_A_SLOT,
+        _RUNNING,
         Call.AVOID_HOSTS,
         Stops.RUN,
         in_record=_was_evicted,
@@ -157,11 +159,12 @@ ACTIONS = {
     "make_room": ActionKind(
         "hand over a job's slot",
         "hands over a job's slot",
-        ON_A_SLOT,
+        _RUNNING,
         Call.CONDOR_NOW,
         Stops.RUN,
         in_record=_was_evicted,
         ends_episode=True,
+        unfit_clocks=("transfer",),
         keys=("waited", "for_job"),
         needs=("for_job",),
     ),

@@ -27,6 +27,7 @@ class Decision(Struct, frozen=True):
     for_job_key: str | None = None  # the waiting job that `make_room` serves
     due_since: float = 0  # when the clock passed its mark
     withheld: str | None = None  # why it is only recorded
+    only_avoids: bool = False  # it is about earlier failures, and leaves the running attempt alone
 
 
 class ActionState(StrEnum):
@@ -101,7 +102,7 @@ def action_for(job: Job, decision: Decision, now: float, state: ActionState) -> 
     return Action(
         action_id=0,
         job_key=job.key,
-        attempt_key=job.running_key,
+        attempt_key=None if decision.only_avoids else job.running_key,
         schedd=None,
         job_id=job.job_id,
         global_job_id=job.global_job_id,

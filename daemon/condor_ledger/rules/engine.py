@@ -7,19 +7,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from condor_ledger.durations import format_duration, format_limit
-from condor_ledger.events.model import Attributes, Value
+from condor_ledger.events.model import Attributes
 from condor_ledger.record.model import Job, State
 from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.clocks import Reading, episode_of, is_same_episode, spell_of
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, ENDED, WARN, Action, ActionState, Decision
 from condor_ledger.rules.excess import TIME, Excess
 from condor_ledger.rules.facts import View
+from condor_ledger.rules.failures import Blame, last_failure
 from condor_ledger.rules.memory import Memory
 from condor_ledger.rules.proof import Proof
 from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
+from condor_ledger.rules.sentences import one_line, tell, times
 from condor_ledger.rules.work import Speeds
-
-_LONGEST_QUOTE = 120
 
 
 class Assessment(Struct):
@@ -94,6 +94,8 @@ class Engine:
     def is_open(self, rule: Rule, view: View, episode: str) -> bool:
         """Whether the rule may still fire in this episode."""
         job = view.job
+        if rule.blame is not None:
+            return not self._has_answered(rule, rule.blame, job)
         last = self.memory.standing(job.key, rule.name, enforce=rule.enforce)
         if last is not None and ACTIONS[last.action].call is None and rule.kind.call is not None:
             last = None  # the rule has been given something to do since
@@ -105,13 +107,27 @@ class Engine:
     def next_action(self, rule: Rule, job: Job) -> str:
         return rule.kind.then if rule.kind.then and self._is_used_up(rule, job) else rule.action
 
+    def _has_answered(self, rule: Rule, blame: Blame, job: Job) -> bool:
+        """A decision answers the failures before it, and starts on their hosts that were under way."""
+        failure = last_failure(job, blame)
+        assert failure is not None
+        first_there = next(each for each in job.attempts if each.host == failure.host and blame(each))
+        return any(
+            (failure.ended_at or 0) <= action.decided_at
+            or (first_there.ended_at or 0) <= action.decided_at >= failure.opened_at - rule.avoid_seconds
+            for action in self.memory.of(job.key)
+            if action.rule == rule.name
+            and rule.can_take(action.action)
+            and self.memory.stands(action, enforce=rule.enforce)
+        )
+
     def used_up(self, rule: Rule, decision: Decision) -> Decision:
         """What takes the decision's place once the rule's action has been taken `times` times."""
         if rule.kind.then is None:
             return decision
-        tries = {1: "once", 2: "twice"}.get(rule.times or 0, f"{rule.times} times")
+        tries = times(rule.times or 0)
         explanation = f"{decision.explanation}, and it was already retried elsewhere {tries}"
-        return replace(decision, action=rule.kind.then, explanation=explanation)
+        return replace(decision, action=rule.kind.then, explanation=explanation, only_avoids=False)
 
     def _judge(self, rule: Rule, view: View, assessment: Assessment) -> None:
         job, now = view.job, view.now
@@ -132,10 +148,11 @@ class Engine:
         if reading.seconds < limit:
             self._before_limit(rule, view, reading, limit, assessment)
         elif not rule.kind.serves_another_job:
-            assessment.over_limit.append(_excess(rule, view, reading, limit))
+            if not (rule.blame and job.running and job.running.executed):  # or its failures are over
+                assessment.over_limit.append(_excess(rule, view, reading, limit))
             if self.is_open(rule, view, reading.episode):
                 decision = self._decide(rule, view, reading, limit)
-                if not rule.awaits_next_slot(decision.action, view):
+                if not rule.must_wait(decision.action, view):
                     assessment.due.append(decision)
 
     def _before_limit(
@@ -159,7 +176,13 @@ class Engine:
     def _decide(self, rule: Rule, view: View, reading: Reading, limit: float) -> Decision:
         explanation, since = _explain(rule, view, reading, limit), _passed_at(view, reading, limit)
         decision = Decision(
-            rule.name, rule.action, reading.episode, explanation, rule.enforce, due_since=since
+            rule.name,
+            rule.action,
+            reading.episode,
+            explanation,
+            rule.enforce,
+            due_since=since,
+            only_avoids=rule.only_avoids(rule.action),
         )
         return self.used_up(rule, decision) if self._is_used_up(rule, view.job) else decision
 
@@ -186,7 +209,8 @@ class Engine:
         if last is not None and _is_about(last, view, episode):
             return
         rule = self.rule(name)  # the list must go even if its rule has
-        deadline = job.state_since + (rule.avoid_seconds if rule else DEFAULT_AVOID_SECONDS)
+        since = max(job.state_since, retries[-1].decided_at)
+        deadline = since + (rule.avoid_seconds if rule else DEFAULT_AVOID_SECONDS)
         if view.now < deadline:
             assessment.look_again(deadline)
         else:
@@ -214,6 +238,9 @@ def _passed_at(view: View, reading: Reading, mark: float) -> int:
 
 
 def _reading(rule: Rule, view: View) -> Reading | None:
+    if rule.blame:
+        failure = last_failure(view.job, rule.blame)
+        return Reading(f"failed@{failure.tag}", 0) if failure else None
     return rule.clock.read(view) if rule.clock else Reading(episode_of(view.job, view.run), 0)
 
 
@@ -223,24 +250,10 @@ def _limit(rule: Rule, view: View) -> float | None:
 
 def _explain(rule: Rule, view: View, reading: Reading, limit: float, time: str | None = None) -> str:
     if rule.clock is None:
-        assert rule.where is not None
-        seen = {name: view.my(name) for name in rule.where.my_names}
-        seen |= {name: view.machine(name) for name in rule.where.bare_names if seen[name] is None}
-        values = ", ".join(f"{name} is {_spelled(value)}" for name, value in seen.items())
-        return f"{rule.name}: {_short(values) + ', so ' if values else ''}{_short(rule.where.text)} is true"
+        assert rule.terms is not None
+        failure = last_failure(view.job, rule.blame) if rule.blame else None
+        on_host = f"; the last failure was on {failure.host}" if failure and failure.host else ""
+        return f"{rule.name}: {one_line(tell(rule.terms, rule.as_judged(view)) + on_host)}"
     caveat = view.speeds.caveat(view.job) if rule.settings.clock == "work" else None
     told = rule.clock.tell(view, reading, time) + (f" ({caveat})" if caveat else "")
-    return f"{rule.name}: {_one_line(told)}; the limit is {format_limit(limit)}"
-
-
-def _spelled(value: Value) -> str:
-    return "undefined" if value is None else value if isinstance(value, str) else str(value).lower()
-
-
-def _short(text: str) -> str:
-    return _one_line(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "...")
-
-
-def _one_line(text: str) -> str:
-    """The sentence becomes a hold reason, and parts of it are a job's own text."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return f"{rule.name}: {one_line(told)}; the limit is {format_limit(limit)}"

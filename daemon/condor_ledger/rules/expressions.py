@@ -83,6 +83,11 @@ class Expression:
         self.divides = "/" in code or "%" in code
         self._evaluate = lru_cache(maxsize=4096, typed=True)(self._evaluate_values)
 
+    @property
+    def unparsed(self) -> str:
+        """As the library prints it: with no comments, and one spelling of each operator."""
+        return str(self._tree)
+
     def evaluate(self, my: LookUp, target: LookUp) -> Value:
         """None if the result is undefined, an error, or not a single value."""
         result = self.result(my, target)

@@ -267,7 +267,7 @@ def is_bound(name: str, view: View) -> bool:
     return bool(view.proof.unread) and name.lower() in _MOST and len(_values_of(name.lower(), view, ())) > 1
 
 
-_STATUS = {
+STATUS = {
     State.IDLE: JobStatus.IDLE,
     State.RUNNING: JobStatus.RUNNING,
     State.SUSPENDED: JobStatus.SUSPENDED,
@@ -284,7 +284,7 @@ _FROM_RECORD: dict[str, Callable[[View], Value]] = {
     "CurrentTime": lambda view: int(view.now),
     "ClusterId": lambda view: view.job.cluster,
     "ProcId": lambda view: view.job.proc,
-    "JobStatus": lambda view: int(_STATUS[view.job.state]) if view.job.in_queue else None,
+    "JobStatus": lambda view: int(STATUS[view.job.state]) if view.job.in_queue else None,
     "EnteredCurrentStatus": lambda view: view.job.state_since,
     "HoldReason": _while_held(lambda job: job.reason),
     "HoldReasonCode": _while_held(lambda job: job.reason_code),

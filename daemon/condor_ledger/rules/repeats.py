@@ -77,7 +77,7 @@ class Repeats:
             return replace(decision, withheld=_because(shown > known))
         if rule.times is None or possible < rule.times:
             return decision
-        if rule.kind.then:
+        if rule.kind.then and not rule.must_wait(rule.kind.then, self._engine.view(job, now)):
             return self._engine.used_up(rule, decision)
         return replace(decision, withheld=f"{_because(shown >= rule.times)}, and `times` is {rule.times}")
 

@@ -11,10 +11,11 @@ from condor_ledger.durations import MOST_SECONDS, Duration, duration_unless_expr
 from condor_ledger.errors import UsageError
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
-from condor_ledger.record.model import Job, as_number
-from condor_ledger.rules import facts
+from condor_ledger.record.model import Job, State, as_number
+from condor_ledger.rules import facts, failures
 from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Call, Stops
 from condor_ledger.rules.clocks import CLOCKS
+from condor_ledger.rules.conditions import Condition
 from condor_ledger.rules.expressions import CURRENT_TIME, Expression, LookUp, NoValue, Spelling, is_true
 from condor_ledger.rules.facts import View
 from condor_ledger.rules.settings import RuleSettings
@@ -23,6 +24,7 @@ _MOST_SUSPECTS = 8
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}")
 DEFAULT_AVOID_SECONDS = 600
 _OWNERS_HOLD_CODES = (1, 3, 15)  # condor_hold, the job's own policy, and `hold = true`
+_SPOOLING = 16  # the schedd lets nobody release this hold
 _NO_HOLD_CODES = (0, 9999)  # one on each side of any range
 
 
@@ -34,10 +36,14 @@ class Rule:
         self.kind = RULE_ACTIONS.get(self.action, ActionKind("", ""))  # a wrong name is reported below
         self._check_keys()
         self.clock = CLOCKS.get(settings.clock or "")
-        self.states = self.kind.states & (self.clock.states if self.clock else IN_QUEUE)
-        if not self.states:
-            self._mistake("action", f"{self.action} does nothing to a job whose {settings.clock} clock runs")
         self.where = self._expression("where", settings.where)
+        self.terms = Condition(self.where) if self.where else None
+        self.blame: failures.Blame | None = None
+        self.states = self.kind.states & (self.clock.states if self.clock else IN_QUEUE)
+        if self.where and self.clock is None and self.kind.call is Call.AVOID_HOSTS:
+            self.blame = failures.blame_for(self.where)
+            self.states |= {State.IDLE} if self.blame else set()
+        self._check_states()
         self.limit = self._limit(settings.limit)
         self.for_job = self._expression("for_job", settings.for_job)
         self.times = settings.times or self.kind.times
@@ -71,6 +77,17 @@ class Rule:
         """A job between two slots can be over its limit, but has no slot yet to be taken from it."""
         return ACTIONS[action].stops is Stops.RUN and self._spans_slots and view.is_between_slots
 
+    def only_avoids(self, action: str) -> bool:
+        return self.blame is not None and action == self.action
+
+    def must_wait(self, action: str, view: View) -> bool:
+        """A job is held for its failures only while it is idle, as the running attempt may be healthy."""
+        spares_attempt = self.blame is not None and action == self.kind.then and view.job.running is not None
+        return spares_attempt or self.awaits_next_slot(action, view)
+
+    def as_judged(self, view: View) -> View:
+        return failures.at_last_ending(view) if self.blame else view
+
     def can_take(self, action: str) -> bool:
         return action in (self.action, self.kind.then)
 
@@ -85,7 +102,8 @@ class Rule:
         return any(self._verdicts(view))
 
     def _verdicts(self, view: View) -> Iterable[bool]:
-        if self.kind.call is Call.RELEASE and _is_held_on_purpose(view.job) and not self._asks_for_hold(view):
+        view = self.as_judged(view)
+        if self.kind.call is Call.RELEASE and not self._may_release(view):
             return [False]
         if (where := self.where) is None:
             return [True]
@@ -115,6 +133,10 @@ class Rule:
             for target in running.possibilities(pair, pair.target_names)
         )
 
+    def _may_release(self, view: View) -> bool:
+        job = view.job
+        return job.reason_code != _SPOOLING and (not _is_held_on_purpose(job) or self._asks_for_hold(view))
+
     def _asks_for_hold(self, view: View) -> bool:
         """Whether `where` singles this hold out, and would not just as well take one of any other kind."""
 
@@ -125,6 +147,33 @@ class Rule:
         return self.where is not None and not any(
             is_true(self.where.evaluate(with_code(code), view.machine)) for code in _NO_HOLD_CODES
         )
+
+    def _check_states(self) -> None:
+        """Refuse a rule that can never act: its clock, its `where` and its action have no state in common."""
+        clock, name = self.clock, self.settings.clock
+        timed = set(clock.states if clock else IN_QUEUE)
+        timed |= {State.IDLE} if clock and clock.spans_slots else set()  # between two slots
+        chosen = {state for state in timed if self.terms is None or _can_hold(self.terms, state)}
+        usable = {State.IDLE} if self.blame else self.states
+        usable |= {State.IDLE} if clock and clock.spans_slots and self.kind.stops is not Stops.RUN else set()
+        if not self.states or name in self.kind.unfit_clocks:
+            others = _actions_for(clock.states if clock else IN_QUEUE, name)
+            self._mistake(
+                "action", f"{self.action} does nothing to a job whose {name} clock runs; use {others}"
+            )
+        elif not chosen and clock:
+            self._mistake(
+                "where", f"it is never true while the {name} clock runs, when the job is {_or(timed)}"
+            )
+        elif not chosen:
+            statuses = ", ".join(f"{int(status)} ({state})" for state, status in facts.STATUS.items())
+            self._mistake("where", f"it is never true; JobStatus is one of {statuses}")
+        elif chosen.isdisjoint(usable):
+            self._mistake(
+                "action",
+                f"{self.action} needs a job that is {_or(usable)}, but `where` is true only of one that is "
+                f"{_or(chosen)}; change `where`, or use {_actions_for(chosen, name)}",
+            )
 
     def _check_keys(self) -> None:
         settings = self.settings
@@ -211,6 +260,34 @@ class Rule:
 
     def _mistake(self, key: str, problem: str) -> None:
         self._mistakes.append(f"rule {self.name!r}: {key}: {problem}")
+
+
+def _can_hold(where: Condition, state: State) -> bool:
+    """Terms that read nothing but what the state settles are evaluated, and any other may be true."""
+    known: Attributes = {"jobstatus": int(facts.STATUS[state])}
+    if state is not State.HELD:
+        known |= dict.fromkeys(("holdreason", "holdreasoncode", "holdreasonsubcode"))
+
+    def may_be_true(term: Expression) -> bool:
+        names = {name.lower() for name in term.my_names}
+        if not names or term.target_names or not names <= known.keys():
+            return True
+        return is_true(term.evaluate(lambda name: known[name.lower()], lambda _: None))
+
+    return where.holds(may_be_true)
+
+
+def _actions_for(states: Collection[State], clock: str | None) -> str:
+    return _or(
+        name
+        for name, kind in RULE_ACTIONS.items()
+        if not kind.states.isdisjoint(states) and clock not in kind.unfit_clocks
+    )
+
+
+def _or(words: Iterable[str]) -> str:
+    *others, last = sorted(words)
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 def _is_held_on_purpose(job: Job) -> bool:

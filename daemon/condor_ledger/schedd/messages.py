@@ -126,6 +126,7 @@ class QueueAd(Struct, array_like=True, gc=False):
     holds: int = 0  # NumHolds
     starts: int = 0  # NumJobStarts
     last_hold_reason: str | None = None
+    last_slot: str | None = None  # LastRemoteHost
     other_reason: str | None = None  # RemoveReason if the job is removed, else ReleaseReason
     avoided_hosts: str | None = None  # LedgerAvoidHosts
     stamps: tuple[int | None, int | None] | None = None  # the first two dates, before a clock step moved them

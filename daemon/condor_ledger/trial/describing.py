@@ -5,6 +5,7 @@ import shlex
 from condor_ledger.durations import format_limit
 from condor_ledger.rules.expressions import Expression
 from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.sentences import times
 
 _WHEN = {
     "attempt": "its attempt has run for {}",
@@ -26,12 +27,13 @@ def describe(rule: Rule) -> str:
     if rule.for_job:
         waited = format_limit(rule.waited_seconds)
         sentences.append(f"The slot goes to a job that has waited {waited} and passes `{rule.for_job.text}`.")
+    if rule.blame:
+        sentences.append("It avoids the hosts of the failures that it counts, and vacates no attempt.")
     if rule.command:
         sentences.append(f"The command is `{shlex.join(rule.command)}`.")
     if rule.times:
-        times = {1: "once", 2: "twice"}.get(rule.times, f"{rule.times} times")
         then = f", and then a {kind.then}" if kind.then else ""
-        sentences.append(f"At most {times} for each job{then}.")
+        sentences.append(f"At most {times(rule.times)} for each job{then}.")
     if settings.warn_at:
         mark = f"{settings.warn_at * 100:g}% of the limit"
         if isinstance(rule.limit, int | float):

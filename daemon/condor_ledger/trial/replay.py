@@ -20,7 +20,7 @@ from condor_ledger.trial.coverage import Coverage
 from condor_ledger.trial.doubts import doubts_about, never_recorded
 from condor_ledger.trial.hits import Hit, HitSpool
 from condor_ledger.trial.playback import Playback, Standing
-from condor_ledger.trial.savings import savings_of
+from condor_ledger.trial.savings import Savings, savings_of
 from condor_ledger.trial.stories import Story
 from condor_ledger.trial.tally import Tally
 
@@ -130,13 +130,13 @@ class Replay:
     ) -> None:
         job, story, standing = playback.job, playback.story, playback.standings[decision.rule]
         self._engines[decision.rule].memory.remember(action_for(job, decision, now, ActionState.DONE))
-        stops = ACTIONS[decision.action].stops
+        stops = None if decision.only_avoids else ACTIONS[decision.action].stops
         standing.is_over = stops is Stops.JOB
         if stops is Stops.RUN and job.running:
             standing.vacated = episode_of(job)
         if now < self._since or self._spool is None:
             return
-        savings = savings_of(decision.action, job, story, round(now, 2))
+        savings = savings_of(decision.action, job, story, round(now, 2)) if stops else Savings()
         hit = Hit(
             rule=decision.rule,
             action=decision.action,

@@ -17,10 +17,8 @@ class Savings(NamedTuple):
 
 
 def savings_of(action: str, job: Job, story: Story, now: float) -> Savings:
-    """`job` is as it was at `now`."""
+    """For an action that stops the job or its run. `job` is as it was at `now`."""
     kind = ACTIONS[action]
-    if kind.stops is None:
-        return Savings()
     first = len(job.attempts) - (job.running is not None)
     attempts = next(story.final.runs(first), []) if kind.stops is Stops.RUN else story.final.attempts[first:]
     lost = unsaved_seconds(job.running, now) * _cores(attempts[0]) if job.running else 0
