@@ -103,6 +103,8 @@ async def test_a_job_is_dealt_with_when_it_truly_reaches_its_limit(world, kind, 
     [
         ("attempt", "start", "100 suspend 1100"),
         ("since_checkpoint", "start", "100 suspend 1100"),
+        ("attempt", "start", "100 evict 50 start 100 suspend 1100"),
+        ("total", "", "100 start 100 suspend 1100"),
         ("attempt", "start", "100 evict 1100 start_input"),
         ("suspended", "start suspend", "100 unsuspend 1100"),
         ("disconnected", "start disconnect", "100 reconnect 1100"),
@@ -194,6 +196,19 @@ async def test_repeated_edits_take_no_more_than_the_gap_off_a_clock(world, clock
         await world.pass_time(50)
     ((time, _),) = await decisions(world)
     assert 1000 <= time <= 1200
+
+
+async def test_a_suspension_that_ends_in_the_second_of_a_look_counts_once(world):
+    job = submit(world).start()
+    async with unread(world, "gap", rule("r", "remove", "attempt", 1000)):
+        play(world, job, "100 suspend 300")
+    await world.pass_time(60)  # the queue's interval
+    job.unsuspend()
+
+    for _ in range(25):
+        await world.pass_time(50)
+
+    assert [time for time, _ in await decisions(world)] == [1360]
 
 
 async def test_a_hold_whose_ending_was_lost_is_not_waited_for(world, kind):

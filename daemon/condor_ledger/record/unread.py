@@ -212,7 +212,10 @@ def _mend_attempt(job: Job, attempt: Attempt, event: Checked, stretches: list[St
     def mended(logged: int | None, told: int | None) -> int | None:
         """When a spell began, by the log and by the ad."""
         lost = between(stretches, logged or 0, event.time)
-        if not lost or told is None:
+        if logged is None and attempt.ran_at and attempt.ran_at[-1] >= event.time - 1:
+            return None  # the log told of its end in the second of this look
+        # The queue dates a suspension by when it first shows it, which is where the stretch ends.
+        if told is None or not between(stretches, (logged or 0) - 1, event.time):
             return None if lost else logged
         told = min(max(told, attempt.opened_at), event.time)
         if logged is not None and told > logged + SAME_START_SECONDS:
