@@ -2,7 +2,10 @@
 
 import pytest
 
+from condor_ledger.metrics.health import HealthMetrics
 from condor_ledger.record.observations import JobStatus
+from condor_ledger.record.segments import number_of
+from tests.support.logtext import T0
 from tests.support.rules import rule
 
 HOUR, DAY = 3600, 86400
@@ -253,12 +256,59 @@ async def test_a_step_while_the_schedd_is_silent(world, step, seconds):
 
 
 @pytest.mark.parametrize("seconds", BOTH_WAYS)
-async def test_a_daemon_whose_clock_was_never_right_goes_by_the_schedds(world, seconds, caplog):
+@pytest.mark.parametrize("is_down", [False, True])
+async def test_a_daemon_whose_clock_was_never_right_goes_by_the_schedds(world, seconds, is_down, caplog):
     world.step_daemon_clock(seconds)
     world.schedd.submit().start()
+    world.schedd.is_down = is_down
     await world.start(rule(limit="10m"))
+    await world.settle()
+    world.schedd.is_down = False
     await acts_after(world, 600)
     assert "the daemon's own clock stepped" in caplog.text
+    assert "the host's clock" not in caplog.text
+
+
+async def test_each_step_is_reported_once_as_what_it_is(world, caplog):
+    await world.start("")
+    world.schedd.is_down = True
+    for make, seconds in ((world.step_host_clock, -HOUR), (world.step_daemon_clock, 400 * DAY)):
+        make(seconds)
+        await world.pass_time(60)
+    world.schedd.is_down = False
+    await world.start()
+    await world.pass_time(60)
+    told = [
+        "the host's clock stepped back by 1h, which counts as no job's time",
+        "the daemon's own clock stepped forward by 400d; it goes by the host's, which did not",
+    ]
+    assert [message for message in caplog.messages if "clock" in message] == told
+    health = HealthMetrics(world.pipeline, world.reading, None, world.clock)
+    samples = (sample for family in health.collect() for sample in family.samples)
+    assert {(s.name, *s.labels.values()): s.value for s in samples if "clock" in s.name} == {
+        ("condor_ledger_clock_steps_total", "host"): 1,
+        ("condor_ledger_clock_steps_total", "daemon"): 1,
+        ("condor_ledger_clock_step_age_seconds",): 120,
+        ("condor_ledger_clock_skew_seconds",): 400 * DAY,
+    }
+
+
+@pytest.mark.parametrize("seconds", BOTH_WAYS)
+async def test_later_steps_do_not_move_a_job_that_has_left(world, seconds):
+    await world.start("")
+    ended, through = (world.schedd.submit().start() for _ in range(2))
+    await world.pass_time(50)
+    ended.finish()
+    await world.pass_time(10)
+    world.step_host_clock(seconds)
+    await world.pass_time(40)
+    through.finish()
+    await world.pass_time(2 * HOUR)
+    world.step_host_clock(-DAY)
+    await world.settle()
+    await world.pipeline.refold([number_of(cluster, 0) for cluster in (1, 2)])
+    rows = await world.database.query("SELECT submitted_at, ended_at FROM job_records ORDER BY cluster")
+    assert rows == [(T0, T0 + 50), (T0 + seconds, T0 + seconds + 100)]
 
 
 async def test_a_step_between_the_decision_and_the_call_costs_no_job_its_time(world):

@@ -11,7 +11,7 @@ from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
-LIMIT = 25
+LIMIT = 20
 CONFIG = '[retention]\nkeep = "30d"\n' + rule(action="remove", limit=f"{LIMIT}s")
 
 

@@ -58,6 +58,9 @@ class World:
     def wall(self):
         return self.now + self.skew
 
+    def booted_at(self):
+        return self._booted_at
+
     def uptime(self):
         return self.now - self._booted_at
 

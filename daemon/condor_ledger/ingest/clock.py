@@ -8,12 +8,13 @@ either clock jumps later, ClockStepped ends all parts before they use what they 
 starts them afresh. So no timer in memory lives through a step, and a step is handled alike whether the daemon
 was up or down.
 
-What it assumes. The schedd runs on this host. While it gives no answer, its clock is taken to have stepped
-with ours. If it then says otherwise, that is a second step, which undoes the first.
+What it assumes. The schedd runs on this host. While it gives no answer, its clock has stepped if the kernel's
+time of boot has.
 
 How it can fail. Nothing measures the time between two boots. A clock that comes back earlier than it was has
-stepped by at least that much. One that comes back later is believed, except by retention. Steps of up to two
-seconds count as time until they add up to more.
+stepped by at least that much. One that comes back later is believed, except by retention. Of several steps
+between two readings only the sum is known. Steps of up to two seconds count as time until they add up to
+more.
 """
 
 import asyncio
@@ -61,6 +62,12 @@ class HostClocks:
             # The file, as a library that fakes the wall clock can move CLOCK_BOOTTIME along with it.
             self._uptime = os.open("/proc/uptime", os.O_RDONLY)
 
+    def booted_at(self) -> float:
+        """It moves when the host's clock steps, and not when only this process's does."""
+        with suppress(OSError, IndexError, ValueError):
+            return float(Path("/proc/stat").read_text().partition("\nbtime ")[2].split()[0])
+        return self.wall() - self.uptime()
+
     def wall(self) -> float:
         return time.time()
 
@@ -73,10 +80,10 @@ class HostClocks:
 class Clock:
     """Call it for the time. Get one from `start`, before any part that keeps a time."""
 
-    def __init__(self, host: HostClocks, database: Path, state: ClockState, *, is_confirmed: bool) -> None:
+    def __init__(self, host: HostClocks, database: Path, state: ClockState, *, was_told: bool) -> None:
         self._host, self._database, self._state = host, database, state
         self._checked_at = self._saved_at = self._agreed_at = state.time
-        self._confirmed_at = state.time if is_confirmed else -math.inf
+        self._confirmed_at = state.time if was_told else -math.inf
 
     @classmethod
     async def start(cls, host: HostClocks, database: Database, client: ScheddClient | None) -> "Clock":
@@ -84,7 +91,7 @@ class Clock:
         stored, copy = await table.load_state(database), table.read_copy(database.path)
         applied = stored.steps if stored else ()
         last = copy if copy and copy.steps[: len(applied)] == applied else stored
-        state, is_confirmed = await _read(host, last, client)
+        state, was_told = await _read(host, last, client)
         found = list(_steps_between(last, state))
         if found and (step := found[0]).kind is StepKind.HOST and step.seconds < 0:
             stamps = Catalog(await load_sound_files(database)).stamps()
@@ -100,7 +107,7 @@ class Clock:
             switches.move_resume(eras.time_of(int(resumed_at), state.time) - int(resumed_at))
         for step in found:
             log.warning("%s", step.explain())
-        return cls(host, database.path, state, is_confirmed=is_confirmed)
+        return cls(host, database.path, state, was_told=was_told)
 
     def __call__(self) -> float:
         now = self._host.wall() - self.skew
@@ -132,7 +139,7 @@ class Clock:
             if told is not None and not _agrees(told, asked_at, self(), _TOLERANCE_SECONDS + 1):
                 self._checked_at = max(self._confirmed_at, self._state.time)
                 raise ClockStepped
-            self._confirmed_at = asked_at
+            self._confirmed_at, self._state = asked_at, replace(self._state, is_confirmed=True)
 
     def save(self) -> None:
         """Note that there was no step up to the last check."""
@@ -152,15 +159,17 @@ async def _read(
     with suppress(ScheddUnavailable, TimeoutError):  # the reconciler says why
         async with asyncio.timeout(_ASKING_SECONDS):
             told = await client.time() if client else None
-    own = ClockState(host.boot_id, host.uptime(), host.wall())
-    times = [own.time]
-    if client and last and (expected := _expected(last, own)):
-        is_unmoved = abs(own.time - expected) <= _TOLERANCE_SECONDS
-        times = [own.time, expected] if is_unmoved else [own.time - last.skew, own.time, expected]
+    own = ClockState(host.boot_id, host.booted_at(), host.uptime(), host.wall())
+    times, is_confirmed = [own.time], told is not None
+    if last and (expected := _expected(last, own)):
+        by_kernel = expected + own.booted_at - last.booted_at
+        times = [own.time, own.time - last.skew, by_kernel]
+        times.sort(key=lambda each: abs(each - by_kernel) > _TOLERANCE_SECONDS)
+        is_confirmed |= last.is_confirmed
     if told is not None:
         waited = own.uptime - asked_at
         times = [each for each in times if _agrees(told, each - waited, each, 1)] or [told + 0.5]
-    return replace(own, time=times[0], skew=own.time - times[0]), told is not None
+    return replace(own, time=times[0], skew=own.time - times[0], is_confirmed=is_confirmed), told is not None
 
 
 def _agrees(told: int, earliest: float, latest: float, within: float) -> bool:
@@ -179,6 +188,8 @@ def _steps_between(last: ClockState | None, now: ClockState) -> Iterator[ClockSt
         until = expected or last.time + now.uptime
         jump = now.time - until
         span = int(last.time), math.ceil(until)
+        if expected and not last.is_confirmed and abs(now.skew - last.skew + jump) <= _TOLERANCE_SECONDS:
+            jump = 0  # the schedd's first word shows that our own clock was wrong all along
         if jump < -_TOLERANCE_SECONDS or (expected and jump > _TOLERANCE_SECONDS):
             yield ClockStep(StepKind.HOST, *span, round(jump))
         elif jump > _USUAL_REBOOT_SECONDS:

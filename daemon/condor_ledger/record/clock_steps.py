@@ -60,7 +60,7 @@ class ClockStep(Struct, frozen=True, omit_defaults=True):
         if self.kind is StepKind.HOST:
             return f"the host's clock stepped {way} by {size}, which counts as no job's time"
         if self.kind is StepKind.DAEMON:
-            return f"the daemon's own clock stepped {way} by {size}; it goes by the schedd's, which did not"
+            return f"the daemon's own clock stepped {way} by {size}; it goes by the host's, which did not"
         return f"the clock shows {size} between two boots, which counts for rules but not for retention"
 
 

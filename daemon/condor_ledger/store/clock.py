@@ -17,9 +17,11 @@ _SELECT = f"SELECT value FROM meta WHERE name = '{CLOCK}'"
 
 class ClockState(Struct, frozen=True):
     boot_id: str
+    booted_at: float  # by the kernel
     uptime: float
     time: float  # by the schedd's clock, at that uptime
     skew: float = 0  # how far the daemon's own clock was ahead of that
+    is_confirmed: bool = False  # the schedd has told its time since the boot
     steps: tuple[ClockStep, ...] = ()
 
 
