@@ -151,6 +151,35 @@ async def test_events_between_the_gap_and_the_daemon_s_return(world, clock, told
     assert [time for time, _ in await decisions(world)] == [due]
 
 
+@pytest.mark.parametrize(
+    ("clock", "lost", "end"),
+    [
+        ("disconnected", "start 10 disconnect 300", "reconnect"),
+        ("transfer", "start_input 300", "start"),
+        ("suspended", "start 10 suspend 300", "unsuspend"),
+    ],
+)
+async def test_a_spell_that_ends_in_the_second_of_a_look_is_over(world, clock, lost, end):
+    job = submit(world)
+    async with unread(world, "gap", rule("r", "remove", clock, 1000)):
+        play(world, job, f"10 {lost}")
+    await world.pass_time(200)
+    play(world, job, end)
+    await world.pass_time(2000)
+    assert await decisions(world) == []
+
+
+async def test_a_suspension_in_the_last_second_of_a_gap(world):
+    job = submit(world).start()
+    async with unread(world, "gap", rule("r", "remove", "attempt", 1000)):
+        world.now += 200
+    job.suspend()
+    await world.pass_time(300)
+    job.unsuspend()
+    await world.pass_time(1000)
+    assert [time for time, _ in await decisions(world)] == [1300]
+
+
 async def test_a_job_that_goes_on_checkpointing_is_left_alone_until_it_stops(world, kind):
     job = submit(world).start()
     async with unread(world, kind, rule("r", "hold", "since_checkpoint", "70s")):

@@ -153,7 +153,7 @@ def checked(job: Job, event: Checked) -> None:
     elif _is_its_ad(attempt, event):
         attempt.found_at = attempt.found_at or event.time
         stretches = between(stretches_of(attempt, unread), attempt.opened_at, event.time)
-        _mend_attempt(job, attempt, event, _unsettled(job, stretches, event.time))
+        _mend_attempt(job, attempt, event, stretches)
         _take_checkpoint(job, attempt, event, stretches)
         _take_suspension(job, attempt, event)
         attempt.vouched_at = event.time
@@ -200,9 +200,8 @@ def _mend_state(job: Job, event: Checked, stretches: list[Stretch]) -> None:
         job.state_since = since
 
 
-def _mend_attempt(job: Job, attempt: Attempt, event: Checked, stretches: list[Stretch]) -> None:
-    if not stretches:
-        return
+def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stretch]) -> None:
+    stretches = _unsettled(job, unread, event.time)
     if attempt.started_at is None and (told := event.executing_date):
         is_overdue = event.time - told >= DISAGREEMENT_SECONDS  # else its event may be the next in the log
         if (is_overdue or _is_unread(told, stretches)) and (start := _latest_unread(told, stretches)):
@@ -211,6 +210,8 @@ def _mend_attempt(job: Job, attempt: Attempt, event: Checked, stretches: list[St
 
     def mended(logged: int | None, told: int | None) -> int | None:
         """When a spell began, by the log and by the ad."""
+        if told is None and any(start <= (logged or -1) < end for start, end in unread):
+            return None  # a look that was a moment behind the log can have begun it again
         lost = between(stretches, logged or 0, event.time)
         if logged is None and attempt.ran_at and attempt.ran_at[-1] >= event.time - 1:
             return None  # the log told of its end in the second of this look
@@ -227,7 +228,7 @@ def _mend_attempt(job: Job, attempt: Attempt, event: Checked, stretches: list[St
     attempt.disconnected_since = mended(attempt.disconnected_since, figures.disconnected_since)
     since = mended(was, figures.suspended_since)
     if was is not None and (since is None or since > was):
-        _resume(job, attempt, between(stretches, was, event.time)[0][0], event.time)
+        _resume(job, attempt, between(unread, was, event.time)[0][0], event.time)
     if since is not None:
         attempt.suspended_since = since
         attempts.enter(job, State.SUSPENDED, since)
