@@ -109,7 +109,7 @@ def test_a_lock_from_before_the_upgrade_stops_nothing(site, start_daemon):
     shutil.copy(CHECKOUT / "tests/store/upgrades/format-1.db", database)
     with closing(sqlite3.connect(database)) as released:
         released.execute("PRAGMA journal_mode = WAL")
-    for ending in ("", "-wal", "-shm", ".lock", ".paused"):  # as the release leaves them
+    for ending in ("", "-wal", "-shm", ".lock"):  # as the release leaves them
         file = Path(f"{database}{ending}")
         file.touch()
         file.chmod(0o600 if ending == ".lock" else 0o644)

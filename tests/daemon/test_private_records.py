@@ -103,16 +103,15 @@ def test_the_upgrade_judges_the_logs_that_the_release_read(site, start_daemon, m
 
 def test_without_the_token_metrics_and_probes_name_nothing(tmp_path, start_daemon):
     for job, owner in (("71.0", "alice"), ("72.0", "bob")):
-        JobLog(job, time.time() - 60).submit().ad(0, 0, Owner=owner).execute(5).append_to(
-            tmp_path / "job.log"
-        )
-    config = '[metrics]\nlabels = ["Owner"]\n'
+        log = JobLog(job, time.time() - 60).submit().ad(0, 0, Owner=owner, Version="unpublished")
+        log.execute(5).evicted(6).execute(7).append_to(tmp_path / "job.log")
+    config = '[metrics]\nlabels = ["Owner", "Version"]\n'
     config += '[[rule]]\nname = "long"\nclock = "attempt"\nlimit = "1s"\naction = "hold"'
     daemon = start_daemon(tmp_path / "job.log", config=config, public=False)
     wait_until(lambda: daemon.metric("condor_ledger_jobs_over_limit") == 2, "the rule to match")
 
     nameless, named = daemon.get("/metrics")[1], ask(daemon, "/metrics", **by_the_link(daemon)).text
-    names = ['"alice"', '"bob"', '"71.0"', "/jobs/72.0"]
+    names = ['"alice"', '"bob"', '"unpublished"', '"71.0"', "/jobs/72.0"]
     assert [name for name in names if name in named] == names
     assert [name for name in names if name in nameless] == []
     assert daemon.metric("condor_ledger_jobs", owner="private", state="running") == 2

@@ -168,6 +168,12 @@ def test_the_daemon_runs_only_queries_and_opens_no_file_for_the_caller(daemon, t
     assert post(daemon, ["jobs"], "text/plain")[0] == 400
 
 
+def test_a_caller_cannot_write_in_the_daemon_s_log(daemon):
+    before = daemon.output()
+    post(daemon, ["show", "9999.0"], stderr={"encoding": "undefined"})  # a codec that always fails
+    assert daemon.output() == before
+
+
 def test_a_configuration_that_is_closed_is_not_told(tmp_path, start_daemon):
     daemon = start_daemon(JobLog().submit().write(tmp_path / "job.log"), config=RULES)
     refused = ledger("rules", "check", "--url", daemon.url, check=False)

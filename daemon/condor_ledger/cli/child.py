@@ -85,6 +85,7 @@ def _giving(value: object) -> Any:
 def answer(task: Task) -> int:
     with suppress(OSError):
         os.nice(10)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the daemon's log, which no caller may fill
     os.environ["TZ"] = task.call.zone
     time.tzset()
     sys.stdout = _posing_as(task.call.stdout, Kind.STDOUT)
@@ -99,7 +100,7 @@ def answer(task: Task) -> int:
     except SystemExit as ending:
         return ending.code if isinstance(ending.code, int) else 1
     except Exception:
-        traceback.print_exc()  # for the caller, who could otherwise fill the daemon's log with it
+        traceback.print_exc()
         return 1
     finally:
         sys.stderr.flush()

@@ -15,7 +15,7 @@ from pathlib import Path
 from condor_ledger.errors import LedgerError
 
 FOLDER_MODE = 0o751  # other accounts reach the socket by its name, and can neither list nor lock the folder
-_ENDINGS = ("", "-wal", "-shm", ".lock", ".actions", ".paused", ".resumed")
+_ENDINGS = ("", "-wal", "-shm", ".lock", ".actions")
 
 
 def files_of(database: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """/metrics, /healthz and /readyz."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from aiohttp import web
@@ -13,22 +14,10 @@ from condor_ledger.web.access import ACCESS
 HEALTH: web.AppKey[Callable[[], str | None]] = web.AppKey("health")
 
 # Any other label may hold what a log says, such as an owner, a job's id, a host or an attribute.
-_OPEN_LABELS = frozenset(
-    {
-        "state",
-        "outcome",
-        "cause",
-        "result",
-        "le",
-        "rule",
-        "kind",
-        "action",
-        "target",
-        "trust",
-        "verdict",
-        "version",
-    }
-)
+_RECORD_LABELS = {"state", "outcome", "cause", "result"}
+_OPEN_LABELS = _RECORD_LABELS | {"le", "rule", "kind", "action", "target", "trust", "verdict", "version"}
+# These carry `metrics.labels`, where an attribute may well be called Kind or Version.
+_WITH_ATTRIBUTES = re.compile(r"condor_ledger_(jobs|attempts|core_seconds_\w+)")
 
 
 class _Nameless:
@@ -40,11 +29,10 @@ class _Nameless:
     def collect(self) -> Iterator[Metric]:
         for family in self._registry.collect():
             is_age = family.type == "gauge" and family.name.endswith("_seconds")
+            shown = _RECORD_LABELS if _WITH_ATTRIBUTES.fullmatch(family.name) else _OPEN_LABELS
             merged: dict[object, Sample] = {}
             for sample in family.samples:
-                labels = {
-                    name: text if name in _OPEN_LABELS else "private" for name, text in sample.labels.items()
-                }
+                labels = {name: text if name in shown else "private" for name, text in sample.labels.items()}
                 key, value = (sample.name, *labels.items()), sample.value
                 if key in merged:
                     value = max(value, merged[key].value) if is_age else value + merged[key].value
