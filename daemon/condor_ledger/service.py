@@ -279,6 +279,7 @@ def _tell_if_stopping(supervisor: Supervisor) -> None:
 
 
 async def _enforce(enforcer: Enforcer, reading: Reading) -> None:
+    await enforcer.forget_over_limit()
     await reading.wait_for_backlog()  # nothing can be decided before
     await enforcer.run()
 

@@ -95,6 +95,7 @@ class World:
         self.enforcer, self.reconciler = self.parts.enforcer, self.parts.reconciler
         self.jobs = self.parts.queue.jobs
         await self.parts.configure(settings, rules)
+        await self.enforcer.forget_over_limit()
         await self.pipeline.load_live_jobs()
         await self.reading.begin()
         await self.reading.step()

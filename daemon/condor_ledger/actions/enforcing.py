@@ -126,8 +126,11 @@ class Enforcer:
     async def load(self) -> None:
         """Take up what the last daemon decided and left unfinished."""
         self.executor.take(await self.audit.load())
-        await self._database.commit([FORGET_ALL])  # its list was by its rules
         self._read_switches()
+
+    async def forget_over_limit(self) -> None:
+        """The last daemon's list was by its rules. No part of `load`, as a commit can wait for a lock."""
+        await self._database.commit([FORGET_ALL])
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         if config.work != self.engine.speeds.settings:
