@@ -101,7 +101,9 @@ class Clock:
         table.write_copy(database.path, state)
         seconds = Eras(state.steps[len(applied) :]).shifts[0]
         moves = await table.move_to_present(database, seconds) if state.steps != applied else []
-        await database.commit([table.save_state(state), *moves])
+        # Otherwise the stored reading still holds, and a locked database need not keep HTTP from starting.
+        if stored is None or (stored.boot_id, stored.steps) != (state.boot_id, state.steps):
+            await database.commit([table.save_state(state), *moves])
         switches, eras = Switches(database.path), Eras(found)
         if eras.present and (resumed_at := switches.resumed_at()):
             switches.move_resume(eras.time_of(int(resumed_at), state.time) - int(resumed_at))
