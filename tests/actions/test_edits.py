@@ -12,7 +12,7 @@ from tests.support.rules import rule
 EDITS = {
     "start date": lambda now: {"JobCurrentStartDate": now},
     "start date ahead": lambda now: {"JobCurrentStartDate": now + 86400},
-    "start date as text": lambda now: {"JobCurrentStartDate": None, "EnteredCurrentStatus": None},
+    "no dates": lambda now: {"JobCurrentStartDate": None, "EnteredCurrentStatus": None},
     "all dates": lambda now: dict.fromkeys(
         (
             "QDate",

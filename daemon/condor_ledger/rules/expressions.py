@@ -74,7 +74,8 @@ class Expression:
         self.my_names = (*my, *either)
         self.target_names = target
         # As in matchmaking, a bare name that MY lacks is looked up in TARGET. The bindings do not do it.
-        only_mine = {name.lower() for name in my}
+        # Once htcondor2 is imported, they also list MY.A as plain A.
+        only_mine = {name.lower() for name in (*my, *re.findall(r"(?i)\bMY\s*\.\s*(\w+)", code))}
         self.bare_names = tuple(n for n in either if bare_names_reach_target and n.lower() not in only_mine)
         # `=?=` and `=!=` take any value, so a name that meets nothing else cannot be the cause of an error.
         rest = _IDENTITY_TEST.sub(" ", re.sub(_STRING, '""', str(self._tree)))
