@@ -149,3 +149,13 @@ def test_it_says_why_a_rule_has_no_answer(stored, keys, remark):
     database = stored(started(Hours=1).ad(100, 1, TIER="Low").terminated(200))
     hits, summary = tried(database, "hold", **({"clock": "attempt", "limit": 1} | keys))
     assert (hits, summary[-1]) == ([], remark)
+
+
+def test_failed_starts_are_one_hit_that_costs_the_healthy_attempt_nothing(stored):
+    log = JobLog().submit()
+    for at in range(10, 42, 2):
+        log.starter_error(at, "wn9", "no execute directory").evicted(at, code=1007)
+    database = stored(log.execute(50).terminated(4000))
+    (hit,), _ = tried(database, "retry_elsewhere", where="LedgerAttempts - LedgerStarts >= 3")
+    assert hit.explanation == "r: the job has failed to start 3 times; the last failure was on wn9"
+    assert (hit.core_hours_saved, hit.core_hours_lost) == (0, 0)

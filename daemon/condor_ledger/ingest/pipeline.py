@@ -14,7 +14,7 @@ from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.ingest.repeats import note_repeats
 from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.record.aligning import borrowed_offsets
-from condor_ledger.record.attempts import settles_at
+from condor_ledger.record.attempts import settle, settles_at
 from condor_ledger.record.clock_steps import Eras
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import inherit_keys, name_vouched, tag_new_attempts
@@ -189,9 +189,8 @@ class Pipeline:
                 read_until = caught_up_at(history) or 0
                 for job in history.jobs:
                     if read_until > settles_at(job):
-                        counting.count_ending(transaction.increments, self.labels, job, len(job.attempts) - 1)
-                        job.attempts[-1].settled = True
-                        job.changed_from = min(job.changed_from, len(job.attempts) - 1)
+                        for index in settle(job, but_last=False):
+                            counting.count_ending(transaction.increments, self.labels, job, index)
                         due[number] = history
             self._save(due, transaction)
             await self._commit(transaction)
@@ -313,13 +312,9 @@ class Pipeline:
         waiting = job.attempts[-1] if job.attempts and (job.in_queue or self._awaits_verdict(job)) else None
         if waiting and not self._clock and job.attempt_key(waiting) not in self._left_to_daemon:
             waiting = None
-        # The attempt that was waiting can be due now without having changed.
-        for index in range(max(0, job.changed_from - 1), len(job.attempts)):
-            attempt = job.attempts[index]
-            if attempt.ended_at is not None and not attempt.settled and attempt is not waiting:
-                attempt.settled, job.changed_from = True, min(job.changed_from, index)
-                if self._clock:
-                    counting.count_ending(increments, self.labels, job, index)
+        for index in settle(job, but_last=waiting is not None):
+            if self._clock:
+                counting.count_ending(increments, self.labels, job, index)
         if not job.in_queue and not job.departure_counted:
             job.departure_counted = True
             if self._clock:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from condor_ledger.record.attempts import settles_at
+from condor_ledger.record.attempts import settle, settles_at
 from condor_ledger.record.fold import fold
 from condor_ledger.record.keys import tag_new_attempts
 from condor_ledger.record.model import Outcome, look_up
@@ -58,10 +58,7 @@ class Playback:
             fold(job, [event], trusted=trusted)
             self._position += 1
         tag_new_attempts(job)
-        for attempt in job.attempts[job.changed_from : -1]:
-            attempt.settled = True
-        if settles_at(self.job) <= now:
-            job.attempts[-1].settled = True
+        settle(job, but_last=now < settles_at(job))
         job.changed_from = len(job.attempts)
         self._note_undefined(now)
         return True
