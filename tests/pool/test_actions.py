@@ -81,3 +81,13 @@ def test_the_recipe_takes_a_job_off_a_host_that_cannot_start_it(start_pool, star
     assert 4 <= ad["NumShadowStarts"] <= 8
     (action,) = (action for action in daemon.rows("actions") if action["state"] != "stale")
     assert (action["state"], action["detail"]) == ("done", f"the job now avoids {NODE_A}")
+
+    # A job that can go nowhere else is held in the end, and a rule like the built-in one sees its loop.
+    config = Recipe("A restart loop").file("config.toml") + 'avoid_for = "3s"\n'
+    daemon.reload(config + rule("loop", "notify", None, None, False, where="LedgerAttempts >= 3"))
+    job = pool.submit(host=NODE_A)
+    reason = pool.wait_for_job(job, "JobStatus == 5", 120)["HoldReason"]
+    assert f"the last failure was on {NODE_A}, and it was already retried elsewhere twice" in reason
+    assert daemon.metric("condor_ledger_jobs_over_limit", rule="loop", kind="restart_loop") == 1
+    (told,) = daemon.rows("actions", "--rule", "loop")
+    assert told["explanation"].startswith("loop: the job has been started ")
