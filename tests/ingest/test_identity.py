@@ -171,15 +171,19 @@ def test_thousands_of_starts_in_small_batches_are_each_folded_and_written_once(t
     files = [File("/EventLog", events, is_global=True)]
     files += [File("/job.log", events, trusted=copy == "trusted")] if copy else []
     expected = whole_record(feed(tmp_path / "once", at_once(files), daemon=True))
-    fold, attempt_row = history.fold, records._attempt_row
+    fold, save = history.fold, records.RecordChanges.save
 
     def counted_fold(job, sequence, **how):
         sequence = list(sequence)
         work["events"] += len(sequence)
         fold(job, sequence, **how)
 
+    def counted_save(changes, number, job):
+        work["rows"] += len(job.attempts) - job.changed_from
+        save(changes, number, job)
+
     monkeypatch.setattr(history, "fold", counted_fold)
-    monkeypatch.setattr(records, "_attempt_row", lambda *row: work.update(["rows"]) or attempt_row(*row))
+    monkeypatch.setattr(records.RecordChanges, "save", counted_save)
     steps = [[file.batch(at, at + 20)] for at in range(0, len(events), 20) for file in files]
     assert whole_record(feed(tmp_path / "pieces", steps, daemon=True)) == expected
     assert len(events) <= work["events"] < 1.1 * len(events)

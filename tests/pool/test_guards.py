@@ -1,5 +1,7 @@
 """A guard that was made for one moment matches nothing at another."""
 
+import asyncio
+
 import pytest
 
 from condor_ledger.actions.episodes import guard_for
@@ -55,9 +57,16 @@ async def test_the_child_that_held_a_large_queue_is_ended_and_the_next_call_gets
     pool, client, monkeypatch
 ):
     monkeypatch.setattr("condor_ledger.schedd.client._MOST_ADS_FOR_ONE_CHILD", 1)
+    children, start = [], asyncio.create_subprocess_exec
+
+    async def start_and_note(*arguments, **options):
+        children.append(await start(*arguments, **options))
+        return children[-1]
+
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", start_and_note)
     pool.submit(requirements="false", count=2)
     assert len((await client.query("ProcId == 0", ())).ads) == 1
-    first = client._child
+    (first,) = children
     assert first.returncode is None
     assert len((await client.query("true", ())).ads) == 2
     assert first.returncode is not None
