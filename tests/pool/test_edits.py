@@ -50,7 +50,7 @@ def test_no_edit_lifts_a_limit_or_changes_the_record(pool, start_daemon):
 
 def test_setup_and_doctor_protect_attributes_and_jobs_still_run(start_pool):
     pool = start_pool(ACTIONS_CONF.read_text())
-    job = pool.submit("bob", **{"MY.TIER": '"Low"'})
+    job = pool.submit("bob", ulog_execute_attrs="KFlops", **{"MY.TIER": '"Low"'})
     config = rule(where='TIER != "Critical" && RemoteUserCpu < 5')
     finding = doctor(pool, config)["editable-attributes"]
     assert all(f"{name} (for rule 'runaway')" in finding["message"] for name in ("TIER", "RemoteUserCpu"))
@@ -60,7 +60,7 @@ def test_setup_and_doctor_protect_attributes_and_jobs_still_run(start_pool):
     assert doctor(pool, rule(where='TIER != "Critical"'))["editable-attributes"]["status"] == "ok"
 
     pool.wait_for_job(job, STARTED)
-    before = pool.job(job, "TIER", *START_ATTRIBUTES)
+    before = pool.job(job, "TIER", "UserLogExecuteEventAttrs", *START_ATTRIBUTES)
     for name in before:
         pool.run("condor_qedit", job, name, "7", user="bob", check=False)
     assert pool.job(job, *before) == before
@@ -73,3 +73,10 @@ def test_setup_and_doctor_protect_attributes_and_jobs_still_run(start_pool):
     cluster = pool.submit_text("executable = /bin/true\nmax_materialize = 1\nqueue 3\n", "bob")
     pool.wait_until_gone(last := f"{str(cluster).partition('.')[0]}.2")
     assert pool.history(last)["JobCurrentStartDate"] >= before["JobCurrentStartDate"]
+
+
+def test_doctor_names_the_attributes_that_carry_the_machines_to_the_log(start_pool):
+    pool = start_pool("EVENT_LOG_JOB_AD_INFORMATION_ATTRS = Owner MachineAttrMips0\n")
+    finding = doctor(pool, rule(where="TARGET.KFlops > 0 && TARGET.Mips > 0"))["editable-attributes"]
+    (line,) = finding["fix_lines"]
+    assert set(line.split()[3:]) == {"UserLogExecuteEventAttrs", "MachineAttrMips0", *START_ATTRIBUTES}

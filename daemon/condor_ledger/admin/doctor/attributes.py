@@ -1,7 +1,7 @@
 """Whether the attributes that rules, [work] and reports need reach the ledger."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from condor_ledger.config import ATTRIBUTE_NAME
 from condor_ledger.events.model import Attributes, Event, Execute, JobAdInformation
 from condor_ledger.reports.wording import count
 from condor_ledger.rules.facts import is_fetched_from_queue
+from condor_ledger.rules.rule import Rule
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import Settings
 
@@ -49,7 +50,8 @@ def check_028(settings: Settings) -> Finding:
 
 
 def check_transform(subject: Subject, settings: Settings) -> Finding:
-    needs = distinct([*_machine_needs(subject), Need("MinRunTimeHours", "`report preemption`")])
+    for_report = Need("MinRunTimeHours", "`report preemption`")
+    needs = distinct([*_machine_needs(subject, subject.rules), for_report])
     missing = [need for need in needs if not _is_asked_for(need.name, settings)]
     if not missing:
         names = listed(need.name for need in needs)
@@ -99,7 +101,8 @@ def _transform(name: str) -> list[str]:
 
 
 def check_machine_attributes(subject: Subject, recent: Sequence[Event]) -> Finding:
-    needs, starts = _machine_needs(subject), _machine_attributes_by_start(recent)[-_RECENT_STARTS:]
+    needs = _machine_needs(subject, subject.rules)
+    starts = _machine_attributes_by_start(recent)[-_RECENT_STARTS:]
     if not needs:
         return Finding("machine-attributes", "skipped", "Neither a rule nor [work] needs one.")
     if not starts:
@@ -169,9 +172,20 @@ async def check_job_attributes(
     )
 
 
-def _machine_needs(subject: Subject) -> list[Need]:
+def carriers(subject: Subject, rules: Sequence[Rule], values: Mapping[str, str]) -> list[Need]:
+    """The job attributes through which these rules' machine attributes reach the log."""
+    in_028 = names_in(values.get(_028_SETTING, ""))
+    return [
+        Need(name, need.by)
+        for need in _machine_needs(subject, rules)
+        for name in ("UserLogExecuteEventAttrs", f"MachineAttr{need.name}0")
+        if not name.startswith("MachineAttr") or name.lower() in in_028
+    ]
+
+
+def _machine_needs(subject: Subject, rules: Sequence[Rule]) -> list[Need]:
     needs = [Need(subject.config.work.speed, "[work]")] if subject.config and subject.config.work else []
-    for rule in subject.rules:
+    for rule in rules:
         names = (name for expression in rule.expressions for name in expression.target_names)
         needs += [Need(n, f"rule {rule.name!r}") for n in names if n.lower() not in _KNOWN_FROM_THE_SLOT]
     return distinct(needs)

@@ -2,7 +2,7 @@
 
 import re
 
-from condor_ledger.admin.doctor.attributes import Need, distinct, names_in
+from condor_ledger.admin.doctor.attributes import Need, carriers, distinct, names_in
 from condor_ledger.admin.doctor.condor import PROTECTING_SETTINGS, Condor
 from condor_ledger.admin.doctor.findings import IN_CONDOR_CONFIG, Finding, listed
 from condor_ledger.admin.doctor.subject import Subject
@@ -11,7 +11,7 @@ from condor_ledger.tail.discovery import relies_on_untrusted_logs
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG, Trust
 
-# What `setup --allow-actions` protects.
+# The schedd's own word on a start, which `setup --allow-actions` protects.
 START_ATTRIBUTES = (
     "QDate",
     "GlobalJobId",
@@ -50,12 +50,8 @@ def check_editable(subject: Subject, condor: Condor) -> Finding:
         return Finding("editable-attributes", "skipped", "HTCondor's configuration is not at hand.")
     values = (condor.schedd and condor.schedd.values) or condor.settings.values
     fixed = {"owner"}.union(*(names_in(values.get(setting, "")) for setting in PROTECTING_SETTINGS))
-    needs = distinct(
-        Need(name, f"rule {rule.name!r}")
-        for rule in rules
-        for name in rule.attributes
-        if name.lower() not in fixed
-    )
+    read = [Need(name, f"rule {rule.name!r}") for rule in rules for name in rule.attributes]
+    needs = distinct(n for n in [*read, *carriers(subject, rules, values)] if n.name.lower() not in fixed)
     of_starts = [name for name in START_ATTRIBUTES if name.lower() not in fixed]
     unchecked = [need for need in needs if not is_checked_by_log(need.name)]
     checked = [need for need in needs if is_checked_by_log(need.name)]
