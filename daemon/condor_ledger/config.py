@@ -214,6 +214,11 @@ def _check(config: Config) -> None:
         )
     if not re.fullmatch(r"https?://[^\s/\[\]]+(/\S*)?", config.http.public_url or "http://unset"):
         raise UsageError("http.public_url: it must be a URL such as https://ap.example.org/ledger")
+    if re.match(r"https?://[^/]*@", config.http.public_url or ""):
+        raise UsageError(
+            "http.public_url: take the user name and password out of it, "
+            "as every link in the metrics and alerts starts with it"
+        )
     _check_metrics(config.metrics)
     check_targets(config.notify)
     if config.mirror is not None:

@@ -45,8 +45,6 @@ def _secrets(config: Config) -> Iterator[tuple[str, bool]]:
             yield f"notify.{name}.webhook", True
     if config.mirror and _has_password(config.mirror.url):
         yield "mirror.url", True
-    if _has_password(config.http.public_url):
-        yield "http.public_url", False
     for rule in config.rule:
         if any(map(_has_password, rule.command or ())):
             yield f"rule {rule.name!r}: command", False

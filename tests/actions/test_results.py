@@ -1,5 +1,8 @@
 """An action is `done` only if our call did what its sentence says."""
 
+import asyncio
+import logging
+
 import pytest
 
 from condor_ledger.record.observations import JobStatus
@@ -43,6 +46,20 @@ async def test_a_call_whose_answer_was_lost_is_ours(world, action):
     world.schedd.after_act = time_out
     await world.pass_time(60)
     assert (await world.states(), len(world.schedd.acted)) == (["done"], 1)
+
+
+async def test_what_a_command_prints_goes_to_the_daemon_s_log_and_not_into_the_record(world, caplog):
+    caplog.set_level(logging.INFO)
+    script = "echo 404 for https://chat.example.org/hunter2 >&2; exit 3"
+    await world.start(rule("page", "command", limit="10s", command=["sh", "-c", script]))
+    world.schedd.submit().start()
+    async with asyncio.timeout(60):
+        while await world.states() != ["failed"]:
+            await world.pass_time(1)
+    assert await results(world) == [("failed", "sh exited with 3")]
+    assert (
+        "job 1.0, the command of rule page printed: 404 for https://chat.example.org/hunter2" in caplog.text
+    )
 
 
 async def test_a_hold_that_arrives_without_its_sentence_is_not_done(world):

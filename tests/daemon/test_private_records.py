@@ -128,7 +128,6 @@ SECRETS = {
     "notify.ops.webhook": '[notify.ops]\nwebhook = "http://127.0.0.1:1/hunter2"',
     "mirror.url": '[mirror]\nurl = "postgresql://ledger:hunter2@127.0.0.1:1/pool"',
     "mirror.url:": '[mirror]\nurl = "postgresql://127.0.0.1:1/pool?user=a&password=hunter2"',
-    "http.public_url": '[http]\npublic_url = "https://me:hunter2@localhost"',
     "http.token_file": '[http]\ntoken_file = "SECRET"',
     "notify.ops.webhook_file": '[notify.ops]\nwebhook_file = "SECRET"',
     "notify.m.smtp_password_file": '[notify.m]\nemail = "owner"\n'
@@ -149,6 +148,16 @@ def test_a_secret_that_every_account_can_read_is_refused_with_a_fix_that_works(s
     assert ledger("rules", "check", *options, check=False).stderr == refused.stderr
     assert os.system(refused.stderr.split("`")[1]) == 0
     ledger("rules", "check", *options)
+
+
+def test_a_password_in_the_address_of_links_is_refused_in_a_closed_file_too(site):
+    config = site / "config.toml"
+    config.write_text('[http]\npublic_url = "https://me:hunter2@localhost"')
+    config.chmod(0o600)
+    refused = ledger("rules", "check", "--config", config, check=False)
+    assert refused.returncode == 2
+    assert "http.public_url: take the user name and password out" in refused.stderr
+    assert "hunter2" not in refused.stderr
 
 
 def test_a_mirror_s_url_without_a_password_is_no_secret(site):

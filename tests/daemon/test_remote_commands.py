@@ -27,6 +27,7 @@ from tests.store.accounts import BOB, as_account, need_root, open_directory
 from tests.support.ledger import COMMAND, Daemon, ledger, rows
 from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS
+from tests.support.rules import rule
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -179,6 +180,13 @@ def test_a_configuration_that_is_closed_is_not_told(tmp_path, start_daemon):
     refused = ledger("rules", "check", "--url", daemon.url, check=False)
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "long" in ledger("rules", "test", "--url", daemon.url).stdout
+
+    daemon.config_path.write_text(rule(notify=["http://127.0.0.1:1/hunter2"]))
+    assert "hunter2" in ledger("rules", "check", "--config", daemon.config_path, check=False).stderr
+    refused = ledger("rules", "test", "--url", daemon.url, check=False)
+    assert refused.returncode == 2
+    assert "there is a mistake in" in refused.stderr
+    assert "hunter2" not in refused.stderr
 
 
 def answering_children(daemon):

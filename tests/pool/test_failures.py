@@ -49,7 +49,8 @@ def test_a_command_runs_once_with_the_job_s_text_as_data_even_if_the_daemon_is_k
         daemon.start()
     finally:
         go_on.touch()
-    assert wait_for_detail(daemon, "exited with 0: paged")["state"] == "done"
+    assert wait_for_detail(daemon, "exited with 0")["state"] == "done"
+    assert "printed: paged" in daemon.output()
     decision = json.loads(told.read_text())
     assert (decision["job_id"], decision["attributes"]["Note"], decision["facts"]["LedgerStarts"]) == (
         job,

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import json
+import logging
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,6 +13,8 @@ from pathlib import Path
 from condor_ledger.actions.moves import Answer, Order, Result
 from condor_ledger.rules.decisions import Action
 from condor_ledger.rules.facts import LEDGER_FACTS, View
+
+log = logging.getLogger(__name__)
 
 _FIELDS = (
     "action_id",
@@ -72,7 +75,10 @@ class Commands:
             return Answer(Result.NO_EFFECT, "the command was not started") if supervisor else None
         if len(lines) == 1:
             return Answer(Result.FAILED, "the command was interrupted, and is not run again")
-        succeeded, detail = json.loads(lines[1])
+        succeeded, detail, *said = json.loads(lines[1])  # version 0.1.0 left only two
+        if any(said):
+            # Not in `detail`, which every account can read: an error often quotes a URL or a token.
+            log.info("job %s, the command of rule %s printed: %s", action.job_id, action.rule, *said)
         return Answer(Result.DONE if succeeded else Result.FAILED, detail)
 
     def discard_receipt(self, action: Action) -> None:

@@ -17,26 +17,25 @@ STARTED = "started"
 _OUTPUT_KEPT_BYTES = 300
 
 
-def _run(command: list[str], decision: bytes, timeout: float) -> tuple[bool, str]:
+def _run(command: list[str], decision: bytes, timeout: float) -> tuple[bool, str, str]:
+    """Whether it succeeded, how it ended, and the last of its output."""
     with TemporaryFile() as output:
         try:
             process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True
             )
         except OSError as error:
-            return False, f"cannot run {command[0]}: {error.strerror}"
+            return False, f"cannot run {command[0]}: {error.strerror}", ""
         try:
             process.communicate(decision, timeout)
         except subprocess.TimeoutExpired:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-            return False, f"{command[0]} was killed after {timeout:g}s"
+            return False, f"{command[0]} was killed after {timeout:g}s", ""
         output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_KEPT_BYTES))
         said = " ".join(output.read().decode(errors="replace").split())
-    return process.returncode == 0, f"{command[0]} exited with {process.returncode}" + (
-        f": {said}" if said else ""
-    )
+    return process.returncode == 0, f"{command[0]} exited with {process.returncode}", said
 
 
 def main(receipt_path: str, timeout: str, *command: str) -> None:

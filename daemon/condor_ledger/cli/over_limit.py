@@ -7,6 +7,7 @@ from pathlib import Path
 
 from condor_ledger.cli.messages import tell
 from condor_ledger.cli.output.screen import LocalTimes
+from condor_ledger.cli.remote import hiding_mistakes_in
 from condor_ledger.config import load_config, load_rules
 from condor_ledger.locations import find_config
 from condor_ledger.reports.filters import Filters
@@ -25,12 +26,14 @@ def find_over_limit(
     if is_followed and config_path is None:
         return list(list_over_limit(ledger, filters, now))
     path = find_config(config_path)
-    config = load_config(path)
+    with hiding_mistakes_in(path):
+        config = load_config(path)
+        configured = load_rules(config, path)
     why_not = "no daemon is running"
     if is_followed:
         why_not = "this is a trial of --config; leave it out to see what the daemon will do"
     with snapshot(ledger):
-        overruns = Overruns(ledger, config, load_rules(config, path), why_not)
+        overruns = Overruns(ledger, config, configured, why_not)
         rows = rows_of(ledger, filters, overruns)
     if overruns.as_of is not None and not is_followed:
         end = LocalTimes().minute(datetime.fromtimestamp(overruns.as_of, UTC))

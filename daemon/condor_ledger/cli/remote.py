@@ -7,7 +7,8 @@ a command needs only `or_ask_daemon`, which is part of `query_options`.
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import click
 
 from condor_ledger import locations
 from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.permissions import is_world_readable
 from condor_ledger.web.frames import Task
 
 Command = Callable[..., None]
@@ -66,8 +68,26 @@ def is_answerable(command: click.Command) -> bool:
     return hasattr(command.callback, _MARK)
 
 
-def is_for_another_account() -> bool:
-    return click.get_current_context().find_object(Task) is not None
+def is_closed_to_caller(path: Path | None) -> bool:
+    """Whether the daemon is answering for someone who may be unable to read this file."""
+    is_for_another = click.get_current_context().find_object(Task) is not None
+    try:
+        return is_for_another and path is not None and not is_world_readable(path)
+    except OSError:
+        return False  # whoever needs the file reports that
+
+
+@contextmanager
+def hiding_mistakes_in(path: Path | None) -> Iterator[None]:
+    """The message for a mistake quotes it, and it may be a secret under the wrong key."""
+    try:
+        yield
+    except UsageError:
+        if is_closed_to_caller(path):
+            raise UsageError(
+                f"there is a mistake in {path}. `condor-ledger rules check` shows it to the administrator"
+            ) from None
+        raise
 
 
 def only_owner() -> str | None:

@@ -23,11 +23,10 @@ from condor_ledger.cli.options import (
 from condor_ledger.cli.output import rules as output
 from condor_ledger.cli.output.data import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
-from condor_ledger.cli.remote import is_for_another_account, or_ask_daemon
+from condor_ledger.cli.remote import hiding_mistakes_in, is_closed_to_caller, or_ask_daemon
 from condor_ledger.config import load_config, load_rules
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.locations import SYSTEM_CONFIG, database_to_read, find_config, is_closed
-from condor_ledger.permissions import is_world_readable
 from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.rule import Rule
 from condor_ledger.secrecy import check_secrets
@@ -58,7 +57,7 @@ def check(config_path: Path | None, **history: Any) -> None:
     undefined or an error.
     """
     path = _config_with_rules(config_path)
-    if path and is_for_another_account() and not is_world_readable(path):
+    if is_closed_to_caller(path):
         raise LedgerError(f"`rules check` tells what is in {path}, which not every account may read")
     config = load_config(path)
     check_secrets(config, path)
@@ -107,8 +106,10 @@ def try_out(
     csv, the summary goes to standard error.
     """
     path = _config_with_rules(config_path)
-    config = load_config(path)
-    chosen, window = _chosen(load_rules(config, path), names), parse_window(since, until, time.time())
+    with hiding_mistakes_in(path):
+        config = load_config(path)
+        configured = load_rules(config, path)
+    chosen, window = _chosen(configured, names), parse_window(since, until, time.time())
     with closing(HitSpool()) as spool:
         with _open_history(config_path, **history) as ledger, _progress_bar() as on_progress:
             trial = try_rules(ledger, config, chosen, window, spool=spool, on_progress=on_progress)
