@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from asyncio.subprocess import PIPE, Process
-from contextlib import suppress
 from typing import Self, TypeVar
 
 import msgspec
@@ -11,6 +10,7 @@ import msgspec
 from condor_ledger.durations import format_limit
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import Attributes
+from condor_ledger.processes import kill
 from condor_ledger.schedd import messages
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.schedd.messages import LENGTH
@@ -135,8 +135,7 @@ class ScheddClient:
         child, last_words, self._child = self._child, self._last_words, None
         if child is None or last_words is None:
             return ""
-        with suppress(ProcessLookupError):
-            child.kill()
+        kill(child)
         assert child.stdout
         await child.stdout.read()  # `wait` needs the pipes drained
         await child.wait()

@@ -19,6 +19,7 @@ import msgspec
 from aiohttp import web
 
 from condor_ledger.errors import UsageError
+from condor_ledger.processes import kill
 from condor_ledger.web.access import ACCESS
 from condor_ledger.web.connections import ANSWER_SECONDS, CONNECTIONS, REQUEST_SECONDS
 from condor_ledger.web.frames import BEAT_SECONDS, CONTENT_TYPE, HEADER, ROUTE, Call, Kind, Task, frame
@@ -109,8 +110,7 @@ async def _relay(task: Task, frames: asyncio.Queue[bytes | None]) -> None:
             await frames.put(header + await child.stdout.readexactly(length))
         await child.wait()
     finally:
-        with suppress(ProcessLookupError):
-            child.kill()
+        kill(child)
         await child.communicate()  # its pipe is closed only once it has been read to the end
 
 
