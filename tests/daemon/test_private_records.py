@@ -16,6 +16,7 @@ from tests.support.http import ask
 from tests.support.ledger import ledger
 from tests.support.logtext import JobLog
 from tests.support.paths import CHECKOUT
+from tests.support.rules import rule
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -71,6 +72,21 @@ def test_a_private_log_that_turns_up_closes_the_pages_until_it_is_forgotten(
     ledger("forget", log, "--db", daemon.database)
     daemon.start()
     assert statuses(daemon) == {200}
+
+
+def test_the_actions_on_a_forgotten_log_s_jobs_stay_private(site, start_daemon):
+    (site / "home").mkdir(0o700)
+    log = JobLog("2.0", int(time.time()) - 60).submit().execute(5).write(site / "home/private.log")
+    config = rule(action="notify", limit="10s", where="ClusterId == 2")
+    daemon = start_daemon(site / "open.log", site / "home", config=config, public=False)
+    wait_until(lambda: daemon.rows("actions"), "the rule to fire")
+    daemon.stop()
+    log.unlink()
+    ledger("forget", log, "--db", daemon.database)
+    daemon.start()
+    assert [job["job_id"] for job in daemon.rows("jobs")] == ["1.0"]
+    assert ask(daemon, "/api/v1/actions").status == 401
+    assert "2.0" in ask(daemon, "/api/v1/actions", **by_the_link(daemon)).text
 
 
 def test_an_imported_private_log_counts_unless_the_site_says_public(site, tmp_path, start_daemon):

@@ -24,6 +24,7 @@ from condor_ledger.store import damage, records, runs
 from condor_ledger.store.clock import load_eras, load_read_until
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
 from condor_ledger.store.records import RecordChanges
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.model import Batch, LogFile
@@ -77,6 +78,8 @@ class Pipeline:
     @classmethod
     async def open(cls, database: Database, clock: Callable[[], float] | None = None) -> "Pipeline":
         catalog = Catalog(await damage.load_sound_files(database), await load_eras(database))
+        for (forgotten,) in await database.query(PRIVATE_LOG_IN_ACTIONS):
+            catalog.private_log = catalog.private_log or forgotten
         schedds, counters = await ScheddTable.load(database), await Counters.load(database)
         pipeline = cls(database, catalog, schedds, counters, clock)
         pipeline.read_until = await load_read_until(database) if clock else 0

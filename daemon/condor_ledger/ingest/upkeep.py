@@ -12,6 +12,7 @@ from condor_ledger.record.segments import QUEUE_PREFIX
 from condor_ledger.store import damage, runs, schedds
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.files import StoredFile, delete_files, save_files
+from condor_ledger.store.meta import FORGOTTEN_PRIVATE_LOG, save_meta
 from condor_ledger.store.mirroring import without_mirroring
 from condor_ledger.tail.rotation import live_name
 
@@ -43,7 +44,8 @@ async def forget(database: Database, source: str) -> tuple[list[str], int]:
     totals = await runs.totals_without(database, {file.file_id for file in files})
     absences = await _drop_absences(database, known, ids)
     returned = _return_offsets([file for file in known if file.position.log not in logs])
-    await database.commit([stale, *returned, *totals, *absences, *delete_files(files)])
+    private = [save_meta(FORGOTTEN_PRIVATE_LOG, file.position.log) for file in files if file.tally.private]
+    await database.commit([stale, *returned, *totals, *absences, *private[:1], *delete_files(files)])
     await _fold_stale(database, None)
     return sorted(logs), jobs_before - await _job_count(database)
 

@@ -7,6 +7,12 @@ DAEMON_SEEN_AT = "daemon_seen_at"  # the views count running attempts up to now 
 QUEUE_SEEN_AT = "queue_seen_at"  # when the record was last compared with the schedd's queue
 READ_UNTIL = "read_until"  # all that the trusted logs held at this time is stored
 LOG_PROBLEMS = "log_problems"  # JSON: why each unreadable log cannot be read
+FORGOTTEN_PRIVATE_LOG = "forgotten_private_log"  # the last one
+
+# The audit trail outlasts a forgotten log, and still tells of its jobs' owners, hosts and attributes.
+PRIVATE_LOG_IN_ACTIONS = f"""
+    SELECT value FROM meta WHERE name = '{FORGOTTEN_PRIVATE_LOG}'
+    AND EXISTS (SELECT 1 FROM action_records WHERE job_key NOT IN (SELECT job_key FROM job_records))"""
 
 
 def save_meta(name: str, value: str | int | None) -> Statement:
