@@ -64,6 +64,8 @@ class Scenario:
         self.troubles = {}  # by name: the function that ends it
         self.calm_since = self.now
         self.backup = self.acting = self.before_call = self.after_call = None
+        # Of two steps between its looks at the clock, the daemon can know only the sum. So there is one.
+        self.steps_unseen = self.steps_since_backup = 0
         self._tap()
 
     @property
@@ -97,6 +99,7 @@ class Scenario:
         if "down" not in self.troubles:
             try:
                 await self.world.pass_time(seconds)
+                self.steps_unseen = 0
             except Killed:
                 await self.kill()
         self.world.now += end - self.now
@@ -184,15 +187,16 @@ class Scenario:
     async def restore(self):
         if self.backup is None and "down" not in self.troubles:
             self.tell("backup")
-            self.backup = self.world.back_up()
+            self.backup, self.steps_since_backup = self.world.back_up(), self.steps_unseen
         elif self.backup is not None:
             await self.kill()
             self.tell("restore")
             await self.world.restore(self.backup)
             for life in self.lives.values():
                 life.is_count_known &= life.known_since == -math.inf
-            if self.chance.random() < 0.3:
+            if self.chance.random() < 0.3 and self.steps_since_backup <= 1:
                 self.tell("the files beside the database are lost")
+                self.steps_unseen = self.steps_since_backup
                 await self.world.lose()
                 for life in self.lives.values():
                     life.is_count_known = False
@@ -200,6 +204,10 @@ class Scenario:
     async def step_clock(self):
         whose = self.chance.choice(["host", "daemon"])
         seconds = self.chance.choice([-3600, -100, 100, 3 * 3600, 400 * 86400])
+        if whose == "host":
+            if self.steps_unseen:
+                return
+            self.steps_unseen, self.steps_since_backup = 1, self.steps_since_backup + 1
         self.tell(f"the {whose}'s clock steps by {seconds}")
         getattr(self.world, f"step_{whose}_clock")(seconds)
         self.calm_since = self.now
