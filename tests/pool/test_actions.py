@@ -34,6 +34,22 @@ def test_a_sentence_arrives_whole_as_the_reason(pool, start_daemon, action):
     wait_until(lambda: f"\t{sentence} (by user " in pool.event_log.read_text(), "the event")
 
 
+def test_a_suspended_job_is_vacated_only_once_it_continues(pool, start_daemon):
+    job = pool.submit()
+    pool.wait_for_job(job, f"{STARTED} && time() > JobCurrentStartExecutingDate + 2")
+    pool.run("condor_suspend", job)
+    pool.wait_for_job(job, "JobStatus == 7 && LastSuspensionTime > 0")
+    pool.run("condor_vacate_job", job, check=False)  # HTCondor's own tool can do nothing either
+    config = rule("move", "vacate", limit="1s", times=1) + rule("witness", "notify", "suspended", "3s")
+    daemon = start_daemon(config=config, env=pool.environment)
+    wait_until(lambda: daemon.rows("actions", "--rule", "witness"), "the rules to judge the suspended job")
+    assert (pool.job(job)["JobStatus"], daemon.rows("actions", "--rule", "move")) == (7, [])
+
+    pool.run("condor_continue", job)
+    wait_for_states(daemon, ["done", "done"], job)
+    pool.wait_for_job(job, "NumShadowStarts == 2")
+
+
 def test_a_release_keeps_to_system_max_releases(start_pool, start_daemon):
     pool = start_pool("SCHEDD.SYSTEM_MAX_RELEASES = 1 + 1\nPERIODIC_EXPR_INTERVAL = 1")
     config = rule("again", "release", "held", "1s", where="HoldReasonCode == 3")
