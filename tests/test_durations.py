@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from condor_ledger.config import load_config, load_rules
-from condor_ledger.durations import Duration
+from condor_ledger.durations import Duration, duration_unless_expression
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.window import parse_moment
 from condor_ledger.rules.facts import View
@@ -85,6 +85,12 @@ def test_an_ambiguous_form_is_refused_everywhere_with_what_to_write(load, text, 
         with pytest.raises(UsageError, match=f"{re.escape(repr(text))}.*{re.escape(advice)}"):
             use()
     assert limit_of(load(rule(limit="MaxTime")), MaxTime=text) is None
+
+
+@pytest.mark.parametrize("limit", ["2-0-0", "2-00-00-00", "1-0.5"])
+def test_a_limit_with_dashes_for_colons_is_not_taken_for_a_subtraction(limit):
+    with pytest.raises(ValueError, match="is not a duration"):
+        duration_unless_expression(limit)
 
 
 @pytest.mark.parametrize("limit", ["(2-0)", 'TIER == "Low" ? 2-0 : 3600', "ifThenElse(Long, 2-0, 60)"])

@@ -25,7 +25,9 @@ _COLONS = re.compile(r"(?:([0-9]+)(?:[-+ ]| ?d(?:ays?)?,? ?))?([0-9]+):([0-5][0-
 _ISO_8601 = re.compile(rf"P(?=.)((?:{_NUMBER}[YMWD])*)(?:T((?:{_NUMBER}[HMS])+))?")
 _DAYS_HOURS = r"([0-9]{1,3}) ?([-+]) ?([0-9]{1,2})"
 # Text that starts as a duration does, and is no arithmetic.
-_ATTEMPT = re.compile(r"|[\d.,\s]+(?![eE][-+]?\d)[A-Za-z][\w.,:\s]*|[\d.+\s-]+:[\d.:\s]*")
+_ATTEMPT = re.compile(
+    r"|[\d.,\s]+(?![eE][-+]?\d)[A-Za-z][\w.,:\s]*|[\d.+\s-]+:[\d.:\s]*|\d{1,3}-\d{1,2}(?:[-.]\d{1,2})+"
+)
 # In an expression: a whole operand such as 2-0, or a branch of ?: that is a string with an amount.
 _IN_EXPRESSION = re.compile(
     r'[?:] ?"(?P<string>(?:PT?)?[0-9][^"\\]*)"|"(?:[^"\\]|\\.)*"'
