@@ -62,12 +62,16 @@ async def test_a_job_that_runs_by_the_time_its_failures_are_read_runs_on(world, 
     assert not await world.database.query("SELECT 1 FROM attempt_records WHERE cause = 'ledger'")
 
 
-async def test_an_attempt_that_fetches_its_input_has_not_failed(world):
-    job = await submitted(world)
+@pytest.mark.parametrize("action", ["retry_elsewhere", "hold", "remove", "notify"])
+async def test_an_attempt_that_fetches_its_input_has_not_failed(world, action):
+    job = await submitted(world, rule("r", action, None, None, where="LedgerAttempts - LedgerStarts >= 3"))
     await fail(world, job, 2)
     job.fetch_input("wn1")
     await world.pass_time(60)
     assert await trail(world) == []
+    job.evict(1007)
+    await world.pass_time(60)
+    assert await trail(world) == [(action, "done")]
 
 
 @pytest.mark.parametrize("restarts", [False, True])

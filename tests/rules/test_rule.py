@@ -129,6 +129,7 @@ def test_the_scheduler_universe_is_exempt_unless_a_rule_opts_in():
         ({"action": "make_room", "for_job": "true", "clock": "transfer"}, "retry_elsewhere or vacate"),
         ({"action": "hold", "clock": "held"}, "use command, notify, release or remove"),
         ({"action": "vacate", "where": "JobStatus == 7"}, "needs a job that is running, but `where` is true"),
+        ({"action": "vacate", "where": "LastSuspensionTime > 0 && A"}, "needs a job that is running, but"),
         ({"action": "vacate", "where": "JobStatus == 1"}, "only of one that is idle; change `where`, or use"),
         (
             {**NO_CLOCK, "action": "vacate", "where": "A && (JobStatus == 7 || JobStatus == 5)"},

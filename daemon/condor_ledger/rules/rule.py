@@ -62,6 +62,7 @@ class Rule:
         self._reads_time = CURRENT_TIME.lower() in mentioned
         self.uses_speeds = settings.clock == "work" or "ledgerworkseconds" in mentioned
         self._reads_running_total = any(name.lower() in mentioned for name in facts.RUNNING_TOTALS)
+        self._counts_failed_starts = self.where is not None and failures.counts_failed_starts(self.where)
         self._spans_slots = self.clock is not None and self.clock.spans_slots
         # Whether what it says of a job is about the whole run, and so outlasts a rescheduling.
         self.judges_the_run = (self.clock is None or self._spans_slots) and mentioned.isdisjoint(
@@ -86,7 +87,9 @@ class Rule:
         return spares_attempt or self.awaits_next_slot(action, view)
 
     def as_judged(self, view: View) -> View:
-        return failures.at_last_ending(view) if self.blame else view
+        is_starting = view.job.running is not None and not view.job.running.executed
+        at_last_ending = self.blame or (is_starting and self._counts_failed_starts)
+        return failures.at_last_ending(view) if at_last_ending else view
 
     def can_take(self, action: str) -> bool:
         return action in (self.action, self.kind.then)
@@ -267,6 +270,8 @@ def _can_hold(where: Condition, state: State) -> bool:
     known: Attributes = {"jobstatus": int(facts.STATUS[state])}
     if state is not State.HELD:
         known |= dict.fromkeys(("holdreason", "holdreasoncode", "holdreasonsubcode"))
+    if state is State.RUNNING:
+        known["lastsuspensiontime"] = 0
 
     def may_be_true(term: Expression) -> bool:
         names = {name.lower() for name in term.my_names}
