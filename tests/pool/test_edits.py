@@ -48,6 +48,19 @@ def test_no_edit_lifts_a_limit_or_changes_the_record(pool, start_daemon):
         assert record["global_job_id"] == ad["GlobalJobId"]
 
 
+def test_a_job_that_its_owner_passes_off_as_not_running_is_vacated(pool, start_daemon):
+    jobs = {status: pool.submit() for status in (1, 7)}
+    daemon = start_daemon(config=rule(limit="1h"), env=pool.environment)
+    for status, job in jobs.items():
+        pool.wait_for_job(job, STARTED)
+        wait_until_running_and_fetched(daemon, job)
+        pool.run("condor_qedit", job, f"JobStatus={status}", user="alice")
+    daemon.reload(rule(action="vacate", limit="1s", times=1))
+    for job in jobs.values():
+        wait_for_states(daemon, ["done"], job)
+        pool.wait_for_job(job, "NumShadowStarts == 2")
+
+
 def test_setup_and_doctor_protect_attributes_and_jobs_still_run(start_pool):
     pool = start_pool(ACTIONS_CONF.read_text())
     job = pool.submit("bob", ulog_execute_attrs="KFlops", **{"MY.TIER": '"Low"'})

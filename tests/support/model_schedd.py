@@ -217,7 +217,7 @@ class ModelJob:
         return self._log(lambda log: log.unsuspended(0))
 
     def hold(self, reason="via condor_hold (by user alice)", code=1, subcode=0):
-        if self.status in ON_A_SLOT:
+        if "ShadowBday" in self.ad:
             self.evict()
         self._enter(JobStatus.HELD)
         self._count("NumHolds")
@@ -231,7 +231,7 @@ class ModelJob:
         return self._log(lambda log: log.event(13, 0, f"Job was released.\n\t{reason}"))
 
     def remove(self, reason="via condor_rm (by user alice)"):
-        if self.status in ON_A_SLOT:
+        if "ShadowBday" in self.ad:
             self.evict()
         self._enter(JobStatus.REMOVED)
         del self._schedd.jobs[self.job_id]
@@ -325,9 +325,9 @@ class ModelSchedd:
         jobs = self._matching(guard.constraint())
         self.calls.append((action, f"{guard.cluster}.{guard.proc}", guard.constraint(), bool(jobs)))
         states = {
-            "Hold": {JobStatus.IDLE, *ON_A_SLOT},
+            "Hold": {JobStatus.IDLE, JobStatus.HELD, *ON_A_SLOT},
             "Release": {JobStatus.HELD},
-            "Remove": set(JobStatus),
+            "Remove": set(JobStatus) - {JobStatus.REMOVED},
             "Vacate": {JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT},
         }[action]
         jobs = [job for job in jobs if job.status in states]

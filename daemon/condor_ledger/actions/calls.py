@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from condor_ledger.actions.commands import Commands
 from condor_ledger.actions.episodes import guard_for
 from condor_ledger.actions.evidence import LiveQueue
 from condor_ledger.actions.moves import PAUSED, Answer, Order, Result
 from condor_ledger.actions.room import confirmed_decisions
 from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
+from condor_ledger.record.observations import JobStatus
 from condor_ledger.rules.actions import ACTIONS, Call
 from condor_ledger.rules.engine import Engine
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
@@ -20,6 +23,7 @@ NO_RIGHTS = (
 )
 # Written as the schedd prints it. The negated form, with ?: for a missing list, matches no machine at all.
 _AVOID_CLAUSE = f"stringListIMember(TARGET.Machine,MY.{AVOID_LIST}) =!= true"
+_HAS_SHADOW = "ShadowBday =!= undefined"
 _HOLDS_AT_SUBMISSION = (15, 16)  # `hold = true`, and spooling
 _NO_MATCH = Answer(Result.MISSED, "the guard matched no job")
 
@@ -55,12 +59,33 @@ class Caller:
         return await self._act(call.value, order)
 
     async def _act(self, name: JobAction, order: Order) -> Answer:
+        if order.ad.overruled and order.ad.has_shadow and order.job.running:
+            name = await self._undo_edited_status(name, order)
         totals = await self._client.act(name, order.guard, order.action.explanation, LEDGER_HOLD_SUBCODE)
         if totals.success:
             return Answer(Result.ACCEPTED, "the schedd accepted it")
         if totals.permission_denied:
             return Answer(Result.FAILED, NO_RIGHTS)
         return Answer(Result.NO_EFFECT, "the schedd reported an error") if totals.error else _NO_MATCH
+
+    async def _undo_edited_status(self, name: JobAction, order: Order) -> JobAction:
+        """A job runs on whatever JobStatus its owner gives it, but the schedd picks jobs by that status.
+
+        Returns the call that stops it. A hold or a removal that the ad shows may be real, so it stays.
+        """
+        shown = order.ad.status
+        if shown == JobStatus.HELD:
+            return "Hold" if name == "Vacate" else name
+        if shown == JobStatus.REMOVED:  # the schedd lets it become nothing but held
+            name, status = "Remove", JobStatus.HELD
+        elif shown == JobStatus.COMPLETED or (name == "Vacate" and shown != JobStatus.RUNNING):
+            status = JobStatus.RUNNING
+        else:
+            return name
+        tests = order.guard.condition, f"member(JobStatus, {{{shown:d}, {status:d}}})", _HAS_SHADOW
+        guard = replace(order.guard, condition=" && ".join(filter(None, tests)))
+        await self._client.edit(guard, {"JobStatus": int(status)})
+        return name
 
     async def _retry_elsewhere(self, order: Order) -> Answer:
         """Edit first: a vacated job can be back on the same host within seconds."""
