@@ -1,5 +1,7 @@
 """What owners can do to their own ads and logs moves no limit."""
 
+import asyncio
+
 import pytest
 
 from condor_ledger.actions.evidence import BY_QUEUE_ALONE
@@ -8,6 +10,7 @@ from tests.support.logtext import T0, JobLog
 from tests.support.model_schedd import EVENT_LOG
 from tests.support.record import select
 from tests.support.rules import rule
+from tests.trial.trying import tried
 
 EDITS = {
     "start date": lambda now: {"JobCurrentStartDate": now},
@@ -122,6 +125,30 @@ async def test_a_shadow_that_goes_without_an_event_is_no_edit(world):
     assert select(world.path, "SELECT outcome FROM attempt_rows") == [{"outcome": "vanished"}]
 
 
+@pytest.mark.parametrize(
+    ("action", "shown", "ends_as"),
+    [
+        ("hold", JobStatus.COMPLETED, JobStatus.HELD),
+        ("hold", JobStatus.HELD, JobStatus.HELD),
+        ("hold", JobStatus.REMOVED, JobStatus.REMOVED),
+        ("remove", JobStatus.REMOVED, JobStatus.REMOVED),
+        ("vacate", JobStatus.IDLE, JobStatus.IDLE),
+        ("vacate", JobStatus.COMPLETED, JobStatus.IDLE),
+        ("vacate", JobStatus.HELD, JobStatus.HELD),
+        ("retry_elsewhere", JobStatus.SUSPENDED, JobStatus.IDLE),
+    ],
+)
+async def test_no_edited_status_keeps_a_job_on_its_slot(world, action, shown, ends_as):
+    await world.start(rule(action=action, limit="60s"))
+    job = world.schedd.submit().start()
+    await world.pass_time(10)
+    job.ad["JobStatus"] = int(shown)
+    await world.pass_time(49)
+    assert (job.status, world.schedd.calls) == (shown, [])
+    await world.pass_time(1000)
+    assert (job.status, "ShadowBday" in job.ad, len(world.schedd.calls)) == (ends_as, False, 1)
+
+
 @pytest.fixture
 def users_log(world):
     """The model's one log, as if it were its owner's."""
@@ -175,6 +202,17 @@ async def test_a_user_s_log_cannot_get_a_job_held_early(world, users_log):
     world.logs.write(JobLog(job.job_id, T0 - 7200).execute(0).evicted(7000))
     await world.pass_time(120)
     assert (job.status, await world.actions()) == (JobStatus.RUNNING, [])
+
+
+async def test_a_trial_says_which_hits_rest_on_a_user_s_log(world, users_log):
+    await world.start("rule = []")
+    job = world.schedd.submit().start()
+    await world.pass_time(100)
+    job.finish()
+    await world.settle()
+    await world.stop()
+    _, sentences = await asyncio.to_thread(tried, world.path, "hold", clock="attempt", limit=60)
+    assert any(each.startswith("Replayed from the owner's log: 1 job. ") for each in sentences)
 
 
 @pytest.mark.parametrize(("enforce", "warnings"), [(True, 1), (False, 0)])

@@ -101,6 +101,11 @@ def summary(tally: Tally, trial: Trial) -> Iterator[str]:
         unfinished = f"; {tally.unfinished:,} had not finished" if tally.unfinished else ""
         yield f"Went on to succeed: {tally.succeeded:,} of {tally.jobs:,}{unfinished}."
         yield from _savings(tally)
+    if tally.by_owners_log:
+        yield (
+            f"Replayed from the owner's log: {counted(tally.by_owners_log, 'job')}. The daemon judges such a "
+            "job by the queue alone, so it may act later or not at all. Follow EVENT_LOG to get these hits."
+        )
     if tally.rule.kind.serves_another_job:
         yield (
             "Approximate: victims are paired with jobs then waiting on the same schedd, as if any slot "

@@ -17,6 +17,7 @@ class Tally:
     jobs: int = 0  # those that were hit; a warning is no hit
     succeeded: int = 0
     unfinished: int = 0
+    by_owners_log: int = 0  # those of them that the daemon judges by the queue alone
     actions: Counter[str] = field(default_factory=Counter)
     core_hours_saved: float = 0
     core_hours_lost: float = 0
@@ -39,6 +40,7 @@ class Tally:
             self.jobs += 1
             self.succeeded += story.succeeded
             self.unfinished += story.final.in_queue
+            self.by_owners_log += story.final.vouched is not None
             return
         self.exempt += standing.exempt
         self.unjudged += any(doubt.why is Why.NEVER_RECORDED for doubt in standing.doubts)
