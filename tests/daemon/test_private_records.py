@@ -87,6 +87,7 @@ def test_the_actions_on_a_forgotten_log_s_jobs_stay_private(site, start_daemon):
     assert [job["job_id"] for job in daemon.rows("jobs")] == ["1.0"]
     assert ask(daemon, "/api/v1/actions").status == 401
     assert "2.0" in ask(daemon, "/api/v1/actions", **by_the_link(daemon)).text
+    assert "need a token" in ledger("doctor", "--db", daemon.database, check=False).stdout
 
 
 def test_an_imported_private_log_counts_unless_the_site_says_public(site, tmp_path, start_daemon):

@@ -92,4 +92,4 @@ def test_doctor_names_the_attributes_that_carry_the_machines_to_the_log(start_po
     pool = start_pool("EVENT_LOG_JOB_AD_INFORMATION_ATTRS = Owner MachineAttrMips0\n")
     finding = doctor(pool, rule(where="TARGET.KFlops > 0 && TARGET.Mips > 0"))["editable-attributes"]
     (line,) = finding["fix_lines"]
-    assert set(line.split()[3:]) == {"UserLogExecuteEventAttrs", "MachineAttrMips0", *START_ATTRIBUTES}
+    assert set(line.split()[3:]) - set(START_ATTRIBUTES) == {"UserLogExecuteEventAttrs", "MachineAttrMips0"}

@@ -16,6 +16,7 @@ from condor_ledger.admin.doctor.subject import Subject, account_name
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.sources import daemon_is_running
 from condor_ledger.store.damage import find_damage, for_loaders
+from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
 from condor_ledger.store.reader import connect_read_only
 from condor_ledger.store.schema import DamagedDatabase, migrations, version_of
 from condor_ledger.store.switches import Switches
@@ -57,7 +58,8 @@ async def read_contents(path: Path) -> Contents:
             if is_locked is None:
                 contents.daemon_running = daemon_is_running(ledger, time.time())
             contents.breakers = ledger.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
-            (contents.private_log,) = ledger.execute("SELECT min(log) FROM files WHERE private").fetchone()
+            private = f"SELECT coalesce(min(log), ({PRIVATE_LOG_IN_ACTIONS})) FROM files WHERE private"
+            (contents.private_log,) = ledger.execute(private).fetchone()
             jobs = ledger.execute(
                 "SELECT CASE WHEN json_valid(attributes) THEN attributes END FROM job_records "
                 "ORDER BY job_number DESC LIMIT ?",
