@@ -349,3 +349,38 @@ async def test_a_trial_proves_what_the_daemon_does(world, keys, lost, hits):
     await world.stop()
     found, _ = await asyncio.to_thread(tried, world.path, "hold", **keys)
     assert [hit.decided_at.timestamp() - T0 for hit in found] == hits
+
+
+async def test_a_suspension_that_lasts_from_one_gap_into_the_next(world):
+    job = submit(world).start()
+    async with unread(world, "gap", rule("r", "remove", "total", 1000)):
+        world.now += 100
+        job.suspend()
+        world.now += 100
+    await world.pass_time(100)
+    world.schedd.is_down = True
+    await world.pass_time(600)
+    world.schedd.submit()
+    await world.pass_time(1)
+    async with unread(world, "gap", rule("r", "remove", "total", 1000)):
+        world.now += 99
+        job.unsuspend()
+        world.now += 100
+        world.schedd.is_down = False
+    await world.pass_time(2000)
+    assert [time for time, _ in await decisions(world)] == [1900]
+
+
+async def test_a_job_whose_hold_was_lost_is_idle_from_its_release(world):
+    job = submit(world).start()
+    async with unread(world, "gap", rule("r", "remove", "idle", 100)):
+        world.now += 100
+        job.hold()
+        world.now += 100
+    await world.stop()
+    world.now += 5
+    job.release()
+    await world.start()
+    for _ in range(20):  # the queue is compared in these steps
+        await world.pass_time(10)
+    assert [time for time, _ in await decisions(world)] == [305]

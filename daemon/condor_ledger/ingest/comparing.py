@@ -206,7 +206,7 @@ def observe(
         event.status, event.status_since = ad.status, ad.start_date or ad.status_since
         event.started_at, event.slot = ad.executing_date, ad.slot
         event.reason, event.code, event.subcode = ad.hold_reason, ad.hold_code, ad.hold_subcode
-        event.has_left_slot = job is not None and _has_left_unseen(ad, watched_since)
+        event.has_left_slot = job is not None and _has_left_unseen(ad, job, watched_since)
     return event if event.attributes or event.status is not None else None
 
 
@@ -222,9 +222,10 @@ def _news(ad: QueueAd, job: Job | None) -> Attributes:
     }
 
 
-def _has_left_unseen(ad: QueueAd, watched_since: float | None) -> bool:
-    """Whether the job has no shadow, and entered its status while no trusted log was watching."""
-    return not ad.has_shadow and (watched_since is None or (ad.status_since or 0) <= watched_since < math.inf)
+def _has_left_unseen(ad: QueueAd, job: Job, watched_since: float | None) -> bool:
+    """Whether the job has no shadow, and can have left its slot while no trusted log was watching."""
+    since = job.running.opened_at if job.running else ad.status_since or 0
+    return not ad.has_shadow and (watched_since is None or since <= watched_since < math.inf)
 
 
 def _disagrees(ad: QueueAd, job: Job, now: int, watched_since: float | None) -> bool:
@@ -245,7 +246,7 @@ def _disagrees(ad: QueueAd, job: Job, now: int, watched_since: float | None) -> 
         has_resumed = attempt and attempt.inferred and job.state is State.SUSPENDED and state is State.RUNNING
         if is_overruled(ad, job, watched_since) and not has_resumed:
             return False
-        may_log_ending = may_be_winding_down(job, ad.status) and not _has_left_unseen(ad, watched_since)
+        may_log_ending = may_be_winding_down(job, ad.status) and not _has_left_unseen(ad, job, watched_since)
         patience = WIND_DOWN_SECONDS if may_log_ending else DISAGREEMENT_SECONDS
         if now - (ad.status_since or 0) < patience or now - job.last_seen_at < DISAGREEMENT_SECONDS:
             return False

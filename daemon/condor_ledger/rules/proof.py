@@ -9,7 +9,8 @@ of the logs' and the ad's, to the most that the ad leaves room for.
 What it assumes. `record/unread.py` has folded the latest look at the ad, and a view with fresh attributes
 has just had one.
 
-How it can fail. An edited ad can take the unread stretches off a clock, once. It can take no other time.
+How it can fail. An edited ad can take the unread stretches off a clock, once, and the time between two of
+them in which the job gave no sign of running. It can take no other time.
 """
 
 import math
@@ -80,10 +81,13 @@ class Proof:
             return Proven(max(0, run_seconds(attempt, until, start) - stepped), stepped > 0)
         vouched_at = self._vouched_at(attempt)
         seconds = in_doubt = 0.0
-        is_cut = False
+        is_cut, last_end = False, math.inf
         for begins, ends in stretches:
             known_until = min(until, ends, max(begins, vouched_at))
-            in_doubt += run_seconds(attempt, known_until, max(start, begins))
+            # A suspension can reach from one stretch into the next, and the log between them not show it.
+            is_joined = last_end < begins and not any(last_end <= time < begins for time in attempt.ran_at)
+            in_doubt += run_seconds(attempt, known_until, max(start, last_end if is_joined else begins))
+            last_end = ends
             if vouched_at >= min(ends, until):
                 continue
             seconds += run_seconds(attempt, known_until, start)
