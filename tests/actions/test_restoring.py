@@ -199,3 +199,25 @@ async def test_an_owners_hold_is_released_only_by_a_rule_that_asks_for_it(world,
     job = world.schedd.submit().hold("for maintenance (by user alice)", code)
     await world.pass_time(70)
     assert (job.status == JobStatus.IDLE) == is_released
+
+
+async def test_holds_from_before_and_after_the_loss_add_up(world):
+    await world.start(rule(limit="10s", times=2))
+    backup, job = back_up(world), world.schedd.submit().start()
+    await world.pass_time(20)
+    await suffer(world, "fresh disk", backup)
+    for status in (JobStatus.HELD, JobStatus.RUNNING):
+        job.release().start()
+        await world.pass_time(20)
+        assert job.status == status
+
+
+async def test_an_attempt_that_was_under_its_limit_at_the_first_start_was_not_vacated_by_the_rule(world):
+    job = world.schedd.submit().start()
+    await world.start(rule(action="vacate", limit="100s", times=1))
+    await world.pass_time(50)
+    job.suspend()
+    await world.pass_time(200)
+    job.evict().start()
+    await world.pass_time(110)
+    assert await world.states() == ["done"]

@@ -49,6 +49,12 @@ def play(world, job, script):
             getattr(job, word)()
 
 
+async def pass_in_steps(world, seconds):
+    """The queue is compared only when the world wakes."""
+    for _ in range(seconds // 20):
+        await world.pass_time(20)
+
+
 async def decisions(world):
     return [(round(action.decided_at - T0), action.explanation) for action in await world.actions()]
 
@@ -381,6 +387,43 @@ async def test_a_job_whose_hold_was_lost_is_idle_from_its_release(world):
     world.now += 5
     job.release()
     await world.start()
-    for _ in range(20):  # the queue is compared in these steps
-        await world.pass_time(10)
+    await pass_in_steps(world, 200)
     assert [time for time, _ in await decisions(world)] == [305]
+
+
+async def test_a_suspension_that_began_with_a_lost_start_outlasts_the_gap(world):
+    job = submit(world)
+    async with unread(world, "gap", rule("r", "remove", "total", 1000)):
+        play(world, job, "100 start 50 suspend 50")
+    await world.stop()
+    play(world, job, "2000 unsuspend")
+    await world.start()
+    await pass_in_steps(world, 1000)
+    assert [time for time, _ in await decisions(world)] == [3150]
+
+
+@pytest.mark.parametrize(("told", "lost", "latest"), [(True, False, 1200), (False, True, 1300)])
+async def test_an_edited_start_date_does_not_stop_the_clock_across_a_gap(world, told, lost, latest):
+    job = submit(world).start()
+    world.now += 50
+    job.ad |= {"JobCurrentStartDate": world.now} if told else {}
+    world.now += 50
+    submit(world).remove()
+    async with unread(world, "gap", rule("r", "remove", "attempt", 1000)):
+        world.now += 50
+        job.ad |= {"JobCurrentStartDate": world.now} if lost else {}
+        world.now += 50
+    await pass_in_steps(world, 1200)
+    ((time, _),) = await decisions(world)
+    assert 1000 <= time <= latest
+
+
+async def test_a_logged_rescheduling_is_no_start_where_the_schedd_does_not_count_them(world):
+    world.schedd.counts_vacates = False
+    job = submit(world)
+    play(world, job, "start 10 reschedule 10 start 10")
+    submit(world).remove()
+    async with unread(world, "gap", rule("r", "remove", None, None, where="LedgerStarts >= 2")):
+        world.now += 100
+    await pass_in_steps(world, 100)
+    assert await decisions(world) == []

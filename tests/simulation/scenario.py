@@ -180,6 +180,8 @@ class Scenario:
         def fail(job):
             self.tell(f"{error!r} in the call")
             self.calm_since = self.now
+            if job and any(limit.action == "vacate" for limit in self.limits.values()):
+                self.lives[job.job_id].is_count_known = False  # a preemption can pass for the call's effect
             raise error
 
         setattr(self, self.chance.choice(["before_call", "after_call"]), fail)

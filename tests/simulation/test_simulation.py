@@ -2,11 +2,14 @@ import pytest
 
 from tests.simulation.scenario import Scenario
 
+# Each of these meets a rare order of events.
+RARE = [117, 300, 561, 636, 637, 748, 749, 781, 1153, 1176, 1466]
 
-@pytest.mark.parametrize("first", [1, 11, 21, 41])
-async def test_no_wrong_repeated_or_missing_action(tmp_path, first):
+
+@pytest.mark.parametrize("seeds", [range(1, 11), range(11, 21), range(21, 31), range(41, 51), RARE])
+async def test_no_wrong_repeated_or_missing_action(tmp_path, seeds):
     actions = 0
-    for seed in range(first, first + 10):
+    for seed in seeds:
         (directory := tmp_path / str(seed)).mkdir()
         scenario = Scenario(seed, directory)
         try:

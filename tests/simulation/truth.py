@@ -116,6 +116,9 @@ class Limit:
         reading = self.read(life, now)
         assert reading is not None, f"{self.name} touched {job_id}, which is {life.last.state}"
         episode, used = reading
+        if self.clock == "since_checkpoint" and used < ROUNDING_SECONDS:
+            # No call can be guarded against a checkpoint in its own second.
+            episode, used = self.read(life, now - used - 1e-6) or reading
         assert self.selects(life.last), f"{self.name} touched {job_id}, which it does not select"
         least = self.limit - ROUNDING_SECONDS if self.clock else self.limit
         assert used >= least, f"{self.name} touched {job_id} at {used:g} of {self.limit}"

@@ -110,7 +110,10 @@ def _last_checks(action: Action, job: Job, ad: QueueAd, seen: Situation, engine:
     kind, rule = ACTIONS[action.action], engine.rule(action.rule)
     view = engine.view(job, seen.now, ad.attributes)
     if not engine.still_wants(action, view):
-        return Answer(Result.STALE, "the rule no longer applies to the job")
+        why = "the rule no longer applies to the job"
+        if is_in_episode(job, action):
+            return Answer(Result.STALE, why)
+        return _unless_events_are_lost(action, seen, why)
     if kind.call is Call.RELEASE and ad.hold_code != job.reason_code:
         return Answer(Result.STALE, "the job had been held again")
     # After a rescheduling, a decision follows the job's run, but a slot cannot.

@@ -33,6 +33,7 @@ from condor_ledger.record.observations import (
 from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.record.schedds import Schedd, names_one_job
 from condor_ledger.record.segments import Chain
+from condor_ledger.record.unread import between, unread_stretches
 from condor_ledger.schedd.messages import QueueAd
 
 ALWAYS_FETCHED = ("Owner", "GlobalJobId", "JobUniverse", "DAGNodeName", *WEIGHED_ATTRIBUTES)
@@ -140,10 +141,14 @@ def is_overruled(ad: QueueAd, job: Job, watched_since: float) -> bool:
         is_possible = ad.status not in ON_A_SLOT and ad.status in _STATES
         return not ad.has_shadow and (not is_possible or _STATES[ad.status] is job.state)
     began = ad.start_date or 0
-    if not is_since(job.running, began) and any(after <= began <= before for after, before in job.gaps):
-        return False  # the log's later events can be those of an attempt whose start it lost
-    # Events can have been lost since the job was last known, but not since the log took up again.
-    is_watched = watched_since <= _last_known(job) or began > watched_since + SAME_START_SECONDS
+    is_watched = watched_since <= _last_known(job)
+    if not is_since(job.running, began):
+        if any(after <= began <= before for after, before in job.gaps):
+            return False  # the log's later events can be those of an attempt whose start it lost
+        # Events can have been lost since the job was last known, but not a start at that date.
+        is_watched |= not between(
+            unread_stretches(job), began - SAME_START_SECONDS, began + SAME_START_SECONDS
+        )
     return is_watched and (ad.has_shadow or ad.status in ON_A_SLOT)
 
 

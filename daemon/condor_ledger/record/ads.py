@@ -166,6 +166,8 @@ def _seen_running(job: Job, event: Observed, since: int) -> None:
     attempt.last_seen_at = max(attempt.last_seen_at, event.time)
     if event.started_at is not None and attempt.started_at is None:
         attempt.started_at, attempt.executed = event.started_at, True
+        if attempt.start_hidden and since < attempt.opened_at and "opened_at" not in attempt.inferred:
+            attempt.inferred += ("opened_at",)
         attempt.opened_at = min(attempt.opened_at, since)
         attempt.input_phase = Transfer.INPUT_FINISHED
         if "started_at" not in attempt.inferred:

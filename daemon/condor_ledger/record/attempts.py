@@ -29,7 +29,7 @@ def start_may_be_hidden(job: Job, time: int) -> bool:
         return True
     seen_waiting_at = job.checked.time if job.checked and job.checked.status not in ON_A_SLOT else 0
     return any(
-        after < time and job.last_seen_at <= before and seen_waiting_at < before for after, before in job.gaps
+        after < time and max(job.last_seen_at, seen_waiting_at) <= before for after, before in job.gaps
     )
 
 
@@ -86,6 +86,7 @@ def close(job: Job, attempt: Attempt, time: int, outcome: Outcome, cause: Cause)
 def abandon(job: Job) -> None:
     """The running attempt is over and no event said so."""
     if (attempt := job.running) is not None:
+        end_suspension(attempt, max(attempt.last_seen_at, attempt.vouched_at))
         close(job, attempt, attempt.last_seen_at, Outcome.VANISHED, Cause.UNKNOWN)
         attempt.inferred += ("ended_at",)
 

@@ -160,7 +160,7 @@ def checked(job: Job, event: Checked) -> None:
     elif event.status in ON_A_SLOT and (lost := between(unread, attempt.opened_at, event.time)):
         # A start that the logs would have told is an edit. The job has run since the stretch at least.
         end = lost[-1][1]
-        is_edit = end < (event.start_date or math.inf) and end <= event.time
+        is_edit = not _is_unread(event.start_date or math.inf, lost) and end <= event.time
         if is_edit and event.status != JobStatus.SUSPENDED and end not in attempt.ran_at:
             attempt.ran_at = tuple(sorted((*attempt.ran_at, int(end))))
     if last is not None and event.time - last.time >= DISAGREEMENT_SECONDS:
@@ -202,11 +202,9 @@ def _mend_state(job: Job, event: Checked, stretches: list[Stretch]) -> None:
 
 def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stretch]) -> None:
     stretches = _unsettled(job, unread, event.time)
-    if attempt.started_at is None and (told := event.executing_date):
-        is_overdue = event.time - told >= DISAGREEMENT_SECONDS  # else its event may be the next in the log
-        if (is_overdue or _is_unread(told, stretches)) and (start := _latest_unread(told, stretches)):
-            attempt.started_at, attempt.executed, attempt.transferring_since = start, True, None
-            attempt.input_phase, attempt.inferred = Transfer.INPUT_FINISHED, (*attempt.inferred, "started_at")
+    if attempt.started_at is None and (start := _unread_start(attempt, event, stretches)):
+        attempt.started_at, attempt.executed, attempt.transferring_since = start, True, None
+        attempt.input_phase, attempt.inferred = Transfer.INPUT_FINISHED, (*attempt.inferred, "started_at")
 
     def mended(logged: int | None, told: int | None) -> int | None:
         """When a spell began, by the log and by the ad."""
@@ -232,6 +230,17 @@ def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stret
     if since is not None:
         attempt.suspended_since = since
         attempts.enter(job, State.SUSPENDED, since)
+
+
+def _unread_start(attempt: Attempt, event: Checked, stretches: list[Stretch]) -> int | None:
+    told, figures = event.executing_date, event.figures
+    # The event of a later date may be the next in the log.
+    if told and (event.time - told >= DISAGREEMENT_SECONDS or _is_unread(told, stretches)):
+        return _latest_unread(told, stretches)
+    # An owner who spoils that date must not keep the clocks from ever starting.
+    is_overdue = event.time - attempt.found_at >= DISAGREEMENT_SECONDS
+    is_executing = attempt.executed or (is_overdue and figures.job_starts == figures.shadow_starts)
+    return _latest_unread(event.time, stretches) if is_executing else None
 
 
 def _resume(job: Job, attempt: Attempt, unread_from: float, time: int) -> None:

@@ -134,7 +134,9 @@ def _without_reschedulings(view: View, starts: int) -> int:
     figures = view.proof.figures
     if figures is not None and figures.reschedulings is not None:
         return starts - figures.reschedulings
-    return min(starts, 1) if view.proof.may_hide_checkpoints else starts
+    if view.proof.may_hide_checkpoints:
+        return min(starts, 1)
+    return starts - sum(attempt.outcome is Outcome.RESCHEDULED for attempt in view.job.attempts)
 
 
 def _failures(view: View) -> int:

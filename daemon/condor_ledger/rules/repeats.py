@@ -122,9 +122,7 @@ class Repeats:
             return known, known
         if call is Call.HOLD:
             shown = sum(
-                hold.held_at <= until
-                and hold.reason_subcode == LEDGER_HOLD_SUBCODE
-                and self._is_the_rules(hold.reason, rule, job)
+                hold.reason_subcode == LEDGER_HOLD_SUBCODE and self._is_the_rules(hold.reason, rule, job)
                 for hold in job.hold_list
             )
             unseen = max(0, witness.holds - job.holds) if is_unread else 0
@@ -136,8 +134,8 @@ class Repeats:
             action.decided_at for action in self._engine.memory.of(job.key) if action.rule == rule.name
         ]
         unexplained = sum(
-            start <= until and not any(start <= time <= end + _ROUNDING_SECONDS for time in decided)
-            for start, end in _chances(rule, job)
+            not any(start <= time <= end + _ROUNDING_SECONDS for time in decided)
+            for start, end in _chances(rule, job, until)
         )
         unseen = witness.starts - sum(bool(attempt.executed) for attempt in job.attempts) if is_unread else 0
         return known, max(known + unexplained + max(0, unseen), len(witness.avoided_hosts or ()) > 0)
@@ -159,8 +157,8 @@ def _has_unread_stretch(job: Job) -> bool:
     return job.submitted_at is None or bool(job.gaps)
 
 
-def _chances(rule: Rule, job: Job) -> Iterator[tuple[float, float]]:
-    """The job's past episodes in which the rule could have acted."""
+def _chances(rule: Rule, job: Job, until: float) -> Iterator[tuple[float, float]]:
+    """The job's past episodes in which the rule could have acted by this time."""
     runs = [run for run in job.runs() if run[-1] is not job.running and run[0] not in job.current_run]
     on_slots = [(run[0].opened_at, run[-1].ended_at or run[-1].last_seen_at) for run in runs]
     holds = [(hold.held_at, hold.ended_at) for hold in job.hold_list if hold.ended_at is not None]
@@ -180,4 +178,4 @@ def _chances(rule: Rule, job: Job) -> Iterator[tuple[float, float]]:
             spans += [(before[1], after[0]) for before, after in pairwise(busy)]
     is_per_episode = rule.settings.clock not in ("total", "work")
     shortest = rule.limit if is_per_episode and isinstance(rule.limit, int | float) else 0
-    return (span for span in spans if span[1] - span[0] + _ROUNDING_SECONDS >= shortest)
+    return ((start, end) for start, end in spans if min(end, until) - start + _ROUNDING_SECONDS >= shortest)
