@@ -240,7 +240,8 @@ def _unread_start(attempt: Attempt, event: Checked, stretches: list[Stretch]) ->
     # An owner who spoils that date must not keep the clocks from ever starting.
     is_overdue = event.time - attempt.found_at >= DISAGREEMENT_SECONDS
     is_executing = attempt.executed or (is_overdue and figures.job_starts == figures.shadow_starts)
-    return _latest_unread(event.time, stretches) if is_executing else None
+    first_seen_at = attempt.opened_at if attempt.start_hidden else None
+    return (_latest_unread(event.time, stretches) or first_seen_at) if is_executing else None
 
 
 def _resume(job: Job, attempt: Attempt, unread_from: float, time: int) -> None:

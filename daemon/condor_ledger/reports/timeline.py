@@ -189,7 +189,7 @@ def _on_slot(
         if end > saved or end == started:
             yield Span(rest, saved, end)
     for begin, resumed in suspensions:
-        yield Span("suspended", begin, max(begin, resumed or end))
+        yield Span("suspended", begin, max(begin, min(resumed or end, end)))
 
 
 def _lay_out(contents: Sequence[_Content]) -> Timeline:
