@@ -168,6 +168,8 @@ def _seen_running(job: Job, event: Observed, since: int) -> None:
         attempt.started_at, attempt.executed = event.started_at, True
         if attempt.start_hidden and since < attempt.opened_at and "opened_at" not in attempt.inferred:
             attempt.inferred += ("opened_at",)
+            for hold in job.hold_list[-1:]:  # its release was lost too
+                hold.ended_at = max(hold.held_at, min(hold.ended_at or since, since))
         attempt.opened_at = min(attempt.opened_at, since)
         attempt.input_phase = Transfer.INPUT_FINISHED
         if "started_at" not in attempt.inferred:
