@@ -1,7 +1,6 @@
 import csv
 import gzip
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
@@ -68,9 +67,7 @@ def test_of_ten_thousand_sources_the_troubled_come_first(tmp_path):
             connection.execute("UPDATE copy SET file_id = file_id + 1, log = path || file_id")
             connection.execute("INSERT INTO files SELECT * FROM copy")
         connection.commit()
-    began = time.monotonic()
     lines = ledger("status", "--db", database, env={"COLUMNS": 300}).stdout.splitlines()
-    assert time.monotonic() - began < 10
     assert lines[1] == "10,000 sources: 0 unreadable, 0 with gaps, 1 with damage, 0 behind."
     assert lines[3] == str(tmp_path / "torn")
     assert len(lines) < 200

@@ -36,11 +36,13 @@ _TIME = attrgetter("time")
 class History(Struct):
     jobs: list[Job]
     latest: dict[_File, int]  # the latest time in each file that holds events of this id
-    in_one_piece: bool  # one job, from one segment in each chain, and all trusted or none
+    in_one_piece: bool  # one job, from one segment in each chain, each believed in full or not at all
     backlogs: dict[Chain, Backlog] = {}
     # The logs whose zone or year nobody gave: how each was dated, and what that left uncertain.
     guesses: tuple[tuple[Chain, Dating, Doubts], ...] = ()
     ambiguous: bool = False  # some of its stamps lie in the hour that repeats
+    covering_logs: Sequence[tuple[Chain, int]] = ()  # the followed, trusted logs of the job, and since when
+    overruled: frozenset[Chain] = frozenset()  # users' logs of which those leave nothing
 
     @property
     def logs(self) -> set[str]:
@@ -53,7 +55,9 @@ class History(Struct):
             return False
         if not (self.in_one_piece and self._keeps_identity(run.events) and self._keeps_dating(run)):
             return False
-        if not run.chain.trusted and global_logs:
+        if run.chain in self.overruled:
+            done = self._is_covered(run.events)
+        elif not run.chain.trusted and global_logs:
             done = False
         elif done := self._comes_last(run):
             self._fold(run)
@@ -70,10 +74,18 @@ class History(Struct):
         self.backlogs.pop(run.chain, None)
         if run.chain.is_queue:  # the queue and the logs never repeat each other
             return
-        for chain in {chain for chain, _ in self.latest if not chain.is_queue} - {run.chain}:
+        for chain in {chain for chain, _ in self.latest if not chain.is_queue} - {run.chain, *self.overruled}:
             if chain not in self.backlogs:
                 self.backlogs[chain] = Backlog(max(self.latest.values()))
             self.backlogs[chain].add(run.events)
+
+    def _is_covered(self, events: Sequence[Event]) -> bool:
+        """Whether a followed, trusted log of the job was looking all that time."""
+        return any(
+            chain.followed_since
+            and all(e.time >= since and not any(a <= e.time <= b for a, b in chain.gaps) for e in events)
+            for chain, since in self.covering_logs
+        )
 
     def _ends_its_chain(self, run: Run) -> bool:
         earliest = min(event.time for event in run.events)
@@ -87,7 +99,9 @@ class History(Struct):
         if len(self.latest) == 1 and (run.chain, run.rank) in self.latest:
             return True  # the usual case: one file has told it all
         earliest = min(event.time for event in run.events)
-        chains = [(chain, latest) for (chain, _), latest in self.latest.items()]
+        chains = [
+            (chain, latest) for (chain, _), latest in self.latest.items() if chain not in self.overruled
+        ]
         return (
             any(chain is run.chain for chain, _ in chains)
             and all(chain is run.chain or latest < earliest for chain, latest in chains)
@@ -145,8 +159,15 @@ def _history_of(runs: Sequence[Run], global_logs: Sequence[Chain]) -> History:
     jobs = sorted((job for job in folded if job is not None), key=lambda job: job.first_seen_at)
     chains = {segment.chain for segment in segments}
     in_one_piece = len(folded) == len(jobs) == 1 and len(chains) == len(segments)
-    is_mixed = len({chain.trusted for chain in chains}) > 1
-    return History(jobs, latest, in_one_piece and settled and not is_mixed, {}, guesses, ambiguous)
+    history = History(jobs, latest, in_one_piece and settled, {}, guesses, ambiguous)
+    if history.in_one_piece and len({chain.trusted for chain in chains}) > 1:
+        logged = (each for each in segments if each.chain.trusted and each.queued_at is None)
+        history.covering_logs = [(each.chain, each.first_at) for each in logged if each.chain.followed_since]
+        history.overruled = frozenset(chain for chain in chains if not chain.trusted)
+        history.in_one_piece = jobs[0].vouched is None and all(
+            history._is_covered(each.events) for each in segments if not each.chain.trusted
+        )
+    return history
 
 
 def _is_stranded(identity: Identity) -> bool:
