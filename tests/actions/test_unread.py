@@ -328,6 +328,7 @@ async def test_failed_starts_that_the_log_told_count_beside_those_that_it_lost(w
     job = submit(world)
     async with unread(world, kind, rule("r", "hold", None, None, where="LedgerAttempts - LedgerStarts >= 3")):
         play(world, job, RESTARTS)
+    await pass_in_steps(world, 80)  # a look in the gap's last second does not show that it hid no start
     for _ in range(3):
         await world.pass_time(60)
         assert job.status == JobStatus.IDLE

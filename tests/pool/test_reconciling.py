@@ -6,6 +6,8 @@ from datetime import datetime
 
 import pytest
 
+from condor_ledger.record.observations import Observed
+from condor_ledger.store.packing import unpack
 from tests.support.logtext import JobLog
 from tests.support.record import select
 from tests.support.waiting import wait_until
@@ -33,8 +35,9 @@ def wait_for(daemon, field, expected):
 
 
 def observations(daemon):
-    sql = "SELECT total(events) AS n FROM files WHERE log LIKE 'queue:%'"
-    return select(daemon.database, sql)[0]["n"]
+    """Without the looks at the ads of jobs that have unread stretches, which come with time."""
+    stored = select(daemon.database, "SELECT events FROM event_runs")
+    return sum(isinstance(event, Observed) for row in stored for event in unpack(row["events"]))
 
 
 def test_jobs_from_before_the_log_are_taken_from_the_queue_and_go_on_in_the_log(start_pool, start_daemon):

@@ -74,13 +74,14 @@ def test_old_logs_act_on_nothing_and_a_deadline_missed_while_down_fires_once(
     config = rule(limit="8s", where="ClusterId == 2") + tell
     idle = pool.submit(requirements="false")
     daemon = start_daemon(pool.event_log, *tmp_path.glob("*.log"), config=config, env=pool.environment)
-    job = pool.submit()
+    job = pool.submit(hold=True)
     wait_until(
         lambda: any(j["global_job_id"] == pool.job(job)["GlobalJobId"] for j in daemon.rows("jobs")), job
     )
     daemon.stop()
     assert states(daemon) == []
 
+    pool.run("condor_release", job)
     pool.wait_for_job(job, f"{STARTED} && time() > JobCurrentStartExecutingDate + 9")
     daemon.config_path.write_text(tell)
     daemon.start()
@@ -128,10 +129,12 @@ def test_a_critical_job_is_never_touched(pool, start_daemon):
     daemon = start_daemon(config=config, env=pool.environment)
     pool.wait_for_job(tiers["b"], "JobStatus == 5")
 
-    promoted, witness = (pool.submit(**{"MY.TIER": '"Low"', "MY.Slow": "true"}) for _ in range(2))
+    promoted, witness = (pool.submit(hold=True, **{"MY.TIER": '"Low"', "MY.Slow": "true"}) for _ in range(2))
     wait_until(lambda: daemon.rows("jobs", promoted, "--attr", "TIER=Low"), "the old tier to be recorded")
     pool.run("condor_qedit", promoted, "TIER", '"Critical"')
-    pool.wait_for_job(witness, "JobStatus == 5")
+    pool.run("condor_release", promoted, witness)
+    pool.wait_for_job(witness, "JobStatus == 5 && HoldReasonCode == 1")
+    pool.wait_for_job(promoted, f"{STARTED} && time() > JobCurrentStartExecutingDate + 11")
     wait_until(lambda: daemon.rows("jobs", promoted, "--attr", "TIER=Critical"), "the look at its deadline")
 
     assert [pool.job(job)["JobStatus"] for job in (tiers["a"], promoted)] == [2, 2]
