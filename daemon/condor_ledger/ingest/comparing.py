@@ -53,11 +53,14 @@ def on_present_clock(ad: QueueAd, history: History | None, eras: Eras, now: floa
     for job in history.jobs if history else ():
         known.append(job.judged.state_since)
         for attempt in job.judged.attempts[-1:]:
-            known += attempt.opened_at, attempt.started_at, attempt.ended_at, attempt.last_checkpoint_at
+            known += attempt.opened_at, attempt.started_at, attempt.ended_at
             known += attempt.suspended_since, attempt.transferring_since, attempt.disconnected_since
             known += attempt.suspensions[-1] if attempt.suspensions else ()
     stamps = ad.status_since, ad.start_date
-    return replace(with_dates(ad, lambda date: eras.time_of(date, now, known)), stamps=stamps)
+    moved = with_dates(ad, lambda date: eras.time_of(date, now, known))
+    # A checkpoint that no log told of is near no known time, except by chance.
+    saved_at = ad.figures.saved_at and eras.time_of(ad.figures.saved_at, now)
+    return replace(moved, figures=replace(moved.figures, saved_at=saved_at), stamps=stamps)
 
 
 def job_of(ad: QueueAd, history: History | None, schedd: Schedd) -> Job | None:
