@@ -63,7 +63,7 @@ class Scenario:
         self.lives = {}
         self.troubles = {}  # by name: the function that ends it
         self.calm_since = self.now
-        self.backup = self.acting = self.before_call = self.after_call = None
+        self.backup = self.calling = self.acting = self.before_call = self.after_call = None
         # Of two steps between its looks at the clock, the daemon can know only the sum. So there is one.
         self.steps_unseen = self.steps_since_backup = 0
         self._tap()
@@ -180,8 +180,11 @@ class Scenario:
         def fail(job):
             self.tell(f"{error!r} in the call")
             self.calm_since = self.now
-            if job and any(limit.action == "vacate" for limit in self.limits.values()):
-                self.lives[job.job_id].is_count_known = False  # a preemption can pass for the call's effect
+            # A preemption can pass for a vacate's effect, and a lost log can hide that of any but a removal.
+            if job and (action := self.calling.action) != "remove":
+                self.lives[job.job_id].is_count_known &= (
+                    action != "vacate" and self.lose_log not in self.faults
+                )
             raise error
 
         setattr(self, self.chance.choice(["before_call", "after_call"]), fail)
@@ -265,11 +268,12 @@ class Scenario:
 
         async def tapped_act(action, guard, reason, subcode):
             job = self.schedd.jobs.get(f"{guard.cluster}.{guard.proc}")
+            self.calling = self.limits[reason.partition(":")[0]]
             hook, self.before_call = self.before_call, None
             if hook and job:
                 hook(job)
             self.tell(f"call: {action} {guard.cluster}.{guard.proc}: {reason}")
-            self.acting = self.limits[reason.partition(":")[0]]
+            self.acting = self.calling
             try:
                 totals = await act(action, guard, reason, subcode)
             finally:

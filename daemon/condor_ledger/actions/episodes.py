@@ -90,7 +90,7 @@ def guard_for(
     status_since, start_date = ad.stamps or (ad.status_since, ad.start_date)
     values: Attributes
     if ad.overruled:  # its owner could edit it again before the call arrives
-        values = owner
+        values = owner if misses else owner | {"EnteredCurrentStatus": status_since}
     elif misses == 2:
         values = owner | {"JobStatus": ad.status}
     elif whole_run and ad.interruptions is not None:

@@ -9,7 +9,7 @@ from condor_ledger.actions.episodes import confirms, guard_for, was_rescheduled
 from condor_ledger.durations import format_duration
 from condor_ledger.record.hosts import place_of
 from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State, look_up
-from condor_ledger.record.observations import WIND_DOWN_SECONDS
+from condor_ledger.record.observations import WIND_DOWN_SECONDS, JobStatus
 from condor_ledger.record.unread import between, unread_stretches
 from condor_ledger.rules.actions import ACTIONS, Aftermath, Call, Stops
 from condor_ledger.rules.clocks import episode_of, spell_of
@@ -168,6 +168,8 @@ def _without_closing_event(action: Action, seen: Situation) -> Answer:
 
 def _unless_events_are_lost(action: Action, seen: Situation, why_stale: str) -> Answer:
     """A call that may have worked counts, or it could be made more often than `times` allows."""
+    if ACTIONS[action.action].call is Call.REMOVE and seen.ad and seen.ad.status != JobStatus.REMOVED:
+        return Answer(Result.STALE, why_stale)  # a removal cannot be undone
     if action.sent_at and seen.job and between(unread_stretches(seen.job), action.sent_at - 1, seen.now):
         return Answer(Result.DONE, "the job has moved on since the call, and no log tells why")
     return Answer(Result.STALE, why_stale)

@@ -182,6 +182,8 @@ def is_since(attempt: Attempt, start_date: int) -> bool:
     """Whether this can be the attempt that the queue dates so, or a later one."""
     if attempt.ended_at is not None and attempt.ended_at < start_date:
         return False
+    if attempt.started_at is not None and attempt.started_at < start_date - 1:
+        return False
     return attempt.opened_at >= start_date - SAME_START_SECONDS
 
 

@@ -123,7 +123,8 @@ class Eras:
             return stamp
         readings = [stamp + self.shifts[era] for era in self._fitting(stamp)]
         near = [(abs(reading - time), -reading) for time in known if time for reading in readings]
-        if near and min(near)[0] <= _SAME_MOMENT_SECONDS:
+        # After a small step, a wrong reading is often close to a known time by chance.
+        if near and min(near)[0] <= min(_SAME_MOMENT_SECONDS, (max(readings) - min(readings)) / 20):
             return -min(near)[1]
         return stamp + self.shifts[self._latest(stamp, now + _ROUNDING_SECONDS)]
 

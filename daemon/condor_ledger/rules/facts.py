@@ -113,20 +113,27 @@ def _starts(view: View) -> int:
     if not view.proof.unread:
         return starts
     counted = _without_reschedulings(view, figures.job_starts if figures else 0)
-    return max(starts - _unsure_restarts(job), counted)
+    return max(starts - _unsure_restarts(view), counted)
 
 
 def _attempts(view: View) -> int:
     if not view.proof.unread:
         return view.job.tries
-    return max(view.job.tries - _unsure_restarts(view.job), _starts(view) + _failures(view))
+    return max(view.job.tries - _unsure_restarts(view), _starts(view) + _failures(view))
 
 
-def _unsure_restarts(job: Job) -> int:
+def _unsure_restarts(view: View) -> int:
     """An attempt that follows an ending that no log told may only continue a rescheduled one."""
-    if takes_none(job):
+    if takes_none(view.job):
         return 0
-    return sum(a.outcome is Outcome.VANISHED and b.executed is not False for a, b in pairwise(job.attempts))
+
+    def may_be_untold(attempt: Attempt) -> bool:
+        if attempt.outcome is Outcome.ERROR:  # after a gap, that can be a later start's failure
+            known_until = max(attempt.opened_at, attempt.vouched_at)
+            return bool(between(view.proof.unread, known_until, attempt.ended_at or 0))
+        return attempt.outcome is Outcome.VANISHED
+
+    return sum(may_be_untold(a) and b.executed is not False for a, b in pairwise(view.job.attempts))
 
 
 def _without_reschedulings(view: View, starts: int) -> int:

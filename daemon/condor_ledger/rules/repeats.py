@@ -113,7 +113,8 @@ class Repeats:
         self, rule: Rule, job: Job, witness: Witness, until: float, known: int
     ) -> tuple[int, int]:
         """How often the job shows that the rule's action was taken, and how often it can have been."""
-        call, is_unread = rule.kind.call, bool(until) and _has_unread_stretch(job)
+        call = rule.kind.call
+        is_unread = bool(until) and (job.submitted_at is None or any(after <= until for after, _ in job.gaps))
         if call is Call.RELEASE:
             shown = sum(reason.startswith(f"{rule.name}: ") for reason in job.release_reasons)
             unseen = max(witness.holds, job.holds) - 1 - len(job.release_reasons) if is_unread else 0
