@@ -159,6 +159,8 @@ class Scenario:
 
         def move_on(job):
             state = self.lives[job.job_id].last.state
+            if self.now - self.lives[job.job_id].last.since < 1:
+                return  # no schedd starts a job twice in one second
             turns = {
                 "running": [lambda: job.evict().start(), job.finish, lambda: job.hold().release()],
                 "held": [lambda: job.release().hold(), job.remove],
@@ -242,7 +244,11 @@ class Scenario:
         self.begin("no schedd", lambda: set_down(True), lambda: set_down(False))
 
     async def pause(self):
-        self.begin("pause", self.world.pause, self.world.resume)
+        def resume():
+            self.world.now += 0.001  # a real clock does not stand still from a decision to this
+            self.world.resume()
+
+        self.begin("pause", self.world.pause, resume)
 
     def begin(self, name, begin, end):
         async def mend():

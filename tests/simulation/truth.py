@@ -59,6 +59,13 @@ class Life:
                 changes = enters | {"state": state}
         self.stretches.append(replace(last, since=now, **changes))
 
+    def provable_since(self, clock):
+        """The ad dates only the current attempt, so the lost start of one that has ended stays unknown."""
+        later = [each for each in self.stretches if each.since > self.known_since]
+        if clock == "total" and self.known_since > 0 and any(each.state not in ON_A_SLOT for each in later):
+            return later[0].since
+        return self.known_since
+
     def read(self, clock, now, since=-math.inf):
         """The clock's episode and its seconds from `since` on, or None where it does not exist."""
         past = [stretch for stretch in self.stretches if stretch.since <= now]
@@ -130,7 +137,7 @@ class Limit:
     def check_not_overdue(self, job_id, life, then, now):
         """The ledger has had all that it needs since `then`."""
         taken = self.taken.get(job_id, [])
-        before, current = self.read(life, then, life.known_since), self.read(life, now)
+        before, current = self.read(life, then, life.provable_since(self.clock)), self.read(life, now)
         if not before or not current or before[0] != current[0] or before[1] < self.limit:
             return
         if current[0] in taken or len(taken) >= (self.times or math.inf) or (taken and not self.clock):

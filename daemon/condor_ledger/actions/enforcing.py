@@ -178,8 +178,8 @@ class Enforcer:
         """After a `rules resume`, what was blocked is decided anew."""
         memory = self.engine.memory
         paused, resumed_at = self._switches.is_paused(), self._switches.resumed_at()
-        if self.paused and not paused:  # the file may have been removed by hand
-            resumed_at = max(resumed_at, self._clock() if resumed_at <= memory.resumed_at else 0)
+        if self.paused and not paused:  # a file's time is coarse, and this one may have been removed by hand
+            resumed_at = max(resumed_at, self._clock())
         if paused != self.paused:
             log.warning(
                 "rules are paused: decisions are recorded, and no job is touched" if paused else "rules go on"

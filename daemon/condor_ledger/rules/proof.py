@@ -126,9 +126,18 @@ class Proof:
             # One that vanished can have been given the events of the next.
             until = min(max(attempt.ended_at or later, attempt.vouched_at), later)
             part = self.run_time(attempt, until, in_one_go=False)
-            seconds, is_bound = seconds + part.seconds, is_bound or part.is_bound
+            seconds += part.seconds + self._seen_running(attempt)
+            is_bound |= part.is_bound
             later = attempt.opened_at if "opened_at" in attempt.inferred else self._now
         return Proven(seconds, is_bound)
+
+    def _seen_running(self, attempt: Attempt) -> float:
+        """Of one that ended before its lost start was found, the time from its first event."""
+        since, until = attempt.opened_at, attempt.ended_at
+        if attempt.started_at is not None or not (attempt.start_hidden and attempt.executed and until):
+            return 0
+        is_covered = not between(self.unread, since, until)
+        return until - since - attempt.suspended_between(since, until) if is_covered else 0
 
     def in_state(self) -> Proven:
         job = self._job

@@ -12,6 +12,7 @@ How it can fail. A command leaves no trace, so one that came due before the loss
 never have been. A vacate that HTCondor does not tell from a preemption is counted as the rule's.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -32,6 +33,8 @@ MAY_HAVE_BEEN_DONE = (
 )
 _BY_USER = re.compile(r"\(by user ([^@)]+)[^)]*\)$")
 _ROUNDING_SECONDS = 1
+# A hold that closely follows an eviction is taken for its reason.
+_MAY_BE_VACATED = (Outcome.EVICTED, Outcome.VANISHED, Outcome.HELD)
 
 
 class Losses(Struct, frozen=True):
@@ -113,8 +116,7 @@ class Repeats:
         self, rule: Rule, job: Job, witness: Witness, until: float, known: int
     ) -> tuple[int, int]:
         """How often the job shows that the rule's action was taken, and how often it can have been."""
-        call = rule.kind.call
-        is_unread = bool(until) and (job.submitted_at is None or any(after <= until for after, _ in job.gaps))
+        call, is_unread = rule.kind.call, bool(until) and _has_unread_stretch(job, until)
         if call is Call.RELEASE:
             shown = sum(reason.startswith(f"{rule.name}: ") for reason in job.release_reasons)
             unseen = max(witness.holds, job.holds) - 1 - len(job.release_reasons) if is_unread else 0
@@ -154,8 +156,9 @@ def _because(is_shown: bool) -> str:
     return f"{NOT_REPEATED}: this rule may have done it before the database was made or restored"
 
 
-def _has_unread_stretch(job: Job) -> bool:
-    return job.submitted_at is None or bool(job.gaps)
+def _has_unread_stretch(job: Job, until: float = math.inf) -> bool:
+    since = job.submitted_at
+    return since is None or any(after <= until and before >= since for after, before in job.gaps)
 
 
 def _chances(rule: Rule, job: Job, until: float) -> Iterator[tuple[float, float]]:
@@ -168,7 +171,7 @@ def _chances(rule: Rule, job: Job, until: float) -> Iterator[tuple[float, float]
         spans = [
             span
             for span, run in zip(on_slots, runs, strict=True)
-            if run[-1].outcome in (Outcome.EVICTED, Outcome.VANISHED) and run[-1].cause is not Cause.HOST
+            if run[-1].outcome in _MAY_BE_VACATED and run[-1].cause is not Cause.HOST
         ]
     else:
         spans += on_slots if rule.states & ON_A_SLOT else ()
