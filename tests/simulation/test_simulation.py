@@ -4,32 +4,12 @@ from tests.simulation.scenario import Scenario
 
 # Each of these meets a rare order of events.
 RARE = [
-    117,
-    300,
-    561,
-    636,
-    637,
-    748,
-    749,
-    781,
-    1153,
-    1176,
-    1466,
-    1719,
-    2328,
-    2919,
-    3088,
-    3125,
-    3564,
-    3766,
-    5254,
-    5363,
-    5522,
-    5688,
+    [117, 300, 561, 636, 637, 748, 749, 781, 1153, 1176, 1466],
+    [1719, 2328, 2919, 3088, 3125, 3564, 3766, 5254, 5522, 5688, 6185],
 ]
 
 
-@pytest.mark.parametrize("seeds", [range(1, 11), range(11, 21), range(21, 31), range(41, 51), RARE])
+@pytest.mark.parametrize("seeds", [range(1, 11), range(11, 21), range(21, 31), range(41, 51), *RARE])
 async def test_no_wrong_repeated_or_missing_action(tmp_path, seeds):
     actions = 0
     for seed in seeds:
