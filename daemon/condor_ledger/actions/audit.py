@@ -67,7 +67,7 @@ class Audit:
         """The rule counts as having fired from now on. Pass the result to `record`."""
         self._last_action_id += 1
         now = self._clock()
-        decision = self._repeats.review(job, decision, _witness(ad), now)
+        decision = self._repeats.review(job, decision, _witness(ad, job), now)
         kind = ACTIONS[decision.action]
         action = action_for(job, decision, now, ActionState.PENDING)
         action.action_id, action.schedd = self._last_action_id, self._pipeline.schedds.shown(job.schedd)
@@ -201,9 +201,10 @@ def _is_later(one: Action, other: Action) -> bool:
     return one.decided_at == other.decided_at and progress(one) > progress(other)
 
 
-def _witness(ad: QueueAd | None) -> Witness:
-    if ad is None:
-        return Witness()
+def _witness(ad: QueueAd | None, job: Job) -> Witness:
+    if ad is None:  # the schedd gave no answer, so the last look at the ad must do
+        figures = job.checked.figures if job.checked else None
+        return Witness(figures.holds, figures.job_starts) if figures else Witness()
     avoided = None if ad.avoided_hosts is None else tuple(filter(None, ad.avoided_hosts.split(",")))
     return Witness(ad.holds, ad.starts, ad.last_hold_reason, avoided)
 
