@@ -392,6 +392,20 @@ async def test_a_job_whose_hold_was_lost_is_idle_from_its_release(world):
     assert [time for time, _ in await decisions(world)] == [305]
 
 
+async def test_a_suspension_that_began_in_a_gap_goes_on_when_the_daemon_returns_later(world):
+    job = submit(world).start()
+    async with unread(world, "first start", rule("r", "remove", "attempt", 1000)):
+        world.now += 100
+    await world.settle()
+    await world.stop()
+    play(world, job, "100 suspend 2000")
+    world.logs.rotate_away(world.now)
+    world.now += 30
+    await world.start()
+    await pass_in_steps(world, 200)
+    assert await decisions(world) == []
+
+
 async def test_a_suspension_that_began_with_a_lost_start_outlasts_the_gap(world):
     job = submit(world)
     async with unread(world, "gap", rule("r", "remove", "total", 1000)):

@@ -6,6 +6,7 @@ from tests.simulation.scenario import Scenario
 RARE = [
     [117, 300, 561, 636, 637, 748, 749, 781, 1153, 1176, 1466],
     [1719, 2328, 2919, 3088, 3125, 3564, 3766, 5254, 5522, 5688, 6185, 7109],
+    [7941, 8114, 8235, 8939, 9022],
 ]
 
 
@@ -19,4 +20,4 @@ async def test_no_wrong_repeated_or_missing_action(tmp_path, seeds):
             actions += await scenario.run()
         except AssertionError as error:
             pytest.fail(f"seed {seed}: {error}\n{scenario.tale()}")
-    assert actions >= 10
+    assert actions >= len(seeds)

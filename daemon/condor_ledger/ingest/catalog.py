@@ -225,7 +225,9 @@ def _put_on_present_clock(chain: Chain, eras: Eras) -> None:
     if eras.present:
         times = chain.first_at, chain.last_at, chain.followed_since
         chain.first_at, chain.last_at, chain.followed_since = (time and present(time) for time in times)
-        chain.gaps = tuple((present(a), max(present(a), present(b))) for a, b in chain.gaps)
+        # No gap is stored as ending before it began, so an empty one can hold a step back.
+        spans = ((present(a), eras.time_of(b) if a == b else present(b)) for a, b in chain.gaps)
+        chain.gaps = tuple((after, max(after, before)) for after, before in spans)
 
 
 def _true_time(time: int | None, chain: Chain, file: StoredFile) -> int | None:

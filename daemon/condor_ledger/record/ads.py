@@ -150,7 +150,9 @@ def _logs_are_behind(job: Job, event: Observed, since: int) -> bool:
 
 def _seen_running(job: Job, event: Observed, since: int) -> None:
     last = job.attempts[-1] if job.attempts else None
-    if last is not None and is_since(last, since):
+    # A start can follow a failed one within its second, and be the first event that a gap lost.
+    follows_last = last is not None and since == last.ended_at and any(a == since for a, _ in job.gaps)
+    if last is not None and is_since(last, since) and not follows_last:
         if last.ended_at is not None:
             return  # the log has told its ending, and the queue had not caught up
         followed_it = len(job.attempts) > 1 and is_since(job.attempts[-2], since)

@@ -213,8 +213,8 @@ def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stret
         lost = between(stretches, logged or 0, event.time)
         if logged is None and attempt.ran_at and attempt.ran_at[-1] >= event.time - 1:
             return None  # the log told of its end in the second of this look
-        # The queue dates a suspension by when it first shows it, which is where the stretch ends.
-        if told is None or not between(stretches, (logged or 0) - 1, event.time):
+        # The queue dates a suspension by when it first shows it, which is at the stretch's end or later.
+        if told is None or not (lost or _is_unread(told, stretches)):
             return None if lost else logged
         told = min(max(told, attempt.opened_at), event.time)
         if logged is not None and told > logged + SAME_START_SECONDS:

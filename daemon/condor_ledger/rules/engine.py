@@ -142,7 +142,8 @@ class Engine:
         if (limit := _limit(rule, view)) is None:
             return
         if not rule.selects(view):
-            if rule.clock is None and not rule.kind.ends_episode and not view.is_between_slots:
+            lasts = rule.clock is None and not rule.kind.ends_episode
+            if lasts and not view.is_between_slots and not rule.may_select(view):
                 self.memory.note_unselected(job.key, rule.name)
             return
         if reading.seconds < limit:

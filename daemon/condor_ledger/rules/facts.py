@@ -130,7 +130,9 @@ def _unsure_restarts(view: View) -> int:
     def may_be_untold(attempt: Attempt) -> bool:
         if attempt.outcome is Outcome.ERROR:  # after a gap, that can be a later start's failure
             known_until = max(attempt.opened_at, attempt.vouched_at)
-            return bool(between(view.proof.unread, known_until, attempt.ended_at or 0))
+            return attempt.start_hidden or bool(
+                between(view.proof.unread, known_until, attempt.ended_at or 0)
+            )
         return attempt.outcome is Outcome.VANISHED
 
     return sum(may_be_untold(a) and b.executed is not False for a, b in pairwise(view.job.attempts))
