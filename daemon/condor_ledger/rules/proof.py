@@ -112,7 +112,7 @@ class Proof:
         seconds, is_bound, later = 0.0, False, self._now
         for attempt in reversed(run):
             ended_at = attempt.ended_at
-            if ended_at is not None and between(self.unread, ended_at, later) and self.hidden_attempts:
+            if ended_at is not None and between(self.unread, ended_at, later) and self._may_hide_restart:
                 return Proven(seconds, True)
             part = self.run_time(attempt, ended_at or self._now)
             seconds, is_bound, later = seconds + part.seconds, is_bound or part.is_bound, attempt.opened_at
@@ -161,6 +161,10 @@ class Proof:
         job = self._job
         is_current = attempt is job.running and job.checked and attempt.vouched_at == job.checked.time
         return self._checked_at if is_current else attempt.vouched_at
+
+    @property
+    def _may_hide_restart(self) -> bool:
+        return bool(self.hidden_attempts) or self.figures is None or self.figures.holds > self._job.holds
 
     @property
     def hidden_attempts(self) -> float:
