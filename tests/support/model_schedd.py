@@ -85,7 +85,6 @@ class ModelFollower:
                 owner = "condor" if trusted else "alice"
                 standing = owner, trusted, path == EVENT_LOG, None
                 resume = Resume(Identity(header=Header(0) if path == EVENT_LOG else None))
-                resume.last_time = _events(written[end - 1 : end])[-1].time if end else None
                 file = LogFile(path, 0, 0, 0, path, *standing, end, end, False, msgpack.encode(resume))
                 batches.append(Batch(file, _events(written[start:end]), gaps=gaps))
                 self._offsets[path] = end

@@ -16,7 +16,7 @@ from condor_ledger.store import files as table
 from condor_ledger.store.database import Statement
 from condor_ledger.store.files import StoredFile, Tally
 from condor_ledger.store.runs import mark_stale, mark_stale_in, mark_stale_since
-from condor_ledger.tail.cursor import is_lost, last_time_read
+from condor_ledger.tail.cursor import is_lost
 from condor_ledger.tail.model import Batch, Gap, LogFile
 from condor_ledger.tail.zones import all_zones
 
@@ -63,12 +63,14 @@ class Catalog:
         return [event.time for event in self.place_of(file_id)[0].dating.date(events)]
 
     def stamps(self) -> frozenset[int]:
-        """The times that the chains hold, and those with which their next gaps would begin."""
-        times = [last_time_read(file.position) for file in self.files]
-        for chain in self._chains.values():
-            times += chain.first_at, chain.last_at, chain.followed_since
-            times += (time for gap in chain.gaps for time in gap)
-        return frozenset(filter(None, times))
+        """The times that the chains hold."""
+        return frozenset(
+            time
+            for chain in self._chains.values()
+            for times in ((chain.first_at, chain.last_at, chain.followed_since), *chain.gaps)
+            for time in times
+            if time
+        )
 
     def borrow(self, offsets: Iterable[Iterable[tuple[Run, StatedOffset]]]) -> list[Statement]:
         """Take in the offsets that other logs or the queue show for these runs' files."""
@@ -225,9 +227,7 @@ def _put_on_present_clock(chain: Chain, eras: Eras) -> None:
     if eras.present:
         times = chain.first_at, chain.last_at, chain.followed_since
         chain.first_at, chain.last_at, chain.followed_since = (time and present(time) for time in times)
-        # No gap is stored as ending before it began, so an empty one can hold a step back.
-        spans = ((present(a), eras.time_of(b) if a == b else present(b)) for a, b in chain.gaps)
-        chain.gaps = tuple((after, max(after, before)) for after, before in spans)
+        chain.gaps = tuple(eras.widest_gap(*gap) for gap in chain.gaps)
 
 
 def _true_time(time: int | None, chain: Chain, file: StoredFile) -> int | None:

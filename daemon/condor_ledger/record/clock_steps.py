@@ -136,6 +136,13 @@ class Eras:
         eras = [era for era in self._fitting(stamp) if era <= last] or [last]
         return stamp + max(self.shifts[era] for era in eras)
 
+    def widest_gap(self, after: int, before: int) -> tuple[int, int]:
+        """By the present clock. After a step back, nothing tells on which side of it a gap began."""
+        start = after and after + min(self.shifts[era] for era in self._fitting(after))
+        # No gap is stored as ending before it began, so an empty one can hold a step back.
+        end = self.time_of(before) if before == after else self.time_in_catalog(before)
+        return start, max(start, end)
+
     def earliest(self, stamp: int) -> int:
         """The least that any fold can move this stamp to."""
         if self.is_plain([stamp]):

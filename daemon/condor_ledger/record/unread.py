@@ -227,6 +227,9 @@ def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stret
     since = mended(was, figures.suspended_since)
     if was is not None and (since is None or since > was):
         _resume(job, attempt, between(unread, was, event.time)[0][0], event.time)
+        if figures.suspended_seconds <= attempt.suspended_between(was, event.time):
+            # A step back of the clock has spoilt the ad's total, so it can have lasted until now.
+            attempt.unread_suspension = max(attempt.unread_suspension, event.time - was)
     if since is not None:
         attempt.suspended_since = since
         attempts.enter(job, State.SUSPENDED, since)

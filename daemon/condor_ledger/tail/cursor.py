@@ -49,11 +49,6 @@ def _peek(resume: bytes) -> Resume:
         return Resume(Identity())
 
 
-def last_time_read(file: LogFile) -> int | None:
-    """The time with which a gap after this position would begin."""
-    return _peek(file.resume).last_time
-
-
 def has_header(file: LogFile) -> bool:
     """`is_global` cannot tell: it is never true of an untrusted file."""
     return bool(_peek(file.resume).identity.header)
