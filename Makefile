@@ -6,18 +6,22 @@ BIN := .venv/bin
 WORKERS ?= 6
 PARALLEL := -n $(WORKERS) --dist loadfile
 
-.PHONY: run test test-quick bench check dashboards
+.PHONY: run test test-quick bytecode bench check dashboards
 
 run: .venv/runtime-installed
 	@exec $(BIN)/python -m condor_ledger.demo $(ARGS)
 
-test: .venv/dev-installed
+test: bytecode
 	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
-test-quick: .venv/dev-installed
+test-quick: bytecode
 	$(BIN)/python -m pytest $(PARALLEL) -m 'not pool and not slow' $(ARGS)
 
-bench: .venv/dev-installed
+# Under PYTHONDONTWRITEBYTECODE, each of the commands that tests start would compile the source again.
+bytecode: .venv/dev-installed
+	@$(BIN)/python -m compileall -q daemon
+
+bench: bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
 
 check: .venv/dev-installed
