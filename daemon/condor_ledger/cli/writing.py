@@ -2,9 +2,10 @@
 
 import asyncio
 import csv
+import os
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ from condor_ledger.ingest import upkeep
 from condor_ledger.ingest.importing import Summary, import_logs
 from condor_ledger.ingest.upgrading import upgrade
 from condor_ledger.locations import database_to_write, find_config
+from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.store.damage import Damage, name_jobs
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.tail.discovery import check_sources
@@ -59,9 +61,11 @@ def import_(
 
     async def read(database: Database) -> tuple[Summary, Path]:
         with _progress_bar("Reading") as (on_total, on_progress):
-            return await import_logs(
-                database, sources, on_total=on_total, on_progress=on_progress
-            ), database.path
+            event_log = None if trusted else await _event_log()
+            summary = await import_logs(
+                database, sources, event_log=event_log, on_total=on_total, on_progress=on_progress
+            )
+            return summary, database.path
 
     summary, path = _write("import", config_path, database_path, read, create=True)
     if output_format == "json":
@@ -189,3 +193,12 @@ def _progress_bar(label: str) -> Iterator[tuple[Report, Report]]:
 
 def _count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+async def _event_log() -> str | None:
+    """HTCondor's own log is trusted whoever owns it."""
+    if os.environ.get("CONDOR_CONFIG") != os.devnull:
+        with suppress(ScheddUnavailable):
+            async with ScheddClient(timeout=10) as client:
+                return (await client.configuration()).event_log
+    return None

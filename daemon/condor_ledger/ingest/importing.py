@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,7 +11,6 @@ from msgspec import Struct
 
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_ahead import read_batches
-from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.tail.model import Batch, Source
 
@@ -43,6 +41,7 @@ async def import_logs(
     database: Database,
     sources: Sequence[Source],
     *,
+    event_log: str | None = None,
     on_total: Callable[[int], None] | None = None,
     on_progress: Callable[[int], None] | None = None,
 ) -> Summary:
@@ -55,9 +54,7 @@ async def import_logs(
     def skipped(path: str) -> None:
         summary.skipped_files += 1
 
-    batches = read_batches(
-        sources, pipeline.catalog.positions(), await _event_log(sources), on_total, skipped
-    )
+    batches = read_batches(sources, pipeline.catalog.positions(), event_log, on_total, skipped)
     for group in _grouped(batches, on_progress):
         await pipeline.ingest(group)
         for batch in group:
@@ -91,16 +88,6 @@ def scratch_database(sources: Sequence[Source]) -> Iterator[Path]:
         path = Path(directory, "ledger.db")
         asyncio.run(fill(path))
         yield path
-
-
-async def _event_log(sources: Sequence[Source]) -> str | None:
-    """HTCondor's own log is trusted whoever owns it."""
-    if all(source.trusted is not None for source in sources) or os.environ.get("CONDOR_CONFIG") == os.devnull:
-        return None
-    with suppress(ScheddUnavailable):
-        async with ScheddClient(timeout=10) as client:
-            return (await client.configuration()).event_log
-    return None
 
 
 def _grouped(batches: Iterator[Batch], on_progress: Callable[[int], None] | None) -> Iterator[list[Batch]]:

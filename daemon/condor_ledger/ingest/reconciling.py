@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 
 from condor_ledger.durations import format_limit
 from condor_ledger.events.model import Event
+from condor_ledger.events.stated_offsets import created_at
 from condor_ledger.ingest.comparing import (
     ALWAYS_FETCHED,
     dates_its_log,
@@ -232,8 +233,7 @@ class Reconciler:
                 job_id, history = (ad.cluster, ad.proc), histories.get(number_of(ad.cluster, ad.proc))
                 job = self._job_of(ad, history)
                 if history is not None and (job is None or job.queued_at is None):
-                    for logged in filter(self.may_hold, history.jobs):
-                        self._warnings.about_ad(ad, logged, history.logs)
+                    self._warn_if_misdated(ad, history)
                 if self._is_misdated(ad, job, history):
                     continue
                 # A slow answer shows the past, and so does the record of a log that is behind.
@@ -263,6 +263,12 @@ class Reconciler:
             await self.store(self._checks(chunk, answered_at))
             self._said |= said
             await asyncio.sleep(0)
+
+    def _warn_if_misdated(self, ad: QueueAd, history: History) -> None:
+        created = created_at(look_up(ad.attributes, "GlobalJobId"), ad.queued_at, ad.proc)
+        if created is not None:
+            for logged in filter(self.may_hold, history.jobs):
+                self._warnings.about_ad(created, logged, history.logs)
 
     def _checks(self, ads: Sequence[QueueAd], now: int) -> list[Event]:
         """What the ads of jobs with unread stretches add."""

@@ -5,11 +5,9 @@ import logging
 from msgspec.structs import replace
 
 from condor_ledger.durations import format_limit
-from condor_ledger.events.stated_offsets import created_at
 from condor_ledger.record.history import History
-from condor_ledger.record.model import Job, look_up
+from condor_ledger.record.model import Job
 from condor_ledger.record.twins import constant_offset
-from condor_ledger.schedd.messages import QueueAd
 from condor_ledger.tail.cursor import has_header
 from condor_ledger.tail.model import Batch
 
@@ -61,10 +59,8 @@ class Warnings:
                 ", ".join(sorted(history.logs)),
             )
 
-    def about_ad(self, ad: QueueAd, job: Job, logs: set[str]) -> None:
+    def about_ad(self, created: int, job: Job, logs: set[str]) -> None:
         """The queue corrects a guessed zone by itself, but neither a named one nor a year."""
-        if (created := created_at(look_up(ad.attributes, "GlobalJobId"), ad.queued_at, ad.proc)) is None:
-            return
         offset = constant_offset(
             [job, replace(job, submitted_at=None, queued_at=created + job.moves.submission, attempts=[])]
         )
