@@ -9,7 +9,7 @@ from condor_ledger.config import load_config, load_rules
 from condor_ledger.durations import Duration, duration_unless_expression
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.window import parse_moment
-from condor_ledger.rules.facts import View
+from condor_ledger.rules.facts import JobView
 from condor_ledger.rules.work import Speeds
 from tests.support.logtext import T0, JobLog
 from tests.support.record import job_from
@@ -63,7 +63,7 @@ def load(tmp_path):
 
 def limit_of(config, **attributes):
     job = job_from(JobLog().submit().ad(0, 0, **attributes).execute(1))
-    return load_rules(config, None)[0].limit_for(View(job, T0, Speeds(None)))
+    return load_rules(config, None)[0].limit_for(JobView(job, T0, Speeds(None)))
 
 
 @pytest.mark.parametrize(("text", "seconds"), [(text, s) for s, texts in FORMS.items() for text in texts])

@@ -22,7 +22,7 @@ from condor_ledger.mirror.settings import MirrorSettings, check_mirror
 from condor_ledger.notify.settings import NotifySettings, check_targets
 from condor_ledger.rules.rule import Rule, compile_rules
 from condor_ledger.rules.settings import BUILT_IN_RULES, BreakerSettings, RuleSettings, WorkSettings
-from condor_ledger.schedd.functions import provide_functions_for
+from condor_ledger.schedd.classad_functions import provide_functions_for
 
 DEFAULT_LISTEN = "127.0.0.1:19618"
 ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -13,36 +13,35 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.registry import Collector
 
 from condor_ledger import __version__
-from condor_ledger.actions.audit import Audit
-from condor_ledger.actions.enforcing import Enforcer
-from condor_ledger.actions.evidence import LiveQueue
-from condor_ledger.actions.publishing import Publisher
 from condor_ledger.config import Config, load_config, load_rules, needing_restart
+from condor_ledger.config_secrets import check_secrets
+from condor_ledger.enforce.audit import Audit
+from condor_ledger.enforce.enforcer import Enforcer
+from condor_ledger.enforce.live_queue import LiveQueue
+from condor_ledger.enforce.publisher import Publisher
 from condor_ledger.errors import LedgerError, UsageError
-from condor_ledger.ingest.clock import Clock, ClockStepped, HostClocks
-from condor_ledger.ingest.counting import JobLabels
+from condor_ledger.ingest.counter_updates import JobLabels
+from condor_ledger.ingest.maintenance import Maintenance
 from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.ingest.reading import Reading
-from condor_ledger.ingest.reconciling import Reconciler
-from condor_ledger.ingest.tidying import Tidier
-from condor_ledger.ingest.upgrading import upgrade
+from condor_ledger.ingest.read_loop import ReadLoop
+from condor_ledger.ingest.upgrade import upgrade
 from condor_ledger.locations import sockets_of
-from condor_ledger.metrics.health import HealthMetrics
+from condor_ledger.metrics.background import BackgroundMetrics
+from condor_ledger.metrics.health import HealthMetrics, MirrorMetrics
 from condor_ledger.metrics.jobs import JobMetrics
-from condor_ledger.metrics.mirror import MirrorMetrics
 from condor_ledger.metrics.rules import RuleMetrics
-from condor_ledger.metrics.survey import Survey
-from condor_ledger.mirror.copying import open_mirror
+from condor_ledger.mirror.replicator import open_mirror
 from condor_ledger.notify.outbox import Outbox
 from condor_ledger.rules.breaker import Breaker
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
+from condor_ledger.schedd.clock import ClockStepped, DaemonClock, HostClocks
 from condor_ledger.schedd.messages import Configuration
-from condor_ledger.secrecy import check_secrets
+from condor_ledger.schedd.reconciler import Reconciler
 from condor_ledger.store.database import Database, open_database
-from condor_ledger.supervision import Supervisor
+from condor_ledger.systemd import SystemdNotifier
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Source
@@ -50,7 +49,7 @@ from condor_ledger.tail.trust import Trust
 from condor_ledger.waiting import wait_for_wake_up
 from condor_ledger.web.access import Access
 from condor_ledger.web.application import make_application
-from condor_ledger.web.commands import Commands
+from condor_ledger.web.commands import RemoteCommands
 from condor_ledger.web.queries import Queries
 from condor_ledger.web.server import serving
 
@@ -115,7 +114,7 @@ class Parts(Struct):
     outbox: Outbox
     publisher: Publisher
     reconciler: Reconciler | None
-    tidier: Tidier
+    maintenance: Maintenance
     job_metrics: JobMetrics
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
@@ -126,7 +125,7 @@ class Parts(Struct):
                 *(name for rule in rules for name in rule.attributes),
             ]
             self.reconciler.configure(config.queue.interval, attributes)
-        self.tidier.configure(config.retention.keep if config.retention else None)
+        self.maintenance.configure(config.retention.keep if config.retention else None)
         self.outbox.configure(config.notify)
         self.publisher.configure(config.publish)
         await self.enforcer.configure(config, rules)
@@ -156,9 +155,9 @@ class Parts(Struct):
 async def assemble(
     config: Config,
     pipeline: Pipeline,
-    reading: Reading,
+    read_loop: ReadLoop,
     clients: tuple[ScheddClient, ScheddClient],
-    clock: Clock,
+    clock: DaemonClock,
     *,
     has_schedd: bool,
 ) -> Parts:
@@ -168,7 +167,7 @@ async def assemble(
     if has_schedd and config.queue.reconcile:
         reconciler = Reconciler(
             pipeline,
-            reading,
+            read_loop,
             querying,
             clock,
             interval=config.queue.interval,
@@ -176,31 +175,31 @@ async def assemble(
             discover_logs=config.queue.discover_logs,
             confirm_clock=clock.confirm,
         )
-    queue, engine = LiveQueue(pipeline, reading, reconciler, acting, clock), Engine([], Speeds(None))
+    queue, engine = LiveQueue(pipeline, read_loop, reconciler, acting, clock), Engine([], Speeds(None))
     outbox = Outbox(database, pipeline.counters, clock)
     audit = Audit(pipeline, engine, Breaker(config.breaker, {}), outbox.announce, clock)
     enforcer = Enforcer(database, queue, engine, audit, acting, clock)
     publisher = Publisher(queue, engine, querying, clock)
-    tidier, job_metrics = Tidier(pipeline, clock), JobMetrics(pipeline, clock)
+    maintenance, job_metrics = Maintenance(pipeline, clock), JobMetrics(pipeline, clock)
     # All listeners are here, and are told in this order after a commit. The queue comes first, as the
     # enforcer and the publisher look jobs up in it. None of the others depends on another.
     pipeline.listeners = [
-        part.on_change for part in (queue, reconciler, enforcer, publisher, tidier, job_metrics) if part
+        part.on_change for part in (queue, reconciler, enforcer, publisher, maintenance, job_metrics) if part
     ]
-    audit.listeners = [enforcer.watcher.reconsider, outbox.wake]
+    audit.listeners = [enforcer.scheduler.reconsider, outbox.wake]
     await enforcer.load()
-    return Parts(queue, enforcer, outbox, publisher, reconciler, tidier, job_metrics)
+    return Parts(queue, enforcer, outbox, publisher, reconciler, maintenance, job_metrics)
 
 
 async def _run(launch: Launch, reload: asyncio.Event) -> None:
-    supervisor, host = Supervisor(), HostClocks()
+    notifier, host = SystemdNotifier(), HostClocks()
     in_force = _InForce(launch.config, load_rules(launch.config, launch.config_path))
     access = Access(launch.config.http, launch.config.read_group, launch.public)
     daemon = asyncio.current_task()
     while daemon and not daemon.cancelling():  # a step's exception can take the place of a signal's
         try:
             # A task of its own, as a TaskGroup that fails can leave its task marked as cancelled.
-            await asyncio.create_task(_run_parts(launch, in_force, access, supervisor, host, reload))
+            await asyncio.create_task(_run_parts(launch, in_force, access, notifier, host, reload))
         except* ClockStepped:
             log.info("the clock has stepped, so the daemon starts afresh")
 
@@ -209,7 +208,7 @@ async def _run_parts(
     launch: Launch,
     in_force: _InForce,
     access: Access,
-    supervisor: Supervisor,
+    notifier: SystemdNotifier,
     host: HostClocks,
     reload: asyncio.Event,
 ) -> None:
@@ -220,10 +219,10 @@ async def _run_parts(
         querying, acting = [await stack.enter_async_context(ScheddClient(timeout)) for _ in range(2)]
         condor = await _read_configuration(querying, launch)
         sources = launch.sources or [_event_log(condor, launch)]
-        database = await stack.enter_async_context(open_database(launch.database, "run", patient=True))
-        await _upgrade(database, supervisor)
+        database = await stack.enter_async_context(open_database(launch.database, "run", retry_forever=True))
+        await _upgrade(database, notifier)
         asks_schedd = condor.found and config.queue.reconcile
-        clock = await Clock.start(host, database, querying if asks_schedd else None)
+        clock = await DaemonClock.start(host, database, querying if asks_schedd else None)
         stack.callback(clock.save)
         mirror = await open_mirror(database, config.mirror)
         pipeline = await Pipeline.open(database, clock)
@@ -235,61 +234,63 @@ async def _run_parts(
             poll_seconds=config.poll,
             clock=clock,
         )
-        reading = Reading(follower, pipeline, clock, clock.check)
-        parts = await assemble(config, pipeline, reading, (querying, acting), clock, has_schedd=condor.found)
+        read_loop = ReadLoop(follower, pipeline, clock, clock.check)
+        parts = await assemble(
+            config, pipeline, read_loop, (querying, acting), clock, has_schedd=condor.found
+        )
         await parts.configure(in_force.config, in_force.rules)
         queries = stack.enter_context(closing(Queries(database.path, config.http.query_timeout)))
-        survey = Survey(pipeline, parts.job_metrics, access.base_url, clock)
+        background = BackgroundMetrics(pipeline, parts.job_metrics, access.base_url, clock)
         worst = config.metrics.worst_offenders
         rule_metrics = RuleMetrics(parts.enforcer, parts.queue, pipeline, worst, access.base_url, clock)
-        health = HealthMetrics(pipeline, reading, parts.reconciler, clock)
-        registry = _registry(parts.job_metrics, rule_metrics, survey, health)
+        health = HealthMetrics(pipeline, read_loop, parts.reconciler, clock)
+        registry = _registry(parts.job_metrics, rule_metrics, background, health)
         registry.register(MirrorMetrics(mirror))
         access.guard(database.path, lambda: pipeline.catalog.private_log)
-        application = make_application(registry, reading.not_ready_because, queries, access)
-        application.add_routes(Commands(database.path, launch.config_path).routes())
+        application = make_application(registry, read_loop.not_ready_because, queries, access)
+        application.add_routes(RemoteCommands(database.path, launch.config_path).routes())
         await stack.enter_async_context(serving(application, launch.listen, sockets_of(database.path)))
 
         paths = ", ".join(source.path for source in sources[:5]) + (" and more" if len(sources) > 5 else "")
         log.info("condor-ledger %s follows %s into %s", __version__, paths, database.path)
-        stack.push_async_callback(reading.sign_off)
+        stack.push_async_callback(read_loop.sign_off)
         await pipeline.load_live_jobs()
         await stack.enter_async_context(follower)
-        supervisor.tell("READY=1")
-        stack.callback(_tell_if_stopping, supervisor)
+        notifier.tell("READY=1")
+        stack.callback(_tell_if_stopping, notifier)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(
-                supervisor.feed_watchdog(
-                    reading.progress,
-                    lambda: reading.not_ready_because() or f"{len(parts.queue.jobs):,} jobs in the queue",
+                notifier.feed_watchdog(
+                    read_loop.progress,
+                    lambda: read_loop.not_ready_because() or f"{len(parts.queue.jobs):,} jobs in the queue",
                 )
             )
             tasks.create_task(parts.reload_on(reload, launch, access, in_force))
-            tasks.create_task(parts.tidier.run(reading))
-            tasks.create_task(_enforce(parts.enforcer, reading))
-            for part in (reading, parts.reconciler, parts.outbox, parts.publisher, survey, mirror):
+            tasks.create_task(parts.maintenance.run(read_loop))
+            tasks.create_task(_enforce(parts.enforcer, read_loop))
+            for part in (read_loop, parts.reconciler, parts.outbox, parts.publisher, background, mirror):
                 if part is not None:
                     tasks.create_task(part.run())
 
 
-def _tell_if_stopping(supervisor: Supervisor) -> None:
+def _tell_if_stopping(notifier: SystemdNotifier) -> None:
     error = sys.exception()
     if not (isinstance(error, BaseExceptionGroup) and error.subgroup(ClockStepped)):
-        supervisor.tell("STOPPING=1")
+        notifier.tell("STOPPING=1")
 
 
-async def _enforce(enforcer: Enforcer, reading: Reading) -> None:
+async def _enforce(enforcer: Enforcer, read_loop: ReadLoop) -> None:
     await enforcer.forget_over_limit()
-    await reading.wait_for_backlog()  # nothing can be decided before
+    await read_loop.wait_for_backlog()  # nothing can be decided before
     await enforcer.run()
 
 
-async def _upgrade(database: Database, supervisor: Supervisor) -> None:
+async def _upgrade(database: Database, notifier: SystemdNotifier) -> None:
     def report(progress: str) -> None:
         log.info("%s", progress)
-        supervisor.ask_for_time(progress)
+        notifier.ask_for_time(progress)
 
-    await upgrade(database, report, lambda: supervisor.ask_for_time("the upgrade waits; the log says why"))
+    await upgrade(database, report, lambda: notifier.ask_for_time("the upgrade waits; the log says why"))
 
 
 def _registry(*collectors: Collector) -> CollectorRegistry:

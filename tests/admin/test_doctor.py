@@ -12,12 +12,11 @@ from datetime import UTC, datetime
 import pytest
 
 from condor_ledger.admin.doctor import database
+from condor_ledger.admin.doctor.access import check_port
 from condor_ledger.admin.doctor.condor import matching_bindings
-from condor_ledger.admin.doctor.port import check_port
+from condor_ledger.admin.doctor.event_log import Sample, check_rotation, sample_log
+from condor_ledger.admin.doctor.installation import load_installation
 from condor_ledger.admin.doctor.rights import check_condor_now
-from condor_ledger.admin.doctor.rotation import check_rotation
-from condor_ledger.admin.doctor.sample import Sample, sample_log
-from condor_ledger.admin.doctor.subject import load_subject
 from tests.store.accounts import ALICE, BOB, as_account, directory_of, open_directory, run_under
 from tests.support.ledger import COMMAND, ledger
 from tests.support.logtext import JobLog
@@ -205,7 +204,7 @@ def test_a_read_group_that_would_keep_the_daemon_from_starting(group, fix):
 def test_make_room_without_condor_now(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     (path := tmp_path / "doctor.toml").write_text(rule(action="make_room", for_job="true"))
-    assert check_condor_now(load_subject(path, tmp_path / "d.db")).status == "failure"
+    assert check_condor_now(load_installation(path, tmp_path / "d.db")).status == "failure"
 
 
 @pytest.mark.parametrize("has_event_log", [False, True])

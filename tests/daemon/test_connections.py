@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from condor_ledger.cli.messages import DaemonLog
-from condor_ledger.web.sockets import short_name
+from condor_ledger.web.command_protocol import short_name
 from tests.support.ledger import ledger, rows
 from tests.support.logtext import JobLog
 from tests.support.waiting import wait_until

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from condor_ledger.ingest.counting import POST_SCRIPT_WAIT_SECONDS
+from condor_ledger.ingest.counter_updates import POST_SCRIPT_WAIT_SECONDS
 from tests.support.ledger import ledger
 from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS

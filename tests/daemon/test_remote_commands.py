@@ -193,7 +193,7 @@ def answering_children(daemon):
     tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
     with suppress(FileNotFoundError, ProcessLookupError):
         children = [pid for task in tasks for pid in (task / "children").read_text().split()]
-        return [pid for pid in children if b"cli.child" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+        return [pid for pid in children if b"cli.remote_child" in Path(f"/proc/{pid}/cmdline").read_bytes()]
     return answering_children(daemon)
 
 

@@ -18,7 +18,7 @@ from msgspec.structs import asdict, replace
 
 from condor_ledger.events.ad_events import read_ad
 from condor_ledger.events.common_files import as_common_files
-from condor_ledger.events.literals import Expression
+from condor_ledger.events.literals import ExpressionText
 from condor_ledger.events.model import CommonFiles, Other
 from condor_ledger.events.parse import first_year
 from tests.events.reading import epoch, read
@@ -65,8 +65,8 @@ def plain(value):
     if hasattr(value, "keys"):
         return {name: plain(value[name]) for name in value}
     if type(value).__name__ == "Value":
-        return Expression(value.name.lower())
-    return value if isinstance(value, bool | int | float | str) else Expression(str(value))
+        return ExpressionText(value.name.lower())
+    return value if isinstance(value, bool | int | float | str) else ExpressionText(str(value))
 
 
 def is_known_mistake(ours, field, theirs, text):

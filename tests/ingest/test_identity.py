@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from condor_ledger.ingest import upkeep
+from condor_ledger.ingest import rebuild
 from condor_ledger.record import history
 from condor_ledger.store import records
 from tests.record.feeding import File, at_once, feed, keep_up
@@ -156,7 +156,7 @@ def test_an_ending_is_counted_when_a_second_log_tells_of_the_next_start(tmp_path
 def test_a_rebuild_leaves_an_unsettled_ending_for_the_daemon_to_count(tmp_path):
     file = File("/a", events_of(JobLog().submit().execute(5).evicted(9)))
     database = feed(tmp_path / "db", at_once([file]), daemon=True, settle=False)
-    keep_up(database, upkeep.rebuild)
+    keep_up(database, rebuild.rebuild)
     assert counted_endings(database) == {}
     assert counted_endings(feed(database, [], daemon=True)) == {("evicted", "pool"): 1}
 

@@ -15,12 +15,12 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from condor_ledger.ingest import upkeep
+from condor_ledger.ingest import rebuild
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.observations import Acted, LeftQueue, Observed
 from condor_ledger.store.database import open_database
 from condor_ledger.tail.model import Gap, Source
-from condor_ledger.tail.once import read_to_end
+from condor_ledger.tail.read_all import read_to_end
 from condor_ledger.tail.trust import Trust
 from tests.record.feeding import File, at_once, feed, in_pieces, keep_up
 from tests.record.stories import life, soup
@@ -125,7 +125,7 @@ def test_batches_their_order_restarts_and_a_rebuild_change_nothing(seed):
         pieces = feed(folder / "pieces", in_pieces(chance, files), daemon)
         assert record_of(pieces) == expected
         before = record_of(pieces, keys=True), counted_endings(pieces)
-        keep_up(pieces, upkeep.rebuild)
+        keep_up(pieces, rebuild.rebuild)
         assert (record_of(pieces, keys=True), counted_endings(pieces)) == before
 
 
@@ -147,7 +147,7 @@ def test_forgetting_a_source_equals_never_having_read_it(seed):
             file.events = [event for event in file.events if not isinstance(event, LeftQueue)]
         files = [file for file in files if file.events]
         unwanted = chance.choice(files).log
-        keep_up(feed(folder / "all", in_pieces(chance, files)), upkeep.forget, unwanted)
+        keep_up(feed(folder / "all", in_pieces(chance, files)), rebuild.forget, unwanted)
         rest = feed(folder / "rest", at_once([file for file in files if file.log != unwanted]))
         assert record_of(folder / "all") == record_of(rest)
 

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
+from condor_ledger.ingest.maintenance import Maintenance
 from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.ingest.tidying import Tidier
-from condor_ledger.store import pruning, runs
+from condor_ledger.store import event_chunks, pruning
 from condor_ledger.store.database import open_database
 from tests.mirror.ledgers import act_on, commit, with_database
 from tests.support.ledger import ledger
@@ -24,7 +24,7 @@ def finished(job_id, start=T0):
 def tidy(database, work):
     async def run():
         async with open_database(database, "test") as opened:
-            return await work(Tidier(await Pipeline.open(opened), lambda: 0))
+            return await work(Maintenance(await Pipeline.open(opened), lambda: 0))
 
     return asyncio.run(run())
 
@@ -38,7 +38,7 @@ def test_only_finished_jobs_past_their_time_go_and_reading_their_log_again_does_
     kept = [JobLog("2.0").submit().execute(5), finished("3.0", T0 + DAY), finished("4.0", T0 + DAY)]
     log.write_text("".join(job.text for job in [finished("1.0"), finished("4.0"), *kept]))
     import_into(database, log)
-    assert tidy(database, lambda tidier: tidier.prune(T0 + 1000)) == 2
+    assert tidy(database, lambda maintenance: maintenance.prune(T0 + 1000)) == 2
 
     (tmp_path / "kept.log").write_text("".join(job.text for job in kept))
     import_into(tmp_path / "expected", tmp_path / "kept.log")
@@ -55,7 +55,7 @@ def test_the_space_goes_back_to_the_file_system(tmp_path, monkeypatch):
     (tmp_path / "job.log").write_text("".join(finished(f"{n}.0").text for n in range(1, 2001)))
     import_into(tmp_path / "db", tmp_path / "job.log")
     before = (tmp_path / "db").stat().st_size
-    assert tidy(tmp_path / "db", lambda tidier: tidier.prune(T0 + DAY)) == 2000
+    assert tidy(tmp_path / "db", lambda maintenance: maintenance.prune(T0 + DAY)) == 2000
     assert (tmp_path / "db").stat().st_size < before / 5
     assert integrity_of(tmp_path / "db") == "ok"
 
@@ -78,7 +78,7 @@ def test_events_read_one_by_one_are_joined_and_give_the_same_record(tmp_path):
             file.write(record)
         import_into(database, log)
     before = whole_record(database, keys=True)
-    tidy(database, lambda tidier: tidier.join_runs([1 << 32]))
+    tidy(database, lambda maintenance: maintenance.join_chunks([1 << 32]))
     ledger("rebuild", "--db", database)
     assert select(database, "SELECT count(*) AS runs FROM event_runs") == [{"runs": 1}]
     assert whole_record(database, keys=True) == before
@@ -101,7 +101,7 @@ def test_a_job_that_comes_to_be_needed_just_before_the_commit_stays_whole(tmp_pa
             await plain_commit(statements)
 
         opened.commit = overtaken
-        return await Tidier(await Pipeline.open(opened), lambda: 0).prune(T0 + DAY)
+        return await Maintenance(await Pipeline.open(opened), lambda: 0).prune(T0 + DAY)
 
     assert with_database(database, prune_beside_an_action) == 1
     assert whole_record(database, keys=True) == before
@@ -114,8 +114,8 @@ def test_a_job_that_comes_to_be_needed_just_before_the_commit_stays_whole(tmp_pa
 
 def test_a_job_that_an_interrupted_rebuild_has_yet_to_correct_stays(tmp_path):
     import_into(database := tmp_path / "db", finished("1.0").write(tmp_path / "job.log"))
-    commit(database, [runs.mark_stale()])
-    assert tidy(database, lambda tidier: tidier.prune(T0 + DAY)) == 0
+    commit(database, [event_chunks.mark_stale()])
+    assert tidy(database, lambda maintenance: maintenance.prune(T0 + DAY)) == 0
 
 
 def test_a_new_retention_stops_a_pruning_under_way(tmp_path, monkeypatch):
@@ -124,9 +124,9 @@ def test_a_new_retention_stops_a_pruning_under_way(tmp_path, monkeypatch):
     import_into(tmp_path / "db", tmp_path / "job.log")
 
     async def reload_after_one_step(opened):
-        tidier = Tidier(pipeline := await Pipeline.open(opened), lambda: 0)
-        pipeline.note_pruned = lambda *_: tidier.configure(365 * DAY)
-        await tidier.prune(T0 + DAY)
+        maintenance = Maintenance(pipeline := await Pipeline.open(opened), lambda: 0)
+        pipeline.note_pruned = lambda *_: maintenance.configure(365 * DAY)
+        await maintenance.prune(T0 + DAY)
 
     with_database(tmp_path / "db", reload_after_one_step)
     assert job_ids(tmp_path / "db") == ["2.0"]

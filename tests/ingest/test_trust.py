@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.ingest.reading import Reading
-from condor_ledger.ingest.reconciling import Reconciler
+from condor_ledger.ingest.read_loop import ReadLoop
 from condor_ledger.schedd.messages import Configuration, Queue, QueueAd
+from condor_ledger.schedd.reconciler import Reconciler
 from condor_ledger.store.database import open_database
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.log import Log
@@ -139,7 +139,7 @@ async def reconciling(path, queue, *other_sources):
         pipeline = await Pipeline.open(database, time.time)
         sources = [Source(str(path)), *other_sources]
         async with Follower(sources, [], Trust()) as follower, asyncio.TaskGroup() as tasks:
-            reading = Reading(follower, pipeline, time.time)
+            reading = ReadLoop(follower, pipeline, time.time)
             reconciler = Reconciler(
                 pipeline, reading, queue, time.time, interval=3600, attributes=[], discover_logs=False
             )

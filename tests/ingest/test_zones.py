@@ -13,9 +13,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from condor_ledger.events.parse import ParserState, parse
+from condor_ledger.ingest.maintenance import Maintenance
 from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.ingest.tidying import Tidier
-from condor_ledger.ingest.upkeep import forget, rebuild
+from condor_ledger.ingest.rebuild import forget, rebuild
 from condor_ledger.record.observations import LeftQueue
 from condor_ledger.tail.model import Source
 from tests.events.reading import ad, as_json, as_xml
@@ -318,7 +318,7 @@ def test_pruning_goes_by_the_true_times(tmp_path, zone):
     imported(tmp_path, first, again)
 
     async def prune(database):
-        await Tidier(await Pipeline.open(database), time.time).prune(JULY + 1500)
+        await Maintenance(await Pipeline.open(database), time.time).prune(JULY + 1500)
 
     keep_up(tmp_path / "db", prune)
     keep_up(tmp_path / "db", rebuild)

@@ -5,10 +5,10 @@ import json
 from datetime import UTC, datetime
 
 from condor_ledger.config import convert
-from condor_ledger.mirror.copying import Mirror
+from condor_ledger.mirror.replicator import Mirror
 from condor_ledger.mirror.settings import MirrorSettings
 from condor_ledger.rules.decisions import Action
-from condor_ledger.store import mirroring
+from condor_ledger.store import mirror_queue
 from condor_ledger.store.audit import save_actions
 from condor_ledger.store.database import open_database
 from tests.support.logtext import JobLog
@@ -54,7 +54,7 @@ def act_on(path, job_id, state="pending", explanation="runaway: too long"):
 
 def sync(path, url, host="ap1", **settings):
     async def send_all(database):
-        await mirroring.start_tracking(database, host)
+        await mirror_queue.start_tracking(database, host)
         mirror = Mirror(database, convert({"url": url, **settings}, MirrorSettings), host)
         try:
             while await mirror.step():
@@ -67,7 +67,7 @@ def sync(path, url, host="ap1", **settings):
 
 
 def prunable(path):
-    rows = select(path, f"SELECT cluster FROM job_records AS job WHERE {mirroring.NOT_WAITING_FOR_MIRROR}")
+    rows = select(path, f"SELECT cluster FROM job_records AS job WHERE {mirror_queue.NOT_WAITING_FOR_MIRROR}")
     return {row["cluster"] for row in rows}
 
 

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from condor_ledger.ingest.upkeep import forget, rebuild
+from condor_ledger.ingest.rebuild import forget, rebuild
 from condor_ledger.mirror.batches import MOST_CHARACTERS
-from condor_ledger.mirror.copying import Mirror, open_mirror
+from condor_ledger.mirror.replicator import Mirror, open_mirror
 from condor_ledger.mirror.settings import MirrorError, MirrorSettings
-from condor_ledger.store import mirroring
+from condor_ledger.store import mirror_queue
 from tests.mirror.ledgers import (
     VIEWS,
     act_on,
@@ -85,7 +85,7 @@ def test_forgotten_jobs_leave_and_pruned_jobs_stay(ledger, url, tmp_path, tracki
         with_database(ledger, lambda database: open_mirror(database, None))
     tables = ("attempt_records", "job_records", "action_records")
     pruning = [(f"DELETE FROM {table} WHERE job_key LIKE '1.0-%'", [()]) for table in tables]
-    commit(ledger, mirroring.without_mirroring(pruning))
+    commit(ledger, mirror_queue.without_mirroring(pruning))
     assert select(ledger, "SELECT * FROM mirror_queue") == []
     with_database(ledger, lambda database: forget(database, str(tmp_path / "wrong.log")))
     assert bool(select(ledger, "SELECT * FROM mirror_queue")) == tracking
@@ -97,7 +97,7 @@ def test_only_what_is_mirrored_may_be_pruned(tmp_path, url):
     path = ledger_with(tmp_path, "ap1", [1, 2])
     assert select(path, "SELECT * FROM sqlite_master WHERE type = 'trigger' AND name LIKE 'mirror%'") == []
     assert prunable(path) == {1, 2}
-    with_database(path, lambda database: mirroring.start_tracking(database, "ap1"))
+    with_database(path, lambda database: mirror_queue.start_tracking(database, "ap1"))
     assert prunable(path) == set()
     sync(path, url)
     act_on(path, "1.0")
@@ -105,7 +105,7 @@ def test_only_what_is_mirrored_may_be_pruned(tmp_path, url):
     assert prunable(path) == {2}
     sync(path, url)
     assert prunable(path) == {1, 2, 3}
-    commit(path, mirroring.start_fill())
+    commit(path, mirror_queue.start_fill())
     assert prunable(path) == set()
     with_database(path, lambda database: open_mirror(database, None))
     assert prunable(path) == {1, 2, 3}
@@ -181,7 +181,7 @@ def test_awkward_values_do_not_block_the_queue(ledger, url):
         ledger,
         [(update.format("exit_code = 1e30", 2), [()]), (update.format(awkward, 3), [('{"A":"\\u0000"}',)])],
     )
-    assert sync(ledger, url).backlog == mirroring.Backlog(refused=1)
+    assert sync(ledger, url).backlog == mirror_queue.MirrorBacklog(refused=1)
     assert prunable(ledger) == {1, 3}
     rows = mirrored(ledger, url)
     assert rows["jobs"][2]["attributes"] == {"A": "\ufffd"}
@@ -211,7 +211,7 @@ def test_a_running_job_counts_on_only_while_its_log_is_alive(tmp_path, url):
     )
 
     async def walls(database):
-        await mirroring.start_tracking(database, "ap1")
+        await mirror_queue.start_tracking(database, "ap1")
         mirror, found = Mirror(database, MirrorSettings(url), "ap1"), []
         for change in (f"followed_since = {now}", f"last_at = {now}", "followed_since = NULL"):
             await database.commit([(f"UPDATE files SET {change}", [()])])

@@ -4,7 +4,7 @@ import pytest
 
 from condor_ledger.config import load_config
 from condor_ledger.errors import UsageError
-from condor_ledger.mirror.copying import Mirror
+from condor_ledger.mirror.replicator import Mirror
 from condor_ledger.mirror.settings import MirrorError, MirrorSettings
 from tests.mirror.ledgers import ledger_with, local, mirrored, sync
 from tests.support.postgres import PASSWORD

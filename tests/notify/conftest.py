@@ -5,8 +5,7 @@ import pytest
 import trustme
 
 from condor_ledger.config import convert
-from condor_ledger.notify.courier import Courier
-from condor_ledger.notify.outbox import Outbox
+from condor_ledger.notify.outbox import Outbox, Sender
 from condor_ledger.notify.settings import NotifySettings, check_targets
 from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.store.audit import save_actions
@@ -28,7 +27,7 @@ class Office:
     async def restart(self):
         self.counters = await Counters.load(self.database)
         self.outbox = Outbox(self.database, self.counters, lambda: self.now)
-        self._courier = Courier("ops", self.database, self.counters, lambda: self.now)
+        self._sender = Sender("ops", self.database, self.counters, lambda: self.now)
 
     def configure(self, **keys):
         assert "email" not in keys or "smtp_port" in keys, "a test must name its own mail server"
@@ -48,7 +47,7 @@ class Office:
     async def after(self, seconds):
         """Move the clock, do all that is due, and return the seconds until more will be."""
         self.now += seconds
-        while (next_at := await self._courier.step(self.target)) <= self.now:
+        while (next_at := await self._sender.step(self.target)) <= self.now:
             pass
         return next_at - self.now
 

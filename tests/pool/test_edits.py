@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from condor_ledger.admin.doctor.evidence import START_ATTRIBUTES
+from condor_ledger.admin.doctor.attributes import START_ATTRIBUTES
 from tests.admin.test_doctor_pool import configure, doctor, reconfigure
 from tests.support.paths import CHECKOUT
 from tests.support.record import select

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from condor_ledger.actions.episodes import guard_for
+from condor_ledger.enforce.episodes import guard_for
 from condor_ledger.rules.expressions import Expression
 from condor_ledger.schedd.client import ScheddClient
 from condor_ledger.schedd.guard import literal

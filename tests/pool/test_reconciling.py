@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from condor_ledger.record.observations import Observed
-from condor_ledger.store.packing import unpack
+from condor_ledger.store.event_chunks import unpack
 from tests.support.logtext import JobLog
 from tests.support.record import select
 from tests.support.waiting import wait_until

@@ -26,8 +26,8 @@ def test_the_ledger_matches_the_epoch_history_through_rotations_and_restarts(
     pool = start_pool(ROTATING.format(size=30_000, kept=50))
     daemon = start_daemon(env=pool.environment)
     go = pool.work_directory() / "go"
-    patient = pool.script("patient", f"until [ -e {go} ]; do sleep 1; done")
-    pool.submit(count=9, executable=patient)
+    retry_forever = pool.script("patient", f"until [ -e {go} ]; do sleep 1; done")
+    pool.submit(count=9, executable=retry_forever)
 
     def count(condition):
         return len(select(daemon.database, f"SELECT 1 FROM attempts WHERE {condition}"))

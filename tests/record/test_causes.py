@@ -3,7 +3,7 @@
 import pytest
 
 from condor_ledger.events.codes import hold_code_words
-from condor_ledger.record.causes import cause_of
+from condor_ledger.record.fold.causes import cause_of
 from condor_ledger.record.model import Cause
 from condor_ledger.reports.wording import code_words
 from tests.support.logtext import JobLog

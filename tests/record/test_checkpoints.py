@@ -2,7 +2,7 @@ import pytest
 
 from condor_ledger.record.history import history_of
 from condor_ledger.record.observations import Observed
-from condor_ledger.record.segments import Chain, Run
+from condor_ledger.record.segments import Chain, EventChunk
 from tests.support.logtext import T0, JobLog
 from tests.support.record import events_of, job_from
 
@@ -91,7 +91,7 @@ def test_a_number_that_shows_only_in_the_next_attempt_belongs_to_the_one_that_ra
     ],
 )
 def test_a_job_whose_ad_says_that_it_takes_no_checkpoints_gets_none(ad, kept, fetched_at):
-    logged = Run(Chain("log", "alice", True), 0, events_of(uploaded().evicted(100).execute(300)))
+    logged = EventChunk(Chain("log", "alice", True), 0, events_of(uploaded().evicted(100).execute(300)))
     seen = Observed(1, 0, 0, T0 + fetched_at, queued_at=T0, attributes=ad)
-    (job,) = history_of([logged, Run(Chain("queue:ap", "condor", True), 0, [seen])]).jobs
+    (job,) = history_of([logged, EventChunk(Chain("queue:ap", "condor", True), 0, [seen])]).jobs
     assert job.attempts[0].kept_seconds == kept

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from condor_ledger.ingest.comparing import job_of
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.observations import Acted, JobStatus, LeftQueue, Observed
 from condor_ledger.record.schedds import Schedd
-from condor_ledger.record.segments import Chain, Run
+from condor_ledger.record.segments import Chain, EventChunk
 from condor_ledger.schedd.messages import QueueAd
+from condor_ledger.schedd.queue_diff import job_of
 from tests.support.logtext import T0, JobLog
 from tests.support.record import events_of
 
@@ -32,8 +32,8 @@ def left(at, queued_at):
 
 
 def jobs_of(logs, observations):
-    runs = [Run(Chain(f"log{n}", "condor", True), 0, events_of(log)) for n, log in enumerate(logs)]
-    runs.append(Run(Chain("queue:ap", "condor", True, configured_schedd="ap"), 0, observations))
+    runs = [EventChunk(Chain(f"log{n}", "condor", True), 0, events_of(log)) for n, log in enumerate(logs)]
+    runs.append(EventChunk(Chain("queue:ap", "condor", True, configured_schedd="ap"), 0, observations))
     return history_of(runs).jobs
 
 

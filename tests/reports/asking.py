@@ -6,7 +6,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-from condor_ledger.reports.catalog import REPORTS, Question
+from condor_ledger.reports.catalog import REPORTS, ReportQuery
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.window import Window
 from condor_ledger.store.reader import open_for_queries
@@ -19,7 +19,7 @@ _ENDINGS = (4, 5, 7, 9, 12, 24)
 
 def ask(name, ledger, *by, since=None, until=None, now=2_000_000_000, **filters):
     """`ledger` is a connection or a database's path."""
-    question = Question(filters=Filters(window=Window(since, until), **filters), by=by, now=now)
+    question = ReportQuery(filters=Filters(window=Window(since, until), **filters), by=by, now=now)
     if hasattr(ledger, "execute"):
         return REPORTS[name](ledger, question)
     with closing(open_for_queries(ledger)) as connection:

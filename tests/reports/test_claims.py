@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from condor_ledger.reports.backlog import Backlog, merged
+from condor_ledger.reports.claims import WaitingJobs, merged
 from tests.reports.asking import ask, database_of, keyed
 from tests.support.logtext import T0, JobLog
 from tests.support.record import select
@@ -98,6 +98,6 @@ def test_the_backlog_agrees_with_counting_second_by_second(waits, claimed):
         changes[end, owner] -= 1
     seconds = {second for span in claimed for second in range(*span)}
     waiting = [(owner, t) for owner, span in waits for t in range(*span) if owner != "a" and t in seconds]
-    backlog = Backlog(changes)
+    backlog = WaitingJobs(changes)
     assert backlog.seconds_others_waited("a", merged(claimed)) == len({t for _, t in waiting})
     assert backlog.job_seconds_of_others("a", merged(claimed)) == Counter(owner for owner, _ in waiting)

@@ -30,7 +30,7 @@ def test_the_daemons_list_is_filtered_like_any_other():
     second = sample.job("2.0", {}, ended_at=None, state="held", owner="bob")
     left = sample.job("3.0", {})
     for key, rule, since in ((first, "a", 3), (first, "b", 1), (second, "a", 2), (left, "a", 0)):
-        excess = {
+        violation = {
             "episode": "",
             "sentence": "why",
             "limit_seconds": 0,
@@ -39,7 +39,13 @@ def test_the_daemons_list_is_filtered_like_any_other():
             "rate": 0,
         }
         sample.insert(
-            "over_limit", job_key=key, rule=rule, since=NOON + since, action="hold", mode="observes", **excess
+            "over_limit",
+            job_key=key,
+            rule=rule,
+            since=NOON + since,
+            action="hold",
+            mode="observes",
+            **violation,
         )
 
     def listed(**filters):

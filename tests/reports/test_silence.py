@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from condor_ledger.reports.standing import read_standing
+from condor_ledger.reports.job_details import read_job_detail
 from tests.reports.samples import Sample
 from tests.support.http import ask
 from tests.support.ledger import ledger
@@ -61,7 +61,7 @@ def test_a_running_job_counts_up_to_now_only_while_something_vouches_for_it(case
     expected = pytest.approx(60 + case["job"], abs=50) if counts_on else 60
     for view in ("jobs", "attempts"):
         assert connection.execute(f"SELECT wall_seconds FROM {view}").fetchone()[0] == expected
-    assert read_standing(connection, key).is_silent == is_silent
+    assert read_job_detail(connection, key).is_silent == is_silent
 
 
 @pytest.mark.slow

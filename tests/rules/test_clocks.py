@@ -2,7 +2,7 @@ import pytest
 
 from condor_ledger.rules.clocks import CLOCKS
 from condor_ledger.rules.engine import Engine
-from condor_ledger.rules.facts import View
+from condor_ledger.rules.facts import JobView
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.settings import RuleSettings, WorkSettings
 from condor_ledger.rules.work import Speeds
@@ -17,7 +17,7 @@ def running(**machine):
 
 
 def read(clock, log, at):
-    return CLOCKS[clock].read(View(job_from(log), T0 + at, Speeds(WORK)))
+    return CLOCKS[clock].read(JobView(job_from(log), T0 + at, Speeds(WORK)))
 
 
 def sentence(clock, log, at, speeds=()):
@@ -76,7 +76,7 @@ class TestClocksOfARunningJob:
     def test_a_new_attempt_is_a_new_episode(self, clock):
         first, second = job_from(running()), job_from(running().evicted(200).execute(300))
         first.running.tag, second.running.tag = "a", "b"
-        one, other = (CLOCKS[clock].read(View(job, T0 + 400, Speeds(None))) for job in (first, second))
+        one, other = (CLOCKS[clock].read(JobView(job, T0 + 400, Speeds(None))) for job in (first, second))
         assert one.episode != other.episode
 
 

@@ -112,8 +112,8 @@ def test_an_ad_that_was_fetched_for_other_rules_fires_nothing():
 def test_an_absurdly_slow_host_dates_an_excess_within_the_job_s_life(speed):
     rules = compile_rules([RuleSettings("r", "hold", clock="work", limit="100s")], has_work=True)
     log = JobLog().submit().execute(10).checkpointed(500).evicted(500).execute(510, "wn2", KFlops=speed)
-    (excess,) = Engine(rules, Speeds(WorkSettings(reference=1))).assess(job_of(log), T0 + 600).over_limit
-    assert T0 <= excess.since <= T0 + 600
+    (violation,) = Engine(rules, Speeds(WorkSettings(reference=1))).assess(job_of(log), T0 + 600).over_limit
+    assert T0 <= violation.since <= T0 + 600
 
 
 def test_a_job_held_by_a_rule_with_no_clock_can_be_released():

@@ -1,6 +1,6 @@
 import pytest
 
-from condor_ledger.rules.facts import LEDGER_FACTS, View, is_fetched_from_queue, likely_meant
+from condor_ledger.rules.facts import LEDGER_FACTS, JobView, is_fetched_from_queue, likely_meant
 from condor_ledger.rules.settings import WorkSettings
 from condor_ledger.rules.work import Speeds
 from tests.support.logtext import T0, JobLog
@@ -8,7 +8,7 @@ from tests.support.record import job_from
 
 
 def view(log, at=1000, fresh=None):
-    return View(job_from(log), T0 + at, Speeds(WorkSettings(reference=1000)), fresh)
+    return JobView(job_from(log), T0 + at, Speeds(WorkSettings(reference=1000)), fresh)
 
 
 def facts_of(seen):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from condor_ledger.rules.fitting import Offer, cheapest, price
-from condor_ledger.schedd.functions import provide_functions_for
+from condor_ledger.schedd.classad_functions import provide_functions_for
 from condor_ledger.schedd.slots import find_room
 
 SIZES = st.tuples(st.integers(1, 4), st.integers(1, 4))

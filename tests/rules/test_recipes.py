@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from condor_ledger.config import load_config, load_rules
-from condor_ledger.rules import room
+from condor_ledger.rules import make_room
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.work import Speeds
 from tests.support.logtext import T0, JobLog
@@ -39,7 +39,7 @@ def due(engine, job, at):
 
 
 def makes_room(engine, waiting, running, at):
-    return bool(list(room.pairings(engine, engine.rules[-1], [waiting, running], T0 + at)))
+    return bool(list(make_room.pairings(engine, engine.rules[-1], [waiting, running], T0 + at)))
 
 
 @pytest.mark.parametrize("title", titles())

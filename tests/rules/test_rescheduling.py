@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from condor_ledger.rules import room
+from condor_ledger.rules import make_room
 from condor_ledger.rules.clocks import CLOCKS
-from condor_ledger.rules.facts import LEDGER_FACTS, View
+from condor_ledger.rules.facts import LEDGER_FACTS, JobView
 from condor_ledger.rules.settings import WorkSettings
 from condor_ledger.rules.work import Speeds
 from tests.rules.test_engine import engine_with, fire, job_of
@@ -18,7 +18,7 @@ def view(log, at):
     job = job_of(log)
     for attempt in job.attempts:
         attempt.settled = attempt.ended_at is not None
-    return View(job, T0 + at, Speeds(WorkSettings(reference=1)))
+    return JobView(job, T0 + at, Speeds(WorkSettings(reference=1)))
 
 
 def facts(log, at):
@@ -158,7 +158,7 @@ def test_a_guaranteed_run_time_is_not_granted_anew_on_each_slot():
     engine, waiting = engine_with("make_room", for_job="true"), job_of(JobLog("2.0").submit())
 
     def yields(log, at):
-        pairs = room.pairings(engine, engine.rules[0], [waiting, job_of(log)], T0 + at)
+        pairs = make_room.pairings(engine, engine.rules[0], [waiting, job_of(log)], T0 + at)
         return any(job is waiting for job, _ in pairs)
 
     assert [yields(ran_80_seconds().execute(200), at) for at in (219, 220)] == [False, True]

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from condor_ledger.rules import room
+from condor_ledger.rules import make_room
 from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
@@ -39,7 +39,7 @@ def running(job_id="1.0", since=0, level=1, **machine):
 
 
 def pairs(engine, *jobs):
-    found = room.pairings(engine, RULE, jobs, NOW)
+    found = make_room.pairings(engine, RULE, jobs, NOW)
     return [(job.job_id, [victim.job_id for victim in victims]) for job, victims in found]
 
 
@@ -111,7 +111,7 @@ def test_an_attempt_is_a_victim_once(engine, rule, state, is_victim):
 
 def test_the_decision_names_both_jobs(engine):
     views = engine.view(waiting(since=900), NOW), [engine.view(running(), NOW)]
-    (decision,) = room.decide(engine, RULE, *views)
+    (decision,) = make_room.decide(engine, RULE, *views)
     assert decision.explanation == (
         "room: attempt 1 has run 16m 40s on wn1; the limit is 1m 40s, and job 9.0 has waited 1m 40s"
     )
@@ -121,6 +121,8 @@ def test_the_decision_names_both_jobs(engine):
 def test_an_attribute_that_was_just_edited_overrules_the_record(engine):
     promoted = engine.view(running(), NOW, {"Level": 2})
     assert (
-        room.decide(engine, RULE, engine.view(waiting(), NOW), [engine.view(running("2.0"), NOW), promoted])
+        make_room.decide(
+            engine, RULE, engine.view(waiting(), NOW), [engine.view(running("2.0"), NOW), promoted]
+        )
         == []
     )

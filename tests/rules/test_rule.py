@@ -1,7 +1,7 @@
 import pytest
 
 from condor_ledger.errors import UsageError
-from condor_ledger.rules.facts import LEDGER_FACTS, View
+from condor_ledger.rules.facts import LEDGER_FACTS, JobView
 from condor_ledger.rules.rule import Rule, compile_rules
 from condor_ledger.rules.settings import BUILT_IN_RULES, RuleSettings
 from condor_ledger.rules.work import Speeds
@@ -97,7 +97,7 @@ def test_every_mistake_of_every_rule_is_told():
 )
 def test_limits(limit, seconds):
     job = job_from(JobLog().submit().ad(0, 0, TIER="Low").execute(1, Hours=2))
-    assert Rule(settings(limit=limit)).limit_for(View(job, T0, Speeds(None))) == seconds
+    assert Rule(settings(limit=limit)).limit_for(JobView(job, T0, Speeds(None))) == seconds
 
 
 def test_only_job_attributes_are_fetched():
@@ -108,14 +108,14 @@ def test_only_job_attributes_are_fetched():
 
 def test_a_waiting_job_does_not_qualify_by_its_victims_attribute():
     rule = Rule(settings(action="make_room", for_job='TIER == "High" && TARGET.TIER =!= "Critical"'))
-    high = View(job_from(JobLog().submit().ad(0, 0, TIER="High")), T0, Speeds(None))
-    plain = View(job_from(JobLog().submit()), T0, Speeds(None))
+    high = JobView(job_from(JobLog().submit().ad(0, 0, TIER="High")), T0, Speeds(None))
+    plain = JobView(job_from(JobLog().submit()), T0, Speeds(None))
     assert (rule.serves(high, plain), rule.serves(plain, high)) == (True, False)
 
 
 def test_the_scheduler_universe_is_exempt_unless_a_rule_opts_in():
     log = JobLog().submit().ad(0, 0, JobUniverse=7).event(1, 1, "Job executing on host: <192.0.2.1:9618>")
-    view = View(job_from(log), T0, Speeds(None))
+    view = JobView(job_from(log), T0, Speeds(None))
     assert not Rule(settings()).concerns(view)
     assert Rule(settings(scheduler_universe=True)).concerns(view)
 

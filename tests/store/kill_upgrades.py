@@ -10,7 +10,7 @@ from pathlib import Path
 
 import aiosqlite
 
-from condor_ledger.ingest.upgrading import upgrade
+from condor_ledger.ingest.upgrade import upgrade
 from condor_ledger.store.database import open_database
 
 

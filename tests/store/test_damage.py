@@ -11,11 +11,11 @@ from contextlib import closing
 
 import pytest
 
+from condor_ledger.ingest.maintenance import Maintenance
 from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.ingest.tidying import Tidier
-from condor_ledger.ingest.upkeep import forget, rebuild
+from condor_ledger.ingest.rebuild import forget, rebuild
 from condor_ledger.record.observations import Observed
-from condor_ledger.store import runs
+from condor_ledger.store import event_chunks
 from condor_ledger.store.damage import find_damage, for_loaders
 from condor_ledger.store.reader import connect_read_only
 from tests.mirror.ledgers import with_database
@@ -81,7 +81,7 @@ async def test_none_of_500_flipped_bits_is_silent_or_changes_what_is_loaded(data
     columns = ["events"] * 6 + ["job_number", "file_id", "checksum", "total"]
     with closing(sqlite3.connect(database)) as connection:
         reader = for_loaders(connection, database)
-        truth = (await runs.load_runs(reader, numbers)).runs
+        truth = (await event_chunks.load_chunks(reader, numbers)).chunks
         assert len(truth) == 8
         for _ in range(500):
             column, hit = chance.choice(columns), chance.choice(numbers)
@@ -90,9 +90,9 @@ async def test_none_of_500_flipped_bits_is_silent_or_changes_what_is_loaded(data
             row, value = chance.choice(own.fetchall())
             change = flipped(value, chance.randrange(1 << 16)), row
             connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", change)
-            loaded = await runs.load_runs(reader, numbers)
+            loaded = await event_chunks.load_chunks(reader, numbers)
             assert hit in loaded.damaged
-            assert loaded.runs == [run for run in truth if run[0] not in loaded.damaged]
+            assert loaded.chunks == [run for run in truth if run[0] not in loaded.damaged]
             assert hit in (await find_damage(reader)).jobs
             connection.rollback()
         assert not await find_damage(reader)
@@ -135,15 +135,15 @@ def test_new_events_wait_beside_the_damage_and_count_once_it_is_mended(database,
 
 
 async def join(opened):
-    await Tidier(await Pipeline.open(opened), lambda: 0).join_runs([1 << 32, 2 << 32])
+    await Maintenance(await Pipeline.open(opened), lambda: 0).join_chunks([1 << 32, 2 << 32])
 
 
 async def prune(opened):
-    assert await Tidier(await Pipeline.open(opened), lambda: 0).prune(T0 + 1000) == 2
+    assert await Maintenance(await Pipeline.open(opened), lambda: 0).prune(T0 + 1000) == 2
 
 
 async def reconcile(opened):
-    loaded = await (await Pipeline.open(opened)).load_runs([1 << 32, 2 << 32])
+    loaded = await (await Pipeline.open(opened)).load_chunks([1 << 32, 2 << 32])
     assert {number for number, _, _ in loaded} == {1 << 32}
 
 

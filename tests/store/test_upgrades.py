@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from condor_ledger.ingest.upgrading import upgrade
+from condor_ledger.ingest.upgrade import upgrade
 from condor_ledger.store import schema
 from tests.mirror.ledgers import with_database
 from tests.store.accounts import ALICE, need_root

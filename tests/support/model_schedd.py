@@ -27,7 +27,7 @@ from condor_ledger.schedd.messages import (
 )
 from condor_ledger.schedd.slots import find_room
 from condor_ledger.tail.cursor import Resume
-from condor_ledger.tail.identity import Identity
+from condor_ledger.tail.fingerprint import Fingerprint
 from condor_ledger.tail.model import Batch, Gap, LogFile, LogStatus
 from tests.support.logtext import JobLog, address
 from tests.support.record import events_of
@@ -84,7 +84,7 @@ class ModelFollower:
                 start, end = max(start or 0, kept), max(end, kept)
                 owner = "condor" if trusted else "alice"
                 standing = owner, trusted, path == EVENT_LOG, None
-                resume = Resume(Identity(header=Header(0) if path == EVENT_LOG else None))
+                resume = Resume(Fingerprint(header=Header(0) if path == EVENT_LOG else None))
                 file = LogFile(path, 0, 0, 0, path, *standing, end, end, False, msgpack.encode(resume))
                 batches.append(Batch(file, _events(written[start:end]), gaps=gaps))
                 self._offsets[path] = end

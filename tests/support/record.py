@@ -9,9 +9,9 @@ from contextlib import closing
 from datetime import UTC
 
 from condor_ledger.events.parse import ParserState, parse
-from condor_ledger.ingest.importing import import_logs
+from condor_ledger.ingest.importer import import_logs
 from condor_ledger.record.history import history_of
-from condor_ledger.record.segments import Chain, Run
+from condor_ledger.record.segments import Chain, EventChunk
 from condor_ledger.store.database import open_database
 from condor_ledger.store.reader import open_for_queries
 from condor_ledger.tail.model import Source
@@ -26,7 +26,7 @@ def events_of(log):
 
 def job_from(*logs):
     """The one job that these hand-written logs tell of."""
-    runs = [Run(Chain(f"log{n}", "alice", True), 0, events_of(log)) for n, log in enumerate(logs)]
+    runs = [EventChunk(Chain(f"log{n}", "alice", True), 0, events_of(log)) for n, log in enumerate(logs)]
     (job,) = history_of(runs).jobs
     return job
 

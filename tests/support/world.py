@@ -20,10 +20,10 @@ import sqlite3
 from contextlib import AsyncExitStack, closing, suppress
 
 from condor_ledger.config import load_config, load_rules
-from condor_ledger.ingest.clock import Clock, ClockStepped
 from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.ingest.reading import Reading
+from condor_ledger.ingest.read_loop import ReadLoop
 from condor_ledger.schedd.client import ScheddUnavailable
+from condor_ledger.schedd.clock import ClockStepped, DaemonClock
 from condor_ledger.service import assemble
 from condor_ledger.store.audit import load_actions_since
 from condor_ledger.store.database import open_database
@@ -32,7 +32,7 @@ from tests.support.logtext import T0
 from tests.support.model_schedd import ModelFollower, ModelLogs, ModelSchedd
 
 
-class _SteppedReading(Reading):
+class _SteppedReading(ReadLoop):
     """With no task to wait for, whoever needs the logs reads them."""
 
     async def catch_up(self, logs, timeout):
@@ -83,7 +83,7 @@ class World:
         """Start the daemon, or kill and restart it. The configuration is text, and by default the last."""
         await self.stop()
         self.database = await self._open.enter_async_context(open_database(self.path, "run", scratch=True))
-        self.clock = await Clock.start(self, self.database, self.schedd)
+        self.clock = await DaemonClock.start(self, self.database, self.schedd)
         self.pipeline = await Pipeline.open(self.database, self.clock)
         follower = ModelFollower(self.logs, self.pipeline.catalog.positions(), self.clock)
         self.reading = _SteppedReading(follower, self.pipeline, self.clock, self.clock.check)

@@ -9,10 +9,10 @@ import pytest
 
 from condor_ledger.events.parse import ParserState, parse
 from condor_ledger.tail.discovery import Search
+from condor_ledger.tail.files import DescriptorBudget
 from condor_ledger.tail.log import Log, Patience
 from condor_ledger.tail.model import Source
-from condor_ledger.tail.once import read_to_end
-from condor_ledger.tail.opening import DescriptorBudget
+from condor_ledger.tail.read_all import read_to_end
 from condor_ledger.tail.trust import Trust
 from tests.tail.rotating_writer import submit
 

@@ -6,7 +6,7 @@ import logging
 
 import pytest
 
-from condor_ledger.tail import target
+from condor_ledger.tail import files
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.log import Log
 from condor_ledger.tail.trust import Trust
@@ -110,7 +110,7 @@ async def test_an_unreadable_log_is_logged_once_and_read_when_mended(tmp_path, s
 
     async with Follower(sources(path), [], Trust(), **ONLY_POLLING) as follower:
         with monkeypatch.context() as patch, caplog.at_level(logging.WARNING):
-            patch.setattr(target, "open_regular", refuse)
+            patch.setattr(files, "open_regular", refuse)
             await store.follow(follower, lambda: len(refusals) > 3)
             assert follower.status()[str(path)].problem == f"cannot read {path}: Permission denied"
             assert follower.trusted_caught_up_at() is None

@@ -9,7 +9,7 @@ from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.tail import discovery
 from condor_ledger.tail.discovery import Search, check_sources
 from condor_ledger.tail.model import Source
-from condor_ledger.tail.once import read_to_end
+from condor_ledger.tail.read_all import read_to_end
 from condor_ledger.tail.trust import Trust
 from tests.support.paths import RECORDINGS
 from tests.tail.reading import Store, open_files, sources, submits

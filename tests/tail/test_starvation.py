@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from condor_ledger.tail import target
+from condor_ledger.tail import files
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
@@ -18,14 +18,14 @@ from tests.tail.rotating_writer import RotatingWriter
 @pytest.fixture
 def hang(monkeypatch):
     """Opening a file with "hung" in its name blocks, as on a dead NFS server, until this is set."""
-    answer, open_regular = threading.Event(), target.open_regular
+    answer, open_regular = threading.Event(), files.open_regular
 
     def open_slowly(path, owners):
         if "hung" in path.rpartition("/")[2]:
             answer.wait()
         return open_regular(path, owners)
 
-    monkeypatch.setattr(target, "open_regular", open_slowly)
+    monkeypatch.setattr(files, "open_regular", open_slowly)
     yield answer
     answer.set()
 

@@ -10,8 +10,7 @@ from condor_ledger.config import HttpSettings
 from condor_ledger.errors import LedgerError
 from condor_ledger.web.access import Access
 from condor_ledger.web.application import make_application
-from condor_ledger.web.errors import QueryTooSlow
-from condor_ledger.web.queries import Queries
+from condor_ledger.web.queries import Queries, QueryTooSlow
 from tests.support.http import ask
 from tests.support.ledger import ledger
 from tests.support.paths import RECORDINGS

@@ -8,8 +8,7 @@ import pytest
 from condor_ledger.reports import overview
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.sql import Sql, fetch
-from condor_ledger.web.panels import Panels
-from condor_ledger.web.queries import Queries
+from condor_ledger.web.queries import Panels, Queries
 from tests.reports.asking import database_of
 from tests.support.logtext import JobLog
 from tests.web.test_access import FOREVER, client_of

@@ -5,9 +5,14 @@ import pytest
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.story import read_stories
-from condor_ledger.reports.timeline import Axis, read_suspensions, timeline_by_attempt, timeline_by_host
 from condor_ledger.store.reader import open_for_queries
-from condor_ledger.web.pages.ticks import ticks_of
+from condor_ledger.web.pages.timeline import (
+    Axis,
+    read_suspensions,
+    ticks_of,
+    timeline_by_attempt,
+    timeline_by_host,
+)
 from tests.support.ledger import ledger
 from tests.support.logtext import T0, JobLog
 

@@ -14,8 +14,8 @@ from condor_ledger.errors import LedgerError
 from condor_ledger.store.schema import malformed, shows_damage
 
 _COMMANDS = {
-    "run": "daemon:run",
-    "import": "writing:import_",
+    "run": "run:run",
+    "import": "database:import_",
     "show": "queries:show",
     "jobs": "queries:jobs",
     "attempts": "queries:attempts",
@@ -26,13 +26,13 @@ _COMMANDS = {
     "link": "link:link",
     "doctor": "doctor:doctor",
     "setup": "setup:setup",
-    "backup": "backup:backup",
-    "rebuild": "writing:rebuild",
-    "forget": "writing:forget",
+    "backup": "database:backup",
+    "rebuild": "database:rebuild_",
+    "forget": "database:forget",
 }
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["typed"] = list(args)  # for a command that asks the daemon
         return super().parse_args(ctx, args)
@@ -48,7 +48,7 @@ class _Commands(click.Group):
         return command
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="condor-ledger", message="%(prog)s %(version)s")
 def cli() -> None:
     """A durable record of every attempt of every HTCondor job.

@@ -23,8 +23,16 @@ import msgspec
 from condor_ledger import locations
 from condor_ledger.cli.output.screen import describe
 from condor_ledger.errors import LedgerError, UsageError
-from condor_ledger.web.frames import BEAT_SECONDS, CONTENT_TYPE, HEADER, ROUTE, Call, Kind
-from condor_ledger.web.sockets import account_at, short_name
+from condor_ledger.web.command_protocol import (
+    BEAT_SECONDS,
+    CONTENT_TYPE,
+    HEADER,
+    ROUTE,
+    Invocation,
+    Kind,
+    account_at,
+    short_name,
+)
 
 _SILENCE_SECONDS = 6 * BEAT_SECONDS
 _TROUBLE = (OSError, http.client.HTTPException, UnicodeError)
@@ -44,7 +52,9 @@ class Daemon:
 
     def run(self, arguments: Sequence[str]) -> int:
         """Print the command's output, and return its exit status."""
-        call = Call(list(map(os.fsencode, arguments)), _zone(), describe(sys.stdout), describe(sys.stderr))
+        call = Invocation(
+            list(map(os.fsencode, arguments)), _zone(), describe(sys.stdout), describe(sys.stderr)
+        )
         answer = self._request("POST", ROUTE, msgspec.json.encode(call))
         if answer.headers.get_content_type() != CONTENT_TYPE:
             raise LedgerError(f"what answers at {self._name} is not condor-ledger")
@@ -158,7 +168,7 @@ def _zone() -> str:
         except (OSError, IndexError, UnicodeError):
             setting = "UTC"
     try:
-        return msgspec.convert({"arguments": [], "zone": setting}, Call).zone
+        return msgspec.convert({"arguments": [], "zone": setting}, Invocation).zone
     except msgspec.ValidationError:
         return "UTC"  # as for the C library
 

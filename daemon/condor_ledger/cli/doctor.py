@@ -10,7 +10,7 @@ import click
 
 from condor_ledger.admin.doctor.findings import Finding
 from condor_ledger.cli.options import database_options, format_option
-from condor_ledger.cli.output.data import write_csv, write_json
+from condor_ledger.cli.output.json_csv import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
 from condor_ledger.cli.output.text import printable, width_of, wrap
 from condor_ledger.reports.wording import count
@@ -29,10 +29,10 @@ def doctor(output_format: str, config_path: Path | None, database_path: Path | N
     it sets one unused attribute on another user's job and clears it again; nothing else is changed.
     The exit status is 1 if a check fails.
     """
-    from condor_ledger.admin.doctor.examination import examine  # keeps --help quick
-    from condor_ledger.admin.doctor.subject import load_subject
+    from condor_ledger.admin.doctor.checks import examine
+    from condor_ledger.admin.doctor.installation import load_installation
 
-    findings = asyncio.run(examine(load_subject(config_path, database_path)))
+    findings = asyncio.run(examine(load_installation(config_path, database_path)))
     if output_format == "json":
         write_json(findings, sys.stdout)
     elif output_format == "csv":

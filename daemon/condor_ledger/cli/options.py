@@ -80,7 +80,7 @@ def query_options(command: Command) -> Command:
     """Adds the options that choose what to query, and calls the command with `ledger` open."""
 
     @functools.wraps(command)
-    def with_ledger(
+    def with_db(
         config_path: Path | None,
         database_path: Path | None,
         logs: Sequence[str],
@@ -93,43 +93,43 @@ def query_options(command: Command) -> Command:
             raise UsageError("--timezone, --year and --schedd say how to read a log, so they need --log")
         # Nothing is kept and nothing is acted on, so whoever owns the file, it is taken at its word.
         sources = sources_of(logs, timezone, year, schedd, trusted=True)
-        with _open_ledger(config_path, database_path, sources) as ledger:
-            command(ledger=ledger, **others)
+        with _open_db(config_path, database_path, sources) as db:
+            command(db=db, **others)
 
-    return _all_of(format_option, log_option, reading_options, database_options)(or_ask_daemon(with_ledger))
+    return _all_of(format_option, log_option, reading_options, database_options)(or_ask_daemon(with_db))
 
 
 def open_upgraded(path: Path) -> sqlite3.Connection:
     """Open a database for queries, first upgrading it if it is of an older format and this account's."""
     try:
-        ledger = open_for_queries(path)
+        db = open_for_queries(path)
     except OlderFormat:
-        from condor_ledger.ingest.upgrading import upgrade_if_own
+        from condor_ledger.ingest.upgrade import upgrade_if_own
 
         upgrade_if_own(path, tell)
-        ledger = open_for_queries(path)
-    if numbers := read_set_aside(ledger):
+        db = open_for_queries(path)
+    if numbers := read_set_aside(db):
         from condor_ledger.store.damage import name_jobs
 
         tell(
             f"warning: the stored events of {name_jobs(numbers)} are damaged, so what is shown of them "
             "may be out of date. `condor-ledger doctor` says how to restore them"
         )
-    return ledger
+    return db
 
 
 @contextmanager
-def _open_ledger(
+def _open_db(
     config_path: Path | None, database_path: Path | None, sources: Sequence[Source]
 ) -> Iterator[sqlite3.Connection]:
     if not sources:
-        with closing(open_upgraded(database_to_read(database_path, config_path))) as ledger:
-            yield ledger
+        with closing(open_upgraded(database_to_read(database_path, config_path))) as db:
+            yield db
         return
     if database_path is not None:
         raise UsageError("--log answers with no database; give either --log or --db")
     load_config(config_path)
-    from condor_ledger.ingest.importing import scratch_database
+    from condor_ledger.ingest.importer import scratch_database
 
-    with scratch_database(sources) as path, closing(open_for_queries(path)) as ledger:
-        yield ledger
+    with scratch_database(sources) as path, closing(open_for_queries(path)) as db:
+        yield db

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+from condor_ledger.backtest.over_limit import OverLimitSearch
 from condor_ledger.cli.messages import tell
 from condor_ledger.cli.output.screen import LocalTimes
 from condor_ledger.cli.remote import hiding_mistakes_in
@@ -15,16 +16,13 @@ from condor_ledger.reports.over_limit import OverLimitRow, list_over_limit, rows
 from condor_ledger.reports.sources import daemon_is_running
 from condor_ledger.reports.sql import snapshot
 from condor_ledger.reports.wording import count
-from condor_ledger.trial.overruns import Overruns
 
 
-def find_over_limit(
-    ledger: sqlite3.Connection, filters: Filters, config_path: Path | None
-) -> list[OverLimitRow]:
+def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path | None) -> list[OverLimitRow]:
     now = time.time()
-    is_followed = daemon_is_running(ledger, now)
+    is_followed = daemon_is_running(db, now)
     if is_followed and config_path is None:
-        return list(list_over_limit(ledger, filters, now))
+        return list(list_over_limit(db, filters, now))
     path = find_config(config_path)
     with hiding_mistakes_in(path):
         config = load_config(path)
@@ -32,9 +30,9 @@ def find_over_limit(
     why_not = "no daemon is running"
     if is_followed:
         why_not = "this is a trial of --config; leave it out to see what the daemon will do"
-    with snapshot(ledger):
-        overruns = Overruns(ledger, config, configured, why_not)
-        rows = rows_of(ledger, filters, overruns)
+    with snapshot(db):
+        overruns = OverLimitSearch(db, config, configured, why_not)
+        rows = rows_of(db, filters, overruns)
     if overruns.as_of is not None and not is_followed:
         end = LocalTimes().minute(datetime.fromtimestamp(overruns.as_of, UTC))
         rules = "the built-in rules" if path is None else path

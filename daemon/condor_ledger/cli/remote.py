@@ -1,7 +1,7 @@
 """Having the daemon run a query command, for an account or a host that cannot open the database.
 
 The command line goes to the daemon as it was typed, with the time zone and what the terminal is like, and
-what comes back is printed. The daemon runs the very same command (web/commands.py, cli/child.py), so
+what comes back is printed. The daemon runs the very same command (web/commands.py, cli/remote_child.py), so
 a command needs only `or_ask_daemon`, which is part of `query_options`.
 """
 
@@ -17,7 +17,7 @@ import click
 from condor_ledger import locations
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.permissions import is_world_readable
-from condor_ledger.web.frames import Task
+from condor_ledger.web.command_protocol import Task
 
 Command = Callable[..., None]
 

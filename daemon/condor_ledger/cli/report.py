@@ -11,16 +11,16 @@ from click.shell_completion import CompletionItem
 from condor_ledger.cli.options import query_options
 from condor_ledger.cli.output.reports import write_report
 from condor_ledger.cli.queries import filter_options, filters_from, report_filter_options, state_option
-from condor_ledger.reports.catalog import REPORTS, Question
+from condor_ledger.reports.catalog import REPORTS, ReportQuery
 from condor_ledger.reports.scope import DEFAULT_TIER
 from condor_ledger.reports.waste import GROUPINGS
 
 
 def _answer(
-    name: str, ledger: sqlite3.Connection, output_format: str, by: Sequence[str], given: Mapping[str, Any]
+    name: str, db: sqlite3.Connection, output_format: str, by: Sequence[str], given: Mapping[str, Any]
 ) -> None:
-    question = Question(filters=filters_from(**given), by=by, now=time.time())
-    write_report(REPORTS[name](ledger, question), output_format)
+    report_query = ReportQuery(filters=filters_from(**given), by=by, now=time.time())
+    write_report(REPORTS[name](db, report_query), output_format)
 
 
 def _complete_grouping(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:
@@ -45,25 +45,25 @@ def report() -> None:
 @filter_options
 @state_option
 @query_options
-def waste(ledger: sqlite3.Connection, output_format: str, by: Sequence[str], **given: Any) -> None:
+def waste(db: sqlite3.Connection, output_format: str, by: Sequence[str], **given: Any) -> None:
     """Core-hours and GPU-hours kept and lost, and who lost them.
 
     An attempt that succeeded is kept whole; any other, up to its last checkpoint. Attempts are cut at
     --since and --until.
     """
-    _answer("waste", ledger, output_format, [name.strip() for text in by for name in text.split(",")], given)
+    _answer("waste", db, output_format, [name.strip() for text in by for name in text.split(",")], given)
 
 
 @report.command()
 @report_filter_options
 @query_options
-def hosts(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
+def hosts(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """Failures on each host, with black holes flagged.
 
     A black hole is a host where jobs fail fast that succeed elsewhere. What users and policy did
     themselves is left out. --host and --result pick the rows, and change no verdict.
     """
-    _answer("hosts", ledger, output_format, (), given)
+    _answer("hosts", db, output_format, (), given)
 
 
 @report.command()
@@ -77,21 +77,21 @@ def hosts(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
 )
 @report_filter_options
 @query_options
-def preemption(ledger: sqlite3.Connection, output_format: str, tier: str, **given: Any) -> None:
+def preemption(db: sqlite3.Connection, output_format: str, tier: str, **given: Any) -> None:
     """Evictions by cause and age, and queue waits, for each tier.
 
     A rescheduling after a checkpoint is no eviction. --result is the job's own.
     """
-    _answer("preemption", ledger, output_format, [tier], given)
+    _answer("preemption", db, output_format, [tier], given)
 
 
 @report.command()
 @report_filter_options
 @query_options
-def claims(ledger: sqlite3.Connection, output_format: str, **given: Any) -> None:
+def claims(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """Owners who kept claims while other owners waited.
 
     It needs PublicClaimId in EVENT_LOG_JOB_AD_INFORMATION_ATTRS. Filters choose the claims, never
     those who waited. --result is the job's own.
     """
-    _answer("claims", ledger, output_format, (), given)
+    _answer("claims", db, output_format, (), given)

@@ -11,6 +11,8 @@ from typing import Any
 
 import click
 
+from condor_ledger.backtest.hits import Hit, HitSpool
+from condor_ledger.backtest.runner import Progress, try_rules
 from condor_ledger.cli.messages import tell
 from condor_ledger.cli.options import (
     database_options,
@@ -21,21 +23,19 @@ from condor_ledger.cli.options import (
     sources_of,
 )
 from condor_ledger.cli.output import rules as output
-from condor_ledger.cli.output.data import write_csv, write_json
+from condor_ledger.cli.output.json_csv import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
 from condor_ledger.cli.remote import hiding_mistakes_in, is_closed_to_caller, or_ask_daemon
 from condor_ledger.config import load_config, load_rules
+from condor_ledger.config_secrets import check_secrets
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.locations import SYSTEM_CONFIG, database_to_read, find_config, is_closed
 from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.rule import Rule
-from condor_ledger.secrecy import check_secrets
 from condor_ledger.store.switches import Switches
 from condor_ledger.tail.discovery import relies_on_untrusted_logs
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
-from condor_ledger.trial.hits import Hit, HitSpool
-from condor_ledger.trial.running import Progress, try_rules
 
 _JOBS_CHECKED = 2000
 
@@ -61,10 +61,10 @@ def check(config_path: Path | None, **history: Any) -> None:
         raise LedgerError(f"`rules check` tells what is in {path}, which not every account may read")
     config = load_config(path)
     check_secrets(config, path)
-    checked, trial = load_rules(config, path), None
+    checked, backtest = load_rules(config, path), None
     with ExitStack() as stack:
         try:
-            ledger = stack.enter_context(_open_history(config_path, **history))
+            db = stack.enter_context(_open_history(config_path, **history))
         except LedgerError as error:
             if any(history.values()):
                 raise
@@ -72,10 +72,10 @@ def check(config_path: Path | None, **history: Any) -> None:
                 tell(f"warning: {error}")
         else:
             with _progress_bar() as on_progress:
-                trial = try_rules(
-                    ledger, config, checked, Window(), newest=_JOBS_CHECKED, on_progress=on_progress
+                backtest = try_rules(
+                    db, config, checked, Window(), newest=_JOBS_CHECKED, on_progress=on_progress
                 )
-    output.write_check(path, config, checked, trial)
+    output.write_check(path, config, checked, backtest)
     sources = [Source(each.path, trusted=each.trusted) for each in config.source]
     if any(rule.enforce for rule in checked) and relies_on_untrusted_logs(
         sources, Trust(), discovers=config.queue.discover_logs
@@ -111,17 +111,17 @@ def try_out(
         configured = load_rules(config, path)
     chosen, window = _chosen(configured, names), parse_window(since, until, time.time())
     with closing(HitSpool()) as spool:
-        with _open_history(config_path, **history) as ledger, _progress_bar() as on_progress:
-            trial = try_rules(ledger, config, chosen, window, spool=spool, on_progress=on_progress)
+        with _open_history(config_path, **history) as db, _progress_bar() as on_progress:
+            backtest = try_rules(db, config, chosen, window, spool=spool, on_progress=on_progress)
         screen = Screen(sys.stdout if output_format == "table" else sys.stderr)
         if output_format == "json":
-            write_json(trial.hits(spool), sys.stdout)
+            write_json(backtest.hits(spool), sys.stdout)
         elif output_format == "csv":
-            write_csv(Hit, trial.hits(spool), sys.stdout)
-        elif output.write_hits(screen, trial.hits(spool)):
+            write_csv(Hit, backtest.hits(spool), sys.stdout)
+        elif output.write_hits(screen, backtest.hits(spool)):
             screen.write()
     sys.stdout.flush()
-    output.write_summaries(screen, trial)
+    output.write_summaries(screen, backtest)
 
 
 @rules.command()
@@ -193,7 +193,7 @@ def _open_history(
         raise UsageError("--timezone, --year and --schedd say how to read a log, so they need --log")
     with ExitStack() as stack:
         if logs:
-            from condor_ledger.ingest.importing import scratch_database
+            from condor_ledger.ingest.importer import scratch_database
 
             sources = sources_of(logs, timezone, year, schedd, trusted=True)
             with _progress_bar("Reading"):

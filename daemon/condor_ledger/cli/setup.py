@@ -6,10 +6,9 @@ from pathlib import Path
 
 import click
 
-from condor_ledger.admin.setup.deployment import for_system, for_user
+from condor_ledger.admin.setup.deployment import describe, for_system, for_user
 from condor_ledger.admin.setup.files import Extra
 from condor_ledger.admin.setup.site import inspect_site
-from condor_ledger.admin.setup.wording import describe
 from condor_ledger.cli.messages import tell
 from condor_ledger.errors import LedgerError, UsageError
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from condor_ledger.cli.options import query_options
-from condor_ledger.cli.output.data import write_csv, write_json
+from condor_ledger.cli.output.json_csv import write_csv, write_json
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.reports.sources import (
     SourceRow,
@@ -21,7 +21,7 @@ from condor_ledger.reports.sources import (
 )
 from condor_ledger.reports.wording import guess_words
 from condor_ledger.store.clock import read_steps
-from condor_ledger.store.damage import Damage
+from condor_ledger.store.damage import DatabaseDamage
 from condor_ledger.store.reader import path_of, read_set_aside
 from condor_ledger.store.switches import Switches
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
@@ -33,25 +33,25 @@ _SOURCES_SHOWN = 20
 @click.command()
 @click.option("--all", "in_full", is_flag=True, help="Tell of every source and every finding in the table.")
 @query_options
-def status(ledger: sqlite3.Connection, output_format: str, in_full: bool) -> None:
+def status(db: sqlite3.Connection, output_format: str, in_full: bool) -> None:
     """Show each source's position, lag, damage and gaps."""
     now = time.time()
-    sources = list_sources(ledger, now, _size_of)
+    sources = list_sources(db, now, _size_of)
     if output_format == "json":
         write_json(sources, sys.stdout)
     elif output_format == "csv":
         write_csv(SourceRow, sources, sys.stdout)
     else:
         screen, times = Screen(sys.stdout), LocalTimes()
-        running = daemon_is_running(ledger, now)
+        running = daemon_is_running(db, now)
         screen.paragraph("A daemon is following the logs." if running else "No daemon is following the logs.")
-        if Switches(path_of(ledger)).is_paused():
+        if Switches(path_of(db)).is_paused():
             screen.paragraph("Rules are paused, and touch no job until `condor-ledger rules resume`.")
-        if running and follows_untrusted_logs_alone(ledger):
+        if running and follows_untrusted_logs_alone(db):
             screen.paragraph(f"{WITHOUT_TRUSTED_LOG} {FOLLOW_EVENT_LOG}")
-        if set_aside := read_set_aside(ledger):
-            screen.paragraph(f"Damaged: {Damage(set_aside).explain(path_of(ledger))}.")
-        for step in read_steps(ledger)[0 if in_full else -_FINDINGS_SHOWN :]:
+        if set_aside := read_set_aside(db):
+            screen.paragraph(f"Damaged: {DatabaseDamage(set_aside).explain(path_of(db))}.")
+        for step in read_steps(db)[0 if in_full else -_FINDINGS_SHOWN :]:
             screen.paragraph(
                 f"Found at {times.minute(datetime.fromtimestamp(step.found_at, UTC))}: {step.explain()}."
             )

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from condor_ledger.events.encoding import SNIFFED_BYTES, UTF_8, code_units, sniff, unit_size
-from condor_ledger.events.json_records import scan_json
 from condor_ledger.events.model import Damage
 from condor_ledger.events.records import (
     JSON_START,
@@ -25,13 +24,14 @@ from condor_ledger.events.records import (
     TEXT_START,
     TORN,
     XML_START,
-    Found,
+    Completeness,
     Record,
     Scan,
+    scan_json,
+    scan_text,
+    scan_xml,
 )
-from condor_ledger.events.text_records import scan_text
 from condor_ledger.events.timestamps import STAMP
-from condor_ledger.events.xml_records import scan_xml
 
 # Nearly every record is this, and needs no closer look unless its body holds something suspect.
 _PLAIN_RECORD = re.compile(
@@ -189,10 +189,10 @@ class Splitter:
             scan = scan_xml(units, start, limit, encoding)
         else:
             return self._start_of_junk(start)
-        if scan.found is not Found.UNFINISHED:
+        if scan.found is not Completeness.UNFINISHED:
             return scan
         if limit == longest:
-            return Scan(Found.BROKEN, scan.end, problem=OVERSIZED)
+            return Scan(Completeness.BROKEN, scan.end, problem=OVERSIZED)
         return scan if self._final else None
 
     def _start_of_junk(self, start: int) -> Scan | None:
@@ -200,12 +200,12 @@ class Splitter:
         if not ahead or not (self._final or "\n" in ahead or len(ahead) == LOOKAHEAD):
             return None
         if ahead.rstrip() == "...":
-            return Scan(Found.BROKEN, start + len(ahead), problem=_PREAMBLE)
+            return Scan(Completeness.BROKEN, start + len(ahead), problem=_PREAMBLE)
         if ahead[0] == "\0":
-            return Scan(Found.BROKEN, start, problem=NULS)
+            return Scan(Completeness.BROKEN, start, problem=NULS)
         if re.match(r"\d{3} \(-?\d+\.", ahead):
-            return Scan(Found.BROKEN, start, problem=TORN)
-        return Scan(Found.BROKEN, start, problem=JUNK if self._seen_record else _PREAMBLE)
+            return Scan(Completeness.BROKEN, start, problem=TORN)
+        return Scan(Completeness.BROKEN, start, problem=JUNK if self._seen_record else _PREAMBLE)
 
     def _skip_junk(self) -> bool:
         """Move on to where a record may start, and say whether that place has been reached."""

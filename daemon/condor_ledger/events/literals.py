@@ -20,7 +20,7 @@ _CLAIM_ASSIGNMENT = re.compile(
 )
 
 
-class Expression(str):
+class ExpressionText(str):
     """ClassAd source text in a JSON or XML record, as opposed to a string."""
 
 
@@ -78,7 +78,7 @@ def storable(text: str) -> str:
 
 def flatten(tree: Tree) -> Value:
     """A value of a JSON or XML record, as the text format would give it."""
-    if isinstance(tree, Expression):
+    if isinstance(tree, ExpressionText):
         return parse_literal(storable(str(tree)))
     if isinstance(tree, str):
         return storable(tree)
@@ -96,7 +96,7 @@ def _unparse(tree: Tree) -> str:
         return "[ " + "; ".join(f"{name} = {_unparse(value)}" for name, value in tree.items()) + " ]"
     if isinstance(tree, list):
         return "{ " + ",".join(map(_unparse, tree)) + " }"
-    if isinstance(tree, Expression):
+    if isinstance(tree, ExpressionText):
         return str(tree)
     if isinstance(tree, str):
         return '"' + tree.replace('"', '\\"') + '"'

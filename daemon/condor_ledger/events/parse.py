@@ -9,13 +9,13 @@ from condor_ledger.events.ad_events import integer, read_ad, text
 from condor_ledger.events.common_files import as_common_files
 from condor_ledger.events.fields import creation_time, is_header, read_header
 from condor_ledger.events.framing import FramingState, Splitter
+from condor_ledger.events.headlines import is_defined
 from condor_ledger.events.literals import Ad, conceal_within
 from condor_ledger.events.model import Damage, Event, Guess, Header, Other
 from condor_ledger.events.records import BAD_DATE, BAD_JOB_ID, JUNK, Record, TextRecord, is_job_id
-from condor_ledger.events.stated_offsets import TELLING, OffsetFinder, Pending
 from condor_ledger.events.text_events import READERS, job_ad_information
-from condor_ledger.events.timestamps import YEARS, Clues, Timeline, milliseconds, split_stamp
-from condor_ledger.events.wordings import is_defined
+from condor_ledger.events.timestamps import YEARS, Clues, DateResolver, milliseconds, split_stamp
+from condor_ledger.events.utc_offsets import TELLING, OffsetFinder, Pending
 from condor_ledger.events.years import date_in, first_year
 
 __all__ = ["Parsed", "ParserState", "first_year", "looks_like_event_log", "parse"]
@@ -51,7 +51,7 @@ def parse(
     Unless `final` says that nothing more will come, an unfinished last record is left unconsumed.
     """
     splitter = Splitter(data, offset, state.framing, final=final)
-    timeline = Timeline(
+    timeline = DateResolver(
         zone, state.year, state.day, state.time, replace(state.clues), zone_is_guess=zone_is_guess
     )
     finder = OffsetFinder(timeline, state.pending)
@@ -103,7 +103,7 @@ def looks_like_event_log(head: bytes) -> bool:
     return bool(parsed.events or parsed.headers)
 
 
-def _check_year(event: Event, record: Record, timeline: Timeline) -> None:
+def _check_year(event: Event, record: Record, timeline: DateResolver) -> None:
     """A log that is followed can give its year only after that had to be guessed."""
     date = date_in(record, timeline.zone)
     if date and date.year == timeline.year:
@@ -114,7 +114,7 @@ def _check_year(event: Event, record: Record, timeline: Timeline) -> None:
         event.dating = replace(guess, year=False, confirms_year=True)
 
 
-def _read_text(record: TextRecord, timeline: Timeline, finder: OffsetFinder) -> Event | Header | str:
+def _read_text(record: TextRecord, timeline: DateResolver, finder: OffsetFinder) -> Event | Header | str:
     """The event or header, or what is wrong with the record."""
     number, cluster, proc, subproc, stamp, fraction, suffix, body = record
     if number == "008" and is_header(int(cluster), body):
@@ -146,7 +146,7 @@ def _is_other_year(event_time: str, stamp: str, year: int | None) -> bool:
     return int(event_time[:4]) in YEARS and event_time[5:10] == stamp[:5].replace("/", "-")
 
 
-def _read_ad(ad: Ad, timeline: Timeline, finder: OffsetFinder) -> Event | Header | str:
+def _read_ad(ad: Ad, timeline: DateResolver, finder: OffsetFinder) -> Event | Header | str:
     number, written = integer(ad, "EventTypeNumber"), split_stamp(ad.get("EventTime"))
     if number is None or not 0 <= number <= 999:
         return JUNK
@@ -170,12 +170,12 @@ def _id_part(ad: Ad, name: str) -> int:
 
 
 def _read_header(
-    info: str, stamp: str, suffix: str | None, timeline: Timeline, finder: OffsetFinder
+    info: str, stamp: str, suffix: str | None, timeline: DateResolver, finder: OffsetFinder
 ) -> Header | str:
     # A rotation gives the header a new date, later than the events below it. They go on from its ctime.
     if created := creation_time(info):
         timeline.restart_at(created)
-    own = Timeline(timeline.zone, timeline.year, timeline.day, timeline.time)
+    own = DateResolver(timeline.zone, timeline.year, timeline.day, timeline.time)
     if (time := own.advance(stamp, suffix)) is None:
         return BAD_DATE
     header = read_header(info, time)

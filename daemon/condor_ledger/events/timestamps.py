@@ -82,7 +82,7 @@ class Clues(Struct, omit_defaults=True):
     stated_offset: int | None = None
 
 
-class Timeline:
+class DateResolver:
     """Resolves the dates of one file, in the file's order."""
 
     def __init__(

@@ -7,15 +7,14 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from condor_ledger.events.model import Event, StatedOffset, Submit
-from condor_ledger.record.clock_steps import NO_STEPS, Eras
-from condor_ledger.record.dating import Dating, Stamp
-from condor_ledger.record.offsets import clock_for, dating_of
+from condor_ledger.record.dates.clock_steps import NO_STEPS, Eras
+from condor_ledger.record.dates.zones import Dating, Stamp, clock_for, dating_of
 from condor_ledger.record.schedds import schedd_at
-from condor_ledger.record.segments import QUEUE_PREFIX, Chain, Run, is_noop_stand_in
+from condor_ledger.record.segments import QUEUE_PREFIX, Chain, EventChunk, is_noop_stand_in
 from condor_ledger.store import files as table
 from condor_ledger.store.database import Statement
-from condor_ledger.store.files import StoredFile, Tally
-from condor_ledger.store.runs import mark_stale, mark_stale_in, mark_stale_since
+from condor_ledger.store.event_chunks import mark_stale, mark_stale_in, mark_stale_since
+from condor_ledger.store.files import FileCounts, StoredFile
 from condor_ledger.tail.cursor import is_lost
 from condor_ledger.tail.model import Batch, Gap, LogFile
 from condor_ledger.tail.zones import all_zones
@@ -72,11 +71,11 @@ class Catalog:
             if time
         )
 
-    def borrow(self, offsets: Iterable[Iterable[tuple[Run, StatedOffset]]]) -> list[Statement]:
+    def borrow(self, offsets: Iterable[Iterable[tuple[EventChunk, StatedOffset]]]) -> list[Statement]:
         """Take in the offsets that other logs or the queue show for these runs' files."""
         changed: dict[int, StoredFile] = {}
-        for run, stated in (each for of_job in offsets for each in of_job):
-            file = next(file for file in self._files_of[run.chain] if file.position.rank == run.rank)
+        for chunk, stated in (each for of_job in offsets for each in of_job):
+            file = next(file for file in self._files_of[chunk.chain] if file.position.rank == chunk.rank)
             if file.clock and file.clock.vote(stated, borrowed=True):
                 changed[file.file_id] = file
         statements = [table.save_files(changed.values())]
@@ -91,7 +90,7 @@ class Catalog:
         position = batch.file
         file = self._by_position.get((position.log, position.number))
         if file is None:
-            file = StoredFile(self._last_id + 1, position, Tally())
+            file = StoredFile(self._last_id + 1, position, FileCounts())
             self._register(file)
         earlier, file.position = file.position, position
         if earlier.chain != position.chain:
@@ -258,7 +257,9 @@ def _resumed(files: list[StoredFile], holder: StoredFile, after: int) -> int:
     return next((time for time in later if time and time >= after), sys.maxsize)
 
 
-def _add_to_tally(tally: Tally, batch: Batch, followed_since: int | None, submit_address: str | None) -> None:
+def _add_to_tally(
+    tally: FileCounts, batch: Batch, followed_since: int | None, submit_address: str | None
+) -> None:
     tally.followed_since = tally.followed_since or followed_since
     tally.private = tally.private or batch.private
     tally.events += len(batch.events) - batch.repeated_events

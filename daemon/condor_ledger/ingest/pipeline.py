@@ -8,19 +8,19 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from condor_ledger.events.model import Event
-from condor_ledger.events.stated_offsets import WIDEST_ZONE_DIFFERENCE
-from condor_ledger.ingest import counting
+from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE
+from condor_ledger.ingest import counter_updates
 from condor_ledger.ingest.catalog import Catalog
-from condor_ledger.ingest.repeats import note_repeats
+from condor_ledger.ingest.duplicates import note_repeats
 from condor_ledger.ingest.warnings import Warnings
-from condor_ledger.record.aligning import borrowed_offsets
-from condor_ledger.record.attempts import settle, settles_at
-from condor_ledger.record.clock_steps import Eras
+from condor_ledger.record.dates.alignment import borrowed_offsets
+from condor_ledger.record.dates.clock_steps import Eras
+from condor_ledger.record.fold.attempts import settle, settles_at
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import inherit_keys, name_vouched, tag_new_attempts
 from condor_ledger.record.model import Job
-from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, Run, job_number, number_of
-from condor_ledger.store import damage, records, runs
+from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, EventChunk, job_number, number_of
+from condor_ledger.store import damage, event_chunks, records
 from condor_ledger.store.clock import load_eras, load_read_until
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
@@ -40,11 +40,11 @@ _JOBS_PER_STEP = 2000
 class _Transaction:
     def __init__(self, schedds: ScheddTable) -> None:
         self.statements: list[Statement] = []
-        self.new_runs: list[Statement] = []  # these come after, as what is folded now cannot be stale
+        self.new_chunks: list[Statement] = []  # these come after, as what is folded now cannot be stale
         self.records = RecordChanges(schedds)
         self.increments = Increments()
         self.changed: list[Job] = []
-        self.lapsed: list[str] = []
+        self.removed_keys: list[str] = []
 
 
 class Pipeline:
@@ -62,7 +62,7 @@ class Pipeline:
         self.catalog = catalog
         self.schedds = schedds
         self.counters = counters
-        self.labels = counting.JobLabels(counters)
+        self.labels = counter_updates.JobLabels(counters)
         self.live: dict[int, History] = {}  # job ids with a job in the queue, by job number
         self.damaged: set[int] = set()  # job ids that are set aside: their events are stored, but not folded
         self.listeners: Sequence[Listener] = ()  # see `service.assemble`
@@ -72,7 +72,7 @@ class Pipeline:
         self._left_to_daemon: set[str] = set()  # attempts whose ending a stopped daemon has yet to count
         self._nodes_wait_after: float = 0  # DAG nodes that ended later wait for their POST script
         self._warnings = Warnings()
-        self.turn = asyncio.Lock()  # held by whoever changes stored events or records
+        self.lock = asyncio.Lock()  # held by whoever changes stored events or records
         self._latest_horizon: int | None = None
 
     @classmethod
@@ -85,22 +85,22 @@ class Pipeline:
         pipeline.read_until = await load_read_until(database) if clock else 0
         # What was misread once, or has been mended since, is folded again.
         known = await damage.load_set_aside(database)
-        for numbers in runs.in_chunks(sorted(known)):
-            pipeline.damaged |= (await runs.load_runs(database, numbers)).damaged
+        for numbers in event_chunks.in_groups(sorted(known)):
+            pipeline.damaged |= (await event_chunks.load_chunks(database, numbers)).damaged
         await database.commit(damage.take_back(known - pipeline.damaged))
         if pipeline.damaged:
-            log.error("%s", damage.Damage(pipeline.damaged).explain(database.path))
+            log.error("%s", damage.DatabaseDamage(pipeline.damaged).explain(database.path))
         return pipeline
 
-    async def load_runs(self, numbers: Sequence[int]) -> list[runs.StoredRun]:
+    async def load_chunks(self, numbers: Sequence[int]) -> list[event_chunks.StoredChunk]:
         """For those who do not hold the turn. A damaged job id is set aside, and has no events."""
-        stored, damaged = await runs.load_runs(self.database, numbers)
+        stored, damaged = await event_chunks.load_chunks(self.database, numbers)
         await self.set_aside(damaged)
         return stored
 
     async def set_aside(self, numbers: set[int]) -> None:
         if numbers - self.damaged:
-            async with self.turn:
+            async with self.lock:
                 transaction = _Transaction(self.schedds)
                 self._set_aside(numbers, transaction)
                 await self._commit(transaction)
@@ -108,12 +108,12 @@ class Pipeline:
     def _set_aside(self, numbers: set[int], transaction: _Transaction) -> None:
         if not (new := numbers - self.damaged):
             return
-        log.error("%s", damage.Damage(new).explain(self.database.path))
+        log.error("%s", damage.DatabaseDamage(new).explain(self.database.path))
         self.damaged |= new
         self._unsettled -= new
         transaction.statements += damage.set_aside(new)
         for number in new & self.live.keys():
-            transaction.lapsed += [job.key for job in self.live.pop(number).jobs]
+            transaction.removed_keys += [job.key for job in self.live.pop(number).jobs]
 
     def live_jobs(self) -> Iterator[Job]:
         """Those that are in the queue by trusted evidence, or else by the record."""
@@ -132,8 +132,10 @@ class Pipeline:
             gc.enable()
 
     async def _load_live_jobs(self) -> None:
-        for numbers in runs.in_chunks(await records.load_numbers_in_queue(self.database), _JOBS_PER_STEP):
-            async with self.turn:
+        for numbers in event_chunks.in_groups(
+            await records.load_numbers_in_queue(self.database), _JOBS_PER_STEP
+        ):
+            async with self.lock:
                 transaction = _Transaction(self.schedds)
                 for number, history in (await self._fold_again(numbers, {}, transaction)).items():
                     self._keep_if_live(number, history)
@@ -141,14 +143,14 @@ class Pipeline:
                 await self._commit(transaction)
 
     async def ingest(self, batches: Sequence[Batch], submit_address: str | None = None) -> None:
-        async with self.turn:
+        async with self.lock:
             transaction = _Transaction(self.schedds)
             batches = await note_repeats(batches, self.catalog, self.database)
             arrivals = self._store_events(batches, submit_address, await self._horizons(batches), transaction)
             folded, late = {}, []
             for number, arrived in arrivals.items():
                 history = self.live.get(number)
-                if history and all(history.extend(run, self.catalog.global_logs) for run in arrived):
+                if history and all(history.extend(chunk, self.catalog.global_logs) for chunk in arrived):
                     tag_new_attempts(history.jobs[0])
                     folded[number] = history
                 else:
@@ -166,25 +168,25 @@ class Pipeline:
             await self.ingest([Batch(queue, observations)], address)
 
     async def follow_only(self, logs: Collection[str], now: float) -> None:
-        async with self.turn:
+        async with self.lock:
             await self.database.commit(self.catalog.follow_only(logs, int(now)))
 
     async def fold_stale(self, on_progress: Callable[[int], None] | None = None) -> None:
         """Fold again, in steps, the jobs whose chains have changed or whose events were taken out."""
         while self.catalog.may_have_stale_jobs:
-            async with self.turn:
-                numbers = await runs.load_stale(self.database, _JOBS_PER_STEP)
+            async with self.lock:
+                numbers = await event_chunks.load_stale(self.database, _JOBS_PER_STEP)
                 self.catalog.may_have_stale_jobs = bool(numbers)
                 transaction = _Transaction(self.schedds)
                 self._save(await self._fold_again(numbers, {}, transaction), transaction)
-                transaction.statements.append(runs.clear_stale(numbers))
+                transaction.statements.append(event_chunks.clear_stale(numbers))
                 await self._commit(transaction)
             if on_progress:
                 on_progress(len(numbers))
 
     async def settle(self, caught_up_at: Callable[[History], float | None]) -> None:
         """Count the endings that the logs have had their time to add to."""
-        async with self.turn:
+        async with self.lock:
             transaction = _Transaction(self.schedds)
             due = {}
             for number in self._unsettled:
@@ -193,7 +195,7 @@ class Pipeline:
                 for job in history.jobs:
                     if read_until > settles_at(job):
                         for index in settle(job, but_last=False):
-                            counting.count_ending(transaction.increments, self.labels, job, index)
+                            counter_updates.count_ending(transaction.increments, self.labels, job, index)
                         due[number] = history
             self._save(due, transaction)
             await self._commit(transaction)
@@ -202,12 +204,12 @@ class Pipeline:
         """Count the DAG nodes that ended by this time, with no word from a POST script."""
         due = await records.load_numbers_unsettled(self.database, self._nodes_wait_after, ended_by)
         self._nodes_wait_after = ended_by
-        for numbers in runs.in_chunks(due, _JOBS_PER_STEP):
+        for numbers in event_chunks.in_groups(due, _JOBS_PER_STEP):
             await self.refold(numbers)
             on_progress(len(numbers))
 
     async def refold(self, numbers: Sequence[int]) -> None:
-        async with self.turn:
+        async with self.lock:
             transaction = _Transaction(self.schedds)
             self._save(await self._fold_again(numbers, {}, transaction), transaction)
             await self._commit(transaction)
@@ -221,12 +223,12 @@ class Pipeline:
 
     async def _horizons(self, batches: Sequence[Batch]) -> dict[int, int]:
         if self._latest_horizon is None:
-            self._latest_horizon = await runs.load_latest_horizon(self.database)
+            self._latest_horizon = await event_chunks.load_latest_horizon(self.database)
         if not (latest := self._latest_horizon):
             return {}
         latest += WIDEST_ZONE_DIFFERENCE  # these events are as they were read
         old = {job_number(event) for batch in batches for event in batch.events if event.time <= latest}
-        return await runs.load_horizons(self.database, list(old))
+        return await event_chunks.load_horizons(self.database, list(old))
 
     def _store_events(
         self,
@@ -234,8 +236,8 @@ class Pipeline:
         submit_address: str | None,
         horizons: dict[int, int],
         transaction: _Transaction,
-    ) -> dict[int, list[Run]]:
-        arrivals: defaultdict[int, list[Run]] = defaultdict(list)
+    ) -> dict[int, list[EventChunk]]:
+        arrivals: defaultdict[int, list[EventChunk]] = defaultdict(list)
         by_file: defaultdict[int, defaultdict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
         for batch in batches:
             from_log = self._clock is not None and not batch.file.log.startswith(QUEUE_PREFIX)
@@ -243,7 +245,7 @@ class Pipeline:
             file_id, statements = self.catalog.add(batch, followed_since, submit_address)
             transaction.statements += statements
             if from_log:
-                counting.count_batch(transaction.increments, batch)
+                counter_updates.count_batch(transaction.increments, batch)
             by_job = by_file[file_id]
             for event in self._with_eras(file_id, batch.events):
                 by_job[job_number(event)].append(event)
@@ -255,10 +257,10 @@ class Pipeline:
                     dated = zip(events, self.catalog.true_times(file_id, events), strict=True)
                     events = [event for event, time in dated if time > horizons[number]]
                 if events:
-                    rows.append(runs.run_row(number, file_id, events))
-                    arrivals[number].append(Run(chain, rank, events))
+                    rows.append(event_chunks.chunk_row(number, file_id, events))
+                    arrivals[number].append(EventChunk(chain, rank, events))
         arrivals.pop(NOT_A_JOB, None)
-        transaction.new_runs += runs.save_runs(rows)
+        transaction.new_chunks += event_chunks.save_chunks(rows)
         return arrivals
 
     def _with_eras(self, file_id: int, events: list[Event]) -> list[Event]:
@@ -268,36 +270,38 @@ class Pipeline:
         return eras.mark(events, stamps, self.read_until, self._clock() if self._clock else math.inf)
 
     async def _fold_again(
-        self, numbers: Sequence[int], arrivals: dict[int, list[Run]], transaction: _Transaction
+        self, numbers: Sequence[int], arrivals: dict[int, list[EventChunk]], transaction: _Transaction
     ) -> dict[int, History]:
-        stored: defaultdict[int, list[Run]] = defaultdict(list)
-        loaded = await runs.load_runs(self.database, [n for n in numbers if n not in self.damaged])
-        for number, file_id, events in loaded.runs:
-            stored[number].append(Run(*self.catalog.place_of(file_id), events))
+        stored: defaultdict[int, list[EventChunk]] = defaultdict(list)
+        loaded = await event_chunks.load_chunks(self.database, [n for n in numbers if n not in self.damaged])
+        for number, file_id, events in loaded.chunks:
+            stored[number].append(EventChunk(*self.catalog.place_of(file_id), events))
         # An id whose first events are arriving has no rows yet.
         on_disk = [n for n in numbers if n not in self.live and (n in stored or n not in arrivals)]
         self._set_aside(loaded.damaged, transaction)
         on_disk = [number for number in on_disk if number not in self.damaged]
-        outlines, unreadable = await records.load_outlines(self.database, self.schedds, on_disk)
+        stored_keys, unreadable = await records.load_stored_keys(self.database, self.schedds, on_disk)
         self._set_aside(unreadable, transaction)
         numbers = [number for number in numbers if number not in self.damaged]
         if not self._clock:
             self._left_to_daemon.update(
                 job.attempt_key(attempt)
-                for jobs in outlines.values()
+                for jobs in stored_keys.values()
                 for job in jobs
                 for attempt in job.attempts[-1:]
                 if attempt.ended_at is not None and not attempt.settled
             )
         folded = {}
-        runs_of = {number: stored.get(number, []) + arrivals.get(number, []) for number in numbers}
-        transaction.statements += self.catalog.borrow(map(borrowed_offsets, runs_of.values()))
-        for number, all_runs in runs_of.items():
-            history = history_of(all_runs, self.catalog.global_logs) if all_runs else History([], {}, False)
-            earlier = self.live[number].jobs if number in self.live else outlines.get(number, [])
+        chunks_of = {number: stored.get(number, []) + arrivals.get(number, []) for number in numbers}
+        transaction.statements += self.catalog.borrow(map(borrowed_offsets, chunks_of.values()))
+        for number, all_chunks in chunks_of.items():
+            history = (
+                history_of(all_chunks, self.catalog.global_logs) if all_chunks else History([], {}, False)
+            )
+            earlier = self.live[number].jobs if number in self.live else stored_keys.get(number, [])
             _succeed(earlier, history.jobs, self.catalog.eras, transaction)
             if self._clock and earlier:
-                counting.count_late_verdicts(transaction.increments, earlier, history.jobs)
+                counter_updates.count_late_verdicts(transaction.increments, earlier, history.jobs)
             if len(history.jobs) > 1:
                 self._warnings.about_history(history)
             folded[number] = history
@@ -317,14 +321,14 @@ class Pipeline:
             waiting = None
         for index in settle(job, but_last=waiting is not None):
             if self._clock:
-                counting.count_ending(increments, self.labels, job, index)
+                counter_updates.count_ending(increments, self.labels, job, index)
         if not job.in_queue and not job.departure_counted:
             job.departure_counted = True
             if self._clock:
-                counting.count_departure(increments, job)
+                counter_updates.count_departure(increments, job)
 
     def _awaits_verdict(self, job: Job) -> bool:
-        if not counting.is_completed_node(job):
+        if not counter_updates.is_completed_node(job):
             return False
         is_recent = (job.attempts[-1].ended_at or 0) > self._nodes_wait_after
         return not self._clock or (is_recent and job.post_script_exit_code is None)
@@ -348,22 +352,22 @@ class Pipeline:
         await self.database.commit(
             [
                 *transaction.statements,
-                *transaction.new_runs,
+                *transaction.new_chunks,
                 *transaction.records.statements(),
                 increments.save(),
             ]
         )
         self.counters.apply(increments)
-        if transaction.changed or transaction.lapsed:
+        if transaction.changed or transaction.removed_keys:
             for listener in self.listeners:
-                listener(transaction.changed, transaction.lapsed)
+                listener(transaction.changed, transaction.removed_keys)
 
 
 def _succeed(earlier: list[Job], jobs: list[Job], eras: Eras, transaction: _Transaction) -> None:
     """Let freshly folded jobs take the place of the stored ones, rewriting only what differs."""
     for key, merged_into in inherit_keys(jobs, earlier, eras).items():
         transaction.records.drop(key, merged_into)
-        transaction.lapsed.append(key)
+        transaction.removed_keys.append(key)
     for key in {job.key for job in jobs} - {old.key for old in earlier} if earlier else ():
         transaction.records.note_new_key(key)
     for old in earlier:

@@ -19,7 +19,7 @@ from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import LogEvent
 from condor_ledger.tail.discovery import is_stream
 from condor_ledger.tail.model import Batch, LogFile, Source
-from condor_ledger.tail.once import read_to_end
+from condor_ledger.tail.read_all import read_to_end
 from condor_ledger.tail.trust import Trust
 
 # Below this a second interpreter takes longer to start than it saves.
@@ -35,7 +35,7 @@ class _Request(msgspec.Struct):
     event_log: str | None
 
 
-class _Message(msgspec.Struct, omit_defaults=True):
+class _Reply(msgspec.Struct, omit_defaults=True):
     batch: Batch | None = None  # without its events, which need their types spelled out
     events: list[LogEvent] = []
     total: int | None = None
@@ -78,8 +78,8 @@ def _size_of(sources: Sequence[Source]) -> int:
     return size
 
 
-def _from_child(request: _Request) -> Iterator[_Message]:
-    decoder = msgspec.msgpack.Decoder(_Message)
+def _from_child(request: _Request) -> Iterator[_Reply]:
+    decoder = msgspec.msgpack.Decoder(_Reply)
     command = [sys.executable, "-P", "-m", __name__]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
@@ -108,7 +108,7 @@ def _serve() -> None:
         fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
     ahead: queue.Queue[bytes] = queue.Queue(_BATCHES_AHEAD)
 
-    def send(message: _Message) -> None:
+    def send(message: _Reply) -> None:
         encoded = msgspec.msgpack.encode(message)
         ahead.put(_LENGTH.pack(len(encoded)) + encoded)
 
@@ -128,13 +128,13 @@ def _serve() -> None:
             request.known,
             Trust(request.event_log),
             batch_bytes=_BATCH_BYTES,
-            on_total=lambda total: send(_Message(total=total)),
-            on_skip=lambda path: send(_Message(skipped=path)),
+            on_total=lambda total: send(_Reply(total=total)),
+            on_skip=lambda path: send(_Reply(skipped=path)),
         ):
-            send(_Message(msgspec.structs.replace(batch, events=[]), batch.events))  # type: ignore[arg-type]
+            send(_Reply(msgspec.structs.replace(batch, events=[]), batch.events))  # type: ignore[arg-type]
     except LedgerError as error:
-        send(_Message(failure=str(error)))
-    send(_Message(finished=True))
+        send(_Reply(failure=str(error)))
+    send(_Reply(finished=True))
     ahead.put(b"")
     writer.join()
 

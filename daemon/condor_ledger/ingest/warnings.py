@@ -5,9 +5,9 @@ import logging
 from msgspec.structs import replace
 
 from condor_ledger.durations import format_limit
+from condor_ledger.record.dates.alignment import constant_offset
 from condor_ledger.record.history import History
 from condor_ledger.record.model import Job
-from condor_ledger.record.twins import constant_offset
 from condor_ledger.tail.cursor import has_header
 from condor_ledger.tail.model import Batch
 

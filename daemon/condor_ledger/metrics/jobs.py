@@ -7,11 +7,11 @@ from itertools import accumulate, product
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from condor_ledger.ingest import counting
+from condor_ledger.ingest import counter_updates
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import PREFIX, counters, gauges
 from condor_ledger.record.model import LEFT_QUEUE, Cause, Job, Outcome, Result, State
-from condor_ledger.reports.standing import SILENT_AFTER_SECONDS
+from condor_ledger.reports.job_details import SILENT_AFTER_SECONDS
 
 _SILENT = "silent"
 _ENDINGS = [
@@ -23,9 +23,11 @@ _ENDINGS = [
     *product((Outcome.ERROR, Outcome.EVICTED, Outcome.HELD, Outcome.REMOVED), Cause, [""]),
 ]
 _HISTOGRAMS = {
-    counting.ATTEMPT_DURATION: "Wall time of attempts that have ended.",
-    counting.QUEUE_WAIT: "Time spent idle before each attempt that has ended.",
-    counting.JOB_ATTEMPTS: "Attempts of each job that has left the queue. A rescheduling begins no new one.",
+    counter_updates.ATTEMPT_DURATION: "Wall time of attempts that have ended.",
+    counter_updates.QUEUE_WAIT: "Time spent idle before each attempt that has ended.",
+    counter_updates.JOB_ATTEMPTS: (
+        "Attempts of each job that has left the queue. A rescheduling begins no new one."
+    ),
 }
 
 
@@ -45,8 +47,8 @@ class JobMetrics:
         self._started_at: dict[str, int] = {}
         self._silent: set[str] = set()
 
-    def on_change(self, jobs: list[Job], lapsed: list[str]) -> None:
-        for key in [*lapsed, *(job.key for job in jobs)]:
+    def on_change(self, jobs: list[Job], removed_keys: list[str]) -> None:
+        for key in [*removed_keys, *(job.key for job in jobs)]:
             self._drop(key)
         for job in jobs:
             if job.in_queue:
@@ -89,18 +91,23 @@ class JobMetrics:
         text = "When the oldest running attempt started, leaving out the scheduler universe."
         yield gauges("oldest_running_attempt_start_time_seconds", text, (), oldest)
         yield self._by_job(
-            counting.ATTEMPTS, "Attempts whose ending has settled.", ["outcome", "cause", "result"], _ENDINGS
+            counter_updates.ATTEMPTS,
+            "Attempts whose ending has settled.",
+            ["outcome", "cause", "result"],
+            _ENDINGS,
         )
         yield self._by_job(
-            counting.CORE_SECONDS_KEPT, "Core time that succeeded or was checkpointed.", [], [()]
+            counter_updates.CORE_SECONDS_KEPT, "Core time that succeeded or was checkpointed.", [], [()]
         )
         text = "Core time lost since the last checkpoint."
-        yield self._by_job(counting.CORE_SECONDS_LOST, text, ["cause"], list(product(Cause)))
+        yield self._by_job(counter_updates.CORE_SECONDS_LOST, text, ["cause"], list(product(Cause)))
         text = "Results that a POST script reversed after the attempt had been counted, by the final one."
-        series = self._pipeline.counters.series(counting.LATE_VERDICTS)
-        yield counters(counting.LATE_VERDICTS, text, ["result"], series, product(Result))
-        series = self._pipeline.counters.series(counting.CHECKPOINTS)
-        yield counters(counting.CHECKPOINTS, "Checkpoints of attempts that have ended.", (), series, [()])
+        series = self._pipeline.counters.series(counter_updates.LATE_VERDICTS)
+        yield counters(counter_updates.LATE_VERDICTS, text, ["result"], series, product(Result))
+        series = self._pipeline.counters.series(counter_updates.CHECKPOINTS)
+        yield counters(
+            counter_updates.CHECKPOINTS, "Checkpoints of attempts that have ended.", (), series, [()]
+        )
         for name, text in _HISTOGRAMS.items():
             yield self._histogram(name, text)
 
@@ -108,15 +115,15 @@ class JobMetrics:
         labels = self._pipeline.labels
         series: defaultdict[tuple[str, ...], float] = defaultdict(float)
         for stored, amount in self._pipeline.counters.series(name).items():
-            values, of_job = counting.split_labels(stored, len(own))
+            values, of_job = counter_updates.split_labels(stored, len(own))
             series[*values, *labels.values_in(of_job)] += amount
         return counters(name, text, [*own, *labels.names], series, self._with_other(known))
 
     def _with_other(self, known: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
-        return [(*series, *(counting.OTHER for _ in self._pipeline.labels.names)) for series in known]
+        return [(*series, *(counter_updates.OTHER for _ in self._pipeline.labels.names)) for series in known]
 
     def _histogram(self, name: str, text: str) -> Metric:
-        stored, bounds = self._pipeline.counters.series(name), counting.BOUNDS[name]
+        stored, bounds = self._pipeline.counters.series(name), counter_updates.BOUNDS[name]
         counts = accumulate(stored.get((str(bound),), 0) for bound in bounds)
         buckets = list(zip(map(floatToGoString, bounds), counts, strict=True))
-        return HistogramMetricFamily(PREFIX + name, text, buckets, stored.get((counting.SUM,), 0))
+        return HistogramMetricFamily(PREFIX + name, text, buckets, stored.get((counter_updates.SUM,), 0))

@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 from prometheus_client.core import Metric
 
-from condor_ledger.actions.audit import ACTIONS_COUNTER
-from condor_ledger.actions.enforcing import Enforcer
-from condor_ledger.actions.evidence import LiveQueue
+from condor_ledger.enforce.audit import ACTIONS_COUNTER
+from condor_ledger.enforce.enforcer import Enforcer
+from condor_ledger.enforce.live_queue import LiveQueue
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import counters, gauge, gauges
-from condor_ledger.notify import courier
+from condor_ledger.notify import outbox
 from condor_ledger.rules.decisions import WARN, ActionState
 from condor_ledger.rules.rule import Rule
 
@@ -21,9 +21,9 @@ _RUN_CLOCKS = ("attempt", "total", "work", "since_checkpoint")
 _RESTART_FACTS = {"ledgerattempts", "ledgerstarts", "ledgerevictions", "ledgerholds"}
 _OFFENDER_LABELS = ("rule", "kind", "schedd", "job_id", "owner", "host", "url")
 _NOTIFICATIONS = {
-    courier.SENT: "Messages that were delivered.",
-    courier.FAILED: "Messages that were given up.",
-    courier.RETRIES: "Tries at a message that failed for the time being.",
+    outbox.SENT: "Messages that were delivered.",
+    outbox.FAILED: "Messages that were given up.",
+    outbox.RETRIES: "Tries at a message that failed for the time being.",
 }
 
 
@@ -65,14 +65,14 @@ class RuleMetrics:
         targets = [(target,) for rule in rules for target in rule.settings.notify]
         for name, text in _NOTIFICATIONS.items():
             yield counters(name, text, ["target"], stored.series(name), targets)
-        waiting = dict.fromkeys(targets, 0.0) | dict(stored.series(courier.WAITING))
-        yield gauges(courier.WAITING, "Messages that are sealed and not yet delivered.", ["target"], waiting)
+        waiting = dict.fromkeys(targets, 0.0) | dict(stored.series(outbox.WAITING))
+        yield gauges(outbox.WAITING, "Messages that are sealed and not yet delivered.", ["target"], waiting)
 
     def _over_limit(self) -> Iterator[Metric]:
         by_rule: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-        for key, excesses in self._enforcer.watcher.over_limit.jobs.items():
-            for excess in excesses:
-                by_rule[excess.rule].append((excess.since, key))
+        for key, violations in self._enforcer.scheduler.over_limit.jobs.items():
+            for violation in violations:
+                by_rule[violation.rule].append((violation.since, key))
         counts: dict[tuple[str, ...], float] = {}
         offenders: dict[tuple[str, ...], float] = {}
         for rule in self._enforcer.engine.rules:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from condor_ledger.store.mirroring import ACTION, Change, load_changes
+from condor_ledger.store.mirror_queue import ACTION, Change, load_changes
 from condor_ledger.store.reader import open_for_queries
 
 MOST_CHARACTERS = 65_536
@@ -20,7 +20,7 @@ _COUNTS_ON = "SELECT presumed_until > strftime('%s', 'now') + 0 FROM job_rows WH
 _VIEWS = ("jobs", "attempts", "checkpoints", "actions")
 
 
-class Batch(Struct):
+class MirrorBatch(Struct):
     read_at: float
     changes: list[Change] = []
     job_keys: list[str] = []  # of the jobs whose rows are replaced, by none if the job was withdrawn
@@ -29,8 +29,8 @@ class Batch(Struct):
     counting_on: dict[str, bool] = {}  # of each running job, as in `read_counting_on`
 
 
-def read_batch(path: Path, ledger_id: str, limit: int) -> Batch:
-    batch, size = Batch(time.time()), 0
+def read_batch(path: Path, ledger_id: str, limit: int) -> MirrorBatch:
+    batch, size = MirrorBatch(time.time()), 0
     encoded: dict[str, list[bytes]] = {view: [] for view in _VIEWS}
     with closing(open_for_queries(path)) as connection:
         connection.text_factory = lambda text: text.decode(errors="replace")

@@ -11,7 +11,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from condor_ledger.mirror import schema
-from condor_ledger.mirror.batches import Batch
+from condor_ledger.mirror.batches import MirrorBatch
 from condor_ledger.mirror.settings import MirrorError, RowsRefused, belongs_to
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Server:
         """Make sure of the format and of this ledger's right to its rows. Returns the mark of their state."""
         return await self._guarded(self._claim(host, moved_from))
 
-    async def write(self, batch: Batch, after: str | None, mark: str) -> None:
+    async def write(self, batch: MirrorBatch, after: str | None, mark: str) -> None:
         await self._guarded(self._write(batch, after, mark))
 
     async def close(self) -> None:
@@ -88,7 +88,7 @@ class Server:
         cursor = await connection.execute("SELECT host FROM ledgers WHERE ledger_id = %s", [self._ledger_id])
         raise belongs_to(next((owner for (owner,) in await cursor.fetchall()), "another host"))
 
-    async def _write(self, batch: Batch, after: str | None, mark: str) -> None:
+    async def _write(self, batch: MirrorBatch, after: str | None, mark: str) -> None:
         connection, ledger = await self._connected(), self._ledger_id
         async with connection.transaction():
             await schema.hold_format(connection)

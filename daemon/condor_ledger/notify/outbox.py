@@ -1,16 +1,160 @@
-"""Messages wait in the database until they are delivered. Each target has a task of its own."""
+"""Messages wait in the database until they are delivered. Each target has a sender with a task of its own."""
 
 import asyncio
+import logging
+import math
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from condor_ledger.notify.courier import FAILED, RETRIES, SENT, WAITING, Courier
-from condor_ledger.notify.settings import NotifySettings
+from condor_ledger.durations import format_duration
+from condor_ledger.notify.messages import compose, count, counted, one_line
+from condor_ledger.notify.settings import MAIL, NotifySettings
+from condor_ledger.notify.transports import Undelivered, describe, post, send_mail
 from condor_ledger.rules.decisions import Action, ActionState
+from condor_ledger.store import outbox as store
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
-from condor_ledger.store.outbox import load_targets, save_news
+from condor_ledger.store.outbox import Message, PendingDecisions, load_targets, save_pending
 from condor_ledger.waiting import wait_for_wake_up
+
+log = logging.getLogger(__name__)
+
+SENT = "notifications_sent"
+FAILED = "notifications_failed"
+RETRIES = "notification_retries"
+WAITING = "notifications_waiting"  # goes down as well as up
+
+_FIRST_DELAY_SECONDS = 5
+_LONGEST_DELAY_SECONDS = 600
+_MOST_DOUBLINGS = 20
+
+
+class Sender:
+    def __init__(self, name: str, database: Database, counters: Counters, clock: Callable[[], float]) -> None:
+        self._name, self._database, self._counters, self._clock = name, database, counters, clock
+        self._started_at = clock()
+        self._sent_at: dict[str, float] = {}  # by audience
+
+    async def step(self, target: NotifySettings | None) -> float:
+        """Seal what is ripe and try one message that is due. Returns when there is more to do."""
+        messages = await store.load_messages(self._database, self._name)
+        if target is None:
+            await self._abandon(messages)
+            return math.inf
+        # News goes on gathering behind an undelivered message, so an outage does not end in a flood.
+        busy, due_at = {message.audience for message in messages}, math.inf
+        for batch in await store.load_batches(self._database, self._name, per_owner=target.per_owner):
+            if batch.audience in busy:
+                continue
+            if (time := self._due_at(target, batch)) > self._clock():
+                due_at = min(due_at, time)
+            elif composed := await self._compose(target, batch):
+                messages.append(composed)
+        first = min(messages, key=lambda message: message.due_at, default=None)
+        if first is None or first.due_at > self._clock():
+            return min(due_at, first.due_at if first else math.inf)
+        await self._try(target, first)
+        return self._clock()
+
+    def _due_at(self, target: NotifySettings, batch: PendingDecisions) -> float:
+        # Downtime is no quiet spell: the rest of a cluster may be about to be decided.
+        quiet_at = max(batch.last_at, self._started_at) + target.quiet
+        gathered_at = min(quiet_at, max(batch.first_at, self._started_at) + target.max_wait)
+        return max(gathered_at, self._sent_at.get(batch.audience, -math.inf) + target.cool_down)
+
+    async def _compose(self, target: NotifySettings, batch: PendingDecisions) -> Message | None:
+        digest = await store.load_digest(self._database, batch, target.sentences)
+        decisions, recipient = count(digest), target.recipient(batch.audience)
+        if not decisions:  # their audit rows have been deleted
+            await self._commit([store.delete_batch(batch)])
+            return None
+        if target.kind == MAIL and recipient is None:
+            owner = one_line(batch.audience)
+            reason = f"the owner {owner!r} is no plain account name" if owner else "the owner is not known"
+            await self._drop(batch, decisions, reason)
+            return None
+        key, now = uuid.uuid4().hex, self._clock()
+        try:
+            body = compose(target, batch, digest, key, now)
+        except Exception as error:
+            await self._drop(batch, decisions, f"it cannot be composed: {describe(error)}")
+            return None
+        message = Message(
+            key, self._name, batch.audience, target.kind, recipient, body, decisions, batch.last_at, now
+        )
+        await self._commit([store.delete_batch(batch), store.save_message(message)], waiting=1)
+        return message
+
+    async def _try(self, target: NotifySettings, message: Message) -> None:
+        expires_at = message.last_news_at + target.give_up_after
+        if (message.kind == MAIL) != (target.kind == MAIL):
+            await self._give_up(message, "the target has changed between mail and webhook")
+        elif self._clock() >= expires_at:
+            await self._give_up(message, f"it is older than {target.give_up_after.text}")
+        elif (problem := await self._send(target, message)) is None:
+            self._sent_at[message.audience] = self._clock()
+            await self._commit([store.delete_message(message)], SENT, waiting=-1)
+            log.info("notify.%s: sent %s", self._name, _label(message))
+        elif problem.permanent:
+            self._sent_at[message.audience] = self._clock()
+            await self._give_up(message, str(problem))
+        else:
+            await self._put_off(message, problem, expires_at)
+
+    async def _send(self, target: NotifySettings, message: Message) -> Undelivered | None:
+        try:
+            await (
+                send_mail(target, message) if target.kind == MAIL else post(target, message, self._clock())
+            )
+        except Undelivered as problem:
+            return problem
+        except TimeoutError:
+            return Undelivered(f"no answer within {target.timeout.text}")
+        except Exception as error:  # whatever a server does, the daemon goes on
+            return Undelivered(describe(error))
+        return None
+
+    async def _put_off(self, message: Message, problem: Undelivered, expires_at: float) -> None:
+        now = self._clock()
+        back_off = min(_FIRST_DELAY_SECONDS << min(message.tries, _MOST_DOUBLINGS), _LONGEST_DELAY_SECONDS)
+        message.tries += 1
+        message.due_at = min(now + max(back_off, problem.retry_after), expires_at)
+        await self._commit([store.save_message(message)], RETRIES)
+        then = "trying again" if message.due_at < expires_at else "giving up"
+        delay = format_duration(round(message.due_at - now))
+        log.warning(
+            "notify.%s: cannot send %s: %s; %s in %s", self._name, _label(message), problem, then, delay
+        )
+
+    async def _abandon(self, messages: Sequence[Message]) -> None:
+        reason = "the target has left the configuration"
+        for message in messages:
+            await self._give_up(message, reason)
+        for batch in await store.load_batches(self._database, self._name, per_owner=False):
+            await self._drop(batch, count(await store.load_digest(self._database, batch, 0)), reason)
+
+    async def _give_up(self, message: Message, reason: str) -> None:
+        await self._commit([store.delete_message(message)], FAILED, waiting=-1)
+        log.error("notify.%s: gave up %s: %s", self._name, _label(message), reason)
+
+    async def _drop(self, batch: PendingDecisions, decisions: int, reason: str) -> None:
+        await self._commit([store.delete_batch(batch)], FAILED)
+        log.error("notify.%s: gave up news of %s: %s", self._name, counted(decisions, "decision"), reason)
+
+    async def _commit(self, statements: list[Statement], *counters: str, waiting: int = 0) -> None:
+        increments = Increments()
+        increments.add(WAITING, self._name, amount=waiting)
+        for counter in counters:
+            increments.add(counter, self._name)
+        await self._database.commit([*statements, increments.save()])
+        self._counters.apply(increments)
+
+
+def _label(message: Message) -> str:
+    recipient = f" to {message.recipient}" if message.recipient else ""
+    return f"message {message.key} ({counted(message.decisions, 'decision')}){recipient}"
+
 
 # Due times are wall-clock times and sleeps are not, so a clock that is stepped is noticed within this.
 _LONGEST_SLEEP_SECONDS = 10
@@ -41,7 +185,7 @@ class Outbox:
             for action, names in news
             for name in dict.fromkeys(names)
         ]
-        return [save_news(pieces, self._clock())]
+        return [save_pending(pieces, self._clock())]
 
     def wake(self, actions: Sequence[Action]) -> None:
         if any(action.state is not ActionState.PENDING for action in actions):
@@ -58,9 +202,9 @@ class Outbox:
                 await wait_for_wake_up(self._configured, None)
 
     async def _serve(self, name: str) -> None:
-        courier, wake_up = Courier(name, self._database, self._counters, self._clock), self._wake_ups[name]
+        sender, wake_up = Sender(name, self._database, self._counters, self._clock), self._wake_ups[name]
         while True:
-            next_at = await courier.step(self._targets.get(name))
+            next_at = await sender.step(self._targets.get(name))
             if next_at > self._clock():
                 await asyncio.sleep(_SHORTEST_SLEEP_SECONDS)
                 await wait_for_wake_up(wake_up, min(next_at - self._clock(), _LONGEST_SLEEP_SECONDS))

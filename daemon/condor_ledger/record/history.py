@@ -1,33 +1,74 @@
 """The jobs of one job id, as a pure function of the events stored under it."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter, itemgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from condor_ledger.events.model import Event, Submit
-from condor_ledger.record.aligning import align
-from condor_ledger.record.copies import Backlog
-from condor_ledger.record.dating import NO_DOUBTS, Dating, Doubts, rests_on_guess
-from condor_ledger.record.fold import fold
+from condor_ledger.record.dates.alignment import DAYLIGHT_SAVING_STEPS, align
+from condor_ledger.record.dates.repeated_hour import is_ambiguous
+from condor_ledger.record.dates.zones import CERTAIN, Dating, Uncertainty, rests_on_guess
+from condor_ledger.record.fold.dispatch import fold
 from condor_ledger.record.identity import Identity, identify
-from condor_ledger.record.merge import merge
+from condor_ledger.record.merge import EventKind, kind_of, merge
 from condor_ledger.record.model import NO_MOVES, Job, Span
 from condor_ledger.record.observations import ON_A_SLOT, LeftQueue, Observation, Observed
-from condor_ledger.record.repeated_hour import is_ambiguous
 from condor_ledger.record.segments import (
     Chain,
-    Run,
+    EventChunk,
     Segment,
     identity_in,
     is_noop_stand_in,
     on_one_clock,
     segments_of,
 )
-from condor_ledger.record.trust import believed
+from condor_ledger.record.trust import accepted
 from condor_ledger.record.unread import logs_of
+
+# A log that is further behind than this costs one fold from the start.
+_MOST_EVENTS_BEHIND = 256
+
+
+class UnrepeatedEvents:
+    """The events of a job that were folded after the last one that some log holds."""
+
+    def __init__(self, after: int) -> None:
+        self._after = after  # up to this second, the occurrence numbers are unknown
+        self._events: deque[Event] = deque()
+        self._passed: set[tuple[EventKind, int]] = set()
+
+    def add(self, events: Sequence[Event]) -> None:
+        self._events += events
+        while len(self._events) > _MOST_EVENTS_BEHIND:
+            self._after = max(self._after, self._events.popleft().time)
+
+    def is_an_hour_off(self, events: Sequence[Event]) -> bool:
+        """Whether one may be a copy that was read on the wrong side of a change of daylight saving."""
+        times = {event.time + step for event in events for step in DAYLIGHT_SAVING_STEPS}
+        return any(event.time in times for event in self._events)
+
+    def repeated_by(self, events: Sequence[Event]) -> bool:
+        """Whether these add neither a field nor an order. If they do, the backlog is of no further use."""
+        for event in events:
+            which = kind_of(event), event.time
+            if event.time <= self._after or which in self._passed:
+                return False
+            self._after = event.time - 1
+            self._passed = {passed for passed in self._passed if passed[1] >= event.time}
+            while self._events and (next_up := (kind_of(self._events[0]), self._events[0].time)) != which:
+                self._passed.add(next_up)
+                self._events.popleft()
+            if not self._events:
+                return False
+            if replace(self._events.popleft(), millis=event.millis, dating=event.dating) != event:
+                return False
+        return True
+
 
 _File = tuple[Chain, float]
 _TIME = attrgetter("time")
@@ -37,9 +78,9 @@ class History(Struct):
     jobs: list[Job]
     latest: dict[_File, int]  # the latest time in each file that holds events of this id
     in_one_piece: bool  # one job, from one segment in each chain, each believed in full or not at all
-    backlogs: dict[Chain, Backlog] = {}
+    backlogs: dict[Chain, UnrepeatedEvents] = {}
     # The logs whose zone or year nobody gave: how each was dated, and what that left uncertain.
-    guesses: tuple[tuple[Chain, Dating, Doubts], ...] = ()
+    guesses: tuple[tuple[Chain, Dating, Uncertainty], ...] = ()
     ambiguous: bool = False  # some of its stamps lie in the hour that repeats
     covering_logs: Sequence[tuple[Chain, int]] = ()  # the followed, trusted logs of the job, and since when
     overruled: frozenset[Chain] = frozenset()  # users' logs of which those leave nothing
@@ -48,36 +89,39 @@ class History(Struct):
     def logs(self) -> set[str]:
         return {chain.log for chain, _ in self.latest}
 
-    def extend(self, run: Run, global_logs: Sequence[Chain]) -> bool:
+    def extend(self, chunk: EventChunk, global_logs: Sequence[Chain]) -> bool:
         """Fold events that come in order. False, with the jobs unchanged, if all must be folded again."""
-        (run,), moves, is_present = on_one_clock([run])
+        (chunk,), moves, is_present = on_one_clock([chunk])
         if moves != NO_MOVES or not is_present:
             return False
-        if not (self.in_one_piece and self._keeps_identity(run.events) and self._keeps_dating(run)):
+        if not (self.in_one_piece and self._keeps_identity(chunk.events) and self._keeps_dating(chunk)):
             return False
-        if run.chain in self.overruled:
-            done = self._is_covered(run.events)
-        elif not run.chain.trusted and global_logs:
+        if chunk.chain in self.overruled:
+            done = self._is_covered(chunk.events)
+        elif not chunk.chain.trusted and global_logs:
             done = False
-        elif done := self._comes_last(run):
-            self._fold(run)
-        elif backlog := self.backlogs.pop(run.chain, None):
-            done = self._ends_its_chain(run) and backlog.repeated_by(run.events)
+        elif done := self._comes_last(chunk):
+            self._fold(chunk)
+        elif backlog := self.backlogs.pop(chunk.chain, None):
+            done = self._ends_its_chain(chunk) and backlog.repeated_by(chunk.events)
             if done:
-                self.backlogs[run.chain] = backlog
+                self.backlogs[chunk.chain] = backlog
         if done:
-            _note_latest(self.latest, run)
+            _note_latest(self.latest, chunk)
         return done
 
-    def _fold(self, run: Run) -> None:
-        fold(self.jobs[0], run.events, trusted=run.chain.trusted)
-        self.backlogs.pop(run.chain, None)
-        if run.chain.is_queue:  # the queue and the logs never repeat each other
+    def _fold(self, chunk: EventChunk) -> None:
+        fold(self.jobs[0], chunk.events, trusted=chunk.chain.trusted)
+        self.backlogs.pop(chunk.chain, None)
+        if chunk.chain.is_queue:  # the queue and the logs never repeat each other
             return
-        for chain in {chain for chain, _ in self.latest if not chain.is_queue} - {run.chain, *self.overruled}:
+        for chain in {chain for chain, _ in self.latest if not chain.is_queue} - {
+            chunk.chain,
+            *self.overruled,
+        }:
             if chain not in self.backlogs:
-                self.backlogs[chain] = Backlog(max(self.latest.values()))
-            self.backlogs[chain].add(run.events)
+                self.backlogs[chain] = UnrepeatedEvents(max(self.latest.values()))
+            self.backlogs[chain].add(chunk.events)
 
     def _is_covered(self, events: Sequence[Event]) -> bool:
         """Whether a followed, trusted log of the job was looking all that time."""
@@ -87,35 +131,39 @@ class History(Struct):
             for chain, since in self.covering_logs
         )
 
-    def _ends_its_chain(self, run: Run) -> bool:
-        earliest = min(event.time for event in run.events)
+    def _ends_its_chain(self, chunk: EventChunk) -> bool:
+        earliest = min(event.time for event in chunk.events)
         return all(
-            rank == run.rank or latest < earliest or (latest == earliest and rank < run.rank)
+            rank == chunk.rank or latest < earliest or (latest == earliest and rank < chunk.rank)
             for (chain, rank), latest in self.latest.items()
-            if chain is run.chain
+            if chain is chunk.chain
         )
 
-    def _comes_last(self, run: Run) -> bool:
-        if len(self.latest) == 1 and (run.chain, run.rank) in self.latest:
+    def _comes_last(self, chunk: EventChunk) -> bool:
+        if len(self.latest) == 1 and (chunk.chain, chunk.rank) in self.latest:
             return True  # the usual case: one file has told it all
-        earliest = min(event.time for event in run.events)
+        earliest = min(event.time for event in chunk.events)
         chains = [
             (chain, latest) for (chain, _), latest in self.latest.items() if chain not in self.overruled
         ]
         return (
-            any(chain is run.chain for chain, _ in chains)
-            and all(chain is run.chain or latest < earliest for chain, latest in chains)
-            and self._ends_its_chain(run)
+            any(chain is chunk.chain for chain, _ in chains)
+            and all(chain is chunk.chain or latest < earliest for chain, latest in chains)
+            and self._ends_its_chain(chunk)
         )
 
-    def _keeps_dating(self, run: Run) -> bool:
-        doubts, known = run.chain.dating.doubts(run.events), NO_DOUBTS
+    def _keeps_dating(self, chunk: EventChunk) -> bool:
+        doubts, known = chunk.chain.dating.doubts(chunk.events), CERTAIN
         for chain, dating, its_doubts in self.guesses:
             if chain.dating != dating:
                 return False
-            if chain is run.chain:
+            if chain is chunk.chain:
                 known = its_doubts
-        if self.guesses and (backlog := self.backlogs.get(run.chain)) and backlog.is_an_hour_off(run.events):
+        if (
+            self.guesses
+            and (backlog := self.backlogs.get(chunk.chain))
+            and backlog.is_an_hour_off(chunk.events)
+        ):
             return False
         return not doubts.hour and known.covers(doubts)
 
@@ -128,9 +176,9 @@ class History(Struct):
         return global_job_id in (None, job.global_job_id) and owner in (None, job.owner)
 
 
-def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> History:
+def history_of(chunks: Sequence[EventChunk], global_logs: Sequence[Chain] = ()) -> History:
     """`runs` of one file must be in the order they were read; no other order matters."""
-    dated, moves, is_present = on_one_clock(runs)
+    dated, moves, is_present = on_one_clock(chunks)
     history = _history_of(dated, global_logs)
     history.in_one_piece &= is_present
     for job in history.jobs:
@@ -138,16 +186,16 @@ def history_of(runs: Sequence[Run], global_logs: Sequence[Chain] = ()) -> Histor
     return history
 
 
-def _history_of(runs: Sequence[Run], global_logs: Sequence[Chain]) -> History:
-    segments = list(segments_of(runs))
+def _history_of(chunks: Sequence[EventChunk], global_logs: Sequence[Chain]) -> History:
+    segments = list(segments_of(chunks))
     guesses = tuple(
         (each.chain, each.chain.dating, each.doubts) for each in segments if rests_on_guess(each.events)
     )
-    ambiguous = any(is_ambiguous(run.events) for run in runs)
+    ambiguous = any(is_ambiguous(chunk.events) for chunk in chunks)
     settled = not ambiguous
     latest: dict[_File, int] = {}
-    for run in runs:
-        _note_latest(latest, run)
+    for chunk in chunks:
+        _note_latest(latest, chunk)
     if len(segments) == 1:  # the usual case
         job = _job_of(Identity(segments, segments[0].schedd), global_logs)
         return History([job] if job else [], latest, job is not None and settled, {}, guesses, ambiguous)
@@ -175,8 +223,8 @@ def _is_stranded(identity: Identity) -> bool:
     return all(isinstance(event, LeftQueue) for segment in identity.segments for event in segment.events)
 
 
-def _note_latest(latest: dict[_File, int], run: Run) -> None:
-    time, file = max(map(_TIME, run.events)), _file(run.chain, run.rank)
+def _note_latest(latest: dict[_File, int], chunk: EventChunk) -> None:
+    time, file = max(map(_TIME, chunk.events)), _file(chunk.chain, chunk.rank)
     latest[file] = max(time, latest.get(file, time))
 
 
@@ -186,22 +234,22 @@ def _file(chain: Chain, rank: float) -> _File:
     return chain, rank
 
 
-def aligned_segments(runs: Sequence[Run]) -> list[Segment]:
+def aligned_segments(chunks: Sequence[EventChunk]) -> list[Segment]:
     """The segments that `history_of` folds."""
-    segments = list(segments_of(on_one_clock(runs).runs))
+    segments = list(segments_of(on_one_clock(chunks).chunks))
     align(segments)
     return segments
 
 
 def steps_of(identity: Identity, global_logs: Sequence[Chain]) -> list[tuple[Event, bool]]:
     """A job's events in the order that they are folded, each with whether a trusted log holds it."""
-    _, trusted, untrusted = _believed_parts(identity, global_logs)
+    _, trusted, untrusted = _accepted_parts(identity, global_logs)
     return [
         (event, vouched_for) for vouched_for, events in _stretches(trusted, untrusted) for event in events
     ]
 
 
-def _believed_parts(
+def _accepted_parts(
     identity: Identity, global_logs: Sequence[Chain]
 ) -> tuple[list[Segment], list[list[Event]], list[list[Event]]]:
     """The segments of which anything counts, and what counts of the trusted and of the untrusted ones."""
@@ -209,7 +257,7 @@ def _believed_parts(
     untrusted: list[list[Event]] = []
     used = []
     for segment in identity.segments:
-        events = segment.events if segment.chain.trusted else believed(segment, identity, global_logs)
+        events = segment.events if segment.chain.trusted else accepted(segment, identity, global_logs)
         if segment.queued_at is not None:
             events = _without_refuted_absences(events, identity)
         if events:
@@ -237,7 +285,7 @@ def _stretches(
 
 
 def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
-    used, trusted, untrusted = _believed_parts(identity, global_logs)
+    used, trusted, untrusted = _accepted_parts(identity, global_logs)
     if not used:
         return None
     first = min((events[0] for events in trusted + untrusted), key=lambda event: event.time)
@@ -246,8 +294,8 @@ def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
     job.gaps, job.logs = _common_gaps(used), logs_of(job, used, global_logs)
     if not trusted:
         job.owner, job.inferred = used[0].chain.owner, ("owner",)
-    if doubts := [segment.doubts for segment in used if segment.doubts is not NO_DOUBTS]:
-        job.inferred += Doubts(*map(any, zip(*doubts, strict=True))).inferred
+    if doubts := [segment.doubts for segment in used if segment.doubts is not CERTAIN]:
+        job.inferred += Uncertainty(*map(any, zip(*doubts, strict=True))).inferred
     for vouched_for, events in _stretches(trusted, untrusted):
         fold(job, events, trusted=vouched_for)
     if untrusted and job.queued_at is not None:

@@ -6,10 +6,10 @@ from hashlib import blake2b
 
 from msgspec.structs import replace
 
-from condor_ledger.events.stated_offsets import WIDEST_ZONE_DIFFERENCE
 from condor_ledger.events.timestamps import QUARTER_HOUR
-from condor_ledger.record.aligning import DAYLIGHT_SAVING_STEPS
-from condor_ledger.record.clock_steps import NO_STEPS, Eras
+from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE
+from condor_ledger.record.dates.alignment import DAYLIGHT_SAVING_STEPS
+from condor_ledger.record.dates.clock_steps import NO_STEPS, Eras
 from condor_ledger.record.model import Attempt, Job
 from condor_ledger.record.schedds import Schedd
 

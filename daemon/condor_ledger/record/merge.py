@@ -17,8 +17,8 @@ from condor_ledger.events.model import (
 )
 from condor_ledger.record.observations import OBSERVATIONS, Acted
 
-Kind = tuple[int, int, int]
-CopyKey = tuple[Kind, int, int]  # kind, second, occurrence
+EventKind = tuple[int, int, int]
+CopyKey = tuple[EventKind, int, int]  # kind, second, occurrence
 
 _INPUT, _OUTPUT = -40, 40
 _STARTS = [(_INPUT,), (14,), (1,)]
@@ -39,7 +39,7 @@ _OBSERVATION_NUMBERS = frozenset(kind.number for kind in OBSERVATIONS)
 _ENDS_RUNNING = frozenset({4, 5, 7, 9, 12, 24})
 
 
-def kind_of(event: Event) -> Kind:
+def kind_of(event: Event) -> EventKind:
     if type(event) is FileTransfer:
         return event.number, event.subproc, event.phase or 0
     if type(event) is CommonFiles:
@@ -50,7 +50,7 @@ def kind_of(event: Event) -> Kind:
 
 
 def copy_keys(sequence: Sequence[Event]) -> list[CopyKey]:
-    seen: dict[tuple[Kind, int], int] = {}
+    seen: dict[tuple[EventKind, int], int] = {}
     keys = []
     for event in sequence:
         which = kind_of(event), event.time
@@ -116,7 +116,7 @@ def _ends_from_outside(event: Event) -> bool:
     return isinstance(event, Held | Aborted) or (isinstance(event, Evicted) and not event.requeued)
 
 
-def _rank(kind: Kind, ranks: dict[int, int]) -> int:
+def _rank(kind: EventKind, ranks: dict[int, int]) -> int:
     number, _, detail = kind
     if number == FileTransfer.number and detail <= Transfer.INPUT_FINISHED:
         number = _INPUT

@@ -55,15 +55,15 @@ def names_one_job(global_job_id: str | None) -> bool:
     return (global_job_id or "").count("#") > 1
 
 
-def shown_names(schedds: Iterable[Schedd], teachers: Iterable[Schedd]) -> Mapping[Schedd, str | None]:
+def shown_names(schedds: Iterable[Schedd], trusted_schedds: Iterable[Schedd]) -> Mapping[Schedd, str | None]:
     """What to call each schedd. An alias or address stands in until the teachers tie it to one name."""
     names: defaultdict[str | None, set[str]] = defaultdict(set)
     aliases: defaultdict[str | None, set[str]] = defaultdict(set)
-    for teacher in teachers:
-        if teacher.name and (teacher.alias or teacher.address):
-            names[teacher.alias or teacher.address].add(teacher.name)
-        if teacher.alias and teacher.address:
-            aliases[teacher.address].add(teacher.alias)
+    for trusted_schedd in trusted_schedds:
+        if trusted_schedd.name and (trusted_schedd.alias or trusted_schedd.address):
+            names[trusted_schedd.alias or trusted_schedd.address].add(trusted_schedd.name)
+        if trusted_schedd.alias and trusted_schedd.address:
+            aliases[trusted_schedd.address].add(trusted_schedd.alias)
 
     def shown(schedd: Schedd) -> str | None:
         host = schedd.alias or _only(aliases[schedd.address]) or schedd.address

@@ -24,11 +24,11 @@ from condor_ledger.events.model import (
     Suspended,
     Terminated,
 )
-from condor_ledger.record.clock_steps import NO_STEPS, Eras
-from condor_ledger.record.dating import NO_DOUBTS, Dating, Doubts
+from condor_ledger.record.dates.clock_steps import NO_STEPS, Eras
+from condor_ledger.record.dates.repeated_hour import is_ambiguous, settle_passes
+from condor_ledger.record.dates.zones import CERTAIN, Dating, Uncertainty
 from condor_ledger.record.model import NO_MOVES, Moves, Span, look_up
 from condor_ledger.record.observations import LeftQueue, Observation, Observed
-from condor_ledger.record.repeated_hour import is_ambiguous, settle_passes
 from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
 
 NOT_A_JOB = -1
@@ -85,17 +85,17 @@ class Chain(Struct, eq=False):
         return self.log.startswith(QUEUE_PREFIX)
 
 
-class Run(Struct):
+class EventChunk(Struct):
     """Events of one job id that were read together from one file."""
 
     chain: Chain
     rank: float  # of the file within its chain
     events: Sequence[Event]
 
-    def dated(self) -> "Run":
+    def dated(self) -> "EventChunk":
         """Events are stored and handed over as they were read. This has them at their true times."""
         events = self.chain.dating.date(self.events)
-        return self if events is self.events else Run(self.chain, self.rank, events)
+        return self if events is self.events else EventChunk(self.chain, self.rank, events)
 
 
 class Segment(Struct, eq=False):
@@ -105,7 +105,7 @@ class Segment(Struct, eq=False):
     schedd: Schedd
     global_job_id: str | None
     owner: str | None
-    doubts: Doubts = NO_DOUBTS
+    doubts: Uncertainty = CERTAIN
 
     @property
     def first_at(self) -> int:
@@ -118,33 +118,35 @@ class Segment(Struct, eq=False):
 
 
 class OnOneClock(NamedTuple):
-    runs: list[Run]
+    chunks: list[EventChunk]
     moves: Moves = NO_MOVES
     is_present: bool = True  # else the clock is the one by which the job left the queue
 
 
-def on_one_clock(runs: Sequence[Run]) -> OnOneClock:
+def on_one_clock(chunks: Sequence[EventChunk]) -> OnOneClock:
     """One job id's stored runs at their true times, with no step of the host's clock between any two."""
-    dated = [run.dated() for run in runs]
-    if not runs or (eras := runs[0].chain.eras).is_plain(e.time for run in dated for e in run.events):
+    dated = [chunk.dated() for chunk in chunks]
+    if not chunks or (eras := chunks[0].chain.eras).is_plain(e.time for chunk in dated for e in chunk.events):
         return OnOneClock(dated)
     placed = [
         [(event, eras.era_of(stored, event.time)) for stored, event in zip(a.events, b.events, strict=True)]
-        for a, b in zip(runs, dated, strict=True)
+        for a, b in zip(chunks, dated, strict=True)
     ]
     # A user's log has a say only where no trusted one tells of the job.
     changes = [
-        (run.chain.trusted, event.time + eras.shifts[era], type(event) in _LEAVES, era)
-        for run, events in zip(runs, placed, strict=True)
+        (chunk.chain.trusted, event.time + eras.shifts[era], type(event) in _LEAVES, era)
+        for chunk, events in zip(chunks, placed, strict=True)
         for event, era in events
         if type(event) in _COMES_OR_GOES or (type(event) is Observed and event.status)
     ]
     _, _, has_left, last_era = max(changes, default=(False, 0, False, 0))
     to_era = last_era if has_left else eras.present
     moved, stamps, doubts = [], {}, set()
-    for run, events in zip(runs, placed, strict=True):
-        moved.append(Run(run.chain, run.rank, [eras.move(event, era, to_era) for event, era in events]))
-        for stored, (event, _), new in zip(run.events, events, moved[-1].events, strict=True):
+    for chunk, events in zip(chunks, placed, strict=True):
+        moved.append(
+            EventChunk(chunk.chain, chunk.rank, [eras.move(event, era, to_era) for event, era in events])
+        )
+        for stored, (event, _), new in zip(chunk.events, events, moved[-1].events, strict=True):
             if new.time != event.time:
                 stamps[new.time] = event.time
             if type(event) in _STOPS and type(stored.dating) is Guess and stored.dating.or_earlier_by:
@@ -154,10 +156,10 @@ def on_one_clock(runs: Sequence[Run]) -> OnOneClock:
     return OnOneClock(moved, moves, to_era == eras.present)
 
 
-def segments_of(runs: Sequence[Run]) -> Iterator[Segment]:
+def segments_of(chunks: Sequence[EventChunk]) -> Iterator[Segment]:
     """Of runs that have been dated."""
-    alone = len(runs) == 1 and not is_ambiguous(runs[0].events)
-    sequences = [(runs[0].chain, runs[0].events)] if alone else _sequences(runs)
+    alone = len(chunks) == 1 and not is_ambiguous(chunks[0].events)
+    sequences = [(chunks[0].chain, chunks[0].events)] if alone else _sequences(chunks)
     for chain, sequence in sequences:
         cut = _by_queue_date if isinstance(sequence[0], Observation) else _at_each_submit
         for stretch in cut(sequence):
@@ -178,10 +180,10 @@ def _by_queue_date(observations: Sequence[Event]) -> Iterable[list[Event]]:
     return stretches.values()
 
 
-def _sequences(runs: Sequence[Run]) -> Iterator[tuple[Chain, Sequence[Event]]]:
+def _sequences(chunks: Sequence[EventChunk]) -> Iterator[tuple[Chain, Sequence[Event]]]:
     chains: dict[Chain, dict[float, list[Event]]] = {}
-    for run in runs:
-        chains.setdefault(run.chain, {}).setdefault(run.rank, []).extend(run.events)
+    for chunk in chunks:
+        chains.setdefault(chunk.chain, {}).setdefault(chunk.rank, []).extend(chunk.events)
     sequences = {chain: _in_order([files[rank] for rank in sorted(files)]) for chain, files in chains.items()}
     for chain, sequence in sequences.items():
         if not is_ambiguous(sequence):

@@ -14,10 +14,10 @@ from condor_ledger.record.model import Span, look_up
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.record.segments import Chain, Segment, is_noop_stand_in
 
-Stretch = tuple[float, float, tuple[Span, ...]]  # from, to, gaps
+CoveredTime = tuple[float, float, tuple[Span, ...]]  # from, to, gaps
 
 
-def believed(segment: Segment, job: Identity, global_logs: Sequence[Chain]) -> list[Event]:
+def accepted(segment: Segment, job: Identity, global_logs: Sequence[Chain]) -> list[Event]:
     """The events of an untrusted segment that count."""
     account = segment.chain.owner
     if _owners(job) | {segment.owner or account} != {account}:
@@ -39,9 +39,9 @@ def _names_another(event: Event, account: str) -> bool:
     return isinstance(event, JobAdInformation) and look_up(event.attributes, "Owner") not in (None, account)
 
 
-def _covered(job: Identity, global_logs: Sequence[Chain]) -> Iterator[Stretch]:
-    witnesses = [other for other in job.segments if other.chain.trusted and other.queued_at is None]
-    for segment in witnesses:
+def _covered(job: Identity, global_logs: Sequence[Chain]) -> Iterator[CoveredTime]:
+    covering = [other for other in job.segments if other.chain.trusted and other.queued_at is None]
+    for segment in covering:
         chain = segment.chain
         last_at = chain.last_at if chain.is_global else segment.events[-1].time
         start = -math.inf if segment.submit else segment.first_at - 1
@@ -49,7 +49,7 @@ def _covered(job: Identity, global_logs: Sequence[Chain]) -> Iterator[Stretch]:
     if is_noop_stand_in(job.segments[0].events[0]):
         return  # DAGMan writes these itself, so no global log has them
     for chain in global_logs:
-        watched = any(segment.chain is chain for segment in witnesses)
+        watched = any(segment.chain is chain for segment in covering)
         if chain.first_at is not None and (watched or _passes_for(job.schedd, chain.schedd)):
             yield chain.first_at, math.inf if chain.followed_since else chain.last_at or 0, chain.gaps
 
@@ -60,7 +60,7 @@ def _passes_for(claimed: Schedd, covered: Schedd) -> bool:
     return by_default_name or claimed.same_as(covered) is not False
 
 
-def _within(time: int, stretches: list[Stretch]) -> bool:
+def _within(time: int, stretches: list[CoveredTime]) -> bool:
     # The ends are left out: a log may hold only some of the events of its first and last second.
     return any(
         start < time < end and not any(after <= time <= before for after, before in gaps)

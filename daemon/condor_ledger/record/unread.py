@@ -19,11 +19,11 @@ from collections.abc import Sequence
 
 from condor_ledger.events import model as events
 from condor_ledger.events.model import Transfer
-from condor_ledger.record import attempts, endings
-from condor_ledger.record.checkpoints import takes_none
+from condor_ledger.record.fold import attempts, endings
+from condor_ledger.record.fold.checkpoints import takes_none
+from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.model import Attempt, Job, State
 from condor_ledger.record.observations import DISAGREEMENT_SECONDS, ON_A_SLOT, Checked, JobStatus, Observed
-from condor_ledger.record.progress import SAME_START_SECONDS
 from condor_ledger.record.segments import Chain, Segment
 
 Stretch = tuple[float, float]  # it ends at infinity while no log covers the job

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from condor_ledger.reports.claims import claims
 from condor_ledger.reports.hosts import hosts
 from condor_ledger.reports.preemption import preemption
-from condor_ledger.reports.report import Question, Report
+from condor_ledger.reports.report import Report, ReportQuery
 from condor_ledger.reports.waste import waste
 
-__all__ = ["REPORTS", "Question"]
+__all__ = ["REPORTS", "ReportQuery"]
 
-REPORTS: Mapping[str, Callable[[sqlite3.Connection, Question], Report]] = {
+REPORTS: Mapping[str, Callable[[sqlite3.Connection, ReportQuery], Report]] = {
     "waste": waste,
     "hosts": hosts,
     "preemption": preemption,

@@ -1,16 +1,80 @@
 """Owners who kept a claim for job after job while other owners waited."""
 
 import sqlite3
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope, waits
-from condor_ledger.reports.backlog import Backlog, Span, merged
-from condor_ledger.reports.report import Field, Question, Report, Section, hours
+from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, fetch, snapshot
 from condor_ledger.reports.wording import count
+
+Span = tuple[int, int]
+
+
+class _Steps:
+    """A level that changes at given times, in their order."""
+
+    def __init__(self) -> None:
+        self._times, self._levels, self._areas = [0], [0], [0]
+
+    def change(self, time: int, by: int) -> None:
+        level = self._levels[-1]
+        self._areas.append(self._areas[-1] + level * (time - self._times[-1]))
+        self._levels.append(level + by)
+        self._times.append(time)
+
+    def area(self, spans: Iterable[Span]) -> int:
+        return sum(self._area_until(end) - self._area_until(start) for start, end in spans)
+
+    def _area_until(self, time: int) -> int:
+        index = bisect_right(self._times, time) - 1
+        return 0 if index < 0 else self._areas[index] + self._levels[index] * (time - self._times[index])
+
+
+class WaitingJobs:
+    def __init__(self, changes: Mapping[tuple[int, str], int]) -> None:
+        """`changes` says by how many an owner's idle jobs grew at a time."""
+        self._jobs: defaultdict[str, _Steps] = defaultdict(_Steps)
+        self._alone: defaultdict[str, _Steps] = defaultdict(_Steps)  # 1 while only this owner waits
+        self._anyone = _Steps()
+        idle: Counter[str] = Counter()
+        for (time, owner), change in sorted(changes.items()):
+            self._jobs[owner].change(time, change)
+            if idle[owner] and idle[owner] + change:
+                idle[owner] += change
+                continue
+            self._mark(time, idle, -1)
+            idle[owner] += change
+            if not idle[owner]:
+                del idle[owner]
+            self._mark(time, idle, +1)
+
+    def _mark(self, time: int, idle: Mapping[str, int], by: int) -> None:
+        if idle:
+            self._anyone.change(time, by)
+        if len(idle) == 1:
+            self._alone[next(iter(idle))].change(time, by)
+
+    def seconds_others_waited(self, owner: str, spans: Sequence[Span]) -> int:
+        return self._anyone.area(spans) - self._alone[owner].area(spans)
+
+    def job_seconds_of_others(self, owner: str, spans: Sequence[Span]) -> Counter[str]:
+        return +Counter({other: jobs.area(spans) for other, jobs in self._jobs.items() if other != owner})
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    united: list[Span] = []
+    for start, end in sorted(spans):
+        if united and start <= united[-1][1]:
+            united[-1] = united[-1][0], max(end, united[-1][1])
+        else:
+            united.append((start, end))
+    return united
+
 
 _MANY_JOBS = 3
 _FIELDS = [
@@ -43,15 +107,15 @@ class _Claim(NamedTuple):
     at_least: bool  # the log lacks the end of its last attempt
 
 
-def claims(ledger: sqlite3.Connection, question: Question) -> Report:
-    if question.by:
+def claims(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
+    if report_query.by:
         raise UsageError("the claims report has a row for each owner, and cannot be grouped")
-    scope.refuse_ending_filters("claims", question.filters)
-    since, until = scope.edges(question.filters.window)
-    with snapshot(ledger):
-        window = since, min(until, scope.known_until(ledger, question.now))
-        kept, seen, inferred = _kept_claims(ledger, question, window)
-        backlog = _backlog(ledger, window) if kept else Backlog({})
+    scope.refuse_ending_filters("claims", report_query.filters)
+    since, until = scope.edges(report_query.filters.window)
+    with snapshot(db):
+        window = since, min(until, scope.known_until(db, report_query.now))
+        kept, seen, inferred = _kept_claims(db, report_query, window)
+        backlog = _backlog(db, window) if kept else WaitingJobs({})
     rows = [row for owner, its in kept.items() if (row := _row(owner, its, backlog))]
     rows.sort(key=lambda row: (-row["others_waited_hours"], row["owner"]))
 
@@ -72,20 +136,20 @@ def claims(ledger: sqlite3.Connection, question: Question) -> Report:
         who = count(len(rows), "owner") if rows else "No owner"
         summary = f"{who} kept a claim for {_MANY_JOBS} jobs or more while others waited."
     sections = [Section("Claims kept while others waited", _FIELDS)]
-    return Report(_COLUMNS, rows[: question.filters.limit], notes, sections, summary=summary)
+    return Report(_COLUMNS, rows[: report_query.filters.limit], notes, sections, summary=summary)
 
 
 def _kept_claims(
-    ledger: sqlite3.Connection, question: Question, window: Span
+    db: sqlite3.Connection, report_query: ReportQuery, window: Span
 ) -> tuple[dict[str, list[_Claim]], Counter[str], set[str | None]]:
-    filters, has_result = scope.with_result_of_job(question.filters)
+    filters, has_result = scope.with_result_of_job(report_query.filters)
     columns = Sql(
         """attempt.claim, job.owner, attempt.job_key, attempt.opened_at, attempt.outcome,
         job.inferred AS job_inferred,
         coalesce(attempt.ended_at, attempt.last_seen_at + {unlogged}) AS ended_at"""
     )
     ran = Sql(f"{waits.NEEDS_A_SLOT} AND (attempt.executed OR attempt.claim IS NOT NULL)")
-    attempts = scope.overlapping_window(ledger, filters, columns, ran, has_result)
+    attempts = scope.overlapping_window(db, filters, columns, ran, has_result)
     # The many claims with few jobs come back as one row for each owner.
     statement = Sql(
         f"""SELECT owner, claim IS NOT NULL, CASE WHEN jobs >= ? THEN claim END, sum(attempts),
@@ -102,7 +166,7 @@ def _kept_claims(
     kept: defaultdict[str, list[_Claim]] = defaultdict(list)
     seen: Counter[str] = Counter()
     inferred = set()
-    for owner, has_claim, claim, number, *about, guesses in fetch(ledger, statement):
+    for owner, has_claim, claim, number, *about, guesses in fetch(db, statement):
         jobs, opened_at, first_end, last_end, vanished = about
         inferred.add(guesses)
         seen["attempts"] += number
@@ -117,7 +181,7 @@ def _kept_claims(
     return kept, seen, inferred
 
 
-def _backlog(ledger: sqlite3.Connection, window: Span) -> Backlog:
+def _backlog(db: sqlite3.Connection, window: Span) -> WaitingJobs:
     """Everyone's waits, whatever the filters say: those that ended in an attempt, a removal or not yet."""
     waits_of_jobs = Sql(
         f"""SELECT job.owner, {waits.WAIT_BEGAN}, attempt.opened_at,
@@ -131,15 +195,15 @@ def _backlog(ledger: sqlite3.Connection, window: Span) -> Backlog:
         window,
     )
     changes: defaultdict[tuple[int, str], int] = defaultdict(int)
-    for owner, began, opened_at, idle_since, left_at, is_whole in fetch(ledger, waits_of_jobs):
+    for owner, began, opened_at, idle_since, left_at, is_whole in fetch(db, waits_of_jobs):
         for start, end in ((began if is_whole else None, opened_at), (idle_since, left_at)):
             if start is not None and start < end:
                 changes[start, owner] += 1
                 changes[end, owner] -= 1
-    return Backlog(changes)
+    return WaitingJobs(changes)
 
 
-def _row(owner: str, kept: Sequence[_Claim], backlog: Backlog) -> dict[str, Any] | None:
+def _row(owner: str, kept: Sequence[_Claim], backlog: WaitingJobs) -> dict[str, Any] | None:
     contested = [claim for claim in kept if backlog.seconds_others_waited(owner, [claim.reused])]
     if not contested:
         return None

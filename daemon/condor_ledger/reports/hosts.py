@@ -1,9 +1,10 @@
-"""Failures per attempt on each host, leaving out what users and policy did themselves."""
+"""Failures per attempt on each host, less what users and policy did themselves, and a verdict on each."""
 
 import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,10 +14,69 @@ from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_names import HostNames, is_address
-from condor_ledger.reports.report import Field, Question, Report, Section
+from condor_ledger.reports.report import Field, Report, ReportQuery, Section
 from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
-from condor_ledger.reports.verdicts import FAST_SECONDS, Evidence, combined, judge
 from condor_ledger.reports.wording import count
+
+FAST_SECONDS = 300
+_ENOUGH = 3  # attempts, failures or jobs: fewer could be chance
+_SUSPECT_RATE = 0.2
+_BLACK_HOLE_RATE = 0.5
+
+
+@dataclass
+class HostFailures:
+    """A failure is confirmed when that job, or others of its cluster, work on other hosts."""
+
+    attempts: int = 0
+    left_out: int = 0
+    failures: int = 0
+    fast_failures: int = 0
+    fast_confirmed: int = 0
+    blamed_confirmed: int = 0  # those that HTCondor itself put down to the host or the network
+    owners: set[str] = field(default_factory=set)
+    confirmed_owners: set[str] = field(default_factory=set)
+    confirmed_jobs: set[str] = field(default_factory=set)
+    rescued_jobs: set[str] = field(default_factory=set)  # the very same job succeeded elsewhere
+    last_failure_at: int = 0
+    last_reason: str | None = None
+
+
+def combined(parts: Iterable[HostFailures]) -> HostFailures:
+    whole = HostFailures()
+    for part in parts:
+        for name, value in vars(part).items():
+            if isinstance(value, set):
+                getattr(whole, name).update(value)
+            elif not name.startswith("last_"):
+                setattr(whole, name, getattr(whole, name) + value)
+    return whole
+
+
+def judge(host: HostFailures) -> tuple[str | None, str]:
+    """The verdict, if the evidence allows one, and the reason for it."""
+    failed = f"{host.failures:,} of {count(host.attempts, 'attempt')} failed"
+    if host.attempts < _ENOUGH:
+        return None, "Too few attempts to judge."
+    if host.failures < _ENOUGH or host.failures < _SUSPECT_RATE * host.attempts:
+        if 2 * host.failures > host.attempts:
+            return None, f"{failed}: too few to judge."
+        return "ok", f"{failed}."
+    of_owners = f" of {count(len(host.confirmed_owners), 'owner')}" if host.confirmed_owners else ""
+    jobs = count(len(host.confirmed_jobs), "job") + of_owners
+    if (
+        host.fast_confirmed >= _BLACK_HOLE_RATE * host.attempts
+        and len(host.confirmed_jobs) >= _ENOUGH
+        and (len(host.confirmed_owners) > 1 or len(host.rescued_jobs) >= _ENOUGH)
+    ):
+        fast = f"{host.fast_failures:,} within {FAST_SECONDS // 60} minutes"
+        return "black_hole", f"{failed}, {fast}. The same work succeeds elsewhere ({jobs})."
+    if len(host.confirmed_jobs) >= _ENOUGH or host.blamed_confirmed >= _ENOUGH:
+        return "suspect", f"{failed}. The same work succeeds elsewhere ({jobs})."
+    if len(host.owners) > 1:
+        return "suspect", f"{failed}, hitting {count(len(host.owners), 'owner')}."
+    return None, f"{failed}, but too little shows that those jobs work elsewhere."
+
 
 _COLUMNS = (
     *("host", "attempts", "failures", "failure_rate", "owners_hit", "verdict", "explanation"),
@@ -61,17 +121,17 @@ _ON_AN_EXECUTE_HOST = Sql(
 _Tallies = defaultdict[str, Counter[str]]  # by cluster, then by host
 
 
-def hosts(ledger: sqlite3.Connection, question: Question) -> Report:
-    if question.by:
+def hosts(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
+    if report_query.by:
         raise UsageError("the hosts report has a row for each host, and cannot be grouped")
-    scope.refuse_ending_filters("hosts", question.filters)
+    scope.refuse_ending_filters("hosts", report_query.filters)
     # A host is judged on all its results and against the others, so these filters only pick rows.
-    filters = replace(question.filters, hosts=(), results=())
+    filters = replace(report_query.filters, hosts=(), results=())
     results: defaultdict[str, set[str | None]] = defaultdict(set)
-    evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
+    evidence: defaultdict[str, HostFailures] = defaultdict(HostFailures)
     unjudged: Counter[str] = Counter()
-    with snapshot(ledger):
-        endings = _endings(ledger, filters)
+    with snapshot(db):
+        endings = _endings(db, filters)
         names = HostNames((host, address) for host, address, _, kind, *_ in endings if kind != "untrusted")
         for host, _, nodes, kind, result, number, moved_jobs, _ in endings:
             if kind == "untrusted" or host is None:
@@ -81,9 +141,9 @@ def hosts(ledger: sqlite3.Connection, question: Question) -> Report:
                 results[name].add(result)
                 evidence[name].attempts += number * (kind in ("success", "moved")) + moved_jobs
                 evidence[name].left_out += number * (kind in ("left_out", "rescheduled")) - moved_jobs
-        unjudged["ownerless"] = _weigh_failures(ledger, filters, names, evidence)
+        unjudged["ownerless"] = _weigh_failures(db, filters, names, evidence)
 
-    wanted, wanted_results = question.filters.hosts, set(question.filters.results)
+    wanted, wanted_results = report_query.filters.hosts, set(report_query.filters.results)
     rows = [
         _row(host, evidence, names)
         for host in evidence
@@ -100,13 +160,13 @@ def hosts(ledger: sqlite3.Connection, question: Question) -> Report:
     )
 
 
-def _endings(ledger: sqlite3.Connection, filters: Filters) -> list[Sequence[Any]]:
+def _endings(db: sqlite3.Connection, filters: Filters) -> list[Sequence[Any]]:
     columns = Sql(
         f"""attempt.host, attempt.address, attempt.node_hosts, {_KIND}, attempt.result, count(*),
         count(DISTINCT CASE WHEN attempt.outcome = 'rescheduled' THEN attempt.job_key END), job.inferred"""
     )
-    ended = scope.ended_within(ledger, filters, columns, _ON_AN_EXECUTE_HOST)
-    return list(fetch(ledger, Sql(f"{ended.text} GROUP BY 1, 2, 3, 4, 5, 8", ended.values)))
+    ended = scope.ended_within(db, filters, columns, _ON_AN_EXECUTE_HOST)
+    return list(fetch(db, Sql(f"{ended.text} GROUP BY 1, 2, 3, 4, 5, 8", ended.values)))
 
 
 def _hosts_of(host: str, nodes: str | None, names: HostNames) -> set[str]:
@@ -114,7 +174,7 @@ def _hosts_of(host: str, nodes: str | None, names: HostNames) -> set[str]:
 
 
 def _weigh_failures(
-    ledger: sqlite3.Connection, filters: Filters, names: HostNames, evidence: Mapping[str, Evidence]
+    db: sqlite3.Connection, filters: Filters, names: HostNames, evidence: Mapping[str, HostFailures]
 ) -> int:
     """Adds each failure to its host's evidence. Returns how many have no known owner."""
     columns = Sql(
@@ -131,13 +191,13 @@ def _weigh_failures(
         [FAST_SECONDS],
     )
     failing = Sql("kind IN ('blamed', 'own') AND attempt.host IS NOT NULL")
-    ended = scope.ended_within(ledger, filters, columns, failing, _ON_AN_EXECUTE_HOST)
-    failures = list(fetch(ledger, Sql(f"{ended.text} GROUP BY 1, 3, 4", ended.values)))
-    failures += _failed_common_transfers(ledger, filters)
+    ended = scope.ended_within(db, filters, columns, failing, _ON_AN_EXECUTE_HOST)
+    failures = list(fetch(db, Sql(f"{ended.text} GROUP BY 1, 3, 4", ended.values)))
+    failures += _failed_common_transfers(db, filters)
     failed: _Tallies = defaultdict(Counter)
     for host, cluster, _, _, _, number, *_ in failures:
         failed[cluster][names.joined(host)] += number
-    succeeded, succeeded_on = _successes(ledger, filters, names, list(failed))
+    succeeded, succeeded_on = _successes(db, filters, names, list(failed))
     working = {
         cluster: {host for host, good in on.items() if good >= _SUCCESSES_PER_FAILURE * failed[cluster][host]}
         for cluster, on in succeeded.items()
@@ -171,24 +231,24 @@ def _weigh_failures(
     return ownerless
 
 
-def _failed_common_transfers(ledger: sqlite3.Connection, filters: Filters) -> Iterator[Sequence[Any]]:
+def _failed_common_transfers(db: sqlite3.Connection, filters: Filters) -> Iterator[Sequence[Any]]:
     """In the shape of failed attempts. A host that cannot take a cluster's files never gets one of those."""
     blamed = Sql(
         "transfer.cause IN ('host', 'network') AND transfer.host IS NOT NULL AND job.trusted "
         "AND transfer.ended_at >= ? AND transfer.ended_at < ?",
         scope.edges(filters.window),
     )
-    where = all_of([blamed, *scope.job_conditions(ledger, filters)])
+    where = all_of([blamed, *scope.job_conditions(db, filters)])
     text = f"""SELECT transfer.host, {_CLUSTER}, job.job_key, 'blamed', job.owner, count(*),
         sum(transfer.ended_at - transfer.started_at <= {FAST_SECONDS}), max(transfer.ended_at),
         'A transfer of common files failed' || coalesce(': ' || transfer.reason, '')
         FROM common_transfer_rows AS transfer CROSS JOIN job_records AS job USING (job_key)
         WHERE {where.text} GROUP BY 1, 3"""
-    return fetch(ledger, Sql(text, where.values))
+    return fetch(db, Sql(text, where.values))
 
 
 def _successes(
-    ledger: sqlite3.Connection, filters: Filters, names: HostNames, clusters: Sequence[str]
+    db: sqlite3.Connection, filters: Filters, names: HostNames, clusters: Sequence[str]
 ) -> tuple[_Tallies, defaultdict[str, set[str]]]:
     """How often these clusters succeeded on each host, and where each job that took several tries did."""
     succeeded: _Tallies = defaultdict(Counter)
@@ -199,16 +259,16 @@ def _successes(
         AND {_CLUSTER} IN (SELECT value FROM json_each(?))""",
         [json.dumps(clusters)],
     )
-    ended = scope.ended_within(ledger, filters, columns, wanted, _ON_AN_EXECUTE_HOST)
+    ended = scope.ended_within(db, filters, columns, wanted, _ON_AN_EXECUTE_HOST)
     statement = Sql(f"{ended.text} GROUP BY 1, 2, 3", ended.values)
-    for host, cluster, job_key, number in fetch(ledger, statement) if clusters else ():
+    for host, cluster, job_key, number in fetch(db, statement) if clusters else ():
         succeeded[cluster][names.joined(host)] += number
         if job_key:
             succeeded_on[job_key].add(names.joined(host))
     return succeeded, succeeded_on
 
 
-def _row(name: str, evidence: Mapping[str, Evidence], names: HostNames) -> dict[str, Any]:
+def _row(name: str, evidence: Mapping[str, HostFailures], names: HostNames) -> dict[str, Any]:
     host = evidence[name]
     verdict, explanation = judge(host)
     doubles = [evidence[other] for other in names.may_also_be(name) if other in evidence]
@@ -236,7 +296,7 @@ def _row(name: str, evidence: Mapping[str, Evidence], names: HostNames) -> dict[
     return dict(zip(_COLUMNS, values, strict=True))
 
 
-def _depends_on(doubles: Sequence[Evidence], host: Evidence, verdict: str) -> bool:
+def _depends_on(doubles: Sequence[HostFailures], host: HostFailures, verdict: str) -> bool:
     """Whether it would be judged otherwise if the attempts most at odds with the verdict were its own."""
     if verdict == "ok":
         double = max(doubles, key=lambda each: each.failures)

@@ -35,13 +35,13 @@ def parse_job_name(text: str) -> JobName:
 
 
 def keys_named(
-    ledger: sqlite3.Connection, names: Iterable[JobName], table: Literal["job_records", "action_records"]
+    db: sqlite3.Connection, names: Iterable[JobName], table: Literal["job_records", "action_records"]
 ) -> Sql:
     """A subquery for the table's job keys that any of the names covers, found through its index."""
     ranges: list[tuple[str, str, str | None]] = []
     for name in names:
         if name.kind == "job_key":
-            key = _current_key(ledger, name.text)
+            key = _current_key(db, name.text)
             ranges.append((key, key, None))
         elif name.kind == "cluster":
             ranges.append((*_starting_with(f"{name.id}."), None))
@@ -58,9 +58,9 @@ def keys_named(
     )
 
 
-def _current_key(ledger: sqlite3.Connection, job_key: str) -> str:
+def _current_key(db: sqlite3.Connection, job_key: str) -> str:
     """A key that a user has saved still works after its job was merged into another."""
-    merges = fetch(ledger, Sql("SELECT merged_into FROM merged_jobs WHERE job_key = ?", [job_key]))
+    merges = fetch(db, Sql("SELECT merged_into FROM merged_jobs WHERE job_key = ?", [job_key]))
     return next((str(merged_into) for (merged_into,) in merges), job_key)
 
 

@@ -1,45 +1,51 @@
-"""Jobs, attempts, checkpoints and actions, streamed in a stable order."""
+"""Jobs, attempts, checkpoints and actions in a stable order, streamed or in pages.
+
+A page starts after the last row of the one before, whatever has been added meanwhile.
+"""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable, Iterable, Iterator
+from typing import Generic, Literal, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
+from condor_ledger.errors import UsageError
 from condor_ledger.reports.filters import Filters, on_attempt, on_job, one_of, overlapping
 from condor_ledger.reports.job_names import keys_named
 from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
-from condor_ledger.reports.sql import Sql, all_of, select
+from condor_ledger.reports.sql import Sql, all_of, fetch, select
 
 _JOB_ORDER = "job.job_number, job.first_seen_at, job.job_key"
 
 
-def list_jobs(ledger: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
+def list_jobs(db: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
     conditions = [
-        *_named(ledger, filters, "job", "job_records"),
+        *_named(db, filters, "job", "job_records"),
         *_on_whole_job(filters),
         *overlapping(filters.window, "coalesce(job.submitted_at, job.first_seen_at)", "job.ended_at"),
         *_exists("attempt_rows AS attempt", "attempt.job_key = job.job_key", _on_its_attempt(filters)),
     ]
-    return select(ledger, JobRow, "job", _clauses("job_rows AS job", conditions, _JOB_ORDER, filters))
+    return select(db, JobRow, "job", _clauses("job_rows AS job", conditions, _JOB_ORDER, filters))
 
 
-def list_attempts(ledger: sqlite3.Connection, filters: Filters) -> Iterator[AttemptRow]:
+def list_attempts(db: sqlite3.Connection, filters: Filters) -> Iterator[AttemptRow]:
     conditions = [
-        *_named(ledger, filters, "job", "job_records"),
+        *_named(db, filters, "job", "job_records"),
         *on_job(filters),
         *on_attempt(filters),
         *overlapping(filters.window, "attempt.opened_at", "attempt.ended_at"),
     ]
     source = "attempt_rows AS attempt JOIN job_rows AS job ON job.job_key = attempt.job_key"
     order = f"{_JOB_ORDER}, attempt.attempt"
-    return select(ledger, AttemptRow, "attempt", _clauses(source, conditions, order, filters))
+    return select(db, AttemptRow, "attempt", _clauses(source, conditions, order, filters))
 
 
-def list_actions(ledger: sqlite3.Connection, filters: Filters) -> Iterator[ActionRow]:
+def list_actions(db: sqlite3.Connection, filters: Filters) -> Iterator[ActionRow]:
     its_attempt = "attempt.job_key = action.job_key AND attempt.attempt_key = action.attempt_key"
     conditions = [
-        *_named(ledger, filters, "action", "action_records"),
+        *_named(db, filters, "action", "action_records"),
         *one_of("action.rule", filters.rules),
         *one_of("action.state", filters.action_states),
         *overlapping(
@@ -51,12 +57,12 @@ def list_actions(ledger: sqlite3.Connection, filters: Filters) -> Iterator[Actio
         *_exists("attempt_rows AS attempt", its_attempt, _on_its_attempt(filters)),
     ]
     clauses = _clauses("action_records AS action", conditions, "action.action_id", filters)
-    return select(ledger, ActionRow, "action", clauses)
+    return select(db, ActionRow, "action", clauses)
 
 
-def list_checkpoints(ledger: sqlite3.Connection, job_key: str) -> Iterator[CheckpointRow]:
+def list_checkpoints(db: sqlite3.Connection, job_key: str) -> Iterator[CheckpointRow]:
     clauses = Sql("FROM checkpoint_rows AS taken WHERE job_key = ? ORDER BY attempt, taken_at", [job_key])
-    return select(ledger, CheckpointRow, "taken", clauses)
+    return select(db, CheckpointRow, "taken", clauses)
 
 
 def _on_whole_job(filters: Filters) -> Iterator[Sql]:
@@ -70,11 +76,11 @@ def _on_its_attempt(filters: Filters) -> Iterator[Sql]:
 
 
 def _named(
-    ledger: sqlite3.Connection, filters: Filters, alias: str, table: Literal["job_records", "action_records"]
+    db: sqlite3.Connection, filters: Filters, alias: str, table: Literal["job_records", "action_records"]
 ) -> Iterator[Sql]:
     yield from one_of(f"{alias}.owner", filters.owners)
     if filters.jobs:
-        keys = keys_named(ledger, filters.jobs, table)
+        keys = keys_named(db, filters.jobs, table)
         yield Sql(f"{alias}.job_key IN ({keys.text})", keys.values)
 
 
@@ -98,3 +104,51 @@ def _clauses(source: str, conditions: list[Sql], order: str, filters: Filters) -
         f"FROM {source} WHERE {where.text} ORDER BY {order} LIMIT ?",
         [*where.values, -1 if filters.limit is None else filters.limit],
     )
+
+
+Row = TypeVar("Row")
+SortKey = tuple[int | str, ...]
+
+
+class Page(msgspec.Struct, Generic[Row]):
+    rows: list[Row]
+    next_cursor: str | None
+
+
+def jobs_page(db: sqlite3.Connection, filters: Filters, cursor: str | None, size: int) -> Page[JobRow]:
+    rows = list_jobs(db, replace(filters, after=_place(cursor, tuple[int, int, str]), limit=size + 1))
+    return _page(rows, size, lambda job: _place_of(db, job.job_key))
+
+
+def attempts_page(
+    db: sqlite3.Connection, filters: Filters, cursor: str | None, size: int
+) -> Page[AttemptRow]:
+    rows = list_attempts(
+        db, replace(filters, after=_place(cursor, tuple[int, int, str, int]), limit=size + 1)
+    )
+    return _page(rows, size, lambda attempt: (*_place_of(db, attempt.job_key), attempt.attempt))
+
+
+def actions_page(db: sqlite3.Connection, filters: Filters, cursor: str | None, size: int) -> Page[ActionRow]:
+    rows = list_actions(db, replace(filters, after=_place(cursor, tuple[int]), limit=size + 1))
+    return _page(rows, size, lambda action: (action.action_id,))
+
+
+def _page(found: Iterator[Row], size: int, place_of: Callable[[Row], SortKey]) -> Page[Row]:
+    rows = list(found)
+    if len(rows) <= size:
+        return Page(rows, None)
+    cursor = urlsafe_b64encode(msgspec.msgpack.encode(place_of(rows[size - 1]))).decode().rstrip("=")
+    return Page(rows[:size], cursor)
+
+
+def _place_of(db: sqlite3.Connection, job_key: str) -> SortKey:
+    statement = Sql("SELECT job_number, first_seen_at, job_key FROM job_records WHERE job_key = ?", [job_key])
+    return tuple(next(fetch(db, statement)))
+
+
+def _place(cursor: str | None, shape: type[SortKey]) -> SortKey:
+    try:
+        return msgspec.msgpack.decode(urlsafe_b64decode(cursor + "=="), type=shape) if cursor else ()
+    except ValueError:
+        raise UsageError("the cursor is not one that this list gave out") from None

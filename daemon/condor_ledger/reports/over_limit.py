@@ -14,7 +14,7 @@ from condor_ledger.reports.job_names import JobName, keys_named
 from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.rows import JobRow
 from condor_ledger.reports.sql import Sql, fetch, snapshot
-from condor_ledger.rules.excess import Excess, Mode, Outlook
+from condor_ledger.rules.violations import Mode, Outlook, Violation
 
 
 class OverLimitRow(JobRow, gc=False):
@@ -32,34 +32,34 @@ class OverLimitRow(JobRow, gc=False):
 
 class Overrun(NamedTuple):
     job_key: str
-    excess: Excess
+    violation: Violation
     outlook: Outlook
     as_of: float
 
 
-def list_over_limit(ledger: sqlite3.Connection, filters: Filters, now: float) -> Iterator[OverLimitRow]:
+def list_over_limit(db: sqlite3.Connection, filters: Filters, now: float) -> Iterator[OverLimitRow]:
     """The running daemon's list: a row for each job and rule, the longest over first."""
-    with snapshot(ledger):
-        stored = fetch(ledger, Sql("SELECT * FROM over_limit"))
+    with snapshot(db):
+        stored = fetch(db, Sql("SELECT * FROM over_limit"))
         overruns = (
-            Overrun(key, Excess(*excess), Outlook(action, Mode(mode), detail), now)
-            for key, *excess, action, mode, detail in stored
+            Overrun(key, Violation(*violation), Outlook(action, Mode(mode), detail), now)
+            for key, *violation, action, mode, detail in stored
         )
-        return iter(rows_of(ledger, filters, overruns))
+        return iter(rows_of(db, filters, overruns))
 
 
-def of_job(ledger: sqlite3.Connection, job_key: str, now: float) -> list[OverLimitRow]:
-    return list(list_over_limit(ledger, Filters(jobs=[_name_of(job_key)]), now))
+def of_job(db: sqlite3.Connection, job_key: str, now: float) -> list[OverLimitRow]:
+    return list(list_over_limit(db, Filters(jobs=[_name_of(job_key)]), now))
 
 
-def rows_of(ledger: sqlite3.Connection, filters: Filters, overruns: Iterable[Overrun]) -> list[OverLimitRow]:
+def rows_of(db: sqlite3.Connection, filters: Filters, overruns: Iterable[Overrun]) -> list[OverLimitRow]:
     by_job: defaultdict[str, list[Overrun]] = defaultdict(list)
     for overrun in overruns:
-        if not filters.rules or overrun.excess.rule in filters.rules:
+        if not filters.rules or overrun.violation.rule in filters.rules:
             by_job[overrun.job_key].append(overrun)
     keys = set(by_job)
     if filters.jobs:
-        keys &= {key for (key,) in fetch(ledger, keys_named(ledger, filters.jobs, "job_records"))}
+        keys &= {key for (key,) in fetch(db, keys_named(db, filters.jobs, "job_records"))}
     if not keys:
         return []
     running = Sql(
@@ -67,25 +67,25 @@ def rows_of(ledger: sqlite3.Connection, filters: Filters, overruns: Iterable[Ove
         WHERE job_key IN (SELECT value FROM json_each(?)) AND outcome = 'running'""",
         [json.dumps(list(keys))],
     )
-    hosts = {key: host for key, host in fetch(ledger, running)}  # noqa: C416
+    hosts = {key: host for key, host in fetch(db, running)}  # noqa: C416
     names = [_name_of(key) for key in keys]
     rows = [
         OverLimitRow(
             *astuple(job),
-            rule=excess.rule,  # type: ignore[misc]
-            over_since=datetime.fromtimestamp(excess.since, UTC),
-            explanation=excess.explanation_at(as_of),
+            rule=violation.rule,  # type: ignore[misc]
+            over_since=datetime.fromtimestamp(violation.since, UTC),
+            explanation=violation.explanation_at(as_of),
             host=hosts.get(job.job_key),
-            clock=excess.clock,
-            clock_seconds=int(excess.seconds_at(as_of)) if excess.clock else None,
-            limit_seconds=round(excess.limit) if excess.clock else None,
+            clock=violation.clock,
+            clock_seconds=int(violation.seconds_at(as_of)) if violation.clock else None,
+            limit_seconds=round(violation.limit) if violation.clock else None,
             action=outlook.action,
             mode=outlook.mode,
             detail=outlook.detail,
         )
-        for job in list_jobs(ledger, replace(filters, jobs=names, limit=None, after=()))
+        for job in list_jobs(db, replace(filters, jobs=names, limit=None, after=()))
         if job.ended_at is None
-        for _, excess, outlook, as_of in by_job[job.job_key]
+        for _, violation, outlook, as_of in by_job[job.job_key]
     ]
     return sorted(rows, key=lambda row: row.over_since)[: filters.limit]
 

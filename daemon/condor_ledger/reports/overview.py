@@ -9,65 +9,65 @@ from condor_ledger.reports.rows import ActionRow, AttemptRow
 from condor_ledger.reports.sql import Sql, all_of, fetch, select
 
 
-def jobs_in_queue(ledger: sqlite3.Connection, filters: Filters) -> dict[str, int]:
+def jobs_in_queue(db: sqlite3.Connection, filters: Filters) -> dict[str, int]:
     """By state."""
     where = all_of([Sql("ended_at IS NULL"), *one_of("owner", filters.owners)])
     query = Sql(f"SELECT state, count(*) FROM job_records WHERE {where.text} GROUP BY state", where.values)
-    return {state: jobs for state, jobs in fetch(ledger, query)}  # noqa: C416
+    return {state: jobs for state, jobs in fetch(db, query)}  # noqa: C416
 
 
-def silent_jobs(ledger: sqlite3.Connection, filters: Filters) -> dict[str, int]:
+def silent_jobs(db: sqlite3.Connection, filters: Filters) -> dict[str, int]:
     """Those of `jobs_in_queue` that may have left it long ago, by state."""
     where = all_of([Sql("ended_at IS NULL AND is_silent"), *one_of("owner", filters.owners)])
     query = Sql(f"SELECT state, count(*) FROM job_rows WHERE {where.text} GROUP BY state", where.values)
-    return {state: jobs for state, jobs in fetch(ledger, query)}  # noqa: C416
+    return {state: jobs for state, jobs in fetch(db, query)}  # noqa: C416
 
 
-def first_event_at(ledger: sqlite3.Connection) -> int | None:
-    ((first,),) = fetch(ledger, Sql("SELECT min(first_at) FROM files"))
+def first_event_at(db: sqlite3.Connection) -> int | None:
+    ((first,),) = fetch(db, Sql("SELECT min(first_at) FROM files"))
     return None if first is None else int(first)
 
 
-def last_event_at(ledger: sqlite3.Connection) -> int | None:
-    ((last,),) = fetch(ledger, Sql("SELECT max(last_at) FROM files"))
+def last_event_at(db: sqlite3.Connection) -> int | None:
+    ((last,),) = fetch(db, Sql("SELECT max(last_at) FROM files"))
     return None if last is None else int(last)
 
 
-def latest_actions(ledger: sqlite3.Connection, filters: Filters, most: int) -> list[ActionRow]:
+def latest_actions(db: sqlite3.Connection, filters: Filters, most: int) -> list[ActionRow]:
     where = all_of(one_of("action.owner", filters.owners))
     clauses = f"FROM action_records AS action WHERE {where.text} ORDER BY action_id DESC LIMIT ?"
-    return list(select(ledger, ActionRow, "action", Sql(clauses, [*where.values, most])))
+    return list(select(db, ActionRow, "action", Sql(clauses, [*where.values, most])))
 
 
-def latest_attempts(ledger: sqlite3.Connection, filters: Filters, most: int) -> list[AttemptRow]:
+def latest_attempts(db: sqlite3.Connection, filters: Filters, most: int) -> list[AttemptRow]:
     where = _attempts_matching(filters)
     clauses = f"FROM attempt_rows AS attempt WHERE {where.text} ORDER BY opened_at DESC, attempt DESC LIMIT ?"
-    return list(select(ledger, AttemptRow, "attempt", Sql(clauses, [*where.values, most])))
+    return list(select(db, AttemptRow, "attempt", Sql(clauses, [*where.values, most])))
 
 
-class Ending(NamedTuple):
+class EndingCount(NamedTuple):
     outcome: str
     result: str | None
     cause: str | None
     attempts: int
 
 
-def endings(ledger: sqlite3.Connection, filters: Filters) -> list[Ending]:
+def endings(db: sqlite3.Connection, filters: Filters) -> list[EndingCount]:
     """The commonest first."""
     where = _attempts_matching(filters)
     query = f"""SELECT outcome, result, cause, count(*) FROM attempt_rows AS attempt WHERE {where.text}
         GROUP BY outcome, result, cause ORDER BY 4 DESC, 1, 2, 3"""
-    return [Ending(*row) for row in fetch(ledger, Sql(query, where.values))]
+    return [EndingCount(*row) for row in fetch(db, Sql(query, where.values))]
 
 
-def knows_owner(ledger: sqlite3.Connection, owner: str) -> bool:
-    return any(fetch(ledger, Sql("SELECT 1 FROM job_records WHERE owner = ? LIMIT 1", [owner])))
+def knows_owner(db: sqlite3.Connection, owner: str) -> bool:
+    return any(fetch(db, Sql("SELECT 1 FROM job_records WHERE owner = ? LIMIT 1", [owner])))
 
 
-def knows_host(ledger: sqlite3.Connection, host: str) -> bool:
+def knows_host(db: sqlite3.Connection, host: str) -> bool:
     where = _attempts_matching(Filters(hosts=[host]))
     query = Sql(f"SELECT 1 FROM attempt_rows AS attempt WHERE {where.text} LIMIT 1", where.values)
-    return any(fetch(ledger, query))
+    return any(fetch(db, query))
 
 
 def _attempts_matching(filters: Filters) -> Sql:

@@ -9,7 +9,7 @@ from typing import Any
 from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope, waits
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.report import Field, Question, Report, Section, hours
+from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
 from condor_ledger.reports.wording import count
 
@@ -36,22 +36,22 @@ _WAITS = {"median_wait_seconds": 0.5, "p90_wait_seconds": 0.9, "longest_wait_sec
 _COLUMNS = ("tier", *_SUMS, "waits", *_WAITS, "still_waiting", "longest_still_waiting_seconds", "at_least")
 
 
-def preemption(ledger: sqlite3.Connection, question: Question) -> Report:
-    filters = question.filters
-    if len(question.by) > 1:
+def preemption(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
+    filters = report_query.filters
+    if len(report_query.by) > 1:
         raise UsageError("the preemption report is grouped by one attribute, the tier")
     scope.refuse_ending_filters("preemption", filters)
-    name = question.by[0] if question.by else scope.DEFAULT_TIER
-    with snapshot(ledger):
+    name = report_query.by[0] if report_query.by else scope.DEFAULT_TIER
+    with snapshot(db):
         if name.lower() == "owner":
             tier = Sql("job.owner")
         else:
-            scope.check_attribute(ledger, name, "owner or a kept attribute")
+            scope.check_attribute(db, name, "owner or a kept attribute")
             tier = scope.attribute_of("job.attributes", name)
         inferred: set[str | None] = set()
-        evictions = _evictions(ledger, filters, tier, inferred)
-        waited = _waits(ledger, filters, tier, inferred)
-        waiting = _still_waiting(ledger, question, tier, inferred)
+        evictions = _evictions(db, filters, tier, inferred)
+        waited = _waits(db, filters, tier, inferred)
+        waiting = _still_waiting(db, report_query, tier, inferred)
 
     rows = [
         {"tier": each} | _measures(evictions[each], waited[each], waiting.get(each, (0, None)))
@@ -74,7 +74,7 @@ def preemption(ledger: sqlite3.Connection, question: Question) -> Report:
 
 
 def _evictions(
-    ledger: sqlite3.Connection, filters: Filters, tier: Sql, inferred: set[str | None]
+    db: sqlite3.Connection, filters: Filters, tier: Sql, inferred: set[str | None]
 ) -> defaultdict[Any, Counter[str]]:
     filters, has_result = scope.with_result_of_job(filters)
     promised = scope.attribute_of("attempt.machine", "MinRunTimeHours")
@@ -85,21 +85,21 @@ def _evictions(
         json_array_length(attempt.node_hosts) AS nodes, job.inferred AS job_inferred""",
         [*tier.values, *promised.values],
     )
-    evicted = scope.ended_within(ledger, filters, columns, Sql("attempt.outcome = 'evicted'"), has_result)
+    evicted = scope.ended_within(db, filters, columns, Sql("attempt.outcome = 'evicted'"), has_result)
     sums = ", ".join(f"total({each})" for each in _SUMS.values())
     # The LIMIT keeps SQLite from copying the attribute look-ups into every sum.
     statement = Sql(
         f"SELECT tier, {scope.GUESSES}, {sums} FROM ({evicted.text} LIMIT -1) GROUP BY tier", evicted.values
     )
     found: defaultdict[Any, Counter[str]] = defaultdict(Counter)
-    for each, guesses, *amounts in fetch(ledger, statement):
+    for each, guesses, *amounts in fetch(db, statement):
         found[each].update(dict(zip(_SUMS, amounts, strict=True)))
         inferred.add(guesses)
     return found
 
 
 def _waits(
-    ledger: sqlite3.Connection, filters: Filters, tier: Sql, inferred: set[str | None]
+    db: sqlite3.Connection, filters: Filters, tier: Sql, inferred: set[str | None]
 ) -> defaultdict[Any, Counter[int]]:
     """For each tier, how many of the waits that ended in the window took each number of seconds."""
     filters, has_result = scope.with_result_of_job(filters)
@@ -110,13 +110,13 @@ def _waits(
     )
     opened = Sql("attempt.opened_at >= ?", scope.edges(filters.window)[:1])
     ended = scope.overlapping_window(
-        ledger, filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.ENDS_A_WAIT), has_result
+        db, filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.ENDS_A_WAIT), has_result
     )
     lengths: defaultdict[Any, Counter[int]] = defaultdict(Counter)
     statement = Sql(
         f"SELECT tier, wait, count(*), {scope.GUESSES} FROM ({ended.text}) GROUP BY 1, 2", ended.values
     )
-    for each, seconds, number, guesses in fetch(ledger, statement):
+    for each, seconds, number, guesses in fetch(db, statement):
         inferred.add(guesses)
         if seconds is not None:
             lengths[each][seconds] = number
@@ -124,22 +124,22 @@ def _waits(
 
 
 def _still_waiting(
-    ledger: sqlite3.Connection, question: Question, tier: Sql, inferred: set[str | None]
+    db: sqlite3.Connection, report_query: ReportQuery, tier: Sql, inferred: set[str | None]
 ) -> dict[Any, tuple[int, int]]:
     """A tier that never gets a slot has no finished waits to show for it."""
-    since, until = scope.edges(question.filters.window)
-    end = min(until, scope.known_until(ledger, question.now))
-    if question.filters.hosts or question.filters.results or end < since:
+    since, until = scope.edges(report_query.filters.window)
+    end = min(until, scope.known_until(db, report_query.now))
+    if report_query.filters.hosts or report_query.filters.results or end < since:
         return {}
     idle = Sql("job.ended_at IS NULL AND job.state = 'idle' AND job.state_since <= ?", [end])
-    where = all_of([idle, Sql(waits.NEEDS_A_SLOT), *scope.job_conditions(ledger, question.filters)])
+    where = all_of([idle, Sql(waits.NEEDS_A_SLOT), *scope.job_conditions(db, report_query.filters)])
     statement = Sql(
         f"SELECT {tier.text}, count(*), max({scope.job_known_until(end)} - job.state_since), "
         "group_concat(DISTINCT job.inferred) "
         f"FROM job_records AS job INDEXED BY jobs_in_queue WHERE {where.text} GROUP BY 1",
         [*tier.values, *where.values],
     )
-    found = list(fetch(ledger, statement))
+    found = list(fetch(db, statement))
     inferred.update(guesses for *_, guesses in found)
     return {each: (jobs, longest) for each, jobs, longest, _ in found}
 

@@ -10,7 +10,7 @@ from condor_ledger.reports.filters import Filters
 Unit = Literal["text", "host", "verdict", "sentence", "count", "hours", "seconds", "share"]
 
 
-class Question(Struct, frozen=True, kw_only=True):
+class ReportQuery(Struct, frozen=True, kw_only=True):
     filters: Filters = Filters()
     by: Sequence[str] = ()
     now: float

@@ -40,10 +40,10 @@ def edges(window: Window) -> tuple[int, int]:
     return since, _FAR if window.until is None else math.ceil(max(-_FAR, window.until))
 
 
-def job_conditions(ledger: sqlite3.Connection, filters: Filters) -> list[Sql]:
+def job_conditions(db: sqlite3.Connection, filters: Filters) -> list[Sql]:
     conditions = [*one_of("job.owner", filters.owners), *on_job(filters)]
     if filters.jobs:
-        keys = keys_named(ledger, filters.jobs, "job_records")
+        keys = keys_named(db, filters.jobs, "job_records")
         conditions.append(Sql(f"job.job_key IN ({keys.text})", keys.values))
     return conditions
 
@@ -53,13 +53,13 @@ def with_result_of_job(filters: Filters) -> tuple[Filters, Sql]:
     return replace(filters, results=()), all_of(one_of("job.result", filters.results))
 
 
-def ended_within(ledger: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
+def ended_within(db: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
     """A SELECT of the columns, from the aliases `attempt` and `job`."""
     within = Sql("attempt.ended_at >= ? AND attempt.ended_at < ?", edges(filters.window))
-    return _select(ledger, filters, columns, "job_records", [within, *also])
+    return _select(db, filters, columns, "job_records", [within, *also])
 
 
-def overlapping_window(ledger: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
+def overlapping_window(db: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
     """As `ended_within`. In the columns, `{unlogged}` is how long an attempt has run since its last event."""
     since, until = edges(filters.window)
     ended = Sql("attempt.ended_at >= ?", [since])
@@ -71,7 +71,7 @@ def overlapping_window(ledger: sqlite3.Connection, filters: Filters, columns: Sq
     not_ended = Sql("attempt.ended_at IS NULL AND (job.last_seen_at >= ? OR NOT job.is_silent)", [since])
     parts = [
         _select(
-            ledger,
+            db,
             filters,
             Sql(columns.text.replace("{unlogged}", unlogged), columns.values),
             jobs,
@@ -86,10 +86,8 @@ def overlapping_window(ledger: sqlite3.Connection, filters: Filters, columns: Sq
     return joined(" UNION ALL ", parts)
 
 
-def _select(
-    ledger: sqlite3.Connection, filters: Filters, columns: Sql, jobs: str, also: Iterable[Sql]
-) -> Sql:
-    where = all_of([*also, *job_conditions(ledger, filters), *on_attempt(filters)])
+def _select(db: sqlite3.Connection, filters: Filters, columns: Sql, jobs: str, also: Iterable[Sql]) -> Sql:
+    where = all_of([*also, *job_conditions(db, filters), *on_attempt(filters)])
     has_window = filters.window != Window()
     attempts = _ATTEMPTS.format(index="INDEXED BY attempts_by_time" if has_window else "")
     return Sql(
@@ -99,11 +97,11 @@ def _select(
     )
 
 
-def known_until(ledger: sqlite3.Connection, now: float) -> int:
+def known_until(db: sqlite3.Connection, now: float) -> int:
     """How far the record reaches: with no daemon, nothing is known after the last event."""
-    if daemon_is_running(ledger, now):
+    if daemon_is_running(db, now):
         return int(now)
-    (last,) = next(fetch(ledger, Sql("SELECT max(last_at) FROM files")))
+    (last,) = next(fetch(db, Sql("SELECT max(last_at) FROM files")))
     return int(now if last is None else last)
 
 
@@ -124,7 +122,7 @@ def attribute_of(attributes: str, name: str) -> Sql:
     )
 
 
-def check_attribute(ledger: sqlite3.Connection, name: str, alternatives: str) -> None:
+def check_attribute(db: sqlite3.Connection, name: str, alternatives: str) -> None:
     """A name that no job ever had is most likely misspelt."""
     if not _ATTRIBUTE_NAME.fullmatch(name):
         raise UsageError(f"cannot group by {name!r}; choose {alternatives}")
@@ -135,7 +133,7 @@ def check_attribute(ledger: sqlite3.Connection, name: str, alternatives: str) ->
         f"SELECT 1 FROM job_records WHERE attributes LIKE ? AND {value.text} IS NOT NULL LIMIT 1",
         [f'%"{name}"%', *value.values],
     )
-    if not list(fetch(ledger, had)):
+    if not list(fetch(db, had)):
         raise UsageError(f"cannot group by {name!r}; choose {alternatives}. {missing_attribute(name)}")
 
 

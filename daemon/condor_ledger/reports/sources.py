@@ -9,8 +9,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from condor_ledger.record.dating import Dating
-from condor_ledger.record.offsets import dating_of
+from condor_ledger.record.dates.zones import Dating, dating_of
 from condor_ledger.record.segments import QUEUE_PREFIX
 from condor_ledger.store.files import GAP_COLUMNS, decode_clock
 from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS
@@ -56,38 +55,36 @@ class SourceRow(Struct):
     inferred: list[str]  # "year" and "zone", where its times rest on a guess
 
 
-def daemon_is_running(ledger: sqlite3.Connection, now: float) -> bool:
-    return float(_meta(ledger, DAEMON_SEEN_AT) or 0) > now - _DAEMON_SILENCE_SECONDS
+def daemon_is_running(db: sqlite3.Connection, now: float) -> bool:
+    return float(_meta(db, DAEMON_SEEN_AT) or 0) > now - _DAEMON_SILENCE_SECONDS
 
 
-def follows_untrusted_logs_alone(ledger: sqlite3.Connection) -> bool:
+def follows_untrusted_logs_alone(db: sqlite3.Connection) -> bool:
     """Whether users' logs are followed with no trusted global log beside them."""
     query = "SELECT max(NOT trusted) AND NOT max(trusted AND is_global) FROM files WHERE followed_since"
-    return bool(ledger.execute(query).fetchone()[0])
+    return bool(db.execute(query).fetchone()[0])
 
 
-def list_sources(
-    ledger: sqlite3.Connection, now: float, size_of: Callable[[str], int | None]
-) -> list[SourceRow]:
+def list_sources(db: sqlite3.Connection, now: float, size_of: Callable[[str], int | None]) -> list[SourceRow]:
     """`size_of` gives a file's present size, which is known even while the daemon is down.
 
     It raises FileNotFoundError for a file that is not there, and gives None where it cannot tell.
     """
-    running = daemon_is_running(ledger, now)
-    problems: dict[str, str] = json.loads(_meta(ledger, LOG_PROBLEMS) or "{}") if running else {}
+    running = daemon_is_running(db, now)
+    problems: dict[str, str] = json.loads(_meta(db, LOG_PROBLEMS) or "{}") if running else {}
     files: dict[str, list[sqlite3.Row]] = {log: [] for log in problems}
     # What the queue showed is stored like a log, but has no position and is never followed.
     of_logs = "SELECT * FROM files WHERE log NOT GLOB ? || '*' ORDER BY log, chain, rank"
-    for file in ledger.execute(of_logs, [QUEUE_PREFIX]):
+    for file in db.execute(of_logs, [QUEUE_PREFIX]):
         files.setdefault(file["log"], []).append(file)
     damage, gaps = defaultdict(list), defaultdict(list)
-    for log, *found in ledger.execute(
+    for log, *found in db.execute(
         'SELECT log, d.path, d."offset", length, problem FROM damage AS d JOIN files USING (file_id) '
         'ORDER BY chain, rank, d."offset"'
     ):
         damage[log].append(DamageRow(*found))
     datings = cache(lambda log, chain: _dating([file for file in files[log] if file["chain"] == chain]))
-    for log, chain, stored, after, before, certain, explanation in ledger.execute(
+    for log, chain, stored, after, before, certain, explanation in db.execute(
         f"SELECT log, chain, clock, {GAP_COLUMNS} FROM gaps JOIN files USING (file_id) ORDER BY after"
     ):
         if clock := decode_clock(stored):  # a gap's times are stored as they were read
@@ -142,15 +139,15 @@ def most_pressing_first(source: SourceRow) -> tuple[int, ...]:
     return not source.problem, -source.gaps, -source.damaged_records, -source.lag_bytes, -source.events
 
 
-class _Place(Struct):
+class _ReadPosition(Struct):
     position: int = 0
     lag_bytes: int = 0
     missing: bool = False
 
 
-def _place(files: list[sqlite3.Row], size_of: Callable[[str], int | None], followed: bool) -> _Place:
+def _place(files: list[sqlite3.Row], size_of: Callable[[str], int | None], followed: bool) -> _ReadPosition:
     if not files:
-        return _Place()
+        return _ReadPosition()
     named = [file for file in files if not (file["retired"] or is_drained(file["resume"]))]
     newest = (named or files)[-1]
     path, position = newest["path"] if named else newest["log"], newest["offset"]
@@ -160,22 +157,22 @@ def _place(files: list[sqlite3.Row], size_of: Callable[[str], int | None], follo
     except FileNotFoundError:
         # HTCondor renames the global log's newest file, and makes the next only with its next event.
         return (
-            _Place(position, lag, False)
+            _ReadPosition(position, lag, False)
             if newest["is_global"] and followed and named
-            else _Place(position, 0, True)
+            else _ReadPosition(position, 0, True)
         )
     if size is None:
-        return _Place(position, lag, not named)
+        return _ReadPosition(position, lag, not named)
     if not named:  # another file has the name, and a daemon that follows it has found no event there
-        return _Place(0, 0 if followed else size)
+        return _ReadPosition(0, 0 if followed else size)
     if path.endswith(".gz"):  # its positions count unpacked bytes
-        return _Place(position, lag)
+        return _ReadPosition(position, lag)
     # A file that has shrunk was rotated or truncated, and all of it is unread.
-    return _Place(position, lag + (size - newest["size"] if size >= newest["size"] else size))
+    return _ReadPosition(position, lag + (size - newest["size"] if size >= newest["size"] else size))
 
 
-def _meta(ledger: sqlite3.Connection, name: str) -> str | None:
-    row = ledger.execute("SELECT CAST(value AS TEXT) FROM meta WHERE name = ?", (name,)).fetchone()
+def _meta(db: sqlite3.Connection, name: str) -> str | None:
+    row = db.execute("SELECT CAST(value AS TEXT) FROM meta WHERE name = ?", (name,)).fetchone()
     return row[0] if row else None
 
 

@@ -37,10 +37,10 @@ def any_of(conditions: Iterable[Sql]) -> Sql:
     return joined(" OR ", (Sql(f"({text})", values) for text, values in conditions))
 
 
-def fetch(ledger: sqlite3.Connection, statement: Sql) -> Iterator[Sequence[Any]]:
+def fetch(db: sqlite3.Connection, statement: Sql) -> Iterator[Sequence[Any]]:
     try:
         # Not `yield from`: that closes the cursor, which fails if the reader has closed the database.
-        for stored in ledger.execute(statement.text, statement.values):  # noqa: UP028
+        for stored in db.execute(statement.text, statement.values):  # noqa: UP028
             yield stored
     except UnicodeEncodeError as error:
         raise UsageError(f"{error.object!a} is not valid text") from error
@@ -52,12 +52,12 @@ def fetch(ledger: sqlite3.Connection, statement: Sql) -> Iterator[Sequence[Any]]
         raise LedgerError(f"cannot read the database: {error}") from error
 
 
-def select(ledger: sqlite3.Connection, row_type: type[Row], alias: str, clauses: Sql) -> Iterator[Row]:
+def select(db: sqlite3.Connection, row_type: type[Row], alias: str, clauses: Sql) -> Iterator[Row]:
     """The row type's fields, from the view that `clauses` (FROM onwards) calls `alias`."""
     names = row_type.__struct_fields__
     columns = ", ".join(f"{alias}.{name}" for name in names)
     conversions = [(index, convert) for index, name in enumerate(names) if (convert := _conversion(name))]
-    for stored in fetch(ledger, Sql(f"SELECT {columns} {clauses.text}", clauses.values)):
+    for stored in fetch(db, Sql(f"SELECT {columns} {clauses.text}", clauses.values)):
         values = list(stored)
         for index, convert in conversions:
             if values[index] is not None:
@@ -78,13 +78,13 @@ def _whole_second(epoch: float) -> datetime:
 
 
 @contextmanager
-def snapshot(ledger: sqlite3.Connection) -> Iterator[None]:
+def snapshot(db: sqlite3.Connection) -> Iterator[None]:
     """Make several queries see one state of a database that a daemon is writing."""
-    if ledger.in_transaction:
+    if db.in_transaction:
         yield
         return
-    ledger.execute("BEGIN")
+    db.execute("BEGIN")
     try:
         yield
     finally:
-        ledger.rollback()
+        db.rollback()

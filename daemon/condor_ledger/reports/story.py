@@ -8,11 +8,11 @@ from msgspec import Struct, structs
 
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.job_details import JobDetail, read_job_detail
 from condor_ledger.reports.job_names import JobName
 from condor_ledger.reports.lists import list_actions, list_attempts, list_checkpoints, list_jobs
 from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from condor_ledger.reports.sql import Sql, select, snapshot
-from condor_ledger.reports.standing import Standing, read_standing
 
 _MOST_SIBLINGS_TRANSFERS = 20
 
@@ -51,7 +51,7 @@ class CommonTransferRow(Struct, gc=False):
 
 class Story(Struct):
     job: JobRow
-    standing: Standing
+    job_detail: JobDetail
     attempts: list[AttemptRow]
     checkpoints: list[CheckpointRow]
     holds: list[HoldRow]
@@ -68,53 +68,53 @@ class Story(Struct):
         }
 
 
-def find_jobs(ledger: sqlite3.Connection, name: JobName, owner: str | None = None) -> list[JobRow]:
+def find_jobs(db: sqlite3.Connection, name: JobName, owner: str | None = None) -> list[JobRow]:
     """A cluster's jobs, or the one job that any other name means."""
-    jobs = list(list_jobs(ledger, Filters(jobs=[name], owners=[owner] if owner else [])))
+    jobs = list(list_jobs(db, Filters(jobs=[name], owners=[owner] if owner else [])))
     if not jobs and owner:
         raise NoSuchJob(f"{name.text} is not among the jobs of {owner}, and you may see only your own")
     if not jobs:
-        raise NoSuchJob(_why_not_found(ledger, name))
+        raise NoSuchJob(_why_not_found(db, name))
     if len(jobs) > 1 and name.kind != "cluster":
         raise AmbiguousJob(name, jobs)
     return jobs
 
 
-def _why_not_found(ledger: sqlite3.Connection, name: JobName) -> str:
+def _why_not_found(db: sqlite3.Connection, name: JobName) -> str:
     missing = f"there is no {'cluster' if name.kind == 'cluster' else 'job'} {name.text} in the record"
     # A user log seldom holds the GlobalJobId, so the job may well be there under its id.
     by_id = JobName("job_id", name.id, name.id)
-    if any(list_jobs(ledger, Filters(jobs=[by_id], limit=1))):
+    if any(list_jobs(db, Filters(jobs=[by_id], limit=1))):
         return f"{missing}, but there is one with the id {name.id}; try that"
     return f"{missing}; `condor-ledger jobs` lists those that are"
 
 
-def read_stories(ledger: sqlite3.Connection, jobs: Iterable[JobRow]) -> Iterator[Story]:
+def read_stories(db: sqlite3.Connection, jobs: Iterable[JobRow]) -> Iterator[Story]:
     for listed in jobs:
-        with snapshot(ledger):
-            story = _read_story(ledger, JobName("job_key", listed.job_key, listed.job_id))
+        with snapshot(db):
+            story = _read_story(db, JobName("job_key", listed.job_key, listed.job_id))
         if story is not None:  # else it was pruned a moment ago
             yield story
 
 
-def _read_story(ledger: sqlite3.Connection, name: JobName) -> Story | None:
+def _read_story(db: sqlite3.Connection, name: JobName) -> Story | None:
     its_own = Filters(jobs=[name])
-    job = next(list_jobs(ledger, its_own), None)
-    if job is None or (standing := read_standing(ledger, job.job_key)) is None:
+    job = next(list_jobs(db, its_own), None)
+    if job is None or (job_detail := read_job_detail(db, job.job_key)) is None:
         return None
     its_holds = Sql("FROM hold_rows AS held WHERE job_key = ? ORDER BY hold", [job.job_key])
     return Story(
         job,
-        standing,
-        list(list_attempts(ledger, its_own)),
-        list(list_checkpoints(ledger, job.job_key)),
-        list(select(ledger, HoldRow, "held", its_holds)),
-        list(list_actions(ledger, its_own)),
-        _common_transfers(ledger, job.job_key),
+        job_detail,
+        list(list_attempts(db, its_own)),
+        list(list_checkpoints(db, job.job_key)),
+        list(select(db, HoldRow, "held", its_holds)),
+        list(list_actions(db, its_own)),
+        _common_transfers(db, job.job_key),
     )
 
 
-def _common_transfers(ledger: sqlite3.Connection, job_key: str) -> list[CommonTransferRow]:
+def _common_transfers(db: sqlite3.Connection, job_key: str) -> list[CommonTransferRow]:
     """Those that the job prompted, and its cluster's last few failures that kept it waiting too."""
     clauses = f"""FROM (
         SELECT * FROM common_transfer_rows
@@ -127,4 +127,4 @@ def _common_transfers(ledger: sqlite3.Connection, job_key: str) -> list[CommonTr
             ORDER BY other.started_at DESC LIMIT {_MOST_SIBLINGS_TRANSFERS}
         )
     ) AS transfer ORDER BY started_at"""
-    return list(select(ledger, CommonTransferRow, "transfer", Sql(clauses, [job_key])))
+    return list(select(db, CommonTransferRow, "transfer", Sql(clauses, [job_key])))

@@ -8,9 +8,9 @@ from typing import Any
 from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope
 from condor_ledger.reports.host_names import HostNames, is_address
-from condor_ledger.reports.periods import PERIODS, Periods, period_name
-from condor_ledger.reports.report import Field, Question, Report, Section, hours
+from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, fetch, joined, snapshot
+from condor_ledger.reports.window import PERIODS, Periods, period_name
 from condor_ledger.reports.wording import count
 
 _KEYS = {
@@ -64,14 +64,14 @@ _ONCE = {name: sum_.replace("counts", "is_first") for name, sum_ in _SUMS.items(
 _MEASURES = [*_SUMS, "lost_share", "at_least"]
 
 
-def waste(ledger: sqlite3.Connection, question: Question) -> Report:
-    with snapshot(ledger):
-        by = _checked(ledger, question.by or ["owner"])
+def waste(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
+    with snapshot(db):
+        by = _checked(db, report_query.by or ["owner"])
         periods = Periods("hour" if "hour" in by else "day")
-        ledger.create_function("period_end", 1, periods.end)
-        found = [tuple(row) for row in fetch(ledger, _statement(ledger, question, by))]
+        db.create_function("period_end", 1, periods.end)
+        found = [tuple(row) for row in fetch(db, _statement(db, report_query, by))]
         names = _host_names(
-            ledger, question, [row[by.index("host")] for row in found] if "host" in by else []
+            db, report_query, [row[by.index("host")] for row in found] if "host" in by else []
         )
 
     groups: defaultdict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
@@ -86,7 +86,7 @@ def waste(ledger: sqlite3.Connection, question: Question) -> Report:
     totals = _measures(overall)
     return Report(
         [*by, *_MEASURES],
-        rows[: question.filters.limit],
+        rows[: report_query.filters.limit],
         [*_notes(by, rows, totals), *scope.guess_notes(row[-1] for row in found)],
         _sections(by, totals),
         totals,
@@ -94,7 +94,7 @@ def waste(ledger: sqlite3.Connection, question: Question) -> Report:
     )
 
 
-def _checked(ledger: sqlite3.Connection, given: Sequence[str]) -> list[str]:
+def _checked(db: sqlite3.Connection, given: Sequence[str]) -> list[str]:
     by = [name.lower() if name.lower() in GROUPINGS else name for name in given]
     if len({name.lower() for name in by}) < len(by) or len(by) > _MOST_KEYS:
         raise UsageError(f"group by at most {_MOST_KEYS} names, each of them once")
@@ -102,19 +102,19 @@ def _checked(ledger: sqlite3.Connection, given: Sequence[str]) -> list[str]:
         if name in _MEASURES:
             raise UsageError(f"cannot group by {name!r}; choose {_CHOICES}")
         if name not in GROUPINGS:
-            scope.check_attribute(ledger, name, _CHOICES)
+            scope.check_attribute(db, name, _CHOICES)
     return by
 
 
-def _statement(ledger: sqlite3.Connection, question: Question, by: Sequence[str]) -> Sql:
+def _statement(db: sqlite3.Connection, report_query: ReportQuery, by: Sequence[str]) -> Sql:
     values = {
         f"key{index}": Sql(_KEYS[name]) if name in _KEYS else scope.attribute_of("job.attributes", name)
         for index, name in enumerate(by)
         if name not in PERIODS
     }
-    columns = [Sql(_RUN, scope.edges(question.filters.window))]
+    columns = [Sql(_RUN, scope.edges(report_query.filters.window))]
     columns += [Sql(f"{value.text} AS {alias}", value.values) for alias, value in values.items()]
-    runs = scope.overlapping_window(ledger, question.filters, joined(", ", columns))
+    runs = scope.overlapping_window(db, report_query.filters, joined(", ", columns))
     carried = ", ".join([_RUN_COLUMNS, *values])
 
     if any(name in PERIODS for name in by):
@@ -147,12 +147,12 @@ def _statement(ledger: sqlite3.Connection, question: Question, by: Sequence[str]
     )
 
 
-def _host_names(ledger: sqlite3.Connection, question: Question, hosts: Sequence[str | None]) -> HostNames:
+def _host_names(db: sqlite3.Connection, report_query: ReportQuery, hosts: Sequence[str | None]) -> HostNames:
     if not any(host and is_address(host) for host in hosts):
         return HostNames([])
     columns = Sql("DISTINCT attempt.host, attempt.address")
-    pairs = scope.overlapping_window(ledger, question.filters, columns, Sql("attempt.trusted"))
-    return HostNames((host, address) for host, address in fetch(ledger, pairs))
+    pairs = scope.overlapping_window(db, report_query.filters, columns, Sql("attempt.trusted"))
+    return HostNames((host, address) for host, address in fetch(db, pairs))
 
 
 def _shown(name: str, value: Any, hosts: HostNames) -> Any:

@@ -4,20 +4,20 @@ import signal
 from collections.abc import Collection
 
 from condor_ledger.events.codes import FIRST_VACATE_CODE, hold_code_words
-from condor_ledger.record.causes import (
+from condor_ledger.record.fold.causes import (
     COMMANDED_HOLD,
     LEDGER_HOLD_SUBCODE,
     TRY_ELSEWHERE,
     transfer_code_by_wording,
 )
 from condor_ledger.record.model import Cause, Outcome, Result, State
+from condor_ledger.reports.job_details import JobDetail
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
-from condor_ledger.reports.standing import Standing
 from condor_ledger.reports.story import CommonTransferRow, Story
 from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.decisions import NO_ROOM
-from condor_ledger.rules.excess import Mode
+from condor_ledger.rules.violations import Mode
 
 CAUSES: dict[str, str] = {
     Cause.JOB: "the job itself",
@@ -50,26 +50,26 @@ def count(amount: float, noun: str) -> str:
     return f"{amount:,.10g} {noun}{'' if amount == 1 else 's'}"
 
 
-def label(word: str, result: str | None, standing: Standing | None = None) -> str:
+def label(word: str, result: str | None, job_detail: JobDetail | None = None) -> str:
     """A state or an outcome for a list. HTCondor's `completed` is any exit, so it is kept for a success."""
     if word == Outcome.COMPLETED and result != Result.SUCCEEDED:
         return result or "exited"
-    return f"was {word}" if standing and standing.is_silent else word
+    return f"was {word}" if job_detail and job_detail.is_silent else word
 
 
-def job_label(job: JobRow, standing: Standing | None) -> str:
-    return label(job.state, job.result, standing)
+def job_label(job: JobRow, job_detail: JobDetail | None) -> str:
+    return label(job.state, job.result, job_detail)
 
 
-def attempt_label(attempt: AttemptRow, standing: Standing | None) -> str:
+def attempt_label(attempt: AttemptRow, job_detail: JobDetail | None) -> str:
     if _was_skipped(attempt) and attempt.result != Result.FAILED:
         return "skipped"
-    return label(attempt.outcome, attempt.result, standing if attempt.ended_at is None else None)
+    return label(attempt.outcome, attempt.result, job_detail if attempt.ended_at is None else None)
 
 
-def exit_label(row: JobRow | AttemptRow, standing: Standing | None) -> str | None:
+def exit_label(row: JobRow | AttemptRow, job_detail: JobDetail | None) -> str | None:
     """The exit code or the signal's name, or the POST script's where that decided."""
-    if (script := _deciding_script(row, standing)) is not None:
+    if (script := _deciding_script(row, job_detail)) is not None:
         return f"POST {_signal_name(-script) if script < 0 else script}"
     if row.exit_signal is not None:
         return _signal_name(row.exit_signal)
@@ -79,21 +79,21 @@ def exit_label(row: JobRow | AttemptRow, standing: Standing | None) -> str | Non
 def state_words(story: Story) -> str:
     job, last = story.job, story.attempts[-1] if story.attempts else None
     if last is not None and job.state == last.outcome and job.state in (State.COMPLETED, State.RUNNING):
-        return outcome_words(last, story.standing)
+        return outcome_words(last, story.job_detail)
     words = _STATES.get(job.state) or label(job.state, job.result)
     if job.state == State.HELD and last and last.outcome == Outcome.HELD and last.result == Result.FAILED:
         words = "held after it failed"
-    return f"last seen {words}" if story.standing.is_silent else words
+    return f"last seen {words}" if story.job_detail.is_silent else words
 
 
-def outcome_words(attempt: AttemptRow, standing: Standing | None) -> str:
+def outcome_words(attempt: AttemptRow, job_detail: JobDetail | None) -> str:
     never_ran = attempt.executed is False
     match attempt.outcome:
         case Outcome.RUNNING:
             doing = "starting" if never_ran else "running"
-            return f"last seen {doing}" if standing and standing.is_silent else doing
+            return f"last seen {doing}" if job_detail and job_detail.is_silent else doing
         case Outcome.COMPLETED:
-            return _completion_words(attempt, standing)
+            return _completion_words(attempt, job_detail)
         case Outcome.RESCHEDULED:
             return "rescheduled after a checkpoint"
         case Outcome.ERROR:
@@ -103,8 +103,8 @@ def outcome_words(attempt: AttemptRow, standing: Standing | None) -> str:
     return f"{attempt.outcome} before it started" if never_ran else attempt.outcome
 
 
-def _completion_words(attempt: AttemptRow, standing: Standing | None) -> str:
-    if (script := _deciding_script(attempt, standing)) is not None:
+def _completion_words(attempt: AttemptRow, job_detail: JobDetail | None) -> str:
+    if (script := _deciding_script(attempt, job_detail)) is not None:
         did = f"was killed by {_signal_words(-script)}" if script < 0 else f"returned {script}"
         words = f"{attempt.result}, as its POST script {did}"
         if attempt.executed is False:
@@ -130,10 +130,10 @@ def _exit_words(attempt: AttemptRow) -> str:
     return verb if attempt.exit_code is None else f"{verb} with exit code {attempt.exit_code}"
 
 
-def _deciding_script(row: JobRow | AttemptRow, standing: Standing | None) -> int | None:
+def _deciding_script(row: JobRow | AttemptRow, job_detail: JobDetail | None) -> int | None:
     """The POST script's code, unless both it and the job returned 0."""
     completed = (row.state if isinstance(row, JobRow) else row.outcome) == Outcome.COMPLETED
-    code = standing.post_script_exit_code if standing and completed and row.result else None
+    code = job_detail.post_script_exit_code if job_detail and completed and row.result else None
     return None if code == 0 and not row.exit_code and row.exit_signal is None else code
 
 
@@ -154,14 +154,14 @@ def _signal_words(number: int) -> str:
     return f"signal {number} ({name})" if name.startswith("SIG") else name
 
 
-def is_lower_bound(row: JobRow | AttemptRow, standing: Standing | None = None) -> bool:
+def is_lower_bound(row: JobRow | AttemptRow, job_detail: JobDetail | None = None) -> bool:
     """Whether it ran for longer than its times say. With `standing`, also if it may have run on unseen."""
     if isinstance(row, JobRow):
         cut_short, running = "wall_seconds" in row.inferred, row.state in (State.RUNNING, State.SUSPENDED)
     else:
         no_start = row.started_at is None and row.executed is not False
         cut_short, running = no_start or row.outcome == Outcome.VANISHED, row.outcome == Outcome.RUNNING
-    return cut_short or bool(running and standing and standing.is_silent)
+    return cut_short or bool(running and job_detail and job_detail.is_silent)
 
 
 def guess_words(guesses: Collection[str]) -> str:
@@ -218,7 +218,7 @@ def why_no_room(story: Story) -> ActionRow | None:
     if story.job.state != State.IDLE:
         return None
     told = (action for action in reversed(story.actions) if action.action == NO_ROOM)
-    return next((action for action in told if action.decided_at >= story.standing.state_since), None)
+    return next((action for action in told if action.decided_at >= story.job_detail.state_since), None)
 
 
 def outlook_words(row: OverLimitRow) -> str:

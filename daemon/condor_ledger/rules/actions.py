@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
+from condor_ledger.record.fold.causes import LEDGER_HOLD_SUBCODE
 from condor_ledger.record.model import Cause, Hold, Job, Outcome, State
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.rules.clocks import ON_A_SLOT, episode_of
@@ -34,7 +34,7 @@ class Stops(Enum):
     RUN = auto()  # it frees the slot, and the job goes back to the queue
 
 
-class Aftermath(Struct):
+class ObservedResult(Struct):
     """What the record now says of an action's job and attempt, also once the job has left the queue."""
 
     state: str | None = None
@@ -54,7 +54,7 @@ class ActionKind(Struct, frozen=True):
     unfit_clocks: tuple[str, ...] = ()  # they run in its states, and it still cannot work
     # Whether a call has worked, by the record, and by the queue's JobStatus and its reason. A job can
     # take minutes to wind down and log its closing event, and a followed log may lack that event.
-    in_record: Callable[[Action, Job | None, Aftermath], bool] = lambda *_: False
+    in_record: Callable[[Action, Job | None, ObservedResult], bool] = lambda *_: False
     in_queue: Callable[[Action, int | None, str], bool] = lambda *_: False
     restrained: bool = True  # by the breaker and the pause
     repeatable: bool = True  # whether `rules resume` may try it again after a failure
@@ -79,27 +79,27 @@ class ActionKind(Struct, frozen=True):
 # Each of these asks whether the call did it, as the owner or the pool can have done the same meanwhile.
 
 
-def _was_held(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
+def _was_held(action: Action, job: Job | None, observed: ObservedResult) -> bool:
     if job is None:
-        return aftermath.outcome == Outcome.HELD and aftermath.subcode == LEDGER_HOLD_SUBCODE
+        return observed.outcome == Outcome.HELD and observed.subcode == LEDGER_HOLD_SUBCODE
     return any(action.gave(hold.reason) for hold in _holds_since(action, job))
 
 
-def _was_released(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
+def _was_released(action: Action, job: Job | None, observed: ObservedResult) -> bool:
     if job is None:
-        return aftermath.state != State.REMOVED
+        return observed.state != State.REMOVED
     releases = sum(hold.ended_at is not None for hold in _holds_since(action, job))
     is_ours = action.accepted or any(map(action.gave, job.release_reasons[-max(releases, 1) :]))
     return is_ours and episode_of(job) != action.episode
 
 
-def _was_removed(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
-    return aftermath.state == State.REMOVED and action.gave(aftermath.reason)
+def _was_removed(action: Action, job: Job | None, observed: ObservedResult) -> bool:
+    return observed.state == State.REMOVED and action.gave(observed.reason)
 
 
-def _was_evicted(action: Action, job: Job | None, aftermath: Aftermath) -> bool:
-    by_another = aftermath.code is not None and aftermath.cause not in (Cause.LEDGER, Cause.USER)
-    return aftermath.outcome == Outcome.EVICTED and not by_another
+def _was_evicted(action: Action, job: Job | None, observed: ObservedResult) -> bool:
+    by_another = observed.code is not None and observed.cause not in (Cause.LEDGER, Cause.USER)
+    return observed.outcome == Outcome.EVICTED and not by_another
 
 
 def _holds_since(action: Action, job: Job) -> list[Hold]:

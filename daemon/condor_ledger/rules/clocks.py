@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from condor_ledger.durations import format_duration
+from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.model import Attempt, Job, State
-from condor_ledger.record.progress import SAME_START_SECONDS
-from condor_ledger.rules.facts import View
+from condor_ledger.rules.facts import JobView
 from condor_ledger.rules.proof import Proven, last_saved_at
 
 ON_A_SLOT = frozenset({State.RUNNING, State.SUSPENDED})
 _SPELL = re.compile(r"(?P<state>idle|held)@(?P<since>\d+)#\d+")
 
 
-class Reading(Struct, gc=False):
+class ClockReading(Struct, gc=False):
     episode: str  # a rule fires once in each
     seconds: float
     rate: float = 1  # clock seconds in each real second, until the job's next event
@@ -24,7 +24,7 @@ class Reading(Struct, gc=False):
 
 class Clock(Struct, frozen=True):
     states: frozenset[State]  # those in which it can exist
-    read: Callable[[View], Reading | None]
+    read: Callable[[JobView], ClockReading | None]
     sentence: str  # with {time}, {attempt}, {on_host} and {now}
     # Only a clock that runs on across a rescheduling has this, and tells it from the first one on.
     sentence_for_run: str | None = None
@@ -33,7 +33,7 @@ class Clock(Struct, frozen=True):
     def spans_slots(self) -> bool:
         return self.sentence_for_run is not None
 
-    def tell(self, view: View, reading: Reading, time: str | None = None) -> str:
+    def tell(self, view: JobView, reading: ClockReading, time: str | None = None) -> str:
         """`time` takes the place of the reading."""
         job = view.job
         host = job.attempts[-1].host if job.attempts else None
@@ -70,14 +70,14 @@ def is_same_episode(decided: str, decided_at: float, episode: str) -> bool:
     return abs(since - int(old["since"])) <= SAME_START_SECONDS < decided_at - since
 
 
-def _reading(episode: str, proven: Proven, rate: float = 1) -> Reading:
-    return Reading(episode, proven.seconds, rate, proven.is_bound)
+def _reading(episode: str, proven: Proven, rate: float = 1) -> ClockReading:
+    return ClockReading(episode, proven.seconds, rate, proven.is_bound)
 
 
-def _over_the_run(measure: Callable[[View], Reading]) -> Callable[[View], Reading | None]:
+def _over_the_run(measure: Callable[[JobView], ClockReading]) -> Callable[[JobView], ClockReading | None]:
     """Between two slots such a clock stands still, so that a job that is over its limit stays so."""
 
-    def read(view: View) -> Reading | None:
+    def read(view: JobView) -> ClockReading | None:
         attempt = view.job.running
         has_started = attempt is not None and attempt.started_at is not None
         if not (has_started or view.is_between_slots):
@@ -91,22 +91,22 @@ def _over_the_run(measure: Callable[[View], Reading]) -> Callable[[View], Readin
 
 
 @_over_the_run
-def _attempt(view: View) -> Reading:
+def _attempt(view: JobView) -> ClockReading:
     return _reading(view.run[0].tag, view.proof.of_run(view.run))
 
 
 @_over_the_run
-def _total(view: View) -> Reading:
+def _total(view: JobView) -> ClockReading:
     return _reading(view.run[0].tag, view.proof.total())
 
 
 @_over_the_run
-def _work(view: View) -> Reading:
+def _work(view: JobView) -> ClockReading:
     seconds = view.speeds.work_seconds(view.job, view.now, view.proof)
-    return Reading(view.run[0].tag, seconds, view.speeds.factor(view.run[-1]), bool(view.proof.unread))
+    return ClockReading(view.run[0].tag, seconds, view.speeds.factor(view.run[-1]), bool(view.proof.unread))
 
 
-def _since_checkpoint(view: View) -> Reading | None:
+def _since_checkpoint(view: JobView) -> ClockReading | None:
     attempt = view.job.running
     if attempt is None or attempt.started_at is None:
         return None
@@ -114,13 +114,13 @@ def _since_checkpoint(view: View) -> Reading | None:
     return _reading(episode, view.proof.unsaved(attempt), 1 if attempt.suspended_since is None else 0)
 
 
-def _in_state(view: View) -> Reading | None:
+def _in_state(view: JobView) -> ClockReading | None:
     job = view.job
     return _reading(spell_of(job), view.proof.in_state()) if job.state_known else None
 
 
-def _while(began: Callable[[Attempt], int | None]) -> Callable[[View], Reading | None]:
-    def read(view: View) -> Reading | None:
+def _while(began: Callable[[Attempt], int | None]) -> Callable[[JobView], ClockReading | None]:
+    def read(view: JobView) -> ClockReading | None:
         attempt = view.job.running
         if attempt is None or (since := began(attempt)) is None:
             return None

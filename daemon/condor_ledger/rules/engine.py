@@ -10,15 +10,15 @@ from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.events.model import Attributes
 from condor_ledger.record.model import Job, State
 from condor_ledger.rules.actions import ACTIONS
-from condor_ledger.rules.clocks import Reading, episode_of, is_same_episode, spell_of
+from condor_ledger.rules.clocks import ClockReading, episode_of, is_same_episode, spell_of
 from condor_ledger.rules.decisions import DROP_AVOID_LIST, ENDED, WARN, Action, ActionState, Decision
-from condor_ledger.rules.excess import TIME, Excess
-from condor_ledger.rules.facts import View
-from condor_ledger.rules.failures import Blame, last_failure
-from condor_ledger.rules.memory import Memory
+from condor_ledger.rules.facts import JobView
+from condor_ledger.rules.past_decisions import PastDecisions
 from condor_ledger.rules.proof import Proof
+from condor_ledger.rules.retry_elsewhere import Blame, last_failure
 from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
 from condor_ledger.rules.sentences import one_line, tell, times
+from condor_ledger.rules.violations import TIME, Violation
 from condor_ledger.rules.work import Speeds
 
 
@@ -26,7 +26,7 @@ class Assessment(Struct):
     due: list[Decision] = []
     look_again_at: float = math.inf
     needs_attributes: bool = False  # something may be due, but an attribute has not been fetched
-    over_limit: list[Excess] = []  # decided or not
+    over_limit: list[Violation] = []  # decided or not
     ended: list[Action] = []  # decisions of rules with no clock whose `where` is false again
 
     def look_again(self, time: float) -> None:
@@ -36,14 +36,14 @@ class Assessment(Struct):
 class Engine:
     def __init__(self, rules: Sequence[Rule], speeds: Speeds) -> None:
         self.rules, self.speeds = rules, speeds
-        self.memory = Memory()
+        self.memory = PastDecisions()
         self.recheck_seconds = 2.0  # for expressions that depend on the time
 
     def rule(self, name: str) -> Rule | None:
         return next((rule for rule in self.rules if rule.name == name), None)
 
-    def view(self, job: Job, now: float, fresh: Attributes | None = None) -> View:
-        return View(job, now, self.speeds, fresh)
+    def view(self, job: Job, now: float, fresh: Attributes | None = None) -> JobView:
+        return JobView(job, now, self.speeds, fresh)
 
     def assess(self, job: Job, now: float, fresh: Attributes | None = None) -> Assessment:
         """A rule that makes room is never due by itself: it takes a waiting job too."""
@@ -61,7 +61,7 @@ class Engine:
                 assessment.over_limit = unchanged.over_limit
         return assessment
 
-    def _assess(self, view: View) -> Assessment:
+    def _assess(self, view: JobView) -> Assessment:
         assessment, job = Assessment(), view.job
         for rule in self.rules:
             if rule.clock is None:
@@ -72,7 +72,7 @@ class Engine:
             self._judge_avoid_list(view, assessment)
         return assessment
 
-    def offence(self, rule: Rule, view: View) -> Decision | None:
+    def breach(self, rule: Rule, view: JobView) -> Decision | None:
         """What the rule says of the job now, whatever has been decided before."""
         if not rule.concerns(view) or not all(map(view.has_fetched, rule.attributes)):
             return None
@@ -83,15 +83,15 @@ class Engine:
             rule.name, rule.action, reading.episode, _explain(rule, view, reading, limit), rule.enforce
         )
 
-    def still_wants(self, action: Action, view: View) -> bool:
+    def still_wants(self, action: Action, view: JobView) -> bool:
         """Whether a decision that is yet to be carried out holds for the job and the rules as they are."""
         if action.action == DROP_AVOID_LIST:
             return spell_of(view.job) == action.episode
         rule = self.rule(action.rule)
-        offence = self.offence(rule, view) if rule and rule.can_take(action.action) else None
-        return offence is not None and offence.enforce and offence.episode == action.episode
+        breach = self.breach(rule, view) if rule and rule.can_take(action.action) else None
+        return breach is not None and breach.enforce and breach.episode == action.episode
 
-    def is_open(self, rule: Rule, view: View, episode: str) -> bool:
+    def is_open(self, rule: Rule, view: JobView, episode: str) -> bool:
         """Whether the rule may still fire in this episode."""
         job = view.job
         if rule.blame is not None:
@@ -129,7 +129,7 @@ class Engine:
         explanation = f"{decision.explanation}, and it was already retried elsewhere {tries}"
         return replace(decision, action=rule.kind.then, explanation=explanation, only_avoids=False)
 
-    def _judge(self, rule: Rule, view: View, assessment: Assessment) -> None:
+    def _judge(self, rule: Rule, view: JobView, assessment: Assessment) -> None:
         job, now = view.job, view.now
         if (reading := _reading(rule, view)) is None:
             return
@@ -150,14 +150,14 @@ class Engine:
             self._before_limit(rule, view, reading, limit, assessment)
         elif not rule.kind.serves_another_job:
             if not (rule.blame and job.running and job.running.executed):  # or its failures are over
-                assessment.over_limit.append(_excess(rule, view, reading, limit))
+                assessment.over_limit.append(_violation(rule, view, reading, limit))
             if self.is_open(rule, view, reading.episode):
                 decision = self._decide(rule, view, reading, limit)
                 if not rule.must_wait(decision.action, view):
                     assessment.due.append(decision)
 
     def _before_limit(
-        self, rule: Rule, view: View, reading: Reading, limit: float, assessment: Assessment
+        self, rule: Rule, view: JobView, reading: ClockReading, limit: float, assessment: Assessment
     ) -> None:
         mark = limit
         if rule.settings.warn_at is not None:
@@ -174,7 +174,7 @@ class Engine:
             # The millisecond keeps rounding from waking us just short of the mark.
             assessment.look_again(view.now + (mark - reading.seconds) / reading.rate + 0.001)
 
-    def _decide(self, rule: Rule, view: View, reading: Reading, limit: float) -> Decision:
+    def _decide(self, rule: Rule, view: JobView, reading: ClockReading, limit: float) -> Decision:
         explanation, since = _explain(rule, view, reading, limit), _passed_at(view, reading, limit)
         decision = Decision(
             rule.name,
@@ -192,7 +192,7 @@ class Engine:
             job.key, rule.name, rule.action, enforce=rule.enforce
         )
 
-    def _note_if_ended(self, rule: Rule, view: View, assessment: Assessment) -> None:
+    def _note_if_ended(self, rule: Rule, view: JobView, assessment: Assessment) -> None:
         last = self.memory.standing(view.job.key, rule.name, enforce=rule.enforce)
         if last is None or last.episode == ENDED or last.state is ActionState.PENDING:
             return
@@ -201,7 +201,7 @@ class Engine:
         if all(map(view.has_fetched, rule.attributes)) and not rule.may_select(view):
             assessment.ended.append(last)
 
-    def _judge_avoid_list(self, view: View, assessment: Assessment) -> None:
+    def _judge_avoid_list(self, view: JobView, assessment: Assessment) -> None:
         job = view.job
         if not (retries := self.memory.retries_in_force(job.key)):
             return
@@ -220,36 +220,38 @@ class Engine:
             assessment.due.append(Decision(name, DROP_AVOID_LIST, episode, explanation, enforce=True))
 
 
-def _is_about(action: Action, view: View, episode: str) -> bool:
+def _is_about(action: Action, view: JobView, episode: str) -> bool:
     if is_same_episode(action.episode, action.decided_at, episode):
         return True
     # A run is named after its first attempt, and a log that is read late can show an earlier one.
     return any(each.tag == action.episode for each in view.run) and episode == view.run[0].tag
 
 
-def _excess(rule: Rule, view: View, reading: Reading, limit: float) -> Excess:
+def _violation(rule: Rule, view: JobView, reading: ClockReading, limit: float) -> Violation:
     since, sentence = _passed_at(view, reading, limit), _explain(rule, view, reading, limit, TIME)
     clock, rate = rule.settings.clock, reading.rate if rule.clock else 0
-    return Excess(rule.name, reading.episode, since, sentence, clock, limit, view.now, reading.seconds, rate)
+    return Violation(
+        rule.name, reading.episode, since, sentence, clock, limit, view.now, reading.seconds, rate
+    )
 
 
-def _passed_at(view: View, reading: Reading, mark: float) -> int:
+def _passed_at(view: JobView, reading: ClockReading, mark: float) -> int:
     # On a host that claims to be next to standing still, the quotient has no bound.
     return int(max(view.job.first_seen_at, view.now - (reading.seconds - mark) / (reading.rate or 1)))
 
 
-def _reading(rule: Rule, view: View) -> Reading | None:
+def _reading(rule: Rule, view: JobView) -> ClockReading | None:
     if rule.blame:
         failure = last_failure(view.job, rule.blame)
-        return Reading(f"failed@{failure.tag}", 0) if failure else None
-    return rule.clock.read(view) if rule.clock else Reading(episode_of(view.job, view.run), 0)
+        return ClockReading(f"failed@{failure.tag}", 0) if failure else None
+    return rule.clock.read(view) if rule.clock else ClockReading(episode_of(view.job, view.run), 0)
 
 
-def _limit(rule: Rule, view: View) -> float | None:
+def _limit(rule: Rule, view: JobView) -> float | None:
     return rule.limit_for(view) if rule.clock else 0
 
 
-def _explain(rule: Rule, view: View, reading: Reading, limit: float, time: str | None = None) -> str:
+def _explain(rule: Rule, view: JobView, reading: ClockReading, limit: float, time: str | None = None) -> str:
     if rule.clock is None:
         assert rule.terms is not None
         failure = last_failure(view.job, rule.blame) if rule.blame else None

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise, product
 
 from condor_ledger.events.model import Attributes, Value
-from condor_ledger.record.checkpoints import takes_none
+from condor_ledger.record.fold.checkpoints import takes_none
 from condor_ledger.record.model import Attempt, Job, Outcome, State, as_number, look_up
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.record.unread import between
 from condor_ledger.rules.expressions import Expression, LookUp
-from condor_ledger.rules.logged import as_logged
+from condor_ledger.rules.logged_attributes import as_logged
 from condor_ledger.rules.proof import Proof, run_seconds
 from condor_ledger.rules.work import Speeds
 
@@ -19,7 +19,7 @@ _VERY_MANY = 10**9
 _UNKNOWN_HOSTS = [f"unknown-{number}" for number in range(100)]
 
 
-class View:
+class JobView:
     """One job at one time. `fresh` holds attributes that were fetched a moment ago."""
 
     __slots__ = ("_run", "fresh", "job", "now", "proof", "speeds")
@@ -107,7 +107,7 @@ def host_history(job: Job) -> list[str | None]:
     return hosts
 
 
-def _starts(view: View) -> int:
+def _starts(view: JobView) -> int:
     job, figures = view.job, view.proof.figures
     starts = sum(any(attempt.executed for attempt in run) for run in job.runs())
     if not view.proof.unread:
@@ -116,13 +116,13 @@ def _starts(view: View) -> int:
     return max(starts - _unsure_restarts(view), counted)
 
 
-def _attempts(view: View) -> int:
+def _attempts(view: JobView) -> int:
     if not view.proof.unread:
         return view.job.tries
     return max(view.job.tries - _unsure_restarts(view), _starts(view) + _failures(view))
 
 
-def _unsure_restarts(view: View) -> int:
+def _unsure_restarts(view: JobView) -> int:
     """An attempt that follows an ending that no log told may only continue a rescheduled one."""
     if takes_none(view.job):
         return 0
@@ -138,7 +138,7 @@ def _unsure_restarts(view: View) -> int:
     return sum(may_be_untold(a) and b.executed is not False for a, b in pairwise(view.job.attempts))
 
 
-def _without_reschedulings(view: View, starts: int) -> int:
+def _without_reschedulings(view: JobView, starts: int) -> int:
     """The least that one of HTCondor's counts of starts comes to. An old schedd does not tell them apart."""
     figures = view.proof.figures
     if figures is not None and figures.reschedulings is not None:
@@ -148,7 +148,7 @@ def _without_reschedulings(view: View, starts: int) -> int:
     return starts - sum(attempt.outcome is Outcome.RESCHEDULED for attempt in view.job.attempts)
 
 
-def _failures(view: View) -> int:
+def _failures(view: JobView) -> int:
     """The attempts that are known not to have executed."""
     unread, attempts = view.proof.unread, view.job.attempts
     return sum(
@@ -160,20 +160,20 @@ def _failures(view: View) -> int:
     )
 
 
-def _most_attempts(view: View) -> float:
+def _most_attempts(view: JobView) -> float:
     return view.job.tries + view.proof.hidden_attempts
 
 
-def _holds(view: View) -> int:
+def _holds(view: JobView) -> int:
     figures = view.proof.figures if view.proof.unread else None
     return max(view.job.holds, figures.holds if figures else 0)
 
 
-def _checkpoints(view: View) -> int:
+def _checkpoints(view: JobView) -> int:
     return sum(len(attempt.checkpoints) + bool(attempt.unread_checkpoint_at) for attempt in view.job.attempts)
 
 
-def _lost_seconds(view: View) -> int:
+def _lost_seconds(view: JobView) -> int:
     """Of an attempt with an unread stretch, only what follows it: a checkpoint may have saved the rest."""
     seconds = 0
     for attempt in view.job.attempts:
@@ -186,21 +186,21 @@ def _lost_seconds(view: View) -> int:
     return seconds
 
 
-def _host_changed(view: View) -> bool:
+def _host_changed(view: JobView) -> bool:
     hosts = host_history(view.job)
     return len(hosts) > 1 and None not in hosts[-2:] and hosts[-1] != hosts[-2]
 
 
-def _last_outcome(view: View) -> str | None:
+def _last_outcome(view: JobView) -> str | None:
     settled = (attempt.outcome for attempt in reversed(view.job.attempts) if attempt.settled)
     return next((outcome.value for outcome in settled if outcome is not Outcome.RESCHEDULED), None)
 
 
-def _evictions(view: View) -> int:
+def _evictions(view: JobView) -> int:
     return sum(attempt.settled and attempt.outcome is Outcome.EVICTED for attempt in view.job.attempts)
 
 
-LEDGER_FACTS: dict[str, Callable[[View], Value]] = {
+LEDGER_FACTS: dict[str, Callable[[JobView], Value]] = {
     "ExecutionHostHistory": lambda view: ",".join(filter(None, host_history(view.job))),
     "LedgerAttempts": _attempts,
     "LedgerStarts": _starts,
@@ -215,12 +215,12 @@ LEDGER_FACTS: dict[str, Callable[[View], Value]] = {
 }
 
 
-def _most_lost_seconds(view: View) -> float:
+def _most_lost_seconds(view: JobView) -> float:
     job, proof = view.job, view.proof
     return math.inf if proof.hidden_endings else sum(each.lost_seconds or 0 for each in job.attempts)
 
 
-def _most_attempt_seconds(view: View) -> float:
+def _most_attempt_seconds(view: JobView) -> float:
     if view.proof.hidden_endings and view.proof.may_hide_checkpoints:
         return math.inf  # the run may go back beyond a rescheduling that no log told
     if view.job.running and view.job.running.started_at is None and view.job.running.executed is not False:
@@ -228,7 +228,7 @@ def _most_attempt_seconds(view: View) -> float:
     return sum(run_seconds(attempt, attempt.ended_at or view.now) for attempt in view.run)
 
 
-def _most_work_seconds(view: View) -> float:
+def _most_work_seconds(view: JobView) -> float:
     if view.proof.hidden_endings and view.proof.may_hide_checkpoints:
         return math.inf
     return sum(
@@ -239,7 +239,7 @@ def _most_work_seconds(view: View) -> float:
 
 
 # For a job with an unread stretch, the facts above give the least that a number can be, and these the most.
-_MOST: dict[str, Callable[[View], float]] = {
+_MOST: dict[str, Callable[[JobView], float]] = {
     "ledgerattempts": _most_attempts,
     "ledgerstarts": lambda view: _most_attempts(view) - _failures(view),
     "ledgerevictions": lambda view: _evictions(view) + view.proof.hidden_endings,
@@ -252,7 +252,7 @@ _MOST: dict[str, Callable[[View], float]] = {
 _DOUBTED = {*_MOST, "executionhosthistory", "ledgerhostchanged", "ledgerlastoutcome"}
 
 
-def _values_of(name: str, view: View, marks: Sequence[Value]) -> Sequence[Value]:
+def _values_of(name: str, view: JobView, marks: Sequence[Value]) -> Sequence[Value]:
     known, proof = view.my(name), view.proof
     if name in _MOST:
         least = int(as_number(known) or 0)
@@ -273,7 +273,7 @@ def _values_of(name: str, view: View, marks: Sequence[Value]) -> Sequence[Value]
     return [known, ",".join(filter(None, [*others, str(known)]))]
 
 
-def is_bound(name: str, view: View) -> bool:
+def is_bound(name: str, view: JobView) -> bool:
     """Whether the fact can be more than its value."""
     return bool(view.proof.unread) and name.lower() in _MOST and len(_values_of(name.lower(), view, ())) > 1
 
@@ -286,12 +286,12 @@ STATUS = {
 }
 
 
-def _while_held(value_of: Callable[[Job], Value]) -> Callable[[View], Value]:
+def _while_held(value_of: Callable[[Job], Value]) -> Callable[[JobView], Value]:
     return lambda view: value_of(view.job) if view.job.state is State.HELD else None
 
 
 # Attributes that the record knows sooner than a query of the queue would.
-_FROM_RECORD: dict[str, Callable[[View], Value]] = {
+_FROM_RECORD: dict[str, Callable[[JobView], Value]] = {
     "CurrentTime": lambda view: int(view.now),
     "ClusterId": lambda view: view.job.cluster,
     "ProcId": lambda view: view.job.proc,

@@ -16,7 +16,7 @@ them in which the job gave no sign of running. It can take no other time.
 import math
 from typing import NamedTuple
 
-from condor_ledger.record.checkpoints import takes_none
+from condor_ledger.record.fold.checkpoints import takes_none
 from condor_ledger.record.model import Attempt, Job, Outcome
 from condor_ledger.record.observations import Figures
 from condor_ledger.record.unread import Stretch, between, shows_state, stretches_of, unread_stretches

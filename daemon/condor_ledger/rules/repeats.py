@@ -20,7 +20,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
+from condor_ledger.record.fold.causes import LEDGER_HOLD_SUBCODE
 from condor_ledger.record.model import Cause, Job, Outcome, State
 from condor_ledger.rules.actions import ACTIONS, Call, Stops
 from condor_ledger.rules.clocks import ON_A_SLOT
@@ -47,7 +47,7 @@ class Losses(Struct, frozen=True):
         return replace(self, lost_at=lost_at, restored_at=restored_at)
 
 
-class Witness(Struct, frozen=True):
+class AdCounts(Struct, frozen=True):
     """What the job's ad says."""
 
     holds: int = 0
@@ -61,7 +61,7 @@ class Repeats:
         self.losses = Losses()
         self._engine, self._account = engine, account
 
-    def review(self, job: Job, decision: Decision, witness: Witness, now: float) -> Decision:
+    def review(self, job: Job, decision: Decision, ad_counts: AdCounts, now: float) -> Decision:
         """The decision as it is, or withheld, or with the action that follows when `times` is used up."""
         rule = self._engine.rule(decision.rule)
         if rule is None or decision.action not in (rule.action, WARN):
@@ -75,7 +75,7 @@ class Repeats:
         if call is Call.PROGRAM and self._was_due(rule, job, decision, until, now):
             return replace(decision, withheld=MAY_HAVE_BEEN_DONE)
         known = self._engine.memory.times(job.key, rule.name, rule.action, enforce=True)
-        shown, possible = self._times_taken(rule, job, witness, until, known)
+        shown, possible = self._times_taken(rule, job, ad_counts, until, known)
         if call is Call.HOLD and rule.clock is None and possible > known and not self._has_ended(rule, job):
             return replace(decision, withheld=_because(shown > known))
         if rule.times is None or possible < rule.times:
@@ -113,23 +113,23 @@ class Repeats:
         )
 
     def _times_taken(
-        self, rule: Rule, job: Job, witness: Witness, until: float, known: int
+        self, rule: Rule, job: Job, ad_counts: AdCounts, until: float, known: int
     ) -> tuple[int, int]:
         """How often the job shows that the rule's action was taken, and how often it can have been."""
         call, is_unread = rule.kind.call, bool(until) and _has_unread_stretch(job, until)
         if call is Call.RELEASE:
             shown = sum(reason.startswith(f"{rule.name}: ") for reason in job.release_reasons)
-            unseen = max(witness.holds, job.holds) - 1 - len(job.release_reasons) if is_unread else 0
+            unseen = max(ad_counts.holds, job.holds) - 1 - len(job.release_reasons) if is_unread else 0
             return shown, max(known, shown + max(0, unseen))
-        if not until or call is Call.REMOVE or (call is Call.AVOID_HOSTS and witness.avoided_hosts is None):
+        if not until or call is Call.REMOVE or (call is Call.AVOID_HOSTS and ad_counts.avoided_hosts is None):
             return known, known
         if call is Call.HOLD:
             shown = sum(
                 hold.reason_subcode == LEDGER_HOLD_SUBCODE and self._is_the_rules(hold.reason, rule, job)
                 for hold in job.hold_list
             )
-            unseen = max(0, witness.holds - job.holds) if is_unread else 0
-            last = witness.last_hold_reason
+            unseen = max(0, ad_counts.holds - job.holds) if is_unread else 0
+            last = ad_counts.last_hold_reason
             if unseen and last and all(hold.reason != last for hold in job.hold_list):
                 shown, unseen = shown + self._is_the_rules(last, rule, job), unseen - 1
             return shown, max(known, shown + unseen)
@@ -140,8 +140,10 @@ class Repeats:
             not any(start <= time <= end + _ROUNDING_SECONDS for time in decided)
             for start, end in _chances(rule, job, until)
         )
-        unseen = witness.starts - sum(bool(attempt.executed) for attempt in job.attempts) if is_unread else 0
-        return known, max(known + unexplained + max(0, unseen), len(witness.avoided_hosts or ()) > 0)
+        unseen = (
+            ad_counts.starts - sum(bool(attempt.executed) for attempt in job.attempts) if is_unread else 0
+        )
+        return known, max(known + unexplained + max(0, unseen), len(ad_counts.avoided_hosts or ()) > 0)
 
     def _is_the_rules(self, reason: str | None, rule: Rule, job: Job) -> bool:
         """An owner can give any reason for a hold, but the schedd adds who asked for it."""

@@ -10,14 +10,14 @@ from itertools import combinations
 from condor_ledger.durations import MOST_SECONDS, Duration, duration_unless_expression
 from condor_ledger.errors import UsageError
 from condor_ledger.events.model import Attributes, Value
-from condor_ledger.record.causes import LEDGER_HOLD_SUBCODE
+from condor_ledger.record.fold.causes import LEDGER_HOLD_SUBCODE
 from condor_ledger.record.model import Job, State, as_number
-from condor_ledger.rules import facts, failures
+from condor_ledger.rules import facts, retry_elsewhere
 from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Call, Stops
 from condor_ledger.rules.clocks import CLOCKS
 from condor_ledger.rules.conditions import Condition
 from condor_ledger.rules.expressions import CURRENT_TIME, Expression, LookUp, NoValue, Spelling, is_true
-from condor_ledger.rules.facts import View
+from condor_ledger.rules.facts import JobView
 from condor_ledger.rules.settings import RuleSettings
 
 _MOST_SUSPECTS = 8
@@ -38,10 +38,10 @@ class Rule:
         self.clock = CLOCKS.get(settings.clock or "")
         self.where = self._expression("where", settings.where)
         self.terms = Condition(self.where) if self.where else None
-        self.blame: failures.Blame | None = None
+        self.blame: retry_elsewhere.Blame | None = None
         self.states = self.kind.states & (self.clock.states if self.clock else IN_QUEUE)
         if self.where and self.clock is None and self.kind.call is Call.AVOID_HOSTS:
-            self.blame = failures.blame_for(self.where)
+            self.blame = retry_elsewhere.blame_for(self.where)
             self.states |= {State.IDLE} if self.blame else set()
         self._check_states()
         self.limit = self._limit(settings.limit)
@@ -62,34 +62,36 @@ class Rule:
         self._reads_time = CURRENT_TIME.lower() in mentioned
         self.uses_speeds = settings.clock == "work" or "ledgerworkseconds" in mentioned
         self._reads_running_total = any(name.lower() in mentioned for name in facts.RUNNING_TOTALS)
-        self._counts_failed_starts = self.where is not None and failures.counts_failed_starts(self.where)
+        self._counts_failed_starts = self.where is not None and retry_elsewhere.counts_failed_starts(
+            self.where
+        )
         self._spans_slots = self.clock is not None and self.clock.spans_slots
         # Whether what it says of a job is about the whole run, and so outlasts a rescheduling.
         self.judges_the_run = (self.clock is None or self._spans_slots) and mentioned.isdisjoint(
             ("jobstatus", "enteredcurrentstatus")
         )
 
-    def concerns(self, view: View) -> bool:
+    def concerns(self, view: JobView) -> bool:
         job = view.job
         in_its_states = job.state in self.states or (self._spans_slots and view.is_between_slots)
         return in_its_states and (job.universe != "scheduler" or self.settings.scheduler_universe)
 
-    def awaits_next_slot(self, action: str, view: View) -> bool:
+    def awaits_next_slot(self, action: str, view: JobView) -> bool:
         """A job between two slots can be over its limit, but has no slot yet to be taken from it."""
         return ACTIONS[action].stops is Stops.RUN and self._spans_slots and view.is_between_slots
 
     def only_avoids(self, action: str) -> bool:
         return self.blame is not None and action == self.action
 
-    def must_wait(self, action: str, view: View) -> bool:
+    def must_wait(self, action: str, view: JobView) -> bool:
         """A job is held for its failures only while it is idle, as the running attempt may be healthy."""
         spares_attempt = self.blame is not None and action == self.kind.then and view.job.running is not None
         return spares_attempt or self.awaits_next_slot(action, view)
 
-    def as_judged(self, view: View) -> View:
+    def as_judged(self, view: JobView) -> JobView:
         is_starting = view.job.running is not None and not view.job.running.executed
         at_last_ending = self.blame or (is_starting and self._counts_failed_starts)
-        return failures.at_last_ending(view) if at_last_ending else view
+        return retry_elsewhere.at_last_ending(view) if at_last_ending else view
 
     def can_take(self, action: str) -> bool:
         return action in (self.action, self.kind.then)
@@ -97,14 +99,14 @@ class Rule:
     def changes_with_time(self, job: Job) -> bool:
         return self._reads_time or (self._reads_running_total and job.running is not None)
 
-    def selects(self, view: View) -> bool:
+    def selects(self, view: JobView) -> bool:
         return all(self._verdicts(view))
 
-    def may_select(self, view: View) -> bool:
+    def may_select(self, view: JobView) -> bool:
         """It differs from `selects` where an unread stretch leaves a fact open."""
         return any(self._verdicts(view))
 
-    def _verdicts(self, view: View) -> Iterable[bool]:
+    def _verdicts(self, view: JobView) -> Iterable[bool]:
         view = self.as_judged(view)
         if self.kind.call is Call.RELEASE and not self._may_release(view):
             return [False]
@@ -112,13 +114,13 @@ class Rule:
             return [True]
         return map(is_true, _results(where, view))
 
-    def limit_for(self, view: View) -> float | None:
+    def limit_for(self, view: JobView) -> float | None:
         if not isinstance(self.limit, Expression):
             return self.limit
         limits = [as_seconds(limit) for limit in _results(self.limit, view, is_limit=True)]
         return None if None in limits else max(limit or 0 for limit in limits)
 
-    def condition(self, view: View, spell: Spelling) -> str | None:
+    def condition(self, view: JobView, spell: Spelling) -> str | None:
         """What the rule asks of the job's attributes now, as text for the schedd, if it can be put so."""
         if self.for_job or not self.attributes:
             return None
@@ -129,18 +131,18 @@ class Rule:
         text = " && ".join(tests)
         return text if text and "\\" not in text else None  # escapes differ between ClassAd dialects
 
-    def serves(self, waiting: View, running: View) -> bool:
+    def serves(self, waiting: JobView, running: JobView) -> bool:
         return (pair := self.for_job) is not None and all(
             is_true(pair.evaluate(my, target))
             for my in waiting.possibilities(pair)
             for target in running.possibilities(pair, pair.target_names)
         )
 
-    def _may_release(self, view: View) -> bool:
+    def _may_release(self, view: JobView) -> bool:
         job = view.job
         return job.reason_code != _SPOOLING and (not _is_held_on_purpose(job) or self._asks_for_hold(view))
 
-    def _asks_for_hold(self, view: View) -> bool:
+    def _asks_for_hold(self, view: JobView) -> bool:
         """Whether `where` singles this hold out, and would not just as well take one of any other kind."""
 
         def with_code(code: int) -> LookUp:
@@ -300,7 +302,7 @@ def _is_held_on_purpose(job: Job) -> bool:
     return job.reason_code in _OWNERS_HOLD_CODES and not is_ours
 
 
-def _results(expression: Expression, view: View, *, is_limit: bool = False) -> Iterator[Value]:
+def _results(expression: Expression, view: JobView, *, is_limit: bool = False) -> Iterator[Value]:
     """One for each thing that may be true of the job.
 
     `TIER = 5` makes an error of a comparison with text, and must not free a job from a limit that it has with

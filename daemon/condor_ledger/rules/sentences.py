@@ -7,8 +7,8 @@ from condor_ledger.events.model import Value
 from condor_ledger.record.model import Outcome, as_number
 from condor_ledger.rules.conditions import Condition
 from condor_ledger.rules.expressions import CURRENT_TIME, Expression, is_true
-from condor_ledger.rules.facts import View, is_bound
-from condor_ledger.rules.failures import counts_failed_starts
+from condor_ledger.rules.facts import JobView, is_bound
+from condor_ledger.rules.retry_elsewhere import counts_failed_starts
 
 _LONGEST_QUOTE = 200
 _MOST_CLAUSES = 6
@@ -52,7 +52,7 @@ _TEXTS = {
 _ENDINGS: dict[Value, str] = {Outcome.ERROR: "ended in an error", Outcome.VANISHED: "ended without a trace"}
 
 
-def tell(where: Condition, view: View) -> str:
+def tell(where: Condition, view: JobView) -> str:
     """Only the terms of the `where` that make it true are told."""
 
     def test(expression: Expression) -> bool:
@@ -82,7 +82,7 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _clauses(term: Condition, view: View) -> Iterator[str]:
+def _clauses(term: Condition, view: JobView) -> Iterator[str]:
     expression = term.expression
     names = [name for name in expression.my_names if name.lower() != CURRENT_TIME.lower()]
     now = view.now if len(names) < len(expression.my_names) else None
@@ -103,7 +103,7 @@ def _clauses(term: Condition, view: View) -> Iterator[str]:
             yield _attribute("its machine's", name, view.machine, term, now)
 
 
-def _known(name: str, view: View) -> str | None:
+def _known(name: str, view: JobView) -> str | None:
     name, value, job = name.lower(), view.my(name), view.job
     if name == "jobstatus":
         return f"the job is {job.state}"

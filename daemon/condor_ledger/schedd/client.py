@@ -32,7 +32,7 @@ class ScheddClient:
         self.timeout = timeout
         self._child: Process | None = None
         self._last_words: asyncio.Task[str] | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         return self
@@ -82,7 +82,7 @@ class ScheddClient:
         return await self._call(messages.FindJob(constraint), messages.FoundJob)
 
     async def _call(self, request: messages.Request, expected: type[R]) -> R:
-        async with self._turn:
+        async with self._lock:
             try:
                 async with asyncio.timeout(self.timeout + (_START_SECONDS if self._child is None else 0)):
                     reply = await self._exchange(request)

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import astuple
 
-from condor_ledger.rules.actions import Aftermath
+from condor_ledger.rules.actions import ObservedResult
 from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.event_chunks import placeholders
 from condor_ledger.store.meta import DAEMON_SEEN_AT
-from condor_ledger.store.runs import placeholders
 
 _COLUMNS = ", ".join(Action.__struct_fields__)
 
@@ -67,7 +67,7 @@ async def _load(database: Database, sql: str, *parameters: float) -> list[Action
     return actions
 
 
-async def load_aftermath(database: Database, action: Action) -> Aftermath:
+async def load_observed_result(database: Database, action: Action) -> ObservedResult:
     rows = await database.query(
         """
         SELECT j.state, j.reason, a.outcome, a.cause, a.reason_code, a.reason_subcode
@@ -76,7 +76,7 @@ async def load_aftermath(database: Database, action: Action) -> Aftermath:
         """,
         (action.job_key, action.attempt_key),
     )
-    return Aftermath(*rows[0]) if rows else Aftermath()
+    return ObservedResult(*rows[0]) if rows else ObservedResult()
 
 
 async def load_open_breakers(database: Database) -> dict[tuple[str, str], float]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from condor_ledger.record.clock_steps import ClockStep, Eras
+from condor_ledger.record.dates.clock_steps import ClockStep, Eras
 from condor_ledger.store import audit
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.meta import CLOCK, QUEUE_SEEN_AT, READ_UNTIL, save_meta
@@ -46,8 +46,8 @@ async def load_read_until(database: Database) -> float:
     return rows[0][0] or 0 if rows else 0
 
 
-def read_steps(ledger: sqlite3.Connection) -> tuple[ClockStep, ...]:
-    row = ledger.execute(_SELECT).fetchone()
+def read_steps(db: sqlite3.Connection) -> tuple[ClockStep, ...]:
+    row = db.execute(_SELECT).fetchone()
     return state.steps if row and (state := _decode(row[0])) else ()
 
 

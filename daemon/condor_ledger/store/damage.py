@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from condor_ledger.events.model import Event
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, job_id_of, job_number
-from condor_ledger.store import runs, schema
+from condor_ledger.store import event_chunks, schema
 from condor_ledger.store.database import Database, Row, Statement
+from condor_ledger.store.event_chunks import unpack
 from condor_ledger.store.files import StoredFile, find_damaged_files, load_files, save_files
-from condor_ledger.store.packing import unpack
-from condor_ledger.store.records import load_outlines
+from condor_ledger.store.records import load_stored_keys
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.cursor import Resume
 
@@ -24,20 +24,20 @@ _NAMED = 5
 _FIRST_WITH_CHECKSUMS = 2
 
 
-class _Queries:
-    def __init__(self, ledger: sqlite3.Connection, path: Path) -> None:
-        self._ledger, self.path = ledger, path
+class _SyncQueries:
+    def __init__(self, db: sqlite3.Connection, path: Path) -> None:
+        self._db, self.path = db, path
 
     async def query(self, sql: str, parameters: Row = ()) -> list[Any]:
-        return [tuple(row) for row in self._ledger.execute(sql, parameters)]
+        return [tuple(row) for row in self._db.execute(sql, parameters)]
 
 
-def for_loaders(ledger: sqlite3.Connection, path: Path) -> Database:
+def for_loaders(db: sqlite3.Connection, path: Path) -> Database:
     """Lets the store's loaders, which only query, use a reader's connection."""
-    return cast(Database, _Queries(ledger, path))
+    return cast(Database, _SyncQueries(db, path))
 
 
-class Damage(Struct):
+class DatabaseDamage(Struct):
     jobs: Collection[int] = ()  # by job number
     files: dict[int, str] = {}  # the logs whose read position is damaged, by file id
 
@@ -82,7 +82,7 @@ async def check_structure(database: Database) -> None:
         raise schema.malformed(database.path, finding.removeprefix("*** in database main ***"))
 
 
-async def find_damage(database: Database) -> Damage:
+async def find_damage(database: Database) -> DatabaseDamage:
     """Check everything, in a database of any known format. Raises if the structure is damaged."""
     try:
         await check_structure(database)
@@ -91,16 +91,16 @@ async def find_damage(database: Database) -> Damage:
         after = None
         if version < _FIRST_WITH_CHECKSUMS:
             file_ids = {file_id for (file_id,) in await database.query("SELECT file_id FROM files")}
-            while rows := await runs.load_unchecked(database, after):
+            while rows := await event_chunks.load_unchecked(database, after):
                 jobs.update(row[1] for row in rows if not decode_unchecked(row, file_ids))
                 after = rows[-1][0]
-            return Damage(jobs, await find_undecodable_files(database))
+            return DatabaseDamage(jobs, await find_undecodable_files(database))
         schedds = await ScheddTable.load(database)
-        while numbers := await runs.next_numbers(database, after):
-            jobs |= await runs.find_damaged(database, numbers)
-            jobs |= (await load_outlines(database, schedds, numbers))[1]
+        while numbers := await event_chunks.next_numbers(database, after):
+            jobs |= await event_chunks.find_damaged(database, numbers)
+            jobs |= (await load_stored_keys(database, schedds, numbers))[1]
             after = numbers[-1]
-        return Damage(jobs, await find_damaged_files(database))
+        return DatabaseDamage(jobs, await find_damaged_files(database))
     except sqlite3.Error as error:
         if schema.shows_damage(error):
             raise schema.malformed(database.path, error) from error
@@ -136,7 +136,7 @@ async def load_positions(database: Database) -> list[StoredFile]:
 async def load_sound_files(database: Database) -> list[StoredFile]:
     """A file's row also says how far its events are believed, so nothing goes on with a damaged one."""
     if damaged := await find_damaged_files(database):
-        raise schema.DamagedDatabase(Damage(files=damaged).explain(database.path))
+        raise schema.DamagedDatabase(DatabaseDamage(files=damaged).explain(database.path))
     return await load_positions(database)
 
 
@@ -167,5 +167,5 @@ def set_aside(job_numbers: Iterable[int]) -> list[Statement]:
 def take_back(job_numbers: Collection[int]) -> list[Statement]:
     return [
         ("DELETE FROM damaged_jobs WHERE job_number = ?", [(number,) for number in job_numbers]),
-        runs.mark_these_stale(job_numbers),
+        event_chunks.mark_these_stale(job_numbers),
     ]

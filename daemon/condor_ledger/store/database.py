@@ -48,22 +48,22 @@ sqlite3.register_adapter(bytes, bytes)
 
 class Database:
     def __init__(
-        self, path: Path, connection: aiosqlite.Connection, *, patient: bool, lock_seconds: float = 0
+        self, path: Path, connection: aiosqlite.Connection, *, retry_forever: bool, lock_seconds: float = 0
     ) -> None:
         self.path = path
         self.problem: str | None = None  # why commits are failing just now
         self.failures = 0
-        self.patient = patient  # wait out a full disk or a lock, rather than fail
+        self.retry_forever = retry_forever  # wait out a full disk or a lock, rather than fail
         self._lock_seconds = lock_seconds  # how long to wait for a lock even if not patient
         self._connection = connection
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._is_upgrading = False
 
     async def query(self, sql: str, parameters: Row = ()) -> list[Any]:
         async def fetch() -> list[Any]:
             return list(await self._connection.execute_fetchall(sql, parameters))
 
-        return await self._despite_trouble(fetch)
+        return await self._with_retry(fetch)
 
     async def commit(self, statements: Iterable[Statement]) -> None:
         work = [(sql, rows) for sql, rows in statements if rows]
@@ -79,7 +79,7 @@ class Database:
             await self._connection.commit()
 
         if work:
-            await self._despite_trouble(execute if self._is_upgrading else transaction)
+            await self._with_retry(execute if self._is_upgrading else transaction)
 
     async def version(self) -> int:
         return int((await self.query("PRAGMA user_version"))[0][0])
@@ -100,7 +100,7 @@ class Database:
                 if isinstance(error, sqlite3.Error) and schema.shows_damage(error):
                     raise schema.malformed(self.path, error) from error
                 problem = f"cannot upgrade the database {self.path}: {getattr(error, 'strerror', error)}"
-                if not _worth_waiting(error, self.patient, deadline):
+                if not _worth_waiting(error, self.retry_forever, deadline):
                     raise LedgerError(f"{problem}. It was left as it is") from error
                 if problem != reported:
                     log.error("%s; waiting for that to pass", reported := problem)
@@ -119,17 +119,17 @@ class Database:
             await self._connection.rollback()  # a script would commit what a cancelled try left
             await self._connection.executescript(f"PRAGMA incremental_vacuum({most:d})")
 
-        await self._despite_trouble(vacuum)
+        await self._with_retry(vacuum)
 
     async def unwritten_wal_pages(self) -> int:
         """Pages that a reader's open snapshot keeps from being moved into the database file."""
         _, in_wal, moved = (await self.query("PRAGMA wal_checkpoint(PASSIVE)"))[0]
         return int(in_wal - moved)
 
-    async def _despite_trouble(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def _with_retry(self, work: Callable[[], Awaitable[T]]) -> T:
         if self._is_upgrading:  # an error ends the whole transaction, so `upgrade` has to begin again
             return await work()
-        async with self._turn:
+        async with self._lock:
             deadline = time.monotonic() + self._lock_seconds
             while True:
                 try:
@@ -149,7 +149,7 @@ class Database:
             await self._connection.rollback()
         if schema.shows_damage(error):
             raise schema.malformed(self.path, error) from error
-        if not _worth_waiting(error, self.patient, deadline):
+        if not _worth_waiting(error, self.retry_forever, deadline):
             raise LedgerError(f"{problem}. What was committed before is intact") from error
         if problem != self.problem:
             log.error("%s; reading is paused, and nothing is lost while the logs are kept", problem)
@@ -166,13 +166,13 @@ def _demand_room(path: Path) -> None:
         raise OSError(errno.ENOSPC, f"it needs {needed / 1e6:,.1f} MB free on its disk")
 
 
-def _worth_waiting(error: BaseException | None, patient: bool, lock_deadline: float) -> bool:
+def _worth_waiting(error: BaseException | None, retry_forever: bool, lock_deadline: float) -> bool:
     if isinstance(error, OSError):
-        return patient and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return retry_forever and error.errno in (errno.ENOSPC, errno.EDQUOT)
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_BUSY and time.monotonic() < lock_deadline:
         return True
-    return patient and code in _PASSING_TROUBLE
+    return retry_forever and code in _PASSING_TROUBLE
 
 
 @asynccontextmanager
@@ -180,7 +180,7 @@ async def open_database(
     path: Path,
     command: str,
     *,
-    patient: bool = False,
+    retry_forever: bool = False,
     lock_seconds: float = 0,
     scratch: bool = False,
     migrations: Sequence[str] | None = None,
@@ -209,13 +209,13 @@ async def open_database(
                 # At the start these two mean missing rights, which do not pass.
                 code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
                 lasting = code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
-                if lasting or not _worth_waiting(error.__cause__, patient, deadline):
+                if lasting or not _worth_waiting(error.__cause__, retry_forever, deadline):
                     raise
                 if str(error) != reported:
                     log.error("%s; waiting for that to pass", reported := str(error))
             await asyncio.sleep(_RETRY_SECONDS)
         held.push_async_callback(_close, path, connection)
-        yield Database(path, connection, patient=patient, lock_seconds=lock_seconds)
+        yield Database(path, connection, retry_forever=retry_forever, lock_seconds=lock_seconds)
 
 
 def _version(path: Path, newest: int) -> int:

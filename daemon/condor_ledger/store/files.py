@@ -8,9 +8,9 @@ from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import astuple
 
 from condor_ledger.events.model import Damage
-from condor_ledger.record.offsets import FileClock
+from condor_ledger.record.dates.zones import FileClock
 from condor_ledger.store.database import Database, Row, Statement
-from condor_ledger.store.runs import placeholders
+from condor_ledger.store.event_chunks import placeholders
 from condor_ledger.tail.model import Batch, Gap, LogFile
 
 # The rest is only counted, so that a file of junk cannot fill the disk.
@@ -35,7 +35,7 @@ _POSITION = [
 ]
 
 
-class Tally(Struct):
+class FileCounts(Struct):
     """What a file has held so far."""
 
     followed_since: int | None = None
@@ -52,7 +52,7 @@ class Tally(Struct):
 class StoredFile(Struct):
     file_id: int
     position: LogFile
-    tally: Tally
+    tally: FileCounts
     gaps: list[Gap] = []
     clock: FileClock | None = None
 
@@ -66,7 +66,7 @@ class StoredFile(Struct):
         return self.clock.last.time if self.clock else self.tally.last_at
 
 
-_COLUMNS = ["file_id", "clock", *_POSITION, *Tally.__struct_fields__]
+_COLUMNS = ["file_id", "clock", *_POSITION, *FileCounts.__struct_fields__]
 _NAMES = ", ".join(f'"{column}"' for column in _COLUMNS)
 
 
@@ -75,7 +75,7 @@ async def load_files(database: Database) -> list[StoredFile]:
     for file_id, clock, *values in await database.query(f"SELECT {_NAMES} FROM files"):
         position = dict(zip(_POSITION, values, strict=False))
         position |= {flag: bool(position[flag]) for flag in ("trusted", "is_global", "retired")}
-        files[file_id] = StoredFile(file_id, LogFile(**position), Tally(*values[len(_POSITION) :]))
+        files[file_id] = StoredFile(file_id, LogFile(**position), FileCounts(*values[len(_POSITION) :]))
         files[file_id].clock = decode_clock(clock)
     gaps = await database.query(f"SELECT file_id, {GAP_COLUMNS} FROM gaps")
     for file_id, after, before, certain, explanation in gaps:

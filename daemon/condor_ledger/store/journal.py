@@ -31,14 +31,14 @@ _ENCODER = msgspec.json.Encoder()
 _SPARE_ROWS = 10_000
 
 
-class _Header(Struct):
+class _JournalHeader(Struct):
     inode: int
     last_action_id: int
     losses: Losses
     clock_shift: int = 0
 
 
-class Contents(Struct):
+class JournalContents(Struct):
     actions: dict[int, Action] = {}  # the last version of each, by id
     last_action_id: int = 0
     losses: Losses = Losses()
@@ -56,10 +56,10 @@ class Journal:
     def needs_rewrite(self) -> bool:
         return self._room <= 0
 
-    def read(self) -> Contents:
-        contents = Contents()
+    def read(self) -> JournalContents:
+        contents = JournalContents()
         with suppress(OSError, ValueError, msgspec.DecodeError), self._path.open("rb") as file:
-            header = msgspec.json.decode(file.readline(), type=_Header)
+            header = msgspec.json.decode(file.readline(), type=_JournalHeader)
             stepped = self._clock_shift - header.clock_shift
             contents.last_action_id, contents.losses = header.last_action_id, header.losses.moved(stepped)
             for line in file:
@@ -88,7 +88,7 @@ class Journal:
         new.unlink(missing_ok=True)
         new.touch(0o600, exist_ok=False)
         with new.open("wb") as file:
-            header = _Header(os.fstat(file.fileno()).st_ino, last_action_id, losses, self._clock_shift)
+            header = _JournalHeader(os.fstat(file.fileno()).st_ino, last_action_id, losses, self._clock_shift)
             file.write(_ENCODER.encode_lines([header]) + rows)
             file.flush()
             os.fsync(file.fileno())

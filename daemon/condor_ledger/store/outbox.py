@@ -13,7 +13,7 @@ _IN_BATCH = f"target = ?1 AND {_AUDIENCE} = ?3 AND news_id <= ?4"
 _BATCH_ACTIONS = f"outbox_news JOIN action_records AS action USING (action_id) WHERE {_IN_BATCH}"
 
 
-class Batch(Struct, frozen=True):
+class PendingDecisions(Struct, frozen=True):
     """The news that would make one message."""
 
     target: str
@@ -72,7 +72,7 @@ class Message(Struct):
     tries: int = 0
 
 
-def save_news(news: Sequence[tuple[str, str, int]], now: float) -> Statement:
+def save_pending(news: Sequence[tuple[str, str, int]], now: float) -> Statement:
     """Each piece is a target, an owner and an action's id."""
     sql = "INSERT INTO outbox_news (target, owner, action_id, announced_at) VALUES (?, ?, ?, ?)"
     return sql, [(*piece, now) for piece in news]
@@ -83,7 +83,7 @@ async def load_targets(database: Database) -> list[str]:
     return [target for (target,) in rows]
 
 
-async def load_batches(database: Database, target: str, *, per_owner: bool) -> list[Batch]:
+async def load_batches(database: Database, target: str, *, per_owner: bool) -> list[PendingDecisions]:
     rows = await database.query(
         f"""
         SELECT {_AUDIENCE}, max(news_id), min(announced_at), max(announced_at)
@@ -91,10 +91,10 @@ async def load_batches(database: Database, target: str, *, per_owner: bool) -> l
         """,
         (target, per_owner),
     )
-    return [Batch(target, per_owner, *row) for row in rows]
+    return [PendingDecisions(target, per_owner, *row) for row in rows]
 
 
-async def load_digest(database: Database, batch: Batch, items: int) -> Digest:
+async def load_digest(database: Database, batch: PendingDecisions, items: int) -> Digest:
     groups = await database.query(
         f"""
         SELECT rule, action.action, state, action.owner, count(*), min(decided_at) FROM {_BATCH_ACTIONS}
@@ -117,7 +117,7 @@ async def load_digest(database: Database, batch: Batch, items: int) -> Digest:
     )
 
 
-def delete_batch(batch: Batch) -> Statement:
+def delete_batch(batch: PendingDecisions) -> Statement:
     return f"DELETE FROM outbox_news WHERE {_IN_BATCH}", [batch.parameters]
 
 

@@ -6,9 +6,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from condor_ledger.events.model import Event
-from condor_ledger.store import runs
+from condor_ledger.store import event_chunks
 from condor_ledger.store.database import Database, Row, Statement
-from condor_ledger.store.mirroring import NOT_WAITING_FOR_MIRROR, without_mirroring
+from condor_ledger.store.mirror_queue import NOT_WAITING_FOR_MIRROR, without_mirroring
 
 _JOBS_PER_STEP = 500
 _PAGES_PER_STEP = 2000
@@ -37,7 +37,7 @@ class _Candidate(NamedTuple):
     is_due: bool
 
 
-class Step(NamedTuple):
+class PruningStep(NamedTuple):
     last_number: int
     job_keys: list[str]
     horizons: dict[int, int]  # by job number: its events up to this time are pruned
@@ -46,7 +46,7 @@ class Step(NamedTuple):
 
 async def take_step(
     database: Database, after: int, before: int, true_times: Callable[[int, Sequence[Event]], list[int]]
-) -> Step | None:
+) -> PruningStep | None:
     """Prune among the next few job ids; None when there are no more. No record may change meanwhile."""
     rows = await database.query(
         f"""
@@ -70,18 +70,18 @@ async def take_step(
             horizons[number] = max(job.last_at for job in due)
             if len(due) < len(jobs):
                 reused[number] = jobs[len(due)].first_seen_at
-    stored_runs, damaged = await runs.load_runs(database, list(reused))
+    stored_chunks, damaged = await event_chunks.load_chunks(database, list(reused))
     for number in damaged:
         del keys[number], horizons[number]
     kept = [
-        runs.run_row(number, file_id, later)
-        for number, file_id, events in stored_runs
+        event_chunks.chunk_row(number, file_id, later)
+        for number, file_id, events in stored_chunks
         if (later := list(compress(events, (time >= reused[number] for time in true_times(file_id, events)))))
     ]
     await database.commit(_deletions([key for own in keys.values() for key in own], horizons, kept))
-    stored = await runs.load_horizons(database, list(horizons))
+    stored = await event_chunks.load_horizons(database, list(horizons))
     went = {number: until for number, until in horizons.items() if stored.get(number, -1) >= until}
-    return Step(rows[-1][0], [key for number in went for key in keys[number]], went, damaged)
+    return PruningStep(rows[-1][0], [key for number in went for key in keys[number]], went, damaged)
 
 
 async def release_some_space(database: Database) -> bool:
@@ -116,11 +116,11 @@ def _deletions(keys: list[str], horizons: dict[int, int], kept: list[Row]) -> li
             (f"DELETE FROM attempt_records WHERE job_key = ?1 AND {_JOB_WENT}", by_key),
             (f"DELETE FROM action_records WHERE job_key = ?1 AND {_JOB_WENT}", by_key),
             (
-                f"DELETE FROM merged_jobs WHERE merged_into IN ({runs.placeholders(keys)}) "
+                f"DELETE FROM merged_jobs WHERE merged_into IN ({event_chunks.placeholders(keys)}) "
                 "AND NOT EXISTS (SELECT 1 FROM job_records WHERE job_key = merged_into)",
                 [keys],
             ),
-            *runs.replace_runs_where(_ALL_WENT, by_id, kept),
+            *event_chunks.replace_chunks_where(_ALL_WENT, by_id, kept),
             (
                 f"INSERT INTO pruned SELECT ?1, ?2 WHERE {_ALL_WENT} "
                 "ON CONFLICT (job_number) DO UPDATE SET until = max(until, ?2)",

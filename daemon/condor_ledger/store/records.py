@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import astuple
 
-from condor_ledger.record.checkpoints import rests_on_transfers
+from condor_ledger.record.fold.checkpoints import rests_on_transfers
 from condor_ledger.record.model import Attempt, Hold, Job, Result
 from condor_ledger.store.database import Database, Row, Statement
-from condor_ledger.store.runs import in_chunks, placeholders
+from condor_ledger.store.event_chunks import in_groups, placeholders
 from condor_ledger.store.schedds import ScheddTable
 
 _ENCODER = msgspec.json.Encoder()
@@ -36,7 +36,7 @@ class RecordChanges:
         self._jobs: list[Row] = []
         self._attempts: list[Row] = []
         self._shortened: list[Row] = []
-        self._lapsed: list[Row] = []
+        self._removed_keys: list[Row] = []
         self._merged: list[Row] = []
         self._unmerged: list[Row] = []
         self._unused: list[Row] = []
@@ -52,7 +52,7 @@ class RecordChanges:
         self._shortened.append((job.key, len(job.attempts)))
 
     def drop(self, job_key: str, merged_into: Job | None) -> None:
-        self._lapsed.append((job_key,))
+        self._removed_keys.append((job_key,))
         if merged_into is not None:
             self._merged.append((job_key, merged_into.key))
 
@@ -67,7 +67,7 @@ class RecordChanges:
     async def drop_unused_schedds(self, database: Database) -> None:
         """A schedd that was only a guess must not go on naming others once its last job has left it."""
         for schedd_id in self._left.keys() - {row[2] for row in self._jobs} if self._left else ():
-            leaving = self._left[schedd_id] & {row[0] for row in (*self._jobs, *self._lapsed)}
+            leaving = self._left[schedd_id] & {row[0] for row in (*self._jobs, *self._removed_keys)}
             rows = await database.query(
                 "SELECT job_key FROM job_records WHERE schedd_id = ? LIMIT ?", (schedd_id, len(leaving) + 1)
             )
@@ -79,8 +79,8 @@ class RecordChanges:
         return [
             ("DELETE FROM schedds WHERE schedd_id = ?", self._unused),
             self._schedds.save(),
-            ("DELETE FROM job_records WHERE job_key = ?", self._lapsed),
-            ("DELETE FROM attempt_records WHERE job_key = ?", self._lapsed),
+            ("DELETE FROM job_records WHERE job_key = ?", self._removed_keys),
+            ("DELETE FROM attempt_records WHERE job_key = ?", self._removed_keys),
             ("DELETE FROM attempt_records WHERE job_key = ? AND attempt > ?", self._shortened),
             ("DELETE FROM merged_jobs WHERE job_key = ?", self._unmerged),
             ("UPDATE merged_jobs SET merged_into = ?2 WHERE merged_into = ?1", self._merged),
@@ -220,14 +220,14 @@ def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:
     )
 
 
-async def load_outlines(
+async def load_stored_keys(
     database: Database, schedds: ScheddTable, job_numbers: Sequence[int]
 ) -> tuple[dict[int, list[Job]], set[int]]:
     """Just enough of the stored jobs to pass their keys on to freshly folded ones, and the damaged ids."""
     damaged: set[int] = set()
     found: defaultdict[int, list[Job]] = defaultdict(list)
     jobs: dict[str, Job] = {}
-    for numbers in in_chunks(job_numbers):
+    for numbers in in_groups(job_numbers):
         rows = await database.query(
             f"""
             SELECT job_number, job.job_key, schedd_id, cluster, proc, first_seen_at, job.last_seen_at,

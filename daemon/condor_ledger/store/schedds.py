@@ -48,8 +48,8 @@ class ScheddTable:
         return "INSERT OR REPLACE INTO schedds VALUES (?, ?, ?, ?, ?, ?)", rows
 
     def _names(self) -> dict[Schedd, str | None]:
-        teachers = [schedd for schedd, trusted in self._ids if trusted]
-        return dict(shown_names(self._by_id.values(), teachers))
+        trusted_schedds = [schedd for schedd, trusted in self._ids if trusted]
+        return dict(shown_names(self._by_id.values(), trusted_schedds))
 
 
 DELETE_UNUSED: Statement = (

@@ -13,9 +13,9 @@ from condor_ledger.events.framing import length_of_junk
 from condor_ledger.events.model import Damage
 from condor_ledger.events.parse import Parsed, ParserState, first_year, parse
 from condor_ledger.events.timestamps import Clues
-from condor_ledger.tail.identity import MARK_BYTES, Identity, Opening
+from condor_ledger.tail.files import DescriptorBudget, FileStamp, Inode
+from condor_ledger.tail.fingerprint import MARK_BYTES, Fingerprint, Opening
 from condor_ledger.tail.model import Batch, LogFile, Source
-from condor_ledger.tail.opening import DescriptorBudget, Inode, Stamp
 
 _HEADERS_ONLY_BYTES = 4096
 _YEAR_CHUNK_BYTES = 256 << 10
@@ -25,7 +25,7 @@ _UNTRUSTED_YEAR_SEARCH_BYTES = 1 << 30
 class Resume(Struct, omit_defaults=True):
     """The content of `LogFile.resume`. This is a storage format: add fields with defaults."""
 
-    identity: Identity
+    identity: Fingerprint
     parser: ParserState | None = None  # None until the file has more than headers
     # An unfinished last record is handed over for what it is worth, and read again if the file grows.
     unfinished_bytes: int = 0
@@ -46,7 +46,7 @@ def _peek(resume: bytes) -> Resume:
     try:
         return msgspec.msgpack.decode(resume, type=Resume)
     except (ValueError, TypeError, msgspec.DecodeError):
-        return Resume(Identity())
+        return Resume(Fingerprint())
 
 
 def has_header(file: LogFile) -> bool:
@@ -73,7 +73,7 @@ class Cursor:
         self.resume = resume or msgspec.msgpack.decode(file.resume, type=Resume)
         self.stored = resume is None  # the store has a row for it
         self.unsaved = False  # the row is out of date in a way that matters after a restart
-        self.stamp: Stamp | None = None  # while the file has this stamp, it need not be recognised again
+        self.stamp: FileStamp | None = None  # while the file has this stamp, it need not be recognised again
         self.scanned = file.offset  # the size up to which there is nothing more to parse
         self.descriptor: int | None = None
         self.active_at = 0.0
@@ -83,7 +83,7 @@ class Cursor:
         self._written_at = 0.0
 
     @property
-    def identity(self) -> Identity:
+    def identity(self) -> Fingerprint:
         return self.resume.identity
 
     def continues_in(self, descriptor: int, opening: Opening, inode: Inode) -> bool:

@@ -13,32 +13,34 @@ from msgspec import Struct
 
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.events.parse import looks_like_event_log
-from condor_ledger.tail.identity import GZIP_MAGIC, HEADER_TEXT, SNIFF_BYTES, holds_events, read_opening
-from condor_ledger.tail.model import Source
-from condor_ledger.tail.opening import (
+from condor_ledger.tail.files import (
+    FileStamp,
+    MovedError,
     RefusedError,
     Resolved,
-    Stamp,
+    Target,
     cannot_read,
+    list_rotations,
+    live_name,
     open_regular,
     reliable_stamp,
     resolve,
     stamp_of,
 )
-from condor_ledger.tail.rotation import MovedError, list_rotations, live_name
-from condor_ledger.tail.target import Target
+from condor_ledger.tail.fingerprint import GZIP_MAGIC, HEADER_TEXT, SNIFF_BYTES, holds_events, read_opening
+from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
 from condor_ledger.tail.zones import zone_named
 
 
-class Content(Struct, frozen=True):
+class FileKind(Struct, frozen=True):
     is_log: bool
     has_header: bool = False
     compressed: bool = False
     empty: bool = False
 
 
-class Found(Struct):
+class SearchResult(Struct):
     targets: list[Target] = []
     passed_over: list[str] = []
     empty: list[str] = []  # these may yet become logs
@@ -52,11 +54,11 @@ class Search:
     def __init__(self, source: Source, trust: Trust) -> None:
         self.source, self._trust = source, trust
         self._zone = zone_named(source.timezone)
-        self._judged: dict[str, tuple[Stamp | None, Target | Content]] = {}
+        self._judged: dict[str, tuple[FileStamp | None, Target | FileKind]] = {}
         self._named: tuple[Resolved, Target] | None = None
 
-    def run(self) -> Found:
-        path, found = self.source.path, Found()
+    def run(self) -> SearchResult:
+        path, found = self.source.path, SearchResult()
         if Path(path).is_dir():
             found.directory = os.path.realpath(path)
             with os.scandir(path) as listing:
@@ -77,14 +79,14 @@ class Search:
         try:
             content = _sniff(resolved)
         except OSError:
-            content = Content(False)  # reading it will say what is wrong
+            content = FileKind(False)  # reading it will say what is wrong
         if look_for_rotations and not content.is_log and _has_rotations(resolved.path):
-            content = Content(True, has_header=True)  # between a rotation and the next event
+            content = FileKind(True, has_header=True)  # between a rotation and the next event
         target = self._target(resolved, content, named=True)
         self._named = (resolved, target) if content.is_log else None
         return target
 
-    def _judge_all(self, paths: Iterable[str], found: Found) -> None:
+    def _judge_all(self, paths: Iterable[str], found: SearchResult) -> None:
         before, judged = self._judged, {}
         for path in sorted(paths):
             stamp, verdict = before.get(path, (None, None))
@@ -101,15 +103,17 @@ class Search:
                     found.unreadable[path] = cannot_read(path, error)
                     continue
             judged[path] = stamp, verdict
-            if isinstance(verdict, Content):
+            if isinstance(verdict, FileKind):
                 (found.empty if verdict.empty else found.passed_over).append(path)
             else:
                 found.targets.append(verdict)
         self._judged = judged
 
-    def _judge(self, path: str, status: os.stat_result, earlier: Target | Content | None) -> Target | Content:
+    def _judge(
+        self, path: str, status: os.stat_result, earlier: Target | FileKind | None
+    ) -> Target | FileKind:
         if not stat.S_ISREG(status.st_mode):
-            return Content(False)
+            return FileKind(False)
         resolved = self._resolve(path)
         content = _sniff(resolved)
         if content.is_log:
@@ -122,7 +126,7 @@ class Search:
         doubted = (uid for uid in resolved.link_owners if not self._trust.believes_account(uid))
         return Resolved(resolved.path, frozenset(() if self.source.trusted else doubted))
 
-    def _target(self, resolved: Resolved, content: Content, *, named: bool) -> Target:
+    def _target(self, resolved: Resolved, content: FileKind, *, named: bool) -> Target:
         path = resolved.path
         rotates = content.has_header and not content.compressed
         log = (live_name(path) if rotates and not self._trust.is_event_log(path) else None) or path
@@ -227,18 +231,18 @@ def _has_rotations(log: str) -> bool:
         return False
 
 
-def _sniff(file: Resolved) -> Content:
+def _sniff(file: Resolved) -> FileKind:
     descriptor = open_regular(file.path, file.link_owners)
     try:
         head = os.pread(descriptor, SNIFF_BYTES, 0)
         if head.startswith(GZIP_MAGIC):
             head = _inflate(head)
             is_log = looks_like_event_log(head)
-            return Content(is_log, is_log and HEADER_TEXT in head[:1024], compressed=True)
+            return FileKind(is_log, is_log and HEADER_TEXT in head[:1024], compressed=True)
         if not head.strip():
-            return Content(False, empty=True)
+            return FileKind(False, empty=True)
         has_header = read_opening(descriptor).header is not None
-        return Content(has_header or holds_events(descriptor), has_header)
+        return FileKind(has_header or holds_events(descriptor), has_header)
     finally:
         os.close(descriptor)
 

@@ -6,35 +6,125 @@ Scheduling happens inside `read`, on the event loop; every file system call happ
 import asyncio
 import contextlib
 import functools
+import heapq
 import logging
 import math
 import os
 import resource
 import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import IntEnum
 from typing import Self
 
 import msgspec
+from msgspec import Struct
 
 from condor_ledger.errors import UsageError
 from condor_ledger.tail.cursor import Cursor
 from condor_ledger.tail.discovery import is_stream
-from condor_ledger.tail.followed import Followed, OldestTime, Parked, Report, Standing
-from condor_ledger.tail.lanes import Lanes, Mounts
-from condor_ledger.tail.log import PATIENCE, Log, Patience
+from condor_ledger.tail.files import DescriptorBudget, Target, live_name
+from condor_ledger.tail.io_threads import IoThreads, Mounts
+from condor_ledger.tail.log import PATIENCE, Log, Patience, Poll
 from condor_ledger.tail.model import Batch, LogFile, LogStatus, Source
-from condor_ledger.tail.opening import DescriptorBudget
-from condor_ledger.tail.roster import Roster
-from condor_ledger.tail.rotation import live_name
-from condor_ledger.tail.target import Target
+from condor_ledger.tail.source_scan import SourceScanner
 from condor_ledger.tail.trust import Trust
 from condor_ledger.tail.watches import Watches
 
+_PARKED_LOGS = 20_000
+
+
+class Priority(IntEnum):
+    """Each priority has its own threads and its own share of a read, so none can crowd out another."""
+
+    GLOBAL = 0
+    TRUSTED = 1
+    UNTRUSTED = 2
+
+    @classmethod
+    def of(cls, log: Log) -> "Priority":
+        if not log.trusted:
+            return cls.UNTRUSTED
+        return cls.GLOBAL if log.rotates else cls.TRUSTED
+
+
+class Followed:
+    """`log` belongs to a reading thread from the start of a look until its report is taken."""
+
+    def __init__(self, log: Log, mount: str) -> None:
+        self.log, self.name, self.mount = log, log.target.log, mount
+        self.directory = self.name.rpartition("/")[0] or "/"
+        self.priority = Priority.of(log)
+        self.busy = False
+        self.thorough_look_waits = False  # for a thread, so it will see whatever happens now
+        self.began_at: float | None = None  # while a thread is looking; monotonic
+        self.again = False  # it changed, or was asked for, during the look
+        self.thorough = True
+        self.awaited = True  # the next report is news even if it has no batches
+        self.dropped = False
+        self.drained = False  # a look began after it was dropped
+
+    def hanging_for(self) -> float:
+        began_at = self.began_at
+        return 0.0 if began_at is None else time.monotonic() - began_at
+
+
+class PollReport(Struct):
+    """The outcome of one look."""
+
+    followed: Followed
+    look: Poll
+    began_at: float
+    size: int
+
+
+class OldestTime:
+    """The minimum of one time per log, without a pass over all logs."""
+
+    def __init__(self) -> None:
+        self._times: dict[str, float] = {}
+        self._heap: list[tuple[float, str]] = []
+
+    def set(self, log: str, moment: float) -> None:
+        self._times[log] = moment
+        heapq.heappush(self._heap, (moment, log))
+        if len(self._heap) > 2 * len(self._times) + 64:
+            self._heap = sorted((each, name) for name, each in self._times.items())
+
+    def discard(self, log: str) -> None:
+        self._times.pop(log, None)
+
+    def get(self) -> float | None:
+        while self._heap and self._times.get(self._heap[0][1]) != self._heap[0][0]:
+            heapq.heappop(self._heap)
+        return self._heap[0][0] if self._heap else None
+
+
+class Parked:
+    """The positions of logs that are not being followed, in case they come back."""
+
+    def __init__(self, known: Iterable[LogFile]) -> None:
+        self._files: OrderedDict[str, list[LogFile]] = OrderedDict()
+        # A log that was forgotten is read again from its start, under numbers that it cannot have had.
+        self.first_number = 0
+        for file in known:
+            self._files.setdefault(file.log, []).append(file)
+
+    def take(self, log: str) -> list[LogFile]:
+        return self._files.pop(log, [])
+
+    def put(self, log: str, files: list[LogFile]) -> None:
+        if files:
+            self._files[log] = files
+        while len(self._files) > _PARKED_LOGS:
+            _, forgotten = self._files.popitem(last=False)
+            self.first_number = max(self.first_number, *(file.number + 1 for file in forgotten))
+
+
 logger = logging.getLogger(__name__)
 
-_LOOK_BYTES = {Standing.GLOBAL: 2 << 20, Standing.TRUSTED: 256 << 10, Standing.UNTRUSTED: 256 << 10}
+_LOOK_BYTES = {Priority.GLOBAL: 2 << 20, Priority.TRUSTED: 256 << 10, Priority.UNTRUSTED: 256 << 10}
 _SHARE_BYTES = 512 << 10  # of one standing in one read; its last look may go beyond
 _POLLS_PER_SECOND = 250
 _GATHER_SECONDS = 0.02  # between reactions to watchdog, so that a busy log is read in batches
@@ -69,9 +159,9 @@ class Follower:
         )
         self._parked = Parked(known)
         self._mounts = Mounts()
-        self._roster = Roster(sources, trust, self._mounts, poll_seconds, self._wake)
+        self._scanner = SourceScanner(sources, trust, self._mounts, poll_seconds, self._wake)
         self._watches = Watches(max_watches, self._on_change)
-        self._lanes = {standing: Lanes() for standing in Standing}
+        self._pools = {priority: IoThreads() for priority in Priority}
         self._logs: dict[str, Followed] = {}
         self._status: dict[str, LogStatus] = {}
         self._trusted_times = OldestTime()
@@ -85,22 +175,22 @@ class Follower:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()  # guards the rest, which other threads write
         self._changed: set[str] = set()
-        self._reports: dict[Standing, deque[Report]] = {standing: deque() for standing in Standing}
-        self._waiting_bytes = dict.fromkeys(Standing, 0)
+        self._reports: dict[Priority, deque[PollReport]] = {priority: deque() for priority in Priority}
+        self._waiting_bytes = dict.fromkeys(Priority, 0)
         self._woken = False
         self._closed = False
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
-        self._roster.search(time.monotonic())
+        self._scanner.search(time.monotonic())
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         with self._lock:
             self._closed = True
             resting = [each.log for each in self._logs.values() if each.began_at is None]
-        for lanes in (self._roster.lanes, *self._lanes.values()):
-            lanes.close()
+        for io_threads in (self._scanner.io_threads, *self._pools.values()):
+            io_threads.close()
         closing = threading.Thread(target=_close_all, args=[resting], daemon=True)
         closing.start()
         threads, deadline = [closing, *self._watches.close()], time.monotonic() + 1
@@ -120,7 +210,7 @@ class Follower:
             reports = self._take_reports()
             for report in reports:
                 is_news |= self._accept(report)
-            reports.sort(key=lambda report: report.followed.standing)
+            reports.sort(key=lambda report: report.followed.priority)
             batches = [batch for report in reports for batch in report.look.batches]
             batches += self._retire_vanished()
             upcoming = min(deadline, self._schedule(now))
@@ -136,7 +226,7 @@ class Follower:
 
     def trusted_caught_up_at(self) -> float | None:
         """The time before which all that trusted logs hold has been handed over."""
-        if not self._roster.complete:
+        if not self._scanner.complete:
             return None
         oldest = self._trusted_times.get()
         if oldest is None:
@@ -153,13 +243,13 @@ class Follower:
 
     def follow_discovered(self, paths: Iterable[str]) -> None:
         """Follow these user logs beside the sources, in place of those given before."""
-        self._roster.set_discovered(paths)
+        self._scanner.set_discovered(paths)
         self._wake()
 
     def check_for(self, logs: Iterable[str]) -> None:
         """Retire the files of those of these user logs that are gone, which no search would turn up."""
         for name in logs:
-            self._roster.lanes.submit(self._mounts.of(name), functools.partial(self._check_for, name))
+            self._scanner.io_threads.submit(self._mounts.of(name), functools.partial(self._check_for, name))
 
     def _check_for(self, name: str) -> None:
         try:
@@ -185,8 +275,8 @@ class Follower:
         return batches
 
     def _enrol(self) -> bool:
-        was_complete, caught_up_at = self._roster.complete, self.trusted_caught_up_at()
-        targets = self._roster.changes()
+        was_complete, caught_up_at = self._scanner.complete, self.trusted_caught_up_at()
+        targets = self._scanner.changes()
         if targets is None:
             return False
         self._mounts.refresh()
@@ -201,9 +291,9 @@ class Follower:
             else:
                 self._add(target, caught_up_at)
         logs = [self._logs[target.log] for target in targets]
-        first = [each.directory for each in logs if each.standing is Standing.GLOBAL]
-        self._watches.keep([*first, *self._roster.directories, *(each.directory for each in logs)])
-        return self._roster.complete != was_complete
+        first = [each.directory for each in logs if each.priority is Priority.GLOBAL]
+        self._watches.keep([*first, *self._scanner.directories, *(each.directory for each in logs)])
+        return self._scanner.complete != was_complete
 
     def _add(self, target: Target, caught_up_at: float | None) -> None:
         log = self._new_log(target, self._parked.take(target.log), first_number=self._parked.first_number)
@@ -225,12 +315,16 @@ class Follower:
         if now >= self._poll_at:
             self._poll_at = now + self._poll_seconds
             self._poll()
-        times = [self._poll_at, self._roster.search(now)]
+        times = [self._poll_at, self._scanner.search(now)]
         if self._changed:
             times.append(self._changes_due_at)
         if self._retries:
             times.append(self._retries[0][0])
-        if [lanes for lanes in (self._roster.lanes, *self._lanes.values()) if lanes.tend()]:
+        if [
+            io_threads
+            for io_threads in (self._scanner.io_threads, *self._pools.values())
+            if io_threads.tend()
+        ]:
             times.append(now + _TEND_SECONDS)
         return min(times)
 
@@ -243,7 +337,7 @@ class Follower:
             elif (followed := self._logs.get(live_name(path) or "")) and followed.log.rotates:
                 self._look(followed)
             else:
-                self._roster.prompt(path)
+                self._scanner.prompt(path)
                 if path in self._watches:
                     for each in [each for each in self._logs.values() if each.directory == path]:
                         self._look(each)
@@ -272,54 +366,54 @@ class Follower:
             if followed.began_at is None:  # it may have just ended, with nothing worth waking us for
                 self._news.set()
         elif self._logs.get(followed.name) is followed:
-            task = functools.partial(self._look_in_lane, followed, followed.thorough)
+            task = functools.partial(self._poll_in_thread, followed, followed.thorough)
             followed.thorough_look_waits = followed.thorough
             followed.busy, followed.again, followed.thorough = True, False, False
             followed.drained = followed.dropped
             self._busy.add(followed)
-            self._lanes[followed.standing].submit(followed.mount, task, urgent=urgent)
+            self._pools[followed.priority].submit(followed.mount, task, urgent=urgent)
 
-    def _look_in_lane(self, followed: Followed, thorough: bool) -> None:
-        standing, followed.thorough_look_waits = followed.standing, False
+    def _poll_in_thread(self, followed: Followed, thorough: bool) -> None:
+        priority, followed.thorough_look_waits = followed.priority, False
         with self._lock:
             if self._closed:
                 return
             followed.began_at = time.monotonic()
         began_at = self._clock()
-        look = followed.log.look(_LOOK_BYTES[standing], thorough=thorough)
+        look = followed.log.look(_LOOK_BYTES[priority], thorough=thorough)
         size = sum(batch.bytes_read for batch in look.batches)
         with self._lock:
             followed.began_at, closed = None, self._closed
-            self._reports[standing].append(Report(followed, look, began_at, size))
-            self._waiting_bytes[standing] += size
-            if self._waiting_bytes[standing] >= _SHARE_BYTES:
-                self._lanes[standing].set_open(False)
+            self._reports[priority].append(PollReport(followed, look, began_at, size))
+            self._waiting_bytes[priority] += size
+            if self._waiting_bytes[priority] >= _SHARE_BYTES:
+                self._pools[priority].set_open(False)
         if closed:
             followed.log.close()
         elif look.batches or not look.caught_up or followed.again or followed.awaited:
             self._wake()
 
-    def _take_reports(self) -> list[Report]:
+    def _take_reports(self) -> list[PollReport]:
         taken = []
         with self._lock:
-            for standing, reports in self._reports.items():
+            for priority, reports in self._reports.items():
                 size = 0
                 while reports and size < _SHARE_BYTES:
                     taken.append(reports.popleft())
                     size += taken[-1].size
-                self._waiting_bytes[standing] -= size
-                self._lanes[standing].set_open(self._waiting_bytes[standing] < _SHARE_BYTES)
+                self._waiting_bytes[priority] -= size
+                self._pools[priority].set_open(self._waiting_bytes[priority] < _SHARE_BYTES)
         return taken
 
-    def _accept(self, report: Report) -> bool:
+    def _accept(self, report: PollReport) -> bool:
         """Return whether the report is news apart from its batches."""
         followed, look = report.followed, report.look
         log, before = followed.log, self._status[followed.name]
-        followed.busy, followed.standing = False, Standing.of(log)
+        followed.busy, followed.priority = False, Priority.of(log)
         self._busy.discard(followed)
-        if followed.standing is Standing.GLOBAL:
+        if followed.priority is Priority.GLOBAL:
             self._poll_always.add(followed)
-        trusted = followed.standing is not Standing.UNTRUSTED
+        trusted = followed.priority is not Priority.UNTRUSTED
         caught_up_at = report.began_at if look.caught_up else before.caught_up_at
         written_at = log.written_at if look.caught_up else None
         self._set_status(
@@ -345,7 +439,7 @@ class Follower:
         self._trusted_times.discard(followed.name)
         self._poll_always.discard(followed)
         self._parked.put(followed.name, followed.log.stored_files())
-        self._roster.lanes.submit(followed.mount, followed.log.close)
+        self._scanner.io_threads.submit(followed.mount, followed.log.close)
 
     def _set_status(self, status: LogStatus) -> None:
         if status.problem and status.problem != self._status[status.log].problem:

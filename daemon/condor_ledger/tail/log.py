@@ -13,14 +13,22 @@ from msgspec import Struct
 
 from condor_ledger.permissions import is_world_readable
 from condor_ledger.tail.cursor import Cursor, TruncatedError
-from condor_ledger.tail.history import History
-from condor_ledger.tail.identity import read_opening
+from condor_ledger.tail.files import (
+    DescriptorBudget,
+    Entry,
+    Files,
+    FileStamp,
+    MovedError,
+    Target,
+    cannot_read,
+    find_renamed,
+    inode_of,
+    stamp_of,
+)
+from condor_ledger.tail.fingerprint import read_opening
+from condor_ledger.tail.gaps import GapFinder
+from condor_ledger.tail.match_files import FileHistory, FileMatcher, Listed
 from condor_ledger.tail.model import Batch, LogFile
-from condor_ledger.tail.opening import DescriptorBudget, Stamp, cannot_read, inode_of, stamp_of
-from condor_ledger.tail.rotation import Entry, MovedError, find_renamed
-from condor_ledger.tail.seams import Seams
-from condor_ledger.tail.survey import Listed, Surveyor
-from condor_ledger.tail.target import Files, Target
 from condor_ledger.tail.trust import Trust
 
 logger = logging.getLogger(__name__)
@@ -42,7 +50,7 @@ class Patience(Struct, frozen=True):
 PATIENCE = Patience()
 
 
-class Look(Struct):
+class Poll(Struct):
     batches: list[Batch] = []
     more: bool = False  # the limit was reached
     unsettled: bool = False  # files are being renamed: look again shortly
@@ -71,13 +79,13 @@ class Log:
     ) -> None:
         self._trust, self._descriptors, self._patience, self._clock = trust, descriptors, patience, clock
         self._files = files or Files(target)
-        self._history = History(known, first_number)
-        self._surveyor = Surveyor(self._files, trust, self._history)
+        self._history = FileHistory(known, first_number)
+        self._matcher = FileMatcher(self._files, trust, self._history)
         self._listed: list[Listed] = []
         self._entries: dict[Cursor, Entry] = {}
-        self._idle_stamp: Stamp | None = None
+        self._idle_stamp: FileStamp | None = None
         self._idle_until = math.inf
-        self._surveyed_as = self.target.source
+        self._matched_as = self.target.source
         self._prune()
 
     @property
@@ -104,7 +112,7 @@ class Log:
 
     @property
     def rotates(self) -> bool:
-        return self._surveyor.rotates
+        return self._matcher.rotates
 
     @property
     def lingers(self) -> bool:
@@ -121,26 +129,26 @@ class Log:
             with contextlib.suppress(OSError):
                 cursor.release()
 
-    def survey(self) -> Look:
+    def match(self) -> Poll:
         """Find the log's files and their sizes, and read nothing."""
-        look = Look()
+        look = Poll()
         with self._catching(look):
-            self._survey()
+            self._match()
         return look
 
-    def look(self, limit: int, *, thorough: bool = True) -> Look:
+    def look(self, limit: int, *, thorough: bool = True) -> Poll:
         """Read on, by about `limit` bytes. Unless `thorough`, closed rotated files may be left for later."""
-        look = Look()
+        look = Poll()
         with self._catching(look):
-            if (source := self.target.source) != self._surveyed_as:
-                self._surveyed_as, self._idle_stamp, thorough = source, None, True
+            if (source := self.target.source) != self._matched_as:
+                self._matched_as, self._idle_stamp, thorough = source, None, True
                 for cursor in self._history.cursors:
                     cursor.stamp = None  # its trust or its schedd may have changed
             if self._is_idle():
                 return look
             if thorough or not self._is_current():
-                self._survey()
-            look.problem = self._surveyor.problem
+                self._match()
+            look.problem = self._matcher.problem
             self._read(look, limit)
         for batch in look.batches:
             batch.private = self._is_private(batch.file.path)
@@ -155,7 +163,7 @@ class Log:
             return any(not entry.status.st_mode & stat.S_IROTH for entry in self._entries.values())
 
     @contextlib.contextmanager
-    def _catching(self, look: Look) -> Iterator[None]:
+    def _catching(self, look: Poll) -> Iterator[None]:
         try:
             yield
         except MovedError:
@@ -170,7 +178,7 @@ class Log:
             if getattr(error, "errno", None) == errno.ESTALE:  # NFS keeps no deleted file for its readers
                 self.close()
 
-    def _stamp_if_idle(self) -> Stamp | None:
+    def _stamp_if_idle(self) -> FileStamp | None:
         """For a user log with nothing to wait for, one stat tells whether to look at all."""
         match list(self._wanted()):
             case [only] if not self.rotates and only in self._entries and only.file.offset == only.file.size:
@@ -195,8 +203,8 @@ class Log:
         inodes = [inode_of(entry.status) for entry in self._files.entries(rotated=False)]
         return live.cursor.identity.tail.length > 0 and inodes == [live.cursor.identity.inode]
 
-    def _survey(self) -> None:
-        self._listed = self._surveyor.survey()
+    def _match(self) -> None:
+        self._listed = self._matcher.match()
         self._entries = {each.cursor: each.entry for each in self._listed if each.cursor}
         for cursor, entry in self._entries.items():
             # Later renames are not worth a transaction each.
@@ -247,7 +255,7 @@ class Log:
             if not cursor.file.retired and (only is None or cursor.file.path in only):
                 yield cursor
 
-    def _read(self, look: Look, limit: int) -> None:
+    def _read(self, look: Poll, limit: int) -> None:
         wanted = list(self._wanted())
         newest = set(wanted[-_HELD_FILES:])
         self._hold_newest(newest)
@@ -256,19 +264,19 @@ class Log:
             Batch(each.save()) for each in self._history.cursors if each.file.retired and each.unsaved
         ]
         following = self._descriptors is not None
-        seams = Seams(self._history, self._listed, self._entries, self.target.only, following)
+        gap_finder = GapFinder(self._history, self._listed, self._entries, self.target.only, following)
         for cursor in wanted:
             if limit <= 0:
                 look.more = True
                 return
-            if seams.may_be_closing(cursor, self._patience.renaming):
+            if gap_finder.may_be_closing(cursor, self._patience.renaming):
                 raise MovedError
             try:
                 batch = self._advance(cursor, limit, keep_open=cursor in newest)
             except TruncatedError:
                 cursor.stamp = None
                 raise MovedError from None
-            batch.gaps = seams.join(cursor)
+            batch.gaps = gap_finder.join(cursor)
             if batch.events or batch.damage or batch.gaps or cursor.unsaved or batch.bytes_read:
                 batch.file = cursor.save()
                 look.batches.append(batch)
@@ -276,7 +284,7 @@ class Log:
             if cursor.scanned < cursor.file.size:
                 look.more = True
                 return
-            look.batches += seams.revise(cursor)
+            look.batches += gap_finder.revise(cursor)
 
     def _hold_newest(self, newest: set[Cursor]) -> None:
         """Open the files of the global log before reading any: the oldest may be deleted meanwhile."""
@@ -298,7 +306,7 @@ class Log:
 
     @contextlib.contextmanager
     def _opened(self, cursor: Cursor, entry: Entry) -> Iterator[int]:
-        with self._surveyor.opened(entry) as descriptor:
+        with self._matcher.opened(entry) as descriptor:
             # The inode may have gone to another file since the survey.
             if not cursor.identity.continues_in(descriptor, read_opening(descriptor), cursor.identity.inode):
                 cursor.stamp = None

@@ -26,8 +26,7 @@ from condor_ledger.config import HttpSettings
 from condor_ledger.errors import UsageError
 from condor_ledger.store.privacy import private_mode
 from condor_ledger.tail.trust import account_name
-from condor_ledger.web.frames import ROUTE
-from condor_ledger.web.sockets import account_at
+from condor_ledger.web.command_protocol import ROUTE, account_at
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from condor_ledger.errors import UsageError
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import parse_job_name
+from condor_ledger.reports.lists import Page, actions_page, attempts_page, jobs_page
 from condor_ledger.reports.over_limit import list_over_limit
-from condor_ledger.reports.paging import Page, actions_page, attempts_page, jobs_page
 from condor_ledger.reports.story import AmbiguousJob, find_jobs, read_stories
 from condor_ledger.web.access import ACCESS
 from condor_ledger.web.openapi import ROOT, document
-from condor_ledger.web.parameters import PAGING, filters_from, number_from, question_from
+from condor_ledger.web.parameters import PAGING, filters_from, number_from, report_query_from
 from condor_ledger.web.queries import QUERIES
 
 _PAGE_SIZE, _LARGEST_PAGE = 100, 1000
@@ -55,8 +55,8 @@ def _list(pager: _Pager) -> Handler:
             raise UsageError("limit must be 1 or more")
         size, cursor = min(size or _PAGE_SIZE, _LARGEST_PAGE), request.query.get("cursor")
 
-        def query(ledger: sqlite3.Connection) -> tuple[bytes, str | None]:
-            page = pager(ledger, filters, cursor, size)
+        def query(db: sqlite3.Connection) -> tuple[bytes, str | None]:
+            page = pager(db, filters, cursor, size)
             return msgspec.json.encode(page.rows), page.next_cursor
 
         body, next_cursor = await request.app[QUERIES].run(query)
@@ -84,8 +84,8 @@ async def _story(request: web.Request) -> web.Response:
     if name.kind == "cluster":
         raise UsageError(f"{name.id} is a cluster; list its jobs at {ROOT}/jobs?job={name.id}")
 
-    def query(ledger: sqlite3.Connection) -> bytes:
-        return msgspec.json.encode(next(read_stories(ledger, find_jobs(ledger, name))).as_public())
+    def query(db: sqlite3.Connection) -> bytes:
+        return msgspec.json.encode(next(read_stories(db, find_jobs(db, name))).as_public())
 
     try:
         return _json(await request.app[QUERIES].run(query))
@@ -97,7 +97,7 @@ async def _over_limit(request: web.Request) -> web.Response:
     filters = filters_from(request.query, time.time(), also=())
     return _json(
         await request.app[QUERIES].run(
-            lambda ledger: msgspec.json.encode(list(list_over_limit(ledger, filters, time.time())))
+            lambda db: msgspec.json.encode(list(list_over_limit(db, filters, time.time())))
         )
     )
 
@@ -106,8 +106,8 @@ async def _report(request: web.Request) -> web.Response:
     name = request.match_info["name"]
     if name not in REPORTS:
         return json_error(404, f"there is no report {name!r}; choose from {', '.join(REPORTS)}")
-    question = question_from(request.query, time.time())
-    report = await request.app[QUERIES].run(lambda ledger: REPORTS[name](ledger, question))
+    report_query = report_query_from(request.query, time.time())
+    report = await request.app[QUERIES].run(lambda db: REPORTS[name](db, report_query))
     response = _json(msgspec.json.encode(report.rows))
     for note in report.notes:  # the body is the same array that the command line prints
         response.headers.add("Ledger-Note", note.encode("unicode_escape").decode())

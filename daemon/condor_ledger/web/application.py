@@ -10,10 +10,9 @@ from condor_ledger.errors import LedgerError
 from condor_ledger.web.access import ACCESS, Access, link_routes
 from condor_ledger.web.api import api_routes, json_error
 from condor_ledger.web.connections import CONNECTIONS, Connections
-from condor_ledger.web.errors import status_of
 from condor_ledger.web.health import HEALTH, health_routes
 from condor_ledger.web.pages import error_page, page_routes
-from condor_ledger.web.queries import QUERIES, Queries
+from condor_ledger.web.queries import QUERIES, Queries, status_of
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self' data:; "

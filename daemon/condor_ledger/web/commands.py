@@ -1,6 +1,6 @@
 """Running the query commands of accounts that cannot open the database.
 
-Each runs in a child process, cli/child.py, so it takes neither the daemon's time nor its memory, and
+Each runs in a child process, cli/remote_child.py, so it takes neither the daemon's time nor its memory, and
 has the caller's time zone. Only a few run at once, and the rest wait their turn. A child ends when its
 caller hangs up or stops taking the answer, as it may hold a snapshot that keeps the write-ahead log growing.
 """
@@ -21,8 +21,17 @@ from aiohttp import web
 from condor_ledger.errors import UsageError
 from condor_ledger.processes import kill
 from condor_ledger.web.access import ACCESS
+from condor_ledger.web.command_protocol import (
+    BEAT_SECONDS,
+    CONTENT_TYPE,
+    HEADER,
+    ROUTE,
+    Invocation,
+    Kind,
+    Task,
+    frame,
+)
 from condor_ledger.web.connections import ANSWER_SECONDS, CONNECTIONS, REQUEST_SECONDS
-from condor_ledger.web.frames import BEAT_SECONDS, CONTENT_TYPE, HEADER, ROUTE, Call, Kind, Task, frame
 
 T = TypeVar("T")
 
@@ -31,7 +40,7 @@ _AT_ONCE_FOR_A_PEER = 2
 _LONGEST_SECONDS = 900
 
 
-class Commands:
+class RemoteCommands:
     def __init__(self, database: Path, config: Path | None) -> None:
         self._database = os.fsencode(database)
         self._config = None if config is None else os.fsencode(config.absolute())
@@ -79,12 +88,12 @@ class Commands:
         await frames.put(None)
 
 
-async def _read_call(request: web.Request) -> Call:
+async def _read_call(request: web.Request) -> Invocation:
     if request.content_type != "application/json":  # which a web page elsewhere cannot make a browser send
         raise UsageError("this address is for the condor-ledger command, which posts JSON")
     try:
         async with asyncio.timeout(REQUEST_SECONDS):
-            return msgspec.json.decode(await request.read(), type=Call)
+            return msgspec.json.decode(await request.read(), type=Invocation)
     except TimeoutError:
         raise web.HTTPRequestTimeout from None
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -93,7 +102,7 @@ async def _read_call(request: web.Request) -> Call:
 
 async def _relay(task: Task, frames: asyncio.Queue[bytes | None]) -> None:
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "condor_ledger.cli.child"),
+        *(sys.executable, "-P", "-m", "condor_ledger.cli.remote_child"),
         stdin=PIPE,
         stdout=PIPE,
         start_new_session=True,

@@ -20,7 +20,7 @@ from ipaddress import ip_address
 from aiohttp import web
 from msgspec import Struct
 
-from condor_ledger.web.sockets import account_at
+from condor_ledger.web.command_protocol import account_at
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from multidict import MultiMapping
 
 from condor_ledger.errors import UsageError
 from condor_ledger.record.model import Cause, Outcome, Result, State
-from condor_ledger.reports.catalog import Question
+from condor_ledger.reports.catalog import ReportQuery
 from condor_ledger.reports.filters import ACTION_STATES, Filters, parse_attribute
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.window import parse_window
@@ -83,9 +83,9 @@ def filters_from(
     )
 
 
-def question_from(query: MultiMapping[str], now: float) -> Question:
+def report_query_from(query: MultiMapping[str], now: float) -> ReportQuery:
     by = [name.strip() for text in query.getall("by", ()) for name in text.split(",") if name.strip()]
-    return Question(filters=filters_from(query, now, also=GROUPING), by=by, now=now)
+    return ReportQuery(filters=filters_from(query, now, also=GROUPING), by=by, now=now)
 
 
 def number_from(query: MultiMapping[str], name: str) -> int | None:

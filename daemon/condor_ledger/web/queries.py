@@ -8,17 +8,58 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from aiohttp import web
 
 from condor_ledger.durations import format_limit
-from condor_ledger.errors import LedgerError
+from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.reports.story import AmbiguousJob, NoSuchJob
 from condor_ledger.store.reader import open_for_queries
-from condor_ledger.web.errors import QueryTooSlow
-from condor_ledger.web.panels import Panels
+
+
+class QueryTooSlow(LedgerError):
+    """A query ran out of its time, or never got its turn."""
+
+
+_STATUSES = {UsageError: 400, NoSuchJob: 404, AmbiguousJob: 409, QueryTooSlow: 503}
+
+
+def status_of(error: LedgerError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+
 
 T = TypeVar("T")
+
+_SLOW_SECONDS = 0.5
+_REMEMBERED_SECONDS = 60
+
+
+class Panels:
+    """Shared by the query threads."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._remembered: dict[Hashable, tuple[float, object]] = {}
+        self._lock = threading.Lock()
+
+    def answer(self, key: Hashable, query: Callable[[], T]) -> T | None:
+        """None if the query ran out of time. A quick one is always asked afresh."""
+        began = self._clock()
+        with self._lock:
+            self._remembered = {name: kept for name, kept in self._remembered.items() if kept[0] > began}
+            remembered = self._remembered.get(key)
+        if remembered:
+            return cast("T | None", remembered[1])
+        try:
+            answer = query()
+        except QueryTooSlow:
+            answer = None
+        if (ended := self._clock()) - began >= _SLOW_SECONDS:
+            with self._lock:
+                self._remembered[key] = ended + _REMEMBERED_SECONDS, answer
+        return answer
+
 
 _THREADS = 3
 # Each look at the clock takes the GIL from the reading loop.
@@ -57,10 +98,10 @@ class Queries:
 
     def _run(self, query: Callable[[sqlite3.Connection], T], deadline: float) -> T:
         def connected() -> T:
-            with closing(open_for_queries(self.database)) as ledger:
-                ledger.set_progress_handler(self._is_late, _STEPS_BETWEEN_LOOKS)
-                ledger.execute("BEGIN")  # one state of the record for the whole answer
-                return query(ledger)
+            with closing(open_for_queries(self.database)) as db:
+                db.set_progress_handler(self._is_late, _STEPS_BETWEEN_LOOKS)
+                db.execute("BEGIN")  # one state of the record for the whole answer
+                return query(db)
 
         self._current.deadline = deadline
         return self._in_time(connected)

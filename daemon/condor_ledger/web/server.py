@@ -18,8 +18,8 @@ from aiohttp.http import HttpProcessingError
 from condor_ledger.config import DEFAULT_LISTEN, split_listen
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.web.access import ACCESS, Access
+from condor_ledger.web.command_protocol import short_name
 from condor_ledger.web.connections import CONNECTIONS
-from condor_ledger.web.sockets import short_name
 
 log = logging.getLogger(__name__)
 # A client that speaks no HTTP is answered with 400, and is no news for the administrator.

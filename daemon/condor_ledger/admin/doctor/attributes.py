@@ -1,20 +1,25 @@
-"""Whether the attributes that rules, [work] and reports need reach the ledger."""
+"""Whether the attributes that rules and reports need reach the ledger, and whether owners can change them."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
+from condor_ledger.admin.doctor.condor import PROTECTING_SETTINGS, Condor
 from condor_ledger.admin.doctor.event_log import OR_SETUP
 from condor_ledger.admin.doctor.findings import IN_CONDOR_CONFIG, Finding, listed, sentence
-from condor_ledger.admin.doctor.subject import Subject
+from condor_ledger.admin.doctor.installation import Installation
 from condor_ledger.config import ATTRIBUTE_NAME
 from condor_ledger.events.model import Attributes, Event, Execute, JobAdInformation
 from condor_ledger.reports.wording import count
 from condor_ledger.rules.facts import is_fetched_from_queue
+from condor_ledger.rules.logged_attributes import is_checked_by_log
 from condor_ledger.rules.rule import Rule
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import Settings
+from condor_ledger.tail.discovery import relies_on_untrusted_logs
+from condor_ledger.tail.model import Source
+from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG, Trust
 
 _IN_028 = ("Owner", "GlobalJobId", "PublicClaimId")
 _028_SETTING = "EVENT_LOG_JOB_AD_INFORMATION_ATTRS"
@@ -49,9 +54,9 @@ def check_028(settings: Settings) -> Finding:
     )
 
 
-def check_transform(subject: Subject, settings: Settings) -> Finding:
+def check_transform(installation: Installation, settings: Settings) -> Finding:
     for_report = Need("MinRunTimeHours", "`report preemption`")
-    needs = distinct([*_machine_needs(subject, subject.rules), for_report])
+    needs = distinct([*_machine_needs(installation, installation.rules), for_report])
     missing = [need for need in needs if not _is_asked_for(need.name, settings)]
     if not missing:
         names = listed(need.name for need in needs)
@@ -100,8 +105,8 @@ def _transform(name: str) -> list[str]:
     ]
 
 
-def check_machine_attributes(subject: Subject, recent: Sequence[Event]) -> Finding:
-    needs = _machine_needs(subject, subject.rules)
+def check_machine_attributes(installation: Installation, recent: Sequence[Event]) -> Finding:
+    needs = _machine_needs(installation, installation.rules)
     starts = _machine_attributes_by_start(recent)[-_RECENT_STARTS:]
     if not needs:
         return Finding("machine-attributes", "skipped", "Neither a rule nor [work] needs one.")
@@ -141,10 +146,13 @@ def _machine_attributes_by_start(events: Sequence[Event]) -> list[set[str]]:
 
 
 async def check_job_attributes(
-    client: ScheddClient | None, subject: Subject, recent: Sequence[Event], recorded: set[str] | None
+    client: ScheddClient | None,
+    installation: Installation,
+    recent: Sequence[Event],
+    recorded: set[str] | None,
 ) -> Finding:
     """`recorded` has the attributes of the database's newest jobs, and is None if there are none."""
-    needs = _job_needs(subject)
+    needs = _job_needs(installation)
     if not needs:
         return Finding("job-attributes", "skipped", "No rule or setting names one.")
     seen = set(recorded or ())
@@ -152,7 +160,9 @@ async def check_job_attributes(
         if isinstance(event, JobAdInformation):
             seen |= _defined(event.attributes)
     on_machines = set[str]().union(*_machine_attributes_by_start(recent))
-    bare = {name.lower() for rule in subject.rules for each in rule.expressions for name in each.bare_names}
+    bare = {
+        name.lower() for rule in installation.rules for each in rule.expressions for name in each.bare_names
+    }
     missing = [need for need in needs if need.name.lower() not in seen | (bare & on_machines)]
     try:
         if missing and client and (await client.find_job("true")).job:
@@ -172,30 +182,34 @@ async def check_job_attributes(
     )
 
 
-def carriers(subject: Subject, rules: Sequence[Rule], values: Mapping[str, str]) -> list[Need]:
+def carriers(installation: Installation, rules: Sequence[Rule], values: Mapping[str, str]) -> list[Need]:
     """The job attributes through which these rules' machine attributes reach the log."""
     in_028 = names_in(values.get(_028_SETTING, ""))
     return [
         Need(name, need.by)
-        for need in _machine_needs(subject, rules)
+        for need in _machine_needs(installation, rules)
         for name in ("UserLogExecuteEventAttrs", f"MachineAttr{need.name}0")
         if not name.startswith("MachineAttr") or name.lower() in in_028
     ]
 
 
-def _machine_needs(subject: Subject, rules: Sequence[Rule]) -> list[Need]:
-    needs = [Need(subject.config.work.speed, "[work]")] if subject.config and subject.config.work else []
+def _machine_needs(installation: Installation, rules: Sequence[Rule]) -> list[Need]:
+    needs = (
+        [Need(installation.config.work.speed, "[work]")]
+        if installation.config and installation.config.work
+        else []
+    )
     for rule in rules:
         names = (name for expression in rule.expressions for name in expression.target_names)
         needs += [Need(n, f"rule {rule.name!r}") for n in names if n.lower() not in _KNOWN_FROM_THE_SLOT]
     return distinct(needs)
 
 
-def _job_needs(subject: Subject) -> list[Need]:
-    needs = [Need(name, f"rule {rule.name!r}") for rule in subject.rules for name in rule.attributes]
-    if subject.config:
-        needs += [Need(name, "`attributes`") for name in subject.config.attributes]
-        needs += [Need(name, "metrics.labels") for name in subject.config.metrics.labels]
+def _job_needs(installation: Installation) -> list[Need]:
+    needs = [Need(name, f"rule {rule.name!r}") for rule in installation.rules for name in rule.attributes]
+    if installation.config:
+        needs += [Need(name, "`attributes`") for name in installation.config.attributes]
+        needs += [Need(name, "metrics.labels") for name in installation.config.metrics.labels]
     on_every_job = ("owner", "globaljobid", "jobuniverse")
     return distinct(n for n in needs if is_fetched_from_queue(n.name) and n.name.lower() not in on_every_job)
 
@@ -213,3 +227,81 @@ def names_in(text: str) -> set[str]:
 
 def _defined(attributes: Attributes | None) -> set[str]:
     return {name.lower() for name, value in (attributes or {}).items() if value is not None}
+
+
+# The schedd's own word on a start, which `setup --allow-actions` protects.
+START_ATTRIBUTES = (
+    "QDate",
+    "GlobalJobId",
+    "JobUniverse",
+    "JobStartDate",
+    "JobCurrentStartDate",
+    "ShadowBday",
+    "NumShadowStarts",
+    "RemoteHost",
+)
+# HTCondor writes these with the owner's rights, from the shadow or on condor_hold, so protecting one breaks
+# the job. The pattern errs on the side of naming too many.
+_WRITTEN_AS_OWNER = re.compile(
+    r"num.*|cumulative.*|committed.*|last.*|total.*|transfer.*|remote.*|block.*|bytes.*|network.*|exit.*"
+    r"|onexit.*|vacate.*|activation.*|jobcurrent.*|joblast.*|.*reason|.*usage|.*setsize(_raw)?|imagesize"
+    r"|checkpointnumber|iowait|scratchdirfilecount"
+)
+_NO_RULE = "No rule enforces."
+
+
+def check_trusted_log(installation: Installation, condor: Condor) -> Finding:
+    if installation.config is None or not any(rule.enforce for rule in installation.rules):
+        return Finding("trusted-log", "skipped", _NO_RULE)
+    trust = Trust(condor.settings.values.get("EVENT_LOG") if condor.settings else None)
+    sources = [Source(each.path, trusted=each.trusted) for each in installation.config.source]
+    if relies_on_untrusted_logs(sources, trust, discovers=installation.config.queue.discover_logs):
+        return Finding("trusted-log", "warning", WITHOUT_TRUSTED_LOG, FOLLOW_EVENT_LOG)
+    return Finding("trusted-log", "ok", "Rules have a trusted log to go by.")
+
+
+def check_editable(installation: Installation, condor: Condor) -> Finding:
+    rules = [rule for rule in installation.rules if rule.enforce]
+    if not rules:
+        return Finding("editable-attributes", "skipped", _NO_RULE)
+    if condor.settings is None:
+        return Finding("editable-attributes", "skipped", "HTCondor's configuration is not at hand.")
+    values = (condor.schedd and condor.schedd.values) or condor.settings.values
+    fixed = {"owner"}.union(*(names_in(values.get(setting, "")) for setting in PROTECTING_SETTINGS))
+    read = [Need(name, f"rule {rule.name!r}") for rule in rules for name in rule.attributes]
+    needs = distinct(
+        n for n in [*read, *carriers(installation, rules, values)] if n.name.lower() not in fixed
+    )
+    of_starts = [name for name in START_ATTRIBUTES if name.lower() not in fixed]
+    unchecked = [need for need in needs if not is_checked_by_log(need.name)]
+    checked = [need for need in needs if is_checked_by_log(need.name)]
+    said = []
+    if unchecked:
+        said.append(f"Owners can edit {listed(map(str, unchecked))}, and so escape the rule.")
+    if checked or of_starts:
+        names = distinct([*checked, *(Need(name, "") for name in of_starts)])
+        said.append(
+            f"Owners can edit {listed(str(need) if need.by else need.name for need in names)}, "
+            "which matters only for time that no trusted log covers."
+        )
+    if not said:
+        return Finding("editable-attributes", "ok", "Owners can edit nothing that an enforcing rule reads.")
+    beyond = [need.name for need in unchecked if _WRITTEN_AS_OWNER.fullmatch(need.name.lower())]
+    to_protect = [*(need.name for need in unchecked if need.name not in beyond), *of_starts]
+    fixes = []
+    if beyond:
+        fixes.append(
+            f"Do not protect {listed(beyond, 'or')}, which HTCondor writes with the owner's rights; "
+            "use a clock or one of the ledger's facts where you can."
+        )
+    if to_protect:
+        fixes.append(
+            f"Owners still choose a value at submission, unless a transform does. {IN_CONDOR_CONFIG}:"
+        )
+    return Finding(
+        "editable-attributes",
+        "warning" if fixes else "ok",
+        " ".join(said),
+        " ".join(fixes) or None,
+        (f"PROTECTED_JOB_ATTRS = $(PROTECTED_JOB_ATTRS) {' '.join(to_protect)}",) if to_protect else (),
+    )

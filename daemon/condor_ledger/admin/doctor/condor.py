@@ -7,7 +7,7 @@ import sys
 from msgspec import Struct
 
 from condor_ledger.admin.doctor.findings import Finding, Status, sentence
-from condor_ledger.admin.doctor.subject import Subject
+from condor_ledger.admin.doctor.installation import Installation
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.schedd.messages import Inspection, Settings
@@ -42,7 +42,7 @@ class Condor(Struct):
     can_write: bool = False
 
 
-async def reach_condor(client: ScheddClient, subject: Subject) -> tuple[Condor, list[Finding]]:
+async def reach_condor(client: ScheddClient, installation: Installation) -> tuple[Condor, list[Finding]]:
     condor = Condor()
     try:
         settings = await client.settings(SETTINGS)
@@ -52,25 +52,26 @@ async def reach_condor(client: ScheddClient, subject: Subject) -> tuple[Condor, 
         return condor, [Finding("schedd", "failure", message, fix), _bindings_skipped()]
     if not settings.found:
         message = "HTCondor is not set up on this host, so there is no schedd to ask."
-        if subject.needs_rights_for is None:
+        if installation.needs_rights_for is None:
             return condor, [Finding("schedd", "skipped", message), _bindings_skipped()]
-        fix = f"Run the ledger on the submit host, or set CONDOR_CONFIG: {subject.needs_rights_for} needs it."
+        needy = installation.needs_rights_for
+        fix = f"Run the ledger on the submit host, or set CONDOR_CONFIG: {needy} needs it."
         return condor, [Finding("schedd", "failure", message, fix), _bindings_skipped()]
     condor.settings = settings
     try:
-        condor.schedd = schedd = await client.inspect(SETTINGS, subject.account)
+        condor.schedd = schedd = await client.inspect(SETTINGS, installation.account)
         await client.find_job("true")
     except ScheddUnavailable as error:
-        refused = condor.schedd and _authentication_failure(subject, settings, condor.schedd, "failure")
-        return condor, [_unreachable(subject, error), refused or _bindings_skipped()]
+        refused = condor.schedd and _authentication_failure(installation, settings, condor.schedd, "failure")
+        return condor, [_unreachable(installation, error), refused or _bindings_skipped()]
     condor.can_query = True
     answers = Finding("schedd", "ok", f"{schedd.name} answers, and runs HTCondor {schedd.version}.")
     try:
         await client.act("Release", _NO_SUCH_JOB, "condor-ledger doctor", 0)  # unlike a query, authenticates
     except ScheddUnavailable as error:
-        status: Status = "failure" if subject.needs_rights_for else "warning"
-        refused = _authentication_failure(subject, settings, schedd, status)
-        return condor, [answers, refused or _not_authorized(subject, error, status)]
+        status: Status = "failure" if installation.needs_rights_for else "warning"
+        refused = _authentication_failure(installation, settings, schedd, status)
+        return condor, [answers, refused or _not_authorized(installation, error, status)]
     condor.can_write = True
     message = f"Bindings {settings.bindings_version} authenticate to the schedd, which is {schedd.version}."
     return condor, [answers, Finding("bindings", "ok", message)]
@@ -84,18 +85,21 @@ def _bindings_skipped() -> Finding:
     return Finding("bindings", "skipped", "There is no schedd to try them on.")
 
 
-def _unreachable(subject: Subject, error: ScheddUnavailable) -> Finding:
-    needed = subject.needs_rights_for or subject.config is None or subject.config.queue.reconcile
+def _unreachable(installation: Installation, error: ScheddUnavailable) -> Finding:
+    needed = (
+        installation.needs_rights_for or installation.config is None or installation.config.queue.reconcile
+    )
     return Finding(
         "schedd",
         "failure" if needed else "warning",
         sentence(f"the queue cannot be read: {_cause(error)}"),
-        f"Start or restart the schedd until `condor_q` answers {subject.account}; its SchedLog says why not.",
+        f"Start or restart the schedd until `condor_q` answers {installation.account}; "
+        "its SchedLog says why not.",
     )
 
 
 def _authentication_failure(
-    subject: Subject, settings: Settings, schedd: Inspection, status: Status
+    installation: Installation, settings: Settings, schedd: Inspection, status: Status
 ) -> Finding | None:
     error, ours = schedd.user_record_error, settings.bindings_version
     if _CHANNEL_BINDING_REFUSED in error and ours != schedd.version:
@@ -113,7 +117,7 @@ def _authentication_failure(
     return Finding(
         "bindings",
         status,
-        sentence(f"bindings {ours} cannot authenticate {subject.account} to {schedd.version}: {reason}"),
+        sentence(f"bindings {ours} cannot authenticate {installation.account} to {schedd.version}: {reason}"),
         "FS authentication needs an account that the schedd knows by name, and the schedd's /tmp "
         "(no PrivateTmp). If both hold, install bindings that match the schedd.",
     )
@@ -124,11 +128,11 @@ def matching_bindings(schedd_version: str) -> str:
     return schedd_version if major.isdecimal() and int(major) >= 24 else _FOR_OLDER_SCHEDDS
 
 
-def _not_authorized(subject: Subject, error: ScheddUnavailable, status: Status) -> Finding:
+def _not_authorized(installation: Installation, error: ScheddUnavailable, status: Status) -> Finding:
     return Finding(
         "bindings",
         status,
-        sentence(f"the schedd takes no changes from {subject.account}: {_cause(error)}"),
-        f"If SchedLog says PERMISSION DENIED, add {subject.account} to ALLOW_WRITE and run "
+        sentence(f"the schedd takes no changes from {installation.account}: {_cause(error)}"),
+        f"If SchedLog says PERMISSION DENIED, add {installation.account} to ALLOW_WRITE and run "
         "`condor_reconfig`.",
     )

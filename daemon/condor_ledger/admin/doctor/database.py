@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from condor_ledger.admin.doctor.findings import Finding, listed, sentence
-from condor_ledger.admin.doctor.subject import Subject, account_name
+from condor_ledger.admin.doctor.installation import Installation, account_name
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.sources import daemon_is_running
 from condor_ledger.store.damage import find_damage, for_loaders
@@ -32,7 +32,7 @@ _LEAST_FREE_BYTES = 100_000_000
 _BREAKERS_NAMED = 5
 
 
-class Contents(Struct):
+class DatabaseState(Struct):
     problem: str | None = None
     damage: str | None = None  # what is damaged, and how to restore it
     daemon_running: bool = False
@@ -41,26 +41,26 @@ class Contents(Struct):
     job_attributes: set[str] | None = None  # in lower case; None if there is no job
 
 
-async def read_contents(path: Path) -> Contents:
+async def read_contents(path: Path) -> DatabaseState:
     is_locked = _is_locked(path)
-    contents = Contents(daemon_running=bool(is_locked))
+    contents = DatabaseState(daemon_running=bool(is_locked))
     if not os.access(path, os.F_OK):
         return contents
     try:
-        with closing(connect_read_only(path)) as ledger:
+        with closing(connect_read_only(path)) as db:
             newest = len(migrations())
-            version = version_of(ledger, path, newest)
-            ledger.execute("BEGIN")  # one snapshot, as the daemon may be writing
-            if version and (found := await find_damage(for_loaders(ledger, path))):
+            version = version_of(db, path, newest)
+            db.execute("BEGIN")  # one snapshot, as the daemon may be writing
+            if version and (found := await find_damage(for_loaders(db, path))):
                 contents.damage = sentence(found.explain(path))
             if version < newest:
                 return contents  # the daemon upgrades it
             if is_locked is None:
-                contents.daemon_running = daemon_is_running(ledger, time.time())
-            contents.breakers = ledger.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
+                contents.daemon_running = daemon_is_running(db, time.time())
+            contents.breakers = db.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
             private = f"SELECT coalesce(min(log), ({PRIVATE_LOG_IN_ACTIONS})) FROM files WHERE private"
-            (contents.private_log,) = ledger.execute(private).fetchone()
-            jobs = ledger.execute(
+            (contents.private_log,) = db.execute(private).fetchone()
+            jobs = db.execute(
                 "SELECT CASE WHEN json_valid(attributes) THEN attributes END FROM job_records "
                 "ORDER BY job_number DESC LIMIT ?",
                 (_NEWEST_JOBS,),
@@ -117,8 +117,8 @@ def _file_system_of(path: Path) -> str | None:
     return kind
 
 
-def check_database(subject: Subject, path: Path, contents: Contents) -> Finding:
-    path, account = Path(os.path.realpath(path)), subject.account
+def check_database(installation: Installation, path: Path, contents: DatabaseState) -> Finding:
+    path, account = Path(os.path.realpath(path)), installation.account
     if contents.damage:
         message, start, fix = contents.damage.partition(" To restore")
         return Finding("database", "failure", message, f"{start}{fix}".strip())
@@ -149,7 +149,7 @@ def check_database(subject: Subject, path: Path, contents: Contents) -> Finding:
     return Finding("database", "ok", f"{account} can write {path}; {state}.")
 
 
-def _not_writable(account: str, path: Path, closed: Path, contents: Contents) -> Finding:
+def _not_writable(account: str, path: Path, closed: Path, contents: DatabaseState) -> Finding:
     owner = closed.stat().st_uid
     if contents.daemon_running and owner != os.geteuid():
         message = f"{account} cannot write {path}, but the daemon that runs as {account_name(owner)} can."
@@ -172,7 +172,7 @@ def _ask_as(uid: int) -> tuple[str, tuple[str, ...]]:
     return "To judge the daemon's rights, ask as its account:", (f"sudo -u {name} condor-ledger doctor",)
 
 
-def check_switches(path: Path, contents: Contents) -> list[Finding]:
+def check_switches(path: Path, contents: DatabaseState) -> list[Finding]:
     if contents.problem or not os.access(path, os.F_OK):
         why = "The database cannot be read." if contents.problem else "There is no database to ask."
         return [Finding(check, "skipped", why) for check in ("pause", "breakers")]

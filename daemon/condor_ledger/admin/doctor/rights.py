@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from condor_ledger.admin.doctor.condor import Condor
 from condor_ledger.admin.doctor.findings import IN_CONDOR_CONFIG, Finding, Status, sentence
-from condor_ledger.admin.doctor.subject import Subject
+from condor_ledger.admin.doctor.installation import Installation
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard, literal
 from condor_ledger.schedd.messages import Inspection, Settings
@@ -29,17 +29,17 @@ class Probe(Struct, frozen=True):
     accepted: bool
 
 
-async def check_rights(client: ScheddClient, subject: Subject, condor: Condor) -> list[Finding]:
+async def check_rights(client: ScheddClient, installation: Installation, condor: Condor) -> list[Finding]:
     if not (condor.can_write and condor.settings and condor.schedd):
         return _skipped("It takes a schedd that accepts this account's calls.")
     leftovers: list[Finding] = []
     try:
-        probe = await _probe(client, subject.account, leftovers)
+        probe = await _probe(client, installation.account, leftovers)
     except ScheddUnavailable as error:
         return [*_skipped(sentence(f"the trial edit broke off: {error}")), *leftovers]
     return [
-        _superuser(subject, condor.settings, condor.schedd, probe),
-        _user_record(subject, condor.settings, condor.schedd, probe),
+        _superuser(installation, condor.settings, condor.schedd, probe),
+        _user_record(installation, condor.settings, condor.schedd, probe),
         *leftovers,
     ]
 
@@ -81,8 +81,10 @@ def _lists(values: dict[str, str], account: str) -> bool:
     return account in (entry.partition("@")[0] for entry in entries)
 
 
-def _lacking(subject: Subject, check: str, what: str, fix: str, lines: tuple[str, ...] = ()) -> Finding:
-    needed = subject.needs_rights_for
+def _lacking(
+    installation: Installation, check: str, what: str, fix: str, lines: tuple[str, ...] = ()
+) -> Finding:
+    needed = installation.needs_rights_for
     status: Status = "failure" if needed else "warning"
     effect = (
         f"so {needed} fails on other users' jobs"
@@ -92,8 +94,10 @@ def _lacking(subject: Subject, check: str, what: str, fix: str, lines: tuple[str
     return Finding(check, status, f"{what}, {effect}.", fix, lines)
 
 
-def _superuser(subject: Subject, settings: Settings, schedd: Inspection, probe: Probe | None) -> Finding:
-    account = subject.account
+def _superuser(
+    installation: Installation, settings: Settings, schedd: Inspection, probe: Probe | None
+) -> Finding:
+    account = installation.account
     if probe and probe.accepted:
         message = f"{account} can act on others' jobs: an edit of {probe.job} was read back and undone."
         return Finding("superuser", "ok", message)
@@ -102,10 +106,10 @@ def _superuser(subject: Subject, settings: Settings, schedd: Inspection, probe: 
     if not (in_force or _runs_condor(settings)):
         if in_files:
             what = f"The schedd has not yet read that {account} is in QUEUE_SUPER_USERS"
-            return _lacking(subject, "superuser", what, "As root, run:", ("condor_reconfig",))
+            return _lacking(installation, "superuser", what, "As root, run:", ("condor_reconfig",))
         refused = f" and was refused an edit of {probe.job}" if probe else ""
         return _lacking(
-            subject,
+            installation,
             "superuser",
             f"{account} is not in QUEUE_SUPER_USERS{refused}",
             f"A queue superuser can run any command as any user, so guard that account. "
@@ -118,15 +122,17 @@ def _superuser(subject: Subject, settings: Settings, schedd: Inspection, probe: 
     if schedd.has_user_record is False and not _runs_condor(settings):
         return Finding("superuser", "ok", f"{account} is in QUEUE_SUPER_USERS.")
     return _lacking(
-        subject,
+        installation,
         "superuser",
         f"{account} is a queue superuser by the configuration but was refused an edit of {probe.job}",
         "SchedLog says why. The domain in QUEUE_SUPER_USERS must be the one that the account maps to.",
     )
 
 
-def _user_record(subject: Subject, settings: Settings, schedd: Inspection, probe: Probe | None) -> Finding:
-    account = subject.account
+def _user_record(
+    installation: Installation, settings: Settings, schedd: Inspection, probe: Probe | None
+) -> Finding:
+    account = installation.account
     if schedd.has_user_record:
         return Finding("user-record", "ok", f"The schedd has a user record for {account}.")
     if probe.accepted if probe else _runs_condor(settings):
@@ -135,7 +141,7 @@ def _user_record(subject: Subject, settings: Settings, schedd: Inspection, probe
         return Finding("user-record", "skipped", "The schedd does not list its user records.")
     refused = f" and refused an edit of {probe.job}" if probe else ""
     return _lacking(
-        subject,
+        installation,
         "user-record",
         f"The schedd has no user record for {account}{refused}",
         f"As {account}, submit one held job and remove it:",
@@ -143,8 +149,8 @@ def _user_record(subject: Subject, settings: Settings, schedd: Inspection, probe
     )
 
 
-def check_condor_now(subject: Subject) -> Finding:
-    rules = [rule for rule in subject.rules if rule.kind.serves_another_job]
+def check_condor_now(installation: Installation) -> Finding:
+    rules = [rule for rule in installation.rules if rule.kind.serves_another_job]
     if not rules:
         return Finding("condor-now", "skipped", "No rule uses make_room.")
     if program := shutil.which("condor_now"):

@@ -7,9 +7,9 @@ from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.cli.output.table import GUESSED, Column, write_table
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.reports import wording
+from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
-from condor_ledger.reports.standing import Standings
 
 _SCHEDD = Column("SCHEDD", "host", shown="if_varied")
 
@@ -17,35 +17,35 @@ _SCHEDD = Column("SCHEDD", "host", shown="if_varied")
 class _Cells:
     """Writes the cells that may need a footnote, and then the table with those footnotes."""
 
-    def __init__(self, standings: Standings) -> None:
-        self._standings, self._times = standings, LocalTimes()
+    def __init__(self, job_details: JobDetails) -> None:
+        self._job_details, self._times = job_details, LocalTimes()
         self._has_silent = False
 
     def time(self, job_key: str, moment: datetime | None) -> str | None:
-        text, standing = self._times.minute(moment), self._standings.of(job_key)
-        return text + GUESSED if text and standing and standing.guesses else text
+        text, job_detail = self._times.minute(moment), self._job_details.of(job_key)
+        return text + GUESSED if text and job_detail and job_detail.guesses else text
 
     def state(self, row: JobRow | AttemptRow) -> str:
-        standing = self._standings.of(row.job_key)
-        self._has_silent |= bool(standing and standing.is_silent and row.ended_at is None)
+        job_detail = self._job_details.of(row.job_key)
+        self._has_silent |= bool(job_detail and job_detail.is_silent and row.ended_at is None)
         if isinstance(row, JobRow):
-            return wording.job_label(row, standing)
-        return wording.attempt_label(row, standing)
+            return wording.job_label(row, job_detail)
+        return wording.attempt_label(row, job_detail)
 
     def wall(self, row: JobRow | AttemptRow) -> str | None:
-        return _duration(row.wall_seconds, wording.is_lower_bound(row, self._standings.of(row.job_key)))
+        return _duration(row.wall_seconds, wording.is_lower_bound(row, self._job_details.of(row.job_key)))
 
     def write(self, screen: Screen, columns: Sequence[Column], rows: Iterable[Sequence[object]]) -> int:
         count = write_table(screen, columns, rows)
-        if guess := wording.guess_words(self._standings.guesses):
+        if guess := wording.guess_words(self._job_details.guesses):
             screen.paragraph(f"{GUESSED} {guess}")
         if self._has_silent:
             screen.paragraph(f'"was": at its last event; {wording.SILENCE}.')
         return count
 
 
-def write_jobs(screen: Screen, jobs: Iterable[JobRow], standings: Standings) -> int:
-    cells = _Cells(standings)
+def write_jobs(screen: Screen, jobs: Iterable[JobRow], job_details: JobDetails) -> int:
+    cells = _Cells(job_details)
     columns = [
         Column("JOB"),
         _SCHEDD,
@@ -68,7 +68,7 @@ def write_jobs(screen: Screen, jobs: Iterable[JobRow], standings: Standings) -> 
             job.dag_node,
             cells.time(job.job_key, job.submitted_at),
             cells.state(job),
-            wording.exit_label(job, standings.of(job.job_key)),
+            wording.exit_label(job, job_details.of(job.job_key)),
             job.attempts,
             cells.wall(job),
             _duration(job.lost_seconds, wording.is_lower_bound(job)),
@@ -80,8 +80,8 @@ def write_jobs(screen: Screen, jobs: Iterable[JobRow], standings: Standings) -> 
     return cells.write(screen, columns, rows)
 
 
-def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow], standings: Standings) -> int:
-    cells = _Cells(standings)
+def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow], job_details: JobDetails) -> int:
+    cells = _Cells(job_details)
     columns = [
         Column("JOB"),
         _SCHEDD,
@@ -118,8 +118,8 @@ def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow], standings: St
     return cells.write(screen, columns, rows)
 
 
-def write_attempts(screen: Screen, attempts: Iterable[AttemptRow], standings: Standings) -> int:
-    cells = _Cells(standings)
+def write_attempts(screen: Screen, attempts: Iterable[AttemptRow], job_details: JobDetails) -> int:
+    cells = _Cells(job_details)
     columns = [
         Column("JOB"),
         Column("#", "number"),
@@ -150,7 +150,7 @@ def write_attempts(screen: Screen, attempts: Iterable[AttemptRow], standings: St
             attempt.checkpoints or None,
             cells.state(attempt),
             attempt.cause,
-            wording.exit_label(attempt, standings.of(attempt.job_key)),
+            wording.exit_label(attempt, job_details.of(attempt.job_key)),
             wording.reason_of(attempt)[0],
         )
         for attempt in attempts
@@ -158,8 +158,8 @@ def write_attempts(screen: Screen, attempts: Iterable[AttemptRow], standings: St
     return cells.write(screen, columns, rows)
 
 
-def write_actions(screen: Screen, actions: Iterable[ActionRow], standings: Standings) -> int:
-    cells = _Cells(standings)
+def write_actions(screen: Screen, actions: Iterable[ActionRow], job_details: JobDetails) -> int:
+    cells = _Cells(job_details)
     columns = [
         Column("ID", "number"),
         Column("DECIDED", "time"),
@@ -190,8 +190,8 @@ def write_actions(screen: Screen, actions: Iterable[ActionRow], standings: Stand
     return cells.write(screen, columns, rows)
 
 
-def write_candidates(screen: Screen, jobs: Iterable[JobRow], standings: Standings) -> int:
-    cells = _Cells(standings)
+def write_candidates(screen: Screen, jobs: Iterable[JobRow], job_details: JobDetails) -> int:
+    cells = _Cells(job_details)
     columns = [
         Column("JOB_KEY"),
         Column("SCHEDD", "host"),

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from condor_ledger.cli.messages import tell
-from condor_ledger.cli.output.data import write_csv, write_json
+from condor_ledger.cli.output.json_csv import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
 from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.cli.output.text import cut, printable
 from condor_ledger.durations import format_duration
-from condor_ledger.reports.periods import with_zone
 from condor_ledger.reports.report import Field, Report, Section
+from condor_ledger.reports.window import with_zone
 
 _LONGEST_REASON = 140
 _LEAST_NEEDED = ("attempts", "lost_share")

@@ -4,17 +4,16 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from condor_ledger.backtest import summary
+from condor_ledger.backtest.hits import Hit
+from condor_ledger.backtest.runner import Backtest
+from condor_ledger.backtest.summary import counted, describe
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.config import Config
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.settings import BUILT_IN_RULES
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
-from condor_ledger.trial import remarks
-from condor_ledger.trial.describing import describe
-from condor_ledger.trial.hits import Hit
-from condor_ledger.trial.remarks import counted
-from condor_ledger.trial.running import Trial
 
 _HIT_COLUMNS = [
     Column("JOB"),
@@ -28,7 +27,7 @@ _HIT_COLUMNS = [
 ]
 
 
-def write_check(path: Path | None, config: Config, rules: Sequence[Rule], trial: Trial | None) -> None:
+def write_check(path: Path | None, config: Config, rules: Sequence[Rule], backtest: Backtest | None) -> None:
     screen = Screen(sys.stdout)
     if config.rule == BUILT_IN_RULES:
         lack = f"{path} has no rules" if path else "There is no configuration file"
@@ -39,17 +38,17 @@ def write_check(path: Path | None, config: Config, rules: Sequence[Rule], trial:
         screen.write()
         screen.paragraph(f"{rule.name} ({'enforces' if rule.enforce else 'observes'})", bold=True)
         screen.paragraph(describe(rule), indent=2)
-        if trial and trial.jobs:
-            warnings = remarks.warnings_from_history(trial.tallies[index], trial)
+        if backtest and backtest.jobs:
+            warnings = summary.warnings_from_history(backtest.tallies[index], backtest)
         else:
-            warnings = remarks.warnings_without_history(rule, config)
+            warnings = summary.warnings_without_history(rule, config)
         for warning in warnings:
             screen.paragraph(f"warning: {warning}", indent=2, hanging=2, colour="yellow")
     if not rules:
         return
     screen.write()
-    if trial and trial.jobs:
-        screen.paragraph(f"Expressions were tried on {counted(trial.jobs, 'recorded job')}.")
+    if backtest and backtest.jobs:
+        screen.paragraph(f"Expressions were tried on {counted(backtest.jobs, 'recorded job')}.")
     else:
         screen.paragraph("No recorded jobs were at hand to try expressions on; name some with --db or --log.")
 
@@ -69,7 +68,7 @@ def write_hits(screen: Screen, hits: Iterable[Hit]) -> int:
             hit.owner,
             times.second(hit.decided_at),
             hit.action,
-            remarks.format_core_hours(hit.core_hours_saved) if hit.core_hours_saved else None,
+            summary.format_core_hours(hit.core_hours_saved) if hit.core_hours_saved else None,
             "succeeded" if hit.succeeded else "failed" if hit.job_state == "completed" else hit.job_state,
             hit.explanation,
         )
@@ -78,9 +77,9 @@ def write_hits(screen: Screen, hits: Iterable[Hit]) -> int:
     return write_table(screen, _HIT_COLUMNS, rows)
 
 
-def write_summaries(screen: Screen, trial: Trial) -> None:
-    for tally in trial.tallies:
-        headline, *details = remarks.summary(tally, trial)
+def write_summaries(screen: Screen, backtest: Backtest) -> None:
+    for tally in backtest.tallies:
+        headline, *details = summary.summary(tally, backtest)
         screen.paragraph(headline, hanging=4, bold=True)
         for detail in details:
             screen.paragraph(detail, indent=2, hanging=2)

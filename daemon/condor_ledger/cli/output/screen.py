@@ -9,7 +9,7 @@ from typing import TextIO
 import click
 
 from condor_ledger.cli.output.text import printable, width_of, wrap
-from condor_ledger.web.frames import WIDEST, Stream
+from condor_ledger.web.command_protocol import WIDEST, Stream
 
 PLAIN_WIDTH = 80
 

@@ -1,14 +1,32 @@
 """A table that fits the screen by leaving out columns, never by cutting an id or a host."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from tempfile import SpooledTemporaryFile
 from typing import Literal
 
 from condor_ledger.cli.output.screen import COLOUR_OF, Screen
-from condor_ledger.cli.output.short_hosts import short_hosts
 from condor_ledger.cli.output.text import cut, fold, printable, width_of
+
+_HOST_NAME = re.compile(r"[\w@.-]*[^\d.]\w*")  # neither an IP address nor a grid resource
+
+
+def short_hosts(hosts: Set[str]) -> dict[str, str]:
+    forms = {host: _forms(host) for host in hosts}
+    users = Counter(form for its_forms in forms.values() for form in its_forms)
+    return {host: next((form for form in forms[host] if users[form] == 1), host) for host in hosts}
+
+
+def _forms(host: str) -> list[str]:
+    """Shortest first: wn1, wn1.example, wn1.example.org."""
+    if len(host) > 255 or not _HOST_NAME.fullmatch(host):
+        return [host]
+    labels = host.split(".")
+    return [".".join(labels[:kept]) for kept in range(1, len(labels) + 1)]
+
 
 GUESSED = "?"  # after a time
 _GAP = "  "

@@ -4,10 +4,8 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from condor_ledger.web.pages.job import job_page
-from condor_ledger.web.pages.lists import action_list, job_list
-from condor_ledger.web.pages.rendering import Visit, served, stylesheet
-from condor_ledger.web.pages.search import search
+from condor_ledger.web.pages.jobs import action_list, job_list, job_page, search
+from condor_ledger.web.pages.rendering import PageRequest, served, stylesheet
 from condor_ledger.web.pages.summaries import (
     host_page,
     over_limit_page,
@@ -36,4 +34,6 @@ def page_routes() -> list[web.RouteDef]:
 
 
 def error_page(request: web.Request, status: int, message: str) -> web.Response:
-    return Visit(request).render("error.html", status, phrase=HTTPStatus(status).phrase, message=message)
+    return PageRequest(request).render(
+        "error.html", status, phrase=HTTPStatus(status).phrase, message=message
+    )

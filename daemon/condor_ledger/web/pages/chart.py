@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from condor_ledger.reports.catalog import REPORTS, Question
+from condor_ledger.reports.catalog import REPORTS, ReportQuery
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.overview import first_event_at, last_event_at
-from condor_ledger.reports.periods import zone_of_hour
 from condor_ledger.reports.scope import GUESS_NOTES
+from condor_ledger.reports.window import zone_of_hour
 
 _HOURLY_UP_TO = 3 * 86400
 _MOST_COLUMNS = 120
 
 
-class Column(NamedTuple):
+class ChartColumn(NamedTuple):
     label: str
     zone: str  # of an hour
     kept: float
@@ -25,18 +25,18 @@ class Column(NamedTuple):
 
 class Chart(NamedTuple):
     period: str
-    columns: list[Column]
+    columns: list[ChartColumn]
     top: float  # the scale's upper end
     totals: Mapping[str, Any]
     is_shortened: bool
     guesses: Sequence[str] = ()  # notes on those that its times rest on
 
 
-def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> Chart:
-    since = max(filters.window.since or 0, first_event_at(ledger) or 0)
-    until = min(filters.window.until or now, last_event_at(ledger) or now)
+def kept_and_lost(db: sqlite3.Connection, filters: Filters, now: float) -> Chart:
+    since = max(filters.window.since or 0, first_event_at(db) or 0)
+    until = min(filters.window.until or now, last_event_at(db) or now)
     period = "hour" if until - since <= _HOURLY_UP_TO else "day"
-    report = REPORTS["waste"](ledger, Question(filters=filters, by=[period], now=now))
+    report = REPORTS["waste"](db, ReportQuery(filters=filters, by=[period], now=now))
     rows: list[Mapping[str, Any]] = list(report.rows)
     # By the wall clock, so that a day is a day also when the clocks change.
     sums = {
@@ -50,7 +50,7 @@ def kept_and_lost(ledger: sqlite3.Connection, filters: Filters, now: float) -> C
     needed = (max(sums) - min(sums)) // step + 1
     starts = [max(sums) - step * back for back in range(min(needed, _MOST_COLUMNS))][::-1]
     columns = [
-        Column(
+        ChartColumn(
             start.strftime(pattern), zone_of_hour(start) if period == "hour" else "", *sums.get(start, (0, 0))
         )
         for start in starts

@@ -28,7 +28,7 @@ class Links:
         kept: list[tuple[str, object]] = [pair for pair in self._query.items() if pair[0] not in parameters]
         return _query_string([*kept, *parameters.items()]) or "?"
 
-    def same_question(self, path: str) -> str:
+    def same_query(self, path: str) -> str:
         pairs: list[tuple[str, object]] = [(n, v) for n, v in self._query.items() if v and n != "cursor"]
         return self._root + path + _query_string(pairs)
 

@@ -13,13 +13,13 @@ from aiohttp.typedefs import Handler
 from multidict import MultiDict
 
 from condor_ledger.reports import wording
-from condor_ledger.reports.periods import with_zone
-from condor_ledger.reports.standing import Standings
+from condor_ledger.reports.job_details import JobDetails
+from condor_ledger.reports.window import with_zone
 from condor_ledger.store.switches import Switches
 from condor_ledger.web.health import HEALTH
 from condor_ledger.web.pages import formats
 from condor_ledger.web.pages.links import Links
-from condor_ledger.web.pages.ticks import ticks_of
+from condor_ledger.web.pages.timeline import ticks_of
 from condor_ledger.web.queries import QUERIES
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ _TEMPLATES.filters.update(
 )
 
 
-class Visit:
+class PageRequest:
     """What a view needs of a request, copied on the loop for use in a query's thread."""
 
     def __init__(self, request: web.Request) -> None:
@@ -61,7 +61,7 @@ class Visit:
         self.links = Links(request.rel_url.raw_path, self.query)
         self.not_ready_because = request.app[HEALTH]()
         self.paused = Switches(request.app[QUERIES].database).is_paused()
-        self.standings: Standings | None = None  # once there is a connection
+        self.job_details: JobDetails | None = None  # once there is a connection
         self._queries, self._address = request.app[QUERIES], str(request.rel_url)
 
     def panel(self, name: str, query: Callable[[], T]) -> T | None:
@@ -73,7 +73,7 @@ class Visit:
             links=self.links,
             query=self.query,
             now=self.now,
-            standings=self.standings,
+            job_details=self.job_details,
             paused=self.paused,
             not_ready_because=self.not_ready_because,
             **values,
@@ -82,15 +82,15 @@ class Visit:
         return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
 
 
-def served(view: Callable[[sqlite3.Connection, Visit], web.Response]) -> Handler:
+def served(view: Callable[[sqlite3.Connection, PageRequest], web.Response]) -> Handler:
     """The view queries and renders off the loop, as a long page takes as much time as a slow query."""
 
     async def handler(request: web.Request) -> web.Response:
-        visit = Visit(request)
+        page_request = PageRequest(request)
 
-        def answer(ledger: sqlite3.Connection) -> web.Response:
-            visit.standings = Standings(ledger)
-            return view(ledger, visit)
+        def answer(db: sqlite3.Connection) -> web.Response:
+            page_request.job_details = JobDetails(db)
+            return view(db, page_request)
 
         return await request.app[QUERIES].run(answer)
 

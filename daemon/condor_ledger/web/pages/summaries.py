@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports import overview
-from condor_ledger.reports.catalog import REPORTS, Question
+from condor_ledger.reports.catalog import REPORTS, ReportQuery
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import list_over_limit
 from condor_ledger.reports.report import Report
@@ -17,8 +17,8 @@ from condor_ledger.reports.waste import GROUPINGS
 from condor_ledger.reports.window import parse_window
 from condor_ledger.web.pages.chart import Chart, kept_and_lost
 from condor_ledger.web.pages.formats import local
-from condor_ledger.web.pages.rendering import Visit
-from condor_ledger.web.parameters import FILTERS, GROUPING, question_from
+from condor_ledger.web.pages.rendering import PageRequest
+from condor_ledger.web.parameters import FILTERS, GROUPING, report_query_from
 
 _WEEK = 7 * 86400
 _LATEST_ACTIONS = 8
@@ -41,102 +41,120 @@ _ABOUT = {
 }
 
 
-def overview_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
-    since, filters = _window(ledger, visit)
-    return visit.render(
+def overview_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    since, filters = _window(db, page_request)
+    return page_request.render(
         "overview.html",
         since=since,
-        queue=overview.jobs_in_queue(ledger, filters),
-        silent=overview.silent_jobs(ledger, filters),
-        over_limit=list(list_over_limit(ledger, Filters(), visit.now)),
-        actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
+        queue=overview.jobs_in_queue(db, filters),
+        silent=overview.silent_jobs(db, filters),
+        over_limit=list(list_over_limit(db, Filters(), page_request.now)),
+        actions=overview.latest_actions(db, filters, _LATEST_ACTIONS),
         # The daemon keeps the sizes current, and a look at a hung file system would hold up the page.
-        sources=sorted(list_sources(ledger, visit.now, lambda path: None), key=most_pressing_first),
-        hosts=_hosts_panel(ledger, visit, filters),
-        chart=_chart_panel(ledger, visit, filters),
+        sources=sorted(list_sources(db, page_request.now, lambda path: None), key=most_pressing_first),
+        hosts=_hosts_panel(db, page_request, filters),
+        chart=_chart_panel(db, page_request, filters),
     )
 
 
-def over_limit_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
-    owners = [owner for owner in visit.query.getall("owner", ()) if owner]
-    return visit.render(
-        "over_limit.html", over_limit=list(list_over_limit(ledger, Filters(owners=owners), visit.now))
+def over_limit_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    owners = [owner for owner in page_request.query.getall("owner", ()) if owner]
+    return page_request.render(
+        "over_limit.html", over_limit=list(list_over_limit(db, Filters(owners=owners), page_request.now))
     )
 
 
-def host_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
-    if not overview.knows_host(ledger, visit.name):
-        return visit.render("not_found.html", 404, sought=visit.name, jobs=[])
-    since, filters = _window(ledger, visit)
-    filters = replace(filters, hosts=[visit.name])
-    return _activity_page(ledger, visit, "host", since, filters, hosts=_hosts_panel(ledger, visit, filters))
-
-
-def owner_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
-    if not overview.knows_owner(ledger, visit.name):
-        return visit.render("not_found.html", 404, sought=visit.name, jobs=[])
-    since, filters = _window(ledger, visit)
-    filters = replace(filters, owners=[visit.name])
+def host_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    if not overview.knows_host(db, page_request.name):
+        return page_request.render("not_found.html", 404, sought=page_request.name, jobs=[])
+    since, filters = _window(db, page_request)
+    filters = replace(filters, hosts=[page_request.name])
     return _activity_page(
-        ledger,
-        visit,
+        db, page_request, "host", since, filters, hosts=_hosts_panel(db, page_request, filters)
+    )
+
+
+def owner_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    if not overview.knows_owner(db, page_request.name):
+        return page_request.render("not_found.html", 404, sought=page_request.name, jobs=[])
+    since, filters = _window(db, page_request)
+    filters = replace(filters, owners=[page_request.name])
+    return _activity_page(
+        db,
+        page_request,
         "owner",
         since,
         filters,
-        queue=overview.jobs_in_queue(ledger, filters),
-        silent=overview.silent_jobs(ledger, filters),
-        over_limit=list(list_over_limit(ledger, Filters(owners=filters.owners), visit.now)),
-        actions=overview.latest_actions(ledger, filters, _LATEST_ACTIONS),
+        queue=overview.jobs_in_queue(db, filters),
+        silent=overview.silent_jobs(db, filters),
+        over_limit=list(list_over_limit(db, Filters(owners=filters.owners), page_request.now)),
+        actions=overview.latest_actions(db, filters, _LATEST_ACTIONS),
     )
 
 
-def report_page(ledger: sqlite3.Connection, visit: Visit) -> web.Response:
-    if visit.name not in _ABOUT:
+def report_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    if page_request.name not in _ABOUT:
         raise web.HTTPNotFound
-    visit.query["since"] = _since(ledger, visit)
-    about = _ABOUT[visit.name]
-    shown = {"name": visit.name, "names": list(_ABOUT), "about": about, "parameters": FILTERS | GROUPING}
+    page_request.query["since"] = _since(db, page_request)
+    about = _ABOUT[page_request.name]
+    shown = {
+        "name": page_request.name,
+        "names": list(_ABOUT),
+        "about": about,
+        "parameters": FILTERS | GROUPING,
+    }
     try:
-        report = REPORTS[visit.name](ledger, question_from(visit.query, visit.now))
+        report = REPORTS[page_request.name](db, report_query_from(page_request.query, page_request.now))
     except UsageError as error:
-        return visit.render("report.html", 400, mistake=str(error), **shown)
-    return visit.render("report.html", report=report, **shown)
+        return page_request.render("report.html", 400, mistake=str(error), **shown)
+    return page_request.render("report.html", report=report, **shown)
 
 
 def _activity_page(
-    ledger: sqlite3.Connection, visit: Visit, kind: str, since: str, filters: Filters, **values: object
+    db: sqlite3.Connection,
+    page_request: PageRequest,
+    kind: str,
+    since: str,
+    filters: Filters,
+    **values: object,
 ) -> web.Response:
-    return visit.render(
+    return page_request.render(
         "activity.html",
         kind=kind,
-        name=visit.name,
+        name=page_request.name,
         since=since,
-        attempts=visit.panel("attempts", lambda: overview.latest_attempts(ledger, filters, _LATEST_ATTEMPTS)),
-        endings=visit.panel("endings", lambda: overview.endings(ledger, filters)),
-        chart=_chart_panel(ledger, visit, filters),
+        attempts=page_request.panel(
+            "attempts", lambda: overview.latest_attempts(db, filters, _LATEST_ATTEMPTS)
+        ),
+        endings=page_request.panel("endings", lambda: overview.endings(db, filters)),
+        chart=_chart_panel(db, page_request, filters),
         **values,
     )
 
 
-def _hosts_panel(ledger: sqlite3.Connection, visit: Visit, filters: Filters) -> Report | None:
-    return visit.panel("hosts", lambda: REPORTS["hosts"](ledger, Question(filters=filters, now=visit.now)))
+def _hosts_panel(db: sqlite3.Connection, page_request: PageRequest, filters: Filters) -> Report | None:
+    return page_request.panel(
+        "hosts", lambda: REPORTS["hosts"](db, ReportQuery(filters=filters, now=page_request.now))
+    )
 
 
-def _chart_panel(ledger: sqlite3.Connection, visit: Visit, filters: Filters) -> Chart | None:
-    return visit.panel("chart", lambda: kept_and_lost(ledger, filters, visit.now))
+def _chart_panel(db: sqlite3.Connection, page_request: PageRequest, filters: Filters) -> Chart | None:
+    return page_request.panel("chart", lambda: kept_and_lost(db, filters, page_request.now))
 
 
-def _window(ledger: sqlite3.Connection, visit: Visit) -> tuple[str, Filters]:
-    for name in visit.query:
+def _window(db: sqlite3.Connection, page_request: PageRequest) -> tuple[str, Filters]:
+    for name in page_request.query:
         if name not in ("since", "until"):
             raise UsageError(f"there is no parameter {name!r} here; use since or until")
-    since = _since(ledger, visit)
-    return since, Filters(window=parse_window(since or None, visit.query.get("until") or None, visit.now))
+    since = _since(db, page_request)
+    return since, Filters(
+        window=parse_window(since or None, page_request.query.get("until") or None, page_request.now)
+    )
 
 
-def _since(ledger: sqlite3.Connection, visit: Visit) -> str:
+def _since(db: sqlite3.Connection, page_request: PageRequest) -> str:
     """By default the last week, or the record's own last week if that would show nothing."""
-    if "since" in visit.query or "until" in visit.query:
-        return visit.query.get("since", "").strip()
-    last = overview.last_event_at(ledger)
-    return "7d" if last is None or last > visit.now - _WEEK else f"{local(last - _WEEK):%Y-%m-%d}"
+    if "since" in page_request.query or "until" in page_request.query:
+        return page_request.query.get("since", "").strip()
+    last = overview.last_event_at(db)
+    return "7d" if last is None or last > page_request.now - _WEEK else f"{local(last - _WEEK):%Y-%m-%d}"

@@ -1,0 +1,58 @@
+"""A job's events in the order that its record was folded from, and how it all ended."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from condor_ledger.events.model import Event
+from condor_ledger.record.history import aligned_segments, history_of, steps_of
+from condor_ledger.record.identity import Identity, identify
+from condor_ledger.record.model import Job, Result
+from condor_ledger.record.segments import Chain, EventChunk, Segment
+
+TrustedEvent = tuple[Event, bool]  # with whether a trusted log holds it
+
+
+class JobEvents(Struct):
+    final: Job
+    steps: list[TrustedEvent]
+    segments: list[Segment]
+    known_until: float  # the logs say nothing of what came later
+    schedd: str | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.final.result is Result.SUCCEEDED
+
+    def beginning(self) -> Job:
+        """The job before its first event, with what never changes and the queue would have told at once."""
+        final, first_at = self.final, self.final.first_seen_at
+        job = Job(final.cluster, final.proc, first_at, 0, first_at, final.schedd, final.key)
+        job.owner, job.global_job_id, job.gaps = final.owner, final.global_job_id, final.gaps
+        job.universe, job.logs = final.universe, final.logs
+        job.is_noop = final.is_noop
+        if final.submitted_at is not None and final.dag_node is None:
+            job.attributes["DAGNodeName"] = None  # its 000 would have named it
+        return job
+
+
+def job_events_of(
+    chunks: Sequence[EventChunk], global_logs: Sequence[Chain], followed_until: float
+) -> list[JobEvents]:
+    """One for each job of a job id, oldest first."""
+    segments = aligned_segments(chunks)
+    identities = identify(segments) if len(segments) > 1 else [Identity(segments, segments[0].schedd)]
+    told = [(steps, each.segments) for each in identities if (steps := steps_of(each, global_logs))]
+    stories = []
+    for job in history_of(chunks, global_logs).jobs:
+        index = min(range(len(told)), key=lambda n: abs(told[n][0][0][0].time - job.first_seen_at))
+        steps, its_segments = told.pop(index)
+        known_until = max(_read_until(segment.chain, followed_until) for segment in its_segments)
+        stories.append(
+            JobEvents(job, steps, its_segments, max(known_until, *(event.time for event, _ in steps)))
+        )
+    return stories
+
+
+def _read_until(chain: Chain, followed_until: float) -> float:
+    return max(chain.last_at or 0, followed_until if chain.followed_since else 0)

@@ -1,0 +1,115 @@
+"""Reading the stored events through a read-only connection, a few jobs at a time."""
+
+import asyncio
+import logging
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from condor_ledger.backtest.job_events import JobEvents, job_events_of
+from condor_ledger.ingest.catalog import Catalog
+from condor_ledger.record.segments import EventChunk, job_id_of
+from condor_ledger.reports.window import Window
+from condor_ledger.store.audit import load_host_speeds
+from condor_ledger.store.clock import load_eras
+from condor_ledger.store.damage import DatabaseDamage, for_loaders, load_sound_files
+from condor_ledger.store.event_chunks import load_chunks
+from condor_ledger.store.meta import DAEMON_SEEN_AT
+from condor_ledger.store.reader import path_of, read_set_aside
+
+log = logging.getLogger(__name__)
+
+_IDS_AT_ONCE = 200
+_IN_WINDOW = """
+    SELECT job_number, min(first_seen_at) AS began FROM job_records
+    WHERE (?1 IS NULL OR ended_at IS NULL OR ended_at >= ?1) AND (?2 IS NULL OR first_seen_at < ?2)
+    GROUP BY job_number ORDER BY began DESC LIMIT ?3
+"""
+
+
+class Loader:
+    """The job ids that overlap the window, or only the `newest` of them. Use it within one snapshot."""
+
+    def __init__(self, db: sqlite3.Connection, window: Window, newest: int | None = None) -> None:
+        self.window = window
+        self._db, self._database = db, for_loaders(db, path_of(db))
+        self._damaged = set(read_set_aside(db))  # the command has told of these
+        self._selection = (window.since, window.until, newest or -1)
+        self._catalog = Catalog(
+            asyncio.run(load_sound_files(self._database)), asyncio.run(load_eras(self._database))
+        )
+        self._followed_until = float(self._one("SELECT value FROM meta WHERE name = ?", DAEMON_SEEN_AT) or 0)
+        silent = (
+            "SELECT job_number, presumed_until FROM job_rows WHERE ended_at IS NULL AND presumed_until <= ?"
+        )
+        self._silent = dict(map(tuple, db.execute(silent, [self._followed_until])))
+        self.size = int(self._one(f"SELECT count(*) FROM ({_IN_WINDOW})", *self._selection))
+
+    def host_speeds(self, attribute: str) -> list[tuple[str, float, int]]:
+        return asyncio.run(load_host_speeds(self._database, attribute))
+
+    def runs(self) -> Iterator[list[EventChunk]]:
+        """The events of each job id."""
+        for numbers in self._numbers():
+            yield from self._load(numbers).values()
+
+    def stories(self) -> Iterator[list[JobEvents]]:
+        """The jobs of each job id, in the order that the ids first appeared."""
+        for numbers in self._numbers():
+            chunks, names = self._load(numbers), self._names(numbers)
+            for number in filter(chunks.__contains__, numbers):
+                followed_until = 0 if number in self._silent else self._followed_until
+                stories = job_events_of(chunks.pop(number), self._catalog.global_logs, followed_until)
+                for story in stories:
+                    _name(story, names[number])
+                    if 0 < self._silent.get(number, 0) < story.known_until:  # its log went on without it
+                        story.known_until = max(event.time for event, _ in story.steps)
+                yield [story for story in stories if self._overlaps(story)]
+
+    def _overlaps(self, story: JobEvents) -> bool:
+        since, until = self.window
+        end = story.known_until if story.final.ended_at is None else story.final.ended_at
+        return (since is None or end >= since) and (until is None or story.final.first_seen_at < until)
+
+    def _numbers(self) -> Iterator[list[int]]:
+        cursor = self._db.execute(f"SELECT * FROM ({_IN_WINDOW}) ORDER BY 2, 1", self._selection)
+        while rows := cursor.fetchmany(_IDS_AT_ONCE):
+            yield [row[0] for row in rows]
+
+    def _load(self, numbers: Sequence[int]) -> dict[int, list[EventChunk]]:
+        chunks: defaultdict[int, list[EventChunk]] = defaultdict(list)
+        stored, damaged = asyncio.run(load_chunks(self._database, numbers))
+        if new := damaged - self._damaged:
+            self._damaged |= new
+            log.warning("%s", DatabaseDamage(new).explain(self._database.path))
+        for number, file_id, events in stored:
+            chunks[number].append(EventChunk(*self._catalog.place_of(file_id), events))
+        return chunks
+
+    def _names(self, numbers: Sequence[int]) -> defaultdict[int, list[sqlite3.Row]]:
+        # A key starts with its job's id, which is the only index on it.
+        names: defaultdict[int, list[sqlite3.Row]] = defaultdict(list)
+        for number in numbers:
+            job_id = job_id_of(number)
+            names[number] = self._db.execute(
+                "SELECT job_key, shown, first_seen_at, global_job_id FROM job_records "
+                "LEFT JOIN schedds USING (schedd_id) WHERE job_key > ? AND job_key < ? AND job_number = ?",
+                (f"{job_id}-", f"{job_id}.", number),
+            ).fetchall()
+        return names
+
+    def _one(self, sql: str, *parameters: str | float | None) -> Any:
+        row = self._db.execute(sql, parameters).fetchone()
+        return row[0] if row else None
+
+
+def _name(story: JobEvents, stored: list[sqlite3.Row]) -> None:
+    """Give the job the key that the other commands know it by."""
+    job = story.final
+    if stored:
+        row = min(stored, key=lambda row: (abs(row[2] - job.first_seen_at), row[3] != job.global_job_id))
+        stored.remove(row)
+        job.key, story.schedd = row[0], row[1]
+    else:  # its record waits to be folded again
+        job.key = f"{job.job_id}-{job.first_seen_at}"

@@ -1,0 +1,54 @@
+"""Finding the jobs that are past a limit, where no daemon keeps the list."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from condor_ledger.backtest.diagnostics import Coverage
+from condor_ledger.backtest.loader import Loader
+from condor_ledger.config import Config
+from condor_ledger.reports.over_limit import Overrun
+from condor_ledger.reports.window import Window
+from condor_ledger.rules.engine import Engine
+from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.violations import Mode, Outlook
+from condor_ledger.rules.work import Speeds
+
+# Only a job that has not left the queue reaches into this.
+_IN_THE_QUEUE = Window(since=2**62)
+
+
+class OverLimitSearch:
+    """Each job is judged at the last time that its logs were known to be read. Use it within a snapshot."""
+
+    def __init__(self, db: sqlite3.Connection, config: Config, rules: Sequence[Rule], why_not: str) -> None:
+        """`why_not` says why no rule is enforced."""
+        self._outlooks = {
+            rule.name: Outlook(rule.action, Mode.BLOCKED, why_not)
+            if rule.enforce
+            else Outlook(rule.action, Mode.OBSERVES)
+            for rule in rules
+        }
+        self._loader = Loader(db, _IN_THE_QUEUE)
+        self._loader.window = Window()  # its stories end where their logs do
+        speeds = self._loader.host_speeds(config.work.speed) if config.work else []
+        self._engine = Engine(rules, Speeds(config.work, speeds))
+        self._coverage = Coverage(name for rule in rules for name in rule.attributes)
+        self.unjudged = 0  # jobs that lack an attribute which a rule needs
+        self.as_of: float | None = None
+
+    def __iter__(self) -> Iterator[Overrun]:
+        for runs in self._loader.runs() if self._coverage.names else ():
+            self._coverage.learn(runs)
+        for stories in self._loader.stories():
+            for story in stories:
+                job = story.final
+                if not job.in_queue:
+                    continue
+                for name in self._coverage.recorded_from(story):
+                    if not self._engine.view(job, story.known_until).has_fetched(name):
+                        job.attributes[name] = None
+                assessment = self._engine.assess(job, story.known_until)
+                self.unjudged += assessment.needs_attributes
+                self.as_of = max(self.as_of or 0, story.known_until)
+                for violation in assessment.over_limit:
+                    yield Overrun(job.key, violation, self._outlooks[violation.rule], story.known_until)

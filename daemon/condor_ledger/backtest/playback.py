@@ -1,0 +1,76 @@
+"""One job, moved through its story as the daemon would have seen it."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from condor_ledger.backtest.diagnostics import Diagnostic
+from condor_ledger.backtest.job_events import JobEvents
+from condor_ledger.record.fold.attempts import settle, settles_at
+from condor_ledger.record.fold.dispatch import fold
+from condor_ledger.record.keys import tag_new_attempts
+from condor_ledger.record.model import Outcome, look_up
+
+
+@dataclass
+class RuleState:
+    """What one rule has made of the job so far."""
+
+    was_hit: bool = False
+    exempt: bool = False
+    is_over: bool = False  # it was held or removed, so the rest of its story would not have happened
+    vacated: str | None = None  # the run whose rest would not have
+    looked_at: float | None = None  # since the job last changed
+    doubts: dict[Diagnostic, str] = field(default_factory=dict)
+
+
+class Playback:
+    def __init__(self, story: JobEvents, recorded_from: dict[str, int], bare_names: Collection[str]) -> None:
+        self.story, self.job = story, story.beginning()
+        self.rule_states: dict[str, RuleState] = {}  # by rule
+        self._recorded_from, self._bare_names = recorded_from, bare_names
+        self._position = 0
+
+    @property
+    def next_event_at(self) -> float:
+        steps = self.story.steps
+        return steps[self._position][0].time if self._position < len(steps) else math.inf
+
+    @property
+    def next_change_at(self) -> float:
+        return min(self.next_event_at, settles_at(self.job))
+
+    @property
+    def has_vanished(self) -> bool:
+        """Whether the running attempt has given its last sign of life. The schedd would not confirm it."""
+        if self.job.running is None:
+            return False
+        final = self.story.final.attempts[len(self.job.attempts) - 1]
+        return final.outcome is Outcome.VANISHED and self.job.running.last_seen_at >= (final.ended_at or 0)
+
+    def advance(self, now: float) -> bool:
+        """Apply all that happened up to now. False if nothing did."""
+        if self.next_change_at > now:
+            return False
+        job = self.job
+        while self.next_event_at <= now:
+            event, trusted = self.story.steps[self._position]
+            fold(job, [event], trusted=trusted)
+            self._position += 1
+        tag_new_attempts(job)
+        settle(job, but_last=now < settles_at(job))
+        job.changed_from = len(job.attempts)
+        self._note_undefined(now)
+        return True
+
+    def _note_undefined(self, now: float) -> None:
+        """Leave in the job what a query of the queue would have: None for an attribute that it lacks."""
+        job = self.job
+        names = [name for name, since in self._recorded_from.items() if since <= now]
+        if job.attempts:  # a bare name that the machine has is the machine's
+            names += (
+                name for name in self._bare_names if look_up(job.attempts[-1].machine, name) is not None
+            )
+        for name in names:
+            if name.lower() not in map(str.lower, [*job.attributes, *job.own_attributes()]):
+                job.attributes[name] = None

@@ -1,0 +1,339 @@
+"""Running jobs' events through the daemon's engine in their own time, and adding up what rules would save.
+
+No slot ads are stored. So a waiting job is taken to need the cores and GPUs that it got in the end, or else
+one core, and any host is taken to suit it and to have the memory, but no core free.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from condor_ledger.backtest.diagnostics import Coverage, Diagnostic, Why, diagnostics_of, never_recorded
+from condor_ledger.backtest.hits import Hit, HitSpool
+from condor_ledger.backtest.job_events import JobEvents
+from condor_ledger.backtest.playback import Playback, RuleState
+from condor_ledger.record.model import Attempt, Job, State
+from condor_ledger.reports.window import Window
+from condor_ledger.rules import make_room
+from condor_ledger.rules.actions import ACTIONS, Stops
+from condor_ledger.rules.clocks import episode_of
+from condor_ledger.rules.deadlines import Deadlines
+from condor_ledger.rules.decisions import ENDED, WARN, ActionState, Decision, action_for
+from condor_ledger.rules.engine import Assessment, Engine
+from condor_ledger.rules.fitting import Offer, cheapest, price
+from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.work import Speeds, unsaved_seconds
+
+
+class Savings(NamedTuple):
+    """In core-seconds."""
+
+    saved: float = 0
+    lost: float = 0  # the unsaved work that the action throws away
+    assumes_one_core: bool = False
+
+
+def savings_of(action: str, job: Job, story: JobEvents, now: float) -> Savings:
+    """For an action that stops the job or its run. `job` is as it was at `now`."""
+    kind = ACTIONS[action]
+    first = len(job.attempts) - (job.running is not None)
+    attempts = next(story.final.runs(first), []) if kind.stops is Stops.RUN else story.final.attempts[first:]
+    lost = unsaved_seconds(job.running, now) * _cores(attempts[0]) if job.running else 0
+    used = sum(_seconds_after(attempt, now, story.known_until) * _cores(attempt) for attempt in attempts)
+    # A slot that is handed over stays as busy as it was.
+    saved = used if kind.stops is Stops.JOB else 0 if kind.serves_another_job else used - lost
+    return Savings(saved, lost, any(a.cpus is None and a.started_at is not None for a in attempts))
+
+
+def _seconds_after(attempt: Attempt, now: float, known_until: float) -> float:
+    if attempt.started_at is None:
+        return 0
+    end = known_until if attempt.ended_at is None else attempt.ended_at
+    return max(0, end - max(now, attempt.started_at))
+
+
+def _cores(attempt: Attempt) -> float:
+    return 1 if attempt.cpus is None else attempt.cpus
+
+
+@dataclass
+class RuleTotals:
+    rule: Rule
+    jobs: int = 0  # those that were hit; a warning is no hit
+    succeeded: int = 0
+    unfinished: int = 0
+    by_owners_log: int = 0  # those of them that the daemon judges by the queue alone
+    actions: Counter[str] = field(default_factory=Counter)
+    core_hours_saved: float = 0
+    core_hours_lost: float = 0
+    assumes_one_core: bool = False
+    exempt: int = 0
+    unjudged: int = 0
+    doubts: Counter[Diagnostic] = field(default_factory=Counter)  # how many jobs each is about
+    examples: dict[Diagnostic, tuple[str, str]] = field(default_factory=dict)  # a job's id, and its values
+    first_blocked: Hit | None = None
+    blocked: int = 0
+
+    def count_hit(self, hit: Hit, state: RuleState) -> None:
+        self.actions[hit.action] += 1
+        self.core_hours_saved += hit.core_hours_saved
+        self.core_hours_lost += hit.core_hours_lost
+        state.was_hit |= hit.action != WARN
+
+    def count_job(self, story: JobEvents, state: RuleState) -> None:
+        if state.was_hit:
+            self.jobs += 1
+            self.succeeded += story.succeeded
+            self.unfinished += story.final.in_queue
+            self.by_owners_log += story.final.vouched is not None
+            return
+        self.exempt += state.exempt
+        self.unjudged += any(doubt.why is Why.NEVER_RECORDED for doubt in state.doubts)
+        for doubt, values in state.doubts.items():
+            self.doubts[doubt] += 1
+            self.examples.setdefault(doubt, (story.final.job_id, values))
+
+
+_LONGEST_REST_SECONDS = 300
+_JOBS_PER_SECOND = 5
+
+
+def seconds_between_passes(jobs: int) -> int:
+    """A pass looks at the whole queue, so, as in the daemon, a larger one is passed over less often."""
+    return min(max(make_room.SHORTEST_REST_SECONDS, jobs // _JOBS_PER_SECOND), _LONGEST_REST_SECONDS)
+
+
+def one_pass(
+    engine: Engine, queue: Sequence[Playback], now: float
+) -> Iterator[tuple[Job, Playback, Decision]]:
+    """Each waiting job with each of its victims. Remember each decision before asking for the next."""
+    rule = engine.rules[0]
+    by_schedd: defaultdict[str | None, dict[str, Playback]] = defaultdict(dict)
+    for each in queue:
+        by_schedd[each.story.schedd][each.job.key] = each
+    for playbacks in by_schedd.values():
+        for waiting, victims in make_room.pairings(
+            engine, rule, [each.job for each in playbacks.values()], now
+        ):
+            slots = make_room.slots_of(engine, rule, victims, now)
+            chosen = [playbacks[offer.name] for offer in _cheapest(playbacks[waiting.key].story.final, slots)]
+            views = [engine.view(each.job, now) for each in chosen]
+            decisions = make_room.decide(engine, rule, engine.view(waiting, now), views)
+            for victim, decision in zip(chosen, decisions, strict=False):
+                yield waiting, victim, decision
+
+
+def _cheapest(waiting: Job, slots: Iterable[tuple[str, Job, float]]) -> list[Offer]:
+    cores, gpus = next(((each.cpus, each.gpus or 0) for each in waiting.attempts if each.cpus), (1, 0))
+    sizes: dict[str, tuple[float, float]] = {}
+    by_host: defaultdict[str | None, list[Offer]] = defaultdict(list)
+    for _, job, cost in slots:
+        attempt = job.attempts[-1]
+        sizes[job.key] = attempt.cpus or 1, attempt.gpus or 0
+        by_host[attempt.host].append(Offer(job.key, cost, sizes[job.key]))
+
+    def is_enough(offers: Sequence[Offer]) -> bool:
+        freed = [sizes[offer.name] for offer in offers]
+        return sum(size[0] for size in freed) >= cores and sum(size[1] for size in freed) >= gpus
+
+    return min(filter(None, (cheapest(each, is_enough) for each in by_host.values())), key=price, default=[])
+
+
+# For expressions that depend on the time. The second in which one turned true is then searched for.
+_RECHECK_SECONDS = 60
+_JUST_BEFORE = 0.001
+_MOST_NAMES_KEPT = 1000
+
+
+class Replay:
+    """Each rule is tried alone. Jobs are too, unless a rule that makes room needs the whole queue."""
+
+    def __init__(
+        self,
+        rules: Sequence[Rule],
+        speeds: Speeds,
+        coverage: Coverage,
+        window: Window,
+        spool: HitSpool | None,
+    ) -> None:
+        self.tallies = [RuleTotals(rule) for rule in rules]
+        self.jobs = 0
+        self.job_attributes: set[str] = set()
+        self.machine_attributes: set[str] = set()
+        self.room_pass_seconds = 0.0  # the longest time between two passes
+        self._engines = {rule.name: _enforcing(rule, speeds) for rule in rules}
+        self._coverage, self._spool = coverage, spool
+        self._since = -math.inf if window.since is None else window.since
+        self._until = math.inf if window.until is None else window.until
+        self._bare_names = {name for rule in rules for each in rule.expressions for name in each.bare_names}
+        self._making_room = [tally for tally in self.tallies if tally.rule.for_job and spool]
+        self._playing: dict[str, Playback] = {}
+        self._deadlines = Deadlines[str]()
+        self._room_pass_at = math.inf
+
+    def add(self, stories: Sequence[JobEvents]) -> None:
+        """No later call may bring a job that began before the first of these."""
+        if stories:
+            self._run_until(stories[0].final.first_seen_at if self._making_room else math.inf)
+        for story in stories:
+            playback = Playback(story, self._coverage.recorded_from(story), self._bare_names)
+            playback.rule_states = {name: RuleState() for name in self._engines}
+            self._playing[story.final.key] = playback
+            self._deadlines.set(story.final.key, playback.next_event_at)
+
+    def finish(self) -> None:
+        self._run_until(math.inf)
+
+    def _run_until(self, time: float) -> None:
+        while (now := min(self._deadlines.next_at(), self._room_pass_at)) < time:
+            for key in self._deadlines.pop_due(now, len(self._playing)):
+                self._look_at(self._playing[key], now)
+            if self._room_pass_at <= now:
+                self._make_room(now)
+
+    def _look_at(self, playback: Playback, now: float) -> None:
+        end = min(playback.story.known_until + _JUST_BEFORE / 2, self._until)
+        if now >= end:
+            self._close(playback)
+            return
+        changed = playback.advance(now)
+        job, again = playback.job, playback.next_change_at
+        if not job.in_queue and playback.next_event_at == math.inf:
+            self._close(playback)
+            return
+        for tally in self.tallies:
+            state = playback.rule_states[tally.rule.name]
+            if changed:
+                state.looked_at = None
+            if job.in_queue and _is_judged(playback, state):
+                again = min(again, self._judge(tally, playback, now, end))
+        self._deadlines.set(job.key, min(again, end))
+        if self._making_room and changed:
+            self._room_pass_at = min(self._room_pass_at, self._next_room_pass(now))
+
+    def _judge(self, tally: RuleTotals, playback: Playback, now: float, end: float) -> float:
+        """Returns when to look again."""
+        job, engine = playback.job, self._engines[tally.rule.name]
+        rule, state = engine.rules[0], playback.rule_states[tally.rule.name]
+        view, assessment = engine.view(job, now), engine.assess(job, now)
+        if not rule.concerns(view):
+            state.exempt |= job.state in rule.states
+            if rule.for_job and job.state is State.IDLE and now - job.state_since >= rule.waited_seconds:
+                state.doubts = never_recorded(rule, view)
+        elif rule.clock is None or rule.clock.read(view):
+            state.doubts = diagnostics_of(rule, view)
+        decided_at, is_rechecked = now, rule.changes_with_time(job)
+        if assessment.due and is_rechecked and state.looked_at is not None:
+            decided_at, assessment = _first_due(engine, playback, state.looked_at, now, assessment)
+        for action in assessment.ended:
+            action.episode = ENDED
+        for decision in assessment.due:
+            self._take(tally, playback, decision, decided_at)
+        if decided_at < now and _is_judged(playback, state):
+            state.looked_at = decided_at
+            return self._judge(tally, playback, now, end)
+        state.looked_at = now
+        last_chance = min(playback.next_change_at, end) - _JUST_BEFORE
+        if is_rechecked and now < last_chance:
+            return min(assessment.look_again_at, last_chance)
+        if rule.for_job and job.state is State.IDLE and now < job.state_since + rule.waited_seconds:
+            return job.state_since + rule.waited_seconds
+        return assessment.look_again_at
+
+    def _take(
+        self,
+        tally: RuleTotals,
+        playback: Playback,
+        decision: Decision,
+        now: float,
+        for_job_id: str | None = None,
+    ) -> None:
+        job, story, state = playback.job, playback.story, playback.rule_states[decision.rule]
+        self._engines[decision.rule].memory.remember(action_for(job, decision, now, ActionState.DONE))
+        stops = None if decision.only_avoids else ACTIONS[decision.action].stops
+        state.is_over = stops is Stops.JOB
+        if stops is Stops.RUN and job.running:
+            state.vacated = episode_of(job)
+        if now < self._since or self._spool is None:
+            return
+        savings = savings_of(decision.action, job, story, round(now, 2)) if stops else Savings()
+        hit = Hit(
+            rule=decision.rule,
+            action=decision.action,
+            job_key=job.key,
+            schedd=story.schedd,
+            job_id=job.job_id,
+            global_job_id=job.global_job_id,
+            owner=job.owner,
+            attempt=len(job.attempts) if job.running else None,
+            host=job.running.host if job.running else None,
+            decided_at=datetime.fromtimestamp(int(now), UTC),
+            explanation=decision.explanation,
+            core_hours_saved=round(savings.saved / 3600, 8),
+            core_hours_lost=round(savings.lost / 3600, 8),
+            job_state=story.final.state.value,
+            exit_code=story.final.exit_code,
+            succeeded=story.succeeded,
+            for_job_id=for_job_id,
+        )
+        tally.count_hit(hit, state)
+        tally.assumes_one_core |= savings.assumes_one_core and decision.action != WARN
+        self._spool.add(now, job.cluster, job.proc, hit)
+
+    def _make_room(self, now: float) -> None:
+        queue = [each for each in self._playing.values() if each.job.state_known and each.job.in_queue]
+        for tally in self._making_room:
+            name = tally.rule.name
+            judged = [each for each in queue if _is_judged(each, each.rule_states[name])]
+            for waiting, victim, decision in one_pass(self._engines[name], judged, now):
+                self._take(tally, victim, decision, now, waiting.job_id)
+        states = {each.job.state for each in queue}
+        may_pair = State.IDLE in states and not states.isdisjoint((State.RUNNING, State.SUSPENDED))
+        self._room_pass_at = self._next_room_pass(now + _JUST_BEFORE) if may_pair else math.inf
+
+    def _next_room_pass(self, now: float) -> float:
+        seconds = seconds_between_passes(len(self._playing))
+        self.room_pass_seconds = max(self.room_pass_seconds, seconds)
+        return math.ceil(now / seconds) * seconds
+
+    def _close(self, playback: Playback) -> None:
+        final = playback.story.final
+        del self._playing[final.key]
+        self.jobs += 1
+        for tally in self.tallies:
+            tally.count_job(playback.story, playback.rule_states[tally.rule.name])
+            self._engines[tally.rule.name].memory.forget(final.key)
+        if len(self.job_attributes) + len(self.machine_attributes) < _MOST_NAMES_KEPT:
+            self.job_attributes.update(name for name, value in final.attributes.items() if value is not None)
+            self.machine_attributes.update(name for each in final.attempts for name in each.machine or ())
+
+
+def _enforcing(rule: Rule, speeds: Speeds) -> Engine:
+    engine = Engine([Rule(replace(rule.settings, enforce=True))], speeds)
+    engine.recheck_seconds = _RECHECK_SECONDS
+    return engine
+
+
+def _is_judged(playback: Playback, state: RuleState) -> bool:
+    is_cut_short = state.vacated is not None and state.vacated == episode_of(playback.job)
+    return not (state.is_over or is_cut_short or playback.has_vanished)
+
+
+def _first_due(
+    engine: Engine, playback: Playback, not_due_at: float, due_at: float, assessment: Assessment
+) -> tuple[float, Assessment]:
+    """The first whole second between two looks at which something was due."""
+    low, high = math.floor(not_due_at), math.ceil(due_at)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if (earlier := engine.assess(playback.job, middle)).due:
+            high = middle
+            due_at, assessment = middle, earlier
+        else:
+            low = middle
+    return due_at, assessment

@@ -1,0 +1,80 @@
+"""A trial from start to end: what `rules test` and `rules check` call."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from condor_ledger.backtest.diagnostics import Coverage
+from condor_ledger.backtest.hits import Hit, HitSpool
+from condor_ledger.backtest.loader import Loader
+from condor_ledger.backtest.replay import Replay, RuleTotals
+from condor_ledger.config import Config
+from condor_ledger.reports.sql import snapshot
+from condor_ledger.reports.window import Window
+from condor_ledger.rules.actions import ACTIONS
+from condor_ledger.rules.breaker import Breaker
+from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.work import Speeds
+
+Progress = Callable[[int, int], None]  # steps done, and in all
+
+
+@dataclass
+class Backtest:
+    config: Config
+    tallies: list[RuleTotals]
+    jobs: int
+    job_attributes: set[str]
+    machine_attributes: set[str]
+    has_speeds: bool
+    room_pass_seconds: float
+
+    def hits(self, spool: HitSpool) -> Iterator[Hit]:
+        """In order of time. Going through them, once, also counts what the breaker would have blocked."""
+        breaker = Breaker(self.config.breaker, {})
+        tallies = {tally.rule.name: tally for tally in self.tallies}
+        for hit in spool.in_order():
+            is_restrained = ACTIONS[hit.action].restrained
+            if is_restrained and breaker.admit(hit.rule, hit.owner, hit.decided_at.timestamp()):
+                hit.breaker_open, tally = True, tallies[hit.rule]
+                tally.blocked += 1
+                tally.first_blocked = tally.first_blocked or hit
+            yield hit
+
+
+def try_rules(
+    db: sqlite3.Connection,
+    config: Config,
+    rules: Sequence[Rule],
+    window: Window,
+    *,
+    spool: HitSpool | None = None,
+    newest: int | None = None,
+    on_progress: Progress = lambda done, total: None,
+) -> Backtest:
+    """With no spool it only gathers doubts."""
+    with snapshot(db):
+        loader = Loader(db, window, newest)
+        coverage = Coverage(name for rule in rules for name in rule.attributes)
+        # Even outside the window, other jobs show what was being recorded.
+        witnesses = loader if window == Window() else Loader(db, Window(), newest)
+        before = witnesses.size if coverage.names else 0
+        for done, runs in enumerate(witnesses.runs() if before else (), 1):
+            coverage.learn(runs)
+            on_progress(done, before + loader.size)
+        work = config.work if any(rule.uses_speeds for rule in rules) else None
+        speeds = loader.host_speeds(work.speed) if work else []
+        replay = Replay(rules, Speeds(config.work, speeds), coverage, window, spool)
+        for done, stories in enumerate(loader.stories(), before + 1):
+            replay.add(stories)
+            on_progress(done, before + loader.size)
+        replay.finish()
+    return Backtest(
+        config,
+        replay.tallies,
+        replay.jobs,
+        replay.job_attributes,
+        replay.machine_attributes,
+        bool(speeds),
+        replay.room_pass_seconds,
+    )

@@ -1,0 +1,101 @@
+"""Metrics that take a look at the disk. They are worked out in the background, never in a scrape."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+from prometheus_client.core import Metric
+
+from condor_ledger.ingest.counter_updates import ATTEMPTS
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.metrics.families import gauge, gauges
+from condor_ledger.metrics.jobs import JobMetrics
+from condor_ledger.reports.catalog import REPORTS, ReportQuery
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.job_details import silent_keys
+from condor_ledger.reports.window import Window
+from condor_ledger.store.reader import open_for_queries
+
+log = logging.getLogger(__name__)
+
+_VERDICTS = ("black_hole", "suspect")
+_HOSTS_WINDOW_SECONDS = 6 * 3600
+_HOSTS_NAMED = 20
+_SHORTEST_REST_SECONDS = 5
+_REST_PER_WORKING_SECOND = 200
+_LONGEST_REST_SECONDS = 600  # verdicts also lapse as the window moves on
+
+
+class BackgroundMetrics:
+    def __init__(
+        self, pipeline: Pipeline, jobs: JobMetrics, base_url: Callable[[], str], clock: Callable[[], float]
+    ) -> None:
+        self._pipeline, self._jobs, self._base_url, self._clock = pipeline, jobs, base_url, clock
+        self._size = _size_of(pipeline.database.path)
+        self._suspects: Sequence[Mapping[str, object]] = ()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_judging_hosts())
+            tasks.create_task(self._keep_finding_silent_jobs())
+
+    async def _keep_finding_silent_jobs(self) -> None:
+        while True:
+            began = time.monotonic()
+            try:
+                self._jobs.note_silent(await asyncio.to_thread(self._find_silent_jobs, self._clock()))
+            except Exception as error:
+                log.warning("cannot tell which jobs have fallen silent: %s", error)
+            rest = min((time.monotonic() - began) * _REST_PER_WORKING_SECOND, _LONGEST_REST_SECONDS)
+            await asyncio.sleep(max(rest, _SHORTEST_REST_SECONDS))
+
+    def _find_silent_jobs(self, now: float) -> set[str]:
+        with closing(open_for_queries(self._pipeline.database.path)) as db:
+            return silent_keys(db, now)
+
+    async def _keep_judging_hosts(self) -> None:
+        counted, judged_at, rest = None, 0.0, 0.0
+        while True:
+            self._size = _size_of(self._pipeline.database.path)
+            now, attempts = self._clock(), sum(self._pipeline.counters.series(ATTEMPTS).values())
+            if abs(now - judged_at) >= (rest if attempts != counted else _LONGEST_REST_SECONDS):
+                try:
+                    self._suspects = await asyncio.to_thread(self._judge_hosts, now)
+                except Exception as error:  # a report is never worth the reading loop
+                    log.warning("cannot judge the hosts: %s", error)
+                counted, judged_at = attempts, now
+                rest = min((self._clock() - now) * _REST_PER_WORKING_SECOND, _LONGEST_REST_SECONDS)
+            await asyncio.sleep(_SHORTEST_REST_SECONDS)
+
+    def _judge_hosts(self, now: float) -> list[Mapping[str, object]]:
+        report_query = ReportQuery(filters=Filters(window=Window(now - _HOSTS_WINDOW_SECONDS)), now=now)
+        with closing(open_for_queries(self._pipeline.database.path)) as db:
+            rows = REPORTS["hosts"](db, report_query).rows
+        return [row for verdict in _VERDICTS for row in rows if row["verdict"] == verdict]
+
+    def collect(self) -> Iterator[Metric]:
+        yield gauge("database_size_bytes", "The database file and its write-ahead log.", self._size)
+        counts = Counter(row["verdict"] for row in self._suspects)
+        text = "Hosts where jobs have been failing in the last six hours."
+        yield gauges(
+            "suspect_hosts", text, ["verdict"], {(verdict,): counts[verdict] for verdict in _VERDICTS}
+        )
+        named: dict[tuple[str, ...], float] = {}
+        for row in self._suspects[:_HOSTS_NAMED]:
+            host = str(row["host"])[:255]
+            url = f"{self._base_url()}/hosts/{quote(host, safe='')}"
+            named[host, str(row["verdict"]), url] = float(str(row["failures"]))
+        text = "Failed attempts on each of the worst suspect hosts in the last six hours."
+        yield gauges("suspect_host_failures", text, ["host", "verdict", "url"], named)
+
+
+def _size_of(database: Path) -> int:
+    try:
+        return database.stat().st_size + Path(f"{database}-wal").stat().st_size
+    except OSError:
+        return 0

@@ -1,0 +1,67 @@
+"""Applying one job's events, in order, to its record."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from condor_ledger.events import model as events
+from condor_ledger.record import unread
+from condor_ledger.record.fold import ads, endings, progress
+from condor_ledger.record.model import Job
+from condor_ledger.record.observations import OBSERVATIONS, Acted, Checked, LeftQueue, Observed
+
+_STEPS: dict[type[events.Event], Callable[[Job, Any], None]] = {
+    events.Submit: progress.submit,
+    events.Execute: progress.execute,
+    events.ExecutableError: endings.executable_error,
+    events.Checkpointed: progress.checkpointed,
+    events.Evicted: endings.evicted,
+    events.Terminated: endings.terminated,
+    events.ImageSize: progress.image_size,
+    events.ShadowException: endings.shadow_exception,
+    events.Aborted: endings.aborted,
+    events.Suspended: progress.suspended,
+    events.Unsuspended: progress.unsuspended,
+    events.Held: endings.held,
+    events.Released: endings.released,
+    events.NodeExecute: progress.node_execute,
+    events.NodeTerminated: endings.node_terminated,
+    events.PostScriptTerminated: endings.post_script_terminated,
+    events.RemoteError: endings.remote_error,
+    events.Disconnected: progress.disconnected,
+    events.Reconnected: progress.reconnected,
+    events.ReconnectFailed: endings.reconnect_failed,
+    events.GridSubmit: progress.grid_submit,
+    events.JobAdInformation: ads.job_ad_information,
+    events.AttributeUpdate: ads.attribute_update,
+    events.FileTransfer: progress.file_transfer,
+    events.CommonFiles: progress.common_files,
+    events.Other: progress.other,
+    Observed: ads.observed,
+    LeftQueue: ads.left_queue,
+    Acted: ads.acted,
+    Checked: unread.checked,
+}
+# A transfer of common files can outlast the job that prompted it.
+_NO_SIGNS_OF_LIFE = OBSERVATIONS | {events.CommonFiles}
+
+
+def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) -> None:
+    job.changed_from = min(job.changed_from, max(0, len(job.attempts) - 1))
+    for event in sequence:
+        before = job.running
+        kind = type(event)
+        if (job.gaps or job.submitted_at is None) and kind not in OBSERVATIONS:
+            unread.before_event(job, event)
+        if step := _STEPS.get(kind):
+            step(job, event)
+        if kind in _NO_SIGNS_OF_LIFE:
+            continue  # it must not pass for the log's last word
+        if event.time > job.last_seen_at:
+            job.last_seen_at = event.time
+        if job.running is not None and event.time > job.running.last_seen_at:
+            job.running.last_seen_at = event.time
+        if not trusted:
+            job.trusted = False
+            for attempt in (before, *job.attempts[-1:]):
+                if attempt is not None:
+                    attempt.trusted = False

@@ -1,0 +1,285 @@
+"""The stored events, from which every record can be folded again.
+
+A chunk is one job id's events from one read of one file, and a row of the table `event_runs`. It is msgpack,
+compressed against a dictionary of what nearly every job's events hold.
+
+
+Each run has a CRC-32 of its job number, its file id and its bytes. That cannot show that a run is
+missing, as it is when an index entry is damaged, so `event_totals` also holds one number for each job
+id, made from its runs' checksums in order. Both are written in the transaction that writes the runs. A
+job id that fails either check yields no events at all. New runs can still be added to it, and it goes
+on failing. The checks are against accidents: whoever can write the database can write checksums too.
+"""
+
+import json
+import struct
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import zstandard
+
+from condor_ledger.events.model import Event, LogEvent
+from condor_ledger.record.observations import Acted, Checked, LeftQueue, Observed
+from condor_ledger.store.database import Database, Row, Statement
+
+_ENCODER = msgspec.msgpack.Encoder()
+_DECODER = msgspec.msgpack.Decoder(list[LogEvent | Observed | LeftQueue | Acted | Checked])
+
+# Part of the database's format: stored events cannot be read without these very bytes.
+_DICTIONARY = (
+    b"via condor_rm (by user \xabDAGNodeName\xb0CheckpointNumber\xadPublicClaimId\xa5Owner\xabJobUniverse\x05"
+    b"\xabGlobalJobId\xabTimeExecute\xacTimeSlotBusy\xa4Mips\xb0CondorScratchDir/var/lib/condor/execute/dir_"
+    b"\xa4Cpus\x01\xa4Disk\xa4GPUs\x00\xa6KFlops\xa6Memory\xcd\x08\x00slot1_"
+    b":9618?addrs=-9618&alias=&noUDP&sock=schedd_&noUDP&sock=startd_\xc0\xc0\xc0\x90"
+)
+_WORTH_COMPRESSING = 160
+
+
+class _Codec(threading.local):
+    def __init__(self) -> None:
+        dictionary = zstandard.ZstdCompressionDict(_DICTIONARY, zstandard.DICT_TYPE_RAWCONTENT)
+        self.compress = zstandard.ZstdCompressor(level=-1, dict_data=dictionary).compress
+        self.decompress = zstandard.ZstdDecompressor(dict_data=dictionary).decompress
+
+
+_CODEC = _Codec()
+
+
+def pack(events: Sequence[Event]) -> bytes:
+    plain = _ENCODER.encode(events)
+    return plain if len(plain) < _WORTH_COMPRESSING else _CODEC.compress(plain)
+
+
+def unpack(blob: bytes) -> Sequence[Event]:
+    """No events at all if the bytes are not what `pack` makes."""
+    compressed = blob.startswith(zstandard.FRAME_HEADER)  # no msgpack array starts so
+    try:
+        events: Sequence[Event] = _DECODER.decode(_CODEC.decompress(blob) if compressed else blob)
+    except (msgspec.DecodeError, zstandard.ZstdError, ValueError, OverflowError, MemoryError):
+        return ()
+    return events
+
+
+T = TypeVar("T")
+StoredChunk = tuple[int, int, Sequence[Event]]  # job number, file id and events
+
+_PARAMETERS_AT_ONCE = 500
+_PLACE = struct.Struct("<qq")
+_FACTOR, _MASK = 1_000_003, 0xFFFFFFFF
+_LOWEST = -(2**63)
+# A flipped bit can also change the type of a value.
+_RUN = "job_number, CAST(file_id AS INTEGER), CAST(coalesce(events, '') AS BLOB)"
+_OF_THESE = "job_number IN (SELECT value FROM json_each(?1))"
+_ADD_TO_TOTAL = (
+    f"ON CONFLICT (job_number) DO UPDATE SET total = (total * {_FACTOR} + excluded.total) & {_MASK}"
+)
+
+
+class Loaded(NamedTuple):
+    chunks: list[StoredChunk]  # in the order they were read, and none of a damaged job id
+    damaged: set[int]
+
+
+def _checksum(job_number: int, file_id: int, blob: bytes) -> int:
+    return zlib.crc32(blob, zlib.crc32(_PLACE.pack(job_number, file_id or 0)))
+
+
+def chunk_row(job_number: int, file_id: int, events: Sequence[Event]) -> Row:
+    blob = pack(events)
+    return job_number, file_id, blob, _checksum(job_number, file_id, blob)
+
+
+def save_chunks(rows: Sequence[Row]) -> list[Statement]:
+    return [
+        ("INSERT INTO event_runs (job_number, file_id, events, checksum) VALUES (?, ?, ?, ?)", rows),
+        _add_to_totals(rows),
+    ]
+
+
+def _add_to_totals(rows: Iterable[Row]) -> Statement:
+    return f"INSERT INTO event_totals VALUES (?1, ?2) {_ADD_TO_TOTAL}", [(row[0], row[3]) for row in rows]
+
+
+def delete_chunks(job_numbers: Iterable[int]) -> list[Statement]:
+    rows = [(number,) for number in job_numbers]
+    tables = ("event_runs", "event_totals", "damaged_jobs")
+    return [(f"DELETE FROM {table} WHERE job_number = ?", rows) for table in tables]
+
+
+def replace_chunks(job_numbers: Sequence[int], kept: Iterable[StoredChunk]) -> list[Statement]:
+    """Keep only these events of these job ids, as one run for each file. Never pass a damaged id."""
+    joined: defaultdict[tuple[int, int], list[Event]] = defaultdict(list)
+    for number, file_id, events in kept:
+        joined[number, file_id] += events
+    rows = [chunk_row(*key, events) for key, events in joined.items() if events]
+    return [*delete_chunks(job_numbers), *save_chunks(rows)]
+
+
+def replace_chunks_where(condition: str, parameters: Sequence[Row], kept: Sequence[Row]) -> list[Statement]:
+    """As far as an SQL condition on ?1, the job number, and ?2 still holds at the commit."""
+    second = {row[0]: row[1] for row in parameters}
+    rows = [(number, second[number], *rest) for number, *rest in kept]
+    return [
+        (f"DELETE FROM event_runs WHERE job_number = ?1 AND {condition}", parameters),
+        (f"DELETE FROM event_totals WHERE job_number = ?1 AND {condition}", parameters),
+        (
+            "INSERT INTO event_runs (job_number, file_id, events, checksum) "
+            f"SELECT ?1, ?3, ?4, ?5 WHERE {condition}",
+            rows,
+        ),
+        (f"INSERT INTO event_totals SELECT ?1, ?5 WHERE {condition} {_ADD_TO_TOTAL}", rows),
+    ]
+
+
+async def _load_rows(database: Database, job_numbers: Sequence[int]) -> tuple[list[Row], set[int]]:
+    """Rows as `run_row` makes them, and the damaged ids. It is one query, so that no commit comes between."""
+    found = await database.query(
+        f"SELECT run_id, {_RUN}, CAST(checksum AS INTEGER) FROM event_runs WHERE {_OF_THESE} UNION ALL "
+        f"SELECT NULL, job_number, NULL, NULL, CAST(total AS INTEGER) FROM event_totals WHERE {_OF_THESE} "
+        "ORDER BY 1",
+        (json.dumps(list(job_numbers)),),
+    )
+    rows: list[Row] = []
+    damaged: set[int] = set()
+    stored: dict[int, int] = {}
+    totals: dict[int, int] = {}
+    for run_id, number, file_id, blob, checksum in found:
+        if run_id is None:
+            stored[number] = checksum
+            continue
+        rows.append((number, file_id, blob, checksum))
+        if checksum == _checksum(number, file_id, blob):
+            totals[number] = (totals.get(number, 0) * _FACTOR + checksum) & _MASK
+        else:
+            damaged.add(number)
+    return rows, damaged | {number for number, _ in stored.items() ^ totals.items()}
+
+
+async def load_chunks(database: Database, job_numbers: Sequence[int]) -> Loaded:
+    rows, damaged = await _load_rows(database, job_numbers) if job_numbers else ([], set())
+    chunks = [(number, file_id, unpack(blob)) for number, file_id, blob, _ in rows if number not in damaged]
+    damaged.update(number for number, _, events in chunks if not events)
+    return Loaded([chunk for chunk in chunks if chunk[0] not in damaged], damaged)
+
+
+async def find_damaged(database: Database, job_numbers: Sequence[int]) -> set[int]:
+    """By the checksums alone, which is several times quicker than loading."""
+    return (await _load_rows(database, job_numbers))[1]
+
+
+async def next_numbers(database: Database, after: int | None) -> list[int]:
+    """The next few job ids that have events, or should have."""
+    following = "WHERE job_number > ?1 AND typeof(job_number) = 'integer' ORDER BY 1 LIMIT ?2"
+    rows = await database.query(
+        f"SELECT * FROM (SELECT DISTINCT job_number FROM event_runs {following}) UNION "
+        f"SELECT * FROM (SELECT job_number FROM event_totals {following}) ORDER BY 1 LIMIT ?2",
+        (_LOWEST if after is None else after, _PARAMETERS_AT_ONCE),
+    )
+    return [number for (number,) in rows]
+
+
+async def totals_without(database: Database, file_ids: Collection[int]) -> list[Statement]:
+    """To go with deleting these files' runs. A damaged job id stays so, unless nothing is left of it."""
+    affected = await database.query(
+        "SELECT DISTINCT job_number FROM event_runs WHERE file_id IN (SELECT value FROM json_each(?))",
+        (json.dumps(list(file_ids)),),
+    )
+    renewed: list[Row] = []
+    kept: list[Row] = []
+    for numbers in in_groups([number for (number,) in affected]):
+        rows, damaged = await _load_rows(database, numbers)
+        left = [(number, None, None, crc) for number, file_id, _, crc in rows if file_id not in file_ids]
+        damaged &= {row[0] for row in left}
+        renewed += [(number,) for number in numbers if number not in damaged]
+        kept += [row for row in left if row[0] not in damaged]
+    return [
+        ("DELETE FROM event_totals WHERE job_number = ?", renewed),
+        ("DELETE FROM damaged_jobs WHERE job_number = ?", renewed),
+        _add_to_totals(kept),
+    ]
+
+
+async def load_unchecked(database: Database, after: int | None) -> list[tuple[int, int, int, bytes]]:
+    """The next few runs of format 1, which has no checksums: run id, job number, file id and bytes."""
+    return await database.query(
+        f"SELECT run_id, {_RUN} FROM event_runs WHERE run_id > ? ORDER BY run_id LIMIT ?",
+        (_LOWEST if after is None else after, 10 * _PARAMETERS_AT_ONCE),
+    )
+
+
+def save_checksums(chunks: Sequence[tuple[int, int, int, bytes]]) -> list[Statement]:
+    rows = [
+        (number, run_id, None, _checksum(number, file_id, blob)) for run_id, number, file_id, blob in chunks
+    ]
+    return [("UPDATE event_runs SET checksum = ?4 WHERE run_id = ?2", rows), _add_to_totals(rows)]
+
+
+MARK_ALL_STALE: Statement = (
+    "INSERT OR IGNORE INTO stale SELECT job_number FROM "
+    "(SELECT job_number FROM event_totals UNION ALL SELECT job_number FROM event_runs) WHERE job_number >= 0",
+    [()],
+)
+
+
+def mark_these_stale(job_numbers: Iterable[int]) -> Statement:
+    return "INSERT OR IGNORE INTO stale VALUES (?)", [(number,) for number in job_numbers if number >= 0]
+
+
+def mark_stale(condition: str = "1", parameters: Row = ()) -> Statement:
+    """Queue every job id with events in a file that meets this SQL condition to be folded again."""
+    return (
+        "INSERT OR IGNORE INTO stale SELECT job_number FROM event_runs "
+        f"WHERE job_number >= 0 AND file_id IN (SELECT file_id FROM files WHERE {condition})",
+        [parameters],
+    )
+
+
+def mark_stale_in(files: Iterable[tuple[int, int, int]]) -> Statement:
+    """The job ids of a few files, each given with its lowest and highest cluster so that the index serves."""
+    return (
+        "INSERT OR IGNORE INTO stale SELECT job_number FROM event_runs "
+        "WHERE file_id = ?1 AND job_number >= max(0, ?2) << 32 "
+        "AND job_number <= (?3 << 32 | 0xFFFFFFFF)",
+        list(files),
+    )
+
+
+def mark_stale_since(time: int) -> Statement:
+    return (
+        "INSERT OR IGNORE INTO stale SELECT job_number FROM job_records "
+        "WHERE ended_at IS NULL OR last_seen_at >= ?",
+        [(time,)],
+    )
+
+
+async def load_stale(database: Database, limit: int) -> list[int]:
+    return [number for (number,) in await database.query("SELECT job_number FROM stale LIMIT ?", (limit,))]
+
+
+def clear_stale(job_numbers: Sequence[int]) -> Statement:
+    return "DELETE FROM stale WHERE job_number = ?", [(number,) for number in job_numbers]
+
+
+async def load_horizons(database: Database, job_numbers: Sequence[int]) -> dict[int, int]:
+    """For each of these job ids that has been pruned: up to which time."""
+    horizons: dict[int, int] = {}
+    for numbers in in_groups(job_numbers):
+        sql = f"SELECT job_number, until FROM pruned WHERE job_number IN ({placeholders(numbers)})"
+        horizons.update(await database.query(sql, numbers))
+    return horizons
+
+
+async def load_latest_horizon(database: Database) -> int:
+    return int((await database.query("SELECT coalesce(max(until), 0) FROM pruned"))[0][0])
+
+
+def in_groups(items: Sequence[T], size: int = _PARAMETERS_AT_ONCE) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def placeholders(items: Sequence[object]) -> str:
+    return ", ".join("?" * len(items))

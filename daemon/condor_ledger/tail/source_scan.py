@@ -1,0 +1,158 @@
+"""Which logs to follow: the sources' and the queue's, searched for again and again in other threads."""
+
+import functools
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import msgspec
+
+from condor_ledger.tail.discovery import Search, SearchResult, unite
+from condor_ledger.tail.files import Target, cannot_read
+from condor_ledger.tail.io_threads import IoThreads, Mounts
+from condor_ledger.tail.model import Source
+from condor_ledger.tail.trust import Trust
+
+logger = logging.getLogger(__name__)
+
+# After a search, wait this many times its CPU time before the next.
+_REST_UNPROMPTED = 500
+_REST_PROMPTED = 20
+_LONGEST_REST_SECONDS = 60.0
+
+
+class _Searching:
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        self.found: SearchResult | None = None
+        self.passed_over: frozenset[str] = frozenset()
+        self.busy = False
+        self.prompted = False
+        self.ended_at = -_LONGEST_REST_SECONDS
+        self.cost = 0.0
+
+
+class SourceScanner:
+    """Used from the event loop's thread only."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        trust: Trust,
+        mounts: Mounts,
+        poll_seconds: float,
+        wake: Callable[[], None],
+    ) -> None:
+        self._trust, self._mounts, self._poll_seconds, self._wake = trust, mounts, poll_seconds, wake
+        self._searches = [_Searching(Search(source, trust)) for source in sources]
+        self._discovered: dict[str, Target | None] = {}
+        self._done: deque[Callable[[], None]] = deque()
+        self._changed = False
+        self.io_threads = IoThreads()
+
+    @property
+    def complete(self) -> bool:
+        """Whether every source has been searched once."""
+        return all(each.found is not None for each in self._searches)
+
+    @property
+    def directories(self) -> list[str]:
+        return [each.found.directory for each in self._searches if each.found and each.found.directory]
+
+    def set_discovered(self, paths: Iterable[str]) -> None:
+        before = self._discovered
+        self._discovered = {
+            path: before.get(path) for path in paths if path.startswith("/") and "\0" not in path
+        }
+        self._changed |= bool(before.keys() - self._discovered.keys())
+        for path in self._discovered.keys() - before.keys():
+            self.io_threads.submit(self._mounts.of(path), functools.partial(self._resolve, path))
+
+    def prompt(self, path: str) -> None:
+        """Something happened to a file that is not being followed, or to a directory."""
+        for each in self._searches:
+            if each.found and each.found.directory in (path, path.rpartition("/")[0] or "/"):
+                each.prompted |= path not in each.passed_over
+
+    def search(self, now: float) -> float:
+        """Begin the searches that are due, and return when the next one is."""
+        upcoming = now + _LONGEST_REST_SECONDS
+        for each in self._searches:
+            if each.busy:
+                continue
+            rest = max(self._poll_seconds, min(_LONGEST_REST_SECONDS, each.cost * _REST_UNPROMPTED))
+            if each.prompted:
+                rest = min(rest, each.cost * _REST_PROMPTED)
+            if each.found is None or now >= each.ended_at + rest:
+                each.busy, each.prompted = True, False
+                key = "source", self._mounts.of(each.search.source.path)
+                self.io_threads.submit(key, functools.partial(self._run, each))
+            else:
+                upcoming = min(upcoming, each.ended_at + rest)
+        return upcoming
+
+    def changes(self) -> list[Target] | None:
+        """All logs to follow, if they may differ from last time."""
+        while self._done:
+            self._done.popleft()()
+        if not self._changed:
+            return None
+        self._changed = False
+        found = (target for each in self._searches if each.found for target in each.found.targets)
+        # A rotated name soon means another file, so following one means following its log.
+        configured = unite(
+            each if each.only is None else msgspec.structs.replace(each, only=None)
+            for each in found
+            if each.named or not each.compressed
+        )
+        logs = {target.log for target in configured}
+        return configured + unite(each for each in self._discovered.values() if each and each.log not in logs)
+
+    def _run(self, searching: _Searching) -> None:
+        began, path = time.thread_time(), searching.search.source.path
+        try:
+            found = searching.search.run()
+        except Exception as error:
+            targets = searching.found.targets if searching.found else []
+            found = SearchResult(targets, unreadable={path: cannot_read(path, error)})
+        self._done.append(functools.partial(self._finish, searching, found, time.thread_time() - began))
+        self._wake()
+
+    def _finish(self, searching: _Searching, found: SearchResult, cost: float) -> None:
+        before = searching.found
+        for path, problem in found.unreadable.items():
+            if before is None or path not in before.unreadable:
+                logger.warning("%s", problem)
+        self._changed |= before is None or (before.targets, before.directory) != (
+            found.targets,
+            found.directory,
+        )
+        searching.found, searching.passed_over = found, frozenset(found.passed_over)
+        searching.busy, searching.cost, searching.ended_at = False, cost, time.monotonic()
+
+    def _resolve(self, path: str) -> None:
+        try:
+            target = Search(self._source_for(path), self._trust).named_target(look_for_rotations=False)
+        except OSError as error:
+            logger.warning("%s", cannot_read(path, error))
+            return
+        self._done.append(functools.partial(self._discover, path, target))
+        self._wake()
+
+    def _source_for(self, path: str) -> Source:
+        """The queue may name a log before the search of its directory finds it. Read it the same way."""
+        for each in self._searches:
+            source = each.search.source
+            if Path(path).parent == Path(source.path) or fnmatchcase(path, source.path):
+                return msgspec.structs.replace(
+                    source, path=path, trusted=False if source.trusted is False else None
+                )
+        return Source(path)
+
+    def _discover(self, path: str, target: Target) -> None:
+        if path in self._discovered:
+            self._discovered[path] = msgspec.structs.replace(target, named=False, only=None)
+            self._changed = True

@@ -1,0 +1,104 @@
+"""The lists of jobs and actions, the page of one job, and the search box that leads to them."""
+
+import sqlite3
+from contextlib import suppress
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from condor_ledger.errors import UsageError
+from condor_ledger.reports.attempt_groups import like_attempts
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.job_names import JobName, parse_job_name
+from condor_ledger.reports.lists import actions_page, jobs_page, list_jobs
+from condor_ledger.reports.over_limit import of_job
+from condor_ledger.reports.overview import knows_host, knows_owner
+from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
+from condor_ledger.web.pages.links import Links
+from condor_ledger.web.pages.rendering import PageRequest
+from condor_ledger.web.pages.timeline import read_suspensions, timeline_by_attempt, timeline_by_host
+from condor_ledger.web.parameters import ACTION_FILTERS, FILTERS, filters_from, number_from
+
+_ROWS_ON_A_PAGE = 100
+
+
+def job_list(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    try:
+        filters = filters_from(page_request.query, page_request.now, also=["cursor"])
+        page = jobs_page(
+            db, replace(filters, backwards=True), page_request.query.get("cursor"), _ROWS_ON_A_PAGE
+        )
+    except UsageError as error:
+        return page_request.render("jobs.html", 400, parameters=FILTERS, mistake=str(error))
+    return page_request.render("jobs.html", parameters=FILTERS, page=page)
+
+
+def action_list(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    try:
+        filters = filters_from(page_request.query, page_request.now, of_actions=True, also=["cursor"])
+        page = actions_page(
+            db, replace(filters, backwards=True), page_request.query.get("cursor"), _ROWS_ON_A_PAGE
+        )
+    except UsageError as error:
+        return page_request.render("actions.html", 400, parameters=ACTION_FILTERS, mistake=str(error))
+    return page_request.render("actions.html", parameters=ACTION_FILTERS, page=page)
+
+
+def cluster_page(db: sqlite3.Connection, page_request: PageRequest, cluster: JobName) -> web.Response:
+    page = jobs_page(db, Filters(jobs=[cluster]), page_request.query.get("cursor"), _ROWS_ON_A_PAGE)
+    return page_request.render("cluster.html", cluster=cluster.id, page=page)
+
+
+_ATTEMPTS_ON_A_PAGE = 25
+
+
+def job_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    name = parse_job_name(page_request.name)
+    if name.kind == "cluster" and len(list(list_jobs(db, Filters(jobs=[name], limit=2)))) > 1:
+        return cluster_page(db, page_request, name)
+    try:
+        (story,) = read_stories(db, find_jobs(db, name))
+    except AmbiguousJob as error:
+        return page_request.render("candidates.html", job_id=name.id, jobs=error.candidates)
+    except NoSuchJob:
+        same_id = list(list_jobs(db, Filters(jobs=[parse_job_name(name.id)], limit=20)))
+        return page_request.render("not_found.html", 404, sought=name.text, jobs=same_id)
+    total = len(story.attempts)
+    shown = _attempts_shown(total, number_from(page_request.query, "attempt"))
+    suspensions = read_suspensions(db, story.job.job_key)
+    now = page_request.now if story.job_detail.is_current else None
+    return page_request.render(
+        "job.html",
+        story=story,
+        over_limit=of_job(db, story.job.job_key, page_request.now),
+        shown=shown,
+        timeline=timeline_by_attempt(story, suspensions, now, shown),
+        by_host=timeline_by_host(story, suspensions) if len(shown) < total else None,
+        endings=like_attempts(story.attempts) if len(shown) < total else [],
+    )
+
+
+def _attempts_shown(total: int, wanted: int | None) -> range:
+    """Pages are counted back from the latest attempt, so that the first one seen is full."""
+    later = total - min(max(wanted or total, 1), total)
+    stop = total - later // _ATTEMPTS_ON_A_PAGE * _ATTEMPTS_ON_A_PAGE
+    return range(max(0, stop - _ATTEMPTS_ON_A_PAGE), stop)
+
+
+def search(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    text = page_request.query.get("q", "").strip()
+    if address := _address_of(db, text, page_request.links):
+        return web.Response(status=303, headers={"Location": address})
+    return page_request.render("not_found.html", 404, sought=text, jobs=[])
+
+
+def _address_of(db: sqlite3.Connection, text: str, links: Links) -> str | None:
+    if not text:
+        return links.to("jobs")
+    with suppress(UsageError):
+        return links.job(parse_job_name(text).text)
+    if knows_owner(db, text):
+        return links.owner(text)
+    if knows_host(db, text):
+        return links.host(text.rpartition("@")[2].lower())
+    return links.to("jobs", attr=text) if text.find("=") > 0 else None
