@@ -32,6 +32,7 @@ from condor_ledger.metrics.jobs import JobMetrics
 from condor_ledger.metrics.rules import RuleMetrics
 from condor_ledger.mirror.replicator import open_mirror
 from condor_ledger.notify.outbox import Outbox
+from condor_ledger.pacing import wait_for_wake_up
 from condor_ledger.rules.breaker import Breaker
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
@@ -46,7 +47,6 @@ from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
-from condor_ledger.waiting import wait_for_wake_up
 from condor_ledger.web.access import Access
 from condor_ledger.web.application import make_application
 from condor_ledger.web.commands import RemoteCommands

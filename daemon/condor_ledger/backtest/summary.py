@@ -13,6 +13,7 @@ from condor_ledger.rules.expressions import Expression
 from condor_ledger.rules.facts import LEDGER_FACTS, likely_meant
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.sentences import times
+from condor_ledger.text import counted
 
 _WHEN = {
     "attempt": "its attempt has run for {}",
@@ -68,10 +69,6 @@ _METHODS = {
     Stops.JOB: "what each job went on to use, to its end",
     Stops.RUN: "the rest of each attempt, less the unsaved work thrown away",
 }
-
-
-def counted(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def warnings_without_history(rule: Rule, config: Config) -> Iterator[str]:

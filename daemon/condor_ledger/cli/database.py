@@ -20,12 +20,12 @@ from condor_ledger.ingest import rebuild
 from condor_ledger.ingest.importer import Summary, import_logs
 from condor_ledger.ingest.upgrade import upgrade
 from condor_ledger.locations import database_to_read, database_to_write, find_config
-from condor_ledger.reports.wording import count
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.store.backup import back_up
 from condor_ledger.store.damage import DatabaseDamage, name_jobs
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.tail.discovery import check_sources
+from condor_ledger.text import counted
 
 T = TypeVar("T")
 OnProgress = Callable[[int], None] | None
@@ -84,8 +84,8 @@ def import_(
 
 def _in_words(summary: Summary, database: Path) -> str:
     lines = [
-        f"Read {_count(summary.events, 'event')} from {_count(summary.files, 'file')}: "
-        f"{_count(summary.new_jobs, 'new job')}, {_count(summary.new_attempts, 'new attempt')}."
+        f"Read {counted(summary.events, 'event')} from {counted(summary.files, 'file')}: "
+        f"{counted(summary.new_jobs, 'new job')}, {counted(summary.new_attempts, 'new attempt')}."
         if summary.events
         else "Read no new events."
     ]
@@ -96,8 +96,10 @@ def _in_words(summary: Summary, database: Path) -> str:
         "Kept {} of an unknown form.": (summary.unknown_lines, "line"),
         "Passed over {} with no events.": (summary.skipped_files, "other file"),
     }
-    lines += [remark.format(_count(*amount)) for remark, amount in remarks.items() if amount[0]]
-    lines.append(f"{database} holds {_count(summary.jobs, 'job')} and {_count(summary.attempts, 'attempt')}.")
+    lines += [remark.format(counted(*amount)) for remark, amount in remarks.items() if amount[0]]
+    lines.append(
+        f"{database} holds {counted(summary.jobs, 'job')} and {counted(summary.attempts, 'attempt')}."
+    )
     return "\n".join(lines)
 
 
@@ -113,7 +115,7 @@ def rebuild_(config_path: Path | None, database_path: Path | None) -> None:
         with _progress_bar("Rebuilding") as (on_total, on_progress):
             return await rebuild.rebuild(database, on_total, on_progress)
 
-    click.echo(f"Rebuilt {_count(_write('rebuild', config_path, database_path, fold), 'job')}.")
+    click.echo(f"Rebuilt {counted(_write('rebuild', config_path, database_path, fold), 'job')}.")
 
 
 @click.command()
@@ -135,7 +137,7 @@ def forget(source: str | None, damaged: bool, config_path: Path | None, database
         "forget", config_path, database_path, lambda database: rebuild.forget(database, source)
     )
     click.echo(
-        f"Forgot {_count(len(logs), 'log')}, and {_count(max(0, jobs), 'job')} that no other log holds."
+        f"Forgot {counted(len(logs), 'log')}, and {counted(max(0, jobs), 'job')} that no other log holds."
     )
 
 
@@ -193,10 +195,6 @@ def _progress_bar(label: str) -> Iterator[tuple[OnProgress, OnProgress]]:
         yield (lambda total: progress.update(task, total=total)), (lambda done: progress.advance(task, done))
 
 
-def _count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
 async def _event_log() -> str | None:
     """HTCondor's own log is trusted whoever owns it."""
     if os.environ.get("CONDOR_CONFIG") != os.devnull:
@@ -225,6 +223,6 @@ def backup(
     database = database_to_read(database_path, config_path)
     jobs, damage = back_up(database, destination, replace=force, even_if_damaged=even_if_damaged)
     size = f"{destination.stat().st_size / 1e6:,.1f} MB"
-    click.echo(f"Wrote {destination}: {size if jobs is None else count(jobs, 'job') + ', ' + size}.")
+    click.echo(f"Wrote {destination}: {size if jobs is None else counted(jobs, 'job') + ', ' + size}.")
     if damage:
         tell(f"warning: the copy is damaged too, as {damage}")

@@ -12,8 +12,8 @@ from condor_ledger.admin.doctor.findings import Finding
 from condor_ledger.cli.options import database_options, format_option
 from condor_ledger.cli.output.json_csv import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
-from condor_ledger.cli.output.text import printable, width_of, wrap
-from condor_ledger.reports.wording import count
+from condor_ledger.cli.output.text import width_of, wrap
+from condor_ledger.text import counted, one_line
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failure": "red", "skipped": None}
 _MARGIN = 9
@@ -46,18 +46,18 @@ def doctor(output_format: str, config_path: Path | None, database_path: Path | N
 def _write_table(screen: Screen, findings: Sequence[Finding]) -> None:
     for finding in findings:
         margin = screen.styled(finding.status.ljust(_MARGIN), _COLOURS[finding.status])
-        for line in wrap(printable(f"{finding.check}: {finding.message}"), screen.width - _MARGIN):
+        for line in wrap(one_line(f"{finding.check}: {finding.message}"), screen.width - _MARGIN):
             screen.write(margin + line)
             margin = " " * _MARGIN
         if finding.fix:
             screen.labelled(f"{margin}Fix: ", finding.fix)
         for line in finding.fix_lines:
-            for part in _continued(printable(line), screen.width - _MARGIN - 5):
+            for part in _continued(one_line(line), screen.width - _MARGIN - 5):
                 screen.write(f"{margin}     {screen.styled(part, bold=True)}")
     counts = Counter(finding.status for finding in findings)
     screen.write()
     screen.write(
-        f"{count(counts['failure'], 'failure')}, {count(counts['warning'], 'warning')}, "
+        f"{counted(counts['failure'], 'failure')}, {counted(counts['warning'], 'warning')}, "
         f"{counts['ok']} ok, {counts['skipped']} skipped."
     )
 

@@ -2,14 +2,14 @@
 
 import logging
 import os
-import re
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from condor_ledger.text import visible
+
 _JOURNAL_PRIORITIES = {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 _WINDOW_SECONDS = 60
 _MOST_OF_ONE_TEXT = 10
@@ -19,7 +19,7 @@ _Place = tuple[str, int]
 
 
 def tell(message: str) -> None:
-    print(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], message), file=sys.stderr, flush=True)
+    print(visible(message), file=sys.stderr, flush=True)
 
 
 class _CommandLog(logging.Handler):

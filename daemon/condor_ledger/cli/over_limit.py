@@ -15,7 +15,7 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import OverLimitRow, list_over_limit, rows_of
 from condor_ledger.reports.sources import daemon_is_running
 from condor_ledger.reports.sql import snapshot
-from condor_ledger.reports.wording import count
+from condor_ledger.text import counted
 
 
 def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path | None) -> list[OverLimitRow]:
@@ -39,7 +39,7 @@ def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path 
         tell(f"note: by {rules}, as of {end}, where the record ends.")
     if overruns.unjudged:
         tell(
-            f"note: an attribute that a rule needs was not recorded for {count(overruns.unjudged, 'job')}; "
+            f"note: an attribute that a rule needs was not recorded for {counted(overruns.unjudged, 'job')}; "
             "`condor-ledger rules check` says which."
         )
     return rows

@@ -31,6 +31,7 @@ from condor_ledger.enforce.make_room import RoomMaker, all_or_none, by_call
 from condor_ledger.enforce.next_move import Answer, CallResult, Order, next_move
 from condor_ledger.enforce.over_limit import FORGET_ALL
 from condor_ledger.enforce.scheduler import Scheduler
+from condor_ledger.pacing import wait_for_wake_up
 from condor_ledger.record.model import Job
 from condor_ledger.rules.decisions import Action, Decision
 from condor_ledger.rules.engine import Engine
@@ -41,7 +42,6 @@ from condor_ledger.store.audit import load_host_speeds
 from condor_ledger.store.database import Database
 from condor_ledger.store.switches import Switches
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
-from condor_ledger.waiting import wait_for_wake_up
 
 log = logging.getLogger(__name__)
 

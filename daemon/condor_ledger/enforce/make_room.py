@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from condor_ledger.enforce.live_queue import Confirmation, LiveQueue
 from condor_ledger.enforce.next_move import Answer, CallResult, Order
+from condor_ledger.pacing import Pace
 from condor_ledger.record.model import Job, State
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.rules import make_room
@@ -24,8 +25,7 @@ from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import MOVED_ON, Room
 from condor_ledger.schedd.slots import parent_of
 
-_REST_PER_WORKING_SECOND = 10
-_LONGEST_REST_SECONDS = 60
+_PACE = Pace(rest_per_working_second=10, shortest_rest=make_room.SHORTEST_REST_SECONDS, longest_rest=60)
 _WAITING_JOBS_PER_PASS = 20
 _SLOTS_ASKED_ABOUT = 2000
 # A waiting job for which there was no room steps aside for this long, so that those behind it get a turn.
@@ -111,10 +111,7 @@ class RoomMaker:
         return list(zip(victims, confirmed_decisions(engine, rule, waiting, victims, evidence), strict=True))
 
     def _rest(self) -> None:
-        rest = self._worked * _REST_PER_WORKING_SECOND
-        self._rests_until = self._clock() + min(
-            max(make_room.SHORTEST_REST_SECONDS, rest), _LONGEST_REST_SECONDS
-        )
+        self._rests_until = self._clock() + _PACE.rest_after(self._worked)
         self._pass = None
 
     def _turns(self) -> Iterator[Pairing | tuple[Rule, Job, list[Job]]]:

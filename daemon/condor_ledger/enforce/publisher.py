@@ -9,19 +9,19 @@ from condor_ledger.config import PublishSettings
 from condor_ledger.enforce.calls import NO_RIGHTS
 from condor_ledger.enforce.live_queue import LiveQueue
 from condor_ledger.events.model import Attributes
+from condor_ledger.pacing import Pace, wait_for_wake_up
 from condor_ledger.record.model import Job
 from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.facts import LEDGER_FACTS, JobView, host_history
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard
-from condor_ledger.waiting import wait_for_wake_up
 
 log = logging.getLogger(__name__)
 
 # condor_chirp cannot carry a line of more than 5120 bytes.
 _LONGEST_HISTORY = 4000
-_REST_PER_WORKING_SECOND = 1
+_PACE = Pace(rest_per_working_second=1, longest_rest=5)
 _RETRY_SECONDS = 5
 _REFUSED_SECONDS = 300
 
@@ -86,7 +86,7 @@ class Publisher:
                 self._changed[key] = None
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
-                await asyncio.sleep(min(_RETRY_SECONDS, (self._clock() - began) * _REST_PER_WORKING_SECOND))
+                await asyncio.sleep(_PACE.rest_after(self._clock() - began))
 
     async def _publish(self, key: str) -> None:
         if not await self._queue.caught_up([key]):  # or a restart would replay the past into the ad

@@ -9,10 +9,10 @@ from contextlib import asynccontextmanager, contextmanager
 from condor_ledger.errors import LedgerError
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_loop import ReadLoop
+from condor_ledger.pacing import Pace, wait_for_wake_up
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import number_of
 from condor_ledger.store import event_chunks, mirror_queue, pruning
-from condor_ledger.waiting import wait_for_wake_up
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _JOBS_PER_STEP = 200
 _PRUNE_SECONDS = 3600
 _CHECK_SECONDS = 24 * 3600
 _MIRROR_POLL_SECONDS = 2
-_REST_PER_WORKING_SECOND = 3  # reading has the database most of the time
+_PACE = Pace(rest_per_working_second=3, longest_rest=1)  # reading has the database most of the time
 
 
 class Maintenance:
@@ -131,7 +131,7 @@ class Maintenance:
     async def _resting_afterwards(self) -> AsyncIterator[None]:
         began = self._clock()
         yield
-        await asyncio.sleep(min(1, max(0, self._clock() - began) * _REST_PER_WORKING_SECOND))
+        await asyncio.sleep(_PACE.rest_after(self._clock() - began))
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from condor_ledger.ingest.counter_updates import ATTEMPTS
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import gauge, gauges
 from condor_ledger.metrics.jobs import JobMetrics
+from condor_ledger.pacing import Pace
 from condor_ledger.reports.catalog import REPORTS, ReportQuery
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_details import silent_keys
@@ -26,9 +27,8 @@ log = logging.getLogger(__name__)
 _VERDICTS = ("black_hole", "suspect")
 _HOSTS_WINDOW_SECONDS = 6 * 3600
 _HOSTS_NAMED = 20
-_SHORTEST_REST_SECONDS = 5
-_REST_PER_WORKING_SECOND = 200
-_LONGEST_REST_SECONDS = 600  # verdicts also lapse as the window moves on
+# The longest rest is short enough for verdicts, which also lapse as the window moves on.
+_PACE = Pace(rest_per_working_second=200, shortest_rest=5, longest_rest=600)
 
 
 class BackgroundMetrics:
@@ -51,8 +51,7 @@ class BackgroundMetrics:
                 self._jobs.note_silent(await asyncio.to_thread(self._find_silent_jobs, self._clock()))
             except Exception as error:
                 log.warning("cannot tell which jobs have fallen silent: %s", error)
-            rest = min((time.monotonic() - began) * _REST_PER_WORKING_SECOND, _LONGEST_REST_SECONDS)
-            await asyncio.sleep(max(rest, _SHORTEST_REST_SECONDS))
+            await asyncio.sleep(_PACE.rest_after(time.monotonic() - began))
 
     def _find_silent_jobs(self, now: float) -> set[str]:
         with closing(open_for_queries(self._pipeline.database.path)) as db:
@@ -63,14 +62,14 @@ class BackgroundMetrics:
         while True:
             self._size = _size_of(self._pipeline.database.path)
             now, attempts = self._clock(), sum(self._pipeline.counters.series(ATTEMPTS).values())
-            if abs(now - judged_at) >= (rest if attempts != counted else _LONGEST_REST_SECONDS):
+            if abs(now - judged_at) >= (rest if attempts != counted else _PACE.longest_rest):
                 try:
                     self._suspects = await asyncio.to_thread(self._judge_hosts, now)
                 except Exception as error:  # a report is never worth the reading loop
                     log.warning("cannot judge the hosts: %s", error)
                 counted, judged_at = attempts, now
-                rest = min((self._clock() - now) * _REST_PER_WORKING_SECOND, _LONGEST_REST_SECONDS)
-            await asyncio.sleep(_SHORTEST_REST_SECONDS)
+                rest = _PACE.rest_after(self._clock() - now)
+            await asyncio.sleep(_PACE.shortest_rest)
 
     def _judge_hosts(self, now: float) -> list[Mapping[str, object]]:
         report_query = ReportQuery(filters=Filters(window=Window(now - _HOSTS_WINDOW_SECONDS)), now=now)

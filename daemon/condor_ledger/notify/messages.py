@@ -14,17 +14,12 @@ import msgspec
 from condor_ledger.notify.settings import MAIL, SLACK, NotifySettings
 from condor_ledger.rules.decisions import ActionState
 from condor_ledger.store.outbox import Digest, Group, Item, PendingDecisions
+from condor_ledger.text import counted, one_line
 
 MOST_GROUPS = 20
 _LONGEST_NAME = 80
-_LONGEST_SENTENCE = 400
+LONGEST_SENTENCE = 400
 _MOST_RULES_NAMED = 3
-
-
-def one_line(text: str, longest: int = _LONGEST_SENTENCE) -> str:
-    """Without line breaks, escapes and direction marks, by which a job's text could pass for ours."""
-    line = "".join(each if each.isprintable() else " " for each in text[: longest + 1])
-    return line if len(line) <= longest else line[: longest - 3] + "..."
 
 
 def timestamp(time: float) -> str:
@@ -37,10 +32,6 @@ def count(digest: Digest) -> int:
 
 def only_observed(digest: Digest) -> bool:
     return all(group.state == ActionState.OBSERVED for group in digest.groups)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def headline(digest: Digest) -> str:
@@ -89,8 +80,9 @@ def _group_line(group: Group) -> str:
 
 def _item_line(item: Item) -> str:
     owner = f" of {one_line(item.owner, _LONGEST_NAME)}" if item.owner else ""
-    detail = f" ({one_line(item.detail)})" if item.detail else ""
-    return f"job {item.job_id}{owner}, {item.action} {item.state}: {one_line(item.explanation)}{detail}"
+    detail = f" ({one_line(item.detail, LONGEST_SENTENCE)})" if item.detail else ""
+    explanation = one_line(item.explanation, LONGEST_SENTENCE)
+    return f"job {item.job_id}{owner}, {item.action} {item.state}: {explanation}{detail}"
 
 
 _SLACK_SECTION_LENGTH = 3000
@@ -134,7 +126,9 @@ def _data(batch: PendingDecisions, digest: Digest, now: float) -> dict[str, Any]
 
 def _shortened(row: Group | Item) -> dict[str, Any]:
     fields = msgspec.structs.asdict(row).items()
-    return {name: one_line(value) if isinstance(value, str) else value for name, value in fields}
+    return {
+        name: one_line(value, LONGEST_SENTENCE) if isinstance(value, str) else value for name, value in fields
+    }
 
 
 def _slack(lines: list[str]) -> dict[str, Any]:

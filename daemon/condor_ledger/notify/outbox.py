@@ -8,15 +8,16 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from condor_ledger.durations import format_duration
-from condor_ledger.notify.messages import compose, count, counted, one_line
+from condor_ledger.notify.messages import LONGEST_SENTENCE, compose, count
 from condor_ledger.notify.settings import MAIL, NotifySettings
 from condor_ledger.notify.transports import Undelivered, describe, post, send_mail
+from condor_ledger.pacing import wait_for_wake_up
 from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.store import outbox as store
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.outbox import Message, PendingDecisions, load_targets, save_pending
-from condor_ledger.waiting import wait_for_wake_up
+from condor_ledger.text import counted, one_line
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class Sender:
             await self._commit([store.delete_batch(batch)])
             return None
         if target.kind == MAIL and recipient is None:
-            owner = one_line(batch.audience)
+            owner = one_line(batch.audience, LONGEST_SENTENCE)
             reason = f"the owner {owner!r} is no plain account name" if owner else "the owner is not known"
             await self._drop(batch, decisions, reason)
             return None

@@ -14,9 +14,10 @@ import aiohttp
 import aiosmtplib
 
 from condor_ledger import __version__
-from condor_ledger.notify.messages import one_line, sender
+from condor_ledger.notify.messages import LONGEST_SENTENCE, sender
 from condor_ledger.notify.settings import NotifySettings, is_web_address
 from condor_ledger.store.outbox import Message
+from condor_ledger.text import one_line
 
 
 class Undelivered(Exception):
@@ -109,9 +110,13 @@ async def _hand_over(client: aiosmtplib.SMTP, target: NotifySettings, message: M
     except aiosmtplib.SMTPResponseException as error:
         # A refused login is no verdict on the message, and the site can mend it.
         permanent = greeted and error.code >= 500 and error.code != _LOGIN_OR_TLS_REQUIRED
-        raise Undelivered(f"SMTP {error.code} {one_line(error.message)}", permanent=permanent) from None
+        raise Undelivered(
+            f"SMTP {error.code} {one_line(error.message, LONGEST_SENTENCE)}", permanent=permanent
+        ) from None
     except aiosmtplib.SMTPException as error:
-        raise Undelivered(describe(error) if error.__cause__ else one_line(error.message)) from None
+        raise Undelivered(
+            describe(error) if error.__cause__ else one_line(error.message, LONGEST_SENTENCE)
+        ) from None
 
 
 # 409 is the answer to an idempotency key whose first request is still being worked on.

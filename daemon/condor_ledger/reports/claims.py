@@ -10,7 +10,7 @@ from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope, waits
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, fetch, snapshot
-from condor_ledger.reports.wording import count
+from condor_ledger.text import counted
 
 Span = tuple[int, int]
 
@@ -122,7 +122,7 @@ def claims(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
     notes = [_WORKLIFE] if rows else []
     if seen["without_claim"]:
         notes.append(
-            f"The claim is unknown for {count(seen['without_claim'], 'attempt')}. Add PublicClaimId to "
+            f"The claim is unknown for {counted(seen['without_claim'], 'attempt')}. Add PublicClaimId to "
             "EVENT_LOG_JOB_AD_INFORMATION_ATTRS in HTCondor's configuration; only a hash of it is stored."
         )
     if seen["without_owner"]:
@@ -133,7 +133,7 @@ def claims(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
     elif seen["attempts"] == seen["without_claim"]:
         summary = "No claims are on record."
     else:
-        who = count(len(rows), "owner") if rows else "No owner"
+        who = counted(len(rows), "owner") if rows else "No owner"
         summary = f"{who} kept a claim for {_MANY_JOBS} jobs or more while others waited."
     sections = [Section("Claims kept while others waited", _FIELDS)]
     return Report(_COLUMNS, rows[: report_query.filters.limit], notes, sections, summary=summary)

@@ -16,7 +16,7 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_names import HostNames, is_address
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section
 from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
-from condor_ledger.reports.wording import count
+from condor_ledger.text import counted
 
 FAST_SECONDS = 300
 _ENOUGH = 3  # attempts, failures or jobs: fewer could be chance
@@ -55,15 +55,15 @@ def combined(parts: Iterable[HostFailures]) -> HostFailures:
 
 def judge(host: HostFailures) -> tuple[str | None, str]:
     """The verdict, if the evidence allows one, and the reason for it."""
-    failed = f"{host.failures:,} of {count(host.attempts, 'attempt')} failed"
+    failed = f"{host.failures:,} of {counted(host.attempts, 'attempt')} failed"
     if host.attempts < _ENOUGH:
         return None, "Too few attempts to judge."
     if host.failures < _ENOUGH or host.failures < _SUSPECT_RATE * host.attempts:
         if 2 * host.failures > host.attempts:
             return None, f"{failed}: too few to judge."
         return "ok", f"{failed}."
-    of_owners = f" of {count(len(host.confirmed_owners), 'owner')}" if host.confirmed_owners else ""
-    jobs = count(len(host.confirmed_jobs), "job") + of_owners
+    of_owners = f" of {counted(len(host.confirmed_owners), 'owner')}" if host.confirmed_owners else ""
+    jobs = counted(len(host.confirmed_jobs), "job") + of_owners
     if (
         host.fast_confirmed >= _BLACK_HOLE_RATE * host.attempts
         and len(host.confirmed_jobs) >= _ENOUGH
@@ -74,7 +74,7 @@ def judge(host: HostFailures) -> tuple[str | None, str]:
     if len(host.confirmed_jobs) >= _ENOUGH or host.blamed_confirmed >= _ENOUGH:
         return "suspect", f"{failed}. The same work succeeds elsewhere ({jobs})."
     if len(host.owners) > 1:
-        return "suspect", f"{failed}, hitting {count(len(host.owners), 'owner')}."
+        return "suspect", f"{failed}, hitting {counted(len(host.owners), 'owner')}."
     return None, f"{failed}, but too little shows that those jobs work elsewhere."
 
 
@@ -319,11 +319,11 @@ def _is_among(host: str, wanted: Sequence[str], names: HostNames) -> bool:
 def _notes(unjudged: Counter[str]) -> Iterator[str]:
     if unjudged["untrusted"]:
         yield (
-            f"Left out: {count(unjudged['untrusted'], 'attempt')} known only from users' own logs. "
+            f"Left out: {counted(unjudged['untrusted'], 'attempt')} known only from users' own logs. "
             "Read HTCondor's EVENT_LOG, or set `trusted` for the source."
         )
     if nameless := unjudged["blamed"] + unjudged["own"]:
-        yield f"Left out: {count(nameless, 'failure')} for which the log names no host."
+        yield f"Left out: {counted(nameless, 'failure')} for which the log names no host."
     if unjudged["ownerless"]:
         yield scope.NO_OWNERS
 
@@ -333,9 +333,9 @@ def _summary(rows: Sequence[Mapping[str, Any]]) -> str:
         return "No attempts match."
     verdicts = Counter(row["verdict"] for row in rows)
     parts = [
-        verdicts["black_hole"] and count(verdicts["black_hole"], "black hole"),
+        verdicts["black_hole"] and counted(verdicts["black_hole"], "black hole"),
         verdicts["suspect"] and f"{verdicts['suspect']:,} suspect",
         verdicts["ok"] and f"{verdicts['ok']:,} ok",
         verdicts[None] and f"{verdicts[None]:,} with no verdict",
     ]
-    return f"{count(len(rows), 'host')}: {', '.join(part for part in parts if part)}."
+    return f"{counted(len(rows), 'host')}: {', '.join(part for part in parts if part)}."

@@ -11,7 +11,7 @@ from condor_ledger.reports import scope, waits
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
-from condor_ledger.reports.wording import count
+from condor_ledger.text import counted
 
 _YOUNG_SECONDS = 600
 _OLD_SECONDS = 86400
@@ -170,12 +170,12 @@ def _notes(name: str, rows: Sequence[Mapping[str, Any]], totals: Mapping[str, An
         yield scope.NO_OWNERS if name.lower() == "owner" else scope.missing_attribute(name)
     if unknown := totals["evictions"] - totals["age_unknown"] - totals["with_min_run_time"]:
         yield (
-            f"The machine's MinRunTimeHours is unknown for {count(unknown, 'eviction')}. To log it, put it "
+            f"The machine's MinRunTimeHours is unknown for {counted(unknown, 'eviction')}. To log it, put it "
             "in STARTD_ATTRS on the execute hosts, and have a job transform add it to "
             "UserLogExecuteEventAttrs."
         )
     if unknown := totals["evictions_without_cores"]:
-        yield f"The logs give no core count for {count(unknown, 'eviction')}, counted as one core a node."
+        yield f"The logs give no core count for {counted(unknown, 'eviction')}, counted as one core a node."
 
 
 def _summary(totals: Mapping[str, Any]) -> str:
@@ -183,7 +183,7 @@ def _summary(totals: Mapping[str, Any]) -> str:
         return "No evictions."
     early = totals["before_min_run_time"]
     before = "" if early is None else f", {early:,} before the machine's MinRunTimeHours"
-    return f"{count(totals['evictions'], 'eviction')}{before}."
+    return f"{counted(totals['evictions'], 'eviction')}{before}."
 
 
 def _sections(name: str, totals: Mapping[str, Any]) -> list[Section]:

@@ -11,7 +11,7 @@ from condor_ledger.reports.host_names import HostNames, is_address
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, fetch, joined, snapshot
 from condor_ledger.reports.window import PERIODS, Periods, period_name
-from condor_ledger.reports.wording import count
+from condor_ledger.text import counted
 
 _KEYS = {
     "owner": "job.owner",
@@ -184,13 +184,13 @@ def _notes(by: Sequence[str], rows: Sequence[Mapping[str, Any]], totals: Mapping
             yield scope.missing_attribute(name)
     if unknown := totals["attempts_without_cores"]:
         yield (
-            f"The logs give no core count for {count(unknown, 'attempt')}, counted here as one core a node, "
-            "so the core-hours are lower bounds."
+            f"The logs give no core count for {counted(unknown, 'attempt')}, counted here as one core "
+            "a node, so the core-hours are lower bounds."
         )
     if unknown := totals["attempts_without_start"]:
-        yield f"The logs lack the start of {count(unknown, 'attempt')}, whose time is not counted."
+        yield f"The logs lack the start of {counted(unknown, 'attempt')}, whose time is not counted."
     if unknown := totals["attempts_without_end"]:
-        yield f"The logs lack the end of {count(unknown, 'attempt')}, counted here up to the last event."
+        yield f"The logs lack the end of {counted(unknown, 'attempt')}, counted here up to the last event."
     if "result" in by and any(row["result"] is None for row in rows):
         yield "An attempt has no result while it runs, or if it was ended before the job itself exited."
     if totals["unsaved_core_hours"]:

@@ -46,10 +46,6 @@ _ACTION_STATES = {
 }
 
 
-def count(amount: float, noun: str) -> str:
-    return f"{amount:,.10g} {noun}{'' if amount == 1 else 's'}"
-
-
 def label(word: str, result: str | None, job_detail: JobDetail | None = None) -> str:
     """A state or an outcome for a list. HTCondor's `completed` is any exit, so it is kept for a success."""
     if word == Outcome.COMPLETED and result != Result.SUCCEEDED:

@@ -9,6 +9,7 @@ from condor_ledger.rules.conditions import Condition
 from condor_ledger.rules.expressions import CURRENT_TIME, Expression, is_true
 from condor_ledger.rules.facts import JobView, is_bound
 from condor_ledger.rules.retry_elsewhere import counts_failed_starts
+from condor_ledger.text import plural_ending
 
 _LONGEST_QUOTE = 200
 _MOST_CLAUSES = 6
@@ -77,11 +78,6 @@ def times(count: float) -> str:
     return {1: "once", 2: "twice"}.get(int(count), f"{int(count)} times")
 
 
-def one_line(text: str) -> str:
-    """The sentence becomes a hold reason, and parts of it are a job's own text."""
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def _clauses(term: Condition, view: JobView) -> Iterator[str]:
     expression = term.expression
     names = [name for name in expression.my_names if name.lower() != CURRENT_TIME.lower()]
@@ -126,7 +122,7 @@ def _known(name: str, view: JobView) -> str | None:
         times=least + times(number),
         duration=least + format_duration(number),
         number=_spelled(number),
-        s="" if number == 1 else "s",
+        s=plural_ending(number),
         ago=_ago(number, view.now),
     )
     return f"the job {words}"

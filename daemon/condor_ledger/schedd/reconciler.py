@@ -13,6 +13,7 @@ from condor_ledger.events.utc_offsets import created_at
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_loop import ReadLoop
 from condor_ledger.ingest.warnings import Warnings
+from condor_ledger.pacing import Pace, wait_for_wake_up
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
 from condor_ledger.record.model import Job, State, look_up
@@ -39,14 +40,13 @@ from condor_ledger.schedd.queue_diff import (
 )
 from condor_ledger.store.event_chunks import in_groups
 from condor_ledger.store.meta import QUEUE_SEEN_AT, save_meta
-from condor_ledger.waiting import wait_for_wake_up
 
 log = logging.getLogger(__name__)
 
 JobId = tuple[int, int]
 
 _GATHER_SECONDS = 0.25  # one query serves a whole submission
-_REST_PER_QUERY_SECOND = 10  # keeps the schedd's time spent on us below a tenth
+_PACE = Pace(rest_per_working_second=10)  # keeps the schedd's time spent on us below a tenth
 _RETRY_SECONDS = 5
 _CATCH_UP_SECONDS = 5
 _ADS_PER_COMMIT = 2000
@@ -112,7 +112,7 @@ class Reconciler:
             except ScheddUnavailable:
                 await asyncio.sleep(min(self._interval, _RETRY_SECONDS))
                 continue
-            rest = min((self._clock() - began) * _REST_PER_QUERY_SECOND, self._next_pass - self._clock())
+            rest = min(_PACE.rest_after(self._clock() - began), self._next_pass - self._clock())
             await asyncio.sleep(max(_GATHER_SECONDS, min(rest, self._interval)))
             await wait_for_wake_up(self._wake, min(self._interval, max(0, self._next_pass - self._clock())))
 

@@ -8,6 +8,7 @@ from condor_ledger.tail.cursor import Cursor
 from condor_ledger.tail.files import Entry
 from condor_ledger.tail.match_files import FileHistory, Listed
 from condor_ledger.tail.model import Batch, Gap
+from condor_ledger.text import counted
 
 _REMEDY = "raise EVENT_LOG_MAX_ROTATIONS or EVENT_LOG_MAX_SIZE to keep more"
 
@@ -42,7 +43,7 @@ def gap_between(earlier: Cursor, later: Cursor, *, neighbours: bool) -> Gap | No
         skipped_files = new.sequence - old.sequence - 1
         span = (new.offset or 0) - (old.offset or 0)
         if skipped_files and span > (old.size or earlier.file.offset):
-            files = "1 file" if skipped_files == 1 else f"{skipped_files} files"
+            files = counted(skipped_files, "file")
             return gap(f"{log} lacks {files} that went before being read; {_REMEDY}", certain=True)
         if not skipped_files and span > 0 and old.size in (None, 0, span):
             if vanished and earlier.file.offset < max(span, earlier.file.size):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from condor_ledger.pacing import Pace
 from condor_ledger.tail.discovery import Search, SearchResult, unite
 from condor_ledger.tail.files import Target, cannot_read
 from condor_ledger.tail.io_threads import IoThreads, Mounts
@@ -18,10 +19,9 @@ from condor_ledger.tail.trust import Trust
 
 logger = logging.getLogger(__name__)
 
-# After a search, wait this many times its CPU time before the next.
-_REST_UNPROMPTED = 500
-_REST_PROMPTED = 20
-_LONGEST_REST_SECONDS = 60.0
+# A search's work is its CPU time.
+_UNPROMPTED = Pace(rest_per_working_second=500, longest_rest=60)
+_PROMPTED = Pace(rest_per_working_second=20)
 
 
 class _Searching:
@@ -31,7 +31,7 @@ class _Searching:
         self.passed_over: frozenset[str] = frozenset()
         self.busy = False
         self.prompted = False
-        self.ended_at = -_LONGEST_REST_SECONDS
+        self.ended_at = -_UNPROMPTED.longest_rest
         self.cost = 0.0
 
 
@@ -79,13 +79,13 @@ class SourceScanner:
 
     def search(self, now: float) -> float:
         """Begin the searches that are due, and return when the next one is."""
-        upcoming = now + _LONGEST_REST_SECONDS
+        upcoming = now + _UNPROMPTED.longest_rest
         for each in self._searches:
             if each.busy:
                 continue
-            rest = max(self._poll_seconds, min(_LONGEST_REST_SECONDS, each.cost * _REST_UNPROMPTED))
+            rest = max(self._poll_seconds, _UNPROMPTED.rest_after(each.cost))
             if each.prompted:
-                rest = min(rest, each.cost * _REST_PROMPTED)
+                rest = min(rest, _PROMPTED.rest_after(each.cost))
             if each.found is None or now >= each.ended_at + rest:
                 each.busy, each.prompted = True, False
                 key = "source", self._mounts.of(each.search.source.path)

@@ -7,11 +7,10 @@ from msgspec import Struct
 
 from condor_ledger.admin.doctor.condor import PROTECTING_SETTINGS, Condor
 from condor_ledger.admin.doctor.event_log import OR_SETUP
-from condor_ledger.admin.doctor.findings import IN_CONDOR_CONFIG, Finding, listed, sentence
+from condor_ledger.admin.doctor.findings import IN_CONDOR_CONFIG, Finding, sentence
 from condor_ledger.admin.doctor.installation import Installation
 from condor_ledger.config import ATTRIBUTE_NAME
 from condor_ledger.events.model import Attributes, Event, Execute, JobAdInformation
-from condor_ledger.reports.wording import count
 from condor_ledger.rules.facts import is_fetched_from_queue
 from condor_ledger.rules.logged_attributes import is_checked_by_log
 from condor_ledger.rules.rule import Rule
@@ -20,6 +19,7 @@ from condor_ledger.schedd.messages import Settings
 from condor_ledger.tail.discovery import relies_on_untrusted_logs
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG, Trust
+from condor_ledger.text import counted, listed
 
 _IN_028 = ("Owner", "GlobalJobId", "PublicClaimId")
 _028_SETTING = "EVENT_LOG_JOB_AD_INFORMATION_ATTRS"
@@ -112,7 +112,7 @@ def check_machine_attributes(installation: Installation, recent: Sequence[Event]
         return Finding("machine-attributes", "skipped", "Neither a rule nor [work] needs one.")
     if not starts:
         return Finding("machine-attributes", "skipped", "The event log shows no recent start to look at.")
-    last = f"the last {count(len(starts), 'start')}"
+    last = f"the last {counted(len(starts), 'start')}"
     lacking = [
         f"{need} is missing from {missed:,}"
         for need in needs

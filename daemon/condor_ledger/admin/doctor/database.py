@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from condor_ledger.admin.doctor.findings import Finding, listed, sentence
+from condor_ledger.admin.doctor.findings import Finding, sentence
 from condor_ledger.admin.doctor.installation import Installation, account_name
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.sources import daemon_is_running
@@ -20,6 +20,7 @@ from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
 from condor_ledger.store.reader import connect_read_only
 from condor_ledger.store.schema import DamagedDatabase, migrations, version_of
 from condor_ledger.store.switches import Switches
+from condor_ledger.text import listed
 
 MOUNTS = Path("/proc/self/mountinfo")
 _LOCKS = Path("/proc/locks")

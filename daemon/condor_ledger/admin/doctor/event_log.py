@@ -16,10 +16,10 @@ from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import Event
 from condor_ledger.events.parse import ParserState, parse
-from condor_ledger.reports.wording import count
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.files import Entry, MovedError, list_rotations
 from condor_ledger.tail.model import Source
+from condor_ledger.text import counted
 
 OR_SETUP = "`condor-ledger setup` writes it for you"
 
@@ -64,7 +64,7 @@ def check_configured_sources(installation: Installation) -> list[Finding]:
             fix = "Check its `path`; the daemon waits for it to appear."
             findings.append(Finding("sources", "warning", problem, fix))
     if paths and not findings:
-        message = f"{installation.account} can read the {count(len(paths), 'configured source')}."
+        message = f"{installation.account} can read the {counted(len(paths), 'configured source')}."
         return [Finding("sources", "ok", message)]
     return findings
 

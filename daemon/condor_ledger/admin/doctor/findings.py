@@ -1,6 +1,5 @@
 """What a check found."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -22,8 +21,3 @@ def sentence(text: object) -> str:
     """An error's message as a sentence."""
     words = " ".join(str(text).split()).rstrip(".")
     return f"{words[:1].upper()}{words[1:]}."
-
-
-def listed(names: Iterable[str], conjunction: str = "and") -> str:
-    *others, last = names
-    return f"{', '.join(others)} {conjunction} {last}" if others else last

@@ -11,8 +11,8 @@ from condor_ledger.admin.doctor.findings import Finding
 from condor_ledger.config import Config, load_config, load_rules
 from condor_ledger.config_secrets import check_secrets
 from condor_ledger.errors import UsageError
-from condor_ledger.reports.wording import count
 from condor_ledger.rules.rule import Rule
+from condor_ledger.text import counted
 from condor_ledger.web.access import Access
 
 
@@ -70,7 +70,7 @@ def check_configuration(installation: Installation) -> list[Finding]:
     if path is None:
         return [Finding("configuration", "ok", "There is no configuration file, so the defaults apply.")]
     enforcing = sum(rule.enforce for rule in installation.rules)
-    rules = f"{count(len(installation.rules), 'rule')}, {enforcing or 'none'} enforcing"
+    rules = f"{counted(len(installation.rules), 'rule')}, {enforcing or 'none'} enforcing"
     return [Finding("configuration", "ok", f"{path} is valid: {rules}.")]
 
 

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import msgspec
 
-from condor_ledger.cli.output.text import printable
+from condor_ledger.text import one_line
 
 # JSON only requires the first 32 control characters to be escaped; terminals obey more.
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
@@ -46,6 +46,6 @@ def _cell(value: object) -> object:
     if type(value) in _WRITTEN_AS_THEY_ARE:
         return value
     if isinstance(value, str):
-        text = printable(value)
+        text = one_line(value)
         return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
     return _as_json(value).strip('"')  # a time comes in quotes

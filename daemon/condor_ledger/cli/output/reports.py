@@ -10,10 +10,11 @@ from condor_ledger.cli.messages import tell
 from condor_ledger.cli.output.json_csv import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
 from condor_ledger.cli.output.table import Column, write_table
-from condor_ledger.cli.output.text import cut, printable
+from condor_ledger.cli.output.text import cut
 from condor_ledger.durations import format_duration
 from condor_ledger.reports.report import Field, Report, Section
 from condor_ledger.reports.window import with_zone
+from condor_ledger.text import figure, one_line, percentage
 
 _LONGEST_REASON = 140
 _LEAST_NEEDED = ("attempts", "lost_share")
@@ -87,7 +88,7 @@ def _cell(field: Field, row: Mapping[str, Any], decimals: int) -> object:
         case "hours":
             return _hours(value, decimals, field.is_lower_bound(row))
         case "share":
-            return f"{_figure(100 * value, 0)}%"
+            return percentage(value)
         case "seconds":
             return format_duration(value)
         case "text" if field.key == "hour" and value[0].isdigit():  # not the row of totals
@@ -97,19 +98,10 @@ def _cell(field: Field, row: Mapping[str, Any], decimals: int) -> object:
         case "sentence" if row.get("verdict") == "ok" or not row.get("failures"):
             return None
         case "sentence" if field.key == "last_reason":
-            return f"Last: {cut(printable(value), _LONGEST_REASON)}"
+            return f"Last: {cut(one_line(value), _LONGEST_REASON)}"
     return value
 
 
 def _hours(value: float, decimals: int, at_least: bool) -> str:
-    figure = _figure(value, decimals)
-    if at_least and figure.startswith("<"):
-        figure = "0"
-    return f"at least {figure}" if at_least else figure
-
-
-def _figure(value: float, decimals: int) -> str:
-    """A little is never shown as nothing."""
-    if value and not round(value, decimals):
-        return f"<{10**-decimals:.{decimals}f}"
-    return f"{value:,.{decimals}f}" if value else "0"
+    written = figure(value, decimals)
+    return f"at least {'0' if written.startswith('<') else written}" if at_least else written

@@ -7,13 +7,14 @@ from pathlib import Path
 from condor_ledger.backtest import summary
 from condor_ledger.backtest.hits import Hit
 from condor_ledger.backtest.runner import Backtest
-from condor_ledger.backtest.summary import counted, describe
+from condor_ledger.backtest.summary import describe
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.config import Config
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.settings import BUILT_IN_RULES
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
+from condor_ledger.text import counted
 
 _HIT_COLUMNS = [
     Column("JOB"),

@@ -8,7 +8,8 @@ from typing import TextIO
 
 import click
 
-from condor_ledger.cli.output.text import printable, width_of, wrap
+from condor_ledger.cli.output.text import width_of, wrap
+from condor_ledger.text import one_line
 from condor_ledger.web.command_protocol import WIDEST, Stream
 
 PLAIN_WIDTH = 80
@@ -35,7 +36,7 @@ class Screen:
         return click.style(text, fg=colour, bold=bold or None, dim=dim or None)
 
     def write(self, line: str = "") -> None:
-        """Print a line whose parts have been made printable."""
+        """Print a line whose parts have been made one_line."""
         if not line.isascii():
             encoding = self._stream.encoding or "utf-8"
             line = line.encode(encoding, "replace").decode(encoding)
@@ -44,13 +45,13 @@ class Screen:
     def paragraph(
         self, text: str, *, indent: int = 0, hanging: int = 0, colour: str | None = None, bold: bool = False
     ) -> None:
-        for number, line in enumerate(wrap(printable(text), self.width - indent - hanging)):
+        for number, line in enumerate(wrap(one_line(text), self.width - indent - hanging)):
             self.write(" " * (indent + (hanging if number else 0)) + self.styled(line, colour, bold=bold))
 
     def labelled(self, label: str, text: str) -> None:
         """Print the text beside a label that is already padded, and keep it clear of that margin."""
         margin = self.styled(label, dim=True)
-        for line in wrap(printable(text), self.width - width_of(label)):
+        for line in wrap(one_line(text), self.width - width_of(label)):
             self.write(margin + line)
             margin = " " * width_of(label)
 

@@ -23,7 +23,6 @@ from condor_ledger.reports.wording import (
     cause_words,
     code_words,
     common_transfer_words,
-    count,
     guess_words,
     is_lower_bound,
     job_label,
@@ -33,6 +32,7 @@ from condor_ledger.reports.wording import (
     state_words,
     why_no_room,
 )
+from condor_ledger.text import counted, percentage
 
 Fact = tuple[str, str | None]  # a label and its text; one with no text is left out
 
@@ -83,11 +83,11 @@ def stretch_facts(story: Story, stretch: AttemptGroup, times: LocalTimes) -> Ite
         for kind in kinds[:_MOST_KINDS]:
             why = reason_of(kind[-1])[0] or cause_words(kind[-1])
             yield (
-                count(len(kind), "time"),
+                counted(len(kind), "time"),
                 ": ".join(filter(None, [outcome_words(kind[-1], story.job_detail), why])),
             )
         if others := sum(map(len, kinds[_MOST_KINDS:])):
-            yield count(others, "time"), "ended in other ways"
+            yield counted(others, "time"), "ended in other ways"
     yield "Time", kept_and_lost(stretch)
 
 
@@ -102,9 +102,9 @@ def action_facts(actions: list[ActionRow], times: LocalTimes, *, each: bool) -> 
 
 
 def tally(items: Iterable[str], separator: str = ", ") -> str:
-    counted = Counter(items).most_common()
-    named = [item if times == 1 else f"{item} ({times:,})" for item, times in counted[:_MOST_HOSTS]]
-    more = len(counted) - len(named)
+    commonest = Counter(items).most_common()
+    named = [item if times == 1 else f"{item} ({times:,})" for item, times in commonest[:_MOST_HOSTS]]
+    more = len(commonest) - len(named)
     return separator.join(named) + (f" and {more:,} more" if more else "")
 
 
@@ -200,8 +200,8 @@ def _slot_words(attempt: AttemptRow) -> str | None:
     name = attempt.slot.rpartition("@")[0] if attempt.slot and len(attempt.hosts) <= 1 else None
     parts = [
         name,
-        count(attempt.cpus, "CPU") if attempt.cpus else None,
-        count(attempt.gpus, "GPU") if attempt.gpus else None,
+        counted(attempt.cpus, "CPU") if attempt.cpus else None,
+        counted(attempt.gpus, "GPU") if attempt.gpus else None,
     ]
     return ", ".join(filter(None, parts))
 
@@ -277,7 +277,9 @@ def write_story(screen: Screen, story: Story, over_limit: Iterable[OverLimitRow]
     if transfers := story.common_transfers:
         told = transfers if in_full else transfers[-_MOST_TRANSFERS:]
         failed = sum(transfer.result == Result.FAILED for transfer in transfers)
-        title = f"The cluster's common files: {count(len(transfers), 'transfer')}, {failed or 'none'} failed"
+        title = (
+            f"The cluster's common files: {counted(len(transfers), 'transfer')}, {failed or 'none'} failed"
+        )
         section(title, "red" if failed else None, _transfer_facts(told, times))
         shortened |= len(told) < len(transfers)
 
@@ -339,10 +341,10 @@ def write_cluster_summary(screen: Screen, cluster: str, jobs: list[JobRow], job_
     screen.write()
     labels = Counter(job_label(job, job_details.of(job.job_key)) for job in jobs)
     states = ", ".join(f"{n:,} {word.replace('was ', 'last seen ')}" for word, n in labels.most_common())
-    screen.paragraph(f"Cluster {cluster} has {count(len(jobs), 'job')}: {states}.", bold=True)
+    screen.paragraph(f"Cluster {cluster} has {counted(len(jobs), 'job')}: {states}.", bold=True)
     kept = at_least(jobs) + format_duration(sum(job.kept_seconds or 0 for job in jobs))
     lost = at_least(jobs) + format_duration(sum(job.lost_seconds or 0 for job in jobs))
-    screen.paragraph(f"{count(sum(job.attempts for job in jobs), 'attempt')}: {kept} kept, {lost} lost.")
+    screen.paragraph(f"{counted(sum(job.attempts for job in jobs), 'attempt')}: {kept} kept, {lost} lost.")
     screen.paragraph(f"Name one job, such as {jobs[0].job_id}, for its story, or add --all for every story.")
 
 
@@ -414,12 +416,12 @@ def _colour(story: Story, stretch: AttemptGroup) -> str | None:
 def _holds_title(story: Story) -> str:
     seconds = sum(seconds_between(hold.held_at, hold.ended_at) for hold in story.holds if hold.ended_at)
     before = " before the present one" if story.job.state == State.HELD else ""
-    return f"{count(len(story.holds), 'hold')}: {format_duration(seconds)} on hold{before}"
+    return f"{counted(len(story.holds), 'hold')}: {format_duration(seconds)} on hold{before}"
 
 
 def _hold_facts(story: Story, first_told: int, times: LocalTimes) -> Iterator[Fact]:
     if first_told:
-        yield "Earlier", count(first_told, "hold")
+        yield "Earlier", counted(first_told, "hold")
     for number, hold in enumerate(story.holds[first_told:], first_told + 1):
         begin = times.second(hold.held_at)
         if hold.ended_at is None:
@@ -444,7 +446,7 @@ def _total_title(story: Story) -> str:
     time = kept_and_lost(story.attempts)
     if time is None:
         time = "it never ran" if all(a.executed is False for a in story.attempts) else "run time unknown"
-    return f"In all, {count(len(story.attempts), 'attempt')}: {time}"
+    return f"In all, {counted(len(story.attempts), 'attempt')}: {time}"
 
 
 def _total_facts(story: Story) -> Iterator[Fact]:
@@ -455,7 +457,7 @@ def _total_facts(story: Story) -> Iterator[Fact]:
             lost_by_cause[attempt.cause] += attempt.lost_seconds
     for index, (cause, lost) in enumerate(lost_by_cause.most_common()):
         words = "an unknown cause" if cause == Cause.UNKNOWN else CAUSES.get(cause, cause)
-        share = _percentage(lost, job.wall_seconds or lost)
+        share = percentage(lost / (job.wall_seconds or lost))
         amount = at_least(attempt for attempt in attempts if attempt.cause == cause) + format_duration(lost)
         whole = "known run time" if at_least(attempts) else "run time"
         yield "" if index else "Lost", f"{amount} ({share} of its {whole}) to {words}"
@@ -464,14 +466,9 @@ def _total_facts(story: Story) -> Iterator[Fact]:
     untimed = sum(attempt.wall_seconds is None and attempt.executed is not False for attempt in attempts)
     uncounted = []
     if untimed and job.wall_seconds is not None:
-        uncounted.append(f"{count(untimed, 'attempt')} whose start is not in the log")
+        uncounted.append(f"{counted(untimed, 'attempt')} whose start is not in the log")
     if job.submitted_at is None:
         uncounted.append("any attempts from before the log begins")
     if story.job_detail.is_silent:
         uncounted.append("whatever came after its last event")
     yield "Not counted", ", and ".join(uncounted)
-
-
-def _percentage(part: int, whole: int) -> str:
-    rounded = round(100 * part / whole)
-    return "under 1%" if rounded == 0 else "over 99%" if rounded == 100 and part < whole else f"{rounded}%"

@@ -9,7 +9,8 @@ from tempfile import SpooledTemporaryFile
 from typing import Literal
 
 from condor_ledger.cli.output.screen import COLOUR_OF, Screen
-from condor_ledger.cli.output.text import cut, fold, printable, width_of
+from condor_ledger.cli.output.text import cut, fold, width_of
+from condor_ledger.text import one_line
 
 _HOST_NAME = re.compile(r"[\w@.-]*[^\d.]\w*")  # neither an IP address nor a grid resource
 
@@ -84,7 +85,7 @@ def write_table(screen: Screen, columns: Sequence[Column], rows: Iterable[Sequen
     # The widths depend on every row, and a million of them should not have to fit in memory.
     with SpooledTemporaryFile(_SPOOL_IN_MEMORY, "w+", encoding="utf-8") as spool:
         for row in rows:
-            cells = [_NO_VALUE if value in (None, "") else printable(str(value)) for value in row]
+            cells = [_NO_VALUE if value in (None, "") else one_line(str(value)) for value in row]
             for column, cell in zip(measured, cells, strict=True):
                 column.take(cell)
             spool.write("\t".join(cells) + "\n")

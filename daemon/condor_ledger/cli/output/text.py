@@ -1,16 +1,9 @@
-"""Making users' text harmless, and fitting it to a terminal's columns."""
+"""Fitting text to a terminal's columns."""
 
 import unicodedata
 from collections.abc import Iterator
 
-_ELLIPSIS = "..."
-
-
-def printable(text: str) -> str:
-    """One line with no control characters: breaks become spaces, the rest are spelt out as `\\x1b`."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
+from condor_ledger.text import ELLIPSIS
 
 
 def width_of(text: str) -> int:
@@ -24,7 +17,7 @@ def _width_of_character(character: str) -> int:
 
 
 def cut(text: str, width: int) -> str:
-    return text if width_of(text) <= width else next(fold(text, width - len(_ELLIPSIS))) + _ELLIPSIS
+    return text if width_of(text) <= width else next(fold(text, width - len(ELLIPSIS))) + ELLIPSIS
 
 
 def fold(text: str, width: int) -> Iterator[str]:

@@ -16,6 +16,7 @@ from condor_ledger.reports import wording
 from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.window import with_zone
 from condor_ledger.store.switches import Switches
+from condor_ledger.text import counted
 from condor_ledger.web.health import HEALTH
 from condor_ledger.web.pages import formats
 from condor_ledger.web.pages.links import Links
@@ -47,7 +48,7 @@ _TEMPLATES.filters.update(
     percentage=formats.percentage,
     place=formats.place,
     literal=formats.literal,
-    counted=wording.count,
+    counted=counted,
 )
 
 
