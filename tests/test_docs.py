@@ -1,9 +1,10 @@
-"""The manual's links lead somewhere, and the README lists each page."""
+"""The manual's links lead somewhere, the README lists each page, and the manual lists each filter."""
 
 import re
 
 import pytest
 
+from condor_ledger.reports.filters import FILTERS
 from tests.support.paths import CHECKOUT
 
 README = CHECKOUT / "README.md"
@@ -34,3 +35,12 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
 def test_the_readme_s_table_lists_each_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", README.read_text(), re.MULTILINE)
     assert {page.name for page in PAGES} - set(listed) == set()
+
+
+def test_the_manual_s_table_of_filters_is_the_code_s():
+    section = (CHECKOUT / "docs" / "queries.md").read_text().partition("## Filters")[2].partition("\n## ")[0]
+    documented = set(re.findall(r"^\| `(.+?)` \| `(\w+)` \|", section, re.MULTILINE))
+    assert documented == {
+        ("JOB" if each.name == "job" else f"{each.flag} {each.metavar or each.name.upper()}", each.name)
+        for each in FILTERS.values()
+    }

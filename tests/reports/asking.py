@@ -6,8 +6,9 @@ from contextlib import closing
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-from condor_ledger.reports.catalog import REPORTS, ReportQuery
+from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.report import ReportQuery
 from condor_ledger.reports.window import Window
 from condor_ledger.store.reader import open_for_queries
 from tests.support.paths import RECORDINGS

@@ -61,6 +61,7 @@ def test_the_pages_add_up_to_the_command_line_s_list(daemon, kind):
             "host=node-a&outcome=evicted&outcome=held",
             ["--host", "node-a", "--outcome", "evicted", "--outcome", "held"],
         ),
+        ("outcome=EVICTED&cause=Pool", ["--outcome", "Evicted", "--cause", "POOL"]),
         ("attr=TIER%3DLow&min_attempts=2", ["--attr", "TIER=Low", "--min-attempts", "2"]),
         ("job=11&state=completed&since=", ["11", "--state", "completed"]),
         ("until=2026-12-25T10:16:20Z", ["--until", "2026-12-25T10:16:20Z"]),

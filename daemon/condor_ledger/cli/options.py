@@ -15,6 +15,7 @@ from condor_ledger.config import check_timezone, load_config
 from condor_ledger.errors import UsageError
 from condor_ledger.events.timestamps import YEARS
 from condor_ledger.locations import database_to_read
+from condor_ledger.reports.filters import FILTERS, Topic, filters_for
 from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
 from condor_ledger.tail.model import Source
 
@@ -62,6 +63,32 @@ log_option = click.option(
     metavar="FILE",
     help="Answer from this log, directory or glob (- for standard input), with no database. Repeatable.",
 )
+
+
+def filter_option(key: str) -> Callable[[Command], Command]:
+    row = FILTERS[key]
+
+    def parsed(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> object:
+        return row.parse(texts)
+
+    if key == "jobs":
+        return click.argument(key, metavar="[JOB]...", nargs=-1, callback=parsed)
+    return click.option(
+        row.flag,
+        key,
+        multiple=True,
+        callback=parsed,
+        metavar=row.metavar or row.name.upper(),
+        help=f"{row.help}: {', '.join(row.choices)}." if row.choices else f"{row.help}.",
+        shell_complete=lambda _, __, typed: [each for each in row.choices if each.startswith(typed.lower())],
+    )
+
+
+def filter_options(topic: Topic) -> Callable[[Command], Command]:
+    limit = click.option(
+        "--limit", type=click.IntRange(min=0), metavar="N", help="Print only the first N rows."
+    )
+    return _all_of(*map(filter_option, filters_for(topic)), limit)
 
 
 def sources_of(

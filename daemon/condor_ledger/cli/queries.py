@@ -3,12 +3,12 @@
 import sqlite3
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import click
 
-from condor_ledger.cli.options import query_options
+from condor_ledger.cli.options import filter_options, query_options
 from condor_ledger.cli.output import lists
 from condor_ledger.cli.output.json_csv import write_csv, write_json
 from condor_ledger.cli.output.screen import Screen
@@ -16,8 +16,7 @@ from condor_ledger.cli.output.story import write_cluster_summary, write_story
 from condor_ledger.cli.remote import only_owner
 from condor_ledger.errors import LedgerError
 from condor_ledger.locations import hidden_by
-from condor_ledger.record.model import Cause, Outcome, Result, State
-from condor_ledger.reports.filters import ACTION_STATES, Filters, parse_attribute
+from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
@@ -26,72 +25,9 @@ from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.sources import daemon_is_running
 from condor_ledger.reports.sql import Row
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
-from condor_ledger.reports.window import parse_window
 from condor_ledger.store.reader import path_of
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
 _MOST_STORIES = 5
-_COUNT = click.IntRange(min=0)
-
-
-def _any_of(flag: str, name: str, words: Iterable[str], meaning: str) -> Callable[[Command], Command]:
-    choices = [str(word) for word in words]
-    return click.option(
-        flag,
-        name,
-        multiple=True,
-        type=click.Choice(choices, case_sensitive=False),
-        metavar=flag[2:].upper(),
-        help=f"{meaning}: {', '.join(choices)}.",
-    )
-
-
-def filter_options(command: Command) -> Command:
-    return _with_filters(command, by_ending=True)
-
-
-def report_filter_options(command: Command) -> Command:
-    """For the reports that weigh one kind of ending against the others."""
-    return _with_filters(state_option(command), by_ending=False)
-
-
-def state_option(command: Command) -> Command:
-    return _any_of("--state", "states", State, "The job's state")(command)
-
-
-def _with_filters(command: Command, *, by_ending: bool) -> Command:
-    endings: list[Callable[[Command], Command]] = [
-        _any_of("--outcome", "outcomes", Outcome, "How the attempt ended"),
-        _any_of("--cause", "causes", Cause, "Who ended it"),
-    ]
-    options = [
-        click.argument("names", metavar="[JOB]...", nargs=-1),
-        click.option("--owner", "owners", multiple=True, metavar="USER", help="The job's owner."),
-        click.option("--host", "hosts", multiple=True, metavar="HOST", help="A full or short host name."),
-        *(endings if by_ending else ()),
-        _any_of("--result", "results", Result, "The result"),
-        click.option("--dag-node", "dag_nodes", multiple=True, metavar="NODE", help="The job's DAG node."),
-        click.option("--attr", "attributes", multiple=True, metavar="NAME=VALUE", help="A kept attribute."),
-        click.option("--min-attempts", type=_COUNT, metavar="N", help="Jobs with at least N attempts."),
-        click.option("--since", metavar="WHEN", help="2h, today, yesterday, a date, or a date and time."),
-        click.option("--until", metavar="WHEN", help="As --since; a day means the midnight that begins it."),
-        click.option("--limit", type=_COUNT, metavar="N", help="Print only the first N rows."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-def filters_from(
-    names: Sequence[str], attributes: Sequence[str], since: str | None, until: str | None, **as_given: Any
-) -> Filters:
-    return Filters(
-        jobs=[parse_job_name(name) for name in names],
-        attributes=[parse_attribute(attribute) for attribute in attributes],
-        window=parse_window(since, until, time.time()),
-        **as_given,
-    )
 
 
 def _print_list(
@@ -111,8 +47,7 @@ def _print_list(
 
 
 @click.command()
-@filter_options
-@state_option
+@filter_options("jobs")
 @click.option("--over-limit", is_flag=True, help="Only jobs that are past a rule's limit, with the rule.")
 @query_options
 def jobs(db: sqlite3.Connection, output_format: str, over_limit: bool, **given: Any) -> None:
@@ -125,37 +60,34 @@ def jobs(db: sqlite3.Connection, output_format: str, over_limit: bool, **given: 
         from condor_ledger.cli.over_limit import find_over_limit  # it loads the rules
 
         config_path = click.get_current_context().params["config_path"]
-        rows = find_over_limit(db, filters_from(**given), config_path)
+        rows = find_over_limit(db, Filters.at(time.time(), **given), config_path)
         _print_list(db, OverLimitRow, rows, output_format, lists.write_over_limit, "jobs over a limit")
         return
-    listed = list_jobs(db, filters_from(**given))
+    listed = list_jobs(db, Filters.at(time.time(), **given))
     _print_list(db, JobRow, listed, output_format, lists.write_jobs, "jobs")
 
 
 @click.command()
-@filter_options
-@state_option
+@filter_options("jobs")
 @query_options
 def attempts(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """List attempts: where each ran and how it ended.
 
     JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
     """
-    rows = list_attempts(db, filters_from(**given))
+    rows = list_attempts(db, Filters.at(time.time(), **given))
     _print_list(db, AttemptRow, rows, output_format, lists.write_attempts, "attempts")
 
 
 @click.command()
-@filter_options
-@click.option("--rule", "rules", multiple=True, metavar="NAME", help="The rule that decided.")
-@_any_of("--state", "action_states", ACTION_STATES, "The action's state")
+@filter_options("actions")
 @query_options
 def actions(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """List what rules decided, and what came of it.
 
     JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
     """
-    rows = list_actions(db, filters_from(**given))
+    rows = list_actions(db, Filters.at(time.time(), **given))
     _print_list(db, ActionRow, rows, output_format, lists.write_actions, "actions")
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from condor_ledger.cli.options import query_options
+from condor_ledger.cli.options import filter_options, query_options
 from condor_ledger.cli.output.reports import write_report
-from condor_ledger.cli.queries import filter_options, filters_from, report_filter_options, state_option
-from condor_ledger.reports.catalog import REPORTS, ReportQuery
+from condor_ledger.reports.catalog import REPORTS
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.report import ReportQuery, parse_grouping
 from condor_ledger.reports.scope import DEFAULT_TIER
 from condor_ledger.reports.waste import GROUPINGS
 
@@ -19,7 +20,7 @@ from condor_ledger.reports.waste import GROUPINGS
 def _answer(
     name: str, db: sqlite3.Connection, output_format: str, by: Sequence[str], given: Mapping[str, Any]
 ) -> None:
-    report_query = ReportQuery(filters=filters_from(**given), by=by, now=time.time())
+    report_query = ReportQuery(filters=Filters.at(time.time(), **given), by=by, now=time.time())
     write_report(REPORTS[name](db, report_query), output_format)
 
 
@@ -42,8 +43,7 @@ def report() -> None:
     shell_complete=_complete_grouping,
     help=f"Any of {', '.join(GROUPINGS)}, or a kept attribute such as TIER. Default: owner.",
 )
-@filter_options
-@state_option
+@filter_options("jobs")
 @query_options
 def waste(db: sqlite3.Connection, output_format: str, by: Sequence[str], **given: Any) -> None:
     """Core-hours and GPU-hours kept and lost, and who lost them.
@@ -51,11 +51,11 @@ def waste(db: sqlite3.Connection, output_format: str, by: Sequence[str], **given
     An attempt that succeeded is kept whole; any other, up to its last checkpoint. Attempts are cut at
     --since and --until.
     """
-    _answer("waste", db, output_format, [name.strip() for text in by for name in text.split(",")], given)
+    _answer("waste", db, output_format, parse_grouping(by), given)
 
 
 @report.command()
-@report_filter_options
+@filter_options("rates")
 @query_options
 def hosts(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """Failures on each host, with black holes flagged.
@@ -75,7 +75,7 @@ def hosts(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
     metavar="NAME",
     help="The job attribute that holds the tier, or owner.",
 )
-@report_filter_options
+@filter_options("rates")
 @query_options
 def preemption(db: sqlite3.Connection, output_format: str, tier: str, **given: Any) -> None:
     """Evictions by cause and age, and queue waits, for each tier.
@@ -86,7 +86,7 @@ def preemption(db: sqlite3.Connection, output_format: str, tier: str, **given: A
 
 
 @report.command()
-@report_filter_options
+@filter_options("rates")
 @query_options
 def claims(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """Owners who kept claims while other owners waited.

@@ -16,6 +16,7 @@ from condor_ledger.backtest.runner import Progress, try_rules
 from condor_ledger.cli.messages import tell
 from condor_ledger.cli.options import (
     database_options,
+    filter_option,
     format_option,
     log_option,
     open_upgraded,
@@ -85,8 +86,8 @@ def check(config_path: Path | None, **history: Any) -> None:
 
 @rules.command("test")
 @click.argument("names", metavar="[RULE]...", nargs=-1)
-@click.option("--since", metavar="WHEN", help="2h, today, yesterday, a date, or a date and time.")
-@click.option("--until", metavar="WHEN", help="As --since; a day means the midnight that begins it.")
+@filter_option("since")
+@filter_option("until")
 @format_option
 @log_option
 @reading_options

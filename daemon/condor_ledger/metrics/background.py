@@ -16,9 +16,10 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import gauge, gauges
 from condor_ledger.metrics.jobs import JobMetrics
 from condor_ledger.pacing import Pace
-from condor_ledger.reports.catalog import REPORTS, ReportQuery
+from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_details import silent_keys
+from condor_ledger.reports.report import ReportQuery
 from condor_ledger.reports.window import Window
 from condor_ledger.store.reader import open_for_queries
 

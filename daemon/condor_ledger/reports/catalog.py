@@ -9,8 +9,6 @@ from condor_ledger.reports.preemption import preemption
 from condor_ledger.reports.report import Report, ReportQuery
 from condor_ledger.reports.waste import waste
 
-__all__ = ["REPORTS", "ReportQuery"]
-
 REPORTS: Mapping[str, Callable[[sqlite3.Connection, ReportQuery], Report]] = {
     "waste": waste,
     "hosts": hosts,

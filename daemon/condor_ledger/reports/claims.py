@@ -149,7 +149,7 @@ def _kept_claims(
         coalesce(attempt.ended_at, attempt.last_seen_at + {unlogged}) AS ended_at"""
     )
     ran = Sql(f"{waits.NEEDS_A_SLOT} AND (attempt.executed OR attempt.claim IS NOT NULL)")
-    attempts = scope.overlapping_window(db, filters, columns, ran, has_result)
+    attempts = scope.overlapping_window(filters, columns, ran, has_result)
     # The many claims with few jobs come back as one row for each owner.
     statement = Sql(
         f"""SELECT owner, claim IS NOT NULL, CASE WHEN jobs >= ? THEN claim END, sum(attempts),

@@ -1,36 +1,64 @@
-"""What a list can be narrowed by, as SQL conditions on the aliases `job`, `attempt` and `action`."""
+"""The table of filters. The command line's options, the web's parameters and forms, and the SQL come from it.
 
-from collections.abc import Iterator, Sequence
+To add a filter, add a row to `FILTERS` and a line to the table in docs/queries.md.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
 from condor_ledger.errors import UsageError
-from condor_ledger.reports.job_names import JobName
-from condor_ledger.reports.sql import Sql, any_of
-from condor_ledger.reports.window import Window
+from condor_ledger.record.model import Cause, Outcome, Result, State
+from condor_ledger.reports.host_names import ran_on
+from condor_ledger.reports.job_names import JobName, keys_named, parse_job_name
+from condor_ledger.reports.sql import Sql, all_of, one_of
+from condor_ledger.reports.window import Window, parse_window
+from condor_ledger.rules.decisions import ActionState
 
-ACTION_STATES = ("observed", "pending", "done", "stale", "blocked", "failed")
+Alias = Literal["job", "attempt", "action"]  # of a table in a query
+# "jobs" takes in their attempts, and "rates" are the reports that weigh one ending against the others.
+Topic = Literal["jobs", "actions", "rates"]
 
 
-class Filters(Struct, frozen=True, kw_only=True):
-    """A row must pass every filter. Within one, any value will do, except that all attributes must match."""
+class Parameter(Struct, frozen=True):
+    name: str  # in a query string
+    help: str
+    metavar: str = ""  # by default the name
+    label: str = ""  # in a form; by default the name
+    example: str = ""
+    choices: tuple[str, ...] = ()
+    repeatable: bool = True
+    is_number: bool = False
+    parser: Callable[[str], object] = str
 
-    jobs: Sequence[JobName] = ()
-    owners: Sequence[str] = ()
-    states: Sequence[str] = ()
-    dag_nodes: Sequence[str] = ()
-    attributes: Sequence[tuple[str, str]] = ()
-    min_attempts: int | None = None
-    hosts: Sequence[str] = ()
-    outcomes: Sequence[str] = ()
-    causes: Sequence[str] = ()
-    results: Sequence[str] = ()  # the attempt's; in the lists of jobs and actions, the job's
-    rules: Sequence[str] = ()
-    action_states: Sequence[str] = ()
-    window: Window = Window()
-    limit: int | None = None
-    after: Sequence[int | str] = ()  # a place in the list's own order
-    backwards: bool = False
+    @property
+    def flag(self) -> str:
+        return f"--{self.name.replace('_', '-')}"
+
+    def parse(self, texts: Sequence[str]) -> Any:
+        """A list of values if it is repeatable, and else one value or None."""
+        values = [self._parse_one(text) for text in texts]
+        return values if self.repeatable else next(reversed(values), None)
+
+    def _parse_one(self, text: str) -> object:
+        if self.choices:
+            if text.lower() not in self.choices:
+                raise UsageError(f"there is no {self.name} {text!r}; choose from {', '.join(self.choices)}")
+            return text.lower()
+        if self.is_number:
+            if not (text.isascii() and text.strip().isdigit() and len(text) < 16):
+                raise UsageError(f"{self.name} must be a whole number, not {text!r}")
+            return int(text)
+        return self.parser(text)
+
+
+class Filter(Parameter, frozen=True, kw_only=True):
+    applies_to: tuple[Topic, ...] = ("jobs", "actions", "rates")
+    # The tables that can answer it. A list asks its own rows if they are among these, and else the first.
+    on: tuple[Alias, ...] = ("job",)
+    # The condition, from the table's alias and the values. By default, the column of the filter's name.
+    sql: Callable[[Alias, Any], Sql] | None = None
 
 
 def parse_attribute(text: str) -> tuple[str, str]:
@@ -40,47 +68,9 @@ def parse_attribute(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def on_job(filters: Filters) -> Iterator[Sql]:
-    """Not its name or owner, which an action also carries."""
-    yield from one_of("job.state", filters.states)
-    yield from one_of("job.dag_node", filters.dag_nodes)
-    if filters.min_attempts:
-        yield Sql("job.attempts >= ?", [filters.min_attempts])
-    for name, value in filters.attributes:
-        yield _has_attribute(name, value)
-
-
-def on_attempt(filters: Filters) -> Iterator[Sql]:
-    yield from one_of("attempt.outcome", filters.outcomes)
-    yield from one_of("attempt.cause", filters.causes)
-    yield from one_of("attempt.result", filters.results)
-    if filters.hosts:
-        yield any_of(map(_ran_on, filters.hosts))
-
-
-def one_of(column: str, values: Sequence[str]) -> Iterator[Sql]:
-    if values:
-        yield Sql(f"{column} IN ({', '.join('?' * len(values))})", values)
-
-
-def overlapping(window: Window, start: str, end: str) -> Iterator[Sql]:
-    """What has no end yet reaches into every later window."""
-    if window.since is not None:
-        yield Sql(f"{end} IS NULL OR {end} >= ?", [window.since])
-    if window.until is not None:
-        yield Sql(f"{start} < ?", [window.until])
-
-
-def _ran_on(host: str) -> Sql:
-    """Either the user or the log may have left the domain out. Part of an IP address is no short name."""
-    name = host.strip().rpartition("@")[2].lower()
-    return Sql(
-        """attempt.address = ? OR EXISTS (
-            SELECT 1 FROM json_each(attempt.hosts) AS node
-            WHERE node.value IN (?, ?) OR (instr(node.value, ?) = 1 AND node.value GLOB '*[^0-9.]*')
-        )""",
-        [name, name, name.partition(".")[0], f"{name}."],
-    )
+def _is_named(alias: Alias, names: Sequence[JobName]) -> Sql:
+    keys = keys_named(names, f"{alias}_records")
+    return Sql(f"{alias}.job_key IN ({keys.text})", keys.values)
 
 
 def _has_attribute(name: str, value: str) -> Sql:
@@ -104,3 +94,115 @@ def _number(text: str) -> float | None:
         return None
     # A float would round a large id.
     return int(text) if text.removeprefix("-").isdecimal() and abs(number) < 2**63 else number
+
+
+FILTERS = {
+    # An action names its job and the owner itself, as it outlasts the job's record.
+    "jobs": Filter(
+        "job",
+        "A job id, a cluster, a GlobalJobId or a job_key",
+        example="12 or 12.0",
+        parser=parse_job_name,
+        on=("job", "action"),
+        sql=_is_named,
+    ),
+    "owners": Filter("owner", "The job's owner", "USER", on=("job", "action")),
+    "hosts": Filter("host", "A full or short host name", on=("attempt",), sql=ran_on),
+    "outcomes": Filter(
+        "outcome",
+        "How the attempt ended",
+        choices=(*Outcome,),
+        applies_to=("jobs", "actions"),
+        on=("attempt",),
+    ),
+    "causes": Filter(
+        "cause", "Who ended it", choices=(*Cause,), applies_to=("jobs", "actions"), on=("attempt",)
+    ),
+    # A job that failed once and then succeeded has not failed.
+    "results": Filter(
+        "result", "The job's result, or that of a listed attempt", choices=(*Result,), on=("job", "attempt")
+    ),
+    "states": Filter("state", "The job's state", choices=(*State,), applies_to=("jobs", "rates")),
+    "action_states": Filter(
+        "state", "The action's state", choices=(*ActionState,), applies_to=("actions",), on=("action",)
+    ),
+    "dag_nodes": Filter("dag_node", "The job's DAG node", "NODE", label="DAG node"),
+    "attributes": Filter(
+        "attr",
+        "A kept attribute. All that are given must match",
+        "NAME=VALUE",
+        label="Attribute",
+        example="NAME=VALUE",
+        parser=parse_attribute,
+        sql=lambda _, pairs: all_of(_has_attribute(*pair) for pair in pairs),
+    ),
+    "min_attempts": Filter(
+        "min_attempts",
+        "Jobs with at least this many attempts",
+        "N",
+        label="Least attempts",
+        repeatable=False,
+        is_number=True,
+        sql=lambda _, least: Sql("job.attempts >= ?", [least]),
+    ),
+    # These two make the window, which each list and report holds against times of its own.
+    "since": Filter(
+        "since",
+        "2h, today, yesterday, a date, or a date and time",
+        "WHEN",
+        example="2h, 7d",
+        repeatable=False,
+    ),
+    "until": Filter(
+        "until",
+        "As since; a day means the midnight that begins it",
+        "WHEN",
+        example="today",
+        repeatable=False,
+    ),
+    "rules": Filter("rule", "The rule that decided", "NAME", applies_to=("actions",), on=("action",)),
+}
+
+
+def filters_for(topic: Topic) -> dict[str, Filter]:
+    return {key: each for key, each in FILTERS.items() if topic in each.applies_to}
+
+
+class Filters:
+    """The values that were given, by their keys in `FILTERS`. A row must pass every filter."""
+
+    def __init__(
+        self,
+        *,
+        window: Window = Window(),  # noqa: B008 - it is a tuple
+        limit: int | None = None,
+        after: Sequence[int | str] = (),  # a place in the list's own order
+        backwards: bool = False,
+        **values: Any,
+    ) -> None:
+        self.window, self.limit, self.after, self.backwards = window, limit, after, backwards
+        self._values: dict[str, Any] = dict.fromkeys(FILTERS, ()) | values
+
+    @classmethod
+    def at(cls, now: float, since: str | None = None, until: str | None = None, **values: Any) -> Self:
+        """From parsed parameters, whose times can be relative to now."""
+        return cls(window=parse_window(since, until, now), **values)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+    def changed(self, **changes: Any) -> Self:
+        place: dict[str, Any] = {
+            "window": self.window,
+            "limit": self.limit,
+            "after": self.after,
+            "backwards": self.backwards,
+        }
+        return type(self)(**place | self._values | changes)
+
+    def conditions(self, alias: Alias, *, in_list_of: Alias) -> Iterator[Sql]:
+        """Those that this table answers."""
+        for key, value in self._values.items():
+            row = FILTERS[key]
+            if value and alias == (in_list_of if in_list_of in row.on else row.on[0]):
+                yield from [row.sql(alias, value)] if row.sql else one_of(f"{alias}.{row.name}", value)

@@ -1,14 +1,32 @@
-"""Old logs give a host by its address in some events and by its name in others."""
+"""The names of a host: the forms that a user may give, and the address that an old log has in its place."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+
+from condor_ledger.reports.sql import Sql, any_of
 
 _ADDRESS = re.compile(r"[0-9.]+|[0-9a-f.]*:[0-9a-f:.]*")
 
 
 def is_address(host: str) -> bool:
     return _ADDRESS.fullmatch(host) is not None
+
+
+def plain_host(text: str) -> str:
+    """Without the slot, and in lower case as the record has it."""
+    return text.strip().rpartition("@")[2].lower()
+
+
+def ran_on(attempt: str, hosts: Iterable[str]) -> Sql:
+    """Either the user or the log may have left the domain out. Part of an IP address is no short name."""
+    text = f"""{attempt}.address = ? OR EXISTS (
+        SELECT 1 FROM json_each({attempt}.hosts) AS node
+        WHERE node.value IN (?, ?) OR (instr(node.value, ?) = 1 AND node.value GLOB '*[^0-9.]*')
+    )"""
+    return any_of(
+        Sql(text, [name, name, name.partition(".")[0], f"{name}."]) for name in map(plain_host, hosts)
+    )
 
 
 class HostNames:

@@ -8,12 +8,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from msgspec.structs import replace
-
 from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.host_names import HostNames, is_address
+from condor_ledger.reports.host_names import HostNames, is_address, ran_on
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section
 from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
 from condor_ledger.text import counted
@@ -126,7 +124,7 @@ def hosts(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
         raise UsageError("the hosts report has a row for each host, and cannot be grouped")
     scope.refuse_ending_filters("hosts", report_query.filters)
     # A host is judged on all its results and against the others, so these filters only pick rows.
-    filters = replace(report_query.filters, hosts=(), results=())
+    filters = report_query.filters.changed(hosts=(), results=())
     results: defaultdict[str, set[str | None]] = defaultdict(set)
     evidence: defaultdict[str, HostFailures] = defaultdict(HostFailures)
     unjudged: Counter[str] = Counter()
@@ -143,12 +141,11 @@ def hosts(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
                 evidence[name].left_out += number * (kind in ("left_out", "rescheduled")) - moved_jobs
         unjudged["ownerless"] = _weigh_failures(db, filters, names, evidence)
 
-    wanted, wanted_results = report_query.filters.hosts, set(report_query.filters.results)
+    wanted, wanted_results = report_query.filters["hosts"], set(report_query.filters["results"])
     rows = [
         _row(host, evidence, names)
-        for host in evidence
-        if (not wanted or _is_among(host, wanted, names))
-        and (not wanted_results or results[host] & wanted_results)
+        for host in (_picked(db, evidence, names, wanted) if wanted else evidence)
+        if not wanted_results or results[host] & wanted_results
     ]
     rows.sort(key=lambda row: (_WORST_FIRST.index(row["verdict"]), -row["failures"], row["host"]))
     return Report(
@@ -165,7 +162,7 @@ def _endings(db: sqlite3.Connection, filters: Filters) -> list[Sequence[Any]]:
         f"""attempt.host, attempt.address, attempt.node_hosts, {_KIND}, attempt.result, count(*),
         count(DISTINCT CASE WHEN attempt.outcome = 'rescheduled' THEN attempt.job_key END), job.inferred"""
     )
-    ended = scope.ended_within(db, filters, columns, _ON_AN_EXECUTE_HOST)
+    ended = scope.ended_within(filters, columns, _ON_AN_EXECUTE_HOST)
     return list(fetch(db, Sql(f"{ended.text} GROUP BY 1, 2, 3, 4, 5, 8", ended.values)))
 
 
@@ -191,7 +188,7 @@ def _weigh_failures(
         [FAST_SECONDS],
     )
     failing = Sql("kind IN ('blamed', 'own') AND attempt.host IS NOT NULL")
-    ended = scope.ended_within(db, filters, columns, failing, _ON_AN_EXECUTE_HOST)
+    ended = scope.ended_within(filters, columns, failing, _ON_AN_EXECUTE_HOST)
     failures = list(fetch(db, Sql(f"{ended.text} GROUP BY 1, 3, 4", ended.values)))
     failures += _failed_common_transfers(db, filters)
     failed: _Tallies = defaultdict(Counter)
@@ -238,7 +235,7 @@ def _failed_common_transfers(db: sqlite3.Connection, filters: Filters) -> Iterat
         "AND transfer.ended_at >= ? AND transfer.ended_at < ?",
         scope.edges(filters.window),
     )
-    where = all_of([blamed, *scope.job_conditions(db, filters)])
+    where = all_of([blamed, *scope.job_conditions(filters)])
     text = f"""SELECT transfer.host, {_CLUSTER}, job.job_key, 'blamed', job.owner, count(*),
         sum(transfer.ended_at - transfer.started_at <= {FAST_SECONDS}), max(transfer.ended_at),
         'A transfer of common files failed' || coalesce(': ' || transfer.reason, '')
@@ -259,7 +256,7 @@ def _successes(
         AND {_CLUSTER} IN (SELECT value FROM json_each(?))""",
         [json.dumps(clusters)],
     )
-    ended = scope.ended_within(db, filters, columns, wanted, _ON_AN_EXECUTE_HOST)
+    ended = scope.ended_within(filters, columns, wanted, _ON_AN_EXECUTE_HOST)
     statement = Sql(f"{ended.text} GROUP BY 1, 2, 3", ended.values)
     for host, cluster, job_key, number in fetch(db, statement) if clusters else ():
         succeeded[cluster][names.joined(host)] += number
@@ -305,15 +302,16 @@ def _depends_on(doubles: Sequence[HostFailures], host: HostFailures, verdict: st
     return judge(combined([host, double]))[0] != verdict
 
 
-def _is_among(host: str, wanted: Sequence[str], names: HostNames) -> bool:
-    """As the lists' filter: either the user or the log may have left the domain out."""
-    for given in wanted:
-        name = given.strip().rpartition("@")[2].lower()
-        if name == host or name in names.addresses(host):
-            return True
-        if not is_address(host) and (host == name.partition(".")[0] or host.startswith(f"{name}.")):
-            return True
-    return False
+def _picked(
+    db: sqlite3.Connection, hosts: Iterable[str], names: HostNames, wanted: Sequence[str]
+) -> set[str]:
+    """The hosts that the lists' filter would take, by their names or by any of their addresses."""
+    places = [(host, address) for host in hosts for address in names.addresses(host) or [""]]
+    is_wanted = ran_on("place", wanted)
+    text = f"""SELECT json_extract(hosts, '$[0]') FROM (
+        SELECT json_remove(value, '$[1]') AS hosts, json_extract(value, '$[1]') AS address FROM json_each(?)
+    ) AS place WHERE {is_wanted.text}"""
+    return {host for (host,) in fetch(db, Sql(text, [json.dumps(places), *is_wanted.values]))}
 
 
 def _notes(unjudged: Counter[str]) -> Iterator[str]:

@@ -2,12 +2,11 @@
 
 import json
 import re
-import sqlite3
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from condor_ledger.errors import UsageError
-from condor_ledger.reports.sql import Sql, fetch
+from condor_ledger.reports.sql import Sql
 
 _ID = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,18})(?:\.0+)?)?")  # a log writes 012.000.000
 _GLOBAL_JOB_ID = re.compile(r".+#([0-9]+\.[0-9]+)(?:#[0-9]+)?")
@@ -34,15 +33,15 @@ def parse_job_name(text: str) -> JobName:
     )
 
 
-def keys_named(
-    db: sqlite3.Connection, names: Iterable[JobName], table: Literal["job_records", "action_records"]
-) -> Sql:
-    """A subquery for the table's job keys that any of the names covers, found through its index."""
+def keys_named(names: Iterable[JobName], table: str) -> Sql:
+    """A subquery for the table's job keys that any of the names covers, found through its index.
+
+    A key that a user has saved still works after its job was merged into another.
+    """
     ranges: list[tuple[str, str, str | None]] = []
     for name in names:
         if name.kind == "job_key":
-            key = _current_key(db, name.text)
-            ranges.append((key, key, None))
+            ranges.append((name.text, name.text, None))
         elif name.kind == "cluster":
             ranges.append((*_starting_with(f"{name.id}."), None))
         else:
@@ -50,18 +49,15 @@ def keys_named(
             ranges.append((*_starting_with(f"{name.id}-"), global_job_id))
     # One parameter holds any number of names. CROSS JOIN keeps them the outer loop.
     return Sql(
-        f"""SELECT named.job_key FROM json_each(?) AS name CROSS JOIN {table} AS named
-        WHERE named.job_key BETWEEN json_extract(name.value, '$[0]') AND json_extract(name.value, '$[1]')
+        f"""SELECT named.job_key FROM json_each(?) AS name
+        LEFT JOIN merged_jobs AS merged ON merged.job_key = json_extract(name.value, '$[0]')
+        CROSS JOIN {table} AS named
+        WHERE named.job_key >= coalesce(merged.merged_into, json_extract(name.value, '$[0]'))
+        AND named.job_key <= coalesce(merged.merged_into, json_extract(name.value, '$[1]'))
         AND (json_type(name.value, '$[2]') = 'null'
             OR named.global_job_id = json_extract(name.value, '$[2]'))""",
         [json.dumps(ranges, ensure_ascii=False)],
     )
-
-
-def _current_key(db: sqlite3.Connection, job_key: str) -> str:
-    """A key that a user has saved still works after its job was merged into another."""
-    merges = fetch(db, Sql("SELECT merged_into FROM merged_jobs WHERE job_key = ?", [job_key]))
-    return next((str(merged_into) for (merged_into,) in merges), job_key)
 
 
 def _starting_with(prefix: str) -> tuple[str, str]:

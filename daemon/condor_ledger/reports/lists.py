@@ -6,14 +6,12 @@ A page starts after the last row of the one before, whatever has been added mean
 import sqlite3
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from condor_ledger.errors import UsageError
-from condor_ledger.reports.filters import Filters, on_attempt, on_job, one_of, overlapping
-from condor_ledger.reports.job_names import keys_named
+from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from condor_ledger.reports.sql import Sql, all_of, fetch, select
 
@@ -21,21 +19,20 @@ _JOB_ORDER = "job.job_number, job.first_seen_at, job.job_key"
 
 
 def list_jobs(db: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
+    on_attempt = filters.conditions("attempt", in_list_of="job")
     conditions = [
-        *_named(db, filters, "job", "job_records"),
-        *_on_whole_job(filters),
-        *overlapping(filters.window, "coalesce(job.submitted_at, job.first_seen_at)", "job.ended_at"),
-        *_exists("attempt_rows AS attempt", "attempt.job_key = job.job_key", _on_its_attempt(filters)),
+        *filters.conditions("job", in_list_of="job"),
+        *filters.window.overlaps("coalesce(job.submitted_at, job.first_seen_at)", "job.ended_at"),
+        *_exists("attempt_rows AS attempt", "attempt.job_key = job.job_key", on_attempt),
     ]
     return select(db, JobRow, "job", _clauses("job_rows AS job", conditions, _JOB_ORDER, filters))
 
 
 def list_attempts(db: sqlite3.Connection, filters: Filters) -> Iterator[AttemptRow]:
     conditions = [
-        *_named(db, filters, "job", "job_records"),
-        *on_job(filters),
-        *on_attempt(filters),
-        *overlapping(filters.window, "attempt.opened_at", "attempt.ended_at"),
+        *filters.conditions("job", in_list_of="attempt"),
+        *filters.conditions("attempt", in_list_of="attempt"),
+        *filters.window.overlaps("attempt.opened_at", "attempt.ended_at"),
     ]
     source = "attempt_rows AS attempt JOIN job_rows AS job ON job.job_key = attempt.job_key"
     order = f"{_JOB_ORDER}, attempt.attempt"
@@ -43,18 +40,16 @@ def list_attempts(db: sqlite3.Connection, filters: Filters) -> Iterator[AttemptR
 
 
 def list_actions(db: sqlite3.Connection, filters: Filters) -> Iterator[ActionRow]:
+    its_job = "job.job_key = action.job_key"
     its_attempt = "attempt.job_key = action.job_key AND attempt.attempt_key = action.attempt_key"
     conditions = [
-        *_named(db, filters, "action", "action_records"),
-        *one_of("action.rule", filters.rules),
-        *one_of("action.state", filters.action_states),
-        *overlapping(
-            filters.window,
+        *filters.conditions("action", in_list_of="action"),
+        *filters.window.overlaps(
             "action.decided_at",
             "CASE WHEN action.state != 'pending' THEN coalesce(action.finished_at, action.decided_at) END",
         ),
-        *_exists("job_rows AS job", "job.job_key = action.job_key", _on_whole_job(filters)),
-        *_exists("attempt_rows AS attempt", its_attempt, _on_its_attempt(filters)),
+        *_exists("job_rows AS job", its_job, filters.conditions("job", in_list_of="action")),
+        *_exists("attempt_rows AS attempt", its_attempt, filters.conditions("attempt", in_list_of="action")),
     ]
     clauses = _clauses("action_records AS action", conditions, "action.action_id", filters)
     return select(db, ActionRow, "action", clauses)
@@ -63,25 +58,6 @@ def list_actions(db: sqlite3.Connection, filters: Filters) -> Iterator[ActionRow
 def list_checkpoints(db: sqlite3.Connection, job_key: str) -> Iterator[CheckpointRow]:
     clauses = Sql("FROM checkpoint_rows AS taken WHERE job_key = ? ORDER BY attempt, taken_at", [job_key])
     return select(db, CheckpointRow, "taken", clauses)
-
-
-def _on_whole_job(filters: Filters) -> Iterator[Sql]:
-    """A job that failed once and then succeeded has not failed, so the result is the job's own."""
-    yield from on_job(filters)
-    yield from one_of("job.result", filters.results)
-
-
-def _on_its_attempt(filters: Filters) -> Iterator[Sql]:
-    return on_attempt(replace(filters, results=()))
-
-
-def _named(
-    db: sqlite3.Connection, filters: Filters, alias: str, table: Literal["job_records", "action_records"]
-) -> Iterator[Sql]:
-    yield from one_of(f"{alias}.owner", filters.owners)
-    if filters.jobs:
-        keys = keys_named(db, filters.jobs, table)
-        yield Sql(f"{alias}.job_key IN ({keys.text})", keys.values)
 
 
 def _exists(source: str, link: str, conditions: Iterable[Sql]) -> Iterator[Sql]:
@@ -116,21 +92,19 @@ class Page(msgspec.Struct, Generic[Row]):
 
 
 def jobs_page(db: sqlite3.Connection, filters: Filters, cursor: str | None, size: int) -> Page[JobRow]:
-    rows = list_jobs(db, replace(filters, after=_place(cursor, tuple[int, int, str]), limit=size + 1))
+    rows = list_jobs(db, filters.changed(after=_place(cursor, tuple[int, int, str]), limit=size + 1))
     return _page(rows, size, lambda job: _place_of(db, job.job_key))
 
 
 def attempts_page(
     db: sqlite3.Connection, filters: Filters, cursor: str | None, size: int
 ) -> Page[AttemptRow]:
-    rows = list_attempts(
-        db, replace(filters, after=_place(cursor, tuple[int, int, str, int]), limit=size + 1)
-    )
+    rows = list_attempts(db, filters.changed(after=_place(cursor, tuple[int, int, str, int]), limit=size + 1))
     return _page(rows, size, lambda attempt: (*_place_of(db, attempt.job_key), attempt.attempt))
 
 
 def actions_page(db: sqlite3.Connection, filters: Filters, cursor: str | None, size: int) -> Page[ActionRow]:
-    rows = list_actions(db, replace(filters, after=_place(cursor, tuple[int]), limit=size + 1))
+    rows = list_actions(db, filters.changed(after=_place(cursor, tuple[int]), limit=size + 1))
     return _page(rows, size, lambda action: (action.action_id,))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import JobName, keys_named
@@ -55,11 +55,11 @@ def of_job(db: sqlite3.Connection, job_key: str, now: float) -> list[OverLimitRo
 def rows_of(db: sqlite3.Connection, filters: Filters, overruns: Iterable[Overrun]) -> list[OverLimitRow]:
     by_job: defaultdict[str, list[Overrun]] = defaultdict(list)
     for overrun in overruns:
-        if not filters.rules or overrun.violation.rule in filters.rules:
+        if not filters["rules"] or overrun.violation.rule in filters["rules"]:
             by_job[overrun.job_key].append(overrun)
     keys = set(by_job)
-    if filters.jobs:
-        keys &= {key for (key,) in fetch(db, keys_named(db, filters.jobs, "job_records"))}
+    if filters["jobs"]:
+        keys &= {key for (key,) in fetch(db, keys_named(filters["jobs"], "job_records"))}
     if not keys:
         return []
     running = Sql(
@@ -83,7 +83,7 @@ def rows_of(db: sqlite3.Connection, filters: Filters, overruns: Iterable[Overrun
             mode=outlook.mode,
             detail=outlook.detail,
         )
-        for job in list_jobs(db, replace(filters, jobs=names, limit=None, after=()))
+        for job in list_jobs(db, filters.changed(jobs=names, limit=None, after=()))
         if job.ended_at is None
         for _, violation, outlook, as_of in by_job[job.job_key]
     ]

@@ -1,24 +1,23 @@
 """The small questions behind the summary pages: how many, and what happened last."""
 
 import sqlite3
-from itertools import chain
 from typing import NamedTuple
 
-from condor_ledger.reports.filters import Filters, on_attempt, one_of, overlapping
+from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.rows import ActionRow, AttemptRow
-from condor_ledger.reports.sql import Sql, all_of, fetch, select
+from condor_ledger.reports.sql import Sql, all_of, fetch, one_of, select
 
 
 def jobs_in_queue(db: sqlite3.Connection, filters: Filters) -> dict[str, int]:
     """By state."""
-    where = all_of([Sql("ended_at IS NULL"), *one_of("owner", filters.owners)])
+    where = all_of([Sql("ended_at IS NULL"), *one_of("owner", filters["owners"])])
     query = Sql(f"SELECT state, count(*) FROM job_records WHERE {where.text} GROUP BY state", where.values)
     return {state: jobs for state, jobs in fetch(db, query)}  # noqa: C416
 
 
 def silent_jobs(db: sqlite3.Connection, filters: Filters) -> dict[str, int]:
     """Those of `jobs_in_queue` that may have left it long ago, by state."""
-    where = all_of([Sql("ended_at IS NULL AND is_silent"), *one_of("owner", filters.owners)])
+    where = all_of([Sql("ended_at IS NULL AND is_silent"), *one_of("owner", filters["owners"])])
     query = Sql(f"SELECT state, count(*) FROM job_rows WHERE {where.text} GROUP BY state", where.values)
     return {state: jobs for state, jobs in fetch(db, query)}  # noqa: C416
 
@@ -34,7 +33,7 @@ def last_event_at(db: sqlite3.Connection) -> int | None:
 
 
 def latest_actions(db: sqlite3.Connection, filters: Filters, most: int) -> list[ActionRow]:
-    where = all_of(one_of("action.owner", filters.owners))
+    where = all_of(one_of("action.owner", filters["owners"]))
     clauses = f"FROM action_records AS action WHERE {where.text} ORDER BY action_id DESC LIMIT ?"
     return list(select(db, ActionRow, "action", Sql(clauses, [*where.values, most])))
 
@@ -71,5 +70,6 @@ def knows_host(db: sqlite3.Connection, host: str) -> bool:
 
 
 def _attempts_matching(filters: Filters) -> Sql:
-    in_window = overlapping(filters.window, "attempt.opened_at", "attempt.ended_at")
-    return all_of(chain(in_window, one_of("attempt.owner", filters.owners), on_attempt(filters)))
+    in_window = filters.window.overlaps("attempt.opened_at", "attempt.ended_at")
+    on_attempt = filters.conditions("attempt", in_list_of="attempt")
+    return all_of([*in_window, *one_of("attempt.owner", filters["owners"]), *on_attempt])

@@ -85,7 +85,7 @@ def _evictions(
         json_array_length(attempt.node_hosts) AS nodes, job.inferred AS job_inferred""",
         [*tier.values, *promised.values],
     )
-    evicted = scope.ended_within(db, filters, columns, Sql("attempt.outcome = 'evicted'"), has_result)
+    evicted = scope.ended_within(filters, columns, Sql("attempt.outcome = 'evicted'"), has_result)
     sums = ", ".join(f"total({each})" for each in _SUMS.values())
     # The LIMIT keeps SQLite from copying the attribute look-ups into every sum.
     statement = Sql(
@@ -110,7 +110,7 @@ def _waits(
     )
     opened = Sql("attempt.opened_at >= ?", scope.edges(filters.window)[:1])
     ended = scope.overlapping_window(
-        db, filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.ENDS_A_WAIT), has_result
+        filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.ENDS_A_WAIT), has_result
     )
     lengths: defaultdict[Any, Counter[int]] = defaultdict(Counter)
     statement = Sql(
@@ -129,10 +129,10 @@ def _still_waiting(
     """A tier that never gets a slot has no finished waits to show for it."""
     since, until = scope.edges(report_query.filters.window)
     end = min(until, scope.known_until(db, report_query.now))
-    if report_query.filters.hosts or report_query.filters.results or end < since:
+    if report_query.filters["hosts"] or report_query.filters["results"] or end < since:
         return {}
     idle = Sql("job.ended_at IS NULL AND job.state = 'idle' AND job.state_since <= ?", [end])
-    where = all_of([idle, Sql(waits.NEEDS_A_SLOT), *scope.job_conditions(db, report_query.filters)])
+    where = all_of([idle, Sql(waits.NEEDS_A_SLOT), *scope.job_conditions(report_query.filters)])
     statement = Sql(
         f"SELECT {tier.text}, count(*), max({scope.job_known_until(end)} - job.state_since), "
         "group_concat(DISTINCT job.inferred) "

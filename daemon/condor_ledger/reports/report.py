@@ -1,6 +1,6 @@
 """What each report is asked, and what it returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -14,6 +14,10 @@ class ReportQuery(Struct, frozen=True, kw_only=True):
     filters: Filters = Filters()
     by: Sequence[str] = ()
     now: float
+
+
+def parse_grouping(texts: Iterable[str]) -> list[str]:
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
 
 
 class Field(NamedTuple):

@@ -5,14 +5,12 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 
-from msgspec.structs import replace
-
 from condor_ledger.errors import UsageError
-from condor_ledger.reports.filters import Filters, on_attempt, on_job, one_of
-from condor_ledger.reports.job_names import keys_named
+from condor_ledger.reports.filters import Filters, filters_for
 from condor_ledger.reports.sources import daemon_is_running
-from condor_ledger.reports.sql import Sql, all_of, fetch, joined
+from condor_ledger.reports.sql import Sql, all_of, fetch, joined, one_of
 from condor_ledger.reports.window import Window
+from condor_ledger.text import listed
 
 DEFAULT_TIER = "TIER"
 NO_OWNERS = (
@@ -40,26 +38,22 @@ def edges(window: Window) -> tuple[int, int]:
     return since, _FAR if window.until is None else math.ceil(max(-_FAR, window.until))
 
 
-def job_conditions(db: sqlite3.Connection, filters: Filters) -> list[Sql]:
-    conditions = [*one_of("job.owner", filters.owners), *on_job(filters)]
-    if filters.jobs:
-        keys = keys_named(db, filters.jobs, "job_records")
-        conditions.append(Sql(f"job.job_key IN ({keys.text})", keys.values))
-    return conditions
+def job_conditions(filters: Filters) -> Iterator[Sql]:
+    return filters.conditions("job", in_list_of="attempt")
 
 
 def with_result_of_job(filters: Filters) -> tuple[Filters, Sql]:
     """The other filters, and `results` as a condition on the job. Evictions and waits have no result."""
-    return replace(filters, results=()), all_of(one_of("job.result", filters.results))
+    return filters.changed(results=()), all_of(one_of("job.result", filters["results"]))
 
 
-def ended_within(db: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
+def ended_within(filters: Filters, columns: Sql, *also: Sql) -> Sql:
     """A SELECT of the columns, from the aliases `attempt` and `job`."""
     within = Sql("attempt.ended_at >= ? AND attempt.ended_at < ?", edges(filters.window))
-    return _select(db, filters, columns, "job_records", [within, *also])
+    return _select(filters, columns, "job_records", [within, *also])
 
 
-def overlapping_window(db: sqlite3.Connection, filters: Filters, columns: Sql, *also: Sql) -> Sql:
+def overlapping_window(filters: Filters, columns: Sql, *also: Sql) -> Sql:
     """As `ended_within`. In the columns, `{unlogged}` is how long an attempt has run since its last event."""
     since, until = edges(filters.window)
     ended = Sql("attempt.ended_at >= ?", [since])
@@ -71,7 +65,6 @@ def overlapping_window(db: sqlite3.Connection, filters: Filters, columns: Sql, *
     not_ended = Sql("attempt.ended_at IS NULL AND (job.last_seen_at >= ? OR NOT job.is_silent)", [since])
     parts = [
         _select(
-            db,
             filters,
             Sql(columns.text.replace("{unlogged}", unlogged), columns.values),
             jobs,
@@ -86,8 +79,8 @@ def overlapping_window(db: sqlite3.Connection, filters: Filters, columns: Sql, *
     return joined(" UNION ALL ", parts)
 
 
-def _select(db: sqlite3.Connection, filters: Filters, columns: Sql, jobs: str, also: Iterable[Sql]) -> Sql:
-    where = all_of([*also, *job_conditions(db, filters), *on_attempt(filters)])
+def _select(filters: Filters, columns: Sql, jobs: str, also: Iterable[Sql]) -> Sql:
+    where = all_of([*also, *job_conditions(filters), *filters.conditions("attempt", in_list_of="attempt")])
     has_window = filters.window != Window()
     attempts = _ATTEMPTS.format(index="INDEXED BY attempts_by_time" if has_window else "")
     return Sql(
@@ -146,10 +139,12 @@ def missing_attribute(name: str) -> str:
 
 def guess_notes(inferred: Iterable[str | None]) -> Iterator[str]:
     """`inferred` holds the stored `inferred` lists of the jobs in a report, alone or joined."""
-    listed = " ".join(filter(None, inferred))
-    return (note for name, note in GUESS_NOTES.items() if f'"{name}"' in listed)
+    names = " ".join(filter(None, inferred))
+    return (note for name, note in GUESS_NOTES.items() if f'"{name}"' in names)
 
 
 def refuse_ending_filters(report: str, filters: Filters) -> None:
-    if filters.outcomes or filters.causes:
-        raise UsageError(f"the {report} report weighs all endings, so it takes no outcome or cause filter")
+    unfit = {key: each.name for key, each in filters_for("jobs").items() if "rates" not in each.applies_to}
+    if any(filters[key] for key in unfit):
+        names = listed(unfit.values(), "or")
+        raise UsageError(f"the {report} report weighs all endings, so it takes no {names} filter")

@@ -37,6 +37,11 @@ def any_of(conditions: Iterable[Sql]) -> Sql:
     return joined(" OR ", (Sql(f"({text})", values) for text, values in conditions))
 
 
+def one_of(column: str, values: Sequence[str]) -> Iterator[Sql]:
+    if values:
+        yield Sql(f"{column} IN ({', '.join('?' * len(values))})", values)
+
+
 def fetch(db: sqlite3.Connection, statement: Sql) -> Iterator[Sequence[Any]]:
     try:
         # Not `yield from`: that closes the cursor, which fails if the reader has closed the database.

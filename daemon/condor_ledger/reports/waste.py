@@ -114,7 +114,7 @@ def _statement(db: sqlite3.Connection, report_query: ReportQuery, by: Sequence[s
     }
     columns = [Sql(_RUN, scope.edges(report_query.filters.window))]
     columns += [Sql(f"{value.text} AS {alias}", value.values) for alias, value in values.items()]
-    runs = scope.overlapping_window(db, report_query.filters, joined(", ", columns))
+    runs = scope.overlapping_window(report_query.filters, joined(", ", columns))
     carried = ", ".join([_RUN_COLUMNS, *values])
 
     if any(name in PERIODS for name in by):
@@ -151,7 +151,7 @@ def _host_names(db: sqlite3.Connection, report_query: ReportQuery, hosts: Sequen
     if not any(host and is_address(host) for host in hosts):
         return HostNames([])
     columns = Sql("DISTINCT attempt.host, attempt.address")
-    pairs = scope.overlapping_window(db, report_query.filters, columns, Sql("attempt.trusted"))
+    pairs = scope.overlapping_window(report_query.filters, columns, Sql("attempt.trusted"))
     return HostNames((host, address) for host, address in fetch(db, pairs))
 
 

@@ -1,6 +1,7 @@
 """The stretch of time that `since` and `until` name, and its local days and hours."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from functools import cache
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from condor_ledger.durations import AmbiguousDuration, Duration
 from condor_ledger.errors import UsageError
+from condor_ledger.reports.sql import Sql
 
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 _TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}")
@@ -18,6 +20,13 @@ class Window(NamedTuple):
 
     since: float | None = None
     until: float | None = None
+
+    def overlaps(self, start: str, end: str) -> Iterator[Sql]:
+        """Conditions on two columns. What has no end yet reaches into every later window."""
+        if self.since is not None:
+            yield Sql(f"{end} IS NULL OR {end} >= ?", [self.since])
+        if self.until is not None:
+            yield Sql(f"{start} < ?", [self.until])
 
 
 def parse_window(since: str | None, until: str | None, now: float) -> Window:

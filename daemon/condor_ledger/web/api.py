@@ -11,14 +11,14 @@ from aiohttp.typedefs import Handler
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.catalog import REPORTS
-from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.filters import Filters, Topic
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import Page, actions_page, attempts_page, jobs_page
 from condor_ledger.reports.over_limit import list_over_limit
 from condor_ledger.reports.story import AmbiguousJob, find_jobs, read_stories
 from condor_ledger.web.access import ACCESS
 from condor_ledger.web.openapi import ROOT, document
-from condor_ledger.web.parameters import PAGING, filters_from, number_from, report_query_from
+from condor_ledger.web.parameters import CURSOR, LIMIT, filters_from, report_query_from, value_of
 from condor_ledger.web.queries import QUERIES
 
 _PAGE_SIZE, _LARGEST_PAGE = 100, 1000
@@ -28,9 +28,9 @@ _Pager = Callable[[sqlite3.Connection, Filters, str | None, int], Page[Any]]
 
 def api_routes() -> list[web.RouteDef]:
     return [
-        web.get(f"{ROOT}/jobs", _list(jobs_page)),
-        web.get(f"{ROOT}/attempts", _list(attempts_page)),
-        web.get(f"{ROOT}/actions", _list(actions_page)),
+        web.get(f"{ROOT}/jobs", _list(jobs_page, "jobs")),
+        web.get(f"{ROOT}/attempts", _list(attempts_page, "jobs")),
+        web.get(f"{ROOT}/actions", _list(actions_page, "actions")),
         web.get(f"{ROOT}/jobs/{{job}}", _story),
         web.get(f"{ROOT}/over-limit", _over_limit),
         web.get(f"{ROOT}/reports/{{name}}", _report),
@@ -47,10 +47,10 @@ def _json(body: bytes, status: int = 200) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json")
 
 
-def _list(pager: _Pager) -> Handler:
+def _list(pager: _Pager, topic: Topic) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        filters = filters_from(request.query, time.time(), of_actions=pager is actions_page, also=PAGING)
-        size = number_from(request.query, "limit")
+        filters = filters_from(request.query, time.time(), topic, LIMIT, CURSOR)
+        size = value_of(request.query, LIMIT)
         if size == 0:
             raise UsageError("limit must be 1 or more")
         size, cursor = min(size or _PAGE_SIZE, _LARGEST_PAGE), request.query.get("cursor")
@@ -94,7 +94,7 @@ async def _story(request: web.Request) -> web.Response:
 
 
 async def _over_limit(request: web.Request) -> web.Response:
-    filters = filters_from(request.query, time.time(), also=())
+    filters = filters_from(request.query, time.time(), "jobs")
     return _json(
         await request.app[QUERIES].run(
             lambda db: msgspec.json.encode(list(list_over_limit(db, filters, time.time())))

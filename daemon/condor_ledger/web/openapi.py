@@ -1,6 +1,5 @@
 """The OpenAPI document, made from the row types and parameters that the API itself uses."""
 
-from collections.abc import Mapping
 from functools import cache
 
 import msgspec
@@ -8,10 +7,11 @@ import msgspec
 from condor_ledger import __version__
 from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.catalog import REPORTS
+from condor_ledger.reports.filters import Parameter, Topic
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from condor_ledger.reports.story import CommonTransferRow, HoldRow
-from condor_ledger.web.parameters import ACTION_FILTERS, FILTERS, GROUPING, PAGING, Parameter
+from condor_ledger.web.parameters import BY, CURSOR, LIMIT, parameters_for
 
 ROOT = "/api/v1"
 
@@ -66,16 +66,16 @@ def document() -> Json:
         "servers": [{"url": ROOT}],
         "security": [{}, {"token": []}],
         "paths": {
-            "/jobs": get("Jobs", _in_query(FILTERS | PAGING), _array(job), dict(link)),
-            "/attempts": get("Attempts", _in_query(FILTERS | PAGING), _array(attempt), dict(link)),
+            "/jobs": get("Jobs", _in_query("jobs", LIMIT, CURSOR), _array(job), dict(link)),
+            "/attempts": get("Attempts", _in_query("jobs", LIMIT, CURSOR), _array(attempt), dict(link)),
             "/actions": get(
-                "What rules decided", _in_query(ACTION_FILTERS | PAGING), _array(action), dict(link)
+                "What rules decided", _in_query("actions", LIMIT, CURSOR), _array(action), dict(link)
             ),
             "/jobs/{job}": get("One job's story", [_in_path("job", {"type": "string"})], dict(story)),
-            "/over-limit": get("Jobs that are past a rule's limit", _in_query(FILTERS), _array(over_limit)),
+            "/over-limit": get("Jobs that are past a rule's limit", _in_query("jobs"), _array(over_limit)),
             "/reports/{name}": get(
                 "A report's rows",
-                [report_name, *_in_query(FILTERS | GROUPING)],
+                [report_name, *_in_query("jobs", BY)],
                 _array({"type": "object"}),
                 dict(note),
             ),
@@ -110,12 +110,14 @@ def _in_path(name: str, schema: Json) -> Json:
     return {"name": name, "in": "path", "required": True, "schema": schema}
 
 
-def _in_query(parameters: Mapping[str, Parameter]) -> list[Json]:
+def _in_query(topic: Topic, *also: Parameter) -> list[Json]:
     described: list[Json] = []
-    for name, parameter in parameters.items():
+    for parameter in parameters_for(topic, *also):
         schema: Json = {"type": "integer" if parameter.is_number else "string"}
         if parameter.choices:
             schema["enum"] = parameter.choices
         schema = _array(schema) if parameter.repeatable else schema
-        described.append({"name": name, "in": "query", "description": parameter.meaning, "schema": schema})
+        described.append(
+            {"name": parameter.name, "in": "query", "description": parameter.help, "schema": schema}
+        )
     return described

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from condor_ledger.reports.catalog import REPORTS, ReportQuery
+from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.overview import first_event_at, last_event_at
+from condor_ledger.reports.report import ReportQuery
 from condor_ledger.reports.scope import GUESS_NOTES
 from condor_ledger.reports.window import zone_of_hour
 

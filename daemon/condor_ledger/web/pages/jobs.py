@@ -1,14 +1,15 @@
 """The lists of jobs and actions, the page of one job, and the search box that leads to them."""
 
 import sqlite3
+from collections.abc import Callable
 from contextlib import suppress
 
 from aiohttp import web
-from msgspec.structs import replace
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.attempt_groups import like_attempts
-from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.filters import Filters, Topic
+from condor_ledger.reports.host_names import plain_host
 from condor_ledger.reports.job_names import JobName, parse_job_name
 from condor_ledger.reports.lists import actions_page, jobs_page, list_jobs
 from condor_ledger.reports.over_limit import of_job
@@ -17,39 +18,35 @@ from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read
 from condor_ledger.web.pages.links import Links
 from condor_ledger.web.pages.rendering import PageRequest
 from condor_ledger.web.pages.timeline import read_suspensions, timeline_by_attempt, timeline_by_host
-from condor_ledger.web.parameters import ACTION_FILTERS, FILTERS, filters_from, number_from
+from condor_ledger.web.parameters import ATTEMPT, CURSOR, filters_from, parameters_for, value_of
 
 _ROWS_ON_A_PAGE = 100
+_ATTEMPTS_ON_A_PAGE = 25
 
 
 def job_list(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
-    try:
-        filters = filters_from(page_request.query, page_request.now, also=["cursor"])
-        page = jobs_page(
-            db, replace(filters, backwards=True), page_request.query.get("cursor"), _ROWS_ON_A_PAGE
-        )
-    except UsageError as error:
-        return page_request.render("jobs.html", 400, parameters=FILTERS, mistake=str(error))
-    return page_request.render("jobs.html", parameters=FILTERS, page=page)
+    return _list_page(db, page_request, "jobs", jobs_page)
 
 
 def action_list(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    return _list_page(db, page_request, "actions", actions_page)
+
+
+def _list_page(
+    db: sqlite3.Connection, page_request: PageRequest, topic: Topic, pager: Callable[..., object]
+) -> web.Response:
+    query, template, parameters = page_request.query, f"{topic}.html", parameters_for(topic)
     try:
-        filters = filters_from(page_request.query, page_request.now, of_actions=True, also=["cursor"])
-        page = actions_page(
-            db, replace(filters, backwards=True), page_request.query.get("cursor"), _ROWS_ON_A_PAGE
-        )
+        filters = filters_from(query, page_request.now, topic, CURSOR)
+        page = pager(db, filters.changed(backwards=True), query.get("cursor"), _ROWS_ON_A_PAGE)
     except UsageError as error:
-        return page_request.render("actions.html", 400, parameters=ACTION_FILTERS, mistake=str(error))
-    return page_request.render("actions.html", parameters=ACTION_FILTERS, page=page)
+        return page_request.render(template, 400, parameters=parameters, mistake=str(error))
+    return page_request.render(template, parameters=parameters, page=page)
 
 
 def cluster_page(db: sqlite3.Connection, page_request: PageRequest, cluster: JobName) -> web.Response:
     page = jobs_page(db, Filters(jobs=[cluster]), page_request.query.get("cursor"), _ROWS_ON_A_PAGE)
     return page_request.render("cluster.html", cluster=cluster.id, page=page)
-
-
-_ATTEMPTS_ON_A_PAGE = 25
 
 
 def job_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
@@ -64,7 +61,7 @@ def job_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
         same_id = list(list_jobs(db, Filters(jobs=[parse_job_name(name.id)], limit=20)))
         return page_request.render("not_found.html", 404, sought=name.text, jobs=same_id)
     total = len(story.attempts)
-    shown = _attempts_shown(total, number_from(page_request.query, "attempt"))
+    shown = _attempts_shown(total, value_of(page_request.query, ATTEMPT))
     suspensions = read_suspensions(db, story.job.job_key)
     now = page_request.now if story.job_detail.is_current else None
     return page_request.render(
@@ -100,5 +97,5 @@ def _address_of(db: sqlite3.Connection, text: str, links: Links) -> str | None:
     if knows_owner(db, text):
         return links.owner(text)
     if knows_host(db, text):
-        return links.host(text.rpartition("@")[2].lower())
+        return links.host(plain_host(text))
     return links.to("jobs", attr=text) if text.find("=") > 0 else None

@@ -4,21 +4,20 @@ import sqlite3
 from typing import NamedTuple
 
 from aiohttp import web
-from msgspec.structs import replace
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports import overview
-from condor_ledger.reports.catalog import REPORTS, ReportQuery
+from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import list_over_limit
-from condor_ledger.reports.report import Report
+from condor_ledger.reports.report import Report, ReportQuery
 from condor_ledger.reports.sources import list_sources, most_pressing_first
 from condor_ledger.reports.waste import GROUPINGS
 from condor_ledger.reports.window import parse_window
 from condor_ledger.web.pages.chart import Chart, kept_and_lost
 from condor_ledger.web.pages.formats import local
 from condor_ledger.web.pages.rendering import PageRequest
-from condor_ledger.web.parameters import FILTERS, GROUPING, report_query_from
+from condor_ledger.web.parameters import BY, parameters_for, refuse_unknown, report_query_from
 
 _WEEK = 7 * 86400
 _LATEST_ACTIONS = 8
@@ -68,7 +67,7 @@ def host_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response
     if not overview.knows_host(db, page_request.name):
         return page_request.render("not_found.html", 404, sought=page_request.name, jobs=[])
     since, filters = _window(db, page_request)
-    filters = replace(filters, hosts=[page_request.name])
+    filters = filters.changed(hosts=[page_request.name])
     return _activity_page(
         db, page_request, "host", since, filters, hosts=_hosts_panel(db, page_request, filters)
     )
@@ -78,7 +77,7 @@ def owner_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Respons
     if not overview.knows_owner(db, page_request.name):
         return page_request.render("not_found.html", 404, sought=page_request.name, jobs=[])
     since, filters = _window(db, page_request)
-    filters = replace(filters, owners=[page_request.name])
+    filters = filters.changed(owners=[page_request.name])
     return _activity_page(
         db,
         page_request,
@@ -87,7 +86,7 @@ def owner_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Respons
         filters,
         queue=overview.jobs_in_queue(db, filters),
         silent=overview.silent_jobs(db, filters),
-        over_limit=list(list_over_limit(db, Filters(owners=filters.owners), page_request.now)),
+        over_limit=list(list_over_limit(db, Filters(owners=filters["owners"]), page_request.now)),
         actions=overview.latest_actions(db, filters, _LATEST_ACTIONS),
     )
 
@@ -101,7 +100,7 @@ def report_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Respon
         "name": page_request.name,
         "names": list(_ABOUT),
         "about": about,
-        "parameters": FILTERS | GROUPING,
+        "parameters": parameters_for("jobs", BY),
     }
     try:
         report = REPORTS[page_request.name](db, report_query_from(page_request.query, page_request.now))
@@ -143,9 +142,7 @@ def _chart_panel(db: sqlite3.Connection, page_request: PageRequest, filters: Fil
 
 
 def _window(db: sqlite3.Connection, page_request: PageRequest) -> tuple[str, Filters]:
-    for name in page_request.query:
-        if name not in ("since", "until"):
-            raise UsageError(f"there is no parameter {name!r} here; use since or until")
+    refuse_unknown(page_request.query, ("since", "until"))
     since = _since(db, page_request)
     return since, Filters(
         window=parse_window(since or None, page_request.query.get("until") or None, page_request.now)
