@@ -1,4 +1,4 @@
-"""A lone CR ends lines only in a file that begins that way."""
+"""HTCondor for Windows ends its lines with CRLF. A lone CR ends none."""
 
 from datetime import UTC
 
@@ -17,8 +17,8 @@ def read_bytewise(data):
     return events
 
 
-@pytest.mark.parametrize("line_end", ["\r", "\r\n", "\r\r\n"])
-def test_line_ends_are_learned_wherever_the_file_is_cut(line_end):
+@pytest.mark.parametrize("line_end", ["\r\n", "\r\r\n"])
+def test_line_ends_are_read_wherever_the_file_is_cut(line_end):
     log = JobLog().submit().execute(1).terminated(2)
     assert read_bytewise(f"\n{log.text}".replace("\n", line_end).encode()) == events_of(log)
 

@@ -39,9 +39,9 @@ def test_a_job_s_note_is_no_header(log):
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
-@given(logs, st.sampled_from(["utf-8", "utf-16", "utf-16-be"]), st.booleans(), st.data())
-def test_the_result_does_not_depend_on_chunks_or_restarts(log, encoding, crlf, data):
-    raw = (log.replace("\n", "\r\n") if crlf else log).encode(encoding)
+@given(logs, st.booleans(), st.data())
+def test_the_result_does_not_depend_on_chunks_or_restarts(log, crlf, data):
+    raw = (log.replace("\n", "\r\n") if crlf else log).encode()
     check(raw, data.draw(st.lists(st.integers(0, len(raw)), max_size=20)))
 
 
@@ -53,7 +53,6 @@ def test_reading_byte_by_byte_gives_the_same_result():
 @pytest.mark.parametrize("log", [*HEADERS, *RECORDS[-5:], f"Hi,\nmy log:\n{RECORDS[0]}{RECORDS[1][:30]}"])
 def test_logs_are_recognised(log):
     assert looks_like_event_log(log.encode())
-    assert looks_like_event_log(log.encode("utf-16"))
 
 
 @pytest.mark.parametrize(

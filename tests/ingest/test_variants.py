@@ -33,6 +33,12 @@ def test_a_variant_gives_the_clean_result(tmp_path, clean, variant):
     assert rows("attempts", "--log", tmp_path / "job.log") == clean
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_variant_that_was_read_is_not_behind(tmp_path, variant):
+    (tmp_path / "job.log").write_bytes(VARIANTS[variant](MIXED.read_bytes()))
+    assert [source["lag_bytes"] for source in rows("status", "--log", tmp_path / "job.log")] == [0]
+
+
 @pytest.mark.parametrize("variant", ["crlf", "gzip"])
 def test_standard_input(clean, variant):
     assert rows("attempts", "--log", "-", stdin=VARIANTS[variant](MIXED.read_bytes())) == clean

@@ -76,9 +76,9 @@ def test_a_hanging_log_does_not_keep_the_process_alive(tmp_path):
     (tmp_path / "job.log").write_bytes(submits(1))
     program = """
 import asyncio, sys, threading
-from condor_ledger.tail import follower, model, target, trust
+from condor_ledger.tail import files, follower, model, trust
 stuck = threading.Event()
-target.open_regular = lambda *args: stuck.set() or threading.Event().wait()
+files.open_regular = lambda *args: stuck.set() or threading.Event().wait()
 async def main():
     async with follower.Follower([model.Source(sys.argv[1])], [], trust.Trust(), poll_seconds=0.01) as f:
         while not stuck.is_set():

@@ -24,6 +24,7 @@ from condor_ledger.store.clock import read_steps
 from condor_ledger.store.damage import DatabaseDamage
 from condor_ledger.store.reader import path_of, read_set_aside
 from condor_ledger.store.switches import Switches
+from condor_ledger.tail.discovery import is_saved_copy
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
 
 _FINDINGS_SHOWN = 5
@@ -111,7 +112,7 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
 
 def _size_of(path: str) -> int | None:
     try:
-        return Path(path).stat().st_size
+        return None if is_saved_copy(path) else Path(path).stat().st_size
     except (FileNotFoundError, NotADirectoryError):
         raise FileNotFoundError(path) from None
     except OSError:

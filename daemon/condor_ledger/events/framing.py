@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from condor_ledger.events.encoding import SNIFFED_BYTES, UTF_8, code_units, sniff, unit_size
 from condor_ledger.events.model import Damage
 from condor_ledger.events.records import (
     JSON_START,
@@ -42,7 +41,7 @@ _LONGEST_PLAIN_RECORD = 16384
 _OPEN_STRING = re.compile(r' = "[^"\n]*+(?:(?<=\\)"[^"\n]*+)*$', re.MULTILINE)
 
 _FILLER = re.compile(
-    rf"\s+|\xef\xbb\xbf|\ufeff|{TERMINATOR}|[\[\],\x1a]"
+    rf"\s+|\xef\xbb\xbf|{TERMINATOR}|[\[\],\x1a]"
     r"|<\?xml[^<>\n]{0,200}>|<!DOCTYPE[^<>\[\n]{0,200}>|</?classads>",
     re.ASCII,
 )
@@ -60,16 +59,13 @@ _RECORD_BEGUN = re.compile(
     r"|\{\s{0,5}|<c?|<c>\s{0,7}[<a n=]{0,5})\Z",
     re.ASCII,
 )
-_FIRST_LINE_END = re.compile(r"(\r{0,80}\n)|\r{1,80}")
 _PREAMBLE = ""
 
 
 class FramingState(Struct, frozen=True, omit_defaults=True):
-    encoding: str | None = None
     seen_record: bool = False
     skipping_from: int | None = None  # the file offset where the junk being skipped began
     problem: str = _PREAMBLE
-    lone_cr: bool | None = None  # whether lines end in CR alone; None before the first line's end
     in_job_ad: bool = False  # whether the junk is a job ad event that is too long, and its strings go on
 
 
@@ -79,72 +75,47 @@ def length_of_junk(rest: bytes, state: FramingState) -> int | None:
     Junk is measured once its end is known, and nothing may ever follow it. Splitting this much as final
     measures it so far, and spares a half-written record behind it.
     """
-    if not state.encoding:
+    raw = str(rest, "latin-1")
+    begun = _RECORD_BEGUN.search(raw)
+    length = begun.start() if begun else len(raw)
+    if state.skipping_from is None and (not length or raw[0] in "{<.\xef"):
         return None
-    units = code_units(rest, state.encoding)
-    begun = _RECORD_BEGUN.search(units.replace("\r", "\n") if state.lone_cr else units)
-    length = begun.start() if begun else len(units)
-    if state.skipping_from is None and (not length or units[0] in "{<.\xef"):
-        return None
-    return length * unit_size(state.encoding)
+    return length
 
 
 class Splitter:
     def __init__(self, data: bytes, offset: int, state: FramingState, *, final: bool) -> None:
         self.damage: list[Damage] = []
         self._offset = offset
-        self._size = len(data)
+        self._raw = str(data, "latin-1")  # one character for each byte
+        self._position = 0
         self._final = final
         self._seen_record = state.seen_record
         self._skipping_from = state.skipping_from
         self._problem = state.problem
         self._in_job_ad = state.in_job_ad
-        self._encoding = state.encoding
-        if not self._encoding and (len(data) >= SNIFFED_BYTES or (final and data)):
-            self._encoding = sniff(data)
-        self._unit_size = unit_size(self._encoding or UTF_8)
-        self._units = code_units(data, self._encoding) if self._encoding else ""
-        self._position = 0
-        self._lone_cr = state.lone_cr
-        if self._lone_cr is None:
-            self._learn_line_ends()
-        if self._lone_cr:
-            self._units = self._units.replace("\r", "\n")
-
-    def _learn_line_ends(self) -> None:
-        """Only the file's first line decides, so that a CR in a job's own text never ends a line."""
-        if self._seen_record:
-            self._lone_cr = False
-        elif found := _FIRST_LINE_END.search(self._units):
-            if found[1] or found.end() < len(self._units) or self._final:
-                self._lone_cr = not found[1]
-            else:
-                self._units = self._units[: found.start()]
 
     @property
     def consumed(self) -> int:
-        return self._size if self._final else self._position * self._unit_size
+        return len(self._raw) if self._final else self._position
 
     @property
     def state(self) -> FramingState:
-        lone_cr = False if self._lone_cr is None and self._seen_record else self._lone_cr
-        return FramingState(
-            self._encoding, self._seen_record, self._skipping_from, self._problem, lone_cr, self._in_job_ad
-        )
+        return FramingState(self._seen_record, self._skipping_from, self._problem, self._in_job_ad)
 
     def file_offset(self, position: int) -> int:
-        return self._offset + position * self._unit_size
+        return self._offset + position
 
     def reject(self, start: int, end: int, problem: str) -> None:
         """Report a record that was framed well but is no event."""
-        self.damage.append(Damage(self.file_offset(start), (end - start) * self._unit_size, problem))
+        self.damage.append(Damage(self.file_offset(start), end - start, problem))
 
     def records(self) -> Iterator[tuple[int, int, Record]]:
         """Each whole record with its start and end."""
-        units, match_plain, find_header = self._units, _PLAIN_RECORD.match, PART_OF_HEADER.search
+        raw, match_plain, find_header = self._raw, _PLAIN_RECORD.match, PART_OF_HEADER.search
         while self._skipping_from is None or self._skip_junk():
             start = self._position
-            while plain := match_plain(units, start, start + _LONGEST_PLAIN_RECORD):
+            while plain := match_plain(raw, start, start + _LONGEST_PLAIN_RECORD):
                 record = plain.groups()
                 body = record[7]
                 if (
@@ -163,7 +134,7 @@ class Splitter:
             if start > self._position:
                 self._position, self._seen_record = start, True
 
-            if filler := _FILLER.match(units, start):
+            if filler := _FILLER.match(raw, start):
                 self._position = filler.end()
                 continue
             if (scan := self._scan(start)) is None:
@@ -171,22 +142,22 @@ class Splitter:
             self._position = scan.end
             if scan.record is None:
                 self._skipping_from, self._problem = self.file_offset(start), scan.problem
-                self._in_job_ad = scan.problem == OVERSIZED and units.startswith("028", start)
+                self._in_job_ad = scan.problem == OVERSIZED and raw.startswith("028", start)
             else:
                 self._seen_record = True
                 yield start, scan.end, scan.record
 
     def _scan(self, start: int) -> Scan | None:
         """What starts here; None if it takes more bytes to tell."""
-        units, encoding = self._units, self._encoding or UTF_8
-        longest = start + MAX_RECORD_BYTES // self._unit_size
-        limit = min(longest, len(units))
-        if header := TEXT_HEADER.match(units, start):
-            scan = scan_text(units, header, limit, encoding, last=self._final and limit < longest)
-        elif units.startswith("{", start):
-            scan = scan_json(units, start, limit, encoding)
-        elif units.startswith("<c>", start):
-            scan = scan_xml(units, start, limit, encoding)
+        raw = self._raw
+        longest = start + MAX_RECORD_BYTES
+        limit = min(longest, len(raw))
+        if header := TEXT_HEADER.match(raw, start):
+            scan = scan_text(raw, header, limit, last=self._final and limit < longest)
+        elif raw.startswith("{", start):
+            scan = scan_json(raw, start, limit)
+        elif raw.startswith("<c>", start):
+            scan = scan_xml(raw, start, limit)
         else:
             return self._start_of_junk(start)
         if scan.found is not Completeness.UNFINISHED:
@@ -196,7 +167,7 @@ class Splitter:
         return scan if self._final else None
 
     def _start_of_junk(self, start: int) -> Scan | None:
-        ahead = self._units[start : start + LOOKAHEAD]
+        ahead = self._raw[start : start + LOOKAHEAD]
         if not ahead or not (self._final or "\n" in ahead or len(ahead) == LOOKAHEAD):
             return None
         if ahead.rstrip() == "...":
@@ -209,15 +180,15 @@ class Splitter:
 
     def _skip_junk(self) -> bool:
         """Move on to where a record may start, and say whether that place has been reached."""
-        units, start = self._units, self._position
-        if self._in_job_ad and (ended := _END_OF_JOB_AD.search(units, start)):
+        raw, start = self._raw, self._position
+        if self._in_job_ad and (ended := _END_OF_JOB_AD.search(raw, start)):
             start, self._in_job_ad = ended.end(), False
-        found = None if self._in_job_ad else _END_OF_JUNK.search(units, start)
+        found = None if self._in_job_ad else _END_OF_JUNK.search(raw, start)
         if found:
             self._position = found.end()
         else:
-            self._position = len(units) if self._final else max(start, len(units) - LOOKAHEAD)
-        if self._problem == _PREAMBLE and units.find("\0", start, self._position) >= 0:
+            self._position = len(raw) if self._final else max(start, len(raw) - LOOKAHEAD)
+        if self._problem == _PREAMBLE and raw.find("\0", start, self._position) >= 0:
             self._problem = NULS
         if not found and not self._final:
             return False

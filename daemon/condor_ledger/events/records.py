@@ -3,16 +3,19 @@
 A short write leaves a torn event with the next header glued to it, and text that users control can
 look just the same. What follows the header usually tells the two apart.
 
-No XML library is involved: a log is not a document, its bytes need not be UTF-8, and a reader that
-knows nothing of DTDs cannot be made to expand an entity.
+`raw` is a stretch of the log with one character for each byte, so that an index gives a file offset.
+Only a whole record is decoded, as UTF-8.
+
+No XML library is involved: a log is not a document, and a reader that knows nothing of DTDs cannot be
+made to expand an entity.
 """
 
+import codecs
 import json
 import re
 from enum import Enum, auto
 from typing import NamedTuple, cast
 
-from condor_ledger.events.encoding import decode
 from condor_ledger.events.headlines import BANNERS
 from condor_ledger.events.literals import Ad, ExpressionText, Tree, parse_number
 from condor_ledger.events.timestamps import STAMP
@@ -57,13 +60,28 @@ class Scan(NamedTuple):
     problem: str = TORN
 
 
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+# HTCondor copies a job's text byte for byte, so one log can hold UTF-8 beside a Western code page.
+codecs.register_error("as-windows-1252", _as_windows_1252)
+
+
+def _decode(raw: str) -> str:
+    if "\r" in raw:  # HTCondor for Windows
+        raw = raw.replace("\r\r\n", "\n").replace("\r\n", "\n")
+    return raw if raw.isascii() else raw.encode("latin-1").decode("utf-8", "as-windows-1252")
+
+
 def is_job_id(*parts: int) -> bool:
     return all(-(2**31) <= part < 2**31 for part in parts)
 
 
 _BOUNDARY = re.compile(
     rf"\n(?:(?P<terminator>{TERMINATOR})"
-    rf'|\.{{0,3}}(?:\xef\xbb\xbf|\ufeff)?(?={TEXT_START}|\{{"|<c>|\0|{JSON_START}))'
+    rf'|\.{{0,3}}(?:\xef\xbb\xbf)?(?={TEXT_START}|\{{"|<c>|\0|{JSON_START}))'
     rf"|{JSON_START}|{XML_START}|\0",
     re.ASCII,
 )
@@ -132,35 +150,35 @@ _LAST_REQUIRED_LINE = {
 _CLEAR_LINE_ENDS = (">", ")", ".", " files", " job", " By Job", " By Node")
 
 
-def scan_text(units: str, header: re.Match[str], limit: int, encoding: str, *, last: bool) -> Scan:
+def scan_text(raw: str, header: re.Match[str], limit: int, *, last: bool) -> Scan:
     """Scan the record that starts at `header`. `last` says that the file ends at `limit`."""
     start, number = header.start(), int(header[1])
-    boundary = _BOUNDARY.search(units, header.end(), limit)
+    boundary = _BOUNDARY.search(raw, header.end(), limit)
     checked = start + 1  # no header before here starts a record
     line = checked
-    while boundary and (opened := _open_string(units, number, line, boundary.end())):
-        quote = _BARE_QUOTE.search(units, opened.end(), limit)
+    while boundary and (opened := _open_string(raw, number, line, boundary.end())):
+        quote = _BARE_QUOTE.search(raw, opened.end(), limit)
         if not last and (not quote or quote.end() == limit):
             return Scan(Completeness.UNFINISHED, checked)
-        closed = _end_of_string(units, opened.start(1), quote.end() + 1 if quote else limit)
+        closed = _end_of_string(raw, opened.start(1), quote.end() + 1 if quote else limit)
         # The quote that seems to close it may open the next string instead.
         checked, line = max(checked, closed), max(opened.end(), closed - len('= "'))
         if boundary.start() < closed:
-            boundary = _BOUNDARY.search(units, closed, limit)
+            boundary = _BOUNDARY.search(raw, closed, limit)
 
     if boundary:
         terminated, line_ended = boundary["terminator"] is not None, boundary[0][0] == "\n"
         body_end, end = boundary.start(), boundary.end() if line_ended else boundary.start()
     elif last:
-        ending = _LAST_TERMINATOR.search(units, max(header.end(), limit - LOOKAHEAD), limit)
+        ending = _LAST_TERMINATOR.search(raw, max(header.end(), limit - LOOKAHEAD), limit)
         body_end, end = ending.start() if ending else limit, limit
         terminated, line_ended = bool(ending and ending[1].startswith("...")), ending is not None
     else:
         return Scan(Completeness.UNFINISHED, max(checked, limit - LOOKAHEAD))
 
-    if glued := _glued_header(units, number, header.end(), checked, body_end):
+    if glued := _glued_header(raw, number, header.end(), checked, body_end):
         return Scan(Completeness.BROKEN, glued)
-    body = decode(units[header.end() : body_end], encoding).removeprefix(" ").rstrip("\r\n")
+    body = _decode(raw[header.end() : body_end]).removeprefix(" ").rstrip("\r\n")
     at_clear_end = line_ended or (boundary is None and body.endswith(_CLEAR_LINE_ENDS))
     if not terminated and not (at_clear_end and _is_whole(number, body)):
         return Scan(Completeness.BROKEN, body_end)
@@ -169,39 +187,39 @@ def scan_text(units: str, header: re.Match[str], limit: int, encoding: str, *, l
     return Scan(Completeness.WHOLE, end, cast(TextRecord, (*header.groups(), body)))
 
 
-def _open_string(units: str, number: int, start: int, end: int) -> re.Match[str] | None:
+def _open_string(raw: str, number: int, start: int, end: int) -> re.Match[str] | None:
     """The first string that may go on beyond its line."""
     if number == _JOB_AD_EVENT:
-        return _OPEN_STRING_AT_ANY_DEPTH.search(units, start, end)
+        return _OPEN_STRING_AT_ANY_DEPTH.search(raw, start, end)
     # A machine's string gets the benefit of the doubt, as no later quote may come to settle it.
-    for opened in _OPEN_STRING.finditer(units, start, end) if number in _EXECUTE_EVENTS else ():
+    for opened in _OPEN_STRING.finditer(raw, start, end) if number in _EXECUTE_EVENTS else ():
         if not opened[1].rstrip("\r").endswith('"') and not TEXT_HEADER.search(opened[1] + "\n"):
             return opened
     return None
 
 
-def _end_of_string(units: str, start: int, end: int) -> int:
+def _end_of_string(raw: str, start: int, end: int) -> int:
     """Just past the closing quote, or 0 if the string is torn.
 
     HTCondor puts a backslash before each quote in a string, and leaves other backslashes alone. So the
     string cannot reach beyond the next bare quote. The last quote up to there that ends a value closes it.
     """
-    return max(units.rfind(f'"{after}', start, end) for after in "\n\r; ") + 1
+    return max(raw.rfind(f'"{after}', start, end) for after in "\n\r; ") + 1
 
 
-def _glued_header(units: str, number: int, body_start: int, start: int, end: int) -> int | None:
+def _glued_header(raw: str, number: int, body_start: int, start: int, end: int) -> int | None:
     """Where another event starts inside this one."""
-    if not PART_OF_HEADER.search(units, body_start, end):
+    if not PART_OF_HEADER.search(raw, body_start, end):
         return None
-    if not (headers := list(TEXT_HEADER.finditer(units, start, end + 1))):
+    if not (headers := list(TEXT_HEADER.finditer(raw, start, end + 1))):
         return None
     inner = headers[-1]
-    rest = units[inner.start() : end].replace("\r", "").rstrip()
-    line_start = units.rfind("\n", body_start, inner.start()) + 1
+    rest = raw[inner.start() : end].replace("\r", "").rstrip()
+    line_start = raw.rfind("\n", body_start, inner.start()) + 1
     if line_start:
-        if not _starts_as(int(inner[1]), units[inner.end() : end]):
+        if not _starts_as(int(inner[1]), raw[inner.end() : end]):
             return None
-        before = units[line_start : inner.start()]
+        before = raw[line_start : inner.start()]
         if number == 21 and before == "\t":
             return None
         if number in _BEFORE_QUOTED_HEADER and not _BEFORE_QUOTED_HEADER[number].fullmatch(before):
@@ -228,25 +246,25 @@ _NEXT_JSON_RECORD = re.compile(rf"{JSON_START}|(?<=\n)\{{")
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def scan_json(units: str, start: int, limit: int, encoding: str) -> Scan:
+def scan_json(raw: str, start: int, limit: int) -> Scan:
     position, depth = start + 1, 1
     while depth:
-        plain = _UP_TO_BRACKET.match(units, position, limit)
+        plain = _UP_TO_BRACKET.match(raw, position, limit)
         position = plain.end() if plain else position
-        bracket = units[position] if position < limit else ""
+        bracket = raw[position] if position < limit else ""
         if bracket in ("}", "]"):
             depth -= 1
         elif bracket in ("{", "[") and depth == MAX_DEPTH:
-            return Scan(Completeness.BROKEN, _line_start(units, start, position), problem=TOO_DEEP)
-        elif bracket in ("{", "[") and not _NEXT_JSON_RECORD.match(units, position, limit):
+            return Scan(Completeness.BROKEN, _line_start(raw, start, position), problem=TOO_DEEP)
+        elif bracket in ("{", "[") and not _NEXT_JSON_RECORD.match(raw, position, limit):
             depth += 1
         else:
             found = (
-                Completeness.UNFINISHED if _UNFINISHED.match(units, position, limit) else Completeness.BROKEN
+                Completeness.UNFINISHED if _UNFINISHED.match(raw, position, limit) else Completeness.BROKEN
             )
-            return Scan(found, _line_start(units, start, position))
+            return Scan(found, _line_start(raw, start, position))
         position += 1
-    text = decode(units[start:position], encoding)
+    text = _decode(raw[start:position])
     try:
         ad = _DECODER.decode(text)
     except ValueError:
@@ -254,9 +272,9 @@ def scan_json(units: str, start: int, limit: int, encoding: str) -> Scan:
     return Scan(Completeness.WHOLE, position, _mark_expressions(ad) if "/Expr(" in text else ad)  # type: ignore[arg-type]
 
 
-def _line_start(units: str, start: int, position: int) -> int:
+def _line_start(raw: str, start: int, position: int) -> int:
     """A record that was glued to a torn one starts in the line where the syntax broke."""
-    return max(start + 1, units.rfind("\n", start, position))
+    return max(start + 1, raw.rfind("\n", start, position))
 
 
 def _mark_expressions(tree: Tree) -> Tree:
@@ -294,8 +312,8 @@ class _UnreadableError(Exception):
         self.problem = problem
 
 
-def scan_xml(units: str, start: int, limit: int, encoding: str) -> Scan:
-    reader = _Reader(units, start + len("<c>"), limit, encoding)
+def scan_xml(raw: str, start: int, limit: int) -> Scan:
+    reader = _Reader(raw, start + len("<c>"), limit)
     try:
         ad = reader.ad(depth=1)
     except _UnreadableError as error:
@@ -304,17 +322,16 @@ def scan_xml(units: str, start: int, limit: int, encoding: str) -> Scan:
 
 
 class _Reader:
-    def __init__(self, units: str, position: int, limit: int, encoding: str) -> None:
+    def __init__(self, raw: str, position: int, limit: int) -> None:
         self.position = position
         self.understood = position  # a record glued to this one cannot start earlier
-        self._units = units
+        self._raw = raw
         self._limit = limit
-        self._encoding = encoding
 
     def ad(self, depth: int) -> Ad:
         ad: Ad = {}
         while True:
-            while simple := _SIMPLE_ATTRIBUTE.match(self._units, self.position, self._limit):
+            while simple := _SIMPLE_ATTRIBUTE.match(self._raw, self.position, self._limit):
                 ad[self._text(simple[1])] = self._scalar(simple[2], simple[3])
                 self.position = simple.end()
             tag = self._tag()
@@ -329,14 +346,14 @@ class _Reader:
     def _value(self, tag: str, depth: int) -> Tree:
         if tag in _SCALARS:
             start = self.position
-            content = _CONTENT.match(self._units, start, self._limit)
+            content = _CONTENT.match(self._raw, start, self._limit)
             self.position = end = content.end() if content else start
             if self._tag(understood=start) != f"</{tag[1:]}":
                 raise _UnreadableError(Completeness.BROKEN)
-            return self._scalar(tag[1:-1], self._units[start:end])
+            return self._scalar(tag[1:-1], self._raw[start:end])
         if tag in ("<c>", "<l>") and depth == MAX_DEPTH:
             raise _UnreadableError(Completeness.BROKEN, TOO_DEEP)
-        if tag == "<c>" and not _NEXT_XML_RECORD.match(self._units, self.position - len(tag), self._limit):
+        if tag == "<c>" and not _NEXT_XML_RECORD.match(self._raw, self.position - len(tag), self._limit):
             return self.ad(depth + 1)
         if tag == "<l>":
             return [self._value(item, depth + 1) for item in iter(self._tag, "</l>")]
@@ -346,19 +363,19 @@ class _Reader:
 
     def _tag(self, understood: int | None = None) -> str:
         self.understood = understood or self.position
-        if tag := _TAG.match(self._units, self.position, self._limit):
+        if tag := _TAG.match(self._raw, self.position, self._limit):
             self.position = tag.end()
             return tag[1]
-        unfinished = _UNFINISHED_TAG.match(self._units, self.position, self._limit)
+        unfinished = _UNFINISHED_TAG.match(self._raw, self.position, self._limit)
         raise _UnreadableError(Completeness.UNFINISHED if unfinished else Completeness.BROKEN)
 
-    def _scalar(self, kind: str, units: str) -> Tree:
+    def _scalar(self, kind: str, raw: str) -> Tree:
         if kind in ("i", "r"):
-            return parse_number(units.strip())
-        return ExpressionText(self._text(units)) if kind == "e" else self._text(units)
+            return parse_number(raw.strip())
+        return ExpressionText(self._text(raw)) if kind == "e" else self._text(raw)
 
-    def _text(self, units: str) -> str:
-        text = decode(units, self._encoding)
+    def _text(self, raw: str) -> str:
+        text = _decode(raw)
         return _ESCAPE.sub(_unescape, text) if "&" in text else text
 
 

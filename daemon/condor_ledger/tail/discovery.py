@@ -3,7 +3,6 @@
 import glob
 import os
 import stat
-import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -27,8 +26,9 @@ from condor_ledger.tail.files import (
     resolve,
     stamp_of,
 )
-from condor_ledger.tail.fingerprint import GZIP_MAGIC, HEADER_TEXT, SNIFF_BYTES, holds_events, read_opening
+from condor_ledger.tail.fingerprint import holds_events, opening_of
 from condor_ledger.tail.model import Source
+from condor_ledger.tail.saved_copies import SavedAs, read_head
 from condor_ledger.tail.trust import Trust
 from condor_ledger.tail.zones import zone_named
 
@@ -36,7 +36,7 @@ from condor_ledger.tail.zones import zone_named
 class FileKind(Struct, frozen=True):
     is_log: bool
     has_header: bool = False
-    compressed: bool = False
+    saved_as: SavedAs | None = None
     empty: bool = False
 
 
@@ -128,7 +128,7 @@ class Search:
 
     def _target(self, resolved: Resolved, content: FileKind, *, named: bool) -> Target:
         path = resolved.path
-        rotates = content.has_header and not content.compressed
+        rotates = content.has_header and content.saved_as is not SavedAs.GZIP
         log = (live_name(path) if rotates and not self._trust.is_event_log(path) else None) or path
         try:
             trusted = self._trust.believes_file(self.source, log, path, os.lstat(path).st_uid)
@@ -141,7 +141,7 @@ class Search:
             named=named,
             trusted=trusted and not resolved.link_owners,
             is_global=rotates or self._trust.is_event_log(log),
-            compressed=content.compressed,
+            saved_as=content.saved_as,
             link_owners=resolved.link_owners,
             only=None if log == path else frozenset([path]),
         )
@@ -175,6 +175,13 @@ def relies_on_untrusted_logs(sources: Sequence[Source], trust: Trust, *, discove
     if not sources or any(target.trusted and target.is_global for target in targets):
         return False
     return discovers or any(not target.trusted and os.access(target.log, os.F_OK) for target in targets)
+
+
+def is_saved_copy(path: str) -> bool:
+    """Then its positions count converted bytes, and cannot be compared with its size."""
+    with suppress(OSError), os.fdopen(open_regular(path), "rb") as file:
+        return read_head(file.fileno())[1] is not None
+    return False
 
 
 def is_stream(path: str) -> bool:
@@ -234,27 +241,11 @@ def _has_rotations(log: str) -> bool:
 def _sniff(file: Resolved) -> FileKind:
     descriptor = open_regular(file.path, file.link_owners)
     try:
-        head = os.pread(descriptor, SNIFF_BYTES, 0)
-        if head.startswith(GZIP_MAGIC):
-            head = _inflate(head)
-            is_log = looks_like_event_log(head)
-            return FileKind(is_log, is_log and HEADER_TEXT in head[:1024], compressed=True)
-        if not head.strip():
+        head, saved_as = read_head(descriptor)
+        if not saved_as and not head.strip():
             return FileKind(False, empty=True)
-        has_header = read_opening(descriptor).header is not None
-        return FileKind(has_header or holds_events(descriptor), has_header)
+        has_header = opening_of(head, descriptor).header is not None
+        is_log = has_header or (looks_like_event_log(head) if saved_as else holds_events(descriptor))
+        return FileKind(is_log, has_header, saved_as)
     finally:
         os.close(descriptor)
-
-
-def _inflate(head: bytes) -> bytes:
-    """As much of the start as is undamaged."""
-    inflater, text = zlib.decompressobj(wbits=31), b""
-    try:
-        for start in range(0, len(head), 256):
-            text += inflater.decompress(head[start : start + 256], SNIFF_BYTES - len(text))
-            if len(text) >= SNIFF_BYTES or inflater.eof:
-                break
-    except zlib.error:
-        pass
-    return text

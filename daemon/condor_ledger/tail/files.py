@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from condor_ledger.tail.model import Source
+from condor_ledger.tail.saved_copies import SavedAs
 
 _DIRECTORY = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY
@@ -213,7 +214,7 @@ class Target(Struct, frozen=True):
     named: bool  # by the user, rather than found in a directory or by a glob
     trusted: bool = False  # a first guess; each file is judged when it is opened
     is_global: bool = False  # likewise
-    compressed: bool = False
+    saved_as: SavedAs | None = None  # None for a log as HTCondor writes it
     link_owners: frozenset[int] = frozenset()  # untrusted accounts whose symbolic links lead here
     only: frozenset[str] | None = None  # the rotated files that were asked for; None for the whole log
 
@@ -230,5 +231,5 @@ class Files:
     def open(self, path: str) -> int:
         return open_regular(path, self.target.link_owners)
 
-    def owner(self, descriptor: int) -> int:
+    def owner(self, path: str, descriptor: int) -> int:
         return os.fstat(descriptor).st_uid

@@ -17,7 +17,6 @@ from condor_ledger.events.parse import ParserState, looks_like_event_log, parse
 
 MARK_BYTES = 1024
 SNIFF_BYTES = 64 << 10
-GZIP_MAGIC = b"\x1f\x8b"
 HEADER_TEXT = b"Global JobLog"
 HEADER_ZONE = 640  # a rewritten header can be longer than the old one, but ends before this
 
@@ -58,8 +57,13 @@ class Opening(Struct, frozen=True):
 
 
 def read_opening(descriptor: int) -> Opening:
-    data = os.pread(descriptor, _OPENING_BYTES, 0)
-    if HEADER_TEXT not in data.replace(b"\0", b""):  # without NULs, UTF-16 passes too
+    return opening_of(os.pread(descriptor, _OPENING_BYTES, 0), descriptor)
+
+
+def opening_of(head: bytes, descriptor: int) -> Opening:
+    """The open file only lends its time, for the year of year-less dates."""
+    data = head[:_OPENING_BYTES]
+    if HEADER_TEXT not in data:
         return Opening(data)
     state = ParserState(year=time.gmtime(os.fstat(descriptor).st_mtime).tm_year)
     parsed = parse(data, offset=0, state=state, zone=UTC, final=False)

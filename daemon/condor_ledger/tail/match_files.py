@@ -21,7 +21,6 @@ from condor_ledger.tail.files import (
     stamp_of,
 )
 from condor_ledger.tail.fingerprint import (
-    GZIP_MAGIC,
     HEADER_TEXT,
     HEADER_ZONE,
     Fingerprint,
@@ -30,6 +29,7 @@ from condor_ledger.tail.fingerprint import (
     read_opening,
 )
 from condor_ledger.tail.model import LogFile
+from condor_ledger.tail.saved_copies import read_head
 from condor_ledger.tail.trust import Trust, account_name
 
 # A file's first event can be stamped a little before that of the file before it.
@@ -195,7 +195,11 @@ class FileMatcher:
         return [listed[entry.path] for entry in entries if entry.path in listed]
 
     def _examine(self, entry: Entry, descriptor: int, taken: set[Cursor]) -> Listed | None:
-        opening, uid, inode = read_opening(descriptor), self._files.owner(descriptor), inode_of(entry.status)
+        opening, uid, inode = (
+            read_opening(descriptor),
+            self._files.owner(entry.path, descriptor),
+            inode_of(entry.status),
+        )
         if entry.age and not opening.header:
             self._strangers.add(reliable_stamp(entry.status))
             return None
@@ -232,11 +236,12 @@ class FileMatcher:
         return True
 
     def _is_log(self, entry: Entry, descriptor: int, opening: Opening) -> bool:
+        _, saved_as = read_head(descriptor)
+        if saved_as:
+            self.problem = saved_as.refusal(entry.path)
+            return False
         if opening.header:
             return True
-        if opening.data.startswith(GZIP_MAGIC):
-            self.problem = f"{entry.path} is compressed: read it with `condor-ledger import`"
-            return False
         if self.rotates and HEADER_TEXT in opening.data and len(opening.data) < HEADER_ZONE:
             return False  # a half-written header
         if not holds_events(descriptor):

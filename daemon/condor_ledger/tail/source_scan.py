@@ -15,6 +15,7 @@ from condor_ledger.tail.discovery import Search, SearchResult, unite
 from condor_ledger.tail.files import Target, cannot_read
 from condor_ledger.tail.io_threads import IoThreads, Mounts
 from condor_ledger.tail.model import Source
+from condor_ledger.tail.saved_copies import SavedAs
 from condor_ledger.tail.trust import Trust
 
 logger = logging.getLogger(__name__)
@@ -106,7 +107,7 @@ class SourceScanner:
         configured = unite(
             each if each.only is None else msgspec.structs.replace(each, only=None)
             for each in found
-            if each.named or not each.compressed
+            if each.named or not each.saved_as
         )
         logs = {target.log for target in configured}
         return configured + unite(each for each in self._discovered.values() if each and each.log not in logs)
@@ -118,6 +119,10 @@ class SourceScanner:
         except Exception as error:
             targets = searching.found.targets if searching.found else []
             found = SearchResult(targets, unreadable={path: cannot_read(path, error)})
+        # A named log reports its own problems, and compressed logs are commonly kept beside live ones.
+        for each in found.targets:
+            if each.saved_as is SavedAs.OTHER_TEXT and not each.named:
+                found.unreadable |= {file: each.saved_as.refusal(file) for file in each.only or [each.log]}
         self._done.append(functools.partial(self._finish, searching, found, time.thread_time() - began))
         self._wake()
 
