@@ -5,7 +5,7 @@ import pytest
 
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.lists import list_actions, list_attempts, list_checkpoints, list_jobs
-from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
+from condor_ledger.store.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from tests.reports.samples import NOON, Sample
 
 ROW_TYPES = {"jobs": JobRow, "attempts": AttemptRow, "checkpoints": CheckpointRow, "actions": ActionRow}

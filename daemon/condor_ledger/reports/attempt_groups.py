@@ -5,7 +5,7 @@ from collections.abc import Hashable, Set
 from itertools import chain, groupby
 
 from condor_ledger.record.model import Outcome
-from condor_ledger.reports.rows import AttemptRow
+from condor_ledger.store.rows import AttemptRow
 
 AttemptGroup = list[AttemptRow]
 

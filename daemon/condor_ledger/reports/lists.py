@@ -12,8 +12,8 @@ import msgspec
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from condor_ledger.reports.sql import Sql, all_of, fetch, select
+from condor_ledger.store.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 
 _JOB_ORDER = "job.job_number, job.first_seen_at, job.job_key"
 

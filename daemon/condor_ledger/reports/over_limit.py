@@ -12,9 +12,9 @@ from msgspec.structs import astuple
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import JobName, keys_named
 from condor_ledger.reports.lists import list_jobs
-from condor_ledger.reports.rows import JobRow
 from condor_ledger.reports.sql import Sql, fetch, snapshot
 from condor_ledger.rules.violations import Mode, Outlook, Violation
+from condor_ledger.store.rows import JobRow
 
 
 class OverLimitRow(JobRow, gc=False):

@@ -4,8 +4,8 @@ import sqlite3
 from typing import NamedTuple
 
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.rows import ActionRow, AttemptRow
 from condor_ledger.reports.sql import Sql, all_of, fetch, one_of, select
+from condor_ledger.store.rows import ActionRow, AttemptRow
 
 
 def jobs_in_queue(db: sqlite3.Connection, filters: Filters) -> dict[str, int]:

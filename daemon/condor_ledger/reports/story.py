@@ -11,8 +11,8 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_details import JobDetail, read_job_detail
 from condor_ledger.reports.job_names import JobName
 from condor_ledger.reports.lists import list_actions, list_attempts, list_checkpoints, list_jobs
-from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from condor_ledger.reports.sql import Sql, select, snapshot
+from condor_ledger.store.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 
 _MOST_SIBLINGS_TRANSFERS = 20
 

@@ -13,11 +13,11 @@ from condor_ledger.record.fold.causes import (
 from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.job_details import JobDetail
 from condor_ledger.reports.over_limit import OverLimitRow
-from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.story import CommonTransferRow, Story
 from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.decisions import NO_ROOM
 from condor_ledger.rules.violations import Mode
+from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 
 CAUSES: dict[str, str] = {
     Cause.JOB: "the job itself",

@@ -9,8 +9,8 @@ from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Parameter, Topic
 from condor_ledger.reports.over_limit import OverLimitRow
-from condor_ledger.reports.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from condor_ledger.reports.story import CommonTransferRow, HoldRow
+from condor_ledger.store.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 from condor_ledger.web.parameters import BY, CURSOR, LIMIT, parameters_for
 
 ROOT = "/api/v1"

@@ -9,7 +9,7 @@ from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.reports import wording
 from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.over_limit import OverLimitRow
-from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
+from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 
 _SCHEDD = Column("SCHEDD", "host", shown="if_varied")
 

@@ -13,7 +13,6 @@ from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.attempt_groups import AttemptGroup, like_attempts, stretches_of
 from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.over_limit import OverLimitRow
-from condor_ledger.reports.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.reports.story import CommonTransferRow, Story
 from condor_ledger.reports.wording import (
     CAUSES,
@@ -32,6 +31,7 @@ from condor_ledger.reports.wording import (
     state_words,
     why_no_room,
 )
+from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.text import counted, percentage
 
 Fact = tuple[str, str | None]  # a label and its text; one with no text is left out

@@ -11,9 +11,9 @@ from statistics import median
 from typing import NamedTuple
 
 from condor_ledger.record.model import Outcome, Result, State
-from condor_ledger.reports.rows import AttemptRow
 from condor_ledger.reports.sql import Sql, fetch
 from condor_ledger.reports.story import Story
+from condor_ledger.store.rows import AttemptRow
 from condor_ledger.web.pages.formats import local
 
 Period = tuple[int, int]
