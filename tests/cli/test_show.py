@@ -54,7 +54,11 @@ def test_the_story_of_a_job_that_checkpoints():
     [
         ("3.0", "lifecycle/retry.log", ["failed with exit code 1 and was requeued"]),
         ("4.0", "lifecycle/badinput.log", ["held before it started", "it never ran", "hold code 13"]),
-        ("5.0", "lifecycle/holdrun.log", ["Suspended for 2s", "with the time on hold", "a user's command"]),
+        (
+            "5.0",
+            "lifecycle/holdrun.log",
+            ["Suspended for 2s", "not counting the time on hold", "a user's command"],
+        ),
         ("7.0", "lifecycle/shadowkill.log", ["vanished", "last sign of life", "Waited at most"]),
         ("10.0", "lifecycle/starterkill.log", ["disconnected", "Ended by a lost connection"]),
         ("2.0", "black-hole/job.log", ["failed to start", "Can no longer talk to condor_starter"]),
@@ -220,6 +224,6 @@ def test_a_wait_says_so_when_the_job_was_held_while_idle(tmp_path):
     log = JobLog().submit().held(5).released(50).execute(60).evicted(70)
     log.held(200).released(3600).execute(3670).evicted(3700).execute(3720)
     story = told("1.0", "--log", log.write(tmp_path / "job.log"))
-    assert "Waited 1m 0s in the queue, with the time on hold" in story
-    assert "Waited 1h 0m in the queue, with the time on hold" in story
+    assert "Waited 15s in the queue, not counting the time on hold" in story
+    assert "Waited 3m 20s in the queue, not counting the time on hold" in story
     assert "Waited 20s in the queue Ran at least" in story

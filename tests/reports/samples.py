@@ -72,6 +72,7 @@ class Sample:
             "last_seen_at": start + 60,
             "outcome": "evicted",
             "cause": "pool",
+            "waited_seconds": 40,
             "wall_seconds": 60,
             "kept_seconds": 0,
             "suspended_seconds": 0,

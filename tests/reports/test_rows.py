@@ -24,12 +24,6 @@ PROMISED = {
 
 
 @pytest.mark.parametrize("view", ROW_TYPES)
-def test_a_row_has_the_fields_of_its_view_in_order(view):
-    columns = Sample().connection.execute(f"SELECT * FROM {view}").description
-    assert ROW_TYPES[view].__struct_fields__ == tuple(column[0] for column in columns)
-
-
-@pytest.mark.parametrize("view", ROW_TYPES)
 def test_a_row_has_every_promised_field(view):
     assert set(PROMISED[view].split()) <= set(ROW_TYPES[view].__struct_fields__)
 

@@ -120,6 +120,12 @@ def test_the_daemon_upgrades_tells_systemd_and_counts_nothing_twice(released, tm
     assert daemon.output().count("upgraded") == 1
 
 
+def test_the_attempts_of_a_released_database_get_their_waits(released):
+    """In lifecycle/ckpt.log, the job is submitted at :14 and opens at :15, and is idle from :25 to :29."""
+    sql = "SELECT waited_seconds FROM attempts WHERE job_id = '2.0' AND schedd = 'old.pool.test'"
+    assert [row["waited_seconds"] for row in select(upgraded(released), sql)] == [15 - 14, 29 - 25]
+
+
 def test_a_kill_at_any_point_leaves_the_old_database_or_the_new_one(released, tmp_path):
     (copies := tmp_path / "copies").mkdir()
     subprocess.run([sys.executable, UPGRADES.with_name("kill_upgrades.py"), released, copies], check=True)

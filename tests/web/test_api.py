@@ -133,9 +133,13 @@ def test_the_openapi_document_is_valid_and_describes_the_answers(daemon):
     attempt = document["components"]["schemas"]["AttemptRow"]["properties"]
     assert attempt["result"]["enum"] == ["succeeded", "failed", None]
     assert "rescheduled" in attempt["outcome"]["enum"]
+    assert ask(daemon, "/api/v1/jobs/5.0").json["hold_list"]
     wait_until(lambda: ask(daemon, "/api/v1/over-limit").json, "jobs over the limit")
-    for path, item in document["paths"].items():
-        body = ask(daemon, "/api/v1" + path.format(job="1.0", name="waste")).json
-        schema = item["get"]["responses"]["200"]["content"]["application/json"]["schema"]
+    for component in document["components"]["schemas"].values():
+        component["additionalProperties"] = False  # so that a field that is not declared fails
+    asked = [(path, path.format(job="5.0", name="waste"), "200") for path in document["paths"]]
+    for path, address, status in [*asked, ("/jobs/{job}", "/jobs/2.0", "default")]:
+        body = ask(daemon, f"/api/v1{address}").json
+        schema = document["paths"][path]["get"]["responses"][status]["content"]["application/json"]["schema"]
         assert body
         Draft202012Validator(schema | {"components": document["components"]}).validate(body)

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from condor_ledger.record.model import Attempt, Cause, Job, Outcome, look_up
+from condor_ledger.record.model import Cause, Job, Outcome, look_up
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.tail.model import Batch
 
@@ -112,11 +112,7 @@ def count_ending(increments: Increments, labels: JobLabels, job: Job, index: int
     increments.add(CORE_SECONDS_KEPT, *own, amount=cores * (attempt.kept_seconds or 0))
     increments.add(CORE_SECONDS_LOST, cause.value, *own, amount=cores * (attempt.lost_seconds or 0))
     _observe(increments, ATTEMPT_DURATION, attempt.wall_seconds)
-    _observe(
-        increments,
-        QUEUE_WAIT,
-        _wait(job, job.attempts[index - 1].ended_at if index else job.submitted_at, attempt),
-    )
+    _observe(increments, QUEUE_WAIT, attempt.waited_seconds)
 
 
 def count_departure(increments: Increments, job: Job) -> None:
@@ -135,17 +131,6 @@ def count_late_verdicts(increments: Increments, earlier: Sequence[Job], jobs: Se
             counted = (a for old in earlier if old.key == job.key for a in old.attempts[-1:] if a.settled)
             if any(attempt.result not in (None, job.result) for attempt in counted):
                 increments.add(LATE_VERDICTS, job.result.value)
-
-
-def _wait(job: Job, since: int | None, attempt: Attempt) -> int | None:
-    """The time spent idle before the attempt. Being held is not waiting."""
-    if since is None or attempt.start_hidden:
-        return None
-    until = attempt.opened_at
-    held = sum(
-        max(0, min(until, hold.ended_at or until) - max(since, hold.held_at)) for hold in job.hold_list
-    )
-    return max(0, until - since - held)
 
 
 def _observe(increments: Increments, name: str, value: float | None) -> None:

@@ -169,6 +169,8 @@ class Attempt(Struct, gc=False):
     bytes_sent: int | None = None
     bytes_received: int | None = None
     site: str | None = None
+    idle_spans: tuple[Span, ...] | None = None  # of the wait before it; None if no log has its beginning
+    wait_is_upper_bound: bool = False
     checkpoints: list[Checkpoint] = []
     suspensions: tuple[Span, ...] = ()
     suspended_since: int | None = None
@@ -206,6 +208,15 @@ class Attempt(Struct, gc=False):
     @property
     def last_checkpoint_at(self) -> int | None:
         return self.checkpoints[-1].taken_at if self.checkpoints else None
+
+    @property
+    def waited_seconds(self) -> int | None:
+        """None also where `opened_at` is only the first that the log shows of an attempt under way."""
+        if self.idle_spans is None or (self.started_at is None and self.executed is not False):
+            return None
+        if self.start_hidden and "opened_at" not in self.inferred:
+            return None
+        return sum(until - since for since, until in self.idle_spans)
 
     @property
     def wall_seconds(self) -> int | None:
@@ -314,6 +325,7 @@ class Job(Struct, gc=False):
     checked: Checked | None = None  # the latest
     settled_until: int = 0  # the ad has had its say on the state that earlier stretches left the job in
     terminated: bool = False
+    first_idle_at: int | None = None  # its submission, or its release if it was submitted on hold
     released_at: int | None = None
     release_reasons: tuple[str, ...] = ()
     is_noop: bool = False

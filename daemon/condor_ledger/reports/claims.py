@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope, waits
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
@@ -182,22 +184,21 @@ def _kept_claims(
 
 
 def _backlog(db: sqlite3.Connection, window: Span) -> WaitingJobs:
-    """Everyone's waits, whatever the filters say: those that ended in an attempt, a removal or not yet."""
-    waits_of_jobs = Sql(
-        f"""SELECT job.owner, {waits.WAIT_BEGAN}, attempt.opened_at,
-            CASE WHEN coalesce(attempt.attempt, 0) < job.attempts THEN NULL
-                WHEN job.state = 'idle' THEN job.state_since
-                WHEN job.state = 'removed' THEN {waits.idle_since("job.attempts", "job.ended_at")} END,
-            coalesce(job.ended_at, {scope.job_known_until(window[1])}), {waits.ENDS_A_WAIT}
-        FROM job_records AS job LEFT JOIN attempt_records AS attempt ON attempt.job_key = job.job_key
-        WHERE (job.ended_at IS NULL OR job.ended_at >= ?) AND job.first_seen_at < ?
-            AND job.owner IS NOT NULL AND {waits.NEEDS_A_SLOT}""",
+    """Everyone's waits, whatever the filters say: those that an attempt ended, and each job's last."""
+    where = f"""(job.ended_at IS NULL OR job.ended_at >= ?1) AND job.first_seen_at < ?2
+        AND job.owner IS NOT NULL AND {waits.NEEDS_A_SLOT}"""
+    idle = Sql(
+        f"""SELECT job.owner, attempt.idle_spans, NULL
+        FROM job_records AS job CROSS JOIN attempt_records AS attempt ON attempt.job_key = job.job_key
+        WHERE {where} AND attempt.idle_spans IS NOT NULL AND {waits.GOT_A_SLOT}
+        UNION ALL SELECT job.owner, job.idle_spans, {scope.job_known_until(window[1])}
+        FROM job_records AS job WHERE {where} AND job.idle_spans IS NOT NULL""",
         window,
     )
     changes: defaultdict[tuple[int, str], int] = defaultdict(int)
-    for owner, began, opened_at, idle_since, left_at, is_whole in fetch(db, waits_of_jobs):
-        for start, end in ((began if is_whole else None, opened_at), (idle_since, left_at)):
-            if start is not None and start < end:
+    for owner, spans, known_until in fetch(db, idle):
+        for start, end in msgspec.json.decode(spans):
+            if start < (end := end or known_until):
                 changes[start, owner] += 1
                 changes[end, owner] -= 1
     return WaitingJobs(changes)

@@ -104,13 +104,11 @@ def _waits(
     """For each tier, how many of the waits that ended in the window took each number of seconds."""
     filters, has_result = scope.with_result_of_job(filters)
     columns = Sql(
-        f"""{tier.text} AS tier, max(0, attempt.opened_at - {waits.WAIT_BEGAN}) AS wait,
-        job.inferred AS job_inferred""",
-        tier.values,
+        f"{tier.text} AS tier, attempt.waited_seconds AS wait, job.inferred AS job_inferred", tier.values
     )
     opened = Sql("attempt.opened_at >= ?", scope.edges(filters.window)[:1])
     ended = scope.overlapping_window(
-        filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.ENDS_A_WAIT), has_result
+        filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.GOT_A_SLOT), has_result
     )
     lengths: defaultdict[Any, Counter[int]] = defaultdict(Counter)
     statement = Sql(
@@ -133,9 +131,10 @@ def _still_waiting(
         return {}
     idle = Sql("job.ended_at IS NULL AND job.state = 'idle' AND job.state_since <= ?", [end])
     where = all_of([idle, Sql(waits.NEEDS_A_SLOT), *scope.job_conditions(report_query.filters)])
+    so_far = f"""SELECT sum(coalesce(json_extract(span.value, '$[1]'), {scope.job_known_until(end)})
+        - json_extract(span.value, '$[0]')) FROM json_each(job.idle_spans) AS span"""
     statement = Sql(
-        f"SELECT {tier.text}, count(*), max({scope.job_known_until(end)} - job.state_since), "
-        "group_concat(DISTINCT job.inferred) "
+        f"SELECT {tier.text}, count(*), max(coalesce(({so_far}), 0)), group_concat(DISTINCT job.inferred) "
         f"FROM job_records AS job INDEXED BY jobs_in_queue WHERE {where.text} GROUP BY 1",
         [*tier.values, *where.values],
     )

@@ -13,7 +13,7 @@ from condor_ledger.store.schema import malformed, shows_damage
 
 Row = TypeVar("Row", bound=msgspec.Struct)
 
-_JSON_FIELDS = frozenset({"hosts", "attributes", "machine", "inferred"})
+_JSON_FIELDS = frozenset({"hosts", "attributes", "machine", "inferred", "idle_spans"})
 
 
 class Sql(NamedTuple):

@@ -36,6 +36,11 @@ class HoldRow(Struct, gc=False):
     reason_code: int | None
     reason_subcode: int | None
 
+    @property
+    def seconds(self) -> int:
+        """0 while it lasts."""
+        return int((self.ended_at - self.held_at).total_seconds()) if self.ended_at else 0
+
 
 class CommonTransferRow(Struct, gc=False):
     job_id: str  # of the job that prompted it
@@ -49,6 +54,16 @@ class CommonTransferRow(Struct, gc=False):
     reason_subcode: int | None
 
 
+class StoryRow(JobRow, gc=False):
+    """A job with all that belongs to it."""
+
+    attempt_list: list[AttemptRow]
+    checkpoint_list: list[CheckpointRow]
+    hold_list: list[HoldRow]
+    actions: list[ActionRow]
+    common_transfer_list: list[CommonTransferRow]
+
+
 class Story(Struct):
     job: JobRow
     job_detail: JobDetail
@@ -58,14 +73,15 @@ class Story(Struct):
     actions: list[ActionRow]
     common_transfers: list[CommonTransferRow] = []
 
-    def as_public(self) -> dict[str, object]:
-        return structs.asdict(self.job) | {
-            "attempt_list": self.attempts,
-            "checkpoint_list": self.checkpoints,
-            "hold_list": self.holds,
-            "actions": self.actions,
-            "common_transfer_list": self.common_transfers,
-        }
+    def as_public(self) -> StoryRow:
+        return StoryRow(
+            **structs.asdict(self.job),
+            attempt_list=self.attempts,
+            checkpoint_list=self.checkpoints,
+            hold_list=self.holds,
+            actions=self.actions,
+            common_transfer_list=self.common_transfers,
+        )
 
 
 def find_jobs(db: sqlite3.Connection, name: JobName, owner: str | None = None) -> list[JobRow]:

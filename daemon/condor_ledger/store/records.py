@@ -3,16 +3,27 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from condor_ledger.record.fold.checkpoints import rests_on_transfers
+from condor_ledger.record.fold.waits import wait_after_attempts
 from condor_ledger.record.model import Attempt, Hold, Job, Result
 from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.event_chunks import in_groups, placeholders
+from condor_ledger.store.rows import AttemptRow, JobRow
 from condor_ledger.store.schedds import ScheddTable
 
+_Values = dict[str, object]  # by column
+
+# The public columns that the views work out, or take from another table.
+_OF_VIEWS = {
+    "job_records": {"schedd", "job_id"},
+    "attempt_records": {"attempt_key", "schedd", "job_id", "global_job_id", "owner", "hosts", "lost_seconds"},
+}
 _ENCODER = msgspec.json.Encoder()
 _TAG = re.compile(r"-?[0-9a-f]+(\.\d+)?")
 _RESULTS = (None, *Result)
@@ -33,8 +44,8 @@ class RecordChanges:
 
     def __init__(self, schedds: ScheddTable) -> None:
         self._schedds = schedds
-        self._jobs: list[Row] = []
-        self._attempts: list[Row] = []
+        self._jobs: list[tuple[Job, _Values]] = []
+        self._attempts: list[tuple[Attempt, _Values]] = []
         self._shortened: list[Row] = []
         self._removed_keys: list[Row] = []
         self._merged: list[Row] = []
@@ -43,9 +54,9 @@ class RecordChanges:
         self._left: defaultdict[int, set[str]] = defaultdict(set)  # job keys, by the schedd they had
 
     def save(self, job_number: int, job: Job) -> None:
-        self._jobs.append(_job_row(job_number, self._schedds.id_of(job.schedd, job.trusted), job))
-        for index in range(job.changed_from, len(job.attempts)):
-            self._attempts.append(_attempt_row(job.key, index + 1, job.attempts[index]))
+        self._jobs.append((job, _job_values(job_number, self._schedds.id_of(job.schedd, job.trusted), job)))
+        for ordinal, attempt in enumerate(job.attempts[job.changed_from :], job.changed_from + 1):
+            self._attempts.append((attempt, _attempt_values(job.key, ordinal, attempt)))
         job.changed_from = len(job.attempts)
 
     def drop_attempts_after_last(self, job: Job) -> None:
@@ -66,8 +77,10 @@ class RecordChanges:
 
     async def drop_unused_schedds(self, database: Database) -> None:
         """A schedd that was only a guess must not go on naming others once its last job has left it."""
-        for schedd_id in self._left.keys() - {row[2] for row in self._jobs} if self._left else ():
-            leaving = self._left[schedd_id] & {row[0] for row in (*self._jobs, *self._removed_keys)}
+        for schedd_id, keys in self._left.items():
+            if any(values["schedd_id"] == schedd_id for _, values in self._jobs):
+                continue
+            leaving = keys & {*(job.key for job, _ in self._jobs), *(key for (key,) in self._removed_keys)}
             rows = await database.query(
                 "SELECT job_key FROM job_records WHERE schedd_id = ? LIMIT ?", (schedd_id, len(leaving) + 1)
             )
@@ -85,21 +98,30 @@ class RecordChanges:
             ("DELETE FROM merged_jobs WHERE job_key = ?", self._unmerged),
             ("UPDATE merged_jobs SET merged_into = ?2 WHERE merged_into = ?1", self._merged),
             ("INSERT OR REPLACE INTO merged_jobs VALUES (?, ?)", self._merged),
-            _replace("job_records", self._jobs),
-            _replace("attempt_records", self._attempts),
+            _replace("job_records", JobRow, self._jobs),
+            _replace("attempt_records", AttemptRow, self._attempts),
             (_MOVE_ACTIONS, self._merged),
         ]
 
 
-def _replace(table: str, rows: list[Row]) -> Statement:
-    return f"INSERT OR REPLACE INTO {table} VALUES ({placeholders(rows[0] if rows else ())})", rows
+def _replace(table: str, row_type: type[Struct], rows: Sequence[tuple[Job | Attempt, _Values]]) -> Statement:
+    """Each record comes with the values that are not simply its attributes. The row type names the rest."""
+    given = list(rows[0][1] if rows else ())
+    plain = [
+        name for name in row_type.__struct_fields__ if name not in given and name not in _OF_VIEWS[table]
+    ]
+    attributes_of = attrgetter(*plain)
+    sql = (
+        f"INSERT OR REPLACE INTO {table} ({', '.join(given + plain)}) VALUES ({placeholders(given + plain)})"
+    )
+    return sql, [(*values.values(), *attributes_of(record)) for record, values in rows]
 
 
 def _json(value: object) -> str | None:
     return _ENCODER.encode(value).decode() if value else None
 
 
-def _job_row(job_number: int, schedd_id: int, job: Job) -> Row:
+def _job_values(job_number: int, schedd_id: int, job: Job) -> _Values:
     wall = kept = lost = checkpoints = 0
     timed = untimed = False
     for attempt in job.attempts:
@@ -111,44 +133,37 @@ def _job_row(job_number: int, schedd_id: int, job: Job) -> Row:
             wall += attempt.wall_seconds or 0
             kept += attempt.kept_seconds or 0
             lost += attempt.lost_seconds or 0
-    running = job.running
-    hosts = job.hosts
-    return (
-        job.key,
-        job_number,
-        schedd_id,
-        job.cluster,
-        job.proc,
-        job.global_job_id,
-        job.owner,
-        job.universe,
-        job.dag_node,
-        job.submitted_at,
-        job.queued_at,
-        job.first_seen_at,
-        job.last_seen_at or job.first_seen_at,
-        job.ended_at,
-        str(job.state),
-        job.state_since,
-        job.reason,
-        job.reason_code,
-        job.reason_subcode,
-        len(job.attempts),
-        len(hosts),
-        _json(hosts) or "[]",
-        *((None, None, None) if untimed and not timed else (wall, kept, lost)),
-        running.last_seen_at if running is not None and running.started_at is not None else None,
-        checkpoints,
-        job.exit_code,
-        _json({name: value for name, value in job.attributes.items() if value is not None}),
-        _json(job.inferred_fields),
-        job.trusted,
-        _json(_packed_holds(job.hold_list)) if job.hold_list else None,
-        job.result and str(job.result),
-        job.exit_signal,
-        job.post_script_exit_code,
-        _json([astuple(transfer)[:-1] for transfer in job.common_transfers]),
-    )
+    running, hosts, is_unknown = job.running, job.hosts, untimed and not timed
+    return {
+        "job_key": job.key,
+        "state": str(job.state),
+        "result": job.result and str(job.result),
+        "attempts": len(job.attempts),
+        "starts": len(hosts),
+        "hosts": _json(hosts) or "[]",
+        "wall_seconds": None if is_unknown else wall,
+        "kept_seconds": None if is_unknown else kept,
+        "lost_seconds": None if is_unknown else lost,
+        "checkpoints": checkpoints,
+        "attributes": _json({name: value for name, value in job.attributes.items() if value is not None}),
+        "inferred": _json(job.inferred_fields),
+        # The rest are not public.
+        "job_number": job_number,
+        "schedd_id": schedd_id,
+        "cluster": job.cluster,
+        "proc": job.proc,
+        "queued_at": job.queued_at,
+        "first_seen_at": job.first_seen_at,
+        "last_seen_at": job.last_seen_at or job.first_seen_at,
+        "state_since": job.state_since,
+        "reason_code": job.reason_code,
+        "reason_subcode": job.reason_subcode,
+        "running_as_of": running.last_seen_at if running and running.started_at is not None else None,
+        "trusted": job.trusted,
+        "hold_list": _json(_packed_holds(job.hold_list)) if job.hold_list else None,
+        "idle_spans": _json(wait_after_attempts(job)),
+        "common_transfers": _json([astuple(transfer)[:-1] for transfer in job.common_transfers]),
+    }
 
 
 def _packed_holds(holds: Sequence[Hold]) -> list[Row]:
@@ -162,7 +177,7 @@ def _packed_holds(holds: Sequence[Hold]) -> list[Row]:
     return packed
 
 
-def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:
+def _attempt_values(job_key: str, ordinal: int, attempt: Attempt) -> _Values:
     suspensions: tuple[tuple[int, int | None], ...] = attempt.suspensions
     if attempt.suspended_since is not None:
         suspensions += ((attempt.suspended_since, None),)
@@ -171,53 +186,32 @@ def _attempt_row(job_key: str, ordinal: int, attempt: Attempt) -> Row:
         checkpoints = [(point.taken_at, max(point.evidence).name.lower()) for point in attempt.checkpoints]
         if rests_on_transfers(attempt):
             inferred += ("checkpoints",)
-    return (
-        job_key,
-        ordinal,
-        attempt.tag,
-        attempt.host,
-        _json(attempt.hosts) if attempt.nodes else None,
-        attempt.address,
-        attempt.slot,
-        attempt.executed,
-        attempt.opened_at,
-        attempt.started_at,
-        attempt.ended_at,
-        attempt.last_seen_at,
-        str(attempt.outcome),
-        attempt.cause and str(attempt.cause),
-        attempt.reason,
-        attempt.reason_code,
-        attempt.reason_subcode,
-        attempt.exit_code,
-        attempt.exit_signal,
-        attempt.wall_seconds,
-        attempt.kept_seconds,
-        attempt.suspended_between(attempt.opened_at, attempt.last_seen_at) if suspensions else 0,
-        _json(suspensions),
-        attempt.cpu_seconds,
-        len(attempt.checkpoints),
-        attempt.last_checkpoint_at,
-        _json(checkpoints),
-        attempt.cpus,
-        attempt.gpus,
-        attempt.peak_memory_mb,
-        _json(attempt.machine),
-        attempt.claim,
-        _json(sorted(set(inferred))) if inferred else None,
-        attempt.trusted,
-        attempt.settled,
-        attempt.result and str(attempt.result),
-        attempt.request_cpus,
-        attempt.request_gpus,
-        attempt.request_memory_mb,
-        attempt.request_disk_mb,
-        attempt.disk_mb,
-        attempt.gpu_usage,
-        attempt.bytes_sent,
-        attempt.bytes_received,
-        attempt.site,
-    )
+    waited = attempt.waited_seconds
+    if waited and attempt.wait_is_upper_bound:
+        inferred += ("waited_seconds",)
+    suspended = attempt.suspended_between(attempt.opened_at, attempt.last_seen_at) if suspensions else 0
+    return {
+        "job_key": job_key,
+        "attempt": ordinal,
+        "outcome": str(attempt.outcome),
+        "cause": attempt.cause and str(attempt.cause),
+        "result": attempt.result and str(attempt.result),
+        "waited_seconds": waited,
+        "suspended_seconds": suspended,
+        "checkpoints": len(attempt.checkpoints),
+        "machine": _json(attempt.machine),
+        "inferred": _json(sorted(set(inferred))) if inferred else None,
+        # The rest are not public.
+        "tag": attempt.tag,
+        "node_hosts": _json(attempt.hosts) if attempt.nodes else None,
+        "last_seen_at": attempt.last_seen_at,
+        "idle_spans": _json(attempt.idle_spans) if waited else None,
+        "suspensions": _json(suspensions),
+        "checkpoint_list": _json(checkpoints),
+        "claim": attempt.claim,
+        "trusted": attempt.trusted,
+        "settled": attempt.settled,
+    }
 
 
 async def load_stored_keys(

@@ -1,4 +1,9 @@
-"""The rows of the public SQL views, field for field. msgspec encodes them as the public JSON."""
+"""The one list of the public columns: the rows of the SQL views, field for field and in order.
+
+msgspec encodes them as the public JSON, and the CSV and the OpenAPI document are made from them. `records.py`
+stores each field of `JobRow` and `AttemptRow` from the attribute of `Job` or `Attempt` that has its name.
+tests/store/test_columns.py holds SQLite, PostgreSQL, OpenAPI and docs/record.md to these lists.
+"""
 
 from datetime import datetime
 
@@ -79,6 +84,7 @@ class AttemptRow(Struct, gc=False):
     bytes_sent: int | None
     bytes_received: int | None
     site: str | None
+    waited_seconds: int | None
 
 
 class CheckpointRow(Struct, gc=False):

@@ -9,8 +9,8 @@ from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Parameter, Topic
 from condor_ledger.reports.over_limit import OverLimitRow
-from condor_ledger.reports.story import CommonTransferRow, HoldRow
-from condor_ledger.store.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
+from condor_ledger.reports.story import StoryRow
+from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.web.parameters import BY, CURSOR, LIMIT, parameters_for
 
 ROOT = "/api/v1"
@@ -22,9 +22,11 @@ _MEANINGS = {
     "state": "`completed` is any exit; `result` tells a success from a failure.",
     "outcome": "`completed` is any exit. `rescheduled` is a move after a checkpoint, which loses nothing.",
     "result": "Null until the job's own process has ended. A DAG node's POST script has the last word.",
+    "waited_seconds": "The time idle since submission or the attempt before, without holds.",
     "post_script_exit_code": "A signal is its number, negated.",
     "inferred": "What is a guess. On a job, `year` and `zone` are about its times, and `wall_seconds` "
-    "means that its wall, kept and lost time are lower bounds.",
+    "means that its wall, kept and lost time are lower bounds. On an attempt, `waited_seconds` "
+    "means that the wait is an upper bound.",
 }
 
 
@@ -36,19 +38,11 @@ class Error(msgspec.Struct):
 
 @cache
 def document() -> Json:
-    kinds = (JobRow, AttemptRow, CheckpointRow, ActionRow, OverLimitRow, Error, HoldRow, CommonTransferRow)
+    kinds = (JobRow, AttemptRow, ActionRow, StoryRow, OverLimitRow, Error)
     references, schemas = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
-    job, attempt, checkpoint, action, over_limit, error, hold, transfer = references
-    for schema in (schemas[kind.__name__] for kind in (JobRow, AttemptRow, OverLimitRow)):
-        _describe(schema["properties"])
-    lists = {
-        "attempt_list": _array(attempt),
-        "checkpoint_list": _array(checkpoint),
-        "hold_list": _array(hold),
-        "actions": _array(action),
-        "common_transfer_list": _array(transfer),
-    }
-    story = {"allOf": [job, {"type": "object", "properties": lists, "required": list(lists)}]}
+    job, attempt, action, story, over_limit, error = references
+    for kind in (JobRow, AttemptRow, StoryRow, OverLimitRow):
+        _describe(schemas[kind.__name__]["properties"])
     link = {"Link": _header('The next page, as rel="next". The last page has none.')}
     note = {"Ledger-Note": _header("An input that the report lacks, and the setting that supplies it.")}
 
@@ -71,7 +65,7 @@ def document() -> Json:
             "/actions": get(
                 "What rules decided", _in_query("actions", LIMIT, CURSOR), _array(action), dict(link)
             ),
-            "/jobs/{job}": get("One job's story", [_in_path("job", {"type": "string"})], dict(story)),
+            "/jobs/{job}": get("One job's story", [_in_path("job", {"type": "string"})], story),
             "/over-limit": get("Jobs that are past a rule's limit", _in_query("jobs"), _array(over_limit)),
             "/reports/{name}": get(
                 "A report's rows",

@@ -67,9 +67,8 @@ def stretch_facts(story: Story, stretch: AttemptGroup, times: LocalTimes) -> Ite
     end = times.second(last.ended_at or last.opened_at, first.opened_at)
     yield "Between", f"{times.second(first.opened_at)} and {end}"
     yield "Hosts", tally(host for attempt in stretch for host in attempt.hosts or ["unknown"])
-    if waits := [wait for attempt in stretch if (wait := _wait_before(story, attempt)) is not None]:
-        on_hold = ", with the time on hold" if _waited_on_hold(story, first, last) else ""
-        yield "Waited", _spread(waits) + on_hold
+    if waits := [attempt.waited_seconds for attempt in stretch if attempt.waited_seconds is not None]:
+        yield "Waited", _at_most(stretch) + _spread(waits) + _without_holds(story, first, last)
     if walls := [attempt.wall_seconds for attempt in stretch if attempt.wall_seconds is not None]:
         yield "Ran", at_least(stretch) + _spread(walls)
     if suspended := sum(attempt.suspended_seconds for attempt in stretch):
@@ -113,6 +112,10 @@ def at_least(rows: Iterable[AttemptRow | JobRow]) -> str:
     return "at least " if any(map(is_lower_bound, rows)) else ""
 
 
+def _at_most(attempts: Iterable[AttemptRow]) -> str:
+    return "at most " if any("waited_seconds" in attempt.inferred for attempt in attempts) else ""
+
+
 def kept_and_lost(attempts: list[AttemptRow]) -> str | None:
     timed = [attempt for attempt in attempts if attempt.wall_seconds is not None]
     if not timed:
@@ -125,40 +128,20 @@ def kept_and_lost(attempts: list[AttemptRow]) -> str | None:
     return f"{words}, {format_duration(unsaved)} not yet saved" if unsaved else words
 
 
-def _previous(story: Story, attempt: AttemptRow) -> AttemptRow | None:
-    return story.attempts[attempt.attempt - 2] if attempt.attempt > 1 else None
-
-
-def _waiting_since(story: Story, attempt: AttemptRow) -> datetime | None:
-    previous = _previous(story, attempt)
-    return previous.ended_at if previous else story.job.submitted_at
-
-
-def _wait_before(story: Story, attempt: AttemptRow) -> int | None:
-    """None also where `opened_at` is only the first that the log shows of an attempt under way."""
-    since = _waiting_since(story, attempt)
-    if since is None or (attempt.started_at is None and attempt.executed is not False):
-        return None
-    return seconds_between(since, attempt.opened_at)
-
-
-def _waited_on_hold(story: Story, first: AttemptRow, last: AttemptRow) -> bool:
-    """An idle job can be held too, so the attempts' outcomes do not tell."""
-    since = _waiting_since(story, first)
-    return any(
+def _without_holds(story: Story, first: AttemptRow, last: AttemptRow) -> str:
+    """A remark for waits that a hold interrupted, as they are shorter than the dates suggest."""
+    since = story.attempts[first.attempt - 2].ended_at if first.attempt > 1 else None
+    was_held = any(
         (since is None or since <= hold.held_at) and hold.held_at < last.opened_at for hold in story.holds
     )
+    return ", not counting the time on hold" if was_held else ""
 
 
 def _wait_words(story: Story, attempt: AttemptRow) -> str | None:
-    if (wait := _wait_before(story, attempt)) is None:
+    if attempt.waited_seconds is None:
         return None
-    previous = _previous(story, attempt)
-    words = f"{format_duration(wait)} in the queue"
-    if previous is not None and previous.outcome == Outcome.VANISHED:
-        words = f"at most {words}"
-    if _waited_on_hold(story, attempt, attempt):
-        words += ", with the time on hold"
+    words = f"{_at_most([attempt])}{format_duration(attempt.waited_seconds)} in the queue"
+    words += _without_holds(story, attempt, attempt)
     if attempt.started_at and (setup := seconds_between(attempt.opened_at, attempt.started_at)):
         words += f", then {format_duration(setup)} on the slot before it started"
     return words
@@ -414,7 +397,7 @@ def _colour(story: Story, stretch: AttemptGroup) -> str | None:
 
 
 def _holds_title(story: Story) -> str:
-    seconds = sum(seconds_between(hold.held_at, hold.ended_at) for hold in story.holds if hold.ended_at)
+    seconds = sum(hold.seconds for hold in story.holds)
     before = " before the present one" if story.job.state == State.HELD else ""
     return f"{counted(len(story.holds), 'hold')}: {format_duration(seconds)} on hold{before}"
 
@@ -427,7 +410,7 @@ def _hold_facts(story: Story, first_told: int, times: LocalTimes) -> Iterator[Fa
         if hold.ended_at is None:
             yield f"Hold {number}", f"since {begin}, for the reason at the top"
             continue
-        lasted = format_duration(seconds_between(hold.held_at, hold.ended_at))
+        lasted = format_duration(hold.seconds)
         yield f"Hold {number}", f"{lasted}, {begin} to {times.second(hold.ended_at, hold.held_at)}"
         yield from reason_facts(hold.reason, hold.reason_code, hold.reason_subcode, "Reason")
 

@@ -1,4 +1,4 @@
--- Results, requests and usage. No row is rewritten, so this takes a moment however large the mirror is.
+-- Results, requests, usage and waits. No row is rewritten, so this takes a moment however large the mirror is.
 -- The views are replaced in place, which keeps grants and users' own views, and so new columns come last.
 
 ALTER TABLE ledger_jobs
@@ -18,7 +18,8 @@ ALTER TABLE ledger_attempts
     ADD COLUMN IF NOT EXISTS gpu_usage double precision,
     ADD COLUMN IF NOT EXISTS bytes_sent bigint,
     ADD COLUMN IF NOT EXISTS bytes_received bigint,
-    ADD COLUMN IF NOT EXISTS site text;
+    ADD COLUMN IF NOT EXISTS site text,
+    ADD COLUMN IF NOT EXISTS waited_seconds bigint;
 
 -- A row of format 1 stays until its ledger sends the job again, which is never if it was pruned there.
 -- Its result and kept time are worked out from the exit code, and `inferred` names what is in doubt.
@@ -37,7 +38,7 @@ SELECT
         ELSE inferred END AS inferred,
     ledger_id, ledgers.host AS ledger_host,
     coalesce(guess.result, a.result) AS result, request_cpus, request_gpus, request_memory_mb, request_disk_mb,
-    disk_mb, gpu_usage, bytes_sent, bytes_received, site
+    disk_mb, gpu_usage, bytes_sent, bytes_received, site, waited_seconds
 FROM ledger_attempts AS a LEFT JOIN ledgers USING (ledger_id),
     LATERAL (
         SELECT CASE WHEN format IS NOT NULL THEN NULL WHEN exit_code = 0 THEN 'succeeded'

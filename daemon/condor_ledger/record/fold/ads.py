@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from condor_ledger.events import model as events
 from condor_ledger.events.literals import parse_literal
 from condor_ledger.events.model import Attributes, Transfer, Value
-from condor_ledger.record.fold import attempts, checkpoints, endings, results, usage
+from condor_ledger.record.fold import attempts, checkpoints, endings, results, usage, waits
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.hosts import place_of
 from condor_ledger.record.model import UNIVERSES, Attempt, Job, State
@@ -119,11 +119,6 @@ def observed(job: Job, event: Observed) -> None:
         job.state_since = since
 
 
-def only_submitted(job: Job) -> bool:
-    untouched = not job.attempts and job.released_at is None
-    return untouched and job.state is State.IDLE and job.state_since == job.submitted_at
-
-
 def may_be_winding_down(job: Job, status: int | None) -> bool:
     """A held job is still on its slot for a while, and a release meanwhile only makes it show as idle."""
     if job.running is None:
@@ -136,7 +131,8 @@ def _takes_status(job: Job, event: Observed, since: int) -> bool:
     is_recent = event.time - since < WIND_DOWN_SECONDS
     if is_recent and not event.has_left_slot and may_be_winding_down(job, event.status):
         return False
-    return (event.code in HELD_FROM_SUBMISSION and only_submitted(job)) or _logs_are_behind(job, event, since)
+    was_submitted_on_hold = event.code in HELD_FROM_SUBMISSION and attempts.only_submitted(job)
+    return was_submitted_on_hold or _logs_are_behind(job, event, since)
 
 
 def _logs_are_behind(job: Job, event: Observed, since: int) -> bool:
@@ -173,6 +169,7 @@ def _seen_running(job: Job, event: Observed, since: int) -> None:
             for hold in job.hold_list[-1:]:  # its release was lost too
                 hold.ended_at = max(hold.held_at, min(hold.ended_at or since, since))
         attempt.opened_at = min(attempt.opened_at, since)
+        waits.note_wait(job, attempt)
         attempt.input_phase = Transfer.INPUT_FINISHED
         if "started_at" not in attempt.inferred:
             attempt.inferred += ("started_at",)

@@ -3,7 +3,7 @@
 import math
 
 from condor_ledger.events.model import Attributes, Transfer
-from condor_ledger.record.fold import usage
+from condor_ledger.record.fold import usage, waits
 from condor_ledger.record.hosts import Place
 from condor_ledger.record.model import LEFT_QUEUE, Attempt, Cause, Job, Outcome, State
 from condor_ledger.record.observations import ON_A_SLOT
@@ -23,6 +23,11 @@ def enter(job: Job, state: State, time: int) -> None:
         job.reason = job.reason_code = job.reason_subcode = None
 
 
+def only_submitted(job: Job) -> bool:
+    untouched = not job.attempts and job.released_at is None
+    return untouched and job.state is State.IDLE and job.state_since == job.submitted_at
+
+
 def start_may_be_hidden(job: Job, time: int) -> bool:
     """Whether the start of the log, or a gap in it, could hide the start of an attempt seen now."""
     if not job.state_known:
@@ -40,6 +45,7 @@ def open_attempt(job: Job, time: int) -> Attempt:
     job.attempts.append(job.running)
     job.exit_code = job.exit_signal = job.post_script_exit_code = None
     enter(job, State.RUNNING, time)
+    waits.note_wait(job, job.running)
     return job.running
 
 

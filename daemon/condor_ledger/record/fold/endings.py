@@ -229,6 +229,8 @@ def _was_ended_by(attempt: Attempt, outcome: Outcome, account: Account) -> bool:
 
 def released(job: Job, event: events.Released) -> None:
     attempts.seal(job)
+    if attempts.only_submitted(job) and not attempts.start_may_be_hidden(job, event.time):
+        job.first_idle_at = event.time
     if job.state is State.HELD or job.released_at != event.time:
         job.release_reasons += (event.reason or "",)
     job.released_at = event.time

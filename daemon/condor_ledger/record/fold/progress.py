@@ -40,7 +40,7 @@ _shared = lru_cache(maxsize=64)(str)  # one copy of the schedd's address for all
 def submit(job: Job, event: events.Submit) -> None:
     job.submitted_at, job.submit_address = event.time, event.address and _shared(event.address)
     job.dag_node = event.dag_node or job.dag_node
-    job.state_known = True
+    job.state_known, job.first_idle_at = True, event.time
     if event.batch_name:
         job.attributes["JobBatchName"] = event.batch_name
 

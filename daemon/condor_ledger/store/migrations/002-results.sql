@@ -1,10 +1,12 @@
--- Results, requests and usage. New columns come last in the public views, so positions stay as they were.
+-- Results, requests, usage and waits. New columns come last in the public views, so positions stay as they were.
 
 ALTER TABLE job_records ADD COLUMN result TEXT;
 ALTER TABLE job_records ADD COLUMN exit_signal INTEGER;
 ALTER TABLE job_records ADD COLUMN post_script_exit_code INTEGER;
 -- The transfers of common files that the job prompted, as in the view common_transfer_rows.
 ALTER TABLE job_records ADD COLUMN common_transfers TEXT;
+-- The wait that no attempt has ended, as [[from, to or null], ...].
+ALTER TABLE job_records ADD COLUMN idle_spans TEXT;
 CREATE INDEX jobs_with_common_transfers ON job_records (cluster) WHERE common_transfers IS NOT NULL;
 
 ALTER TABLE attempt_records ADD COLUMN result TEXT;
@@ -17,6 +19,9 @@ ALTER TABLE attempt_records ADD COLUMN gpu_usage NUMERIC;
 ALTER TABLE attempt_records ADD COLUMN bytes_sent INTEGER;
 ALTER TABLE attempt_records ADD COLUMN bytes_received INTEGER;
 ALTER TABLE attempt_records ADD COLUMN site TEXT;
+ALTER TABLE attempt_records ADD COLUMN waited_seconds INTEGER;
+-- When it waited, as [[from, to], ...].
+ALTER TABLE attempt_records ADD COLUMN idle_spans TEXT;
 
 CREATE INDEX attempts_unsettled ON attempt_records (ended_at) WHERE NOT settled AND ended_at IS NOT NULL;
 
@@ -42,7 +47,7 @@ SELECT
     coalesce(inferred, '[]') AS inferred, cluster, proc, first_seen_at, last_seen_at, trusted,
     presumed_until, is_current,
     ended_at IS NULL AND NOT is_current AND last_seen_at < strftime('%s', 'now') - 86400 AS is_silent,
-    unlogged_seconds, job_number, result, exit_signal, post_script_exit_code
+    unlogged_seconds, job_number, result, exit_signal, post_script_exit_code, idle_spans
 FROM (
     SELECT *,
         CASE WHEN running_as_of IS NOT NULL AND is_current
@@ -85,7 +90,7 @@ SELECT
     a.checkpoints, last_checkpoint_at, cpus, gpus, peak_memory_mb, coalesce(machine, '{}') AS machine,
     coalesce(a.inferred, '[]') AS inferred, cluster, proc, a.last_seen_at, suspensions, checkpoint_list,
     claim, a.trusted, a.result, request_cpus, request_gpus, request_memory_mb, request_disk_mb, disk_mb, gpu_usage,
-    bytes_sent, bytes_received, site
+    bytes_sent, bytes_received, site, waited_seconds
 FROM attempt_records AS a JOIN job_rows USING (job_key);
 
 CREATE VIEW common_transfer_rows AS
@@ -118,7 +123,7 @@ SELECT
     strftime('%Y-%m-%dT%H:%M:%SZ', last_checkpoint_at, 'unixepoch') AS last_checkpoint_at,
     cpus, gpus, peak_memory_mb, machine, inferred,
     result, request_cpus, request_gpus, request_memory_mb, request_disk_mb, disk_mb, gpu_usage,
-    bytes_sent, bytes_received, site
+    bytes_sent, bytes_received, site, waited_seconds
 FROM attempt_rows;
 
 -- What is known of a file's local stamps, as msgpack. Null if its zone and year were not guessed.
@@ -127,7 +132,7 @@ ALTER TABLE files ADD COLUMN clock BLOB;
 -- Whether it was read while not every account could read it. The upgrade looks at the files.
 ALTER TABLE files ADD COLUMN private INTEGER NOT NULL DEFAULT 0;
 
--- Checksums, which store/runs.py explains. The upgrade fills them in.
+-- Checksums, which store/event_chunks.py explains. The upgrade fills them in.
 ALTER TABLE event_runs ADD COLUMN checksum INTEGER;
 ALTER TABLE files ADD COLUMN checksum INTEGER;
 CREATE TABLE event_totals (job_number INTEGER PRIMARY KEY, total INTEGER NOT NULL);
@@ -136,7 +141,7 @@ CREATE TABLE event_totals (job_number INTEGER PRIMARY KEY, total INTEGER NOT NUL
 CREATE TABLE damaged_jobs (job_number INTEGER PRIMARY KEY);
 
 -- The jobs that the daemon sees past a rule's limit. It fills this anew at each start.
--- After job_key, the columns are the fields of Excess and of Outlook in rules/excess.py.
+-- After job_key, the columns are the fields of Violation and of Outlook in rules/violations.py.
 DROP TABLE over_limit;
 CREATE TABLE over_limit (
     job_key TEXT NOT NULL,

@@ -35,6 +35,11 @@ class Span(NamedTuple):
     kind: str
     begin: int
     end: int
+    waited: int | None = None  # of a `waiting` span, which runs on beneath the holds
+
+    @property
+    def seconds(self) -> int:
+        return self.end - self.begin if self.waited is None else self.waited
 
 
 class Moment(NamedTuple):
@@ -138,9 +143,8 @@ def _contents(story: Story, suspensions: Suspensions, now: float | None) -> list
     for attempt in attempts:
         spans = list(_on_slot(attempt, suspensions.get(attempt.attempt, ()), present))
         opened = _epoch(attempt.opened_at)
-        # Where the start is missing from the log, the time before its first event may not have been a wait.
-        if since is not None and since < opened and (attempt.started_at or attempt.executed is False):
-            spans.insert(0, Span("waiting", since, opened))
+        if since is not None and since < opened and attempt.waited_seconds is not None:
+            spans.insert(0, Span("waiting", since, opened, attempt.waited_seconds))
         since = max(span.end for span in spans)
         never_ran = attempt.executed is False and attempt.outcome not in (Outcome.RUNNING, Outcome.COMPLETED)
         contents.append(_LaneContent([attempt], spans, [Moment("no-start", since)] if never_ran else []))
@@ -150,7 +154,10 @@ def _contents(story: Story, suspensions: Suspensions, now: float | None) -> list
     until = _epoch(job.ended_at) if job.ended_at else present
     waits = job.state in (State.IDLE, State.HELD)
     if waits or not attempts or (job.state == State.REMOVED and until > since):
-        contents.append(_LaneContent([], [Span("waiting", since, max(since, until))], []))
+        waited = sum(max(0, (end or until) - begin) for begin, end in story.job_detail.idle_spans or ())
+        is_known = job.state != State.GONE
+        last = Span("waiting", since, max(since, until), waited if is_known else None)
+        contents.append(_LaneContent([], [last], []))
 
     beginnings = [content.spans[0].begin for content in contents]
 
