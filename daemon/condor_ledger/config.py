@@ -10,7 +10,6 @@ from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Struct
@@ -23,6 +22,7 @@ from condor_ledger.notify.settings import NotifySettings, check_targets
 from condor_ledger.rules.rule import Rule, compile_rules
 from condor_ledger.rules.settings import BUILT_IN_RULES, BreakerSettings, RuleSettings, WorkSettings
 from condor_ledger.schedd.classad_functions import provide_functions_for
+from condor_ledger.tail.zones import zone_named
 
 DEFAULT_LISTEN = "127.0.0.1:19618"
 ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -147,56 +147,44 @@ def convert(document: object, kind: type[_T]) -> _T:
 def _convert(document: dict[str, Any]) -> Config:
     try:
         return convert(document, Config)
-    except msgspec.ValidationError as error:
-        message = str(error)
-    if "$.notify[...]" in message:  # msgspec does not say under which name
-        for name, target in document["notify"].items():
-            try:
-                convert(target, NotifySettings)
-            except msgspec.ValidationError:
-                message = message.replace("[...]", f".{name}")
-    messages = dict.fromkeys([message, *_misfits_of_rules(document.get("rule"))])
-    raise UsageError("\n".join(_in_plain_words(each, document) for each in messages))
+    except msgspec.ValidationError:
+        raise UsageError("\n".join(_mistakes_in_table(document, Config))) from None
 
 
-def _misfits_of_rules(rules: object) -> Iterator[str]:
-    """In the words of msgspec, which itself stops at the first."""
-    for index, rule in enumerate(rules if isinstance(rules, list) else ()):
+def _mistakes_in_table(table: dict[str, Any], kind: Any, place: str = "", joint: str = "") -> Iterator[str]:
+    """msgspec stops at the first mistake and names no rule, so each key is tried by itself."""
+    fields, heading = {field.name: field for field in msgspec.structs.fields(kind)}, place and f"{place}: "
+    for key, value in table.items():
+        if key in fields:
+            yield from _mistakes_in_value(value, fields[key].type, f"{place}{joint}{key}")
+        else:
+            close = difflib.get_close_matches(key, fields, n=1)
+            yield f"{heading}unknown key `{key}`" + (f"; did you mean `{close[0]}`?" if close else "")
+    for key, field in fields.items():
+        if field.required and key not in table:
+            yield f"{heading}the key `{key}` is missing"
+
+
+def _mistakes_in_value(value: object, kind: Any, place: str, joint: str = ".") -> Iterator[str]:
+    container, inner = typing.get_origin(kind), typing.get_args(kind)
+    section = next((each for each in (kind, *inner) if hasattr(each, "__struct_fields__")), None)
+    if container is tuple and isinstance(value, list):
+        for number, entry in enumerate(value, 1):
+            name = entry.get("name") if isinstance(entry, dict) else None
+            yield from _mistakes_in_value(entry, inner[0], f"{place} {name or number!r}", ": ")
+    elif section is None or not isinstance(value, dict):
         try:
-            convert(rule, RuleSettings)
+            convert(value, kind)
         except msgspec.ValidationError as error:
-            problem, _, key = str(error).partition(" - at `$")
-            yield f"{problem} - at `$.rule[{index}]{key or '`'}"
-        for key in rule if isinstance(rule, dict) else ():
-            if key not in RuleSettings.__struct_fields__:
-                yield f"Object contains unknown field `{key}` - at `$.rule[{index}]`"
-
-
-def _in_plain_words(message: str, document: dict[str, Any]) -> str:
-    problem, _, location = message.partition(" - at `$.")
-    location = location.rstrip("`")
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
-        close = difflib.get_close_matches(unknown[1], _keys_at(location), n=1)
-        problem = f"unknown key `{unknown[1]}`" + (f"; did you mean `{close[0]}`?" if close else "")
-    elif missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-        problem = f"the key `{missing[1]}` is missing"
-    elif problem == "Expected `array`, got `object`":
-        problem = f"write [[{location}]], with double brackets"
+            problem = str(error).replace(" | null", "").replace("`str", "`string")  # in TOML's words
+            yield f"{place}: {problem[0].lower()}{problem[1:]}"
+    elif container is tuple:
+        yield f"{place}: write [[{place}]], with double brackets"
+    elif container is dict:
+        for name, entry in value.items():
+            yield from _mistakes_in_value(entry, section, f"{place}.{name}")
     else:
-        problem = problem[0].lower() + problem[1:].replace(" | null", "").replace("`str", "`string")
-    if item := re.match(r"(\w+)\[(\d+)\]\.?(.*)", location):
-        entry = document[item[1]][int(item[2])]
-        name = entry.get("name") if isinstance(entry, dict) else None
-        location = f"{item[1]} {repr(name) if name else int(item[2]) + 1}" + (
-            f": {item[3]}" if item[3] else ""
-        )
-    return f"{location}: {problem}" if location else problem
-
-
-def _keys_at(location: str) -> tuple[str, ...]:
-    section = typing.get_type_hints(Config).get(re.split(r"\W", location)[0], Config)
-    kinds = [section, *typing.get_args(section)]
-    return next((kind.__struct_fields__ for kind in kinds if hasattr(kind, "__struct_fields__")), ())
+        yield from _mistakes_in_table(value, section, place, joint)
 
 
 def _check(config: Config) -> None:
@@ -205,7 +193,7 @@ def _check(config: Config) -> None:
             raise UsageError(f"attributes: {name!r} is not the name of a job attribute")
     for source in config.source:
         if source.timezone is not None:
-            check_timezone(source.timezone)
+            zone_named(source.timezone)  # refuses an unknown one
     if not 0 < config.breaker.per_owner <= config.breaker.overall:
         raise UsageError("breaker: per_owner must be 1 or more, and overall at least as high")
     if config.work and not (0 < config.work.reference < 1e18 and ATTRIBUTE_NAME.fullmatch(config.work.speed)):
@@ -241,13 +229,6 @@ def _check_metrics(settings: MetricsSettings) -> None:
         raise UsageError(
             "metrics: max_label_values must be from 1 to 1000, and worst_offenders from 0 to 100"
         )
-
-
-def check_timezone(name: str) -> None:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise UsageError(f"unknown time zone {name!r}; use a name such as UTC or America/Chicago") from None
 
 
 def split_listen(text: str) -> tuple[str, int]:

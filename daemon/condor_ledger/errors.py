@@ -11,3 +11,7 @@ class UsageError(LedgerError):
     """The command line or the configuration is wrong."""
 
     exit_status = 2
+
+
+class NoDatabase(LedgerError):
+    """Nothing is at the path, or at any of the usual ones."""

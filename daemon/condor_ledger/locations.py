@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from condor_ledger.config import Config, load_config
-from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.errors import NoDatabase, UsageError
 
 SYSTEM_CONFIG = Path("/etc/condor-ledger/config.toml")
 SYSTEM_DATABASE = Path("/var/lib/condor-ledger/ledger.db")
@@ -60,7 +60,7 @@ def database_to_read(given: Path | None, given_config: Path | None) -> Path:
     for candidate in candidates:
         if _exists(candidate) or (candidate == system and _is_system_hidden()):
             return candidate
-    raise LedgerError(
+    raise NoDatabase(
         f"there is no database at {user_database()} or {system}. Name one with --db, "
         "fill one with `condor-ledger import LOG`, or ask a log directly with --log LOG"
     )

@@ -47,6 +47,7 @@ from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
+from condor_ledger.text import counted
 from condor_ledger.web.access import Access
 from condor_ledger.web.application import make_application
 from condor_ledger.web.commands import RemoteCommands
@@ -262,7 +263,10 @@ async def _run_parts(
             tasks.create_task(
                 notifier.feed_watchdog(
                     read_loop.progress,
-                    lambda: read_loop.not_ready_because() or f"{len(parts.queue.jobs):,} jobs in the queue",
+                    lambda: (
+                        read_loop.not_ready_because()
+                        or f"{counted(len(parts.queue.jobs), 'job')} in the queue"
+                    ),
                 )
             )
             tasks.create_task(parts.reload_on(reload, launch, access, in_force))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 # Controls but for tab and line feed, lone surrogates, and the marks that reverse the text around them.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -25,12 +26,21 @@ def _spelt_out(character: str) -> str:
     return ascii(character)[1:-1]
 
 
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def counted(amount: float, noun: str) -> str:
     return f"{amount:,.15g} {noun}{plural_ending(amount)}"
 
 
 def plural_ending(amount: float) -> str:
     return "" if amount == 1 else "s"
+
+
+def times(count: float) -> str:
+    return {1: "once", 2: "twice"}.get(int(count), f"{int(count)} times")
 
 
 def listed(names: Iterable[str], conjunction: str = "and") -> str:
@@ -48,3 +58,15 @@ def figure(value: float, decimals: int) -> str:
 def percentage(share: float) -> str:
     """Nor is nearly all shown as all."""
     return ">99%" if 0.995 <= share < 1 else f"{figure(100 * share, 0)}%"
+
+
+def format_size(amount: float) -> str:
+    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if amount >= factor:
+            return f"{amount / factor:,.1f}".removesuffix(".0") + f" {unit}"
+    return counted(round(amount), "byte")
+
+
+def timestamp(time: float) -> str:
+    """As JSON has it: RFC 3339, in UTC and whole seconds."""
+    return datetime.fromtimestamp(int(time), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

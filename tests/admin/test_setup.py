@@ -15,7 +15,7 @@ from condor_ledger.admin.setup.deployment import for_system
 from condor_ledger.admin.setup.files import ACCOUNT, GRAFANA, SNIPPET, UNIT, Extra, File, user_unit
 from condor_ledger.admin.setup.plan import Plan, Verb, staged
 from condor_ledger.admin.setup.site import Site
-from condor_ledger.cli.setup import setup
+from condor_ledger.cli.admin import setup
 from condor_ledger.config import Config, load_config, load_rules
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.locations import SYSTEM_CONFIG, user_config

@@ -18,8 +18,8 @@ from tests.support.waiting import wait_until
 
 IN_SMALL_COMMITS = """
 from condor_ledger import cli
-from condor_ledger.ingest import importing
-importing._EVENTS_PER_COMMIT = 1
+from condor_ledger.ingest import importer
+importer._EVENTS_PER_COMMIT = 1
 cli.main()
 """
 

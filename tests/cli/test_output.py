@@ -8,8 +8,8 @@ import termios
 
 import pytest
 
+from condor_ledger.cli.output.screen import width_of
 from condor_ledger.cli.output.table import short_hosts
-from condor_ledger.cli.output.text import width_of
 from tests.reports.samples import Sample, executing, held, submitted, write_log
 from tests.support.ledger import COMMAND, ledger, rows
 from tests.support.paths import RECORDINGS

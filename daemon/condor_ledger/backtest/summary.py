@@ -12,8 +12,7 @@ from condor_ledger.rules.actions import Stops
 from condor_ledger.rules.expressions import Expression
 from condor_ledger.rules.facts import LEDGER_FACTS, likely_meant
 from condor_ledger.rules.rule import Rule
-from condor_ledger.rules.sentences import times
-from condor_ledger.text import counted
+from condor_ledger.text import counted, times
 
 _WHEN = {
     "attempt": "its attempt has run for {}",

@@ -1,19 +1,17 @@
 """The commands that work on the database and exit: import, rebuild, forget and backup."""
 
 import asyncio
-import csv
 import os
-import sys
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import click
-import msgspec
 
-from condor_ledger.cli.messages import tell
+from condor_ledger.cli.messages import progress_bar, tell
 from condor_ledger.cli.options import database_options, format_option, reading_options, sources_of
+from condor_ledger.cli.output.json_csv import write_rows
 from condor_ledger.config import load_config
 from condor_ledger.errors import LedgerError
 from condor_ledger.ingest import rebuild
@@ -25,10 +23,9 @@ from condor_ledger.store.backup import back_up
 from condor_ledger.store.damage import DatabaseDamage, name_jobs
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.tail.discovery import check_sources
-from condor_ledger.text import counted
+from condor_ledger.text import counted, format_size
 
 T = TypeVar("T")
-OnProgress = Callable[[int], None] | None
 
 _LOCK_SECONDS = 60
 
@@ -62,22 +59,22 @@ def import_(
     check_sources(sources, must_exist=True)
 
     async def read(database: Database) -> tuple[Summary, Path]:
-        with _progress_bar("Reading") as (on_total, on_progress):
+        with progress_bar("Reading") as update:
             event_log = None if trusted else await _event_log()
             summary = await import_logs(
-                database, sources, event_log=event_log, on_total=on_total, on_progress=on_progress
+                database,
+                sources,
+                event_log=event_log,
+                on_total=lambda total: update(total=total),
+                on_progress=lambda done: update(advance=done),
             )
             return summary, database.path
 
     summary, path = _write("import", config_path, database_path, read, create=True)
-    if output_format == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode([summary])).decode())
-    elif output_format == "csv":
-        csv.writer(sys.stdout, lineterminator="\n").writerows(
-            [summary.__struct_fields__, msgspec.structs.astuple(summary)]
-        )
-    else:
+    if output_format == "table":
         click.echo(_in_words(summary, path))
+    else:
+        write_rows(output_format, Summary, [summary])
     if not summary.events and (timezone or year):
         tell("What was read before keeps its times. To read a log anew, `condor-ledger forget` it first.")
 
@@ -112,8 +109,10 @@ def rebuild_(config_path: Path | None, database_path: Path | None) -> None:
     """
 
     async def fold(database: Database) -> int:
-        with _progress_bar("Rebuilding") as (on_total, on_progress):
-            return await rebuild.rebuild(database, on_total, on_progress)
+        with progress_bar("Rebuilding") as update:
+            return await rebuild.rebuild(
+                database, lambda total: update(total=total), lambda done: update(advance=done)
+            )
 
     click.echo(f"Rebuilt {counted(_write('rebuild', config_path, database_path, fold), 'job')}.")
 
@@ -182,19 +181,6 @@ def _write(
         ) from None
 
 
-@contextmanager
-def _progress_bar(label: str) -> Iterator[tuple[OnProgress, OnProgress]]:
-    if not sys.stderr.isatty():
-        yield None, None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task(label, total=None)
-        yield (lambda total: progress.update(task, total=total)), (lambda done: progress.advance(task, done))
-
-
 async def _event_log() -> str | None:
     """HTCondor's own log is trusted whoever owns it."""
     if os.environ.get("CONDOR_CONFIG") != os.devnull:
@@ -222,7 +208,7 @@ def backup(
     """
     database = database_to_read(database_path, config_path)
     jobs, damage = back_up(database, destination, replace=force, even_if_damaged=even_if_damaged)
-    size = f"{destination.stat().st_size / 1e6:,.1f} MB"
+    size = format_size(destination.stat().st_size)
     click.echo(f"Wrote {destination}: {size if jobs is None else counted(jobs, 'job') + ', ' + size}.")
     if damage:
         tell(f"warning: the copy is damaged too, as {damage}")

@@ -5,8 +5,9 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from condor_ledger.text import visible
 
@@ -20,6 +21,19 @@ _Place = tuple[str, int]
 
 def tell(message: str) -> None:
     print(visible(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[..., None]]:
+    """Yields a function that takes any of Rich's `total`, `completed`, `advance` and `description`."""
+    if not sys.stderr.isatty():
+        yield lambda **_: None
+        return
+    from rich.console import Console  # these take longer to import than a query does to run
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        yield partial(progress.update, progress.add_task(label, total=None))
 
 
 class _CommandLog(logging.Handler):

@@ -11,13 +11,14 @@ import click
 
 from condor_ledger.cli.messages import tell
 from condor_ledger.cli.remote import or_ask_daemon
-from condor_ledger.config import check_timezone, load_config
+from condor_ledger.config import load_config
 from condor_ledger.errors import UsageError
 from condor_ledger.events.timestamps import YEARS
 from condor_ledger.locations import database_to_read
 from condor_ledger.reports.filters import FILTERS, Topic, filters_for
 from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
 from condor_ledger.tail.model import Source
+from condor_ledger.tail.zones import zone_named
 
 Command = Callable[..., None]
 
@@ -28,6 +29,7 @@ def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
     )
 
 
+_RECORD_OPTIONS = ("config_path", "database_path", "logs", "timezone", "year", "schedd")
 _FILE = click.Path(path_type=Path, readable=False)
 
 database_options = _all_of(
@@ -55,7 +57,7 @@ format_option = click.option(
     default="table",
     show_default=True,
 )
-log_option = click.option(
+_log_option = click.option(
     "--log",
     "logs",
     multiple=True,
@@ -99,34 +101,54 @@ def sources_of(
     trusted: bool | None = None,
 ) -> list[Source]:
     if timezone is not None:
-        check_timezone(timezone)
+        zone_named(timezone)  # refuses an unknown one
     return [Source(path, schedd, timezone, year, trusted) for path in paths]
 
 
 def query_options(command: Command) -> Command:
-    """Adds the options that choose what to query, and calls the command with `ledger` open."""
+    """Adds the options that choose what to query, and calls the command with `db` open."""
 
     @functools.wraps(command)
-    def with_db(
-        config_path: Path | None,
-        database_path: Path | None,
-        logs: Sequence[str],
-        timezone: str | None,
-        year: int | None,
-        schedd: str | None,
-        **others: Any,
-    ) -> None:
-        if not logs and (timezone or year or schedd):
+    def with_db(**given: Any) -> None:
+        with open_record(*(given.pop(name) for name in _RECORD_OPTIONS)) as db:
+            command(db=db, **given)
+
+    return format_option(record_options(with_db))
+
+
+def record_options(command: Command) -> Command:
+    """Adds the options that `open_record` takes."""
+    return _all_of(_log_option, reading_options, database_options, or_ask_daemon)(command)
+
+
+@contextmanager
+def open_record(
+    config_path: Path | None,
+    database_path: Path | None,
+    logs: Sequence[str],
+    timezone: str | None,
+    year: int | None,
+    schedd: str | None,
+) -> Iterator[sqlite3.Connection]:
+    """The database, or a scratch one that holds the logs."""
+    if not logs:
+        if timezone or year or schedd:
             raise UsageError("--timezone, --year and --schedd say how to read a log, so they need --log")
-        # Nothing is kept and nothing is acted on, so whoever owns the file, it is taken at its word.
-        sources = sources_of(logs, timezone, year, schedd, trusted=True)
-        with _open_db(config_path, database_path, sources) as db:
-            command(db=db, **others)
+        with closing(_open_upgraded(database_to_read(database_path, config_path))) as db:
+            yield db
+        return
+    if database_path is not None:
+        raise UsageError("--log answers with no database; give either --log or --db")
+    load_config(config_path)
+    from condor_ledger.ingest.importer import scratch_database
 
-    return _all_of(format_option, log_option, reading_options, database_options)(or_ask_daemon(with_db))
+    # Nothing is kept and nothing is acted on, so whoever owns the file, it is taken at its word.
+    sources = sources_of(logs, timezone, year, schedd, trusted=True)
+    with scratch_database(sources) as path, closing(open_for_queries(path)) as db:
+        yield db
 
 
-def open_upgraded(path: Path) -> sqlite3.Connection:
+def _open_upgraded(path: Path) -> sqlite3.Connection:
     """Open a database for queries, first upgrading it if it is of an older format and this account's."""
     try:
         db = open_for_queries(path)
@@ -143,20 +165,3 @@ def open_upgraded(path: Path) -> sqlite3.Connection:
             "may be out of date. `condor-ledger doctor` says how to restore them"
         )
     return db
-
-
-@contextmanager
-def _open_db(
-    config_path: Path | None, database_path: Path | None, sources: Sequence[Source]
-) -> Iterator[sqlite3.Connection]:
-    if not sources:
-        with closing(open_upgraded(database_to_read(database_path, config_path))) as db:
-            yield db
-        return
-    if database_path is not None:
-        raise UsageError("--log answers with no database; give either --log or --db")
-    load_config(config_path)
-    from condor_ledger.ingest.importer import scratch_database
-
-    with scratch_database(sources) as path, closing(open_for_queries(path)) as db:
-        yield db

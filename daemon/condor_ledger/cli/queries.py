@@ -10,7 +10,7 @@ import click
 
 from condor_ledger.cli.options import filter_options, query_options
 from condor_ledger.cli.output import lists
-from condor_ledger.cli.output.json_csv import write_csv, write_json
+from condor_ledger.cli.output.json_csv import write_json, write_rows
 from condor_ledger.cli.output.screen import Screen
 from condor_ledger.cli.output.story import write_cluster_summary, write_story
 from condor_ledger.cli.remote import only_owner
@@ -38,10 +38,8 @@ def _print_list(
     write_table: Callable[[Screen, Iterable[Row], JobDetails], int],
     plural: str,
 ) -> None:
-    if output_format == "json":
-        write_json(rows, sys.stdout)
-    elif output_format == "csv":
-        write_csv(row_type, rows, sys.stdout)
+    if output_format != "table":
+        write_rows(output_format, row_type, rows)
     elif not write_table(Screen(sys.stdout), rows, JobDetails(db)):
         click.echo(f"No {plural} match.", err=True)
 
@@ -57,7 +55,7 @@ def jobs(db: sqlite3.Connection, output_format: str, over_limit: bool, **given: 
     --host, --outcome and --cause select the jobs that have such an attempt; --result is the job's own.
     """
     if over_limit:
-        from condor_ledger.cli.over_limit import find_over_limit  # it loads the rules
+        from condor_ledger.cli.rules import find_over_limit  # keeps the plain list quick
 
         config_path = click.get_current_context().params["config_path"]
         rows = find_over_limit(db, Filters.at(time.time(), **given), config_path)
@@ -115,9 +113,9 @@ def show(db: sqlite3.Connection, output_format: str, job: str, in_full: bool) ->
         raise
     stories, screen = read_stories(db, found), Screen(sys.stdout)
     if output_format == "json":
-        write_json((story.as_public() for story in stories), sys.stdout)
+        write_json(story.as_public() for story in stories)
     elif output_format == "csv":
-        write_csv(AttemptRow, (attempt for story in stories for attempt in story.attempts), sys.stdout)
+        write_rows(output_format, AttemptRow, (attempt for story in stories for attempt in story.attempts))
     elif len(found) > _MOST_STORIES and not in_full:
         write_cluster_summary(screen, name.id, found, JobDetails(db))
     else:

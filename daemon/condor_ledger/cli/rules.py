@@ -1,42 +1,47 @@
-"""The `rules` commands: check, test, pause and resume."""
+"""The `rules` commands, and `jobs --over-limit`, which can evaluate rules too."""
 
 import os
 import sqlite3
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
 from condor_ledger.backtest.hits import Hit, HitSpool
-from condor_ledger.backtest.runner import Progress, try_rules
-from condor_ledger.cli.messages import tell
+from condor_ledger.backtest.over_limit import OverLimitSearch
+from condor_ledger.backtest.runner import Backtest, try_rules
+from condor_ledger.cli.messages import progress_bar, tell
 from condor_ledger.cli.options import (
     database_options,
     filter_option,
     format_option,
-    log_option,
-    open_upgraded,
-    reading_options,
-    sources_of,
+    open_record,
+    record_options,
 )
 from condor_ledger.cli.output import rules as output
-from condor_ledger.cli.output.json_csv import write_csv, write_json
-from condor_ledger.cli.output.screen import Screen
-from condor_ledger.cli.remote import hiding_mistakes_in, is_closed_to_caller, or_ask_daemon
-from condor_ledger.config import load_config, load_rules
+from condor_ledger.cli.output.json_csv import write_rows
+from condor_ledger.cli.output.screen import LocalTimes, Screen
+from condor_ledger.cli.remote import hiding_mistakes_in, is_closed_to_caller
+from condor_ledger.config import Config, load_config, load_rules
 from condor_ledger.config_secrets import check_secrets
-from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.errors import LedgerError, NoDatabase, UsageError
 from condor_ledger.locations import SYSTEM_CONFIG, database_to_read, find_config, is_closed
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.over_limit import OverLimitRow, list_over_limit, rows_of
+from condor_ledger.reports.sources import daemon_is_running
+from condor_ledger.reports.sql import snapshot
 from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.rule import Rule
 from condor_ledger.store.switches import Switches
 from condor_ledger.tail.discovery import relies_on_untrusted_logs
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
+from condor_ledger.text import counted
 
 _JOBS_CHECKED = 2000
 
@@ -47,35 +52,26 @@ def rules() -> None:
 
 
 @rules.command()
-@log_option
-@reading_options
-@database_options
-@or_ask_daemon
-def check(config_path: Path | None, **history: Any) -> None:
+@record_options
+def check(**record: Any) -> None:
     """Explain each mistake, or say what each rule does.
 
     With a database or --log, it also tries the expressions on the newest jobs, and says why one is
     undefined or an error.
     """
-    path = _config_with_rules(config_path)
+    path = _config_with_rules(record["config_path"])
     if is_closed_to_caller(path):
         raise LedgerError(f"`rules check` tells what is in {path}, which not every account may read")
     config = load_config(path)
     check_secrets(config, path)
     checked, backtest = load_rules(config, path), None
-    with ExitStack() as stack:
-        try:
-            db = stack.enter_context(_open_history(config_path, **history))
-        except LedgerError as error:
-            if any(history.values()):
-                raise
-            if "there is no database" not in str(error):
-                tell(f"warning: {error}")
-        else:
-            with _progress_bar() as on_progress:
-                backtest = try_rules(
-                    db, config, checked, Window(), newest=_JOBS_CHECKED, on_progress=on_progress
-                )
+    try:
+        backtest = _backtest(config, checked, Window(), record, newest=_JOBS_CHECKED)
+    except LedgerError as error:
+        if any(value for name, value in record.items() if name != "config_path"):
+            raise
+        if not isinstance(error, NoDatabase):
+            tell(f"warning: {error}")
     output.write_check(path, config, checked, backtest)
     sources = [Source(each.path, trusted=each.trusted) for each in config.source]
     if any(rule.enforce for rule in checked) and relies_on_untrusted_logs(
@@ -89,36 +85,25 @@ def check(config_path: Path | None, **history: Any) -> None:
 @filter_option("since")
 @filter_option("until")
 @format_option
-@log_option
-@reading_options
-@database_options
-@or_ask_daemon
+@record_options
 def try_out(
-    names: Sequence[str],
-    since: str | None,
-    until: str | None,
-    output_format: str,
-    config_path: Path | None,
-    **history: Any,
+    names: Sequence[str], since: str | None, until: str | None, output_format: str, **record: Any
 ) -> None:
     """Show what rules would have done to the recorded jobs.
 
     Each rule is replayed alone, as if it enforced. No job is touched and no one is told. With json or
     csv, the summary goes to standard error.
     """
-    path = _config_with_rules(config_path)
+    path = _config_with_rules(record["config_path"])
     with hiding_mistakes_in(path):
         config = load_config(path)
         configured = load_rules(config, path)
     chosen, window = _chosen(configured, names), parse_window(since, until, time.time())
     with closing(HitSpool()) as spool:
-        with _open_history(config_path, **history) as db, _progress_bar() as on_progress:
-            backtest = try_rules(db, config, chosen, window, spool=spool, on_progress=on_progress)
+        backtest = _backtest(config, chosen, window, record, spool=spool)
         screen = Screen(sys.stdout if output_format == "table" else sys.stderr)
-        if output_format == "json":
-            write_json(backtest.hits(spool), sys.stdout)
-        elif output_format == "csv":
-            write_csv(Hit, backtest.hits(spool), sys.stdout)
+        if output_format != "table":
+            write_rows(output_format, Hit, backtest.hits(spool))
         elif output.write_hits(screen, backtest.hits(spool)):
             screen.write()
     sys.stdout.flush()
@@ -179,39 +164,40 @@ def _chosen(configured: list[Rule], names: Sequence[str]) -> list[Rule]:
     return [rule for rule in configured if not names or rule.name in names]
 
 
-@contextmanager
-def _open_history(
-    config_path: Path | None,
-    database_path: Path | None,
-    logs: Sequence[str],
-    timezone: str | None,
-    year: int | None,
-    schedd: str | None,
-) -> Iterator[sqlite3.Connection]:
-    if logs and database_path is not None:
-        raise UsageError("--log answers with no database; give either --log or --db")
-    if not logs and (timezone or year or schedd):
-        raise UsageError("--timezone, --year and --schedd say how to read a log, so they need --log")
-    with ExitStack() as stack:
-        if logs:
-            from condor_ledger.ingest.importer import scratch_database
+def _backtest(
+    config: Config, chosen: list[Rule], window: Window, record: Mapping[str, Any], **how: Any
+) -> Backtest:
+    with progress_bar("Reading") as update, open_record(**record) as db:
 
-            sources = sources_of(logs, timezone, year, schedd, trusted=True)
-            with _progress_bar("Reading"):
-                path = stack.enter_context(scratch_database(sources))
-        else:
-            path = database_to_read(database_path, config_path)
-        yield stack.enter_context(closing(open_upgraded(path)))
+        def on_progress(done: int, total: int) -> None:
+            update(description="Replaying", completed=done, total=total)
+
+        return try_rules(db, config, chosen, window, on_progress=on_progress, **how)
 
 
-@contextmanager
-def _progress_bar(label: str = "Replaying") -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress as Bar
-
-    with Bar(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path | None) -> list[OverLimitRow]:
+    """The running daemon's list, or else that of the rules as they are evaluated here."""
+    now = time.time()
+    is_followed = daemon_is_running(db, now)
+    if is_followed and config_path is None:
+        return list(list_over_limit(db, filters, now))
+    path = find_config(config_path)
+    with hiding_mistakes_in(path):
+        config = load_config(path)
+        configured = load_rules(config, path)
+    why_not = "no daemon is running"
+    if is_followed:
+        why_not = "this is a trial of --config; leave it out to see what the daemon will do"
+    with snapshot(db):
+        overruns = OverLimitSearch(db, config, configured, why_not)
+        rows = rows_of(db, filters, overruns)
+    if overruns.as_of is not None and not is_followed:
+        end = LocalTimes().minute(datetime.fromtimestamp(overruns.as_of, UTC))
+        rules = "the built-in rules" if path is None else path
+        tell(f"note: by {rules}, as of {end}, where the record ends.")
+    if overruns.unjudged:
+        tell(
+            f"note: an attribute that a rule needs was not recorded for {counted(overruns.unjudged, 'job')}; "
+            "`condor-ledger rules check` says which."
+        )
+    return rows

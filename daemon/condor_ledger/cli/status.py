@@ -1,4 +1,4 @@
-"""The `status` command."""
+"""The commands that tell of the daemon: status and link."""
 
 import sqlite3
 import sys
@@ -9,9 +9,10 @@ from pathlib import Path
 
 import click
 
-from condor_ledger.cli.options import query_options
-from condor_ledger.cli.output.json_csv import write_csv, write_json
+from condor_ledger.cli.options import database_options, query_options
+from condor_ledger.cli.output.json_csv import write_rows
 from condor_ledger.cli.output.screen import LocalTimes, Screen
+from condor_ledger.locations import database_to_read
 from condor_ledger.reports.sources import (
     SourceRow,
     daemon_is_running,
@@ -26,6 +27,7 @@ from condor_ledger.store.reader import path_of, read_set_aside
 from condor_ledger.store.switches import Switches
 from condor_ledger.tail.discovery import is_saved_copy
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
+from condor_ledger.text import counted
 
 _FINDINGS_SHOWN = 5
 _SOURCES_SHOWN = 20
@@ -38,36 +40,34 @@ def status(db: sqlite3.Connection, output_format: str, in_full: bool) -> None:
     """Show each source's position, lag, damage and gaps."""
     now = time.time()
     sources = list_sources(db, now, _size_of)
-    if output_format == "json":
-        write_json(sources, sys.stdout)
-    elif output_format == "csv":
-        write_csv(SourceRow, sources, sys.stdout)
-    else:
-        screen, times = Screen(sys.stdout), LocalTimes()
-        running = daemon_is_running(db, now)
-        screen.paragraph("A daemon is following the logs." if running else "No daemon is following the logs.")
-        if Switches(path_of(db)).is_paused():
-            screen.paragraph("Rules are paused, and touch no job until `condor-ledger rules resume`.")
-        if running and follows_untrusted_logs_alone(db):
-            screen.paragraph(f"{WITHOUT_TRUSTED_LOG} {FOLLOW_EVENT_LOG}")
-        if set_aside := read_set_aside(db):
-            screen.paragraph(f"Damaged: {DatabaseDamage(set_aside).explain(path_of(db))}.")
-        for step in read_steps(db)[0 if in_full else -_FINDINGS_SHOWN :]:
-            screen.paragraph(
-                f"Found at {times.minute(datetime.fromtimestamp(step.found_at, UTC))}: {step.explain()}."
-            )
-        shown = sources
-        if len(sources) > _SOURCES_SHOWN and not in_full:
-            screen.paragraph(_totals(sources))
-            shown = sorted(sources, key=most_pressing_first)[:_SOURCES_SHOWN]
-        for source in shown:
-            screen.write()
-            screen.paragraph(source.source, bold=True)
-            for label, text in _facts(source, times, sys.maxsize if in_full else _FINDINGS_SHOWN):
-                screen.labelled(f"  {label:<10}", text)
-        if len(shown) < len(sources):
-            screen.write()
-            screen.paragraph(f"{len(sources) - len(shown):,} more; --all or --format json lists them.")
+    if output_format != "table":
+        write_rows(output_format, SourceRow, sources)
+        return
+    screen, times = Screen(sys.stdout), LocalTimes()
+    running = daemon_is_running(db, now)
+    screen.paragraph("A daemon is following the logs." if running else "No daemon is following the logs.")
+    if Switches(path_of(db)).is_paused():
+        screen.paragraph("Rules are paused, and touch no job until `condor-ledger rules resume`.")
+    if running and follows_untrusted_logs_alone(db):
+        screen.paragraph(f"{WITHOUT_TRUSTED_LOG} {FOLLOW_EVENT_LOG}")
+    if set_aside := read_set_aside(db):
+        screen.paragraph(f"Damaged: {DatabaseDamage(set_aside).explain(path_of(db))}.")
+    for step in read_steps(db)[0 if in_full else -_FINDINGS_SHOWN :]:
+        screen.paragraph(
+            f"Found at {times.minute(datetime.fromtimestamp(step.found_at, UTC))}: {step.explain()}."
+        )
+    shown = sources
+    if len(sources) > _SOURCES_SHOWN and not in_full:
+        screen.paragraph(_totals(sources))
+        shown = sorted(sources, key=most_pressing_first)[:_SOURCES_SHOWN]
+    for source in shown:
+        screen.write()
+        screen.paragraph(source.source, bold=True)
+        for label, text in _facts(source, times, sys.maxsize if in_full else _FINDINGS_SHOWN):
+            screen.labelled(f"  {label:<10}", text)
+    if len(shown) < len(sources):
+        screen.write()
+        screen.paragraph(f"{len(sources) - len(shown):,} more; --all or --format json lists them.")
 
 
 def _totals(sources: list[SourceRow]) -> str:
@@ -92,7 +92,7 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
     if source.missing:
         yield "position", f"the file is missing; it was read up to byte {source.position:,}"
     elif source.position or source.lag_bytes:
-        lag = f"{source.lag_bytes:,} bytes behind" if source.lag_bytes else "caught up"
+        lag = f"{counted(source.lag_bytes, 'byte')} behind" if source.lag_bytes else "caught up"
         yield "position", f"byte {source.position:,}, {lag}"
     if source.first_event_at and source.last_event_at:
         span = f"{times.minute(source.first_event_at)} to {times.minute(source.last_event_at)}"
@@ -100,10 +100,14 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
         if source.inferred:
             yield "", guess_words(source.inferred)
     if source.unknown_events or source.unknown_lines:
-        yield "unknown", f"{source.unknown_events:,} events and {source.unknown_lines:,} lines, all kept"
+        events, lines = counted(source.unknown_events, "event"), counted(source.unknown_lines, "line")
+        yield "unknown", f"{events} and {lines}, all kept"
     yield "damage", f"{source.damaged_records:,} skipped" if source.damaged_records else "none"
     for damage in source.damage_list[:most]:
-        yield "", f"{damage.file}, {damage.length:,} bytes at offset {damage.offset}: {damage.problem}"
+        yield (
+            "",
+            f"{damage.file}, {counted(damage.length, 'byte')} at offset {damage.offset}: {damage.problem}",
+        )
     yield "gaps", f"{source.gaps:,}" if source.gaps else "none"
     for gap in source.gap_list[-most:]:
         end = f"to {times.minute(gap.before)}" if gap.before else "onwards"
@@ -117,3 +121,17 @@ def _size_of(path: str) -> int | None:
         raise FileNotFoundError(path) from None
     except OSError:
         return None
+
+
+@click.command()
+@click.option("--token", "token_alone", is_flag=True, help="Print only the token.")
+@database_options
+def link(token_alone: bool, config_path: Path | None, database_path: Path | None) -> None:
+    """Print the link to the daemon's pages, with the token if they need one.
+
+    The token is given to root, to the daemon's account and to the members of `read_group`.
+    """
+    from condor_ledger.cli.client import beside  # keeps --help quick
+
+    daemon = beside(database_to_read(database_path, config_path))
+    click.echo(daemon.get("/api/v1/token" if token_alone else "/api/v1/link"))

@@ -4,6 +4,7 @@ import asyncio
 import shlex
 import sys
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,8 +20,8 @@ async def _has_htcondor() -> bool:
     async with ScheddClient(timeout=30) as client:
         try:
             return (await client.configuration()).found
-        except ScheddUnavailable as error:
-            return "not installed" not in str(error)  # `run` explains a broken configuration
+        except ScheddUnavailable:
+            return find_spec("htcondor2") is not None  # `run` explains a broken configuration
 
 
 def start(arguments: list[str]) -> None:

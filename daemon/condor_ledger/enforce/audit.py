@@ -22,6 +22,7 @@ from condor_ledger.store import audit as table
 from condor_ledger.store.counters import Increments
 from condor_ledger.store.database import Statement
 from condor_ledger.store.journal import Journal
+from condor_ledger.text import counted
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +162,7 @@ class Audit:
             if action_id > last_id or (action_id in stored and _is_later(action, stored[action_id]))
         ]
         if lost:
-            log.warning("the database is older than its journal; %d actions are put back", len(lost))
+            log.warning("the database is older than its journal; put back %s", counted(len(lost), "action"))
             await database.commit([table.save_actions(lost)])
             losses = replace(losses, restored_at=now, was_running=True)
         if not journal.is_complete:

@@ -7,12 +7,12 @@ import logging
 import subprocess
 import sys
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 from condor_ledger.enforce.next_move import Answer, CallResult, Order
 from condor_ledger.rules.decisions import Action
 from condor_ledger.rules.facts import LEDGER_FACTS, JobView
+from condor_ledger.text import timestamp
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def _as_json(action: Action, view: JobView) -> bytes:
     job = view.job
     decision = {name: getattr(action, name) for name in _FIELDS} | {
         "explanation": action.explanation,
-        "decided_at": datetime.fromtimestamp(int(action.decided_at), UTC).isoformat().replace("+00:00", "Z"),
+        "decided_at": timestamp(action.decided_at),
         "host": job.running.host if job.running else None,
         "attributes": {name: value for name, value in job.attributes.items() if value is not None},
         "facts": {name: value_of(view) for name, value_of in LEDGER_FACTS.items()},

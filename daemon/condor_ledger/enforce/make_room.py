@@ -24,6 +24,7 @@ from condor_ledger.rules.rule import Rule
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import MOVED_ON, Room
 from condor_ledger.schedd.slots import parent_of
+from condor_ledger.text import listed
 
 _PACE = Pace(rest_per_working_second=10, shortest_rest=make_room.SHORTEST_REST_SECONDS, longest_rest=60)
 _WAITING_JOBS_PER_PASS = 20
@@ -202,8 +203,8 @@ def _why_no_room(found: Room, free: set[str] | None) -> tuple[str, str] | None:
         host, lacking = min(
             found.too_small.items(), key=lambda item: sum(1 - has / asked for _, asked, has in item[1])
         )
-        asked = " and ".join(f"{amount:,.0f} {_UNITS.get(name, name)}" for name, amount, _ in lacking)
-        most = " and ".join(f"{amount:,.0f}" for _, _, amount in lacking)
+        asked = listed(f"{amount:,.0f} {_UNITS.get(name, name)}" for name, amount, _ in lacking)
+        most = listed(f"{amount:,.0f}" for _, _, amount in lacking)
         return "too small", (
             f"it asks for {asked}, and the nearest host, {_host(host)}, would have {most} "
             "without all the jobs that may be displaced there"

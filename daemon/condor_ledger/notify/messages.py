@@ -14,16 +14,12 @@ import msgspec
 from condor_ledger.notify.settings import MAIL, SLACK, NotifySettings
 from condor_ledger.rules.decisions import ActionState
 from condor_ledger.store.outbox import Digest, Group, Item, PendingDecisions
-from condor_ledger.text import counted, one_line
+from condor_ledger.text import counted, one_line, timestamp
 
 MOST_GROUPS = 20
 _LONGEST_NAME = 80
 LONGEST_SENTENCE = 400
 _MOST_RULES_NAMED = 3
-
-
-def timestamp(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def count(digest: Digest) -> int:

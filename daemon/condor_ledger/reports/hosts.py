@@ -5,7 +5,6 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
 from condor_ledger.errors import UsageError
@@ -14,7 +13,7 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_names import HostNames, is_address, ran_on
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section
 from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
-from condor_ledger.text import counted
+from condor_ledger.text import counted, timestamp
 
 FAST_SECONDS = 300
 _ENOUGH = 3  # attempts, failures or jobs: fewer could be chance
@@ -275,7 +274,6 @@ def _row(name: str, evidence: Mapping[str, HostFailures], names: HostNames) -> d
         other_way = "name" if is_address(name) else "address"
         verdict = None
         explanation += f" No verdict, as attempts that the log gives only by {other_way} may be its own too."
-    last_at = datetime.fromtimestamp(host.last_failure_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     values = (
         name,
         host.attempts,
@@ -287,7 +285,7 @@ def _row(name: str, evidence: Mapping[str, HostFailures], names: HostNames) -> d
         host.fast_failures,
         len(host.rescued_jobs),
         host.left_out,
-        last_at if host.failures else None,
+        timestamp(host.last_failure_at) if host.failures else None,
         host.last_reason,
     )
     return dict(zip(_COLUMNS, values, strict=True))

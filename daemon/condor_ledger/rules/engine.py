@@ -17,10 +17,10 @@ from condor_ledger.rules.past_decisions import PastDecisions
 from condor_ledger.rules.proof import Proof
 from condor_ledger.rules.retry_elsewhere import Blame, last_failure
 from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
-from condor_ledger.rules.sentences import tell, times
+from condor_ledger.rules.sentences import tell
 from condor_ledger.rules.violations import TIME, Violation
 from condor_ledger.rules.work import Speeds
-from condor_ledger.text import one_line
+from condor_ledger.text import one_line, times
 
 
 class Assessment(Struct):

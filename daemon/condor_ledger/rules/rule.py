@@ -19,6 +19,7 @@ from condor_ledger.rules.conditions import Condition
 from condor_ledger.rules.expressions import CURRENT_TIME, Expression, LookUp, NoValue, Spelling, is_true
 from condor_ledger.rules.facts import JobView
 from condor_ledger.rules.settings import RuleSettings
+from condor_ledger.text import listed
 
 _MOST_SUSPECTS = 8
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}")
@@ -293,8 +294,7 @@ def _actions_for(states: Collection[State], clock: str | None) -> str:
 
 
 def _or(words: Iterable[str]) -> str:
-    *others, last = sorted(words)
-    return f"{', '.join(others)} or {last}" if others else last
+    return listed(sorted(words), "or")
 
 
 def _is_held_on_purpose(job: Job) -> bool:

@@ -9,7 +9,7 @@ from condor_ledger.rules.conditions import Condition
 from condor_ledger.rules.expressions import CURRENT_TIME, Expression, is_true
 from condor_ledger.rules.facts import JobView, is_bound
 from condor_ledger.rules.retry_elsewhere import counts_failed_starts
-from condor_ledger.text import plural_ending
+from condor_ledger.text import listed, one_line, plural_ending, times
 
 _LONGEST_QUOTE = 200
 _MOST_CLAUSES = 6
@@ -70,12 +70,7 @@ def tell(where: Condition, view: JobView) -> str:
             )
     first = clauses[0]
     clauses[0] = f"the job's {first.removeprefix('its ')}" if first.startswith("its ") else first
-    *others, last = clauses
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def times(count: float) -> str:
-    return {1: "once", 2: "twice"}.get(int(count), f"{int(count)} times")
+    return listed(clauses)
 
 
 def _clauses(term: Condition, view: JobView) -> Iterator[str]:
@@ -157,5 +152,4 @@ def _spelled(value: Value) -> str:
 
 
 def _short(value: Value) -> str:
-    text = str(value)
-    return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
+    return one_line(str(value), _LONGEST_QUOTE)

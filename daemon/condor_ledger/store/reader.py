@@ -4,7 +4,7 @@ import os
 import sqlite3
 from pathlib import Path
 
-from condor_ledger.errors import LedgerError
+from condor_ledger.errors import LedgerError, NoDatabase
 from condor_ledger.store.schema import migrations, version_of
 
 
@@ -21,7 +21,7 @@ def connect_read_only(path: Path) -> sqlite3.Connection:
         try:
             path.stat()
         except FileNotFoundError:
-            raise LedgerError(f"there is no database at {path}") from None
+            raise NoDatabase(f"there is no database at {path}") from None
         except OSError:
             pass
         raise LedgerError(

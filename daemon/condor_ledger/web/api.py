@@ -16,6 +16,7 @@ from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import Page, actions_page, attempts_page, jobs_page
 from condor_ledger.reports.over_limit import list_over_limit
 from condor_ledger.reports.story import AmbiguousJob, find_jobs, read_stories
+from condor_ledger.text import visible
 from condor_ledger.web.access import ACCESS
 from condor_ledger.web.openapi import ROOT, document
 from condor_ledger.web.parameters import CURSOR, LIMIT, filters_from, report_query_from, value_of
@@ -39,7 +40,7 @@ def api_routes() -> list[web.RouteDef]:
 
 
 def json_error(status: int, message: str, **more: object) -> web.Response:
-    error = {"error": message.encode(errors="replace").decode(), "status": status, **more}
+    error = {"error": visible(message), "status": status, **more}
     return _json(msgspec.json.encode(error), status)
 
 

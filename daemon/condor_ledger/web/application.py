@@ -57,4 +57,4 @@ def _refusal(request: web.Request, status: int, message: str) -> web.Response:
         return json_error(status, message)
     if status in _STRANGERS:  # a page has parts, such as the pause, that are for those who are let in
         return web.Response(status=status, text=f"{message}\n")
-    return error_page(request, status, message.encode(errors="replace").decode())
+    return error_page(request, status, message)

@@ -20,7 +20,7 @@ from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
 from condor_ledger.store.reader import connect_read_only
 from condor_ledger.store.schema import DamagedDatabase, migrations, version_of
 from condor_ledger.store.switches import Switches
-from condor_ledger.text import listed
+from condor_ledger.text import format_size, listed
 
 MOUNTS = Path("/proc/self/mountinfo")
 _LOCKS = Path("/proc/locks")
@@ -139,7 +139,7 @@ def check_database(installation: Installation, path: Path, contents: DatabaseSta
     if contents.problem:
         return Finding("database", "failure", contents.problem, "Name another with `database` or --db.")
     if (free := disk.f_bavail * disk.f_frsize) < _LEAST_FREE_BYTES and disk.f_blocks:
-        message = f"Only {free // 1_000_000} MB are free for {path}, and reading pauses on a full disk."
+        message = f"Only {format_size(free)} are free for {path}, and reading pauses on a full disk."
         return Finding("database", "warning", message, "Free some space, or move the database.")
     if path not in files:
         return Finding("database", "ok", f"{account} can create {path}.")

@@ -19,7 +19,7 @@ from condor_ledger.events.parse import ParserState, parse
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.files import Entry, MovedError, list_rotations
 from condor_ledger.tail.model import Source
-from condor_ledger.text import counted
+from condor_ledger.text import counted, format_size
 
 OR_SETUP = "`condor-ledger setup` writes it for you"
 
@@ -166,7 +166,7 @@ def check_rotation(values: dict[str, str], sample: Sample) -> Finding:
     if size <= 0 or rotations <= 0:
         return Finding("rotation", "ok", "The log is never rotated, so it survives any downtime.")
     kept = size * rotations  # the live file may be about to rotate when the daemon stops
-    keeps = f"Rotation keeps {rotations:,} x {_bytes(size)}"
+    keeps = f"Rotation keeps {rotations:,} x {format_size(size)}"
     if not sample.size or (sample.seconds < _ENOUGH_TO_MEASURE_SECONDS and not sample.rotated_files):
         if kept >= _SMALL_AT_ANY_RATE:
             return Finding("rotation", "skipped", f"{keeps}; the log is too young to give a rate.")
@@ -176,7 +176,7 @@ def check_rotation(values: dict[str, str], sample: Sample) -> Finding:
     survives = kept / rate
     message = (
         f"{keeps}, enough for {'over a year' if survives > _YEAR else format_duration(survives)} of downtime "
-        f"at {_bytes(rate * 3600)} an hour (the mean over {format_duration(sample.seconds)})."
+        f"at {format_size(rate * 3600)} an hour (the mean over {format_duration(sample.seconds)})."
     )
     if survives >= _AMPLE_SECONDS:
         return Finding("rotation", "ok", message)
@@ -190,13 +190,6 @@ def _fix(size: int, rotations: int, rate: float) -> tuple[str, tuple[str, ...]]:
     size = max(size, needed, _ADVISED_SIZE)
     lasts = f" and lasts {format_limit(_AMPLE_SECONDS)} or more" if rate else ""
     return (
-        f"{IN_CONDOR_CONFIG}; it takes up to {_bytes(size * (rotations + 1))} of disk{lasts}:",
+        f"{IN_CONDOR_CONFIG}; it takes up to {format_size(size * (rotations + 1))} of disk{lasts}:",
         (f"EVENT_LOG_MAX_SIZE = {size}", f"EVENT_LOG_MAX_ROTATIONS = {rotations}"),
     )
-
-
-def _bytes(amount: float) -> str:
-    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if amount >= factor:
-            return f"{amount / factor:,.1f}".removesuffix(".0") + f" {unit}"
-    return f"{amount:.0f} bytes"

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from condor_ledger.text import capitalised
+
 Status = Literal["ok", "warning", "failure", "skipped"]
 
 IN_CONDOR_CONFIG = "Add this to HTCondor's configuration, and run `condor_reconfig`"
@@ -19,5 +21,4 @@ class Finding(Struct, frozen=True):
 
 def sentence(text: object) -> str:
     """An error's message as a sentence."""
-    words = " ".join(str(text).split()).rstrip(".")
-    return f"{words[:1].upper()}{words[1:]}."
+    return capitalised(" ".join(str(text).split()).rstrip(".")) + "."

@@ -4,8 +4,8 @@ import csv
 import io
 import json
 import re
+import sys
 from collections.abc import Iterable
-from typing import TextIO
 
 import msgspec
 
@@ -18,13 +18,20 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _WRITTEN_AS_THEY_ARE = frozenset({int, float, type(None)})
 
 
-def write_json(rows: Iterable[object], stream: TextIO) -> None:
+def write_rows(output_format: str, row_type: type[msgspec.Struct], rows: Iterable[msgspec.Struct]) -> None:
+    if output_format == "json":
+        write_json(rows)
+    else:
+        _write_csv(row_type, rows)
+
+
+def write_json(rows: Iterable[object]) -> None:
     """An array with one object on each line."""
     empty = True
     for row in rows:
-        stream.write(("[\n" if empty else ",\n") + _as_json(row))
+        sys.stdout.write(("[\n" if empty else ",\n") + _as_json(row))
         empty = False
-    stream.write("[]\n" if empty else "\n]\n")
+    sys.stdout.write("[]\n" if empty else "\n]\n")
 
 
 def _as_json(value: object) -> str:
@@ -34,10 +41,10 @@ def _as_json(value: object) -> str:
     return _BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
-def write_csv(row_type: type[msgspec.Struct], rows: Iterable[msgspec.Struct], stream: TextIO) -> None:
-    if isinstance(stream, io.TextIOWrapper):
-        stream.reconfigure(encoding="utf-8")
-    writer = csv.writer(stream, lineterminator="\n")
+def _write_csv(row_type: type[msgspec.Struct], rows: Iterable[msgspec.Struct]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(row_type.__struct_fields__)
     writer.writerows(map(_cell, msgspec.structs.astuple(row)) for row in rows)
 

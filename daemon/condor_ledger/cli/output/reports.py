@@ -7,10 +7,9 @@ from typing import Any
 import msgspec
 
 from condor_ledger.cli.messages import tell
-from condor_ledger.cli.output.json_csv import write_csv, write_json
-from condor_ledger.cli.output.screen import Screen
+from condor_ledger.cli.output.json_csv import write_json, write_rows
+from condor_ledger.cli.output.screen import Screen, cut
 from condor_ledger.cli.output.table import Column, write_table
-from condor_ledger.cli.output.text import cut
 from condor_ledger.durations import format_duration
 from condor_ledger.reports.report import Field, Report, Section
 from condor_ledger.reports.window import with_zone
@@ -26,10 +25,10 @@ def write_report(report: Report, output_format: str) -> None:
         _write_tables(Screen(sys.stdout), report)
         return
     if output_format == "json":
-        write_json(report.rows, sys.stdout)
+        write_json(report.rows)
     else:
         row_type = msgspec.defstruct("Row", report.columns)
-        write_csv(row_type, (row_type(**row) for row in report.rows), sys.stdout)
+        write_rows(output_format, row_type, (row_type(**row) for row in report.rows))
     sys.stdout.flush()
     for note in report.notes:
         tell(f"note: {note}")

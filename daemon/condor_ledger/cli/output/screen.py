@@ -2,14 +2,14 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import TextIO
 
 import click
+from rich.cells import cell_len, chop_cells
 
-from condor_ledger.cli.output.text import width_of, wrap
-from condor_ledger.text import one_line
+from condor_ledger.text import ELLIPSIS, one_line
 from condor_ledger.web.command_protocol import WIDEST, Stream
 
 PLAIN_WIDTH = 80
@@ -54,6 +54,28 @@ class Screen:
         for line in wrap(one_line(text), self.width - width_of(label)):
             self.write(margin + line)
             margin = " " * width_of(label)
+
+
+def width_of(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)  # asked for each cell of a million rows
+
+
+def cut(text: str, width: int) -> str:
+    return text if width_of(text) <= width else chop_cells(text, width - len(ELLIPSIS))[0] + ELLIPSIS
+
+
+def wrap(text: str, width: int) -> Iterator[str]:
+    """Break between words, so that a host name or a path stays whole if a line can hold it."""
+    line = ""
+    for word in text.split():
+        if line and width_of(line) + 1 + width_of(word) <= width:
+            line += f" {word}"
+            continue
+        if line:
+            yield line
+        *full_lines, line = chop_cells(word, width) or [""]
+        yield from full_lines
+    yield line
 
 
 class DistantStream(io.TextIOWrapper):

@@ -8,8 +8,9 @@ from itertools import zip_longest
 from tempfile import SpooledTemporaryFile
 from typing import Literal
 
-from condor_ledger.cli.output.screen import COLOUR_OF, Screen
-from condor_ledger.cli.output.text import cut, fold, width_of
+from rich.cells import chop_cells
+
+from condor_ledger.cli.output.screen import COLOUR_OF, Screen, cut, width_of
 from condor_ledger.text import one_line
 
 _HOST_NAME = re.compile(r"[\w@.-]*[^\d.]\w*")  # neither an IP address nor a grid resource
@@ -162,7 +163,7 @@ def _pieces(column: _Measured, cell: str) -> list[str]:
     text = column.abbreviations.get(cell, cell).replace(column.shared_zone, "")
     if width_of(text) <= column.width:
         return [text]
-    return [cut(text, column.width)] if column.column.kind == "prose" else list(fold(text, column.width))
+    return [cut(text, column.width)] if column.column.kind == "prose" else chop_cells(text, column.width)
 
 
 def _padded(column: _Measured, text: str) -> str:

@@ -16,7 +16,7 @@ from condor_ledger.reports import wording
 from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.window import with_zone
 from condor_ledger.store.switches import Switches
-from condor_ledger.text import counted
+from condor_ledger.text import capitalised, counted, format_size
 from condor_ledger.web.health import HEALTH
 from condor_ledger.web.pages import formats
 from condor_ledger.web.pages.links import Links
@@ -49,6 +49,8 @@ _TEMPLATES.filters.update(
     place=formats.place,
     literal=formats.literal,
     counted=counted,
+    capitalised=capitalised,
+    size=format_size,
 )
 
 
