@@ -1,4 +1,3 @@
-import asyncio
 import json
 import random
 import re
@@ -16,7 +15,7 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.rebuild import forget, rebuild
 from condor_ledger.record.observations import Observed
 from condor_ledger.store import event_chunks
-from condor_ledger.store.damage import find_damage, for_loaders
+from condor_ledger.store.damage import find_damage
 from condor_ledger.store.reader import connect_read_only
 from tests.mirror.ledgers import with_database
 from tests.store.flips import execute, flip, flipped, ruin_page
@@ -45,7 +44,7 @@ def database(tmp_path):
 
 def damage_in(path):
     with closing(connect_read_only(path)) as connection:
-        return asyncio.run(find_damage(for_loaders(connection, path)))
+        return find_damage(connection, path)
 
 
 def set_aside(path):
@@ -76,12 +75,11 @@ def give_up(message):
     return ledger(*shlex.split(re.search(r"`condor-ledger (forget .*)`", message)[1]))
 
 
-async def test_none_of_500_flipped_bits_is_silent_or_changes_what_is_loaded(database):
+def test_none_of_500_flipped_bits_is_silent_or_changes_what_is_loaded(database):
     chance, numbers = random.Random(10), [cluster << 32 for cluster in range(1, 5)]
     columns = ["events"] * 6 + ["job_number", "file_id", "checksum", "total"]
     with closing(sqlite3.connect(database)) as connection:
-        reader = for_loaders(connection, database)
-        truth = (await event_chunks.load_chunks(reader, numbers)).chunks
+        truth = event_chunks.load_chunks(connection, numbers).chunks
         assert len(truth) == 8
         for _ in range(500):
             column, hit = chance.choice(columns), chance.choice(numbers)
@@ -90,12 +88,12 @@ async def test_none_of_500_flipped_bits_is_silent_or_changes_what_is_loaded(data
             row, value = chance.choice(own.fetchall())
             change = flipped(value, chance.randrange(1 << 16)), row
             connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", change)
-            loaded = await event_chunks.load_chunks(reader, numbers)
+            loaded = event_chunks.load_chunks(connection, numbers)
             assert hit in loaded.damaged
             assert loaded.chunks == [run for run in truth if run[0] not in loaded.damaged]
-            assert hit in (await find_damage(reader)).jobs
+            assert hit in find_damage(connection, database).jobs
             connection.rollback()
-        assert not await find_damage(reader)
+        assert not find_damage(connection, database)
 
 
 @pytest.mark.parametrize(
@@ -143,8 +141,8 @@ async def prune(opened):
 
 
 async def reconcile(opened):
-    loaded = await (await Pipeline.open(opened)).load_chunks([1 << 32, 2 << 32])
-    assert {number for number, _, _ in loaded} == {1 << 32}
+    loaded = await (await Pipeline.open(opened)).histories([1 << 32, 2 << 32])
+    assert loaded.keys() == {1 << 32}
 
 
 @pytest.mark.parametrize("work", [join, prune, reconcile])

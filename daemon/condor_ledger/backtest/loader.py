@@ -1,6 +1,5 @@
 """Reading the stored events through a read-only connection, a few jobs at a time."""
 
-import asyncio
 import logging
 import sqlite3
 from collections import defaultdict
@@ -11,9 +10,7 @@ from condor_ledger.backtest.job_events import JobEvents, job_events_of
 from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.record.segments import EventChunk, job_id_of
 from condor_ledger.reports.window import Window
-from condor_ledger.store.audit import load_host_speeds
-from condor_ledger.store.clock import load_eras
-from condor_ledger.store.damage import DatabaseDamage, for_loaders, load_sound_files
+from condor_ledger.store.damage import DatabaseDamage
 from condor_ledger.store.event_chunks import load_chunks
 from condor_ledger.store.meta import DAEMON_SEEN_AT
 from condor_ledger.store.reader import path_of, read_set_aside
@@ -33,21 +30,15 @@ class Loader:
 
     def __init__(self, db: sqlite3.Connection, window: Window, newest: int | None = None) -> None:
         self.window = window
-        self._db, self._database = db, for_loaders(db, path_of(db))
+        self._db, self._catalog = db, Catalog.load(db)
         self._damaged = set(read_set_aside(db))  # the command has told of these
         self._selection = (window.since, window.until, newest or -1)
-        self._catalog = Catalog(
-            asyncio.run(load_sound_files(self._database)), asyncio.run(load_eras(self._database))
-        )
         self._followed_until = float(self._one("SELECT value FROM meta WHERE name = ?", DAEMON_SEEN_AT) or 0)
         silent = (
             "SELECT job_number, presumed_until FROM job_rows WHERE ended_at IS NULL AND presumed_until <= ?"
         )
         self._silent = dict(map(tuple, db.execute(silent, [self._followed_until])))
         self.size = int(self._one(f"SELECT count(*) FROM ({_IN_WINDOW})", *self._selection))
-
-    def host_speeds(self, attribute: str) -> list[tuple[str, float, int]]:
-        return asyncio.run(load_host_speeds(self._database, attribute))
 
     def runs(self) -> Iterator[list[EventChunk]]:
         """The events of each job id."""
@@ -78,14 +69,11 @@ class Loader:
             yield [row[0] for row in rows]
 
     def _load(self, numbers: Sequence[int]) -> dict[int, list[EventChunk]]:
-        chunks: defaultdict[int, list[EventChunk]] = defaultdict(list)
-        stored, damaged = asyncio.run(load_chunks(self._database, numbers))
+        stored, damaged = load_chunks(self._db, numbers)
         if new := damaged - self._damaged:
             self._damaged |= new
-            log.warning("%s", DatabaseDamage(new).explain(self._database.path))
-        for number, file_id, events in stored:
-            chunks[number].append(EventChunk(*self._catalog.place_of(file_id), events))
-        return chunks
+            log.warning("%s", DatabaseDamage(new).explain(path_of(self._db)))
+        return self._catalog.by_job(stored)
 
     def _names(self, numbers: Sequence[int]) -> defaultdict[int, list[sqlite3.Row]]:
         # A key starts with its job's id, which is the only index on it.

@@ -30,7 +30,7 @@ class OverLimitSearch:
         }
         self._loader = Loader(db, _IN_THE_QUEUE)
         self._loader.window = Window()  # its stories end where their logs do
-        speeds = self._loader.host_speeds(config.work.speed) if config.work else []
+        speeds = self._load_host_speeds(db, config.work.speed) if config.work else []
         self._engine = Engine(rules, Speeds(config.work, speeds))
         self._coverage = Coverage(name for rule in rules for name in rule.attributes)
         self.unjudged = 0  # jobs that lack an attribute which a rule needs

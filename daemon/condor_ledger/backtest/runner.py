@@ -15,6 +15,7 @@ from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.breaker import Breaker
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
+from condor_ledger.store.audit import load_host_speeds
 
 Progress = Callable[[int, int], None]  # steps done, and in all
 
@@ -63,7 +64,7 @@ def try_rules(
             coverage.learn(runs)
             on_progress(done, before + loader.size)
         work = config.work if any(rule.uses_speeds for rule in rules) else None
-        speeds = loader.host_speeds(work.speed) if work else []
+        speeds = load_host_speeds(db, work.speed) if work else []
         replay = Replay(rules, Speeds(config.work, speeds), coverage, window, spool)
         for done, stories in enumerate(loader.stories(), before + 1):
             replay.add(stories)

@@ -134,7 +134,7 @@ class Enforcer:
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         if config.work != self.engine.speeds.settings:
-            known = await load_host_speeds(self._database, config.work.speed) if config.work else ()
+            known = await self._database.read(load_host_speeds, config.work.speed) if config.work else ()
             self.engine.speeds = Speeds(config.work, known)
         self.engine.rules, self.audit.breaker.settings = rules, config.breaker
         self._wants_trusted_log = any(rule.enforce for rule in rules)

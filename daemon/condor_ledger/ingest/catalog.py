@@ -1,5 +1,6 @@
 """The files that have been read, and the chains that they form."""
 
+import sqlite3
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
@@ -12,8 +13,10 @@ from condor_ledger.record.dates.zones import Dating, Stamp, clock_for, dating_of
 from condor_ledger.record.schedds import schedd_at
 from condor_ledger.record.segments import QUEUE_PREFIX, Chain, EventChunk, is_noop_stand_in
 from condor_ledger.store import files as table
+from condor_ledger.store.clock import load_eras
+from condor_ledger.store.damage import load_sound_files
 from condor_ledger.store.database import Statement
-from condor_ledger.store.event_chunks import mark_stale, mark_stale_in, mark_stale_since
+from condor_ledger.store.event_chunks import StoredChunk, mark_stale, mark_stale_in, mark_stale_since
 from condor_ledger.store.files import FileCounts, StoredFile
 from condor_ledger.tail.cursor import is_lost
 from condor_ledger.tail.model import Batch, Gap, LogFile
@@ -43,6 +46,10 @@ class Catalog:
         for key in self._members:
             self._describe_chain(key)
 
+    @classmethod
+    def load(cls, db: sqlite3.Connection) -> "Catalog":
+        return cls(load_sound_files(db), load_eras(db))
+
     @property
     def files(self) -> Collection[StoredFile]:
         return self._by_id.values()
@@ -56,6 +63,13 @@ class Catalog:
     def place_of(self, file_id: int) -> tuple[Chain, float]:
         position = self._by_id[file_id].position
         return self._chains[position.log, position.chain], position.rank
+
+    def by_job(self, stored: Iterable[StoredChunk]) -> dict[int, list[EventChunk]]:
+        """What `load_chunks` found, by job number and ready to be folded."""
+        chunks: dict[int, list[EventChunk]] = {}
+        for number, file_id, events in stored:
+            chunks.setdefault(number, []).append(EventChunk(*self.place_of(file_id), events))
+        return chunks
 
     def true_times(self, file_id: int, events: Sequence[Event]) -> list[int]:
         """Of a file's stored events, which are as they were read."""

@@ -51,7 +51,7 @@ async def _note_events(
     until = max(file.last_as_read or 0 for file in replaced)
     numbers = {job_number(event) for batch in batches for event in batch.events if event.time <= until}
     held: defaultdict[int, Counter[_Key]] = defaultdict(Counter)
-    for _, file_id, events in (await load_chunks(database, list(numbers))).chunks:
+    for _, file_id, events in (await database.read(load_chunks, list(numbers))).chunks:
         held[file_id].update(map(_key, events))
     unmatched: Counter[_Key] = Counter()
     for file in replaced:

@@ -55,9 +55,9 @@ class Maintenance:
     async def check_events(self) -> None:
         """Nothing else reads a finished job's events, and damage must be found while a backup lacks it."""
         database, after = self._pipeline.database, None
-        while numbers := await event_chunks.next_numbers(database, after):
+        while numbers := await database.read(event_chunks.next_numbers, after):
             async with self._resting_afterwards():
-                await self._pipeline.set_aside(await event_chunks.find_damaged(database, numbers))
+                await self._pipeline.set_aside(await database.read(event_chunks.find_damaged, numbers))
             after = numbers[-1]
 
     async def _keep_joining(self) -> None:
@@ -92,7 +92,7 @@ class Maintenance:
         database = self._pipeline.database
         for numbers in event_chunks.in_groups(job_numbers, _JOBS_PER_STEP):
             async with self._pipeline.lock:
-                stored, damaged = await event_chunks.load_chunks(database, numbers)
+                stored, damaged = await database.read(event_chunks.load_chunks, numbers)
                 rows = Counter((number, file_id) for number, file_id, _ in stored)
                 scattered = {number for (number, _), count in rows.items() if count > 1}
                 kept = (chunk for chunk in stored if chunk[0] in scattered)

@@ -21,13 +21,14 @@ from condor_ledger.record.keys import inherit_keys, name_vouched, tag_new_attemp
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, EventChunk, job_number, number_of
 from condor_ledger.store import damage, event_chunks, records
-from condor_ledger.store.clock import load_eras, load_read_until
+from condor_ledger.store.clock import load_read_until
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.files import queue_as_file
 from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
 from condor_ledger.store.records import RecordChanges
 from condor_ledger.store.schedds import ScheddTable
-from condor_ledger.tail.model import Batch, LogFile
+from condor_ledger.tail.model import Batch
 
 log = logging.getLogger(__name__)
 
@@ -77,26 +78,29 @@ class Pipeline:
 
     @classmethod
     async def open(cls, database: Database, clock: Callable[[], float] | None = None) -> "Pipeline":
-        catalog = Catalog(await damage.load_sound_files(database), await load_eras(database))
+        catalog = await database.read(Catalog.load)
         for (forgotten,) in await database.query(PRIVATE_LOG_IN_ACTIONS):
             catalog.private_log = catalog.private_log or forgotten
-        schedds, counters = await ScheddTable.load(database), await Counters.load(database)
+        schedds, counters = await database.read(ScheddTable.load), await Counters.load(database)
         pipeline = cls(database, catalog, schedds, counters, clock)
         pipeline.read_until = await load_read_until(database) if clock else 0
         # What was misread once, or has been mended since, is folded again.
         known = await damage.load_set_aside(database)
         for numbers in event_chunks.in_groups(sorted(known)):
-            pipeline.damaged |= (await event_chunks.load_chunks(database, numbers)).damaged
+            pipeline.damaged |= (await database.read(event_chunks.load_chunks, numbers)).damaged
         await database.commit(damage.take_back(known - pipeline.damaged))
         if pipeline.damaged:
             log.error("%s", damage.DatabaseDamage(pipeline.damaged).explain(database.path))
         return pipeline
 
-    async def load_chunks(self, numbers: Sequence[int]) -> list[event_chunks.StoredChunk]:
-        """For those who do not hold the turn. A damaged job id is set aside, and has no events."""
-        stored, damaged = await event_chunks.load_chunks(self.database, numbers)
+    async def histories(self, numbers: Sequence[int]) -> dict[int, History]:
+        """Also of ids whose jobs have all left, and so are no longer in memory. Call it without the lock."""
+        left = [number for number in numbers if number not in self.live]
+        stored, damaged = await self.database.read(event_chunks.load_chunks, left)
         await self.set_aside(damaged)
-        return stored
+        chunks_of, global_logs = self.catalog.by_job(stored), self.catalog.global_logs
+        folded = {number: history_of(chunks, global_logs) for number, chunks in chunks_of.items()}
+        return folded | {number: self.live[number] for number in numbers if number in self.live}
 
     async def set_aside(self, numbers: set[int]) -> None:
         if numbers - self.damaged:
@@ -163,9 +167,7 @@ class Pipeline:
 
     async def observe(self, schedd_name: str, address: str, observations: list[Event]) -> None:
         if observations:
-            name = QUEUE_PREFIX + schedd_name
-            queue = LogFile(name, 0, 0, 0, name, "condor", True, False, schedd_name, 0, 0, False, b"")
-            await self.ingest([Batch(queue, observations)], address)
+            await self.ingest([Batch(queue_as_file(schedd_name), observations)], address)
 
     async def follow_only(self, logs: Collection[str], now: float) -> None:
         async with self.lock:
@@ -272,15 +274,15 @@ class Pipeline:
     async def _fold_again(
         self, numbers: Sequence[int], arrivals: dict[int, list[EventChunk]], transaction: _Transaction
     ) -> dict[int, History]:
-        stored: defaultdict[int, list[EventChunk]] = defaultdict(list)
-        loaded = await event_chunks.load_chunks(self.database, [n for n in numbers if n not in self.damaged])
-        for number, file_id, events in loaded.chunks:
-            stored[number].append(EventChunk(*self.catalog.place_of(file_id), events))
+        loaded = await self.database.read(
+            event_chunks.load_chunks, [n for n in numbers if n not in self.damaged]
+        )
+        stored = self.catalog.by_job(loaded.chunks)
         # An id whose first events are arriving has no rows yet.
         on_disk = [n for n in numbers if n not in self.live and (n in stored or n not in arrivals)]
         self._set_aside(loaded.damaged, transaction)
         on_disk = [number for number in on_disk if number not in self.damaged]
-        stored_keys, unreadable = await records.load_stored_keys(self.database, self.schedds, on_disk)
+        stored_keys, unreadable = await self.database.read(records.load_stored_keys, self.schedds, on_disk)
         self._set_aside(unreadable, transaction)
         numbers = [number for number in numbers if number not in self.damaged]
         if not self._clock:

@@ -32,7 +32,7 @@ async def rebuild(
 
 async def forget(database: Database, source: str) -> tuple[list[str], int]:
     """Take out what was read from a log, directory or glob. Returns its logs, and how many jobs went."""
-    known = await damage.load_sound_files(database)
+    known = await database.read(damage.load_sound_files)
     logs = _logs_named(source, known) if source else set()
     if not logs:
         raise LedgerError(f"nothing was read from {source}; `condor-ledger status` lists the sources")
@@ -41,7 +41,7 @@ async def forget(database: Database, source: str) -> tuple[list[str], int]:
     ids = ", ".join(str(file.file_id) for file in files)
     # Users' logs count again where a forgotten log had overruled them.
     stale = event_chunks.mark_stale(f"file_id IN ({ids}) OR NOT trusted")
-    totals = await event_chunks.totals_without(database, {file.file_id for file in files})
+    totals = await database.read(event_chunks.totals_without, {file.file_id for file in files})
     absences = await _drop_absences(database, known, ids)
     returned = _return_offsets([file for file in known if file.position.log not in logs])
     private = [save_meta(FORGOTTEN_PRIVATE_LOG, file.position.log) for file in files if file.tally.private]
@@ -64,7 +64,7 @@ def _return_offsets(files: list[StoredFile]) -> list[Statement]:
 
 async def forget_damaged(database: Database) -> damage.DatabaseDamage:
     """Give up damaged jobs and read positions. As with pruning, the mirror keeps what it has of the jobs."""
-    found = await damage.find_damage(database)
+    found = await database.read(damage.find_damage, database.path)
     numbers = [(number,) for number in found.jobs]
     keys = "SELECT job_key FROM job_records WHERE job_number = ?"
     records: list[Statement] = [
@@ -72,7 +72,7 @@ async def forget_damaged(database: Database) -> damage.DatabaseDamage:
         (f"DELETE FROM merged_jobs WHERE merged_into IN ({keys})", numbers),
         ("DELETE FROM job_records WHERE job_number = ?", numbers),
     ]
-    positions = damage.give_up_positions(found.files, await damage.load_positions(database))
+    positions = damage.give_up_positions(found.files, await database.read(damage.load_positions))
     await database.commit([*without_mirroring(records), *event_chunks.delete_chunks(found.jobs), *positions])
     await _fold_stale(database, None)
     return found
@@ -109,7 +109,7 @@ async def _drop_absences(database: Database, known: list[StoredFile], file_ids: 
     forgotten = {int(file_id) for file_id in file_ids.split(",")}
     catalog, statements = Catalog(known), []
     for numbers in event_chunks.in_groups([number for (number,) in rows]):
-        stored, damaged = await event_chunks.load_chunks(database, numbers)
+        stored, damaged = await database.read(event_chunks.load_chunks, numbers)
         vouched_for = {
             (number, event.queued_at if isinstance(event, Observed) else time)
             for number, file_id, events in stored
@@ -135,7 +135,7 @@ async def _drop_absences(database: Database, known: list[StoredFile], file_ids: 
 async def _fold_stale(database: Database, on_progress: Callable[[int], None] | None) -> None:
     await (await Pipeline.open(database)).fold_stale(on_progress)
     await database.commit([schedds.DELETE_UNUSED])
-    await database.commit([(await schedds.ScheddTable.load(database)).save(always=True)])
+    await database.commit([(await database.read(schedds.ScheddTable.load)).save(always=True)])
 
 
 async def _job_count(database: Database, condition: str = "1") -> int:

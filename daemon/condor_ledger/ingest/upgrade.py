@@ -71,7 +71,8 @@ async def upgrade(database: Database, report: OnMessage, on_wait: Callable[[], N
         f"upgrading {database.path} from format {version} to {len(schema.migrations())}; "
         "if this is interrupted, the database stays as it was"
     )
-    await damage.check_structure(database)  # or what an index has lost would pass for all there is
+    # Otherwise what an index has lost would pass for all there is.
+    await database.read(damage.check_structure, database.path)
     await database.upgrade(lambda: _work(database, report), on_wait)
     report(f"upgraded {database.path}")
     return True
@@ -87,10 +88,10 @@ async def _work(database: Database, report: OnMessage) -> None:
 
 async def _add_checksums(database: Database, progress: "_Progress") -> list[int]:
     """What is visibly damaged already gets none, and so is set aside. Returns the job numbers to rewrite."""
-    files = await damage.load_positions(database)
+    files = await database.read(damage.load_positions)
     for file in files:
         file.tally.private = await asyncio.to_thread(_was_private, file.position)
-    lost = await damage.find_undecodable_files(database)
+    lost = await database.read(damage.find_undecodable_files)
     await database.commit([save_files(files), *damage.give_up_positions(lost, files)])
     if lost:
         log.warning(
@@ -98,7 +99,7 @@ async def _add_checksums(database: Database, progress: "_Progress") -> list[int]
         )
     file_ids, after, outdated = {file.file_id for file in files}, None, {NOT_A_JOB}
     progress.start((await database.query("SELECT count(*) FROM event_runs"))[0][0])
-    while rows := await event_chunks.load_unchecked(database, after):
+    while rows := await database.read(event_chunks.load_unchecked, after):
         sound, damaged = [], set()
         for row in rows:
             if events := damage.decode_unchecked(row, file_ids):
@@ -126,7 +127,7 @@ def _was_private(file: LogFile) -> bool:
 async def _rewrite_events(database: Database, job_numbers: Sequence[int]) -> None:
     """Format 1 kept transfers of common files as unknown events, or as those of no job."""
     for numbers in event_chunks.in_groups(job_numbers):
-        loaded = await event_chunks.load_chunks(database, numbers)
+        loaded = await database.read(event_chunks.load_chunks, numbers)
         events = [(file_id, as_common_files(event)) for _, file_id, chunk in loaded.chunks for event in chunk]
         rewritten = [(job_number(event), file_id, [event]) for file_id, event in events]
         await database.commit(event_chunks.replace_chunks([*{*numbers} - loaded.damaged], rewritten))

@@ -88,13 +88,13 @@ class DaemonClock:
     @classmethod
     async def start(cls, host: HostClocks, database: Database, client: ScheddClient | None) -> "DaemonClock":
         """Find the steps since the last reading, and put the database on the present clock."""
-        stored, copy = await table.load_state(database), table.read_copy(database.path)
+        stored, copy = await database.read(table.load_state), table.read_copy(database.path)
         applied = stored.steps if stored else ()
         last = copy if copy and copy.steps[: len(applied)] == applied else stored
         state, was_told = await _read(host, last, client)
         found = list(_steps_between(last, state))
         if found and (step := found[0]).kind is StepKind.HOST and step.seconds < 0:
-            stamps = Catalog(await load_sound_files(database)).stamps()
+            stamps = Catalog(await database.read(load_sound_files)).stamps()
             repeated = frozenset(stamp for stamp in stamps if stamp >= step.since + step.seconds - 1)
             found[0] = replace(step, read_before=repeated)
         state = replace(state, steps=(*(last.steps if last else ()), *found))

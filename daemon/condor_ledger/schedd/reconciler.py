@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import os
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 
 from condor_ledger.durations import format_limit
@@ -14,12 +13,12 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_loop import ReadLoop
 from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.pacing import Pace, wait_for_wake_up
-from condor_ledger.record.history import History, history_of
+from condor_ledger.record.history import History
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
 from condor_ledger.record.model import Job, State, look_up
 from condor_ledger.record.observations import Checked, LeftQueue, Observed
 from condor_ledger.record.schedds import Schedd, schedd_at
-from condor_ledger.record.segments import Chain, EventChunk, number_of
+from condor_ledger.record.segments import Chain, number_of
 from condor_ledger.record.unread import is_in_doubt, is_news
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import constraint_for
@@ -374,7 +373,7 @@ class Reconciler:
         """Zones are settled first: beside a record that is hours off, an ad looks like a new attempt."""
         assert self.schedd is not None
         numbers = [number_of(ad.cluster, ad.proc) for ad in ads]
-        histories = await self._histories(numbers)
+        histories = await self._pipeline.histories(numbers)
         dating: list[Event] = [
             Observed(ad.cluster, ad.proc, 0, now, queued_at=ad.queued_at, attributes=identity_of(ad))
             for ad, number in zip(ads, numbers, strict=True)
@@ -385,18 +384,7 @@ class Reconciler:
             return histories
         await self._pipeline.fold_stale()
         self._read_loop.measure_skews()
-        return await self._histories(numbers)
-
-    async def _histories(self, numbers: list[int]) -> dict[int, History]:
-        """Also of ids whose jobs have all left by the logs' account, and so are no longer in memory."""
-        live, catalog = self._pipeline.live, self._pipeline.catalog
-        stored: defaultdict[int, list[EventChunk]] = defaultdict(list)
-        for number, file_id, events in await self._pipeline.load_chunks(
-            [n for n in numbers if n not in live]
-        ):
-            stored[number].append(EventChunk(*catalog.place_of(file_id), events))
-        left = {number: history_of(chunks, catalog.global_logs) for number, chunks in stored.items()}
-        return left | {number: live[number] for number in numbers if number in live}
+        return await self._pipeline.histories(numbers)
 
     def _absent(self, ads: list[QueueAd], asked_about: set[JobId]) -> list[Job]:
         assert self.schedd is not None

@@ -1,5 +1,6 @@
 """The audit trail: one row for each decision, committed before anything is done about it."""
 
+import sqlite3
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import astuple
@@ -89,13 +90,13 @@ def save_open_breakers(breakers: Mapping[tuple[str, str], float]) -> Statement:
     ]
 
 
-async def load_host_speeds(database: Database, attribute: str) -> list[tuple[str, float, int]]:
+def load_host_speeds(db: sqlite3.Connection, attribute: str) -> list[tuple[str, float, int]]:
     """Each host's last logged value of a machine attribute, and when it was logged."""
-    return await database.query(
+    return db.execute(
         """
         SELECT host, json_extract(machine, '$.' || ?1) AS speed, max(opened_at) FROM attempt_records
         WHERE trusted AND host IS NOT NULL AND typeof(speed) IN ('integer', 'real') AND speed > 0
         GROUP BY host
         """,
         (attribute,),
-    )
+    ).fetchall()

@@ -1,6 +1,5 @@
 """A consistent copy of the database, taken through a read-only connection while the daemon may be writing."""
 
-import asyncio
 import os
 import shutil
 import sqlite3
@@ -10,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from condor_ledger.errors import LedgerError
-from condor_ledger.store.damage import check_structure, find_damage, for_loaders
+from condor_ledger.store.damage import check_structure, find_damage
 from condor_ledger.store.reader import connect_read_only
 from condor_ledger.store.schema import DamagedDatabase, malformed, migrations, shows_damage, version_of
 
@@ -54,14 +53,14 @@ def _copy_and_check(source: sqlite3.Connection, database: Path, copy: Path) -> W
         raise LedgerError(f"the database {database} is empty")
     try:
         # Copying makes a new structure, which can hide what the old one had lost.
-        asyncio.run(check_structure(for_loaders(source, database)))
+        check_structure(source, database)
         source.execute("VACUUM INTO ?", (str(copy),))
     except sqlite3.Error as error:
         if shows_damage(error):
             raise malformed(database, error) from error
         raise
     with closing(connect_read_only(copy)) as written:
-        found = asyncio.run(find_damage(for_loaders(written, database)))
+        found = find_damage(written, database)
         (jobs,) = written.execute("SELECT count(*) FROM job_records").fetchone()
     return Written(jobs, found.explain(database) if found else None)
 

@@ -12,8 +12,6 @@ from condor_ledger.store import audit
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.meta import CLOCK, QUEUE_SEEN_AT, READ_UNTIL, save_meta
 
-_SELECT = f"SELECT value FROM meta WHERE name = '{CLOCK}'"
-
 
 class ClockState(Struct, frozen=True):
     boot_id: str
@@ -31,14 +29,13 @@ def _decode(text: object) -> ClockState | None:
     return None
 
 
-async def load_state(database: Database) -> ClockState | None:
-    rows = await database.query(_SELECT)
-    return _decode(rows[0][0]) if rows else None
+def load_state(db: sqlite3.Connection) -> ClockState | None:
+    row = db.execute("SELECT value FROM meta WHERE name = ?", (CLOCK,)).fetchone()
+    return _decode(row[0]) if row else None
 
 
-async def load_eras(database: Database) -> Eras:
-    state = await load_state(database)
-    return Eras(state.steps if state else ())
+def load_eras(db: sqlite3.Connection) -> Eras:
+    return Eras(read_steps(db))
 
 
 async def load_read_until(database: Database) -> float:
@@ -47,8 +44,7 @@ async def load_read_until(database: Database) -> float:
 
 
 def read_steps(db: sqlite3.Connection) -> tuple[ClockStep, ...]:
-    row = db.execute(_SELECT).fetchone()
-    return state.steps if row and (state := _decode(row[0])) else ()
+    return state.steps if (state := load_state(db)) else ()
 
 
 def save_state(state: ClockState) -> Statement:

@@ -4,7 +4,6 @@ import shlex
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
@@ -13,28 +12,16 @@ from msgspec.structs import replace
 from condor_ledger.events.model import Event
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, job_id_of, job_number
 from condor_ledger.store import event_chunks, schema
-from condor_ledger.store.database import Database, Row, Statement
+from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.event_chunks import unpack
 from condor_ledger.store.files import StoredFile, find_damaged_files, load_files, save_files
+from condor_ledger.store.reader import path_of
 from condor_ledger.store.records import load_stored_keys
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.cursor import Resume
 
 _NAMED = 5
 _FIRST_WITH_CHECKSUMS = 2
-
-
-class _SyncQueries:
-    def __init__(self, db: sqlite3.Connection, path: Path) -> None:
-        self._db, self.path = db, path
-
-    async def query(self, sql: str, parameters: Row = ()) -> list[Any]:
-        return [tuple(row) for row in self._db.execute(sql, parameters)]
-
-
-def for_loaders(db: sqlite3.Connection, path: Path) -> Database:
-    """Lets the store's loaders, which only query, use a reader's connection."""
-    return cast(Database, _SyncQueries(db, path))
 
 
 class DatabaseDamage(Struct):
@@ -75,35 +62,38 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-async def check_structure(database: Database) -> None:
+def check_structure(db: sqlite3.Connection, path: Path) -> None:
     """Raises unless SQLite's pages are sound and its indexes agree with their tables. It reads them all."""
-    ((finding,),) = await database.query("PRAGMA integrity_check(1)")
+    (finding,) = db.execute("PRAGMA integrity_check(1)").fetchone()
     if finding != "ok":
-        raise schema.malformed(database.path, finding.removeprefix("*** in database main ***"))
+        raise schema.malformed(path, finding.removeprefix("*** in database main ***"))
 
 
-async def find_damage(database: Database) -> DatabaseDamage:
-    """Check everything, in a database of any known format. Raises if the structure is damaged."""
+def find_damage(db: sqlite3.Connection, path: Path) -> DatabaseDamage:
+    """Check everything, in a database of any known format. Raises if the structure is damaged.
+
+    `path` is the database to name then, which for a backup is not the one that is read.
+    """
     try:
-        await check_structure(database)
-        ((version,),) = await database.query("PRAGMA user_version")
+        check_structure(db, path)
+        (version,) = db.execute("PRAGMA user_version").fetchone()
         jobs: set[int] = set()
         after = None
         if version < _FIRST_WITH_CHECKSUMS:
-            file_ids = {file_id for (file_id,) in await database.query("SELECT file_id FROM files")}
-            while rows := await event_chunks.load_unchecked(database, after):
+            file_ids = {file_id for (file_id,) in db.execute("SELECT file_id FROM files")}
+            while rows := event_chunks.load_unchecked(db, after):
                 jobs.update(row[1] for row in rows if not decode_unchecked(row, file_ids))
                 after = rows[-1][0]
-            return DatabaseDamage(jobs, await find_undecodable_files(database))
-        schedds = await ScheddTable.load(database)
-        while numbers := await event_chunks.next_numbers(database, after):
-            jobs |= await event_chunks.find_damaged(database, numbers)
-            jobs |= (await load_stored_keys(database, schedds, numbers))[1]
+            return DatabaseDamage(jobs, find_undecodable_files(db))
+        schedds = ScheddTable.load(db)
+        while numbers := event_chunks.next_numbers(db, after):
+            jobs |= event_chunks.find_damaged(db, numbers)
+            jobs |= load_stored_keys(db, schedds, numbers)[1]
             after = numbers[-1]
-        return DatabaseDamage(jobs, await find_damaged_files(database))
+        return DatabaseDamage(jobs, find_damaged_files(db))
     except sqlite3.Error as error:
         if schema.shows_damage(error):
-            raise schema.malformed(database.path, error) from error
+            raise schema.malformed(path, error) from error
         raise
 
 
@@ -114,11 +104,11 @@ def decode_unchecked(run: tuple[int, int, int, bytes], file_ids: Collection[int]
     return events if number == NOT_A_JOB or all(job_number(event) == number for event in events) else ()
 
 
-async def find_undecodable_files(database: Database) -> dict[int, str]:
+def find_undecodable_files(db: sqlite3.Connection) -> dict[int, str]:
     """Likewise for read positions with no checksum."""
     found = {}
     of_logs = "SELECT file_id, log, resume FROM files WHERE log NOT GLOB ? || '*'"
-    for file_id, log, resume in await database.query(of_logs, [QUEUE_PREFIX]):
+    for file_id, log, resume in db.execute(of_logs, [QUEUE_PREFIX]):
         try:
             msgspec.msgpack.decode(resume, type=Resume)
         except (msgspec.DecodeError, ValueError, TypeError):
@@ -126,18 +116,18 @@ async def find_undecodable_files(database: Database) -> dict[int, str]:
     return found
 
 
-async def load_positions(database: Database) -> list[StoredFile]:
+def load_positions(db: sqlite3.Connection) -> list[StoredFile]:
     try:
-        return await load_files(database)
+        return load_files(db)
     except KeyError:
-        raise schema.malformed(database.path, "a gap belongs to no file") from None
+        raise schema.malformed(path_of(db), "a gap belongs to no file") from None
 
 
-async def load_sound_files(database: Database) -> list[StoredFile]:
+def load_sound_files(db: sqlite3.Connection) -> list[StoredFile]:
     """A file's row also says how far its events are believed, so nothing goes on with a damaged one."""
-    if damaged := await find_damaged_files(database):
-        raise schema.DamagedDatabase(DatabaseDamage(files=damaged).explain(database.path))
-    return await load_positions(database)
+    if damaged := find_damaged_files(db):
+        raise schema.DamagedDatabase(DatabaseDamage(files=damaged).explain(path_of(db)))
+    return load_positions(db)
 
 
 def give_up_positions(damaged: dict[int, str], files: Iterable[StoredFile]) -> list[Statement]:

@@ -9,8 +9,9 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import aiosqlite
 
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 Row = Sequence[Any]
 Statement = tuple[str, Sequence[Row]]  # SQL, run once for each row of parameters
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _BUSY_SECONDS = 1.0
@@ -46,15 +48,21 @@ sqlite3.register_adapter(bool, int)
 sqlite3.register_adapter(bytes, bytes)
 
 
+class _Connection(aiosqlite.Connection):
+    async def call(self, function: Callable[..., T], *arguments: object) -> T:
+        """On the connection's thread, with SQLite's own connection as the first argument."""
+        return cast(T, await self._execute(function, self._conn, *arguments))  # type: ignore[no-untyped-call]
+
+
 class Database:
     def __init__(
-        self, path: Path, connection: aiosqlite.Connection, *, retry_forever: bool, lock_seconds: float = 0
+        self, path: Path, connection: _Connection, *, retry_forever: bool, lock_seconds: float = 0
     ) -> None:
         self.path = path
         self.problem: str | None = None  # why commits are failing just now
         self.failures = 0
         self.retry_forever = retry_forever  # wait out a full disk or a lock, rather than fail
-        self._lock_seconds = lock_seconds  # how long to wait for a lock even if not patient
+        self._lock_seconds = lock_seconds  # how long to wait for a lock even without that
         self._connection = connection
         self._lock = asyncio.Lock()
         self._is_upgrading = False
@@ -64,6 +72,12 @@ class Database:
             return list(await self._connection.execute_fetchall(sql, parameters))
 
         return await self._with_retry(fetch)
+
+    async def read(
+        self, load: Callable[Concatenate[sqlite3.Connection, P], T], *arguments: P.args, **options: P.kwargs
+    ) -> T:
+        """Run one of the loaders that read-only connections use too. No commit comes between its queries."""
+        return await self._with_retry(lambda: self._connection.call(partial(load, **options), *arguments))
 
     async def commit(self, statements: Iterable[Statement]) -> None:
         work = [(sql, rows) for sql, rows in statements if rows]
@@ -275,11 +289,13 @@ def _clear_foreign_files(path: Path) -> None:
         )
 
 
-async def _connect(path: Path, scripts: Sequence[str], scratch: bool) -> aiosqlite.Connection:
+async def _connect(path: Path, scripts: Sequence[str], scratch: bool) -> _Connection:
     version = _version(path, len(scripts))
     migrates = version == 0 or schema.FOLDED_SINCE <= version < len(scripts)
+    connect = partial(sqlite3.connect, path, timeout=_BUSY_SECONDS, isolation_level=None)
+    connection = _Connection(connect, iter_chunk_size=64)
     try:
-        connection = await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+        await connection
     except sqlite3.Error as error:
         raise LedgerError(f"cannot open the database {path}: {error}") from error
     try:

@@ -12,6 +12,7 @@ on failing. The checks are against accidents: whoever can write the database can
 """
 
 import json
+import sqlite3
 import struct
 import threading
 import zlib
@@ -135,14 +136,14 @@ def replace_chunks_where(condition: str, parameters: Sequence[Row], kept: Sequen
     ]
 
 
-async def _load_rows(database: Database, job_numbers: Sequence[int]) -> tuple[list[Row], set[int]]:
+def _load_rows(db: sqlite3.Connection, job_numbers: Sequence[int]) -> tuple[list[Row], set[int]]:
     """Rows as `run_row` makes them, and the damaged ids. It is one query, so that no commit comes between."""
-    found = await database.query(
+    found = db.execute(
         f"SELECT run_id, {_RUN}, CAST(checksum AS INTEGER) FROM event_runs WHERE {_OF_THESE} UNION ALL "
         f"SELECT NULL, job_number, NULL, NULL, CAST(total AS INTEGER) FROM event_totals WHERE {_OF_THESE} "
         "ORDER BY 1",
         (json.dumps(list(job_numbers)),),
-    )
+    ).fetchall()
     rows: list[Row] = []
     damaged: set[int] = set()
     stored: dict[int, int] = {}
@@ -159,39 +160,39 @@ async def _load_rows(database: Database, job_numbers: Sequence[int]) -> tuple[li
     return rows, damaged | {number for number, _ in stored.items() ^ totals.items()}
 
 
-async def load_chunks(database: Database, job_numbers: Sequence[int]) -> Loaded:
-    rows, damaged = await _load_rows(database, job_numbers) if job_numbers else ([], set())
+def load_chunks(db: sqlite3.Connection, job_numbers: Sequence[int]) -> Loaded:
+    rows, damaged = _load_rows(db, job_numbers) if job_numbers else ([], set())
     chunks = [(number, file_id, unpack(blob)) for number, file_id, blob, _ in rows if number not in damaged]
     damaged.update(number for number, _, events in chunks if not events)
     return Loaded([chunk for chunk in chunks if chunk[0] not in damaged], damaged)
 
 
-async def find_damaged(database: Database, job_numbers: Sequence[int]) -> set[int]:
+def find_damaged(db: sqlite3.Connection, job_numbers: Sequence[int]) -> set[int]:
     """By the checksums alone, which is several times quicker than loading."""
-    return (await _load_rows(database, job_numbers))[1]
+    return _load_rows(db, job_numbers)[1]
 
 
-async def next_numbers(database: Database, after: int | None) -> list[int]:
+def next_numbers(db: sqlite3.Connection, after: int | None) -> list[int]:
     """The next few job ids that have events, or should have."""
     following = "WHERE job_number > ?1 AND typeof(job_number) = 'integer' ORDER BY 1 LIMIT ?2"
-    rows = await database.query(
+    rows = db.execute(
         f"SELECT * FROM (SELECT DISTINCT job_number FROM event_runs {following}) UNION "
         f"SELECT * FROM (SELECT job_number FROM event_totals {following}) ORDER BY 1 LIMIT ?2",
         (_LOWEST if after is None else after, _PARAMETERS_AT_ONCE),
-    )
+    ).fetchall()
     return [number for (number,) in rows]
 
 
-async def totals_without(database: Database, file_ids: Collection[int]) -> list[Statement]:
+def totals_without(db: sqlite3.Connection, file_ids: Collection[int]) -> list[Statement]:
     """To go with deleting these files' runs. A damaged job id stays so, unless nothing is left of it."""
-    affected = await database.query(
+    affected = db.execute(
         "SELECT DISTINCT job_number FROM event_runs WHERE file_id IN (SELECT value FROM json_each(?))",
         (json.dumps(list(file_ids)),),
-    )
+    ).fetchall()
     renewed: list[Row] = []
     kept: list[Row] = []
     for numbers in in_groups([number for (number,) in affected]):
-        rows, damaged = await _load_rows(database, numbers)
+        rows, damaged = _load_rows(db, numbers)
         left = [(number, None, None, crc) for number, file_id, _, crc in rows if file_id not in file_ids]
         damaged &= {row[0] for row in left}
         renewed += [(number,) for number in numbers if number not in damaged]
@@ -203,12 +204,12 @@ async def totals_without(database: Database, file_ids: Collection[int]) -> list[
     ]
 
 
-async def load_unchecked(database: Database, after: int | None) -> list[tuple[int, int, int, bytes]]:
+def load_unchecked(db: sqlite3.Connection, after: int | None) -> list[tuple[int, int, int, bytes]]:
     """The next few runs of format 1, which has no checksums: run id, job number, file id and bytes."""
-    return await database.query(
+    return db.execute(
         f"SELECT run_id, {_RUN} FROM event_runs WHERE run_id > ? ORDER BY run_id LIMIT ?",
         (_LOWEST if after is None else after, 10 * _PARAMETERS_AT_ONCE),
-    )
+    ).fetchall()
 
 
 def save_checksums(chunks: Sequence[tuple[int, int, int, bytes]]) -> list[Statement]:

@@ -1,5 +1,6 @@
 """Files with their read positions, and the damage and gaps found in them."""
 
+import sqlite3
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from msgspec.structs import astuple
 
 from condor_ledger.events.model import Damage
 from condor_ledger.record.dates.zones import FileClock
+from condor_ledger.record.segments import QUEUE_PREFIX
 from condor_ledger.store.database import Database, Row, Statement
 from condor_ledger.store.event_chunks import placeholders
 from condor_ledger.tail.model import Batch, Gap, LogFile
@@ -18,21 +20,7 @@ DAMAGE_KEPT_PER_FILE = 100
 # Format 1 stored some gaps that end before they begin.
 GAP_COLUMNS = "after, max(before, coalesce(after, before)), certain, explanation"
 
-_POSITION = [
-    "log",
-    "number",
-    "chain",
-    "rank",
-    "path",
-    "owner",
-    "trusted",
-    "is_global",
-    "schedd",
-    "offset",
-    "size",
-    "retired",
-    "resume",
-]
+_POSITION = LogFile.__struct_fields__  # their order is part of the checksum
 
 
 class FileCounts(Struct):
@@ -66,18 +54,38 @@ class StoredFile(Struct):
         return self.clock.last.time if self.clock else self.tally.last_at
 
 
+def queue_as_file(schedd: str) -> LogFile:
+    """All stored events belong to a row of `files`, so a schedd's queue has one for its observations."""
+    name = QUEUE_PREFIX + schedd
+    return LogFile(
+        log=name,
+        number=0,
+        chain=0,
+        rank=0,
+        path=name,
+        owner="condor",
+        trusted=True,
+        is_global=False,
+        schedd=schedd,
+        offset=0,
+        size=0,
+        retired=False,
+        resume=b"",
+    )
+
+
 _COLUMNS = ["file_id", "clock", *_POSITION, *FileCounts.__struct_fields__]
 _NAMES = ", ".join(f'"{column}"' for column in _COLUMNS)
 
 
-async def load_files(database: Database) -> list[StoredFile]:
+def load_files(db: sqlite3.Connection) -> list[StoredFile]:
     files = {}
-    for file_id, clock, *values in await database.query(f"SELECT {_NAMES} FROM files"):
+    for file_id, clock, *values in db.execute(f"SELECT {_NAMES} FROM files"):
         position = dict(zip(_POSITION, values, strict=False))
         position |= {flag: bool(position[flag]) for flag in ("trusted", "is_global", "retired")}
         files[file_id] = StoredFile(file_id, LogFile(**position), FileCounts(*values[len(_POSITION) :]))
         files[file_id].clock = decode_clock(clock)
-    gaps = await database.query(f"SELECT file_id, {GAP_COLUMNS} FROM gaps")
+    gaps = db.execute(f"SELECT file_id, {GAP_COLUMNS} FROM gaps").fetchall()
     for file_id, after, before, certain, explanation in gaps:
         files[file_id].gaps.append(Gap(after, before, bool(certain), explanation))
     return list(files.values())
@@ -94,9 +102,9 @@ def _checksum(row: Row) -> int:
     return zlib.crc32(msgpack.encode([float(value) if isinstance(value, int) else value for value in row]))
 
 
-async def find_damaged_files(database: Database) -> dict[int, str]:
+def find_damaged_files(db: sqlite3.Connection) -> dict[int, str]:
     """The log of each file whose row fails its checksum, by file id."""
-    rows = await database.query(f"SELECT log, checksum, {_NAMES} FROM files")
+    rows = db.execute(f"SELECT log, checksum, {_NAMES} FROM files").fetchall()
     return {row[0]: log for log, checksum, *row in rows if checksum != _checksum(row)}
 
 
@@ -105,7 +113,7 @@ def save_files(files: Iterable[StoredFile]) -> Statement:
         (
             file.file_id,
             file.clock and msgpack.encode(file.clock),
-            *(getattr(file.position, name) for name in _POSITION),
+            *astuple(file.position),
             *astuple(file.tally),
         )
         for file in files

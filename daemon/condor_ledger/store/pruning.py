@@ -70,7 +70,7 @@ async def take_step(
             horizons[number] = max(job.last_at for job in due)
             if len(due) < len(jobs):
                 reused[number] = jobs[len(due)].first_seen_at
-    stored_chunks, damaged = await event_chunks.load_chunks(database, list(reused))
+    stored_chunks, damaged = await database.read(event_chunks.load_chunks, list(reused))
     for number in damaged:
         del keys[number], horizons[number]
     kept = [

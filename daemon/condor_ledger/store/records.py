@@ -1,6 +1,7 @@
 """Jobs and attempts as rows."""
 
 import re
+import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
@@ -214,15 +215,15 @@ def _attempt_values(job_key: str, ordinal: int, attempt: Attempt) -> _Values:
     }
 
 
-async def load_stored_keys(
-    database: Database, schedds: ScheddTable, job_numbers: Sequence[int]
+def load_stored_keys(
+    db: sqlite3.Connection, schedds: ScheddTable, job_numbers: Sequence[int]
 ) -> tuple[dict[int, list[Job]], set[int]]:
     """Just enough of the stored jobs to pass their keys on to freshly folded ones, and the damaged ids."""
     damaged: set[int] = set()
     found: defaultdict[int, list[Job]] = defaultdict(list)
     jobs: dict[str, Job] = {}
     for numbers in in_groups(job_numbers):
-        rows = await database.query(
+        rows = db.execute(
             f"""
             SELECT job_number, job.job_key, schedd_id, cluster, proc, first_seen_at, job.last_seen_at,
                 submitted_at, queued_at, owner, dag_node, job.trusted, job.ended_at IS NOT NULL,
@@ -232,7 +233,7 @@ async def load_stored_keys(
             ORDER BY job_number, first_seen_at, job.job_key, attempt
             """,
             numbers,
-        )
+        ).fetchall()
         for number, key, schedd_id, cluster, proc, first, last, *rest in rows:
             if schedd_id not in schedds or not _is_readable((cluster, proc, first, last), *rest[6:]):
                 damaged.add(number)

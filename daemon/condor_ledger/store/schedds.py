@@ -1,7 +1,9 @@
 """The schedds that jobs came from. Jobs refer to a row here, so learning a name renames them all at once."""
 
+import sqlite3
+
 from condor_ledger.record.schedds import Schedd, shown_names
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Statement
 
 
 class ScheddTable:
@@ -12,8 +14,8 @@ class ScheddTable:
         self._changed = False
 
     @classmethod
-    async def load(cls, database: Database) -> "ScheddTable":
-        rows = await database.query("SELECT name, alias, address, trusted, schedd_id FROM schedds")
+    def load(cls, db: sqlite3.Connection) -> "ScheddTable":
+        rows = db.execute("SELECT name, alias, address, trusted, schedd_id FROM schedds").fetchall()
         return cls({(Schedd(*row[:3]), bool(row[3])): row[4] for row in rows})
 
     def __contains__(self, schedd_id: int) -> bool:

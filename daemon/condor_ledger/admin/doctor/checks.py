@@ -14,9 +14,7 @@ _LONGEST_WAIT_SECONDS = 10
 
 async def examine(installation: Installation) -> list[Finding]:
     contents = (
-        await database.read_contents(installation.database)
-        if installation.database
-        else database.DatabaseState()
+        database.read_contents(installation.database) if installation.database else database.DatabaseState()
     )
     patience = installation.config.queue.timeout if installation.config else _LONGEST_WAIT_SECONDS
     async with ScheddClient(min(patience, _LONGEST_WAIT_SECONDS)) as client:

@@ -15,7 +15,7 @@ from condor_ledger.admin.doctor.findings import Finding, sentence
 from condor_ledger.admin.doctor.installation import Installation, account_name
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.sources import daemon_is_running
-from condor_ledger.store.damage import find_damage, for_loaders
+from condor_ledger.store.damage import find_damage
 from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
 from condor_ledger.store.reader import connect_read_only
 from condor_ledger.store.schema import DamagedDatabase, migrations, version_of
@@ -42,7 +42,7 @@ class DatabaseState(Struct):
     job_attributes: set[str] | None = None  # in lower case; None if there is no job
 
 
-async def read_contents(path: Path) -> DatabaseState:
+def read_contents(path: Path) -> DatabaseState:
     is_locked = _is_locked(path)
     contents = DatabaseState(daemon_running=bool(is_locked))
     if not os.access(path, os.F_OK):
@@ -52,7 +52,7 @@ async def read_contents(path: Path) -> DatabaseState:
             newest = len(migrations())
             version = version_of(db, path, newest)
             db.execute("BEGIN")  # one snapshot, as the daemon may be writing
-            if version and (found := await find_damage(for_loaders(db, path))):
+            if version and (found := find_damage(db, path)):
                 contents.damage = sentence(found.explain(path))
             if version < newest:
                 return contents  # the daemon upgrades it
