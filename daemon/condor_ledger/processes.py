@@ -1,12 +1,32 @@
-"""Ending a child that asyncio watches."""
+"""The settings of a whole process, and ending a child."""
 
+import gc
 import os
 import signal
-from asyncio.subprocess import Process
+import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # a query does without asyncio
+    from asyncio.subprocess import Process
 
 
-def kill(child: Process) -> None:
+def collect_garbage_rarely() -> None:
+    """Events and records hold no cycles, and by default the collector would walk them again and again."""
+    gc.set_threshold(200_000, 20, 20)
+
+
+def switch_threads_quickly() -> None:
+    """SQLite gives up the GIL for each row. Beside a busy query thread, each would wait the default 5 ms."""
+    sys.setswitchinterval(0.0002)
+
+
+def lower_priority() -> None:
+    with suppress(OSError):
+        os.nice(10)
+
+
+def kill(child: "Process") -> None:
     """`Process.kill` can reap a child that has just ended, and asyncio then warns of an unknown one."""
     if child.returncode is None:
         with suppress(ProcessLookupError):

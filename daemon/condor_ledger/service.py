@@ -33,6 +33,7 @@ from condor_ledger.metrics.rules import RuleMetrics
 from condor_ledger.mirror.replicator import open_mirror
 from condor_ledger.notify.outbox import Outbox
 from condor_ledger.pacing import wait_for_wake_up
+from condor_ledger.processes import switch_threads_quickly
 from condor_ledger.rules.breaker import Breaker
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
@@ -80,8 +81,7 @@ class Launch(Struct, frozen=True):
 
 
 async def run_until_stopped(launch: Launch) -> None:
-    # SQLite gives up the GIL for each row. Beside a busy query thread, each would wait the default 5 ms.
-    sys.setswitchinterval(0.0002)
+    switch_threads_quickly()
     reload = asyncio.Event()
     daemon = asyncio.create_task(_run(launch, reload))
     loop = asyncio.get_running_loop()

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from condor_ledger.admin.setup import executable
+from condor_ledger.admin.setup import host
 from condor_ledger.admin.setup.deployment import for_system
 from condor_ledger.admin.setup.files import ACCOUNT, GRAFANA, SNIPPET, UNIT, Extra, File, user_unit
+from condor_ledger.admin.setup.host import Site
 from condor_ledger.admin.setup.plan import Plan, Verb, staged
-from condor_ledger.admin.setup.site import Site
 from condor_ledger.cli.admin import setup
 from condor_ledger.config import Config, load_config, load_rules
 from condor_ledger.errors import LedgerError, UsageError
@@ -67,7 +67,7 @@ def test_it_writes_everything_readable_and_gives_no_rights(tmp_path):
     finally:
         os.umask(old)
 
-    assert f"ExecStart={executable.own_command()[0]} run" in staged(tmp_path, UNIT).read_text()
+    assert f"ExecStart={host.own_command()[0]} run" in staged(tmp_path, UNIT).read_text()
     assert all(staged(tmp_path, path).is_file() for path in (ACCOUNT, SNIPPET, SYSTEM_CONFIG))
     assert not any(staged(tmp_path, extra.value).exists() for extra in Extra)
     assert (
@@ -99,7 +99,7 @@ def test_it_upgrades_its_own_files_and_keeps_edited_ones(tmp_path, monkeypatch):
     unit, snippet = staged(tmp_path, UNIT), staged(tmp_path, SNIPPET)
     unit.chmod(0o640)
     snippet.write_text(edited := snippet.read_text() + "EVENT_LOG_FSYNC = true\n")
-    monkeypatch.setattr(executable, "own_command", lambda: [sys.executable, "-m", "moved"])
+    monkeypatch.setattr(host, "own_command", lambda: [sys.executable, "-m", "moved"])
 
     said = done(tmp_path)
 
@@ -184,15 +184,15 @@ def test_a_user_unit_takes_no_system_options(tmp_path):
 
 
 def test_paths_are_written_as_systemd_reads_them():
-    assert executable.in_unit_syntax(["/opt/a b/100%/x", "-P"]) == '"/opt/a b/100%%/x" -P'
+    assert host.in_unit_syntax(["/opt/a b/100%/x", "-P"]) == '"/opt/a b/100%%/x" -P'
     with pytest.raises(LedgerError, match="plainer path"):
-        executable.in_unit_syntax(['/opt/"/x'])
+        host.in_unit_syntax(['/opt/"/x'])
 
 
 def test_it_warns_of_an_installation_out_of_reach(tmp_path):
     tmp_path.chmod(0o700)
     (tmp_path / "program").touch()
 
-    assert "ProtectHome" in executable.obstacles([Path("/home/alice/venv/bin/condor-ledger")])[0]
-    assert "will not start" in executable.obstacles([tmp_path / "program"])[0]
-    assert executable.obstacles([Path("/bin/sh").resolve()]) == []
+    assert "ProtectHome" in host.obstacles([Path("/home/alice/venv/bin/condor-ledger")])[0]
+    assert "will not start" in host.obstacles([tmp_path / "program"])[0]
+    assert host.obstacles([Path("/bin/sh").resolve()]) == []

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from condor_ledger.backtest.diagnostics import Coverage
 from condor_ledger.backtest.loader import Loader
 from condor_ledger.config import Config
-from condor_ledger.reports.over_limit import Overrun
+from condor_ledger.reports.over_limit import JobOverLimit
 from condor_ledger.reports.window import Window
+from condor_ledger.rules.decisions import Mode, Outlook
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
-from condor_ledger.rules.violations import Mode, Outlook
 from condor_ledger.rules.work import Speeds
 
 # Only a job that has not left the queue reaches into this.
@@ -36,7 +36,7 @@ class OverLimitSearch:
         self.unjudged = 0  # jobs that lack an attribute which a rule needs
         self.as_of: float | None = None
 
-    def __iter__(self) -> Iterator[Overrun]:
+    def __iter__(self) -> Iterator[JobOverLimit]:
         for runs in self._loader.runs() if self._coverage.names else ():
             self._coverage.learn(runs)
         for stories in self._loader.stories():
@@ -51,4 +51,4 @@ class OverLimitSearch:
                 self.unjudged += assessment.needs_attributes
                 self.as_of = max(self.as_of or 0, story.known_until)
                 for violation in assessment.over_limit:
-                    yield Overrun(job.key, violation, self._outlooks[violation.rule], story.known_until)
+                    yield JobOverLimit(job.key, violation, self._outlooks[violation.rule], story.known_until)

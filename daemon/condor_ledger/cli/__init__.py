@@ -1,6 +1,5 @@
 """The command line. Each command's module is imported only when it is used, to keep queries quick."""
 
-import gc
 import os
 import sqlite3
 import sys
@@ -11,6 +10,7 @@ import click
 from condor_ledger import __version__
 from condor_ledger.cli.messages import start_logging, tell
 from condor_ledger.errors import LedgerError
+from condor_ledger.processes import collect_garbage_rarely
 from condor_ledger.store.schema import malformed, shows_damage
 
 _COMMANDS = {
@@ -56,8 +56,7 @@ def cli() -> None:
     To see what happened to a job, with no set-up: condor-ledger show 12.0 --log job.log
     """
     start_logging()
-    # Records hold no cycles, and at the default the collector would walk all of them again and again.
-    gc.set_threshold(200_000, 20, 20)
+    collect_garbage_rarely()
 
 
 def main(arguments: list[str] | None = None, task: object = None) -> None:

@@ -12,7 +12,7 @@ import click
 from condor_ledger.admin.doctor.findings import Finding
 from condor_ledger.admin.setup.deployment import describe, for_system, for_user
 from condor_ledger.admin.setup.files import Extra
-from condor_ledger.admin.setup.site import inspect_site
+from condor_ledger.admin.setup.host import inspect_site
 from condor_ledger.cli.messages import tell
 from condor_ledger.cli.options import database_options, format_option
 from condor_ledger.cli.output.json_csv import write_rows

@@ -52,10 +52,10 @@ class Daemon:
 
     def run(self, arguments: Sequence[str]) -> int:
         """Print the command's output, and return its exit status."""
-        call = Invocation(
+        invocation = Invocation(
             list(map(os.fsencode, arguments)), _zone(), describe(sys.stdout), describe(sys.stderr)
         )
-        answer = self._request("POST", ROUTE, msgspec.json.encode(call))
+        answer = self._request("POST", ROUTE, msgspec.json.encode(invocation))
         if answer.headers.get_content_type() != CONTENT_TYPE:
             raise LedgerError(f"what answers at {self._name} is not condor-ledger")
         streams: dict[int, TextIO] = {Kind.STDOUT: sys.stdout, Kind.STDERR: sys.stderr}

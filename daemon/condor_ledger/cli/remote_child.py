@@ -10,7 +10,6 @@ import os
 import sys
 import time
 import traceback
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from condor_ledger.cli.messages import tell
 from condor_ledger.cli.output.screen import DistantStream
 from condor_ledger.cli.remote import is_answerable
 from condor_ledger.errors import UsageError
+from condor_ledger.processes import lower_priority
 from condor_ledger.web.command_protocol import Kind, Stream, Task, frame
 
 _FRAME_BYTES = 1 << 16
@@ -83,14 +83,13 @@ def _giving(value: object) -> Any:
 
 
 def answer(task: Task) -> int:
-    with suppress(OSError):
-        os.nice(10)
+    lower_priority()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the daemon's log, which no caller may fill
-    os.environ["TZ"] = task.call.zone
+    os.environ["TZ"] = task.invocation.zone
     time.tzset()
-    sys.stdout = _posing_as(task.call.stdout, Kind.STDOUT)
-    sys.stderr = _posing_as(task.call.stderr, Kind.STDERR)
-    arguments = [os.fsdecode(argument) for argument in task.call.arguments]
+    sys.stdout = _posing_as(task.invocation.stdout, Kind.STDOUT)
+    sys.stderr = _posing_as(task.invocation.stderr, Kind.STDERR)
+    arguments = [os.fsdecode(argument) for argument in task.invocation.arguments]
     try:
         _confine(arguments, task)
         main(arguments, task)

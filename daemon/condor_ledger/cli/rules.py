@@ -189,15 +189,15 @@ def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path 
     if is_followed:
         why_not = "this is a trial of --config; leave it out to see what the daemon will do"
     with snapshot(db):
-        overruns = OverLimitSearch(db, config, configured, why_not)
-        rows = rows_of(db, filters, overruns)
-    if overruns.as_of is not None and not is_followed:
-        end = LocalTimes().minute(datetime.fromtimestamp(overruns.as_of, UTC))
+        search = OverLimitSearch(db, config, configured, why_not)
+        rows = rows_of(db, filters, search)
+    if search.as_of is not None and not is_followed:
+        end = LocalTimes().minute(datetime.fromtimestamp(search.as_of, UTC))
         rules = "the built-in rules" if path is None else path
         tell(f"note: by {rules}, as of {end}, where the record ends.")
-    if overruns.unjudged:
+    if search.unjudged:
         tell(
-            f"note: an attribute that a rule needs was not recorded for {counted(overruns.unjudged, 'job')}; "
+            f"note: an attribute that a rule needs was not recorded for {counted(search.unjudged, 'job')}; "
             "`condor-ledger rules check` says which."
         )
     return rows

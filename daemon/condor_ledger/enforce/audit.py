@@ -2,9 +2,7 @@
 
 import logging
 import os
-import pwd
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from operator import itemgetter
 
 from msgspec.structs import replace
@@ -22,6 +20,7 @@ from condor_ledger.store import audit as table
 from condor_ledger.store.counters import Increments
 from condor_ledger.store.database import Statement
 from condor_ledger.store.journal import Journal
+from condor_ledger.tail.trust import account_name
 from condor_ledger.text import counted
 
 log = logging.getLogger(__name__)
@@ -50,7 +49,7 @@ class Audit:
         self._last_action_id = 0
         self._eras = pipeline.catalog.eras
         self._journal = Journal(self._database.path, self._eras.shifts[0])
-        self._repeats = Repeats(engine, _own_account())
+        self._repeats = Repeats(engine, account_name(os.geteuid()))
 
     async def load(self) -> list[Action]:
         """Fill the breaker and the engine's memory. Returns the actions that still matter."""
@@ -100,7 +99,7 @@ class Audit:
         """Commit actions that are new or have just ended, with their counts and their messages."""
         if not actions:
             return
-        increments, news = Increments(), []
+        increments, to_announce = Increments(), []
         for action in actions:
             if action.state is ActionState.PENDING:
                 continue
@@ -112,10 +111,10 @@ class Audit:
                 and action.state is not ActionState.STALE
                 and not action.is_withheld
             ):
-                news.append((action, rule.settings.notify))
+                to_announce.append((action, rule.settings.notify))
         breakers = table.save_open_breakers(self.breaker.opened)
         await self._database.commit(
-            [table.save_actions(actions), increments.save(), breakers, *self._announce(news)]
+            [table.save_actions(actions), increments.save(), breakers, *self._announce(to_announce)]
         )
         self._pipeline.counters.apply(increments)
         await self._copy(actions)
@@ -208,12 +207,6 @@ def _ad_counts(ad: QueueAd | None, job: Job) -> AdCounts:
         return AdCounts(figures.holds, figures.job_starts) if figures else AdCounts()
     avoided = None if ad.avoided_hosts is None else tuple(filter(None, ad.avoided_hosts.split(",")))
     return AdCounts(ad.holds, ad.starts, ad.last_hold_reason, avoided)
-
-
-def _own_account() -> str | None:
-    with suppress(KeyError):
-        return pwd.getpwuid(os.geteuid()).pw_name
-    return None
 
 
 def _log(action: Action) -> None:

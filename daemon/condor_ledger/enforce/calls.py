@@ -111,16 +111,16 @@ class Caller:
         first, rule, jobs = orders[0].action, orders[0].rule, self._queue.jobs
         assert rule is not None
         assert first.for_job_key is not None
-        evidence = await self._queue.confirm([first.for_job_key, *(each.job.key for each in orders)])
-        if evidence.problem:
-            raise ScheddUnavailable(evidence.problem)
+        confirmation = await self._queue.confirm([first.for_job_key, *(each.job.key for each in orders)])
+        if confirmation.problem:
+            raise ScheddUnavailable(confirmation.problem)
         waiting = jobs.get(first.for_job_key)
         victims = [
             job
             for each in orders
             if (job := jobs.get(each.job.key)) and job.running_key == each.action.attempt_key
         ]
-        decisions = confirmed_decisions(self._engine, rule, waiting, victims, evidence) if waiting else []
+        decisions = confirmed_decisions(self._engine, rule, waiting, victims, confirmation) if waiting else []
         if [each.episode for each in decisions] != [each.action.episode for each in orders]:
             return Answer(CallResult.STALE, MOVED_ON)
         if self._engine.rule(rule.name) is not rule:
@@ -128,11 +128,11 @@ class Caller:
         if self._switches.is_paused():
             return Answer(CallResult.BLOCKED, PAUSED)
         # A slot cannot follow a rescheduling, so each guard pins the attempt and not the run.
-        ads = [evidence.ads[job.key] for job in victims]
+        ads = [confirmation.ads[job.key] for job in victims]
         misses = orders[0].misses
         guards = {ad.slot or "": guard_for(ad, rule.attributes, misses=misses) for ad in ads}
         handed = await self._client.hand_over(
-            guard_for(evidence.ads[first.for_job_key], rule.attributes, misses=misses), guards
+            guard_for(confirmation.ads[first.for_job_key], rule.attributes, misses=misses), guards
         )
         if handed.withheld:
             return _NO_MATCH if handed.withheld == MOVED_ON else Answer(CallResult.STALE, handed.withheld)

@@ -30,11 +30,11 @@ _FIELDS = (
 
 
 class SiteCommands:
-    """Each runs under a supervisor of its own, and is known by the receipt that this leaves."""
+    """Each runs under a `command_runner` of its own, and is known by the receipt that this leaves."""
 
     def __init__(self, database: Path) -> None:
         self._receipts = Path(f"{database}.commands")
-        self._supervisors: dict[int, subprocess.Popen[bytes]] = {}  # by action id
+        self._runners: dict[int, subprocess.Popen[bytes]] = {}  # by action id
 
     async def start(self, order: Order, view: JobView) -> Answer:
         assert order.rule is not None
@@ -42,25 +42,25 @@ class SiteCommands:
         try:
             self._receipts.mkdir(mode=0o700, exist_ok=True)
             # Not asyncio's subprocess, which would be killed when the daemon stops.
-            supervisor = subprocess.Popen(
+            runner = subprocess.Popen(
                 [sys.executable, "-P", "-m", "condor_ledger.enforce.command_runner", *arguments],
                 stdin=subprocess.PIPE,
                 start_new_session=True,
             )
-            assert supervisor.stdin is not None
-            with supervisor.stdin as stdin:
+            assert runner.stdin is not None
+            with runner.stdin as stdin:
                 await asyncio.to_thread(stdin.write, _as_json(order.action, view))
         except OSError as error:
             return Answer(CallResult.NO_EFFECT, f"cannot start the command: {error.strerror}")
-        self._supervisors[order.action.action_id] = supervisor
+        self._runners[order.action.action_id] = runner
         return Answer(CallResult.RUNNING)
 
     def outcome(self, action: Action) -> Answer | None:
         """What has come of the command if it was ever started, by this daemon or by one that was killed."""
-        supervisor = self._supervisors.get(action.action_id)
-        if supervisor is not None and supervisor.poll() is None:
+        runner = self._runners.get(action.action_id)
+        if runner is not None and runner.poll() is None:
             return Answer(CallResult.RUNNING)
-        self._supervisors.pop(action.action_id, None)
+        self._runners.pop(action.action_id, None)
         try:
             with self._receipt(action).open() as receipt:
                 if not _is_free(receipt.fileno()):
@@ -72,7 +72,7 @@ class SiteCommands:
             detail = f"cannot read the command's receipt {error.filename}: {error.strerror}"
             return Answer(CallResult.FAILED, detail)
         if not lines:
-            return Answer(CallResult.NO_EFFECT, "the command was not started") if supervisor else None
+            return Answer(CallResult.NO_EFFECT, "the command was not started") if runner else None
         if len(lines) == 1:
             return Answer(CallResult.FAILED, "the command was interrupted, and is not run again")
         succeeded, detail, *said = json.loads(lines[1])  # version 0.1.0 left only two

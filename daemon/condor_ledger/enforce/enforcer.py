@@ -2,19 +2,23 @@
 
 How it works. Each job in the queue has one deadline: the time at which some rule could first fire, worked
 out again whenever its record changes. A step takes the jobs and the pending actions that are due, reads
-their logs up to now, and asks the schedd about them in one query. Rules then judge only the jobs that the
-schedd confirms. A decision is committed before anything is done about it, and so is the intent to call
-before each call, which carries a guard that matches the job only as it was judged. No step waits for an
-effect: a hold's closing event or a command's end is news for a later one. A step handles a bounded number
-of jobs and nothing scans the queue, except the paced pass of `make_room`.
+their logs up to now, and asks the schedd about them in one query. The rules then judge the jobs that the
+schedd confirms, and the pause and the breaker can block what they decide. A decision is committed before
+anything is done about it, and so is the intent to call before each call. A call to the schedd carries a
+guard, a constraint that matches the job only as it was judged. No step waits for an effect: a later step
+finds a hold's closing event, or a command's end. A step handles a bounded number of jobs, and the whole
+queue is gone through only after a start, a reload or a resume, and by the paced pass of `make_room`.
 
 What it assumes. Only one step runs at a time, but the record changes, and rules can be reloaded, at every
 `await`. The schedd shares this host's clock, and evaluates a guard atomically with the call.
 
-How it can fail. A hung schedd costs a step one time-out, which all its actions share, and they stay pending.
-A job whose log is behind is put off, and costs the others at most half a second. If the daemon dies between
-the intent and the result, the action is found in the phase SENT, and the record, the queue or the command's
-receipt says whether the call arrived before it is ever made again.
+How it can fail. If the schedd does not answer, a decision that a trusted log supports is still recorded,
+and its call waits. All the actions of a step share one time-out, and the search for room can cost another.
+A job whose log is behind is put off, and delays the others by a second at most. `condor_now` and a site's
+command take no guard, so the job can change in the moment after its last check. A guard that keeps missing
+is loosened (see `guard_for`). If the daemon dies between the intent and the result, the action is found in
+the phase SENT, and the record, the queue or the command's receipt says whether the call arrived before it
+is ever made again.
 """
 
 import asyncio
@@ -81,28 +85,28 @@ class Enforcer:
         # Confirm them with their logs and the schedd.
         pending = [action.job_key for actions in calls for action in actions]
         asked = [*keys, *(pairing.keys if pairing else ()), *pending]
-        evidence = await self._queue.confirm(asked)
+        confirmation = await self._queue.confirm(asked)
 
         # Decide. The pause, the breaker and the check for repeats have their say in `draft`.
-        decided = self._draft(self.scheduler.decide(keys, evidence), evidence)
+        decided = self._draft(self.scheduler.decide(keys, confirmation), confirmation)
         decided += self.audit.block_together(
-            self._draft(self._room_maker.decide(pairing, evidence), evidence)
+            self._draft(self._room_maker.decide(pairing, confirmation), confirmation)
         )
         await self.audit.record(decided)
         calls += by_call(self.executor.take(decided), self.executor.pending.values())
 
         called: set[str] = set()
         for actions in calls:  # one action, or those of all the victims of one hand-over
-            is_old = not evidence.problem and abs(self._clock() - evidence.at) > _FRESH_SECONDS
+            is_old = not confirmation.problem and abs(self._clock() - confirmation.at) > _FRESH_SECONDS
             if is_old or any(action.job_key in called for action in actions):
                 continue  # it stays due, and the next step asks the queue again
-            moves = all_or_none(actions, [await self._next_move(action, evidence) for action in actions])
+            moves = all_or_none(actions, [await self._next_move(action, confirmation) for action in actions])
             if orders := [move for move in moves if isinstance(move, Order)]:
                 called.update(action.job_key for action in actions)
                 # Record the intent, call, record the result.
                 for order in orders:
                     await self.executor.record_intent(order)
-                answer = await self._call(orders, evidence)
+                answer = await self._call(orders, confirmation)
                 for order in orders:
                     await self.executor.record_result(order.action, answer, order)
             for action, move in zip(actions, moves, strict=True):
@@ -149,24 +153,25 @@ class Enforcer:
         if self.next_at() < soonest:
             self._wake.set()
 
-    def _draft(self, decisions: Sequence[tuple[Job, Decision]], evidence: Confirmation) -> list[Action]:
+    def _draft(self, decisions: Sequence[tuple[Job, Decision]], confirmation: Confirmation) -> list[Action]:
         paused = self._switches.is_paused()
         return [
-            self.audit.draft(job, each, evidence.ads.get(job.key), paused=paused) for job, each in decisions
+            self.audit.draft(job, each, confirmation.ads.get(job.key), paused=paused)
+            for job, each in decisions
         ]
 
-    async def _next_move(self, action: Action, evidence: Confirmation) -> Order | Answer:
+    async def _next_move(self, action: Action, confirmation: Confirmation) -> Order | Answer:
         if not self._queue.has_schedd:
             return Answer(CallResult.FAILED, NO_SCHEDD)
-        seen = await self.executor.situation(action, evidence)
+        seen = await self.executor.situation(action, confirmation)
         seen.paused, seen.call_seconds = self._switches.is_paused(), self._client.timeout
         return next_move(action, seen, self.engine)
 
-    async def _call(self, orders: Sequence[Order], evidence: Confirmation) -> Answer:
+    async def _call(self, orders: Sequence[Order], confirmation: Confirmation) -> Answer:
         try:
             return await self._caller.call(*orders)
         except ScheddUnavailable as error:
-            evidence.problem = str(error)  # or a hung schedd would cost each action a time-out in turn
+            confirmation.problem = str(error)  # or a hung schedd would cost each action a time-out in turn
             return Answer(CallResult.WAIT, str(error))
 
     def _warn_of_untrusted_logs(self) -> None:

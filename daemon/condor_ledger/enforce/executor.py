@@ -82,15 +82,15 @@ class Executor:
             return self._commands.outcome(action)
         return shown_by_record(action, await self.situation(action))
 
-    async def situation(self, action: Action, evidence: Confirmation | None = None) -> Situation:
+    async def situation(self, action: Action, confirmation: Confirmation | None = None) -> Situation:
         self._schedule.set(action.action_id, math.inf)  # news from here on makes it due again
         observed = ObservedResult() if action.phase is Phase.DECIDED else await self._audit.observed(action)
         jobs, key = self._queue.jobs, action.job_key
         seen = Situation(self._clock(), jobs.get(key), jobs.get(action.for_job_key or ""), observed)
         seen.misses = self._misses.get(action.action_id, 0)
-        if evidence is not None:
-            unread = None if key in evidence.read else "waiting for the job's logs to be read"
-            seen.ad, seen.obstacle = evidence.ads.get(key), evidence.problem or unread
+        if confirmation is not None:
+            unread = None if key in confirmation.read else "waiting for the job's logs to be read"
+            seen.ad, seen.obstacle = confirmation.ads.get(key), confirmation.problem or unread
         return seen
 
     async def record_intent(self, order: Order) -> None:

@@ -133,8 +133,8 @@ class LiveQueue:
             JobStatus.REMOVED,
             JobStatus.COMPLETED,
         )
-        patience = WIND_DOWN_SECONDS if is_leaving else DISAGREEMENT_SECONDS
-        return replace(ad, overruled=now - since >= patience)
+        grace = WIND_DOWN_SECONDS if is_leaving else DISAGREEMENT_SECONDS
+        return replace(ad, overruled=now - since >= grace)
 
     async def _judgeable(self, keys: Sequence[str]) -> list[str]:
         """Only trusted logs are waited for, or an owner could put off a limit by flooding their own."""

@@ -89,27 +89,31 @@ class RoomMaker:
             self._rest()
         return pairing
 
-    def decide(self, pairing: Pairing | None, evidence: Confirmation) -> list[tuple[Job, Decision]]:
+    def decide(self, pairing: Pairing | None, confirmation: Confirmation) -> list[tuple[Job, Decision]]:
         if pairing is None or self._engine.rule(pairing.rule.name) is not pairing.rule:
             return []
         engine, rule, jobs = self._engine, pairing.rule, self._queue.jobs
-        if evidence.problem:
+        if confirmation.problem:
             self._rest()
-        if (waiting := jobs.get(pairing.waiting)) is None or not evidence.confirming(waiting, evidence.at):
+        if (waiting := jobs.get(pairing.waiting)) is None or not confirmation.confirming(
+            waiting, confirmation.at
+        ):
             return []
         if pairing.no_room:
             told = make_room.no_room(engine, rule, waiting, *pairing.no_room)
             return [(waiting, told)] if told else []
         # While the queue was asked, another rule may have taken one, or HTCondor moved it to another slot.
         still_there = make_room.slots_of(
-            engine, rule, filter(None, map(jobs.get, pairing.slots)), evidence.at
+            engine, rule, filter(None, map(jobs.get, pairing.slots)), confirmation.at
         )
         victims = [job for slot, job, _ in still_there if pairing.slots[job.key] == slot]
-        victims = [job for job in victims if confirmed_decisions(engine, rule, waiting, [job], evidence)]
+        victims = [job for job in victims if confirmed_decisions(engine, rule, waiting, [job], confirmation)]
         if missing := pairing.slots.keys() - {job.key for job in victims}:
-            self._unconfirmed |= dict.fromkeys(missing, evidence.at)
+            self._unconfirmed |= dict.fromkeys(missing, confirmation.at)
             return []
-        return list(zip(victims, confirmed_decisions(engine, rule, waiting, victims, evidence), strict=True))
+        return list(
+            zip(victims, confirmed_decisions(engine, rule, waiting, victims, confirmation), strict=True)
+        )
 
     def _rest(self) -> None:
         self._rests_until = self._clock() + _PACE.rest_after(self._worked)
@@ -225,13 +229,13 @@ def _host(slot: str) -> str:
 
 
 def confirmed_decisions(
-    engine: Engine, rule: Rule, waiting: Job, victims: Sequence[Job], evidence: Confirmation
+    engine: Engine, rule: Rule, waiting: Job, victims: Sequence[Job], confirmation: Confirmation
 ) -> list[Decision]:
     """One for each victim, if they hold for all the jobs as the logs and the queue have them this moment."""
     views = [
-        engine.view(job, evidence.at, ad.attributes)
+        engine.view(job, confirmation.at, ad.attributes)
         for job in (waiting, *victims)
-        if (ad := evidence.confirming(job, evidence.at))
+        if (ad := confirmation.confirming(job, confirmation.at))
         and (job is waiting or ad.status == JobStatus.RUNNING)
     ]
     return make_room.decide(engine, rule, views[0], views[1:]) if len(views) > len(victims) else []

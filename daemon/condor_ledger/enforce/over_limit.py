@@ -9,10 +9,9 @@ from condor_ledger.enforce.live_queue import NO_SCHEDD, LiveQueue
 from condor_ledger.enforce.next_move import PAUSED
 from condor_ledger.record.model import Job
 from condor_ledger.rules.actions import ACTIONS
-from condor_ledger.rules.decisions import ActionState, Phase
+from condor_ledger.rules.decisions import ActionState, Mode, Outlook, Phase, Violation
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
-from condor_ledger.rules.violations import Mode, Outlook, Violation
 from condor_ledger.store.database import Statement
 
 FORGET_ALL: Statement = ("DELETE FROM over_limit", [()])
@@ -69,7 +68,7 @@ class OverLimit:
         if ACTIONS[action].call and not self._queue.has_schedd:
             return Outlook(action, Mode.BLOCKED, NO_SCHEDD)
         is_paused = self._paused and ACTIONS[action].restrained
-        last = engine.memory.standing(job.key, rule.name, enforce=True)
+        last = engine.memory.last_in_force(job.key, rule.name, enforce=True)
         if engine.is_open(rule, view, violation.episode):
             if is_paused:
                 return Outlook(action, Mode.BLOCKED, PAUSED)

@@ -76,15 +76,15 @@ class Scheduler:
         keys = self._deadlines.pop_due(self._clock(), _JOBS_PER_STEP)
         return [key for key in keys if key in jobs and self._is_urgent(jobs[key])]
 
-    def decide(self, keys: Sequence[str], evidence: Confirmation) -> list[tuple[Job, Decision]]:
+    def decide(self, keys: Sequence[str], confirmation: Confirmation) -> list[tuple[Job, Decision]]:
         """A job that is not confirmed is put off, each time for longer."""
         now = self._clock()
         decisions: list[tuple[Job, Decision]] = []
         for job in filter(None, map(self._queue.jobs.get, keys)):
-            ad = evidence.confirming(job, now)
+            ad = confirmation.confirming(job, now)
             # With a schedd to wait for, jobs that a user has made up must not use up the breaker.
-            may_go_unconfirmed = evidence.problem and (job.trusted or not self._queue.has_schedd)
-            if ad or (may_go_unconfirmed and job.key in evidence.read and self._queue.is_current(job)):
+            may_go_unconfirmed = confirmation.problem and (job.trusted or not self._queue.has_schedd)
+            if ad or (may_go_unconfirmed and job.key in confirmation.read and self._queue.is_current(job)):
                 assessment = self._assess(job, now, ad.attributes if ad else None)
                 decisions += ((job, decision) for decision in assessment.due)
                 self._deadlines.set(job.key, assessment.look_again_at)

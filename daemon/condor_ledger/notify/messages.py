@@ -90,14 +90,16 @@ _ZERO_WIDTH_SPACE = "\u200b"
 _MAIL_POLICY = SMTP.clone(max_line_length=998)
 
 
-def compose(target: NotifySettings, batch: PendingDecisions, digest: Digest, key: str, now: float) -> bytes:
-    lines = _lines_of(digest, batch.audience)
+def compose(target: NotifySettings, pending: PendingDecisions, digest: Digest, key: str, now: float) -> bytes:
+    lines = _lines_of(digest, pending.audience)
     if target.kind == MAIL:
-        return _mail(target, batch, headline(digest), lines, key, now)
+        return _mail(target, pending, headline(digest), lines, key, now)
     # Also for plain JSON, whose `text` a chat server will show if it is sent there.
     lines = [_inert_in_chat(line) for line in lines]
     body = {"idempotency_key": key, "text": "\n".join(lines)}
-    return msgspec.json.encode(body | (_slack(lines) if target.kind == SLACK else _data(batch, digest, now)))
+    return msgspec.json.encode(
+        body | (_slack(lines) if target.kind == SLACK else _data(pending, digest, now))
+    )
 
 
 def sender(target: NotifySettings) -> str:
@@ -108,15 +110,15 @@ def _inert_in_chat(line: str) -> str:
     return html.escape(_LIVE_IN_CHAT.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", line), quote=False)
 
 
-def _data(batch: PendingDecisions, digest: Digest, now: float) -> dict[str, Any]:
+def _data(pending: PendingDecisions, digest: Digest, now: float) -> dict[str, Any]:
     return {
-        "target": batch.target,
+        "target": pending.target,
         "created_at": timestamp(now),
         "count": count(digest),
         "observed_only": only_observed(digest),
         "summary": [_shortened(group) for group in digest.groups[:MOST_GROUPS]],
         "actions": [_shortened(item) for item in digest.items],
-        "command": command(digest, batch.audience),
+        "command": command(digest, pending.audience),
     }
 
 
@@ -142,11 +144,11 @@ def _slack(lines: list[str]) -> dict[str, Any]:
 
 
 def _mail(
-    target: NotifySettings, batch: PendingDecisions, subject: str, lines: list[str], key: str, now: float
+    target: NotifySettings, pending: PendingDecisions, subject: str, lines: list[str], key: str, now: float
 ) -> bytes:
     mail = EmailMessage(SMTP)
     mail["From"] = sender(target)
-    mail["To"] = target.recipient(batch.audience)
+    mail["To"] = target.recipient(pending.audience)
     mail["Subject"] = subject
     mail["Date"] = datetime.fromtimestamp(now, UTC)
     mail["Message-ID"] = f"<{key}@{sender(target).rpartition('@')[2]}>"

@@ -38,19 +38,19 @@ class Sender:
         self._sent_at: dict[str, float] = {}  # by audience
 
     async def step(self, target: NotifySettings | None) -> float:
-        """Seal what is ripe and try one message that is due. Returns when there is more to do."""
+        """Compose the messages that are due, and try to send one. Returns when there is more to do."""
         messages = await store.load_messages(self._database, self._name)
         if target is None:
             await self._abandon(messages)
             return math.inf
-        # News goes on gathering behind an undelivered message, so an outage does not end in a flood.
+        # Decisions go on gathering behind an undelivered message, so an outage does not end in a flood.
         busy, due_at = {message.audience for message in messages}, math.inf
-        for batch in await store.load_batches(self._database, self._name, per_owner=target.per_owner):
-            if batch.audience in busy:
+        for pending in await store.load_batches(self._database, self._name, per_owner=target.per_owner):
+            if pending.audience in busy:
                 continue
-            if (time := self._due_at(target, batch)) > self._clock():
+            if (time := self._due_at(target, pending)) > self._clock():
                 due_at = min(due_at, time)
-            elif composed := await self._compose(target, batch):
+            elif composed := await self._compose(target, pending):
                 messages.append(composed)
         first = min(messages, key=lambda message: message.due_at, default=None)
         if first is None or first.due_at > self._clock():
@@ -58,33 +58,33 @@ class Sender:
         await self._try(target, first)
         return self._clock()
 
-    def _due_at(self, target: NotifySettings, batch: PendingDecisions) -> float:
+    def _due_at(self, target: NotifySettings, pending: PendingDecisions) -> float:
         # Downtime is no quiet spell: the rest of a cluster may be about to be decided.
-        quiet_at = max(batch.last_at, self._started_at) + target.quiet
-        gathered_at = min(quiet_at, max(batch.first_at, self._started_at) + target.max_wait)
-        return max(gathered_at, self._sent_at.get(batch.audience, -math.inf) + target.cool_down)
+        quiet_at = max(pending.last_at, self._started_at) + target.quiet
+        gathered_at = min(quiet_at, max(pending.first_at, self._started_at) + target.max_wait)
+        return max(gathered_at, self._sent_at.get(pending.audience, -math.inf) + target.cool_down)
 
-    async def _compose(self, target: NotifySettings, batch: PendingDecisions) -> Message | None:
-        digest = await store.load_digest(self._database, batch, target.sentences)
-        decisions, recipient = count(digest), target.recipient(batch.audience)
+    async def _compose(self, target: NotifySettings, pending: PendingDecisions) -> Message | None:
+        digest = await store.load_digest(self._database, pending, target.sentences)
+        decisions, recipient = count(digest), target.recipient(pending.audience)
         if not decisions:  # their audit rows have been deleted
-            await self._commit([store.delete_batch(batch)])
+            await self._commit([store.delete_batch(pending)])
             return None
         if target.kind == MAIL and recipient is None:
-            owner = one_line(batch.audience, LONGEST_SENTENCE)
+            owner = one_line(pending.audience, LONGEST_SENTENCE)
             reason = f"the owner {owner!r} is no plain account name" if owner else "the owner is not known"
-            await self._drop(batch, decisions, reason)
+            await self._drop(pending, decisions, reason)
             return None
         key, now = uuid.uuid4().hex, self._clock()
         try:
-            body = compose(target, batch, digest, key, now)
+            body = compose(target, pending, digest, key, now)
         except Exception as error:
-            await self._drop(batch, decisions, f"it cannot be composed: {describe(error)}")
+            await self._drop(pending, decisions, f"it cannot be composed: {describe(error)}")
             return None
         message = Message(
-            key, self._name, batch.audience, target.kind, recipient, body, decisions, batch.last_at, now
+            key, self._name, pending.audience, target.kind, recipient, body, decisions, pending.last_at, now
         )
-        await self._commit([store.delete_batch(batch), store.save_message(message)], waiting=1)
+        await self._commit([store.delete_batch(pending), store.save_message(message)], waiting=1)
         return message
 
     async def _try(self, target: NotifySettings, message: Message) -> None:
@@ -132,15 +132,15 @@ class Sender:
         reason = "the target has left the configuration"
         for message in messages:
             await self._give_up(message, reason)
-        for batch in await store.load_batches(self._database, self._name, per_owner=False):
-            await self._drop(batch, count(await store.load_digest(self._database, batch, 0)), reason)
+        for pending in await store.load_batches(self._database, self._name, per_owner=False):
+            await self._drop(pending, count(await store.load_digest(self._database, pending, 0)), reason)
 
     async def _give_up(self, message: Message, reason: str) -> None:
         await self._commit([store.delete_message(message)], FAILED, waiting=-1)
         log.error("notify.%s: gave up %s: %s", self._name, _label(message), reason)
 
-    async def _drop(self, batch: PendingDecisions, decisions: int, reason: str) -> None:
-        await self._commit([store.delete_batch(batch)], FAILED)
+    async def _drop(self, pending: PendingDecisions, decisions: int, reason: str) -> None:
+        await self._commit([store.delete_batch(pending)], FAILED)
         log.error("notify.%s: gave up news of %s: %s", self._name, counted(decisions, "decision"), reason)
 
     async def _commit(self, statements: list[Statement], *counters: str, waiting: int = 0) -> None:
@@ -159,7 +159,7 @@ def _label(message: Message) -> str:
 
 # Due times are wall-clock times and sleeps are not, so a clock that is stepped is noticed within this.
 _LONGEST_SLEEP_SECONDS = 10
-# Actions can end one by one, and each look at the outbox reads all of a target's news.
+# Actions can end one by one, and each look at the outbox reads all of a target's pending decisions.
 _SHORTEST_SLEEP_SECONDS = 0.1
 
 
@@ -179,11 +179,11 @@ class Outbox:
         self._configured.set()
         self._wake_all()
 
-    def announce(self, news: Sequence[tuple[Action, Sequence[str]]]) -> list[Statement]:
+    def announce(self, ended: Sequence[tuple[Action, Sequence[str]]]) -> list[Statement]:
         """What to commit with these actions' audit rows."""
         pieces = [
             (name, action.owner or "", action.action_id)
-            for action, names in news
+            for action, names in ended
             for name in dict.fromkeys(names)
         ]
         return [save_pending(pieces, self._clock())]

@@ -125,7 +125,7 @@ def hosts(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
     # A host is judged on all its results and against the others, so these filters only pick rows.
     filters = report_query.filters.changed(hosts=(), results=())
     results: defaultdict[str, set[str | None]] = defaultdict(set)
-    evidence: defaultdict[str, HostFailures] = defaultdict(HostFailures)
+    by_host: defaultdict[str, HostFailures] = defaultdict(HostFailures)
     unjudged: Counter[str] = Counter()
     with snapshot(db):
         endings = _endings(db, filters)
@@ -136,14 +136,14 @@ def hosts(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
                 continue
             for name in _hosts_of(host, nodes, names):
                 results[name].add(result)
-                evidence[name].attempts += number * (kind in ("success", "moved")) + moved_jobs
-                evidence[name].left_out += number * (kind in ("left_out", "rescheduled")) - moved_jobs
-        unjudged["ownerless"] = _weigh_failures(db, filters, names, evidence)
+                by_host[name].attempts += number * (kind in ("success", "moved")) + moved_jobs
+                by_host[name].left_out += number * (kind in ("left_out", "rescheduled")) - moved_jobs
+        unjudged["ownerless"] = _weigh_failures(db, filters, names, by_host)
 
     wanted, wanted_results = report_query.filters["hosts"], set(report_query.filters["results"])
     rows = [
-        _row(host, evidence, names)
-        for host in (_picked(db, evidence, names, wanted) if wanted else evidence)
+        _row(host, by_host, names)
+        for host in (_picked(db, by_host, names, wanted) if wanted else by_host)
         if not wanted_results or results[host] & wanted_results
     ]
     rows.sort(key=lambda row: (_WORST_FIRST.index(row["verdict"]), -row["failures"], row["host"]))
@@ -170,9 +170,9 @@ def _hosts_of(host: str, nodes: str | None, names: HostNames) -> set[str]:
 
 
 def _weigh_failures(
-    db: sqlite3.Connection, filters: Filters, names: HostNames, evidence: Mapping[str, HostFailures]
+    db: sqlite3.Connection, filters: Filters, names: HostNames, by_host: Mapping[str, HostFailures]
 ) -> int:
-    """Adds each failure to its host's evidence. Returns how many have no known owner."""
+    """Adds each failure to its host's counts. Returns how many have no known owner."""
     columns = Sql(
         f"""attempt.host, {_CLUSTER}, attempt.job_key, {_KIND} AS kind, job.owner, count(*),
         sum(CASE WHEN attempt.wall_seconds IS NULL THEN attempt.executed IS 0
@@ -203,7 +203,7 @@ def _weigh_failures(
     ownerless = 0
     for named, cluster, job_key, kind, owner, number, fast, last_at, reason in failures:
         name = names.joined(named)
-        host, good_hosts = evidence[name], working.get(cluster, set())
+        host, good_hosts = by_host[name], working.get(cluster, set())
         good_elsewhere = len(good_hosts) - (name in good_hosts)
         is_confirmed = good_elsewhere > 0 and 2 * good_elsewhere >= tried_on[cluster] - 1
         if kind == "own" and not (is_confirmed and failed[cluster][name] > succeeded[cluster][name]):
@@ -264,10 +264,10 @@ def _successes(
     return succeeded, succeeded_on
 
 
-def _row(name: str, evidence: Mapping[str, HostFailures], names: HostNames) -> dict[str, Any]:
-    host = evidence[name]
+def _row(name: str, by_host: Mapping[str, HostFailures], names: HostNames) -> dict[str, Any]:
+    host = by_host[name]
     verdict, explanation = judge(host)
-    doubles = [evidence[other] for other in names.may_also_be(name) if other in evidence]
+    doubles = [by_host[other] for other in names.may_also_be(name) if other in by_host]
     if names.is_shared(name):
         verdict, explanation = None, "Several hosts have this address, and the log does not say which it was."
     elif verdict and doubles and _depends_on(doubles, host, verdict):

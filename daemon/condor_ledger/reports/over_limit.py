@@ -13,7 +13,7 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import JobName, keys_named
 from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.sql import Sql, fetch, snapshot
-from condor_ledger.rules.violations import Mode, Outlook, Violation
+from condor_ledger.rules.decisions import Mode, Outlook, Violation
 from condor_ledger.store.rows import JobRow
 
 
@@ -30,7 +30,7 @@ class OverLimitRow(JobRow, gc=False):
     detail: str | None
 
 
-class Overrun(NamedTuple):
+class JobOverLimit(NamedTuple):
     job_key: str
     violation: Violation
     outlook: Outlook
@@ -41,22 +41,22 @@ def list_over_limit(db: sqlite3.Connection, filters: Filters, now: float) -> Ite
     """The running daemon's list: a row for each job and rule, the longest over first."""
     with snapshot(db):
         stored = fetch(db, Sql("SELECT * FROM over_limit"))
-        overruns = (
-            Overrun(key, Violation(*violation), Outlook(action, Mode(mode), detail), now)
+        found = (
+            JobOverLimit(key, Violation(*violation), Outlook(action, Mode(mode), detail), now)
             for key, *violation, action, mode, detail in stored
         )
-        return iter(rows_of(db, filters, overruns))
+        return iter(rows_of(db, filters, found))
 
 
 def of_job(db: sqlite3.Connection, job_key: str, now: float) -> list[OverLimitRow]:
     return list(list_over_limit(db, Filters(jobs=[_name_of(job_key)]), now))
 
 
-def rows_of(db: sqlite3.Connection, filters: Filters, overruns: Iterable[Overrun]) -> list[OverLimitRow]:
-    by_job: defaultdict[str, list[Overrun]] = defaultdict(list)
-    for overrun in overruns:
-        if not filters["rules"] or overrun.violation.rule in filters["rules"]:
-            by_job[overrun.job_key].append(overrun)
+def rows_of(db: sqlite3.Connection, filters: Filters, found: Iterable[JobOverLimit]) -> list[OverLimitRow]:
+    by_job: defaultdict[str, list[JobOverLimit]] = defaultdict(list)
+    for each in found:
+        if not filters["rules"] or each.violation.rule in filters["rules"]:
+            by_job[each.job_key].append(each)
     keys = set(by_job)
     if filters["jobs"]:
         keys &= {key for (key,) in fetch(db, keys_named(filters["jobs"], "job_records"))}

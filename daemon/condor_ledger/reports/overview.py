@@ -1,4 +1,4 @@
-"""The small questions behind the summary pages: how many, and what happened last."""
+"""The small queries behind the summary pages: how many, and what happened last."""
 
 import sqlite3
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The attempts that a question is about, found through the index on their end."""
+"""The attempts that a report is about, found through the index on their end."""
 
 import math
 import re

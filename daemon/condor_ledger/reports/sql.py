@@ -1,4 +1,4 @@
-"""Running a query, and turning what SQLite returns into typed rows."""
+"""Putting a query together, running it, and turning what SQLite returns into typed rows."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence

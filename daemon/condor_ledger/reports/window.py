@@ -11,6 +11,8 @@ from condor_ledger.durations import AmbiguousDuration, Duration
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.sql import Sql
 
+PERIODS = ("day", "hour")
+_QUARTER_HOUR = 900  # every zone's offset is a multiple of it
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 _TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}")
 
@@ -62,10 +64,6 @@ def parse_moment(text: str, now: float) -> float:
         raise UsageError(
             f"{text!r} is not a time; write 2h, 7d, today, yesterday, 2026-03-01 or '2026-03-01 14:30'"
         ) from None
-
-
-PERIODS = ("day", "hour")
-_QUARTER_HOUR = 900  # every zone's offset is a multiple of it
 
 
 class Periods:

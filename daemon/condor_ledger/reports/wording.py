@@ -15,8 +15,7 @@ from condor_ledger.reports.job_details import JobDetail
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.story import CommonTransferRow, Story
 from condor_ledger.rules.actions import ACTIONS
-from condor_ledger.rules.decisions import NO_ROOM
-from condor_ledger.rules.violations import Mode
+from condor_ledger.rules.decisions import NO_ROOM, Mode
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 
 CAUSES: dict[str, str] = {
@@ -151,7 +150,7 @@ def _signal_words(number: int) -> str:
 
 
 def is_lower_bound(row: JobRow | AttemptRow, job_detail: JobDetail | None = None) -> bool:
-    """Whether it ran for longer than its times say. With `standing`, also if it may have run on unseen."""
+    """Whether it ran longer than its times say; with `job_detail`, also if it may have run on unseen."""
     if isinstance(row, JobRow):
         cut_short, running = "wall_seconds" in row.inferred, row.state in (State.RUNNING, State.SUSPENDED)
     else:

@@ -1,4 +1,4 @@
-"""What a rule decided, and what came of it."""
+"""What a rule decided and what came of it; and a job that is past a limit, and what is to come of that."""
 
 import re
 from enum import Enum, StrEnum, auto
@@ -6,6 +6,7 @@ from enum import Enum, StrEnum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
+from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Job
 
 # Steps that the ledger takes around a rule's own action.
@@ -115,3 +116,43 @@ def action_for(job: Job, decision: Decision, now: float, state: ActionState) -> 
         decided_at=now,
         for_job_key=decision.for_job_key,
     )
+
+
+TIME = "{time}"  # stands for the clock's reading in a sentence
+
+
+class Violation(Struct, frozen=True):
+    """It gives the reading at any time up to the job's next event, so it need not be stored again."""
+
+    rule: str
+    episode: str
+    since: int
+    sentence: str
+    clock: str | None
+    limit: float
+    read_at: float
+    seconds: float
+    rate: float
+
+    def seconds_at(self, now: float) -> float:
+        return self.seconds + self.rate * max(0, now - self.read_at)
+
+    def explanation_at(self, now: float) -> str:
+        return (
+            self.sentence.replace(TIME, format_duration(self.seconds_at(now)))
+            if self.clock
+            else self.sentence
+        )
+
+
+class Mode(StrEnum):
+    OBSERVES = "observes"
+    ENFORCES = "enforces"
+    BLOCKED = "blocked"
+    DONE = "done"  # the rule has fired, and does nothing more in this episode
+
+
+class Outlook(Struct, frozen=True):
+    action: str
+    mode: Mode
+    detail: str | None = None

@@ -11,14 +11,22 @@ from condor_ledger.events.model import Attributes
 from condor_ledger.record.model import Job, State
 from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.clocks import ClockReading, episode_of, is_same_episode, spell_of
-from condor_ledger.rules.decisions import DROP_AVOID_LIST, ENDED, WARN, Action, ActionState, Decision
+from condor_ledger.rules.decisions import (
+    DROP_AVOID_LIST,
+    ENDED,
+    TIME,
+    WARN,
+    Action,
+    ActionState,
+    Decision,
+    Violation,
+)
 from condor_ledger.rules.facts import JobView
 from condor_ledger.rules.past_decisions import PastDecisions
 from condor_ledger.rules.proof import Proof
 from condor_ledger.rules.retry_elsewhere import Blame, last_failure
 from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
 from condor_ledger.rules.sentences import tell
-from condor_ledger.rules.violations import TIME, Violation
 from condor_ledger.rules.work import Speeds
 from condor_ledger.text import one_line, times
 
@@ -97,7 +105,7 @@ class Engine:
         job = view.job
         if rule.blame is not None:
             return not self._has_answered(rule, rule.blame, job)
-        last = self.memory.standing(job.key, rule.name, enforce=rule.enforce)
+        last = self.memory.last_in_force(job.key, rule.name, enforce=rule.enforce)
         if last is not None and ACTIONS[last.action].call is None and rule.kind.call is not None:
             last = None  # the rule has been given something to do since
         lasts = rule.clock is None and not rule.kind.ends_episode
@@ -119,7 +127,7 @@ class Engine:
             for action in self.memory.of(job.key)
             if action.rule == rule.name
             and rule.can_take(action.action)
-            and self.memory.stands(action, enforce=rule.enforce)
+            and self.memory.is_in_force(action, enforce=rule.enforce)
         )
 
     def used_up(self, rule: Rule, decision: Decision) -> Decision:
@@ -162,7 +170,7 @@ class Engine:
     ) -> None:
         mark = limit
         if rule.settings.warn_at is not None:
-            warned = self.memory.standing(view.job.key, rule.name, enforce=rule.enforce, step=WARN)
+            warned = self.memory.last_in_force(view.job.key, rule.name, enforce=rule.enforce, step=WARN)
             if reading.seconds < limit * rule.settings.warn_at:
                 mark = limit * rule.settings.warn_at
             elif warned is None or not _is_about(warned, view, reading.episode):
@@ -194,7 +202,7 @@ class Engine:
         )
 
     def _note_if_ended(self, rule: Rule, view: JobView, assessment: Assessment) -> None:
-        last = self.memory.standing(view.job.key, rule.name, enforce=rule.enforce)
+        last = self.memory.last_in_force(view.job.key, rule.name, enforce=rule.enforce)
         if last is None or last.episode == ENDED or last.state is ActionState.PENDING:
             return
         if view.is_between_slots:  # a `where` about the running job or its machine is false only meanwhile
@@ -207,7 +215,7 @@ class Engine:
         if not (retries := self.memory.retries_in_force(job.key)):
             return
         name, episode = retries[-1].rule, spell_of(job)
-        last = self.memory.standing(job.key, name, enforce=True, step=DROP_AVOID_LIST)
+        last = self.memory.last_in_force(job.key, name, enforce=True, step=DROP_AVOID_LIST)
         if last is not None and _is_about(last, view, episode):
             return
         rule = self.rule(name)  # the list must go even if its rule has

@@ -51,14 +51,16 @@ class PastDecisions:
     def of(self, job_key: str) -> Sequence[Action]:
         return self._actions.get(job_key, ())
 
-    def standing(self, job_key: str, rule: str, *, enforce: bool, step: str | None = None) -> Action | None:
+    def last_in_force(
+        self, job_key: str, rule: str, *, enforce: bool, step: str | None = None
+    ) -> Action | None:
         """The rule's last decision, or its last such step, unless there is reason to decide again."""
         for action in reversed(self.of(job_key)):
             if action.rule == rule and _step_of(action) == step:
-                return action if self.stands(action, enforce=enforce) else None
+                return action if self.is_in_force(action, enforce=enforce) else None
         return None
 
-    def stands(self, action: Action, *, enforce: bool) -> bool:
+    def is_in_force(self, action: Action, *, enforce: bool) -> bool:
         return not (
             action.state is ActionState.STALE
             or (_waits_for_resume(action) and (action.finished_at or 0) < self.resumed_at)
@@ -68,7 +70,7 @@ class PastDecisions:
     def is_served(self, waiting: Job, *, enforce: bool) -> bool:
         """One hand-over for each spell of waiting. A decision that went stale took no victim."""
         return any(
-            action.decided_at >= waiting.state_since and self.stands(action, enforce=enforce)
+            action.decided_at >= waiting.state_since and self.is_in_force(action, enforce=enforce)
             for action in self._serving.get(waiting.key, ())
         )
 

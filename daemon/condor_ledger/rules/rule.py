@@ -15,8 +15,15 @@ from condor_ledger.record.model import Job, State, as_number
 from condor_ledger.rules import facts, retry_elsewhere
 from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Call, Stops
 from condor_ledger.rules.clocks import CLOCKS
-from condor_ledger.rules.conditions import Condition
-from condor_ledger.rules.expressions import CURRENT_TIME, Expression, LookUp, NoValue, Spelling, is_true
+from condor_ledger.rules.expressions import (
+    CURRENT_TIME,
+    Condition,
+    Expression,
+    LookUp,
+    NoValue,
+    Spelling,
+    is_true,
+)
 from condor_ledger.rules.facts import JobView
 from condor_ledger.rules.settings import RuleSettings
 from condor_ledger.text import listed

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from condor_ledger.durations import format_duration
 from condor_ledger.events.model import Value
 from condor_ledger.record.model import Outcome, as_number
-from condor_ledger.rules.conditions import Condition
-from condor_ledger.rules.expressions import CURRENT_TIME, Expression, is_true
+from condor_ledger.rules.expressions import CURRENT_TIME, Condition, Expression, is_true
 from condor_ledger.rules.facts import JobView, is_bound
 from condor_ledger.rules.retry_elsewhere import counts_failed_starts
 from condor_ledger.text import listed, one_line, plural_ending, times

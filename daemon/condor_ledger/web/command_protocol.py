@@ -1,7 +1,7 @@
 """What passes between a command and the daemon that answers in its place, and the socket that carries it.
 
-The command posts a `Call`. The answer is a stream of frames, each a kind, a length and that many bytes.
-It ends with the exit status, so an answer that was cut short is never taken for a whole one.
+The command posts an `Invocation`. The answer is a stream of frames, each a kind, a length and that many
+bytes. It ends with the exit status, so an answer that was cut short is never taken for a whole one.
 """
 
 import os
@@ -50,9 +50,9 @@ class Invocation(Struct, frozen=True):
 
 
 class Task(Struct, frozen=True):
-    """A call, and what the daemon allows it."""
+    """An invocation, and what the daemon allows it."""
 
-    call: Invocation
+    invocation: Invocation
     database: bytes
     config: bytes | None
     only_owner: str | None  # whose jobs may be shown, if not everyone's

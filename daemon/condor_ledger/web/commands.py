@@ -44,21 +44,21 @@ class RemoteCommands:
     def __init__(self, database: Path, config: Path | None) -> None:
         self._database = os.fsencode(database)
         self._config = None if config is None else os.fsencode(config.absolute())
-        self._turns = asyncio.Semaphore(_AT_ONCE)
-        self._turns_of: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._semaphore = asyncio.Semaphore(_AT_ONCE)
+        self._semaphores_by_peer: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.post(ROUTE, self._answer)]
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
         task = Task(
-            await _read_call(request), self._database, self._config, request.app[ACCESS].only(request)
+            await _read_invocation(request), self._database, self._config, request.app[ACCESS].only(request)
         )
         peer = request.app[CONNECTIONS].peer_of(request)
-        own_turns = self._turns_of.setdefault(peer, asyncio.Semaphore(_AT_ONCE_FOR_A_PEER))
+        of_peer = self._semaphores_by_peer.setdefault(peer, asyncio.Semaphore(_AT_ONCE_FOR_A_PEER))
         response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE, "X-Accel-Buffering": "no"})
         frames: asyncio.Queue[bytes | None] = asyncio.Queue(1)
-        work = asyncio.create_task(self._run(task, own_turns, frames))
+        work = asyncio.create_task(self._run(task, of_peer, frames))
         try:
             await response.prepare(request)
             while content := await _or_else(frames.get(), BEAT_SECONDS, frame(Kind.BEAT)):
@@ -71,12 +71,10 @@ class RemoteCommands:
             work.cancel()
         return response
 
-    async def _run(
-        self, task: Task, own_turns: asyncio.Semaphore, frames: asyncio.Queue[bytes | None]
-    ) -> None:
+    async def _run(self, task: Task, of_peer: asyncio.Semaphore, frames: asyncio.Queue[bytes | None]) -> None:
         problem = None
         try:
-            async with own_turns, self._turns, asyncio.timeout(_LONGEST_SECONDS):
+            async with of_peer, self._semaphore, asyncio.timeout(_LONGEST_SECONDS):
                 await _relay(task, frames)
         except TimeoutError:
             problem = f"the daemon stopped the command after {_LONGEST_SECONDS // 60} minutes; narrow it"
@@ -88,7 +86,7 @@ class RemoteCommands:
         await frames.put(None)
 
 
-async def _read_call(request: web.Request) -> Invocation:
+async def _read_invocation(request: web.Request) -> Invocation:
     if request.content_type != "application/json":  # which a web page elsewhere cannot make a browser send
         raise UsageError("this address is for the condor-ledger command, which posts JSON")
     try:

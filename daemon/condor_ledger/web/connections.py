@@ -42,7 +42,7 @@ class Connections:
     def __init__(self) -> None:
         self._most = min(_MOST, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _SHARE_OF_DESCRIPTORS)
         self._open: dict[asyncio.BaseTransport, _Connection] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def accept(self, listener: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
         loop = asyncio.get_running_loop()
@@ -68,7 +68,7 @@ class Connections:
     async def answering(self, request: web.Request) -> AsyncIterator[None]:
         self._allow(request, None)
         try:
-            async with self._turn:
+            async with self._lock:
                 await asyncio.sleep(_PAUSE_SECONDS)
             yield
         finally:

@@ -17,6 +17,15 @@ from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob
 from condor_ledger.store.reader import open_for_queries
 
+T = TypeVar("T")
+
+_SLOW_SECONDS = 0.5
+_REMEMBERED_SECONDS = 60
+_THREADS = 3
+# Each look at the clock takes the GIL from the reading loop.
+_STEPS_BETWEEN_LOOKS = 200_000
+_PANEL_SHARE = 0.6  # of the time that its page has left
+
 
 class QueryTooSlow(LedgerError):
     """A query ran out of its time, or never got its turn."""
@@ -29,14 +38,8 @@ def status_of(error: LedgerError) -> int:
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
 
 
-T = TypeVar("T")
-
-_SLOW_SECONDS = 0.5
-_REMEMBERED_SECONDS = 60
-
-
 class Panels:
-    """Shared by the query threads."""
+    """The slow parts of pages, remembered for a minute. The query threads share them."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
@@ -59,12 +62,6 @@ class Panels:
             with self._lock:
                 self._remembered[key] = ended + _REMEMBERED_SECONDS, answer
         return answer
-
-
-_THREADS = 3
-# Each look at the clock takes the GIL from the reading loop.
-_STEPS_BETWEEN_LOOKS = 200_000
-_PANEL_SHARE = 0.6  # of the time that its page has left
 
 
 class _Current(threading.local):

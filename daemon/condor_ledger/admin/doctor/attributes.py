@@ -1,4 +1,4 @@
-"""Whether the attributes that rules and reports need reach the ledger, and whether owners can change them."""
+"""Whether the attributes that rules and reports need reach the ledger, and whether owners can edit them."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

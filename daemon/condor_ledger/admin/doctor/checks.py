@@ -16,8 +16,8 @@ async def examine(installation: Installation) -> list[Finding]:
     contents = (
         database.read_contents(installation.database) if installation.database else database.DatabaseState()
     )
-    patience = installation.config.queue.timeout if installation.config else _LONGEST_WAIT_SECONDS
-    async with ScheddClient(min(patience, _LONGEST_WAIT_SECONDS)) as client:
+    timeout = installation.config.queue.timeout if installation.config else _LONGEST_WAIT_SECONDS
+    async with ScheddClient(min(timeout, _LONGEST_WAIT_SECONDS)) as client:
         condor, about_schedd = await reach_condor(client, installation)
         path = condor.settings and condor.settings.values.get("EVENT_LOG")
         sample = sample_log(path, zone_named(None)) if path else Sample()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from condor_ledger.admin.setup import executable
+from condor_ledger.admin.setup import host
 from condor_ledger.admin.setup.files import (
     ACCOUNT,
     GRAFANA,
@@ -18,8 +18,8 @@ from condor_ledger.admin.setup.files import (
     system_files,
     user_files,
 )
+from condor_ledger.admin.setup.host import SNIPPETS, Site
 from condor_ledger.admin.setup.plan import Plan, Step, Verb, staged
-from condor_ledger.admin.setup.site import SNIPPETS, Site
 from condor_ledger.locations import SYSTEM_CONFIG, user_config
 
 NEW_LOG = (
@@ -139,7 +139,7 @@ class Deployment(Struct, frozen=True):
 
 def for_system(root: Path, asked: set[Extra], site: Site | None) -> Deployment:
     """`site` is None where HTCondor's settings are unknown, as under a staging root."""
-    command = executable.own_command()
+    command = host.own_command()
     present = {extra for extra in Extra if os.path.lexists(staged(root, extra.value))}
     extras = asked | present
     reasons = {extra: _CONSEQUENCES[extra] for extra in Extra if extra in asked - present}
@@ -148,7 +148,7 @@ def for_system(root: Path, asked: set[Extra], site: Site | None) -> Deployment:
         reasons[Extra.UTC] = NEW_LOG
     elif Extra.UTC not in extras:
         reasons[Extra.UTC] = FORMAT_KEPT
-    warnings = executable.obstacles(executable.own_files(command))
+    warnings = host.obstacles(host.own_files(command))
     if site is None and root == Path("/"):
         warnings.append(NO_HTCONDOR)
     elif site is not None and not site.reads_snippets:
@@ -158,5 +158,5 @@ def for_system(root: Path, asked: set[Extra], site: Site | None) -> Deployment:
 
 
 def for_user(root: Path) -> Deployment:
-    plan = Plan(user_files(executable.own_command()), root, user_config().parent)
+    plan = Plan(user_files(host.own_command()), root, user_config().parent)
     return Deployment(plan, [], [], list(next_steps_for_user()))

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from condor_ledger.admin.setup.executable import in_unit_syntax
-from condor_ledger.admin.setup.site import SNIPPETS
+from condor_ledger.admin.setup.host import SNIPPETS, in_unit_syntax
 from condor_ledger.errors import LedgerError
 from condor_ledger.locations import SYSTEM_CONFIG, user_config
 

@@ -13,10 +13,17 @@ from rich.cells import chop_cells
 from condor_ledger.cli.output.screen import COLOUR_OF, Screen, cut, width_of
 from condor_ledger.text import one_line
 
+GUESSED = "?"  # after a time
+_GAP = "  "
+_NO_VALUE = "-"
+_LEAST_PROSE_WIDTH = 24
+_LEAST_FOLDED_WIDTH = 10
+_SPOOL_IN_MEMORY = 8 << 20
 _HOST_NAME = re.compile(r"[\w@.-]*[^\d.]\w*")  # neither an IP address nor a grid resource
 
 
 def short_hosts(hosts: Set[str]) -> dict[str, str]:
+    """Each host with as little of its domain as tells it from the others."""
     forms = {host: _forms(host) for host in hosts}
     users = Counter(form for its_forms in forms.values() for form in its_forms)
     return {host: next((form for form in forms[host] if users[form] == 1), host) for host in hosts}
@@ -28,14 +35,6 @@ def _forms(host: str) -> list[str]:
         return [host]
     labels = host.split(".")
     return [".".join(labels[:kept]) for kept in range(1, len(labels) + 1)]
-
-
-GUESSED = "?"  # after a time
-_GAP = "  "
-_NO_VALUE = "-"
-_LEAST_PROSE_WIDTH = 24
-_LEAST_FOLDED_WIDTH = 10
-_SPOOL_IN_MEMORY = 8 << 20
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from condor_ledger.reports.lists import actions_page, jobs_page, list_jobs
 from condor_ledger.reports.over_limit import of_job
 from condor_ledger.reports.overview import knows_host, knows_owner
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
-from condor_ledger.web.pages.links import Links
+from condor_ledger.web.pages.formats import Links
 from condor_ledger.web.pages.rendering import PageRequest
 from condor_ledger.web.pages.timeline import read_suspensions, timeline_by_attempt, timeline_by_host
 from condor_ledger.web.parameters import ATTEMPT, CURSOR, filters_from, parameters_for, value_of

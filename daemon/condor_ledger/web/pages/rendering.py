@@ -19,7 +19,7 @@ from condor_ledger.store.switches import Switches
 from condor_ledger.text import capitalised, counted, format_size
 from condor_ledger.web.health import HEALTH
 from condor_ledger.web.pages import formats
-from condor_ledger.web.pages.links import Links
+from condor_ledger.web.pages.formats import Links
 from condor_ledger.web.pages.timeline import ticks_of
 from condor_ledger.web.queries import QUERIES
 
