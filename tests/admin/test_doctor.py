@@ -131,7 +131,7 @@ def test_a_database_on_nfs(tmp_path, monkeypatch, name, status):
     (mounts := tmp_path / "mountinfo").write_text(
         f"1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:9 / {tmp_path}/my\\040home rw - nfs4 nas:/home rw\n"
     )
-    monkeypatch.setattr(database, "MOUNTS", mounts)
+    monkeypatch.setattr("condor_ledger.tail.mounts.MOUNT_TABLE", mounts)
     (tmp_path / "link").symlink_to(tmp_path / name)
     assert database.check_file_system(tmp_path / "link" / "ledger.db").status == status
 

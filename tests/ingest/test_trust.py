@@ -206,14 +206,14 @@ async def test_what_an_owner_forges_does_not_change_the_job_that_rules_judge(tmp
 async def test_unreadable_and_hanging_trusted_logs_do_not_keep_reconciling_from_starting(
     tmp_path, monkeypatch
 ):
-    start, answers, look = int(time.time()) - 1000, threading.Event(), Log.look
+    start, answers, poll = int(time.time()) - 1000, threading.Event(), Log.poll
 
     def hang_on_one(log, *args, **options):
         if log.target.log.endswith("hanging"):
             answers.wait()
-        return look(log, *args, **options)
+        return poll(log, *args, **options)
 
-    monkeypatch.setattr(Log, "look", hang_on_one)
+    monkeypatch.setattr(Log, "poll", hang_on_one)
     os.mkfifo(tmp_path / "unreadable")
     JobLog("2.0").submit().write(tmp_path / "hanging")
     others = [Source(str(tmp_path / name), trusted=True) for name in ("unreadable", "hanging")]

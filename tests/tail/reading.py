@@ -2,15 +2,17 @@
 
 import asyncio
 import os
+import time
 from collections import Counter
 from datetime import UTC
+from pathlib import Path
 
 import pytest
 
 from condor_ledger.events.parse import ParserState, parse
 from condor_ledger.tail.discovery import Search
 from condor_ledger.tail.files import DescriptorBudget
-from condor_ledger.tail.log import Log, Patience
+from condor_ledger.tail.log import Log
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.read_all import read_to_end
 from condor_ledger.tail.trust import Trust
@@ -41,6 +43,16 @@ def parsed_events(path, year):
 def open_files(directory):
     links = (os.path.realpath(entry.path) for entry in list(os.scandir("/proc/self/fd")))
     return [link for link in links if link.startswith(f"{directory}/")]
+
+
+class SetClock:
+    """It stands still until a test moves it."""
+
+    def __init__(self):
+        self.now = time.time()
+
+    def __call__(self):
+        return self.now
 
 
 class Store:
@@ -110,30 +122,37 @@ class Store:
 
 
 class Tail:
-    """Follows one log as the daemon does, but a step at a time and on a clock of its own."""
+    """Follows one log as the daemon does, but a step at a time and on a clock of its own.
 
-    def __init__(self, path, trust=None, descriptors=100, **patience):
+    The clock stands at the last change in the log's directory, plus the seconds that a test adds to `now`.
+    """
+
+    def __init__(self, path, trust=None, descriptors=100):
         self.path, self.trust, self.descriptors = path, trust or Trust(), descriptors
-        self.patience = Patience(**patience)
-        self.store, self.log, self.now = Store(), None, 0.0
+        self.store, self.log, self.now, self._changed_at = Store(), None, 0.0, 0.0
+
+    def clock(self):
+        return self._changed_at + self.now
 
     def step(self, limit=1 << 20, keep=None, thorough=True):
-        """Look once. With `keep`, crash after committing that many batches."""
+        """Poll once. With `keep`, crash after committing that many batches."""
+        directory = Path(sources(self.path)[0].path).parent
+        changes = (path.lstat().st_ctime for path in [directory, *directory.iterdir()])
+        self._changed_at = max(self._changed_at, *changes)
         if self.log is None:
-            target = Search(*sources(self.path), self.trust).named_target(look_for_rotations=True)
+            target = Search(*sources(self.path), self.trust).named_target(check_rotations=True)
             self.log = Log(
                 target,
                 self.store.known,
                 self.trust,
                 descriptors=DescriptorBudget(self.descriptors),
-                patience=self.patience,
-                clock=lambda: self.now,
+                clock=self.clock,
             )
-        look = self.log.look(limit, thorough=thorough)
-        self.store.commit(look.batches[:keep])
+        poll = self.log.poll(limit, thorough=thorough)
+        self.store.commit(poll.batches[:keep])
         if keep is not None:
             self.stop()
-        return look
+        return poll
 
     def catch_up(self, limit=1 << 20):
         for _ in range(1000):

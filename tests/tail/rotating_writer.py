@@ -90,7 +90,7 @@ class RotatingWriter:
             pass
 
     def rotation_steps(self, reset=False, header_style=None):
-        """Rotate, pausing wherever a reader could look. With `reset`, the next header starts over at 1."""
+        """Rotate, pausing wherever a reader could poll. With `reset`, the next header starts over at 1."""
         header = self._header | {"size": self.path.stat().st_size}
         if not reset:
             # In JSON the old header cannot be read back, so the count never gets anywhere.

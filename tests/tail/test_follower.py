@@ -10,7 +10,7 @@ from condor_ledger.tail import files
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.log import Log
 from condor_ledger.tail.trust import Trust
-from tests.tail.reading import append, open_files, sources, submits
+from tests.tail.reading import SetClock, append, open_files, sources, submits
 from tests.tail.rotating_writer import RotatingWriter
 
 ONLY_WATCHDOG = {"poll_seconds": 3600}
@@ -84,6 +84,29 @@ async def test_catch_up_does_not_wait_for_the_poll(tmp_path, store):
             assert store.clusters == [1, 2]
 
 
+async def test_user_logs_take_turns_by_the_clock_and_the_global_log_has_each(tmp_path, store):
+    writer, clock = RotatingWriter(tmp_path / "EventLog"), SetClock()
+    writer.write()
+    for number in range(499):
+        (tmp_path / f"{number}.log").write_bytes(submits(7))
+    async with Follower(sources(tmp_path), [], Trust(), clock=clock, max_watches=0) as follower:
+
+        def polled():
+            return {log for log, status in follower.status().items() if status.caught_up_at == clock.now}
+
+        await store.follow(follower, follower.trusted_caught_up_at)
+        seen = set()
+        for most in (250, 251):  # the global log's own place is among the first 250
+            clock.now += 1
+            writer.write()
+            for path in tmp_path.glob("*.log"):
+                append(path, submits(8))
+            await store.follow(follower, lambda most=most: len(polled()) >= most)
+            assert (len(polled()), str(writer.path) in polled()) == (most, True)
+            seen |= polled()
+    assert len(seen) == 500
+
+
 async def test_a_discovered_log_is_drained_when_dropped_and_resumed_when_named_again(tmp_path, store):
     path = tmp_path / "job.log"
     path.write_bytes(submits(1))
@@ -120,11 +143,11 @@ async def test_an_unreadable_log_is_logged_once_and_read_when_mended(tmp_path, s
 
 
 async def test_reading_does_not_wake_the_follower(tmp_path, store, monkeypatch):
-    path, looks, look = tmp_path / "job.log", [], Log.look
-    monkeypatch.setattr(Log, "look", lambda *args, **options: looks.append(1) or look(*args, **options))
+    path, polls, poll = tmp_path / "job.log", [], Log.poll
+    monkeypatch.setattr(Log, "poll", lambda *args, **options: polls.append(1) or poll(*args, **options))
     path.write_bytes(submits(1))
     async with Follower(sources(tmp_path), [], Trust(), **ONLY_WATCHDOG) as follower:
         await store.follow(follower, lambda: store.events)
         with pytest.raises(asyncio.TimeoutError):
             await store.follow(follower, lambda: False, timeout=0.3)
-    assert len(looks) <= 3
+    assert len(polls) <= 3

@@ -1,5 +1,6 @@
 """However junk arrives in a followed log, it is reported as an import of the same bytes reports it."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -91,6 +92,7 @@ def test_following_and_importing_find_the_same(style, pieces, writes, limit):
         try:
             for length, pause, restart in [*writes, (len(data), 30, False)]:
                 append(path, data[:length])
+                os.utime(path, (path.stat().st_ctime + reader.now,) * 2)
                 data = data[length:]
                 reader.catch_up(limit)
                 reader.now += pause

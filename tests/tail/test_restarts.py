@@ -16,14 +16,14 @@ from tests.support.paths import CHECKOUT
 from tests.tail.reading import Tail, append, sources
 from tests.tail.rotating_writer import FORMATS, START, RotatingWriter
 
-looks = st.fixed_dictionaries(
+polls = st.fixed_dictionaries(
     {
         "limit": st.sampled_from([50, 700, 1 << 20]),
         "keep": st.sampled_from([None, None, None, 0, 1, 2, 99]),
         "thorough": st.booleans(),
     }
 )
-pauses = st.lists(looks, max_size=2)
+pauses = st.lists(polls, max_size=2)
 steps = st.one_of(
     st.tuples(st.just("write"), st.integers(1, 15), pauses),
     st.tuples(st.just("half"), st.integers(1, 80), pauses),
@@ -41,7 +41,7 @@ def play(writer, reader, script, *, late_appends):
     reader.catch_up()
     for kind, detail, pause in script:
 
-        def look(pause=pause):
+        def poll(pause=pause):
             for options in pause:
                 reader.step(**options)
 
@@ -50,7 +50,7 @@ def play(writer, reader, script, *, late_appends):
         elif kind == "half":
             event = writer.next_event()
             append(writer.path, event[:detail])
-            look()
+            poll()
             append(writer.path, event[detail:])
         elif kind == "late" and late_appends:
             writer.write_late(detail)
@@ -59,21 +59,21 @@ def play(writer, reader, script, *, late_appends):
         elif kind.startswith("turn"):
             reset, doubled = detail
             for _ in writer.rotation_steps(reset):
-                look()
-            look()
+                poll()
+            poll()
             writer.begin(doubled)
-            look()
+            poll()
             if kind == "turn+":
                 writer.repeat()
             writer.write()
-        look()
+        poll()
     return reader.catch_up()
 
 
 def run(style, max_rotations, script, *, late_appends):
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory) / "EventLog"
-        writer, reader = RotatingWriter(path, style, max_rotations=max_rotations), Tail(path, renaming=3600)
+        writer, reader = RotatingWriter(path, style, max_rotations=max_rotations), Tail(path)
         try:
             return writer, play(writer, reader, script, late_appends=late_appends)
         finally:

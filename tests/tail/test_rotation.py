@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from condor_ledger.tail.log import Progress
 from tests.tail.reading import open_files
 from tests.tail.rotating_writer import FORMATS, RotatingWriter
 
@@ -43,8 +44,8 @@ def test_rotation_is_followed(path, tail, style, max_rotations, down, seen):
 
 
 @every_format
-def test_looking_between_any_two_renames_is_harmless(path, tail, style):
-    writer, reader = RotatingWriter(path, style, max_rotations=6), tail(path, renaming=3600)
+def test_polling_between_any_two_renames_is_harmless(path, tail, style):
+    writer, reader = RotatingWriter(path, style, max_rotations=6), tail(path)
     for _ in range(4):
         writer.write(2)
         writer.rotate()
@@ -73,7 +74,7 @@ def test_a_rename_during_the_listing_is_noticed(path, tail, monkeypatch):
 
     calls = []
     monkeypatch.setattr(os, "scandir", rotate_after_first_listing)
-    assert reader.step().unsettled
+    assert reader.step().progress is Progress.RENAMING
     assert_complete(reader, writer)
 
 

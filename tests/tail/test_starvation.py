@@ -1,5 +1,6 @@
 """Logs that flood, hang or are very many."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from condor_ledger.tail import files
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
-from tests.tail.reading import append, open_files, sources, submits
+from tests.tail.reading import SetClock, append, open_files, sources, submits
 from tests.tail.rotating_writer import RotatingWriter
 
 
@@ -19,9 +20,11 @@ from tests.tail.rotating_writer import RotatingWriter
 def hang(monkeypatch):
     """Opening a file with "hung" in its name blocks, as on a dead NFS server, until this is set."""
     answer, open_regular = threading.Event(), files.open_regular
+    answer.has_begun = threading.Event()
 
     def open_slowly(path, owners):
         if "hung" in path.rpartition("/")[2]:
+            answer.has_begun.set()
             answer.wait()
         return open_regular(path, owners)
 
@@ -49,13 +52,41 @@ async def test_a_hanging_log_stops_no_other_and_is_named(tmp_path, store, hang):
     hung, other = tmp_path / "hung.log", tmp_path / "other.log"
     hung.write_bytes(submits(1))
     other.write_bytes(submits(2))
-    async with Follower(sources(tmp_path), [], Trust(), poll_seconds=0.05, hang_seconds=0.1) as follower:
-        await store.follow(follower, lambda: store.events and follower.status()[str(hung)].problem)
+    clock = SetClock()
+    async with Follower(sources(tmp_path), [], Trust(), clock=clock) as follower:
+        await store.follow(follower, lambda: len(follower.status()) == 2)
+        assert await asyncio.to_thread(hang.has_begun.wait, 20)
+        clock.now += 1
+        await store.follow(follower, lambda: store.events)
+        assert follower.status()[str(hung)].problem is None
+        clock.now += 30
+        await store.follow(follower, lambda: follower.status()[str(hung)].problem)
         assert "does not answer" in follower.status()[str(hung)].problem
         assert (store.clusters, follower.trusted_caught_up_at()) == ([2], None)
         hang.set()
         await store.follow(follower, follower.trusted_caught_up_at)
     assert store.clusters == [1, 2]
+
+
+async def test_a_log_beside_a_hanging_one_waits_for_a_thread_only_once(tmp_path, store, hang):
+    (tmp_path / "hung.log").write_bytes(submits(1))
+    (tmp_path / "other.log").write_bytes(submits(2) * 20_000)
+    clock = SetClock()
+    async with Follower(sources(tmp_path), [], Trust(), clock=clock) as follower:
+        await store.follow(follower, lambda: len(follower.status()) == 2)
+        assert await asyncio.to_thread(hang.has_begun.wait, 20)
+        clock.now += 1
+        await store.follow(follower, lambda: len(store.events) == 20_000)
+    assert set(store.clusters) == {2}
+
+
+async def test_many_backlogs_are_handed_over_a_share_at_a_time(tmp_path, store):
+    for number in range(20):
+        (tmp_path / f"{number}.log").write_bytes(submits(number + 1) * 2000)
+    async with Follower(sources(tmp_path), [], Trust(), clock=SetClock()) as follower:
+        while len(store.events) < 40_000:
+            batches = store.commit(await follower.read())
+            assert sum(batch.bytes_read for batch in batches) <= (512 + 256) << 10
 
 
 async def test_hanging_user_logs_cannot_take_the_global_logs_thread(tmp_path, store, hang):

@@ -6,6 +6,7 @@ import pytest
 
 from condor_ledger.errors import LedgerError
 from condor_ledger.tail.follower import Follower
+from condor_ledger.tail.log import Progress
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
 from tests.tail.reading import ALICE, BOB, append, needs_root, submits
@@ -88,7 +89,7 @@ def test_a_link_swapped_in_after_discovery_is_not_followed(tmp_path, tail, swapp
     reader.catch_up()
     (tmp_path / swapped).rename(tmp_path / "away")
     (tmp_path / swapped).symlink_to(tmp_path / swapped.replace("work", "other"))
-    assert reader.step().failed
+    assert reader.step().progress is Progress.FAILED
     assert reader.store.clusters == [1]
 
 

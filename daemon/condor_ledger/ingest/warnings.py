@@ -8,7 +8,6 @@ from condor_ledger.durations import format_limit
 from condor_ledger.record.dates.alignment import constant_offset
 from condor_ledger.record.history import History
 from condor_ledger.record.model import Job
-from condor_ledger.tail.cursor import has_header
 from condor_ledger.tail.model import Batch
 
 log = logging.getLogger(__name__)
@@ -24,7 +23,7 @@ class Warnings:
 
     def about_batch(self, batch: Batch) -> None:
         file = batch.file
-        if not file.trusted and file.log not in self._untrusted_global_logs and has_header(file):
+        if batch.has_header and not file.trusted and file.log not in self._untrusted_global_logs:
             self._untrusted_global_logs.add(file.log)
             log.warning(
                 "%s looks like a schedd's EventLog, but is not trusted, so it speaks only for the jobs of "

@@ -1,7 +1,6 @@
 """One file of a log: how far it has been read, and reading on."""
 
 import os
-import time
 from collections.abc import Iterator
 from datetime import tzinfo
 from functools import partial
@@ -128,7 +127,7 @@ class Cursor:
         if seen and seen.st_size != status.st_size:
             self._written_at = now
         elif not seen or seen.st_mtime != status.st_mtime:
-            self._written_at = now - max(0, time.time() - status.st_mtime)
+            self._written_at = now - max(0, now - status.st_mtime)
         return abs(now - self._written_at)
 
     def read(

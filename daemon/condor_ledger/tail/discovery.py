@@ -3,7 +3,8 @@
 import glob
 import os
 import stat
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -51,8 +52,8 @@ class SearchResult(Struct):
 class Search:
     """Finds one source's logs, again and again, without opening a file that it has already judged."""
 
-    def __init__(self, source: Source, trust: Trust) -> None:
-        self.source, self._trust = source, trust
+    def __init__(self, source: Source, trust: Trust, clock: Callable[[], float] = time.time) -> None:
+        self.source, self._trust, self._clock = source, trust, clock
         self._zone = zone_named(source.timezone)
         self._judged: dict[str, tuple[FileStamp | None, Target | FileKind]] = {}
         self._named: tuple[Resolved, Target] | None = None
@@ -68,10 +69,10 @@ class Search:
             found.directory = None if _is_glob(parent) else os.path.realpath(parent)
             self._judge_all(glob.iglob(path, recursive=True), found)  # noqa: PTH207
         else:
-            found.targets.append(self.named_target(look_for_rotations=True))
+            found.targets.append(self.named_target(check_rotations=True))
         return found
 
-    def named_target(self, *, look_for_rotations: bool) -> Target:
+    def named_target(self, *, check_rotations: bool) -> Target:
         """The source taken literally as one log, which need not exist."""
         resolved = self._resolve(self.source.path)
         if self._named and self._named[0] == resolved:
@@ -80,14 +81,14 @@ class Search:
             content = _sniff(resolved)
         except OSError:
             content = FileKind(False)  # reading it will say what is wrong
-        if look_for_rotations and not content.is_log and _has_rotations(resolved.path):
+        if check_rotations and not content.is_log and _has_rotations(resolved.path):
             content = FileKind(True, has_header=True)  # between a rotation and the next event
         target = self._target(resolved, content, named=True)
         self._named = (resolved, target) if content.is_log else None
         return target
 
     def _judge_all(self, paths: Iterable[str], found: SearchResult) -> None:
-        before, judged = self._judged, {}
+        before, judged, now = self._judged, {}, self._clock()
         for path in sorted(paths):
             stamp, verdict = before.get(path, (None, None))
             try:
@@ -95,7 +96,7 @@ class Search:
                 if stat.S_ISDIR(status.st_mode):
                     continue
                 if verdict is None or stamp != stamp_of(status):
-                    stamp, verdict = reliable_stamp(status), self._judge(path, status, verdict)
+                    stamp, verdict = reliable_stamp(status, now), self._judge(path, status, verdict)
             except FileNotFoundError:
                 continue
             except OSError as error:
@@ -123,8 +124,8 @@ class Search:
 
     def _resolve(self, path: str) -> Resolved:
         resolved = resolve(path)
-        doubted = (uid for uid in resolved.link_owners if not self._trust.believes_account(uid))
-        return Resolved(resolved.path, frozenset(() if self.source.trusted else doubted))
+        untrusted = (uid for uid in resolved.link_owners if not self._trust.believes_account(uid))
+        return Resolved(resolved.path, frozenset(() if self.source.trusted else untrusted))
 
     def _target(self, resolved: Resolved, content: FileKind, *, named: bool) -> Target:
         path = resolved.path

@@ -6,7 +6,6 @@ import os
 import re
 import stat
 import threading
-import time
 from datetime import tzinfo
 from pathlib import Path
 
@@ -76,7 +75,7 @@ def open_regular(path: str, link_owners: frozenset[int] = frozenset()) -> int:
             inner = os.open(parent, _DIRECTORY, dir_fd=directory)
             os.close(directory)
             directory = inner
-        # Opening a device or a FIFO has effects of its own, so look first as well.
+        # Opening a device or a FIFO has effects of its own, so check first as well.
         _check(os.stat(name, dir_fd=directory, follow_symlinks=False), link_owners)
         descriptor = os.open(name, _FILE, dir_fd=directory)
     finally:
@@ -109,13 +108,13 @@ def stamp_of(status: os.stat_result) -> FileStamp:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_uid, status.st_mode
 
 
-def reliable_stamp(status: os.stat_result) -> FileStamp | None:
+def reliable_stamp(status: os.stat_result, now: float) -> FileStamp | None:
     """The stamp, unless the file is so fresh that another change could leave the same time."""
-    return stamp_of(status) if abs(time.time() - status.st_mtime) > _TIMESTAMP_GRAIN_SECONDS else None
+    return stamp_of(status) if abs(now - status.st_mtime) > _TIMESTAMP_GRAIN_SECONDS else None
 
 
 class DescriptorBudget:
-    """How many files may stay open between looks, over all logs."""
+    """How many files may stay open between polls, over all logs."""
 
     def __init__(self, limit: int) -> None:
         self._free = limit
@@ -141,7 +140,7 @@ _ROTATED = re.compile(r"(.*[^/])\.(old|[1-9][0-9]{0,5})", re.DOTALL)
 
 
 class MovedError(Exception):
-    """Files were renamed while they were being looked at."""
+    """Files were renamed while they were being listed or read."""
 
 
 class Entry(Struct):

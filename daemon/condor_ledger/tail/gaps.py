@@ -1,7 +1,5 @@
 """Whether something was lost between two successive files of a log, by their headers and the listing."""
 
-import time
-
 from msgspec import Struct
 
 from condor_ledger.tail.cursor import Cursor
@@ -10,6 +8,7 @@ from condor_ledger.tail.match_files import FileHistory, Listed
 from condor_ledger.tail.model import Batch, Gap
 from condor_ledger.text import counted
 
+_RENAMING_SECONDS = 1  # until a hole in the numbering is not just a rotation under way
 _REMEDY = "raise EVENT_LOG_MAX_ROTATIONS or EVENT_LOG_MAX_SIZE to keep more"
 
 
@@ -75,7 +74,7 @@ class GapFinder(Struct):
         return [gap] if gap else []
 
     def revise(self, cursor: Cursor) -> list[Batch]:
-        """Judge the seams of a missing file again, now that it has been read to its end."""
+        """Judge the gaps around a missing file again, now that it has been read to its end."""
         resume = cursor.resume
         if not (resume.fills_gap or resume.came_back):
             return []
@@ -91,7 +90,7 @@ class GapFinder(Struct):
                 batches.append(Batch(each.save(), revised_gaps=[gap] if gap else []))
         return batches
 
-    def may_be_closing(self, cursor: Cursor, renaming_seconds: float) -> bool:
+    def may_be_rotating(self, cursor: Cursor, now: float) -> bool:
         """Rotation renames the oldest file first, which leaves a hole until it renames the next."""
         if cursor.resume.joined or not (earlier := self.history.earlier(cursor)):
             return False
@@ -99,7 +98,7 @@ class GapFinder(Struct):
         if not (old and new) or old.age - new.age != 2:
             return False
         gap = gap_between(earlier, cursor, neighbours=False)
-        return bool(gap and not gap.certain) and abs(time.time() - old.status.st_ctime) < renaming_seconds
+        return bool(gap and not gap.certain) and abs(now - old.status.st_ctime) < _RENAMING_SECONDS
 
     def _awaits_import(self, earlier: Cursor, later: Cursor) -> bool:
         """Files that are imported one at a time are not lost while they wait their turn."""

@@ -8,6 +8,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
+from enum import Enum, auto
 
 from msgspec import Struct
 
@@ -35,31 +36,28 @@ logger = logging.getLogger(__name__)
 
 _HELD_FILES = 8  # of one log
 _RETIRED_FILES = 32
+# How long a file must be silent:
+_NUL_BYTES_SECONDS = 2  # until zeros at its end are not just a write under way
+_UNFINISHED_RECORD_SECONDS = 30  # until its end is taken as the end of its last record
+_OPEN_GLOBAL_LOG_SECONDS = 60  # until it is closed, if it has been deleted
+_OPEN_USER_LOG_SECONDS = 3600  # until it is closed
 
 
-class Patience(Struct, frozen=True):
-    """How long to wait for writers, in seconds."""
-
-    renaming: float = 1.0  # until a hole in the numbering is not just a rotation under way
-    nul_bytes: float = 2.0  # until zeros at a file's end are not just a write under way
-    unfinished_record: float = 30.0  # until a file's end is taken as the end of its last record
-    global_log: float = 60.0  # until a silent, deleted file is closed
-    user_log: float = 3600.0
-
-
-PATIENCE = Patience()
+class Progress(Enum):
+    CAUGHT_UP = auto()
+    MORE = auto()  # the limit was reached
+    RENAMING = auto()  # files are being renamed: poll again shortly
+    FAILED = auto()
 
 
 class Poll(Struct):
     batches: list[Batch] = []
-    more: bool = False  # the limit was reached
-    unsettled: bool = False  # files are being renamed: look again shortly
-    failed: bool = False
+    progress: Progress = Progress.CAUGHT_UP
     problem: str | None = None
 
     @property
     def caught_up(self) -> bool:
-        return not (self.more or self.unsettled or self.failed)
+        return self.progress is Progress.CAUGHT_UP
 
 
 class Log:
@@ -74,13 +72,12 @@ class Log:
         descriptors: DescriptorBudget | None = None,  # None to read once, rather than follow
         files: Files | None = None,
         first_number: int = 0,
-        patience: Patience = PATIENCE,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._trust, self._descriptors, self._patience, self._clock = trust, descriptors, patience, clock
+        self._trust, self._descriptors, self._clock = trust, descriptors, clock
         self._files = files or Files(target)
         self._history = FileHistory(known, first_number)
-        self._matcher = FileMatcher(self._files, trust, self._history)
+        self._matcher = FileMatcher(self._files, trust, self._history, clock)
         self._listed: list[Listed] = []
         self._entries: dict[Cursor, Entry] = {}
         self._idle_stamp: FileStamp | None = None
@@ -94,7 +91,7 @@ class Log:
 
     @target.setter
     def target(self, target: Target) -> None:
-        """Another source now leads to this log. Safe during a look."""
+        """Another source now leads to this log. Safe during a poll."""
         self._files.target = target
 
     @property
@@ -131,30 +128,30 @@ class Log:
 
     def match(self) -> Poll:
         """Find the log's files and their sizes, and read nothing."""
-        look = Poll()
-        with self._catching(look):
+        poll = Poll()
+        with self._catching(poll):
             self._match()
-        return look
+        return poll
 
-    def look(self, limit: int, *, thorough: bool = True) -> Poll:
+    def poll(self, limit: int, *, thorough: bool = True) -> Poll:
         """Read on, by about `limit` bytes. Unless `thorough`, closed rotated files may be left for later."""
-        look = Poll()
-        with self._catching(look):
+        poll = Poll()
+        with self._catching(poll):
             if (source := self.target.source) != self._matched_as:
                 self._matched_as, self._idle_stamp, thorough = source, None, True
                 for cursor in self._history.cursors:
                     cursor.stamp = None  # its trust or its schedd may have changed
             if self._is_idle():
-                return look
+                return poll
             if thorough or not self._is_current():
                 self._match()
-            look.problem = self._matcher.problem
-            self._read(look, limit)
-        for batch in look.batches:
+            poll.problem = self._matcher.problem
+            self._read(poll, limit)
+        for batch in poll.batches:
             batch.private = self._is_private(batch.file.path)
         self._prune()
-        self._idle_stamp = self._stamp_if_idle() if look.caught_up and not look.problem else None
-        return look
+        self._idle_stamp = self._stamp_if_idle() if poll.caught_up and not poll.problem else None
+        return poll
 
     def _is_private(self, path: str) -> bool:
         try:
@@ -163,28 +160,28 @@ class Log:
             return any(not entry.status.st_mode & stat.S_IROTH for entry in self._entries.values())
 
     @contextlib.contextmanager
-    def _catching(self, look: Poll) -> Iterator[None]:
+    def _catching(self, poll: Poll) -> Iterator[None]:
         try:
             yield
         except MovedError:
             self._listed = []
-            look.unsettled = True
+            poll.progress = Progress.RENAMING
         except Exception as error:
             # Even after a bug, the batches so far must be handed over: their cursors have moved on.
             if not isinstance(error, OSError):
                 logger.debug("reading %s failed", self.target.log, exc_info=True)
             self._listed = []
-            look.failed, look.problem = True, cannot_read(self.target.log, error)
+            poll.progress, poll.problem = Progress.FAILED, cannot_read(self.target.log, error)
             if getattr(error, "errno", None) == errno.ESTALE:  # NFS keeps no deleted file for its readers
                 self.close()
 
     def _stamp_if_idle(self) -> FileStamp | None:
-        """For a user log with nothing to wait for, one stat tells whether to look at all."""
+        """For a user log with nothing to wait for, one stat tells whether to poll at all."""
         match list(self._wanted()):
             case [only] if not self.rotates and only in self._entries and only.file.offset == only.file.size:
                 self._idle_until = math.inf
                 if only.descriptor is not None:
-                    self._idle_until = only.active_at + self._patience.user_log
+                    self._idle_until = only.active_at + _OPEN_USER_LOG_SECONDS
                 return only.stamp
         return None
 
@@ -194,7 +191,7 @@ class Log:
         return [stamp_of(entry.status) for entry in self._files.entries(rotated=False)] == [self._idle_stamp]
 
     def _is_current(self) -> bool:
-        """Whether the last survey still holds: each rotation replaces the live file."""
+        """Whether the last match still holds: each rotation replaces the live file."""
         if self._descriptors is None:
             return bool(self._listed)
         live = self._listed[-1] if self._listed else None
@@ -255,36 +252,37 @@ class Log:
             if not cursor.file.retired and (only is None or cursor.file.path in only):
                 yield cursor
 
-    def _read(self, look: Poll, limit: int) -> None:
+    def _read(self, poll: Poll, limit: int) -> None:
         wanted = list(self._wanted())
         newest = set(wanted[-_HELD_FILES:])
         self._hold_newest(newest)
         # Retirements go first: the gap that a later file reports depends on them.
-        look.batches += [
+        poll.batches += [
             Batch(each.save()) for each in self._history.cursors if each.file.retired and each.unsaved
         ]
         following = self._descriptors is not None
         gap_finder = GapFinder(self._history, self._listed, self._entries, self.target.only, following)
         for cursor in wanted:
             if limit <= 0:
-                look.more = True
+                poll.progress = Progress.MORE
                 return
-            if gap_finder.may_be_closing(cursor, self._patience.renaming):
+            if gap_finder.may_be_rotating(cursor, self._clock()):
                 raise MovedError
             try:
                 batch = self._advance(cursor, limit, keep_open=cursor in newest)
             except TruncatedError:
                 cursor.stamp = None
                 raise MovedError from None
+            batch.has_header = cursor.identity.header is not None
             batch.gaps = gap_finder.join(cursor)
             if batch.events or batch.damage or batch.gaps or cursor.unsaved or batch.bytes_read:
                 batch.file = cursor.save()
-                look.batches.append(batch)
+                poll.batches.append(batch)
             limit -= batch.bytes_read
             if cursor.scanned < cursor.file.size:
-                look.more = True
+                poll.progress = Progress.MORE
                 return
-            look.batches += gap_finder.revise(cursor)
+            poll.batches += gap_finder.revise(cursor)
 
     def _hold_newest(self, newest: set[Cursor]) -> None:
         """Open the files of the global log before reading any: the oldest may be deleted meanwhile."""
@@ -295,7 +293,7 @@ class Log:
             budget = self._budget_for(cursor)
             if entry is None or cursor.descriptor is not None or (budget and budget.is_spent):
                 continue
-            if cursor.file.is_global or time.time() - entry.status.st_mtime < self._patience.user_log:
+            if cursor.file.is_global or self._clock() - entry.status.st_mtime < _OPEN_USER_LOG_SECONDS:
                 with self._opened(cursor, entry) as descriptor:
                     cursor.hold(descriptor, budget)
                 cursor.active_at = self._clock()
@@ -307,7 +305,7 @@ class Log:
     @contextlib.contextmanager
     def _opened(self, cursor: Cursor, entry: Entry) -> Iterator[int]:
         with self._matcher.opened(entry) as descriptor:
-            # The inode may have gone to another file since the survey.
+            # The inode may have gone to another file since it was listed.
             if not cursor.identity.continues_in(descriptor, read_opening(descriptor), cursor.identity.inode):
                 cursor.stamp = None
                 raise MovedError
@@ -321,14 +319,12 @@ class Log:
             cursor.active_at = now
         cursor.modified_at = status.st_mtime
         cursor.update(size=status.st_size)
-        patience = self._patience.global_log if cursor.file.is_global else self._patience.user_log
-        closing = self._descriptors is None or not keep_open or now - cursor.active_at >= patience
+        open_seconds = _OPEN_GLOBAL_LOG_SECONDS if cursor.file.is_global else _OPEN_USER_LOG_SECONDS
+        closing = self._descriptors is None or not keep_open or now - cursor.active_at >= open_seconds
         silence = cursor.silent_for(status, now)
-        settled = silence >= self._patience.nul_bytes
+        settled = silence >= _NUL_BYTES_SECONDS
         final = (
-            self._descriptors is None
-            or (closing and entry is None)
-            or silence >= self._patience.unfinished_record
+            self._descriptors is None or (closing and entry is None) or silence >= _UNFINISHED_RECORD_SECONDS
         )
         batch = Batch(cursor.file)
         if grown or ((final or settled) and cursor.file.offset < status.st_size):

@@ -4,7 +4,7 @@ import bisect
 import contextlib
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -79,11 +79,11 @@ class FileHistory:
         self.next_number += 1
         earlier, later = self.earlier(cursor), self.later(cursor)
         if identity.header:
-            twins = {each for each in self.cursors if each.identity.overlaps(opening)}
-            cursor.resume.is_copy = bool(twins & listed) or file.rank < self._forgotten_up_to
-            relative = earlier or later
-            if relative and relative.identity.header and not twins and not cursor.resume.is_copy:
-                cursor.update(chain=relative.file.chain)
+            overlapping = {each for each in self.cursors if each.identity.overlaps(opening)}
+            cursor.resume.is_copy = bool(overlapping & listed) or file.rank < self._forgotten_up_to
+            neighbour = earlier or later
+            if neighbour and neighbour.identity.header and not overlapping and not cursor.resume.is_copy:
+                cursor.update(chain=neighbour.file.chain)
         # A file that turns up inside a reported gap does not make that two.
         is_inside = bool(earlier and later and later.resume.joined)
         cursor.resume.joined = cursor.resume.is_copy or is_inside
@@ -93,11 +93,11 @@ class FileHistory:
 
     def earlier(self, cursor: Cursor) -> Cursor | None:
         index = bisect.bisect_left(self.cursors, cursor.file.rank, key=_rank)
-        return _first_relative(cursor, (self.cursors[i] for i in range(index - 1, -1, -1)))
+        return _first_in_sequence(cursor, (self.cursors[i] for i in range(index - 1, -1, -1)))
 
     def later(self, cursor: Cursor) -> Cursor | None:
         index = bisect.bisect_right(self.cursors, cursor.file.rank, key=_rank)
-        return _first_relative(cursor, self.cursors[index:])
+        return _first_in_sequence(cursor, self.cursors[index:])
 
     def forget_retired(self, keep: int) -> None:
         retired = [cursor for cursor in self.cursors if cursor.file.retired and not cursor.unsaved]
@@ -110,7 +110,7 @@ def _rank(cursor: Cursor) -> float:
     return cursor.file.rank
 
 
-def _first_relative(cursor: Cursor, others: Iterable[Cursor]) -> Cursor | None:
+def _first_in_sequence(cursor: Cursor, others: Iterable[Cursor]) -> Cursor | None:
     """Files of different accounts make no sequence, unless both are trusted."""
     mine = cursor.file
     for other in others:
@@ -130,7 +130,7 @@ class Listed(Struct):
 
     entry: Entry
     cursor: Cursor | None  # None for a new file
-    opening: Opening | None = None  # None if it has not changed since the last survey
+    opening: Opening | None = None  # None if it has not changed since the last match
     uid: int = 0
 
     def identity(self) -> Fingerprint:
@@ -143,9 +143,9 @@ class Listed(Struct):
 
 
 class FileMatcher:
-    def __init__(self, files: Files, trust: Trust, history: FileHistory) -> None:
-        self._files, self._trust, self._history = files, trust, history
-        self._strangers: set[FileStamp | None] = set()  # files with a rotated name and no header
+    def __init__(self, files: Files, trust: Trust, history: FileHistory, clock: Callable[[], float]) -> None:
+        self._files, self._trust, self._history, self._clock = files, trust, history, clock
+        self._headerless: set[FileStamp | None] = set()  # files with a rotated name and no header
         self.rotates = files.target.is_global or any(cursor.identity.header for cursor in history.cursors)
         self.problem: str | None = None
 
@@ -177,12 +177,12 @@ class FileMatcher:
         unchanged = {cursor.stamp: cursor for cursor in self._history.cursors if cursor.stamp}
         found = {entry.path: unchanged.pop(stamp_of(entry.status), None) for entry in entries}
         taken = {cursor for cursor in found.values() if cursor}
-        self._strangers &= {stamp_of(entry.status) for entry in entries}
+        self._headerless &= {stamp_of(entry.status) for entry in entries}
         listed = {entry.path: Listed(entry, found[entry.path]) for entry in entries if found[entry.path]}
         # A file that is still in its inode has the first claim on its cursor, before any copy of it.
         inodes = {cursor.identity.inode for cursor in self._history.cursors if not cursor.file.retired}
         for entry in sorted(entries, key=lambda entry: inode_of(entry.status) not in inodes):
-            if entry.path in listed or (entry.age and stamp_of(entry.status) in self._strangers):
+            if entry.path in listed or (entry.age and stamp_of(entry.status) in self._headerless):
                 continue
             try:
                 with self.opened(entry) as descriptor:
@@ -201,12 +201,12 @@ class FileMatcher:
             inode_of(entry.status),
         )
         if entry.age and not opening.header:
-            self._strangers.add(reliable_stamp(entry.status))
+            self._headerless.add(reliable_stamp(entry.status, self._clock()))
             return None
         if not opening.data:
             return None
         cursor = self._history.recognise(descriptor, opening, inode, taken)
-        if cursor and not self._restate(cursor, entry, uid):
+        if cursor and not self._update_trust(cursor, entry, uid):
             cursor = None
         if cursor is None:
             return Listed(entry, None, opening, uid) if self._is_log(entry, descriptor, opening) else None
@@ -215,16 +215,16 @@ class FileMatcher:
             cursor.release()
             cursor.identity.inode = inode
         cursor.identity.learn(opening)
-        cursor.stamp = reliable_stamp(entry.status)
+        cursor.stamp = reliable_stamp(entry.status, self._clock())
         return Listed(entry, cursor, opening, uid)
 
-    def _standing(self, entry: Entry, uid: int) -> tuple[str, bool]:
+    def _owner_and_trust(self, entry: Entry, uid: int) -> tuple[str, bool]:
         target = self._files.target
         return account_name(uid), self._trust.believes_file(target.source, target.log, entry.path, uid)
 
-    def _restate(self, cursor: Cursor, entry: Entry, uid: int) -> bool:
+    def _update_trust(self, cursor: Cursor, entry: Entry, uid: int) -> bool:
         """Follow a change of settings or of trusted owner. Another account's file is another file."""
-        owner, trusted = self._standing(entry, uid)
+        owner, trusted = self._owner_and_trust(entry, uid)
         if owner != cursor.file.owner and not (trusted and cursor.file.trusted):
             return False
         if (owner, trusted) != (cursor.file.owner, cursor.file.trusted):
@@ -262,7 +262,7 @@ class FileMatcher:
             ):
                 count, newer = _next_known(listed, index)
                 identity = each.identity()
-                owner, trusted = self._standing(each.entry, each.uid)
+                owner, trusted = self._owner_and_trust(each.entry, each.uid)
                 file = LogFile(
                     log=target.log,
                     number=0,
@@ -279,7 +279,7 @@ class FileMatcher:
                     resume=b"",
                 )
                 each.cursor = self._history.add(file, identity, each.opening, present)
-                each.cursor.stamp = reliable_stamp(each.entry.status)
+                each.cursor.stamp = reliable_stamp(each.entry.status, self._clock())
                 present.add(each.cursor)
             if each.cursor and not each.cursor.resume.is_copy:
                 older = each.cursor

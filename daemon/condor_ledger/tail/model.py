@@ -30,7 +30,7 @@ class LogFile(Struct, frozen=True):
     offset: int
     size: int
     retired: bool  # gone for good
-    resume: bytes  # what the reader needs to recognise the file and go on; opaque to others
+    resume: bytes  # what the reader needs to recognise the file and go on; only tail decodes it
 
 
 class Gap(Struct, frozen=True):
@@ -60,6 +60,7 @@ class Batch(Struct):
     repeated_events: int = 0
     repeated_damage: int = 0
     private: bool = False  # not every account can read the file
+    has_header: bool = False  # it was read from a global log's file, whether that is trusted or not
 
 
 class LogStatus(Struct, frozen=True):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from condor_ledger.errors import LedgerError
 from condor_ledger.tail.discovery import Search, check_sources, is_stream, unite
 from condor_ledger.tail.files import Target, cannot_read
-from condor_ledger.tail.log import Log
+from condor_ledger.tail.log import Log, Progress
 from condor_ledger.tail.model import Batch, LogFile, Source
 from condor_ledger.tail.spool import Spool
 from condor_ledger.tail.trust import Trust
@@ -50,9 +50,9 @@ def read_to_end(
             spool = spools.get(target.log) or stack.enter_context(Spool.of_files(target))
             log = Log(target, files_by_log.get(target.log, ()), trust, files=spool)
             # Reads nothing, but sizes the work, and fails for a named log before any other is read.
-            look = log.match()
-            if look.failed and target.named:
-                raise LedgerError(look.problem)
+            poll = log.match()
+            if poll.progress is Progress.FAILED and target.named:
+                raise LedgerError(poll.problem)
             return log, spool
 
         targets = unite(targets)
@@ -95,18 +95,18 @@ def _find_files(
 def _read(log: Log, batch_bytes: int, spool: Spool) -> Iterator[Batch]:
     retries = 0
     while True:
-        look = log.look(batch_bytes, thorough=False)
-        if look.batches and not look.more:
-            look.batches[-1].damage += spool.damage
-        yield from look.batches
-        if look.failed and log.target.named:
-            raise LedgerError(look.problem)
-        if look.failed or look.caught_up:
-            if look.problem:
-                logger.warning("%s", look.problem)
+        poll = log.poll(batch_bytes, thorough=False)
+        if poll.batches and poll.progress is not Progress.MORE:
+            poll.batches[-1].damage += spool.damage
+        yield from poll.batches
+        if poll.progress is Progress.FAILED and log.target.named:
+            raise LedgerError(poll.problem)
+        if poll.progress in (Progress.FAILED, Progress.CAUGHT_UP):
+            if poll.problem:
+                logger.warning("%s", poll.problem)
             return
-        retries = 0 if look.batches else retries + 1
+        retries = 0 if poll.batches else retries + 1
         if retries > _RETRIES:
             raise LedgerError(f"cannot read {log.target.log}: its files keep being renamed")
-        if look.unsettled:
+        if poll.progress is Progress.RENAMING:
             time.sleep(_RETRY_SECONDS)

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +14,6 @@ import msgspec
 from condor_ledger.pacing import Pace
 from condor_ledger.tail.discovery import Search, SearchResult, unite
 from condor_ledger.tail.files import Target, cannot_read
-from condor_ledger.tail.io_threads import IoThreads, Mounts
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.saved_copies import SavedAs
 from condor_ledger.tail.trust import Trust
@@ -25,34 +25,34 @@ _UNPROMPTED = Pace(rest_per_working_second=500, longest_rest=60)
 _PROMPTED = Pace(rest_per_working_second=20)
 
 
-class _Searching:
+class _SearchState:
     def __init__(self, search: Search) -> None:
         self.search = search
         self.found: SearchResult | None = None
         self.passed_over: frozenset[str] = frozenset()
         self.busy = False
         self.prompted = False
-        self.ended_at = -_UNPROMPTED.longest_rest
+        self.ended_at = -math.inf
         self.cost = 0.0
 
 
 class SourceScanner:
-    """Used from the event loop's thread only."""
+    """Called on the event loop. Its threads hand their results over through `_done`."""
 
     def __init__(
         self,
         sources: Sequence[Source],
         trust: Trust,
-        mounts: Mounts,
+        in_thread: Callable[[str, str, Callable[[], None]], None],
         poll_seconds: float,
-        wake: Callable[[], None],
+        clock: Callable[[], float],
     ) -> None:
-        self._trust, self._mounts, self._poll_seconds, self._wake = trust, mounts, poll_seconds, wake
-        self._searches = [_Searching(Search(source, trust)) for source in sources]
+        """`in_thread` takes a kind of work, the path that it touches, and the task."""
+        self._trust, self._in_thread, self._poll_seconds, self._clock = trust, in_thread, poll_seconds, clock
+        self._searches = [_SearchState(Search(source, trust, clock)) for source in sources]
         self._discovered: dict[str, Target | None] = {}
         self._done: deque[Callable[[], None]] = deque()
         self._changed = False
-        self.io_threads = IoThreads()
 
     @property
     def complete(self) -> bool:
@@ -70,7 +70,7 @@ class SourceScanner:
         }
         self._changed |= bool(before.keys() - self._discovered.keys())
         for path in self._discovered.keys() - before.keys():
-            self.io_threads.submit(self._mounts.of(path), functools.partial(self._resolve, path))
+            self._in_thread("path", path, functools.partial(self._resolve, path))
 
     def prompt(self, path: str) -> None:
         """Something happened to a file that is not being followed, or to a directory."""
@@ -80,17 +80,16 @@ class SourceScanner:
 
     def search(self, now: float) -> float:
         """Begin the searches that are due, and return when the next one is."""
-        upcoming = now + _UNPROMPTED.longest_rest
+        upcoming = math.inf
         for each in self._searches:
             if each.busy:
                 continue
             rest = max(self._poll_seconds, _UNPROMPTED.rest_after(each.cost))
             if each.prompted:
                 rest = min(rest, _PROMPTED.rest_after(each.cost))
-            if each.found is None or now >= each.ended_at + rest:
+            if now >= each.ended_at + rest:
                 each.busy, each.prompted = True, False
-                key = "source", self._mounts.of(each.search.source.path)
-                self.io_threads.submit(key, functools.partial(self._run, each))
+                self._in_thread("search", each.search.source.path, functools.partial(self._run, each))
             else:
                 upcoming = min(upcoming, each.ended_at + rest)
         return upcoming
@@ -112,22 +111,21 @@ class SourceScanner:
         logs = {target.log for target in configured}
         return configured + unite(each for each in self._discovered.values() if each and each.log not in logs)
 
-    def _run(self, searching: _Searching) -> None:
-        began, path = time.thread_time(), searching.search.source.path
+    def _run(self, state: _SearchState) -> None:
+        began, path = time.thread_time(), state.search.source.path
         try:
-            found = searching.search.run()
+            found = state.search.run()
         except Exception as error:
-            targets = searching.found.targets if searching.found else []
+            targets = state.found.targets if state.found else []
             found = SearchResult(targets, unreadable={path: cannot_read(path, error)})
         # A named log reports its own problems, and compressed logs are commonly kept beside live ones.
         for each in found.targets:
             if each.saved_as is SavedAs.OTHER_TEXT and not each.named:
                 found.unreadable |= {file: each.saved_as.refusal(file) for file in each.only or [each.log]}
-        self._done.append(functools.partial(self._finish, searching, found, time.thread_time() - began))
-        self._wake()
+        self._done.append(functools.partial(self._finish, state, found, time.thread_time() - began))
 
-    def _finish(self, searching: _Searching, found: SearchResult, cost: float) -> None:
-        before = searching.found
+    def _finish(self, state: _SearchState, found: SearchResult, cost: float) -> None:
+        before = state.found
         for path, problem in found.unreadable.items():
             if before is None or path not in before.unreadable:
                 logger.warning("%s", problem)
@@ -135,17 +133,16 @@ class SourceScanner:
             found.targets,
             found.directory,
         )
-        searching.found, searching.passed_over = found, frozenset(found.passed_over)
-        searching.busy, searching.cost, searching.ended_at = False, cost, time.monotonic()
+        state.found, state.passed_over = found, frozenset(found.passed_over)
+        state.busy, state.cost, state.ended_at = False, cost, self._clock()
 
     def _resolve(self, path: str) -> None:
         try:
-            target = Search(self._source_for(path), self._trust).named_target(look_for_rotations=False)
+            target = Search(self._source_for(path), self._trust).named_target(check_rotations=False)
         except OSError as error:
             logger.warning("%s", cannot_read(path, error))
             return
         self._done.append(functools.partial(self._discover, path, target))
-        self._wake()
 
     def _source_for(self, path: str) -> Source:
         """The queue may name a log before the search of its directory finds it. Read it the same way."""

@@ -1,4 +1,4 @@
-"""Wake-ups from watchdog. They are only hints to look: polling finds everything too."""
+"""Wake-ups from inotify, through watchdog. They are only hints: polling in turn finds everything too."""
 
 import logging
 import os

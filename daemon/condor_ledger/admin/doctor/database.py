@@ -6,13 +6,13 @@ import re
 import shlex
 import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
 
 from condor_ledger.admin.doctor.findings import Finding, sentence
-from condor_ledger.admin.doctor.installation import Installation, account_name
+from condor_ledger.admin.doctor.installation import Installation, describe_account
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.sources import daemon_is_running
 from condor_ledger.store.damage import find_damage
@@ -20,9 +20,9 @@ from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
 from condor_ledger.store.reader import connect_read_only
 from condor_ledger.store.schema import DamagedDatabase, migrations, version_of
 from condor_ledger.store.switches import Switches
+from condor_ledger.tail.mounts import Mounts
 from condor_ledger.text import format_size, listed
 
-MOUNTS = Path("/proc/self/mountinfo")
 _LOCKS = Path("/proc/locks")
 _NETWORK_FILE_SYSTEMS = re.compile(
     r"nfs\d?|cifs|smb3|smbfs|afs|auristorfs|ceph|lustre|gpfs|beegfs|panfs|pvfs2|wekafs|gfs2|ocfs2|9p|"
@@ -93,7 +93,7 @@ def _is_locked(database: Path) -> bool | None:
 
 
 def check_file_system(path: Path) -> Finding:
-    kind = _file_system_of(Path(os.path.realpath(path)))
+    kind = Mounts().type_of(os.path.realpath(path))
     if kind is None:
         return Finding("file-system", "skipped", "This system does not list its mounts.")
     if not _NETWORK_FILE_SYSTEMS.fullmatch(kind):
@@ -105,17 +105,6 @@ def check_file_system(path: Path) -> Finding:
         "Stop the daemon, move the file with its -wal and -shm to a local disk, and configure that:",
         ('database = "/var/lib/condor-ledger/ledger.db"',),
     )
-
-
-def _file_system_of(path: Path) -> str | None:
-    kind, depth = None, 0
-    with suppress(OSError):
-        for line in os.fsdecode(MOUNTS.read_bytes()).split("\n")[:-1]:
-            before, _, after = line.partition(" - ")
-            point = Path(re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), before.split(" ")[4]))
-            if path.is_relative_to(point) and len(point.parts) >= depth:  # a later mount hides an earlier
-                kind, depth = after.split(" ")[0], len(point.parts)
-    return kind
 
 
 def check_database(installation: Installation, path: Path, contents: DatabaseState) -> Finding:
@@ -144,7 +133,7 @@ def check_database(installation: Installation, path: Path, contents: DatabaseSta
     if path not in files:
         return Finding("database", "ok", f"{account} can create {path}.")
     if (owner := path.stat().st_uid) != os.geteuid() and owner != 0:
-        message = f"{path} belongs to {account_name(owner)}, but these findings are for {account}."
+        message = f"{path} belongs to {describe_account(owner)}, but these findings are for {account}."
         return Finding("database", "warning", message, *_ask_as(owner))
     state = "a daemon is using it" if contents.daemon_running else "no daemon is using it"
     return Finding("database", "ok", f"{account} can write {path}; {state}.")
@@ -153,9 +142,9 @@ def check_database(installation: Installation, path: Path, contents: DatabaseSta
 def _not_writable(account: str, path: Path, closed: Path, contents: DatabaseState) -> Finding:
     owner = closed.stat().st_uid
     if contents.daemon_running and owner != os.geteuid():
-        message = f"{account} cannot write {path}, but the daemon that runs as {account_name(owner)} can."
+        message = f"{account} cannot write {path}, but the daemon that runs as {describe_account(owner)} can."
         return Finding("database", "warning", message, *_ask_as(owner))
-    message = f"{account} cannot write {closed}, which belongs to {account_name(owner)}."
+    message = f"{account} cannot write {closed}, which belongs to {describe_account(owner)}."
     if owner == os.geteuid():
         return Finding(
             "database", "failure", message, "Allow it:", (f"chmod u+w {shlex.quote(str(closed))}",)
@@ -169,7 +158,7 @@ def _not_writable(account: str, path: Path, closed: Path, contents: DatabaseStat
 
 
 def _ask_as(uid: int) -> tuple[str, tuple[str, ...]]:
-    name = shlex.quote(account_name(uid).replace("uid ", "#"))
+    name = shlex.quote(describe_account(uid).replace("uid ", "#"))
     return "To judge the daemon's rights, ask as its account:", (f"sudo -u {name} condor-ledger doctor",)
 
 

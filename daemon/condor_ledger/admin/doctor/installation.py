@@ -1,7 +1,6 @@
 """What is examined: a configuration, its database, and the account that asks."""
 
 import os
-import pwd
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +11,7 @@ from condor_ledger.config import Config, load_config, load_rules
 from condor_ledger.config_secrets import check_secrets
 from condor_ledger.errors import UsageError
 from condor_ledger.rules.rule import Rule
+from condor_ledger.tail.trust import account_name
 from condor_ledger.text import counted
 from condor_ledger.web.access import Access
 
@@ -32,11 +32,9 @@ class Installation(Struct, frozen=True):
         return "publishing" if self.config and self.config.publish.enabled else None
 
 
-def account_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return f"uid {uid}"
+def describe_account(uid: int) -> str:
+    name = account_name(uid)
+    return f"uid {uid}" if name == str(uid) else name
 
 
 def load_installation(given_config: Path | None, given_database: Path | None) -> Installation:
@@ -52,7 +50,7 @@ def load_installation(given_config: Path | None, given_database: Path | None) ->
     except UsageError as error:
         mistakes = str(error).splitlines()
     database = given_database or (_database_of(config, path) if config else None)
-    return Installation(account_name(os.geteuid()), path, config, rules, mistakes, database)
+    return Installation(describe_account(os.geteuid()), path, config, rules, mistakes, database)
 
 
 def _database_of(config: Config, path: Path | None) -> Path:
