@@ -6,9 +6,12 @@ import pytest
 
 from condor_ledger.ingest import rebuild
 from condor_ledger.record import history
+from condor_ledger.rules.decisions import Action
 from condor_ledger.store import records
+from condor_ledger.store.audit import save_actions
+from tests.mirror.ledgers import commit
 from tests.record.feeding import File, at_once, feed, keep_up
-from tests.support.logtext import JobLog
+from tests.support.logtext import T0, JobLog
 from tests.support.record import counted_endings, events_of, import_into, select, whole_record
 
 DAY = 86400
@@ -147,6 +150,19 @@ def test_endings_are_not_counted_again_when_two_jobs_prove_to_be_one(tmp_path):
     assert counted_endings(database).total() == 2
 
 
+def test_the_actions_on_a_job_that_is_merged_move_to_the_one_that_absorbs_it(tmp_path):
+    events = events_of(JobLog().submit().execute(5).terminated(9).execute(3 * DAY).terminated(3 * DAY + 5))
+    database = feed(tmp_path / "db", at_once([File("/a", events[:3]), File("/b", events[3:])]))
+    (old,) = select(database, "SELECT * FROM attempt_records ORDER BY opened_at DESC LIMIT 1")
+    names = (old["job_key"], f"{old['job_key']}-{old['tag']}", None, "1.0", None, None, "r", old["tag"])
+    commit(database, [save_actions([Action(1, *names, "hold", "done", "why", T0 + 3 * DAY + 1)])])
+    feed(database, at_once([File("/whole", events)]))
+    (new,) = select(database, "SELECT * FROM attempt_records WHERE attempt = 2")
+    assert new["job_key"] != old["job_key"]
+    (action,) = select(database, "SELECT job_key, attempt_key, episode, state FROM action_records")
+    assert [*action.values()] == [new["job_key"], f"{new['job_key']}-{new['tag']}", new["tag"], "done"]
+
+
 def test_an_ending_is_counted_when_a_second_log_tells_of_the_next_start(tmp_path):
     events = events_of(JobLog().submit().execute(5).requeued(9).execute(20))
     steps = at_once([File("/a", events[:3])]) + at_once([File("/b", events)])
@@ -176,11 +192,11 @@ def test_thousands_of_starts_in_small_batches_are_each_folded_and_written_once(t
     def counted_fold(job, sequence, **how):
         sequence = list(sequence)
         work["events"] += len(sequence)
-        fold(job, sequence, **how)
+        return fold(job, sequence, **how)
 
-    def counted_save(changes, number, job):
-        work["rows"] += len(job.attempts) - job.changed_from
-        save(changes, number, job)
+    def counted_save(changes, number, job, first_changed):
+        work["rows"] += len(job.attempts) - first_changed
+        save(changes, number, job, first_changed)
 
     monkeypatch.setattr(history, "fold", counted_fold)
     monkeypatch.setattr(records.RecordChanges, "save", counted_save)

@@ -12,6 +12,7 @@ from condor_ledger.rules.decisions import Mode, Outlook
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
+from condor_ledger.store.audit import load_host_speeds
 
 # Only a job that has not left the queue reaches into this.
 _IN_THE_QUEUE = Window(since=2**62)
@@ -30,7 +31,7 @@ class OverLimitSearch:
         }
         self._loader = Loader(db, _IN_THE_QUEUE)
         self._loader.window = Window()  # its stories end where their logs do
-        speeds = self._load_host_speeds(db, config.work.speed) if config.work else []
+        speeds = load_host_speeds(db, config.work.speed) if config.work else []
         self._engine = Engine(rules, Speeds(config.work, speeds))
         self._coverage = Coverage(name for rule in rules for name in rule.attributes)
         self.unjudged = 0  # jobs that lack an attribute which a rule needs

@@ -52,14 +52,13 @@ class Playback:
         """Apply all that happened up to now. False if nothing did."""
         if self.next_change_at > now:
             return False
-        job = self.job
+        job, first_changed = self.job, len(self.job.attempts)
         while self.next_event_at <= now:
             event, trusted = self.story.steps[self._position]
-            fold(job, [event], trusted=trusted)
+            first_changed = min(first_changed, fold(job, [event], trusted=trusted))
             self._position += 1
-        tag_new_attempts(job)
-        settle(job, but_last=now < settles_at(job))
-        job.changed_from = len(job.attempts)
+        tag_new_attempts(job, first_changed)
+        settle(job, first_changed, but_last=now < settles_at(job))
         self._note_undefined(now)
         return True
 

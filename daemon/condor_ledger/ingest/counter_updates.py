@@ -4,7 +4,8 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from condor_ledger.record.model import Cause, Job, Outcome, look_up
+from condor_ledger.record.keys import KeyedJob
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome, look_up
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.tail.model import Batch
 
@@ -102,9 +103,8 @@ def count_batch(increments: Increments, batch: Batch) -> None:
     increments.add(LOG_GAPS, amount=len(batch.gaps))
 
 
-def count_ending(increments: Increments, labels: JobLabels, job: Job, index: int) -> None:
-    attempt, own = job.attempts[index], labels.of(job)
-    cause = attempt.cause or Cause.UNKNOWN
+def count_ending(increments: Increments, labels: JobLabels, job: Job, attempt: Attempt) -> None:
+    own, cause = labels.of(job), attempt.cause or Cause.UNKNOWN
     cores = max(attempt.cpus or 1, 0)
     result = [attempt.result.value] if attempt.result else []
     increments.add(ATTEMPTS, attempt.outcome.value, cause.value, *result, *own)
@@ -124,8 +124,7 @@ def is_completed_node(job: Job) -> bool:
     return job.dag_node is not None and job.attempts[-1].outcome is Outcome.COMPLETED
 
 
-def count_late_verdicts(increments: Increments, earlier: Sequence[Job], jobs: Sequence[Job]) -> None:
-    """`earlier` are the jobs as they were before they were folded again."""
+def count_late_verdicts(increments: Increments, earlier: Sequence[KeyedJob], jobs: Sequence[Job]) -> None:
     for job in jobs:
         if job.post_script_exit_code is not None and job.result is not None:
             counted = (a for old in earlier if old.key == job.key for a in old.attempts[-1:] if a.settled)

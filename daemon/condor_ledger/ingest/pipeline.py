@@ -5,7 +5,8 @@ import gc
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import product
 
 from condor_ledger.events.model import Event
 from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE
@@ -14,11 +15,10 @@ from condor_ledger.ingest.catalog import Catalog
 from condor_ledger.ingest.duplicates import note_repeats
 from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.record.dates.alignment import borrowed_offsets
-from condor_ledger.record.dates.clock_steps import Eras
 from condor_ledger.record.fold.attempts import settle, settles_at
 from condor_ledger.record.history import History, history_of
-from condor_ledger.record.keys import inherit_keys, name_vouched, tag_new_attempts
-from condor_ledger.record.model import Job
+from condor_ledger.record.keys import KeyedJob, inherit_keys, keyed, name_vouched, tag_new_attempts
+from condor_ledger.record.model import Attempt, Job
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, EventChunk, job_number, number_of
 from condor_ledger.store import damage, event_chunks, records
 from condor_ledger.store.clock import load_read_until
@@ -69,8 +69,12 @@ class Pipeline:
         self.listeners: Sequence[Listener] = ()  # see `service.assemble`
         self.read_until: float = 0  # what is read from now on was written later
         self._clock = clock
+        # For each job in memory, how many of its attempts are stored as they are. 0 if it is missing.
+        self._saved_attempts: dict[str, int] = {}
+        self._departures_counted: set[str] = set()
         self._unsettled: set[int] = set()
-        self._left_to_daemon: set[str] = set()  # attempts whose ending a stopped daemon has yet to count
+        # The job keys and tags of the attempts whose ending a stopped daemon has yet to count.
+        self._left_to_daemon: set[tuple[str, str]] = set()
         self._nodes_wait_after: float = 0  # DAG nodes that ended later wait for their POST script
         self._warnings = Warnings()
         self.lock = asyncio.Lock()  # held by whoever changes stored events or records
@@ -154,8 +158,7 @@ class Pipeline:
             folded, late = {}, []
             for number, arrived in arrivals.items():
                 history = self.live.get(number)
-                if history and all(history.extend(chunk, self.catalog.global_logs) for chunk in arrived):
-                    tag_new_attempts(history.jobs[0])
+                if history and self._extend(history, arrived):
                     folded[number] = history
                 else:
                     late.append(number)
@@ -196,8 +199,7 @@ class Pipeline:
                 read_until = caught_up_at(history) or 0
                 for job in history.jobs:
                     if read_until > settles_at(job):
-                        for index in settle(job, but_last=False):
-                            counter_updates.count_ending(transaction.increments, self.labels, job, index)
+                        self._settle(job, transaction.increments, but_last=False)
                         due[number] = history
             self._save(due, transaction)
             await self._commit(transaction)
@@ -217,6 +219,7 @@ class Pipeline:
             await self._commit(transaction)
 
     def note_pruned(self, horizons: dict[int, int], job_keys: Collection[str]) -> None:
+        self._forget(job_keys)
         if self._latest_horizon is not None:  # asking again would scan every pruned id
             self._latest_horizon = max([self._latest_horizon, *horizons.values()])
         for number in horizons.keys() & self.live.keys():
@@ -271,6 +274,25 @@ class Pipeline:
             return events
         return eras.mark(events, stamps, self.read_until, self._clock() if self._clock else math.inf)
 
+    def _extend(self, history: History, chunks: list[EventChunk]) -> bool:
+        """False if the job id has to be folded again from its first event."""
+        for chunk in chunks:
+            if (first_changed := history.extend(chunk, self.catalog.global_logs)) is None:
+                return False
+            first_unsaved = self._note_change(history.jobs[0], first_changed)
+        tag_new_attempts(history.jobs[0], first_unsaved)
+        return True
+
+    def _note_change(self, job: Job, index: int) -> int:
+        """Returns the index of the job's first attempt that is to be written."""
+        first = self._saved_attempts[job.key] = min(index, self._saved_attempts.get(job.key, 0))
+        return first
+
+    def _forget(self, job_keys: Iterable[str]) -> None:
+        for key in job_keys:
+            self._saved_attempts.pop(key, None)
+            self._departures_counted.discard(key)
+
     async def _fold_again(
         self, numbers: Sequence[int], arrivals: dict[int, list[EventChunk]], transaction: _Transaction
     ) -> dict[int, History]:
@@ -282,17 +304,11 @@ class Pipeline:
         on_disk = [n for n in numbers if n not in self.live and (n in stored or n not in arrivals)]
         self._set_aside(loaded.damaged, transaction)
         on_disk = [number for number in on_disk if number not in self.damaged]
-        stored_keys, unreadable = await self.database.read(records.load_stored_keys, self.schedds, on_disk)
+        keyed_jobs, unreadable = await self.database.read(records.load_keyed_jobs, self.schedds, on_disk)
         self._set_aside(unreadable, transaction)
         numbers = [number for number in numbers if number not in self.damaged]
-        if not self._clock:
-            self._left_to_daemon.update(
-                job.attempt_key(attempt)
-                for jobs in stored_keys.values()
-                for job in jobs
-                for attempt in job.attempts[-1:]
-                if attempt.ended_at is not None and not attempt.settled
-            )
+        for old in (job for jobs in keyed_jobs.values() for job in jobs):
+            self._note_what_was_counted(old)
         folded = {}
         chunks_of = {number: stored.get(number, []) + arrivals.get(number, []) for number in numbers}
         transaction.statements += self.catalog.borrow(map(borrowed_offsets, chunks_of.values()))
@@ -300,8 +316,12 @@ class Pipeline:
             history = (
                 history_of(all_chunks, self.catalog.global_logs) if all_chunks else History([], {}, False)
             )
-            earlier = self.live[number].jobs if number in self.live else stored_keys.get(number, [])
-            _succeed(earlier, history.jobs, self.catalog.eras, transaction)
+            in_memory = self.live[number].jobs if number in self.live else []
+            earlier = keyed_jobs.get(number) or [*map(keyed, in_memory)]
+            self._hand_over(earlier, history.jobs, transaction)
+            for was, job in product(in_memory, history.jobs):
+                if job.key == was.key:
+                    self._note_change(job, _first_difference(was.attempts, job.attempts))
             if self._clock and earlier:
                 counter_updates.count_late_verdicts(transaction.increments, earlier, history.jobs)
             if len(history.jobs) > 1:
@@ -309,25 +329,49 @@ class Pipeline:
             folded[number] = history
         return folded
 
+    def _note_what_was_counted(self, stored: KeyedJob) -> None:
+        if stored.ended_at is not None:
+            self._departures_counted.add(stored.key)
+        for attempt in () if self._clock else stored.attempts[-1:]:
+            if attempt.ended_at is not None and not attempt.settled:
+                self._left_to_daemon.add((stored.key, attempt.tag))
+
+    def _hand_over(self, earlier: list[KeyedJob], jobs: list[Job], transaction: _Transaction) -> None:
+        """Let freshly folded jobs take the keys and the rows of the earlier ones."""
+        for key, merged_into in inherit_keys(jobs, earlier, self.catalog.eras).items():
+            transaction.records.drop(key, merged_into)
+            transaction.removed_keys.append(key)
+        for key in {job.key for job in jobs} - {old.key for old in earlier} if earlier else ():
+            transaction.records.note_new_key(key)
+        for old in earlier:
+            job = next((job for job in jobs if job.key == old.key), None)
+            transaction.records.note_successor(old, job)
+            if job and len(job.attempts) < len(old.attempts):
+                transaction.records.drop_attempts_after_last(job)
+
     def _save(self, histories: dict[int, History], transaction: _Transaction) -> None:
         for number, history in histories.items():
             for job in history.jobs:
                 self._settle_at_once(job, transaction.increments)
-                transaction.records.save(number, job)
+                transaction.records.save(number, job, self._saved_attempts.get(job.key, 0))
+                self._saved_attempts[job.key] = len(job.attempts)
             transaction.changed += history.jobs
             self._keep_if_live(number, history)
 
     def _settle_at_once(self, job: Job, increments: Increments) -> None:
         waiting = job.attempts[-1] if job.attempts and (job.in_queue or self._awaits_verdict(job)) else None
-        if waiting and not self._clock and job.attempt_key(waiting) not in self._left_to_daemon:
+        if waiting and not self._clock and (job.key, waiting.tag) not in self._left_to_daemon:
             waiting = None
-        for index in settle(job, but_last=waiting is not None):
+        self._settle(job, increments, but_last=waiting is not None)
+        if self._clock and not job.in_queue and job.key not in self._departures_counted:
+            self._departures_counted.add(job.key)
+            counter_updates.count_departure(increments, job)
+
+    def _settle(self, job: Job, increments: Increments, *, but_last: bool) -> None:
+        for index in settle(job, self._saved_attempts.get(job.key, 0), but_last=but_last):
+            self._note_change(job, index)
             if self._clock:
-                counter_updates.count_ending(increments, self.labels, job, index)
-        if not job.in_queue and not job.departure_counted:
-            job.departure_counted = True
-            if self._clock:
-                counter_updates.count_departure(increments, job)
+                counter_updates.count_ending(increments, self.labels, job, job.attempts[index])
 
     def _awaits_verdict(self, job: Job) -> bool:
         if not counter_updates.is_completed_node(job):
@@ -343,6 +387,7 @@ class Pipeline:
             self.live[number] = history
         else:
             self.live.pop(number, None)
+            self._forget(job.key for job in history.jobs)
         if any(job.attempts and job.running is None and not job.attempts[-1].settled for job in in_queue):
             self._unsettled.add(number)
         else:
@@ -356,31 +401,17 @@ class Pipeline:
                 *transaction.statements,
                 *transaction.new_chunks,
                 *transaction.records.statements(),
+                await transaction.records.move_actions(self.database),
                 increments.save(),
             ]
         )
+        self._forget(transaction.removed_keys)
         self.counters.apply(increments)
         if transaction.changed or transaction.removed_keys:
             for listener in self.listeners:
                 listener(transaction.changed, transaction.removed_keys)
 
 
-def _succeed(earlier: list[Job], jobs: list[Job], eras: Eras, transaction: _Transaction) -> None:
-    """Let freshly folded jobs take the place of the stored ones, rewriting only what differs."""
-    for key, merged_into in inherit_keys(jobs, earlier, eras).items():
-        transaction.records.drop(key, merged_into)
-        transaction.removed_keys.append(key)
-    for key in {job.key for job in jobs} - {old.key for old in earlier} if earlier else ():
-        transaction.records.note_new_key(key)
-    for old in earlier:
-        transaction.records.note_successor(old, next((job for job in jobs if job.key == old.key), None))
-        for job in jobs:
-            if job.key == old.key:
-                job.departure_counted = old.departure_counted
-                pairs = zip(job.attempts, old.attempts[: old.changed_from], strict=False)
-                job.changed_from = next(
-                    (index for index, (new, stored) in enumerate(pairs) if new != stored),
-                    min(len(job.attempts), old.changed_from),
-                )
-                if len(job.attempts) < len(old.attempts):
-                    transaction.records.drop_attempts_after_last(job)
+def _first_difference(old: list[Attempt], new: list[Attempt]) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    return next(differing, min(len(old), len(new)))

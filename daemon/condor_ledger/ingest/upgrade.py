@@ -73,17 +73,19 @@ async def upgrade(database: Database, report: OnMessage, on_wait: Callable[[], N
     )
     # Otherwise what an index has lost would pass for all there is.
     await database.read(damage.check_structure, database.path)
-    await database.upgrade(lambda: _work(database, report), on_wait)
+    await database.upgrade(lambda: _work(database, version, report), on_wait)
     report(f"upgraded {database.path}")
     return True
 
 
-async def _work(database: Database, report: OnMessage) -> None:
-    outdated = await _add_checksums(database, _Progress(report, "checked {} of {} runs of stored events"))
-    await _rewrite_events(database, outdated)
+async def _work(database: Database, version: int, report: OnMessage) -> None:
+    if version == 1:
+        checking = _Progress(report, "checked {} of {} chunks of stored events")
+        await _rewrite_events(database, await _add_checksums(database, checking))
     folding = _Progress(report, "folded {} of {} jobs again")
     await rebuild(database, folding.start, folding.advance)
-    await database.commit(_JUDGE_BY_EXIT_CODES)
+    if version == 1:
+        await database.commit(_JUDGE_BY_EXIT_CODES)
 
 
 async def _add_checksums(database: Database, progress: "_Progress") -> list[int]:

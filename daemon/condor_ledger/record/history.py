@@ -89,29 +89,34 @@ class History(Struct):
     def logs(self) -> set[str]:
         return {chain.log for chain, _ in self.latest}
 
-    def extend(self, chunk: EventChunk, global_logs: Sequence[Chain]) -> bool:
-        """Fold events that come in order. False, with the jobs unchanged, if all must be folded again."""
+    def extend(self, chunk: EventChunk, global_logs: Sequence[Chain]) -> int | None:
+        """Fold events that come in order, and return the index of the first attempt that may have changed.
+
+        None, with the jobs unchanged, if all must be folded again.
+        """
         (chunk,), moves, is_present = on_one_clock([chunk])
         if moves != NO_MOVES or not is_present:
-            return False
+            return None
         if not (self.in_one_piece and self._keeps_identity(chunk.events) and self._keeps_dating(chunk)):
-            return False
+            return None
+        first_changed = len(self.jobs[0].attempts)
         if chunk.chain in self.overruled:
             done = self._is_covered(chunk.events)
         elif not chunk.chain.trusted and global_logs:
             done = False
         elif done := self._comes_last(chunk):
-            self._fold(chunk)
+            first_changed = fold(self.jobs[0], chunk.events, trusted=chunk.chain.trusted)
+            self._expect_copies(chunk)
         elif backlog := self.backlogs.pop(chunk.chain, None):
             done = self._ends_its_chain(chunk) and backlog.repeated_by(chunk.events)
             if done:
                 self.backlogs[chunk.chain] = backlog
-        if done:
-            _note_latest(self.latest, chunk)
-        return done
+        if not done:
+            return None
+        _note_latest(self.latest, chunk)
+        return first_changed
 
-    def _fold(self, chunk: EventChunk) -> None:
-        fold(self.jobs[0], chunk.events, trusted=chunk.chain.trusted)
+    def _expect_copies(self, chunk: EventChunk) -> None:
         self.backlogs.pop(chunk.chain, None)
         if chunk.chain.is_queue:  # the queue and the logs never repeat each other
             return

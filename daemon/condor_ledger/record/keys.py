@@ -3,18 +3,57 @@
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
+from operator import attrgetter
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from condor_ledger.events.timestamps import QUARTER_HOUR
 from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE
 from condor_ledger.record.dates.alignment import DAYLIGHT_SAVING_STEPS
 from condor_ledger.record.dates.clock_steps import NO_STEPS, Eras
-from condor_ledger.record.model import Attempt, Job
+from condor_ledger.record.model import Attempt, Job, Result
 from condor_ledger.record.schedds import Schedd
 
 
-def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job], eras: Eras = NO_STEPS) -> dict[str, Job | None]:
+class KeyedAttempt(Struct, gc=False):
+    tag: str
+    opened_at: int
+    last_seen_at: int
+    ended_at: int | None
+    settled: bool
+    result: Result | None
+
+
+class KeyedJob(Struct, gc=False):
+    """A job as it was before its events were folded again: enough to know it again, and what was counted."""
+
+    key: str
+    schedd: Schedd
+    first_seen_at: int
+    last_seen_at: int
+    submitted_at: int | None
+    queued_at: int | None
+    ended_at: int | None
+    owner: str | None
+    dag_node: str | None
+    trusted: bool
+    attempts: list[KeyedAttempt] = []
+
+
+_OF_JOB = attrgetter(*KeyedJob.__struct_fields__[:-1])
+_OF_ATTEMPT = attrgetter(*KeyedAttempt.__struct_fields__)
+
+
+def keyed(job: Job) -> KeyedJob:
+    as_it_is = KeyedJob(*_OF_JOB(job))
+    as_it_is.attempts = [KeyedAttempt(*_OF_ATTEMPT(attempt)) for attempt in job.attempts]
+    return as_it_is
+
+
+def inherit_keys(
+    jobs: Sequence[Job], earlier: Sequence[KeyedJob], eras: Eras = NO_STEPS
+) -> dict[str, Job | None]:
     """Give freshly folded jobs their keys. Returns each key that lapses, with the job that absorbed it."""
     if not earlier and len(jobs) == 1:  # the usual case
         jobs[0].key = _new_key(jobs[0], set())
@@ -44,19 +83,19 @@ def inherit_keys(jobs: Sequence[Job], earlier: Sequence[Job], eras: Eras = NO_ST
     }
 
 
-def _past_steps(old: Job, jobs: Sequence[Job], eras: Eras) -> Job:
+def _past_steps(old: KeyedJob, jobs: Sequence[Job], eras: Eras) -> KeyedJob:
     """A step of the host's clock moves the jobs that live through it."""
     shifts = [(job.first_seen_at - old.first_seen_at, job) for job in jobs] if eras.present else []
     shift, job = min(
-        (each for each in shifts if eras.is_move(each[0])), key=lambda each: abs(each[0]), default=(0, old)
+        (each for each in shifts if eras.is_move(each[0])), key=lambda each: abs(each[0]), default=(0, None)
     )
-    return _shifted(old, job, shift) if shift else old
+    return _shifted(old, job, shift) if job and shift else old
 
 
-def _at_their_new_times(earlier: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
+def _at_their_new_times(earlier: Sequence[KeyedJob], jobs: Sequence[Job]) -> list[KeyedJob]:
     """Learning a log's zone moves its jobs. Those that stayed come first, to keep their keys in a merge."""
-    stayed: list[Job] = []
-    shifted: list[Job] = []
+    stayed: list[KeyedJob] = []
+    shifted: list[KeyedJob] = []
     for old in earlier:
         shifts = [(shift, job) for job in jobs if (shift := _shift(old, job)) is not None]
         shift, job = min(shifts, key=lambda each: abs(each[0]), default=(0, None))
@@ -64,7 +103,7 @@ def _at_their_new_times(earlier: Sequence[Job], jobs: Sequence[Job]) -> list[Job
     return stayed + shifted
 
 
-def _shift(old: Job, job: Job) -> int | None:
+def _shift(old: KeyedJob, job: Job) -> int | None:
     """By how much the job has moved, if it can be the old one."""
     if old.submitted_at is not None and job.submitted_at is not None:
         shift = job.submitted_at - old.submitted_at
@@ -85,7 +124,7 @@ def _shift(old: Job, job: Job) -> int | None:
     return shift if is_zone and _host_of(old).same_as(_host_of(job)) is not False else None
 
 
-def _shifted(old: Job, job: Job, shift: int) -> Job:
+def _shifted(old: KeyedJob, job: Job, shift: int) -> KeyedJob:
     """Attempts beyond a change of daylight saving move by another amount than the job's beginning."""
     openings = {attempt.opened_at for attempt in job.attempts}
     if not shift and all(attempt.opened_at in openings for attempt in old.attempts):
@@ -107,14 +146,14 @@ def _shifted(old: Job, job: Job, shift: int) -> Job:
     )
 
 
-def _may_be(old: Job, job: Job) -> bool:
+def _may_be(old: KeyedJob, job: Job) -> bool:
     if _same_submit(old, job) or _overlap(old, job):
         return True
     # The schedd may have been given another name.
     return old.first_seen_at == job.first_seen_at and old.submitted_at == job.submitted_at
 
 
-def _likeness(old: Job, job: Job) -> tuple[object, ...]:
+def _likeness(old: KeyedJob, job: Job) -> tuple[object, ...]:
     """Jobs of one id on several schedds overlap in time, so the best match must choose first."""
     return (
         _same_submit(old, job),
@@ -127,29 +166,29 @@ def _likeness(old: Job, job: Job) -> tuple[object, ...]:
     )
 
 
-def _host_of(job: Job) -> Schedd:
+def _host_of(job: Job | KeyedJob) -> Schedd:
     return Schedd(None, job.schedd.alias, job.schedd.address)
 
 
-def _moments(job: Job) -> set[int | None]:
+def _moments(job: Job | KeyedJob) -> set[int | None]:
     times = {time for attempt in job.attempts for time in (attempt.opened_at, attempt.ended_at)}
     return {job.first_seen_at, _last(job), *times} - {None}
 
 
-def _absorbs(job: Job, old: Job) -> bool:
+def _absorbs(job: Job, old: KeyedJob) -> bool:
     if old.submitted_at is not None:
         return _same_submit(old, job)
     return old.schedd.same_as(job.schedd) is not False or bool(_moments(old) & _moments(job))
 
 
-def _carry_over_counts(jobs: Sequence[Job], earlier: Sequence[Job]) -> None:
+def _carry_over_counts(jobs: Sequence[Job], earlier: Sequence[KeyedJob]) -> None:
     """An ending that was counted stays counted when its attempt moves to another job."""
-    kept = {job.attempt_key(attempt) for job in jobs for attempt in job.attempts if attempt.tag}
+    kept = {(job.key, attempt.tag) for job in jobs for attempt in job.attempts if attempt.tag}
     counted = Counter(
         attempt.ended_at
         for old in earlier
         for attempt in old.attempts
-        if attempt.settled and old.attempt_key(attempt) not in kept
+        if attempt.settled and (old.key, attempt.tag) not in kept
     )
     for attempt in (attempt for job in jobs for attempt in job.attempts) if counted else ():
         if not attempt.settled and counted[attempt.ended_at]:
@@ -157,7 +196,7 @@ def _carry_over_counts(jobs: Sequence[Job], earlier: Sequence[Job]) -> None:
             attempt.settled = True
 
 
-def _same_submit(old: Job, job: Job) -> bool:
+def _same_submit(old: KeyedJob, job: Job) -> bool:
     return (
         old.submitted_at is not None
         and old.submitted_at == job.submitted_at
@@ -166,7 +205,7 @@ def _same_submit(old: Job, job: Job) -> bool:
     )
 
 
-def _overlap(old: Job, job: Job) -> bool:
+def _overlap(old: KeyedJob, job: Job) -> bool:
     if old.submitted_at is not None and job.submitted_at not in (None, old.submitted_at):
         return False
     if old.schedd.name and job.schedd.name and old.schedd.name != job.schedd.name:
@@ -176,7 +215,7 @@ def _overlap(old: Job, job: Job) -> bool:
     return old.first_seen_at <= _last(job) and job.first_seen_at <= _last(old)
 
 
-def _last(job: Job) -> int:
+def _last(job: Job | KeyedJob) -> int:
     return max(job.first_seen_at, job.last_seen_at)
 
 
@@ -189,7 +228,7 @@ def _new_key(job: Job, taken: set[str]) -> str:
     return key
 
 
-def _inherit_tags(attempts: Sequence[Attempt], earlier: Sequence[Attempt]) -> None:
+def _inherit_tags(attempts: Sequence[Attempt], earlier: Sequence[KeyedAttempt | Attempt]) -> None:
     """Both lists are in order. A tag stays with the attempt that holds the second it was made from.
 
     While a stretch is unread, the start of one attempt and the end of another can pass for one.
@@ -207,19 +246,19 @@ def _inherit_tags(attempts: Sequence[Attempt], earlier: Sequence[Attempt]) -> No
 def name_vouched(job: Job) -> None:
     """Give `job.vouched` the record's keys, so that an action is shown with the attempt that it ended."""
     if (vouched := job.vouched) is not None:
-        vouched.key, vouched.changed_from = job.key, 0
+        vouched.key = job.key
         _inherit_tags(vouched.attempts, job.attempts)
         tag_new_attempts(vouched)
         for attempt in vouched.attempts[:-1]:
             attempt.settled = True
 
 
-def _anchor(old: Attempt) -> int:
+def _anchor(old: KeyedAttempt | Attempt) -> int:
     tagged_at = int(old.tag.partition(".")[0], 16) if old.tag else old.opened_at
     return tagged_at if old.opened_at < tagged_at <= old.last_seen_at else old.opened_at
 
 
-def _precedes(with_next: Sequence[Attempt], old: Attempt, anchor: int) -> bool:
+def _precedes(with_next: Sequence[Attempt], old: KeyedAttempt | Attempt, anchor: int) -> bool:
     attempt, *following = with_next
     if attempt.ended_at is None or attempt.opened_at == anchor:
         return False
@@ -231,8 +270,8 @@ def _precedes(with_next: Sequence[Attempt], old: Attempt, anchor: int) -> bool:
     return attempt.ended_at < anchor or (attempt.ended_at == anchor and went_on and shares_second)
 
 
-def tag_new_attempts(job: Job) -> None:
-    untagged = [attempt for attempt in job.attempts[job.changed_from :] if not attempt.tag]
+def tag_new_attempts(job: Job, first_changed: int = 0) -> None:
+    untagged = [attempt for attempt in job.attempts[first_changed:] if not attempt.tag]
     if not untagged:
         return
     taken = {attempt.tag for attempt in job.attempts}

@@ -178,7 +178,7 @@ class Attempt(Struct, gc=False):
     transferring_since: int | None = None
     inferred: tuple[str, ...] = ()
     trusted: bool = True
-    settled: bool = False  # its ending has been counted
+    settled: bool = False  # its ending is final: rules go by it, and it has been counted
 
     # What the next event needs to know.
     input_phase: int = 0
@@ -334,8 +334,6 @@ class Job(Struct, gc=False):
     checkpoint_number: int | None = None
     memory_logged_mb: int | None = None
     skipped: bool = False  # as a dataflow job whose outputs are up to date
-    departure_counted: bool = False
-    changed_from: int = 0  # attempts before this index are as they were last stored
     vouched: "Job | None" = None  # the same job by trusted evidence alone, if a user's log has a say in this
 
     @property

@@ -83,6 +83,16 @@ class Action(Struct, eq=False):
             sent_at=self.sent_at and self.sent_at + seconds,
         )
 
+    def move_to(self, job: Job) -> None:
+        """Its job has turned out to be part of this one."""
+        attempt = next((each for each in reversed(job.attempts) if each.opened_at <= self.decided_at), None)
+        if self.attempt_key is not None and attempt is not None:
+            self.episode = self.episode.replace(
+                self.attempt_key.removeprefix(f"{self.job_key}-"), attempt.tag
+            )
+            self.attempt_key = job.attempt_key(attempt)
+        self.job_key = job.key
+
     @property
     def is_withheld(self) -> bool:
         return (self.detail or "").startswith(NOT_REPEATED)

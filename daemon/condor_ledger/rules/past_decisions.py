@@ -36,16 +36,7 @@ class PastDecisions:
     def move(self, removed_key: str, job: Job) -> None:
         """A job has turned out to be part of this one, which has then had its decisions too."""
         for action in self._actions.pop(removed_key, ()):
-            attempt = next(
-                (each for each in reversed(job.attempts) if each.opened_at <= action.decided_at), None
-            )
-            if action.attempt_key is not None and attempt is not None:
-                old_tag = action.attempt_key.removeprefix(f"{removed_key}-")
-                action.attempt_key, action.episode = (
-                    job.attempt_key(attempt),
-                    action.episode.replace(old_tag, attempt.tag),
-                )
-            action.job_key = job.key
+            action.move_to(job)
             insort(self._actions.setdefault(job.key, []), action, key=lambda each: each.action_id)
 
     def of(self, job_key: str) -> Sequence[Action]:

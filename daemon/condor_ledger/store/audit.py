@@ -1,5 +1,6 @@
 """The audit trail: one row for each decision, committed before anything is done about it."""
 
+import json
 import sqlite3
 from collections.abc import Mapping, Sequence
 
@@ -17,6 +18,17 @@ _COLUMNS = ", ".join(Action.__struct_fields__)
 def save_actions(actions: Sequence[Action]) -> Statement:
     values = placeholders(Action.__struct_fields__)
     return f"INSERT OR REPLACE INTO action_records ({_COLUMNS}) VALUES ({values})", [*map(astuple, actions)]
+
+
+def save_moves(actions: Sequence[Action]) -> Statement:
+    """Only what `Action.move_to` changes, as the action may have got further since it was loaded."""
+    sql = "UPDATE action_records SET job_key = ?, attempt_key = ?, episode = ? WHERE action_id = ?"
+    return sql, [(each.job_key, each.attempt_key, each.episode, each.action_id) for each in actions]
+
+
+async def load_actions_of(database: Database, job_keys: Sequence[str]) -> list[Action]:
+    sql = f"SELECT {_COLUMNS} FROM action_records WHERE job_key IN (SELECT value FROM json_each(?))"
+    return await _load(database, sql, json.dumps(job_keys))
 
 
 async def load_current_actions(database: Database) -> list[Action]:
@@ -61,7 +73,7 @@ async def load_actions_since(database: Database, time: float) -> list[Action]:
     )
 
 
-async def _load(database: Database, sql: str, *parameters: float) -> list[Action]:
+async def _load(database: Database, sql: str, *parameters: float | str) -> list[Action]:
     actions = [Action(*row) for row in await database.query(sql, parameters)]
     for action in actions:
         action.state, action.accepted = ActionState(action.state), bool(action.accepted)

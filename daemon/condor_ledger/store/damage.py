@@ -16,7 +16,7 @@ from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.event_chunks import unpack
 from condor_ledger.store.files import StoredFile, find_damaged_files, load_files, save_files
 from condor_ledger.store.reader import path_of
-from condor_ledger.store.records import load_stored_keys
+from condor_ledger.store.records import load_keyed_jobs
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.cursor import Resume
 
@@ -88,7 +88,7 @@ def find_damage(db: sqlite3.Connection, path: Path) -> DatabaseDamage:
         schedds = ScheddTable.load(db)
         while numbers := event_chunks.next_numbers(db, after):
             jobs |= event_chunks.find_damaged(db, numbers)
-            jobs |= load_stored_keys(db, schedds, numbers)[1]
+            jobs |= load_keyed_jobs(db, schedds, numbers)[1]
             after = numbers[-1]
         return DatabaseDamage(jobs, find_damaged_files(db))
     except sqlite3.Error as error:

@@ -12,9 +12,11 @@ from msgspec.structs import astuple
 
 from condor_ledger.record.fold.checkpoints import rests_on_transfers
 from condor_ledger.record.fold.waits import wait_after_attempts
+from condor_ledger.record.keys import KeyedAttempt, KeyedJob
 from condor_ledger.record.model import Attempt, Hold, Job, Result
+from condor_ledger.store import audit
 from condor_ledger.store.database import Database, Row, Statement
-from condor_ledger.store.event_chunks import in_groups, placeholders
+from condor_ledger.store.event_chunks import placeholders
 from condor_ledger.store.rows import AttemptRow, JobRow
 from condor_ledger.store.schedds import ScheddTable
 
@@ -28,16 +30,6 @@ _OF_VIEWS = {
 _ENCODER = msgspec.json.Encoder()
 _TAG = re.compile(r"-?[0-9a-f]+(\.\d+)?")
 _RESULTS = (None, *Result)
-_TAG_THEN = """(
-    SELECT tag FROM attempt_records
-    WHERE job_key = ?2 AND opened_at <= decided_at AND attempt_key IS NOT NULL
-    ORDER BY attempt DESC LIMIT 1
-)"""
-_MOVE_ACTIONS = f"""
-    UPDATE action_records SET job_key = ?2, attempt_key = ?2 || '-' || {_TAG_THEN},
-        episode = coalesce(replace(episode, substr(attempt_key, length(?1) + 2), {_TAG_THEN}), episode)
-    WHERE job_key = ?1
-"""
 
 
 class RecordChanges:
@@ -49,16 +41,15 @@ class RecordChanges:
         self._attempts: list[tuple[Attempt, _Values]] = []
         self._shortened: list[Row] = []
         self._removed_keys: list[Row] = []
-        self._merged: list[Row] = []
+        self._merged: dict[str, Job] = {}  # by the key that it has absorbed
         self._unmerged: list[Row] = []
         self._unused: list[Row] = []
         self._left: defaultdict[int, set[str]] = defaultdict(set)  # job keys, by the schedd they had
 
-    def save(self, job_number: int, job: Job) -> None:
+    def save(self, job_number: int, job: Job, first_changed: int = 0) -> None:
         self._jobs.append((job, _job_values(job_number, self._schedds.id_of(job.schedd, job.trusted), job)))
-        for ordinal, attempt in enumerate(job.attempts[job.changed_from :], job.changed_from + 1):
+        for ordinal, attempt in enumerate(job.attempts[first_changed:], first_changed + 1):
             self._attempts.append((attempt, _attempt_values(job.key, ordinal, attempt)))
-        job.changed_from = len(job.attempts)
 
     def drop_attempts_after_last(self, job: Job) -> None:
         self._shortened.append((job.key, len(job.attempts)))
@@ -66,13 +57,13 @@ class RecordChanges:
     def drop(self, job_key: str, merged_into: Job | None) -> None:
         self._removed_keys.append((job_key,))
         if merged_into is not None:
-            self._merged.append((job_key, merged_into.key))
+            self._merged[job_key] = merged_into
 
     def note_new_key(self, job_key: str) -> None:
         """A job that was merged by mistake gets its key back, and is no longer part of the other."""
         self._unmerged.append((job_key,))
 
-    def note_successor(self, old: Job, job: Job | None) -> None:
+    def note_successor(self, old: KeyedJob, job: Job | None) -> None:
         if old.trusted and not (job and job.trusted and job.schedd.tells_all_of(old.schedd)):
             self._left[self._schedds.id_of(old.schedd, True)].add(old.key)
 
@@ -89,7 +80,15 @@ class RecordChanges:
                 self._schedds.drop(schedd_id)
                 self._unused.append((schedd_id,))
 
+    async def move_actions(self, database: Database) -> Statement:
+        """The decisions about a job that was merged are about the job that absorbed it."""
+        actions = await audit.load_actions_of(database, list(self._merged)) if self._merged else []
+        for action in actions:
+            action.move_to(self._merged[action.job_key])
+        return audit.save_moves(actions)
+
     def statements(self) -> list[Statement]:
+        merged = [(key, job.key) for key, job in self._merged.items()]
         return [
             ("DELETE FROM schedds WHERE schedd_id = ?", self._unused),
             self._schedds.save(),
@@ -97,11 +96,10 @@ class RecordChanges:
             ("DELETE FROM attempt_records WHERE job_key = ?", self._removed_keys),
             ("DELETE FROM attempt_records WHERE job_key = ? AND attempt > ?", self._shortened),
             ("DELETE FROM merged_jobs WHERE job_key = ?", self._unmerged),
-            ("UPDATE merged_jobs SET merged_into = ?2 WHERE merged_into = ?1", self._merged),
-            ("INSERT OR REPLACE INTO merged_jobs VALUES (?, ?)", self._merged),
+            ("UPDATE merged_jobs SET merged_into = ?2 WHERE merged_into = ?1", merged),
+            ("INSERT OR REPLACE INTO merged_jobs VALUES (?, ?)", merged),
             _replace("job_records", JobRow, self._jobs),
             _replace("attempt_records", AttemptRow, self._attempts),
-            (_MOVE_ACTIONS, self._merged),
         ]
 
 
@@ -215,51 +213,45 @@ def _attempt_values(job_key: str, ordinal: int, attempt: Attempt) -> _Values:
     }
 
 
-def load_stored_keys(
+def load_keyed_jobs(
     db: sqlite3.Connection, schedds: ScheddTable, job_numbers: Sequence[int]
-) -> tuple[dict[int, list[Job]], set[int]]:
-    """Just enough of the stored jobs to pass their keys on to freshly folded ones, and the damaged ids."""
+) -> tuple[dict[int, list[KeyedJob]], set[int]]:
+    """The stored jobs by job number, and the numbers whose rows are damaged."""
     damaged: set[int] = set()
-    found: defaultdict[int, list[Job]] = defaultdict(list)
-    jobs: dict[str, Job] = {}
-    for numbers in in_groups(job_numbers):
-        rows = db.execute(
-            f"""
-            SELECT job_number, job.job_key, schedd_id, cluster, proc, first_seen_at, job.last_seen_at,
-                submitted_at, queued_at, owner, dag_node, job.trusted, job.ended_at IS NOT NULL,
-                tag, opened_at, a.last_seen_at, a.ended_at, settled, a.result
-            FROM job_records AS job LEFT JOIN attempt_records AS a USING (job_key)
-            WHERE job_number IN ({placeholders(numbers)})
-            ORDER BY job_number, first_seen_at, job.job_key, attempt
-            """,
-            numbers,
-        ).fetchall()
-        for number, key, schedd_id, cluster, proc, first, last, *rest in rows:
-            if schedd_id not in schedds or not _is_readable((cluster, proc, first, last), *rest[6:]):
-                damaged.add(number)
-                continue
-            if (job := jobs.get(key)) is None:
-                job = jobs[key] = Job(cluster, proc, first, last, first, schedds.schedd(schedd_id), key)
-                job.submitted_at, job.queued_at, job.owner, job.dag_node = rest[:4]
-                job.trusted, job.departure_counted = map(bool, rest[4:6])
-                found[number].append(job)
-            tag, opened_at, last_seen_at, ended_at, settled, result = rest[6:]
-            if tag is not None:
-                job.attempts.append(
-                    Attempt(opened_at, last_seen_at, tag, ended_at=ended_at, settled=bool(settled))
-                )
-                job.attempts[-1].result = result and Result(result)
+    found: defaultdict[int, list[KeyedJob]] = defaultdict(list)
+    rows = db.execute(
+        """
+        SELECT job_number, job.job_key, schedd_id, first_seen_at, job.last_seen_at, submitted_at, queued_at,
+            job.ended_at, owner, dag_node, job.trusted,
+            tag, opened_at, a.last_seen_at, a.ended_at, settled, a.result
+        FROM job_records AS job LEFT JOIN attempt_records AS a USING (job_key)
+        WHERE job_number IN (SELECT value FROM json_each(?))
+        ORDER BY job_number, first_seen_at, job.job_key, attempt
+        """,
+        [_json(job_numbers)],
+    )
+    for number, key, schedd_id, *of_job, tag, opened_at, last_seen_at, ended_at, settled, result in rows:
+        attempt = KeyedAttempt(tag, opened_at, last_seen_at, ended_at, bool(settled), result)
+        if schedd_id not in schedds or not _is_readable(of_job[:2], attempt):
+            damaged.add(number)
+            continue
+        if not (jobs := found[number]) or jobs[-1].key != key:
+            jobs.append(KeyedJob(key, schedds.schedd(schedd_id), *of_job))
+        if tag is not None:
+            jobs[-1].attempts.append(attempt)
     return {number: own for number, own in found.items() if number not in damaged}, damaged
 
 
-def _is_readable(numbers: Row, tag: object, *attempt: object) -> bool:
+def _is_readable(times: Row, attempt: KeyedAttempt) -> bool:
     """Records have no checksums, but a flipped bit in one must not stop the folding of all."""
-    opened_at, last_seen_at, ended_at, _, result = attempt
-    if tag is not None:
-        if not (isinstance(tag, str) and _TAG.fullmatch(tag)) or result not in _RESULTS:
+    if attempt.tag is not None:
+        if (
+            not (isinstance(attempt.tag, str) and _TAG.fullmatch(attempt.tag))
+            or attempt.result not in _RESULTS
+        ):
             return False
-        numbers = (*numbers, opened_at, last_seen_at, ended_at or 0)
-    return all(isinstance(number, int) for number in numbers)
+        times = (*times, attempt.opened_at, attempt.last_seen_at, attempt.ended_at or 0)
+    return all(isinstance(time, int) for time in times)
 
 
 async def load_numbers_unsettled(database: Database, after: float, until: float) -> list[int]:

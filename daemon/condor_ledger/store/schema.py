@@ -8,7 +8,7 @@ from pathlib import Path
 from condor_ledger.errors import LedgerError
 
 APPLICATION_ID = int.from_bytes(b"CLdg")
-FOLDED_SINCE = 2  # the records of an older format must be folded again, which ingest/upgrading.py does
+FOLDED_SINCE = 2  # the records of an older format must be folded again, which ingest/upgrade.py does
 
 
 class UnusableDatabase(LedgerError):

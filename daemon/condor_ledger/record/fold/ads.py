@@ -29,7 +29,8 @@ WEIGHED_ATTRIBUTES = (results.SUCCESS_CODE, *checkpoints.CHECKPOINT_ATTRIBUTES)
 _WEIGHED = frozenset(map(str.lower, WEIGHED_ATTRIBUTES))
 
 
-def job_ad_information(job: Job, event: events.JobAdInformation) -> None:
+def job_ad_information(job: Job, event: events.JobAdInformation) -> list[int]:
+    revised = []
     attempt = job.running or attempts.just_ended(job, event.time)
     if event.trigger not in _WRITTEN_BY_SHADOW:
         attempt = None
@@ -42,19 +43,19 @@ def job_ad_information(job: Job, event: events.JobAdInformation) -> None:
                 _describe_match(attempt, name, lowered, value)
         else:
             if lowered == "checkpointnumber" and isinstance(value, int):
-                checkpoints.note_checkpoint_number(job, value, event.time)
+                revised += checkpoints.note_checkpoint_number(job, value, event.time)
             elif attempt is not None:
                 usage.take_request(attempt, lowered, value)
                 usage.take_matched_site(attempt, lowered, value)
             _set(job, name, value)
-    _heed(job, event.attributes or ())
+    return revised + _heed(job, event.attributes or ())
 
 
-def _heed(job: Job, names: Iterable[str]) -> None:
+def _heed(job: Job, names: Iterable[str]) -> list[int]:
     """Some attributes change what earlier events mean."""
     if job.attempts and not _WEIGHED.isdisjoint(map(str.lower, names)):
-        results.judge_again(job)
-        checkpoints.heed_ad(job)
+        return results.judge_again(job) + checkpoints.heed_ad(job)
+    return []
 
 
 def _describe_match(attempt: Attempt, name: str, lowered: str, value: Value) -> None:
@@ -98,25 +99,30 @@ def _set_own_field(job: Job, lowered: str, value: Value) -> None:
             job.dag_node = value
 
 
-def observed(job: Job, event: Observed) -> None:
+def observed(job: Job, event: Observed) -> list[int]:
     job.queued_at = event.queued_at
     attributes: Attributes = event.attributes or {}
     for name, value in attributes.items():
         _set(job, name, value)
-    _heed(job, attributes)
+    revised = _heed(job, attributes)
     since = event.status_since or event.time
     if event.status in ON_A_SLOT:
         _seen_running(job, event, since)
     elif event.status in (JobStatus.HELD, JobStatus.IDLE) and _takes_status(job, event, since):
-        state = State.HELD if event.status == JobStatus.HELD else State.IDLE
-        if job.state_known and job.state is state and abs(job.state_since - since) <= SAME_START_SECONDS:
-            return
-        attempts.abandon(job)
-        if state is State.HELD:
-            endings.hold(job, since, event.reason, event.code, event.subcode)
-        else:
-            attempts.enter(job, state, since)
-        job.state_since = since
+        _seen_off_slot(job, event, since)
+    return revised
+
+
+def _seen_off_slot(job: Job, event: Observed, since: int) -> None:
+    state = State.HELD if event.status == JobStatus.HELD else State.IDLE
+    if job.state_known and job.state is state and abs(job.state_since - since) <= SAME_START_SECONDS:
+        return
+    attempts.abandon(job)
+    if state is State.HELD:
+        endings.hold(job, since, event.reason, event.code, event.subcode)
+    else:
+        attempts.enter(job, state, since)
+    job.state_since = since
 
 
 def may_be_winding_down(job: Job, status: int | None) -> bool:

@@ -125,13 +125,13 @@ def just_ended(job: Job, time: int) -> Attempt | None:
     return None
 
 
-def settle(job: Job, *, but_last: bool) -> list[int]:
+def settle(job: Job, first_changed: int, *, but_last: bool) -> list[int]:
     """Take its endings as final, the last only if told to. Returns the indexes of those that were not."""
     # The attempt that was the last can be due now without having changed.
-    indexes = range(max(0, job.changed_from - 1), len(job.attempts) - but_last)
+    indexes = range(max(0, first_changed - 1), len(job.attempts) - but_last)
     due = [i for i in indexes if job.attempts[i].ended_at is not None and not job.attempts[i].settled]
     for index in due:
-        job.attempts[index].settled, job.changed_from = True, min(job.changed_from, index)
+        job.attempts[index].settled = True
     return due
 
 

@@ -54,15 +54,15 @@ def takes_none(job: Job) -> bool:
     return not any(look_up(job.attributes, name) for name in CHECKPOINT_ATTRIBUTES)
 
 
-def heed_ad(job: Job) -> None:
-    """The ad can be fetched after the transfers that it explains."""
-    if not takes_none(job):
-        return
-    for index, attempt in enumerate(job.attempts):
+def heed_ad(job: Job) -> list[int]:
+    """The ad can be fetched after the transfers that it explains. Returns the indexes that changed."""
+    revised = []
+    for index, attempt in enumerate(job.attempts if takes_none(job) else ()):
         attempt.last_output = None
         if rests_on_transfers(attempt):
             attempt.checkpoints = [each for each in attempt.checkpoints if each.evidence != _TRANSFER_ALONE]
-            job.changed_from = min(job.changed_from, index)
+            revised.append(index)
+    return revised
 
 
 def note_running_on(attempt: Attempt, time: int) -> None:
@@ -111,19 +111,20 @@ def _saved_state(attempt: Attempt, upload: Upload, told: Account) -> bool:
     return True  # the job was stopped, and what it sent is in the spool for its next start
 
 
-def note_checkpoint_number(job: Job, number: int, time: int) -> None:
+def note_checkpoint_number(job: Job, number: int, time: int) -> list[int]:
+    """Returns the index of the attempt that changed, if any."""
     previous = job.checkpoint_number
     if previous is None and job.submitted_at is not None:
         previous = -1  # HTCondor counts from 0
     job.checkpoint_number = number if previous is None else max(previous, number)
     if previous is None or number <= previous:
-        return
+        return []
     # The new number may show only once the next attempt has opened.
     index = next((i for i in reversed(range(len(job.attempts))) if job.attempts[i].executed), None)
     if index is None:
-        return
-    job.changed_from = min(job.changed_from, index)
+        return []
     _confirm(job.attempts[index], number - previous, time)
+    return [index]
 
 
 def _confirm(attempt: Attempt, rise: int, time: int) -> None:

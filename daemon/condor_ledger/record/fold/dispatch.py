@@ -9,7 +9,8 @@ from condor_ledger.record.fold import ads, endings, progress
 from condor_ledger.record.model import Job
 from condor_ledger.record.observations import OBSERVATIONS, Acted, Checked, LeftQueue, Observed
 
-_STEPS: dict[type[events.Event], Callable[[Job, Any], None]] = {
+# A step that can revise an attempt before the last returns the indexes of those that it has.
+_STEPS: dict[type[events.Event], Callable[[Job, Any], list[int] | None]] = {
     events.Submit: progress.submit,
     events.Execute: progress.execute,
     events.ExecutableError: endings.executable_error,
@@ -45,15 +46,16 @@ _STEPS: dict[type[events.Event], Callable[[Job, Any], None]] = {
 _NO_SIGNS_OF_LIFE = OBSERVATIONS | {events.CommonFiles}
 
 
-def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) -> None:
-    job.changed_from = min(job.changed_from, max(0, len(job.attempts) - 1))
+def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) -> int:
+    """Returns the index of the first attempt that may have changed."""
+    first_changed = max(0, len(job.attempts) - 1)
     for event in sequence:
         before = job.running
         kind = type(event)
         if (job.gaps or job.submitted_at is None) and kind not in OBSERVATIONS:
             unread.before_event(job, event)
-        if step := _STEPS.get(kind):
-            step(job, event)
+        if (step := _STEPS.get(kind)) and (revised := step(job, event)):
+            first_changed = min(first_changed, *revised)
         if kind in _NO_SIGNS_OF_LIFE:
             continue  # it must not pass for the log's last word
         if event.time > job.last_seen_at:
@@ -65,3 +67,4 @@ def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) ->
             for attempt in (before, *job.attempts[-1:]):
                 if attempt is not None:
                     attempt.trusted = False
+    return first_changed

@@ -39,13 +39,15 @@ def judge(job: Job, attempt: Attempt) -> None:
     attempt.result = Result.SUCCEEDED if succeeded else Result.FAILED
 
 
-def judge_again(job: Job) -> None:
-    """The success code can become known after the exits that it judges."""
+def judge_again(job: Job) -> list[int]:
+    """The success code can become known after the exits that it judges. Returns the indexes that changed."""
+    revised = []
     for index, attempt in enumerate(job.attempts):
         before = attempt.result
         judge(job, attempt)
         if attempt.result is not before:
-            job.changed_from = min(job.changed_from, index)
+            revised.append(index)
+    return revised
 
 
 def note_hold_on_exit(attempt: Attempt, hold: Account) -> None:
