@@ -4,7 +4,6 @@ import fcntl
 import gc
 import os
 import queue
-import struct
 import subprocess
 import sys
 import threading
@@ -17,6 +16,7 @@ import msgspec
 
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import LogEvent
+from condor_ledger.pipes import framed, read_frames
 from condor_ledger.tail.discovery import is_stream
 from condor_ledger.tail.model import Batch, LogFile, Source
 from condor_ledger.tail.read_all import read_to_end
@@ -26,7 +26,6 @@ from condor_ledger.tail.trust import Trust
 _WORTHWHILE_BYTES = 16 << 20
 _BATCH_BYTES = 4 << 20
 _BATCHES_AHEAD = 16
-_LENGTH = struct.Struct("!I")
 
 
 class _Request(msgspec.Struct):
@@ -89,10 +88,7 @@ def _from_child(request: _Request) -> Iterator[_Reply]:
         try:
             with child.stdin:
                 child.stdin.write(msgspec.msgpack.encode(request))
-            while len(header := child.stdout.read(_LENGTH.size)) == _LENGTH.size:
-                (length,) = _LENGTH.unpack(header)
-                if len(encoded := child.stdout.read(length)) < length:
-                    break
+            for encoded in read_frames(child.stdout):
                 if (message := decoder.decode(encoded)).finished:
                     return
                 yield message
@@ -109,8 +105,7 @@ def _serve() -> None:
     ahead: queue.Queue[bytes] = queue.Queue(_BATCHES_AHEAD)
 
     def send(message: _Reply) -> None:
-        encoded = msgspec.msgpack.encode(message)
-        ahead.put(_LENGTH.pack(len(encoded)) + encoded)
+        ahead.put(framed(message))
 
     def write() -> None:
         try:

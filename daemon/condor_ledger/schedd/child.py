@@ -15,11 +15,11 @@ import msgspec
 
 from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
+from condor_ledger.pipes import framed, read_frames
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 from condor_ledger.schedd import inspection, messages, slots
 from condor_ledger.schedd.figures import FIGURES, figures_of
 from condor_ledger.schedd.guard import INTERRUPTION_COUNTS, INTERRUPTIONS, RESCHEDULINGS, Guard, literal
-from condor_ledger.schedd.messages import LENGTH
 
 _PR_SET_PDEATHSIG = 1
 _ALWAYS = [
@@ -277,8 +277,8 @@ def _die_with_parent() -> None:
 
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     bindings = None
-    while header := requests.read(LENGTH.size):
-        request = msgspec.msgpack.decode(requests.read(*LENGTH.unpack(header)), type=messages.Request)
+    for encoded in read_frames(requests):
+        request = msgspec.msgpack.decode(encoded, type=messages.Request)
         reply: messages.Reply
         try:
             bindings = bindings or Bindings()
@@ -287,8 +287,7 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
             reply = messages.Failure(f"the htcondor bindings are not installed ({error})")
         except Exception as error:
             reply = messages.Failure(" ".join(str(error).split()) or type(error).__name__)
-        encoded = msgspec.msgpack.encode(reply)
-        replies.write(LENGTH.pack(len(encoded)) + encoded)
+        replies.write(framed(reply))
         replies.flush()
 
 

@@ -10,10 +10,10 @@ import msgspec
 from condor_ledger.durations import format_limit
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import Attributes
+from condor_ledger.pipes import LENGTH, framed
 from condor_ledger.processes import kill
 from condor_ledger.schedd import messages
 from condor_ledger.schedd.guard import Guard
-from condor_ledger.schedd.messages import LENGTH
 
 R = TypeVar("R")
 
@@ -111,8 +111,7 @@ class ScheddClient:
         child = self._child or await self._start_child()
         assert child.stdin
         assert child.stdout
-        encoded = msgspec.msgpack.encode(request)
-        child.stdin.write(LENGTH.pack(len(encoded)) + encoded)
+        child.stdin.write(framed(request))
         await child.stdin.drain()
         (length,) = LENGTH.unpack(await child.stdout.readexactly(LENGTH.size))
         return _DECODER.decode(await child.stdout.readexactly(length))

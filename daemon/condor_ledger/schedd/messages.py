@@ -1,6 +1,5 @@
-"""What the daemon and its child say to each other: msgpack, each message after its length."""
+"""What the daemon and its child say to each other."""
 
-import struct
 from typing import Literal
 
 from msgspec import Struct
@@ -8,8 +7,6 @@ from msgspec import Struct
 from condor_ledger.events.model import Attributes
 from condor_ledger.record.observations import Figures
 from condor_ledger.schedd.guard import Guard
-
-LENGTH = struct.Struct("!I")
 
 JobAction = Literal["Hold", "Release", "Remove", "Vacate"]
 
