@@ -113,7 +113,7 @@ def test_playing_a_story_to_its_end_gives_its_record(name, tmp_path):
 
     summary = import_into(tmp_path / "ledger.db", RECORDINGS / name, timezone="UTC", year=2026)
     with closing(open_for_queries(tmp_path / "ledger.db")) as ledger:
-        stories = [story for stories in Loader(ledger, Window()).stories() for story in stories]
+        stories = [story for stories in Loader(ledger, Window()).jobs() for story in stories]
     assert len(stories) == summary.jobs
     for story in stories:
         playback = Playback(story, {}, ())

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from condor_ledger.backtest.hits import HitSpool
-from condor_ledger.backtest.runner import try_rules
+from condor_ledger.backtest.runner import run_backtest
 from condor_ledger.backtest.summary import summary
 from condor_ledger.config import Config, load_rules
 from condor_ledger.reports.window import Window
@@ -17,8 +17,8 @@ def tried(database, action, window=ALL_TIME, config=None, **keys):
     """The hits of one rule named `r`, and the sentences of its summary."""
     whole = Config(rule=(RuleSettings("r", action, **keys),), **(config or {}))
     with closing(open_for_queries(database)) as ledger, closing(HitSpool()) as spool:
-        trial = try_rules(ledger, whole, load_rules(whole, None), window, spool=spool)
-        return list(trial.hits(spool)), list(summary(trial.tallies[0], trial))
+        backtest = run_backtest(ledger, whole, load_rules(whole, None), window, spool=spool)
+        return list(backtest.hits(spool)), list(summary(backtest.rule_totals[0], backtest))
 
 
 def core_seconds(hit):

@@ -144,22 +144,19 @@ async def reconciling(path, queue, *other_sources):
                 pipeline, reading, queue, time.time, interval=3600, attributes=[], discover_logs=False
             )
             pipeline.listeners = [reconciler.on_change]
-            running = [tasks.create_task(reading.run()), tasks.create_task(reconciler.run())]
+            running = tasks.create_task(reading.run())
 
             async def one_pass():
                 async with asyncio.timeout(10):
                     while str(path) not in reading.status:
                         await asyncio.sleep(0.01)
                     await reading.catch_up([str(path)], 5)
-                    began = time.time()
                     reconciler.configure(3600, [])
-                    while (reconciler.reconciled_at or 0) < began:
-                        await asyncio.sleep(0.01)
+                    await reconciler.step()
 
             one_pass.live_jobs = pipeline.live_jobs
             yield one_pass
-            for task in running:
-                task.cancel()
+            running.cancel()
 
 
 FORGERIES = {

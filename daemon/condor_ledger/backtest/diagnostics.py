@@ -28,7 +28,7 @@ class Diagnostic(NamedTuple):
 
 
 def diagnostics_of(rule: Rule, view: JobView) -> dict[Diagnostic, str]:
-    """Each doubt, with the values that led to it."""
+    """Each diagnostic, with the values that led to it."""
     if unrecorded := never_recorded(rule, view):
         return unrecorded
     if rule.where is not None:
@@ -110,10 +110,10 @@ class Coverage:
                     first, last = self._spans.get((chunk.chain, name), (ad.time, ad.time))
                     self._spans[chunk.chain, name] = min(first, ad.time), max(last, ad.time)
 
-    def recorded_from(self, story: JobEvents) -> dict[str, int]:
+    def recorded_from(self, job_events: JobEvents) -> dict[str, int]:
         """For each attribute, the time from which the job's not having it means that it is undefined."""
         times: dict[str, int] = {}
-        for segment in story.segments:
+        for segment in job_events.segments:
             for lowered, name in self.names.items():
                 if span := self._spans.get((segment.chain, lowered)):
                     ads = _ads(segment.chain, segment.events)

@@ -43,15 +43,15 @@ def job_events_of(
     segments = aligned_segments(chunks)
     identities = identify(segments) if len(segments) > 1 else [Identity(segments, segments[0].schedd)]
     told = [(steps, each.segments) for each in identities if (steps := steps_of(each, global_logs))]
-    stories = []
+    found = []
     for job in history_of(chunks, global_logs).jobs:
         index = min(range(len(told)), key=lambda n: abs(told[n][0][0][0].time - job.first_seen_at))
         steps, its_segments = told.pop(index)
         known_until = max(_read_until(segment.chain, followed_until) for segment in its_segments)
-        stories.append(
+        found.append(
             JobEvents(job, steps, its_segments, max(known_until, *(event.time for event, _ in steps)))
         )
-    return stories
+    return found
 
 
 def _read_until(chain: Chain, followed_until: float) -> float:

@@ -40,28 +40,28 @@ class Loader:
         self._silent = dict(map(tuple, db.execute(silent, [self._followed_until])))
         self.size = int(self._one(f"SELECT count(*) FROM ({_IN_WINDOW})", *self._selection))
 
-    def runs(self) -> Iterator[list[EventChunk]]:
+    def chunks(self) -> Iterator[list[EventChunk]]:
         """The events of each job id."""
         for numbers in self._numbers():
             yield from self._load(numbers).values()
 
-    def stories(self) -> Iterator[list[JobEvents]]:
+    def jobs(self) -> Iterator[list[JobEvents]]:
         """The jobs of each job id, in the order that the ids first appeared."""
         for numbers in self._numbers():
             chunks, names = self._load(numbers), self._names(numbers)
             for number in filter(chunks.__contains__, numbers):
                 followed_until = 0 if number in self._silent else self._followed_until
-                stories = job_events_of(chunks.pop(number), self._catalog.global_logs, followed_until)
-                for story in stories:
-                    _name(story, names[number])
-                    if 0 < self._silent.get(number, 0) < story.known_until:  # its log went on without it
-                        story.known_until = max(event.time for event, _ in story.steps)
-                yield [story for story in stories if self._overlaps(story)]
+                of_id = job_events_of(chunks.pop(number), self._catalog.global_logs, followed_until)
+                for job_events in of_id:
+                    _name(job_events, names[number])
+                    if 0 < self._silent.get(number, 0) < job_events.known_until:  # its log went on without it
+                        job_events.known_until = max(event.time for event, _ in job_events.steps)
+                yield [job_events for job_events in of_id if self._overlaps(job_events)]
 
-    def _overlaps(self, story: JobEvents) -> bool:
+    def _overlaps(self, job_events: JobEvents) -> bool:
         since, until = self.window
-        end = story.known_until if story.final.ended_at is None else story.final.ended_at
-        return (since is None or end >= since) and (until is None or story.final.first_seen_at < until)
+        end = job_events.known_until if job_events.final.ended_at is None else job_events.final.ended_at
+        return (since is None or end >= since) and (until is None or job_events.final.first_seen_at < until)
 
     def _numbers(self) -> Iterator[list[int]]:
         cursor = self._db.execute(f"SELECT * FROM ({_IN_WINDOW}) ORDER BY 2, 1", self._selection)
@@ -92,12 +92,12 @@ class Loader:
         return row[0] if row else None
 
 
-def _name(story: JobEvents, stored: list[sqlite3.Row]) -> None:
+def _name(job_events: JobEvents, stored: list[sqlite3.Row]) -> None:
     """Give the job the key that the other commands know it by."""
-    job = story.final
+    job = job_events.final
     if stored:
         row = min(stored, key=lambda row: (abs(row[2] - job.first_seen_at), row[3] != job.global_job_id))
         stored.remove(row)
-        job.key, story.schedd = row[0], row[1]
+        job.key, job_events.schedd = row[0], row[1]
     else:  # its record waits to be folded again
         job.key = f"{job.job_id}-{job.first_seen_at}"

@@ -30,7 +30,7 @@ class OverLimitSearch:
             for rule in rules
         }
         self._loader = Loader(db, _IN_THE_QUEUE)
-        self._loader.window = Window()  # its stories end where their logs do
+        self._loader.window = Window()  # its jobs end where their logs do
         speeds = load_host_speeds(db, config.work.speed) if config.work else []
         self._engine = Engine(rules, Speeds(config.work, speeds))
         self._coverage = Coverage(name for rule in rules for name in rule.attributes)
@@ -38,18 +38,20 @@ class OverLimitSearch:
         self.as_of: float | None = None
 
     def __iter__(self) -> Iterator[JobOverLimit]:
-        for runs in self._loader.runs() if self._coverage.names else ():
-            self._coverage.learn(runs)
-        for stories in self._loader.stories():
-            for story in stories:
-                job = story.final
+        for chunks in self._loader.chunks() if self._coverage.names else ():
+            self._coverage.learn(chunks)
+        for jobs_of_id in self._loader.jobs():
+            for job_events in jobs_of_id:
+                job = job_events.final
                 if not job.in_queue:
                     continue
-                for name in self._coverage.recorded_from(story):
-                    if not self._engine.view(job, story.known_until).has_fetched(name):
+                for name in self._coverage.recorded_from(job_events):
+                    if not self._engine.view(job, job_events.known_until).has_fetched(name):
                         job.attributes[name] = None
-                assessment = self._engine.assess(job, story.known_until)
+                assessment = self._engine.assess(job, job_events.known_until)
                 self.unjudged += assessment.needs_attributes
-                self.as_of = max(self.as_of or 0, story.known_until)
+                self.as_of = max(self.as_of or 0, job_events.known_until)
                 for violation in assessment.over_limit:
-                    yield JobOverLimit(job.key, violation, self._outlooks[violation.rule], story.known_until)
+                    yield JobOverLimit(
+                        job.key, violation, self._outlooks[violation.rule], job_events.known_until
+                    )

@@ -1,4 +1,4 @@
-"""One job, moved through its story as the daemon would have seen it."""
+"""One job, moved through its events as the daemon would have seen it."""
 
 import math
 from collections.abc import Collection
@@ -18,22 +18,24 @@ class RuleState:
 
     was_hit: bool = False
     exempt: bool = False
-    is_over: bool = False  # it was held or removed, so the rest of its story would not have happened
+    is_over: bool = False  # it was held or removed, so the rest of its life would not have happened
     vacated: str | None = None  # the run whose rest would not have
     looked_at: float | None = None  # since the job last changed
-    doubts: dict[Diagnostic, str] = field(default_factory=dict)
+    diagnostics: dict[Diagnostic, str] = field(default_factory=dict)
 
 
 class Playback:
-    def __init__(self, story: JobEvents, recorded_from: dict[str, int], bare_names: Collection[str]) -> None:
-        self.story, self.job = story, story.beginning()
+    def __init__(
+        self, job_events: JobEvents, recorded_from: dict[str, int], bare_names: Collection[str]
+    ) -> None:
+        self.job_events, self.job = job_events, job_events.beginning()
         self.rule_states: dict[str, RuleState] = {}  # by rule
         self._recorded_from, self._bare_names = recorded_from, bare_names
         self._position = 0
 
     @property
     def next_event_at(self) -> float:
-        steps = self.story.steps
+        steps = self.job_events.steps
         return steps[self._position][0].time if self._position < len(steps) else math.inf
 
     @property
@@ -45,7 +47,7 @@ class Playback:
         """Whether the running attempt has given its last sign of life. The schedd would not confirm it."""
         if self.job.running is None:
             return False
-        final = self.story.final.attempts[len(self.job.attempts) - 1]
+        final = self.job_events.final.attempts[len(self.job.attempts) - 1]
         return final.outcome is Outcome.VANISHED and self.job.running.last_seen_at >= (final.ended_at or 0)
 
     def advance(self, now: float) -> bool:
@@ -54,7 +56,7 @@ class Playback:
             return False
         job, first_changed = self.job, len(self.job.attempts)
         while self.next_event_at <= now:
-            event, trusted = self.story.steps[self._position]
+            event, trusted = self.job_events.steps[self._position]
             first_changed = min(first_changed, fold(job, [event], trusted=trusted))
             self._position += 1
         tag_new_attempts(job, first_changed)

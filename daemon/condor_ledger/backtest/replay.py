@@ -1,7 +1,8 @@
 """Running jobs' events through the daemon's engine in their own time, and adding up what rules would save.
 
-No slot ads are stored. So a waiting job is taken to need the cores and GPUs that it got in the end, or else
-one core, and any host is taken to suit it and to have the memory, but no core free.
+A rule that makes room has to guess, as no slot ads are stored. A waiting job is taken to need the cores and
+GPUs that it got in the end, or else one core. Any host is taken to suit it and to have the memory, but no
+core free.
 """
 
 import math
@@ -38,13 +39,17 @@ class Savings(NamedTuple):
     assumes_one_core: bool = False
 
 
-def savings_of(action: str, job: Job, story: JobEvents, now: float) -> Savings:
+def savings_of(action: str, job: Job, job_events: JobEvents, now: float) -> Savings:
     """For an action that stops the job or its run. `job` is as it was at `now`."""
     kind = ACTIONS[action]
     first = len(job.attempts) - (job.running is not None)
-    attempts = next(story.final.runs(first), []) if kind.stops is Stops.RUN else story.final.attempts[first:]
+    attempts = (
+        next(job_events.final.runs(first), [])
+        if kind.stops is Stops.RUN
+        else job_events.final.attempts[first:]
+    )
     lost = unsaved_seconds(job.running, now) * _cores(attempts[0]) if job.running else 0
-    used = sum(_seconds_after(attempt, now, story.known_until) * _cores(attempt) for attempt in attempts)
+    used = sum(_seconds_after(attempt, now, job_events.known_until) * _cores(attempt) for attempt in attempts)
     # A slot that is handed over stays as busy as it was.
     saved = used if kind.stops is Stops.JOB else 0 if kind.serves_another_job else used - lost
     return Savings(saved, lost, any(a.cpus is None and a.started_at is not None for a in attempts))
@@ -74,7 +79,7 @@ class RuleTotals:
     assumes_one_core: bool = False
     exempt: int = 0
     unjudged: int = 0
-    doubts: Counter[Diagnostic] = field(default_factory=Counter)  # how many jobs each is about
+    diagnostics: Counter[Diagnostic] = field(default_factory=Counter)  # how many jobs each is about
     examples: dict[Diagnostic, tuple[str, str]] = field(default_factory=dict)  # a job's id, and its values
     first_blocked: Hit | None = None
     blocked: int = 0
@@ -85,18 +90,18 @@ class RuleTotals:
         self.core_hours_lost += hit.core_hours_lost
         state.was_hit |= hit.action != WARN
 
-    def count_job(self, story: JobEvents, state: RuleState) -> None:
+    def count_job(self, job_events: JobEvents, state: RuleState) -> None:
         if state.was_hit:
             self.jobs += 1
-            self.succeeded += story.succeeded
-            self.unfinished += story.final.in_queue
-            self.by_owners_log += story.final.vouched is not None
+            self.succeeded += job_events.succeeded
+            self.unfinished += job_events.final.in_queue
+            self.by_owners_log += job_events.final.vouched is not None
             return
         self.exempt += state.exempt
-        self.unjudged += any(doubt.why is Why.NEVER_RECORDED for doubt in state.doubts)
-        for doubt, values in state.doubts.items():
-            self.doubts[doubt] += 1
-            self.examples.setdefault(doubt, (story.final.job_id, values))
+        self.unjudged += any(diagnostic.why is Why.NEVER_RECORDED for diagnostic in state.diagnostics)
+        for diagnostic, values in state.diagnostics.items():
+            self.diagnostics[diagnostic] += 1
+            self.examples.setdefault(diagnostic, (job_events.final.job_id, values))
 
 
 _LONGEST_REST_SECONDS = 300
@@ -115,13 +120,15 @@ def one_pass(
     rule = engine.rules[0]
     by_schedd: defaultdict[str | None, dict[str, Playback]] = defaultdict(dict)
     for each in queue:
-        by_schedd[each.story.schedd][each.job.key] = each
+        by_schedd[each.job_events.schedd][each.job.key] = each
     for playbacks in by_schedd.values():
         for waiting, victims in make_room.pairings(
             engine, rule, [each.job for each in playbacks.values()], now
         ):
             slots = make_room.slots_of(engine, rule, victims, now)
-            chosen = [playbacks[offer.name] for offer in _cheapest(playbacks[waiting.key].story.final, slots)]
+            chosen = [
+                playbacks[offer.name] for offer in _cheapest(playbacks[waiting.key].job_events.final, slots)
+            ]
             views = [engine.view(each.job, now) for each in chosen]
             decisions = make_room.decide(engine, rule, engine.view(waiting, now), views)
             for victim, decision in zip(chosen, decisions, strict=False):
@@ -161,7 +168,7 @@ class Replay:
         window: Window,
         spool: HitSpool | None,
     ) -> None:
-        self.tallies = [RuleTotals(rule) for rule in rules]
+        self.rule_totals = [RuleTotals(rule) for rule in rules]
         self.jobs = 0
         self.job_attributes: set[str] = set()
         self.machine_attributes: set[str] = set()
@@ -171,20 +178,20 @@ class Replay:
         self._since = -math.inf if window.since is None else window.since
         self._until = math.inf if window.until is None else window.until
         self._bare_names = {name for rule in rules for each in rule.expressions for name in each.bare_names}
-        self._making_room = [tally for tally in self.tallies if tally.rule.for_job and spool]
+        self._making_room = [totals for totals in self.rule_totals if totals.rule.for_job and spool]
         self._playing: dict[str, Playback] = {}
         self._deadlines = Deadlines[str]()
         self._room_pass_at = math.inf
 
-    def add(self, stories: Sequence[JobEvents]) -> None:
+    def add(self, jobs_of_id: Sequence[JobEvents]) -> None:
         """No later call may bring a job that began before the first of these."""
-        if stories:
-            self._run_until(stories[0].final.first_seen_at if self._making_room else math.inf)
-        for story in stories:
-            playback = Playback(story, self._coverage.recorded_from(story), self._bare_names)
+        if jobs_of_id:
+            self._run_until(jobs_of_id[0].final.first_seen_at if self._making_room else math.inf)
+        for job_events in jobs_of_id:
+            playback = Playback(job_events, self._coverage.recorded_from(job_events), self._bare_names)
             playback.rule_states = {name: RuleState() for name in self._engines}
-            self._playing[story.final.key] = playback
-            self._deadlines.set(story.final.key, playback.next_event_at)
+            self._playing[job_events.final.key] = playback
+            self._deadlines.set(job_events.final.key, playback.next_event_at)
 
     def finish(self) -> None:
         self._run_until(math.inf)
@@ -197,7 +204,7 @@ class Replay:
                 self._make_room(now)
 
     def _look_at(self, playback: Playback, now: float) -> None:
-        end = min(playback.story.known_until + _JUST_BEFORE / 2, self._until)
+        end = min(playback.job_events.known_until + _JUST_BEFORE / 2, self._until)
         if now >= end:
             self._close(playback)
             return
@@ -206,37 +213,37 @@ class Replay:
         if not job.in_queue and playback.next_event_at == math.inf:
             self._close(playback)
             return
-        for tally in self.tallies:
-            state = playback.rule_states[tally.rule.name]
+        for totals in self.rule_totals:
+            state = playback.rule_states[totals.rule.name]
             if changed:
                 state.looked_at = None
             if job.in_queue and _is_judged(playback, state):
-                again = min(again, self._judge(tally, playback, now, end))
+                again = min(again, self._judge(totals, playback, now, end))
         self._deadlines.set(job.key, min(again, end))
         if self._making_room and changed:
             self._room_pass_at = min(self._room_pass_at, self._next_room_pass(now))
 
-    def _judge(self, tally: RuleTotals, playback: Playback, now: float, end: float) -> float:
+    def _judge(self, totals: RuleTotals, playback: Playback, now: float, end: float) -> float:
         """Returns when to look again."""
-        job, engine = playback.job, self._engines[tally.rule.name]
-        rule, state = engine.rules[0], playback.rule_states[tally.rule.name]
+        job, engine = playback.job, self._engines[totals.rule.name]
+        rule, state = engine.rules[0], playback.rule_states[totals.rule.name]
         view, assessment = engine.view(job, now), engine.assess(job, now)
         if not rule.concerns(view):
             state.exempt |= job.state in rule.states
             if rule.for_job and job.state is State.IDLE and now - job.state_since >= rule.waited_seconds:
-                state.doubts = never_recorded(rule, view)
+                state.diagnostics = never_recorded(rule, view)
         elif rule.clock is None or rule.clock.read(view):
-            state.doubts = diagnostics_of(rule, view)
+            state.diagnostics = diagnostics_of(rule, view)
         decided_at, is_rechecked = now, rule.changes_with_time(job)
         if assessment.due and is_rechecked and state.looked_at is not None:
             decided_at, assessment = _first_due(engine, playback, state.looked_at, now, assessment)
         for action in assessment.ended:
             action.episode = ENDED
         for decision in assessment.due:
-            self._take(tally, playback, decision, decided_at)
+            self._take(totals, playback, decision, decided_at)
         if decided_at < now and _is_judged(playback, state):
             state.looked_at = decided_at
-            return self._judge(tally, playback, now, end)
+            return self._judge(totals, playback, now, end)
         state.looked_at = now
         last_chance = min(playback.next_change_at, end) - _JUST_BEFORE
         if is_rechecked and now < last_chance:
@@ -247,13 +254,13 @@ class Replay:
 
     def _take(
         self,
-        tally: RuleTotals,
+        totals: RuleTotals,
         playback: Playback,
         decision: Decision,
         now: float,
         for_job_id: str | None = None,
     ) -> None:
-        job, story, state = playback.job, playback.story, playback.rule_states[decision.rule]
+        job, job_events, state = playback.job, playback.job_events, playback.rule_states[decision.rule]
         self._engines[decision.rule].memory.remember(action_for(job, decision, now, ActionState.DONE))
         stops = None if decision.only_avoids else ACTIONS[decision.action].stops
         state.is_over = stops is Stops.JOB
@@ -261,12 +268,12 @@ class Replay:
             state.vacated = episode_of(job)
         if now < self._since or self._spool is None:
             return
-        savings = savings_of(decision.action, job, story, round(now, 2)) if stops else Savings()
+        savings = savings_of(decision.action, job, job_events, round(now, 2)) if stops else Savings()
         hit = Hit(
             rule=decision.rule,
             action=decision.action,
             job_key=job.key,
-            schedd=story.schedd,
+            schedd=job_events.schedd,
             job_id=job.job_id,
             global_job_id=job.global_job_id,
             owner=job.owner,
@@ -276,22 +283,22 @@ class Replay:
             explanation=decision.explanation,
             core_hours_saved=round(savings.saved / 3600, 8),
             core_hours_lost=round(savings.lost / 3600, 8),
-            job_state=story.final.state.value,
-            exit_code=story.final.exit_code,
-            succeeded=story.succeeded,
+            job_state=job_events.final.state.value,
+            exit_code=job_events.final.exit_code,
+            succeeded=job_events.succeeded,
             for_job_id=for_job_id,
         )
-        tally.count_hit(hit, state)
-        tally.assumes_one_core |= savings.assumes_one_core and decision.action != WARN
+        totals.count_hit(hit, state)
+        totals.assumes_one_core |= savings.assumes_one_core and decision.action != WARN
         self._spool.add(now, job.cluster, job.proc, hit)
 
     def _make_room(self, now: float) -> None:
         queue = [each for each in self._playing.values() if each.job.state_known and each.job.in_queue]
-        for tally in self._making_room:
-            name = tally.rule.name
+        for totals in self._making_room:
+            name = totals.rule.name
             judged = [each for each in queue if _is_judged(each, each.rule_states[name])]
             for waiting, victim, decision in one_pass(self._engines[name], judged, now):
-                self._take(tally, victim, decision, now, waiting.job_id)
+                self._take(totals, victim, decision, now, waiting.job_id)
         states = {each.job.state for each in queue}
         may_pair = State.IDLE in states and not states.isdisjoint((State.RUNNING, State.SUSPENDED))
         self._room_pass_at = self._next_room_pass(now + _JUST_BEFORE) if may_pair else math.inf
@@ -302,12 +309,12 @@ class Replay:
         return math.ceil(now / seconds) * seconds
 
     def _close(self, playback: Playback) -> None:
-        final = playback.story.final
+        final = playback.job_events.final
         del self._playing[final.key]
         self.jobs += 1
-        for tally in self.tallies:
-            tally.count_job(playback.story, playback.rule_states[tally.rule.name])
-            self._engines[tally.rule.name].memory.forget(final.key)
+        for totals in self.rule_totals:
+            totals.count_job(playback.job_events, playback.rule_states[totals.rule.name])
+            self._engines[totals.rule.name].memory.forget(final.key)
         if len(self.job_attributes) + len(self.machine_attributes) < _MOST_NAMES_KEPT:
             self.job_attributes.update(name for name, value in final.attributes.items() if value is not None)
             self.machine_attributes.update(name for each in final.attempts for name in each.machine or ())

@@ -1,4 +1,4 @@
-"""A trial from start to end: what `rules test` and `rules check` call."""
+"""A backtest from start to end: what `rules test` and `rules check` call."""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ Progress = Callable[[int, int], None]  # steps done, and in all
 @dataclass
 class Backtest:
     config: Config
-    tallies: list[RuleTotals]
+    rule_totals: list[RuleTotals]
     jobs: int
     job_attributes: set[str]
     machine_attributes: set[str]
@@ -33,17 +33,17 @@ class Backtest:
     def hits(self, spool: HitSpool) -> Iterator[Hit]:
         """In order of time. Going through them, once, also counts what the breaker would have blocked."""
         breaker = Breaker(self.config.breaker, {})
-        tallies = {tally.rule.name: tally for tally in self.tallies}
+        rule_totals = {totals.rule.name: totals for totals in self.rule_totals}
         for hit in spool.in_order():
             is_restrained = ACTIONS[hit.action].restrained
             if is_restrained and breaker.admit(hit.rule, hit.owner, hit.decided_at.timestamp()):
-                hit.breaker_open, tally = True, tallies[hit.rule]
-                tally.blocked += 1
-                tally.first_blocked = tally.first_blocked or hit
+                hit.breaker_open, totals = True, rule_totals[hit.rule]
+                totals.blocked += 1
+                totals.first_blocked = totals.first_blocked or hit
             yield hit
 
 
-def try_rules(
+def run_backtest(
     db: sqlite3.Connection,
     config: Config,
     rules: Sequence[Rule],
@@ -53,26 +53,26 @@ def try_rules(
     newest: int | None = None,
     on_progress: Progress = lambda done, total: None,
 ) -> Backtest:
-    """With no spool it only gathers doubts."""
+    """With no spool it only gathers diagnostics."""
     with snapshot(db):
         loader = Loader(db, window, newest)
         coverage = Coverage(name for rule in rules for name in rule.attributes)
         # Even outside the window, other jobs show what was being recorded.
-        witnesses = loader if window == Window() else Loader(db, Window(), newest)
-        before = witnesses.size if coverage.names else 0
-        for done, runs in enumerate(witnesses.runs() if before else (), 1):
-            coverage.learn(runs)
+        all_jobs = loader if window == Window() else Loader(db, Window(), newest)
+        before = all_jobs.size if coverage.names else 0
+        for done, chunks in enumerate(all_jobs.chunks() if before else (), 1):
+            coverage.learn(chunks)
             on_progress(done, before + loader.size)
         work = config.work if any(rule.uses_speeds for rule in rules) else None
         speeds = load_host_speeds(db, work.speed) if work else []
         replay = Replay(rules, Speeds(config.work, speeds), coverage, window, spool)
-        for done, stories in enumerate(loader.stories(), before + 1):
-            replay.add(stories)
+        for done, jobs_of_id in enumerate(loader.jobs(), before + 1):
+            replay.add(jobs_of_id)
             on_progress(done, before + loader.size)
         replay.finish()
     return Backtest(
         config,
-        replay.tallies,
+        replay.rule_totals,
         replay.jobs,
         replay.job_attributes,
         replay.machine_attributes,

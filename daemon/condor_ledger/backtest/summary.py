@@ -80,22 +80,22 @@ def warnings_without_history(rule: Rule, config: Config) -> Iterator[str]:
         yield f"No host's {config.work.speed} is recorded yet. {_how_to_log(config.work.speed)}"
 
 
-def warnings_from_history(tally: RuleTotals, backtest: Backtest) -> Iterator[str]:
-    for doubt, jobs in tally.doubts.most_common():
-        yield f"{doubt.key}: {_explain(doubt, jobs, *tally.examples[doubt], backtest)}"
+def warnings_from_history(totals: RuleTotals, backtest: Backtest) -> Iterator[str]:
+    for diagnostic, jobs in totals.diagnostics.most_common():
+        yield f"{diagnostic.key}: {_explain(diagnostic, jobs, *totals.examples[diagnostic], backtest)}"
     work = backtest.config.work
-    if tally.rule.uses_speeds and work is None:
+    if totals.rule.uses_speeds and work is None:
         yield _NO_WORK_SECTION
-    elif tally.rule.uses_speeds and work and not backtest.has_speeds:
+    elif totals.rule.uses_speeds and work and not backtest.has_speeds:
         yield (
             f"No host's {work.speed} is recorded, so every host counts as the reference. "
             + _advice_for_machine(work.speed, backtest)
         )
 
 
-def _explain(doubt: Diagnostic, jobs: int, job_id: str, values: str, backtest: Backtest) -> str:
-    name, some = doubt.subject, f"{counted(jobs, 'job')} ({'such as ' if jobs > 1 else ''}{job_id})"
-    match doubt.why:
+def _explain(diagnostic: Diagnostic, jobs: int, job_id: str, values: str, backtest: Backtest) -> str:
+    name, some = diagnostic.subject, f"{counted(jobs, 'job')} ({'such as ' if jobs > 1 else ''}{job_id})"
+    match diagnostic.why:
         case Why.NEVER_RECORDED:
             advice = _misspelling(name, backtest) or (
                 "The daemon fetches it from the queue while a rule or `attributes` names it; "
@@ -145,57 +145,57 @@ def _how_to_log(name: str) -> str:
     )
 
 
-def summary(tally: RuleTotals, backtest: Backtest) -> Iterator[str]:
+def summary(totals: RuleTotals, backtest: Backtest) -> Iterator[str]:
     """The first sentence is the headline."""
-    share = f"{tally.jobs:,} of {counted(backtest.jobs, 'job')}"
-    yield f"{tally.rule.name}: would have hit {share}{_actions(tally)}."
-    if tally.jobs:
-        unfinished = f"; {tally.unfinished:,} had not finished" if tally.unfinished else ""
-        yield f"Went on to succeed: {tally.succeeded:,} of {tally.jobs:,}{unfinished}."
-        yield from _savings(tally)
-    if tally.by_owners_log:
+    share = f"{totals.jobs:,} of {counted(backtest.jobs, 'job')}"
+    yield f"{totals.rule.name}: would have hit {share}{_actions(totals)}."
+    if totals.jobs:
+        unfinished = f"; {totals.unfinished:,} had not finished" if totals.unfinished else ""
+        yield f"Went on to succeed: {totals.succeeded:,} of {totals.jobs:,}{unfinished}."
+        yield from _savings(totals)
+    if totals.by_owners_log:
         yield (
-            f"Replayed from the owner's log: {counted(tally.by_owners_log, 'job')}. The daemon judges such a "
-            "job by the queue alone, so it may act later or not at all. Follow EVENT_LOG to get these hits."
+            f"Replayed from the owner's log: {counted(totals.by_owners_log, 'job')}. The daemon judges such "
+            "a job by the queue alone, so it may act later or not at all. Follow EVENT_LOG to get these hits."
         )
-    if tally.rule.kind.serves_another_job:
+    if totals.rule.kind.serves_another_job:
         yield (
             "Approximate: victims are paired with jobs then waiting on the same schedd, as if any slot "
             f"suited any job, in passes up to {format_limit(backtest.room_pass_seconds)} apart."
         )
-    if blocked := tally.first_blocked:
+    if blocked := totals.first_blocked:
         yield (
             f"The breaker would have opened at {blocked.decided_at.astimezone():%Y-%m-%d %H:%M %Z}, on job "
             f"{blocked.job_id} of {blocked.owner or 'an unknown owner'}, and blocked "
-            f"{counted(tally.blocked, 'action')}. These figures leave it out."
+            f"{counted(totals.blocked, 'action')}. These figures leave it out."
         )
-    elif tally.jobs and tally.rule.kind.restrained:
+    elif totals.jobs and totals.rule.kind.restrained:
         yield "The breaker would have stayed closed."
-    if tally.exempt:
-        yield f"Exempt: {counted(tally.exempt, 'scheduler universe job')}."
-    if tally.unjudged:
-        yield f"Could not be judged: {counted(tally.unjudged, 'job')}, for want of an attribute."
-    yield from warnings_from_history(tally, backtest)
+    if totals.exempt:
+        yield f"Exempt: {counted(totals.exempt, 'scheduler universe job')}."
+    if totals.unjudged:
+        yield f"Could not be judged: {counted(totals.unjudged, 'job')}, for want of an attribute."
+    yield from warnings_from_history(totals, backtest)
 
 
-def _actions(tally: RuleTotals) -> str:
-    actions = ", ".join(f"{count:,} {action}" for action, count in sorted(tally.actions.items()))
+def _actions(totals: RuleTotals) -> str:
+    actions = ", ".join(f"{count:,} {action}" for action, count in sorted(totals.actions.items()))
     return f" ({actions})" if actions else ""
 
 
-def _savings(tally: RuleTotals) -> Iterator[str]:
-    kind = tally.rule.kind
+def _savings(totals: RuleTotals) -> Iterator[str]:
+    kind = totals.rule.kind
     if kind.serves_another_job:
-        lost = format_core_hours(tally.core_hours_lost)
+        lost = format_core_hours(totals.core_hours_lost)
         yield f"Core-hours saved: none, as the slots stay busy. Unsaved work thrown away: {lost}."
     elif kind.stops:
         method = _METHODS[kind.stops]
-        if kind.then and tally.actions[kind.then]:
+        if kind.then and totals.actions[kind.then]:
             method += f"; after a {kind.then}, all that the job went on to use"
-        yield f"Core-hours saved: {format_core_hours(tally.core_hours_saved)} ({method})."
+        yield f"Core-hours saved: {format_core_hours(totals.core_hours_saved)} ({method})."
     else:
         yield "Core-hours saved: none; the job is assumed to run as it did."
-    if tally.assumes_one_core:
+    if totals.assumes_one_core:
         yield "Where the log gives no core count, one core is assumed."
 
 

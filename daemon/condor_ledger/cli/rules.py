@@ -14,7 +14,7 @@ import click
 
 from condor_ledger.backtest.hits import Hit, HitSpool
 from condor_ledger.backtest.over_limit import OverLimitSearch
-from condor_ledger.backtest.runner import Backtest, try_rules
+from condor_ledger.backtest.runner import Backtest, run_backtest
 from condor_ledger.cli.messages import progress_bar, tell
 from condor_ledger.cli.options import (
     database_options,
@@ -172,7 +172,7 @@ def _backtest(
         def on_progress(done: int, total: int) -> None:
             update(description="Replaying", completed=done, total=total)
 
-        return try_rules(db, config, chosen, window, on_progress=on_progress, **how)
+        return run_backtest(db, config, chosen, window, on_progress=on_progress, **how)
 
 
 def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path | None) -> list[OverLimitRow]:
@@ -187,7 +187,7 @@ def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path 
         configured = load_rules(config, path)
     why_not = "no daemon is running"
     if is_followed:
-        why_not = "this is a trial of --config; leave it out to see what the daemon will do"
+        why_not = "this is a backtest of --config; leave it out to see what the daemon will do"
     with snapshot(db):
         search = OverLimitSearch(db, config, configured, why_not)
         rows = rows_of(db, filters, search)

@@ -1,1 +1,1 @@
-"""The one pipeline from batches of events to committed records, and reconciling with the queue."""
+"""The one pipeline from batches of events to committed records, and the work that feeds and tends it."""

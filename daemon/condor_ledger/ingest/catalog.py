@@ -86,7 +86,7 @@ class Catalog:
         )
 
     def borrow(self, offsets: Iterable[Iterable[tuple[EventChunk, StatedOffset]]]) -> list[Statement]:
-        """Take in the offsets that other logs or the queue show for these runs' files."""
+        """Take in the offsets that other logs or the queue show for these chunks' files."""
         changed: dict[int, StoredFile] = {}
         for chunk, stated in (each for of_job in offsets for each in of_job):
             file = next(file for file in self._files_of[chunk.chain] if file.position.rank == chunk.rank)
@@ -110,11 +110,14 @@ class Catalog:
         if earlier.chain != position.chain:
             self._members[earlier.log, earlier.chain].remove(file)
             self._members.setdefault((position.log, position.chain), []).append(file)
-        moved = bool(file.tally.first_at) and (earlier.chain, earlier.rank) != (position.chain, position.rank)
+        moved = bool(file.counts.first_at) and (earlier.chain, earlier.rank) != (
+            position.chain,
+            position.rank,
+        )
         statements = table.save_damage(file, batch)
         self._has_untrusted |= not position.trusted
         _add_to_clock(file, batch.events)
-        _add_to_tally(file.tally, batch, followed_since, submit_address)
+        _add_to_counts(file.counts, batch, followed_since, submit_address)
         self._note_if_private(file)
         updates = self._update_chain((position.log, position.chain), moved)
         statements += [table.save_files([file]), *updates]
@@ -143,11 +146,11 @@ class Catalog:
         changed = [
             file
             for file in self.files
-            if (file.position.log in logs) != (file.tally.followed_since is not None)
+            if (file.position.log in logs) != (file.counts.followed_since is not None)
             and not file.position.log.startswith(QUEUE_PREFIX)
         ]
         for file in changed:
-            file.tally.followed_since = now if file.position.log in logs else None
+            file.counts.followed_since = now if file.position.log in logs else None
         statements = [table.save_files(changed)]
         for key in {(file.position.log, file.position.chain) for file in changed}:
             statements += self._update_chain(key, False)
@@ -163,7 +166,7 @@ class Catalog:
         self._note_if_private(file)
 
     def _note_if_private(self, file: StoredFile) -> None:
-        if file.tally.private and self.private_log is None:
+        if file.counts.private and self.private_log is None:
             self.private_log = file.position.log
 
     def _update_chain(self, key: _ChainKey, moved: bool) -> list[Statement]:
@@ -197,12 +200,14 @@ class Catalog:
         chain.is_global = newest.is_global and newest.trusted
         self._files_of[chain] = files
         _date_files(chain, files)
-        tallies = [file.tally for file in files]
-        address = next((tally.submit_address for tally in tallies if tally.submit_address), None)
+        all_counts = [file.counts for file in files]
+        address = next((counts.submit_address for counts in all_counts if counts.submit_address), None)
         chain.schedd = schedd_at(address, name)
-        chain.first_at = next((tally.first_at for tally in tallies if tally.first_at), None)
-        chain.last_at = max((tally.last_at for tally in tallies if tally.last_at), default=None)
-        chain.followed_since = min((t.followed_since for t in tallies if t.followed_since), default=None)
+        chain.first_at = next((counts.first_at for counts in all_counts if counts.first_at), None)
+        chain.last_at = max((counts.last_at for counts in all_counts if counts.last_at), default=None)
+        chain.followed_since = min(
+            (each.followed_since for each in all_counts if each.followed_since), default=None
+        )
         chain.gaps = tuple(_span(gap, chain, file, files) for file in files for gap in file.gaps)
         _put_on_present_clock(chain, self.eras)
         if chain.is_global != (chain in self.global_logs):
@@ -214,9 +219,9 @@ def _add_to_clock(file: StoredFile, events: list[Event]) -> None:
     if not events:
         return
     if file.clock is None:
-        tally = file.tally
-        first = Stamp(tally.first_at, 0) if tally.first_at else Stamp(events[0].time, events[0].dating)
-        file.clock = clock_for(events, first, Stamp(tally.last_at or 0, 0))
+        counts = file.counts
+        first = Stamp(counts.first_at, 0) if counts.first_at else Stamp(events[0].time, events[0].dating)
+        file.clock = clock_for(events, first, Stamp(counts.last_at or 0, 0))
     if file.clock:
         file.clock.add(events)
 
@@ -227,7 +232,7 @@ def _date_files(chain: Chain, files: list[StoredFile]) -> None:
         chain.dating = chain.dating if dating == chain.dating else dating  # the jobs in memory share it
     for file in files:
         if file.clock:
-            file.tally.first_at, file.tally.last_at = map(
+            file.counts.first_at, file.counts.last_at = map(
                 chain.dating.time_of, (file.clock.first, file.clock.last)
             )
 
@@ -267,25 +272,25 @@ def _resumed(files: list[StoredFile], holder: StoredFile, after: int) -> int:
     """When a gap ended whose end is not stored. Format 1 did not fill it in."""
     if not holder.position.is_global:
         return sys.maxsize
-    later = (file.tally.first_at for file in files if file.position.rank >= holder.position.rank)
+    later = (file.counts.first_at for file in files if file.position.rank >= holder.position.rank)
     return next((time for time in later if time and time >= after), sys.maxsize)
 
 
-def _add_to_tally(
-    tally: FileCounts, batch: Batch, followed_since: int | None, submit_address: str | None
+def _add_to_counts(
+    counts: FileCounts, batch: Batch, followed_since: int | None, submit_address: str | None
 ) -> None:
-    tally.followed_since = tally.followed_since or followed_since
-    tally.private = tally.private or batch.private
-    tally.events += len(batch.events) - batch.repeated_events
-    tally.unknown_events += batch.unknown_events
-    tally.unknown_lines += batch.unknown_lines
-    tally.damaged += len(batch.damage) - len(batch.withdrawn_damage)
+    counts.followed_since = counts.followed_since or followed_since
+    counts.private = counts.private or batch.private
+    counts.events += len(batch.events) - batch.repeated_events
+    counts.unknown_events += batch.unknown_events
+    counts.unknown_lines += batch.unknown_lines
+    counts.damaged += len(batch.damage) - len(batch.withdrawn_damage)
     if batch.events:
-        tally.first_at = tally.first_at or batch.events[0].time
-        tally.last_at = max(tally.last_at or 0, max(map(attrgetter("time"), batch.events)))
-    if tally.submit_address is None:
+        counts.first_at = counts.first_at or batch.events[0].time
+        counts.last_at = max(counts.last_at or 0, max(map(attrgetter("time"), batch.events)))
+    if counts.submit_address is None:
         submits = (e.address for e in batch.events if isinstance(e, Submit) and not is_noop_stand_in(e))
-        tally.submit_address = next(submits, submit_address)
+        counts.submit_address = next(submits, submit_address)
 
 
 def _identity(chain: Chain | None) -> object:

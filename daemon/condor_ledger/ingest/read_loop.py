@@ -94,7 +94,7 @@ class ReadLoop:
                 skews[name] = self.skews[name]
             elif log.trusted and log.written_at:
                 last_at = max(
-                    (file.tally.last_at or 0 for file in self._pipeline.catalog.files_of(name)), default=0
+                    (file.counts.last_at or 0 for file in self._pipeline.catalog.files_of(name)), default=0
                 )
                 is_latest = self._pipeline.catalog.eras.is_plain([last_at])  # not after a step back
                 if last_at and is_latest and abs(last_at - log.written_at) > _MOST_SKEW_SECONDS:

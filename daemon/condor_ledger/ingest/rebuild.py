@@ -44,7 +44,7 @@ async def forget(database: Database, source: str) -> tuple[list[str], int]:
     totals = await database.read(event_chunks.totals_without, {file.file_id for file in files})
     absences = await _drop_absences(database, known, ids)
     returned = _return_offsets([file for file in known if file.position.log not in logs])
-    private = [save_meta(FORGOTTEN_PRIVATE_LOG, file.position.log) for file in files if file.tally.private]
+    private = [save_meta(FORGOTTEN_PRIVATE_LOG, file.position.log) for file in files if file.counts.private]
     await database.commit([stale, *returned, *totals, *absences, *private[:1], *delete_files(files)])
     await _fold_stale(database, None)
     return sorted(logs), jobs_before - await _job_count(database)

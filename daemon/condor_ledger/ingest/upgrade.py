@@ -92,7 +92,7 @@ async def _add_checksums(database: Database, progress: "_Progress") -> list[int]
     """What is visibly damaged already gets none, and so is set aside. Returns the job numbers to rewrite."""
     files = await database.read(damage.load_positions)
     for file in files:
-        file.tally.private = await asyncio.to_thread(_was_private, file.position)
+        file.counts.private = await asyncio.to_thread(_was_private, file.position)
     lost = await database.read(damage.find_undecodable_files)
     await database.commit([save_files(files), *damage.give_up_positions(lost, files)])
     if lost:

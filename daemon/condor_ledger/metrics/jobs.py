@@ -32,10 +32,10 @@ _HISTOGRAMS = {
 
 
 class JobMetrics:
-    """It keeps its tallies as jobs change, so that a scrape never walks the queue.
+    """It keeps its counts as jobs change, so that a scrape never walks the queue.
 
-    Only the database can tell which jobs have fallen silent, and the survey asks it in the background. Until
-    it has, an old job that the schedd never confirmed counts as silent, or a start would show a dead one.
+    Only the database can tell which jobs have fallen silent, and `background.py` asks it. Until it
+    has, an old job that the schedd never confirmed counts as silent, or a start would show a dead one.
     """
 
     def __init__(self, pipeline: Pipeline, clock: Callable[[], float]) -> None:

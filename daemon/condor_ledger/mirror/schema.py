@@ -23,11 +23,11 @@ def migrations() -> list[str]:
 
 
 async def prepare(connection: Connection) -> None:
-    if await _survey(connection) == (len(migrations()), set()):
+    if await _inspect(connection) == (len(migrations()), set()):
         return
     async with connection.transaction():
         await connection.execute(f"SELECT pg_advisory_xact_lock({_LOCK})")
-        version, missing = await _survey(connection)  # another ledger may have been quicker
+        version, missing = await _inspect(connection)  # another ledger may have been quicker
         if version == len(migrations()) and not missing:
             return
         if missing >= _TABLES - {"ledgers"} and (taken := (_TABLES | _VIEWS) - missing):
@@ -54,7 +54,7 @@ async def hold_format(connection: Connection) -> None:
     await connection.execute(f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
 
 
-async def _survey(connection: Connection) -> tuple[int, set[str]]:
+async def _inspect(connection: Connection) -> tuple[int, set[str]]:
     """The version, or 0, and the tables and views that are missing."""
     cursor = await connection.execute(
         "SELECT relname FROM pg_class JOIN pg_namespace ON relnamespace = pg_namespace.oid "

@@ -1,4 +1,10 @@
-"""The jobs of one job id, as a pure function of the events stored under it."""
+"""The jobs of one job id, as a pure function of the events stored under it and of the logs that hold them.
+
+`history_of` dates the events and cuts them into segments (`segments.py`), groups those into jobs
+(`identity.py`), drops what a user's log may not say (`trust.py`), merges the copies (`merge.py`) and folds
+the result. `History.extend` is the short cut for events that arrive in order. It declines whenever it cannot
+be sure of the same result, and the caller then loads the stored events and starts again.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -158,19 +164,19 @@ class History(Struct):
         )
 
     def _keeps_dating(self, chunk: EventChunk) -> bool:
-        doubts, known = chunk.chain.dating.doubts(chunk.events), CERTAIN
-        for chain, dating, its_doubts in self.guesses:
+        uncertainty, known = chunk.chain.dating.uncertainty(chunk.events), CERTAIN
+        for chain, dating, its_uncertainty in self.guesses:
             if chain.dating != dating:
                 return False
             if chain is chunk.chain:
-                known = its_doubts
+                known = its_uncertainty
         if (
             self.guesses
             and (backlog := self.backlogs.get(chunk.chain))
             and backlog.is_an_hour_off(chunk.events)
         ):
             return False
-        return not doubts.hour and known.covers(doubts)
+        return not uncertainty.hour and known.covers(uncertainty)
 
     def _keeps_identity(self, events: Sequence[Event]) -> bool:
         job = self.jobs[0]
@@ -182,7 +188,7 @@ class History(Struct):
 
 
 def history_of(chunks: Sequence[EventChunk], global_logs: Sequence[Chain] = ()) -> History:
-    """`runs` of one file must be in the order they were read; no other order matters."""
+    """The chunks of one file must be in the order they were read; no other order matters."""
     dated, moves, is_present = on_one_clock(chunks)
     history = _history_of(dated, global_logs)
     history.in_one_piece &= is_present
@@ -194,7 +200,7 @@ def history_of(chunks: Sequence[EventChunk], global_logs: Sequence[Chain] = ()) 
 def _history_of(chunks: Sequence[EventChunk], global_logs: Sequence[Chain]) -> History:
     segments = list(segments_of(chunks))
     guesses = tuple(
-        (each.chain, each.chain.dating, each.doubts) for each in segments if rests_on_guess(each.events)
+        (each.chain, each.chain.dating, each.uncertainty) for each in segments if rests_on_guess(each.events)
     )
     ambiguous = any(is_ambiguous(chunk.events) for chunk in chunks)
     settled = not ambiguous
@@ -299,8 +305,8 @@ def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
     job.gaps, job.logs = _common_gaps(used), logs_of(job, used, global_logs)
     if not trusted:
         job.owner, job.inferred = used[0].chain.owner, ("owner",)
-    if doubts := [segment.doubts for segment in used if segment.doubts is not CERTAIN]:
-        job.inferred += Uncertainty(*map(any, zip(*doubts, strict=True))).inferred
+    if uncertain := [segment.uncertainty for segment in used if segment.uncertainty is not CERTAIN]:
+        job.inferred += Uncertainty(*map(any, zip(*uncertain, strict=True))).inferred
     for vouched_for, events in _stretches(trusted, untrusted):
         fold(job, events, trusted=vouched_for)
     if untrusted and job.queued_at is not None:

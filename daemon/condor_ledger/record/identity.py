@@ -1,4 +1,18 @@
-"""Which segments of one job id are the same job: cluster ids repeat across schedds and over time."""
+"""Which events of one job id belong to the same job. Ids repeat across schedds and over time.
+
+How it works. Each log's events are cut into segments at every submit event (000), and the queue's
+observations at every QDate. The segments are then placed one by one, trusted ones first and in an order that
+does not depend on when they were read. One with a submit event joins the job that the same schedd took in
+that second. One from the queue joins the job with its GlobalJobId, or else the first since its QDate. Any
+other joins a job with which it shares an event, or else the latest that it can continue. A segment that fits
+no job starts one. `keys.py` then gives the jobs the keys that they had before.
+
+What it assumes. A schedd does not give out one id twice in a second, and schedds differ in name or address.
+
+How it can fail. Two schedds on one host look alike unless their sources name them. Where no log has a job's
+submit event or GlobalJobId, its events pass for those of an earlier job of its id that has not ended, or that
+ended within a day. Evidence that is read later puts that right, by merging or splitting jobs.
+"""
 
 from collections.abc import Iterable
 

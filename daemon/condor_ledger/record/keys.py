@@ -1,4 +1,16 @@
-"""Keys for jobs and attempts. A key is made from content and then kept, whatever is learned later."""
+"""Keys for jobs and attempts. A key is made from content and then kept, whatever is learned later.
+
+How it works. Late evidence has a job id folded again from the start, which gives jobs with no keys, perhaps
+at other times, and perhaps more or fewer of them. Each is paired with the most similar job from before, after
+allowing for a corrected zone or a step of the clock, and takes its key. Attempts take over their tags, the
+last part of their keys, by the second in which they opened. The key of a job that has no successor is
+reported with the job that absorbed it.
+
+What it assumes. A job's times move only by a zone's offset, by daylight saving or by a known step.
+
+How it can fail. When a job turns out to be two, the less similar one gets a new key. Keys depend on what was
+read first, so two databases can name one job differently.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

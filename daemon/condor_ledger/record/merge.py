@@ -1,4 +1,18 @@
-"""One sequence of events from the copies of a job's events in several logs."""
+"""One sequence of events from the copies of a job's events in several logs.
+
+How it works. The global log, a user log and a DAG's nodes log can each hold the same event, and nothing in it
+names it. So events are copies if they agree in kind and second, and in their position among such events in
+their own log. Copies become one event with the fields of all, but a user's log adds none to an event that a
+trusted log holds. Each log's own order is kept. Between logs the time decides, and within a second the order
+in which such events occur in an attempt. `history.py` folds the result. It skips the merge while new events
+come last or only repeat others, and must then arrive at the same record.
+
+What it assumes. HTCondor gives all copies of an event the same second, and the logs have been dated alike.
+
+How it can fail. Copies that are dated differently, as in a log that is read in the wrong zone, pass for two
+events. If a log lacks the first of two like events in one second, its second is taken for the first. Where no
+log orders two events of one second, their order is a guess.
+"""
 
 from collections.abc import Iterator, Sequence
 

@@ -275,9 +275,8 @@ class Moves(Struct, frozen=True):
 
     submission: int = 0  # how much later it is than its QDate
     stamps: dict[int, int] = {}  # by time: what the log has, where that differs
-    doubts: tuple[
-        tuple[int, int], ...
-    ] = ()  # when it stopped running, and how much earlier that may have been
+    # When it stopped running, and how much earlier that may have been.
+    uncertain_stops: tuple[tuple[int, int], ...] = ()
 
     def stamp_of(self, time: int) -> int:
         return self.stamps.get(time, time)

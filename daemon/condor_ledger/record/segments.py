@@ -105,7 +105,7 @@ class Segment(Struct, eq=False):
     schedd: Schedd
     global_job_id: str | None
     owner: str | None
-    doubts: Uncertainty = CERTAIN
+    uncertainty: Uncertainty = CERTAIN
 
     @property
     def first_at(self) -> int:
@@ -124,7 +124,7 @@ class OnOneClock(NamedTuple):
 
 
 def on_one_clock(chunks: Sequence[EventChunk]) -> OnOneClock:
-    """One job id's stored runs at their true times, with no step of the host's clock between any two."""
+    """One job id's chunks at their true times, with no step of the host's clock between any two."""
     dated = [chunk.dated() for chunk in chunks]
     if not chunks or (eras := chunks[0].chain.eras).is_plain(e.time for chunk in dated for e in chunk.events):
         return OnOneClock(dated)
@@ -141,7 +141,7 @@ def on_one_clock(chunks: Sequence[EventChunk]) -> OnOneClock:
     ]
     _, _, has_left, last_era = max(changes, default=(False, 0, False, 0))
     to_era = last_era if has_left else eras.present
-    moved, stamps, doubts = [], {}, set()
+    moved, stamps, uncertain_stops = [], {}, set()
     for chunk, events in zip(chunks, placed, strict=True):
         moved.append(
             EventChunk(chunk.chain, chunk.rank, [eras.move(event, era, to_era) for event, era in events])
@@ -150,14 +150,14 @@ def on_one_clock(chunks: Sequence[EventChunk]) -> OnOneClock:
             if new.time != event.time:
                 stamps[new.time] = event.time
             if type(event) in _STOPS and type(stored.dating) is Guess and stored.dating.or_earlier_by:
-                doubts.add((new.time, stored.dating.or_earlier_by))
+                uncertain_stops.add((new.time, stored.dating.or_earlier_by))
     first_era = min(to_era, *(era for events in placed for _, era in events))
-    moves = Moves(eras.shifts[first_era] - eras.shifts[to_era], stamps, tuple(sorted(doubts)))
+    moves = Moves(eras.shifts[first_era] - eras.shifts[to_era], stamps, tuple(sorted(uncertain_stops)))
     return OnOneClock(moved, moves, to_era == eras.present)
 
 
 def segments_of(chunks: Sequence[EventChunk]) -> Iterator[Segment]:
-    """Of runs that have been dated."""
+    """Of chunks that have been dated."""
     alone = len(chunks) == 1 and not is_ambiguous(chunks[0].events)
     sequences = [(chunks[0].chain, chunks[0].events)] if alone else _sequences(chunks)
     for chain, sequence in sequences:
@@ -209,7 +209,7 @@ def _segment(chain: Chain, events: list[Event]) -> Segment:
         schedd = schedd_at(submit.address, name)
     else:
         schedd = Schedd(name).completed_by(chain.schedd)
-    return Segment(chain, events, submit, schedd, global_job_id, owner, chain.dating.doubts(events))
+    return Segment(chain, events, submit, schedd, global_job_id, owner, chain.dating.uncertainty(events))
 
 
 def identity_in(events: Iterable[Event]) -> tuple[str | None, str | None]:

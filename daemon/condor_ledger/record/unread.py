@@ -98,12 +98,12 @@ def between(stretches: list[Stretch], since: float, until: float) -> list[Stretc
     return [(start, end) for start, end in stretches if (end > since or start >= since) and start <= until]
 
 
-def is_in_doubt(job: Job) -> bool:
+def has_unread_time(job: Job) -> bool:
     return bool(unread_stretches(job) or (job.running and "opened_at" in job.running.inferred))
 
 
 def is_news(job: Job, checked: Checked) -> bool:
-    """Whether this look at the ad of a job that is in doubt is worth storing."""
+    """Whether this look at the ad of a job with unread time is worth storing."""
     unread, attempt, last = unread_stretches(job), job.running, job.checked
     stretches = stretches_of(attempt, unread) if attempt else unread
     if last is None or (last.figures, last.dates) != (checked.figures, checked.dates):

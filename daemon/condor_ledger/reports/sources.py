@@ -130,7 +130,7 @@ def _guesses(files: list[sqlite3.Row], datings: Callable[[str, int], Dating]) ->
         guess
         for file in files
         if (clock := decode_clock(file["clock"]))
-        for guess in clock.doubts(datings(file["log"], file["chain"])).inferred
+        for guess in clock.uncertainty(datings(file["log"], file["chain"])).inferred
     }
     return sorted(found)
 

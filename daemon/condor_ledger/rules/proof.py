@@ -76,7 +76,9 @@ class Proof:
         if attempt.started_at is None:
             return Proven(0)
         start = max(attempt.started_at, since)
-        stepped = sum({seconds for time, seconds in self._job.moves.doubts if start <= time <= until})
+        stepped = sum(
+            {seconds for time, seconds in self._job.moves.uncertain_stops if start <= time <= until}
+        )
         if not (stretches := between(stretches_of(attempt, self.unread), start, until)):
             return Proven(max(0, run_seconds(attempt, until, start) - stepped), stepped > 0)
         vouched_at = self._vouched_at(attempt)

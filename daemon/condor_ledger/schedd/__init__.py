@@ -1,1 +1,5 @@
-"""Talking to the local schedd. Only `child` imports htcondor2, and it runs in a process of its own."""
+"""All that talks to the local schedd.
+
+Only `child` calls htcondor2, in a process of its own. `classad_functions` imports it into the calling
+process, but only for a rule that uses one of HTCondor's own ClassAd functions, which that import registers.
+"""

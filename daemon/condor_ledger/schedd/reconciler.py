@@ -1,4 +1,18 @@
-"""Comparing the record with the schedd's queue: at start, periodically, and soon after a job appears."""
+"""Comparing the record with the schedd's queue: at start, periodically, and soon after a job appears.
+
+How it works. A pass asks the schedd for its ads, and then lets the logs be read up to that moment, so that it
+does not take a log that is behind for one that is wrong. `queue_diff.py` finds each ad's job and what the ad
+adds to it. That is stored as an observation and folded like an event, so nothing here edits a record. A job
+that the queue lacks is marked as gone once its logs have been read past the answer. Between passes, only new
+jobs are asked for. Rules use `fetch` to see a job's ad before they act.
+
+What it assumes. The schedd is this host's, and its answer is complete. HTCondor logs a job's last event
+before the job leaves the queue.
+
+How it can fail. While the schedd gives no answer, the record rests on the logs alone. What begins and ends
+between two passes is not seen. Jobs of a second schedd on this host are taken for gone, unless their source
+names it. Beside a log that is read in the wrong zone, an ad would look like another job, so it is left out.
+"""
 
 import asyncio
 import logging
@@ -19,7 +33,7 @@ from condor_ledger.record.model import Job, State, look_up
 from condor_ledger.record.observations import Checked, LeftQueue, Observed
 from condor_ledger.record.schedds import Schedd, schedd_at
 from condor_ledger.record.segments import Chain, number_of
-from condor_ledger.record.unread import is_in_doubt, is_news
+from condor_ledger.record.unread import has_unread_time, is_news
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import constraint_for
 from condor_ledger.schedd.messages import Queue, QueueAd
@@ -67,7 +81,6 @@ class Reconciler:
     ) -> None:
         self.schedd: Schedd | None = None
         self.problem: str | None = None
-        self.reconciled_at: float | None = None
         self._pipeline, self._read_loop, self._client, self._clock = pipeline, read_loop, client, clock
         self._discover_logs, self._confirm_clock = discover_logs, confirm_clock
         self._address = ""
@@ -116,7 +129,7 @@ class Reconciler:
             await wait_for_wake_up(self._wake, min(self._interval, max(0, self._next_pass - self._clock())))
 
     async def fetch(self, jobs: Collection[JobId], client: ScheddClient) -> dict[JobId, QueueAd]:
-        """The ads of those of these jobs that are in the queue now. Their news go into the record."""
+        """The ads of those of these jobs that are in the queue now. What they add goes into the record."""
         asked_at = self._clock()
         queue = await self._query(client, constraint_for(jobs))
         ads = {(ad.cluster, ad.proc): ad for ad in queue.ads if (ad.cluster, ad.proc) in jobs}
@@ -179,7 +192,6 @@ class Reconciler:
         await self._take_ads(ads, asked_at, int(answered_at), add_unknown=whole_queue)
         await self._take_absences(ads, ours, asked_at, answered_at)
         await self._pipeline.database.commit([save_meta(QUEUE_SEEN_AT, int(asked_at))])
-        self.reconciled_at = asked_at
         if self._next_pass:  # else a reload has asked for another pass
             self._next_pass = max(self._next_pass, asked_at + len(queue.ads) / _ADS_PER_SECOND)
         self._longest_wait = max(self._interval, len(queue.ads) / _ADS_PER_SECOND) + answered_at - asked_at
@@ -274,12 +286,12 @@ class Reconciler:
         checks: list[Event] = []
         for ad in ads:
             history = self._pipeline.live.get(number_of(ad.cluster, ad.proc))
-            if history is None or not any(is_in_doubt(each.judged) for each in history.jobs):
+            if history is None or not any(has_unread_time(each.judged) for each in history.jobs):
                 continue  # the usual case, and quicker than finding the ad's job
             job = self._job_of(ad, history)
             if job is None or not job.in_queue or job.queued_at is None:
                 continue
-            if is_in_doubt(job) and not self._is_misdated(ad, job, history):
+            if has_unread_time(job) and not self._is_misdated(ad, job, history):
                 checked = Checked(ad.cluster, ad.proc, 0, now, queued_at=job.queued_at, figures=ad.figures)
                 checked.status, checked.status_since = ad.status, ad.status_since
                 checked.start_date, checked.executing_date = ad.start_date, ad.executing_date

@@ -97,9 +97,9 @@ def find_damage(db: sqlite3.Connection, path: Path) -> DatabaseDamage:
         raise
 
 
-def decode_unchecked(run: tuple[int, int, int, bytes], file_ids: Collection[int]) -> Sequence[Event]:
-    """All that can be asked of a run with no checksum is that it decodes, to events of its own job."""
-    _, number, file_id, blob = run
+def decode_unchecked(row: tuple[int, int, int, bytes], file_ids: Collection[int]) -> Sequence[Event]:
+    """All that can be asked of a chunk with no checksum is that it decodes, to events of its own job."""
+    _, number, file_id, blob = row
     events = unpack(blob) if file_id in file_ids else ()
     return events if number == NOT_A_JOB or all(job_number(event) == number for event in events) else ()
 
@@ -137,7 +137,9 @@ def give_up_positions(damaged: dict[int, str], files: Iterable[StoredFile]) -> l
     for file in files:
         if name := names.get(file.position.log):
             position = replace(file.position, log=name, retired=True, resume=b"")
-            given_up.append(replace(file, position=position, tally=replace(file.tally, followed_since=None)))
+            given_up.append(
+                replace(file, position=position, counts=replace(file.counts, followed_since=None))
+            )
     return [save_files(given_up)]
 
 

@@ -3,11 +3,10 @@
 A chunk is one job id's events from one read of one file, and a row of the table `event_runs`. It is msgpack,
 compressed against a dictionary of what nearly every job's events hold.
 
-
-Each run has a CRC-32 of its job number, its file id and its bytes. That cannot show that a run is
+Each chunk has a CRC-32 of its job number, its file id and its bytes. That cannot show that a chunk is
 missing, as it is when an index entry is damaged, so `event_totals` also holds one number for each job
-id, made from its runs' checksums in order. Both are written in the transaction that writes the runs. A
-job id that fails either check yields no events at all. New runs can still be added to it, and it goes
+id, made from its chunks' checksums in order. Both are written in the transaction that writes the chunks.
+A job id that fails either check yields no events at all. New chunks can still be added to it, and it goes
 on failing. The checks are against accidents: whoever can write the database can write checksums too.
 """
 
@@ -73,7 +72,7 @@ _PLACE = struct.Struct("<qq")
 _FACTOR, _MASK = 1_000_003, 0xFFFFFFFF
 _LOWEST = -(2**63)
 # A flipped bit can also change the type of a value.
-_RUN = "job_number, CAST(file_id AS INTEGER), CAST(coalesce(events, '') AS BLOB)"
+_CHUNK = "job_number, CAST(file_id AS INTEGER), CAST(coalesce(events, '') AS BLOB)"
 _OF_THESE = "job_number IN (SELECT value FROM json_each(?1))"
 _ADD_TO_TOTAL = (
     f"ON CONFLICT (job_number) DO UPDATE SET total = (total * {_FACTOR} + excluded.total) & {_MASK}"
@@ -112,7 +111,7 @@ def delete_chunks(job_numbers: Iterable[int]) -> list[Statement]:
 
 
 def replace_chunks(job_numbers: Sequence[int], kept: Iterable[StoredChunk]) -> list[Statement]:
-    """Keep only these events of these job ids, as one run for each file. Never pass a damaged id."""
+    """Keep only these events of these job ids, as one chunk for each file. Never pass a damaged id."""
     joined: defaultdict[tuple[int, int], list[Event]] = defaultdict(list)
     for number, file_id, events in kept:
         joined[number, file_id] += events
@@ -137,9 +136,9 @@ def replace_chunks_where(condition: str, parameters: Sequence[Row], kept: Sequen
 
 
 def _load_rows(db: sqlite3.Connection, job_numbers: Sequence[int]) -> tuple[list[Row], set[int]]:
-    """Rows as `run_row` makes them, and the damaged ids. It is one query, so that no commit comes between."""
+    """Rows as `chunk_row` makes them, and the damaged ids. One query, so that no commit comes between."""
     found = db.execute(
-        f"SELECT run_id, {_RUN}, CAST(checksum AS INTEGER) FROM event_runs WHERE {_OF_THESE} UNION ALL "
+        f"SELECT run_id, {_CHUNK}, CAST(checksum AS INTEGER) FROM event_runs WHERE {_OF_THESE} UNION ALL "
         f"SELECT NULL, job_number, NULL, NULL, CAST(total AS INTEGER) FROM event_totals WHERE {_OF_THESE} "
         "ORDER BY 1",
         (json.dumps(list(job_numbers)),),
@@ -184,7 +183,7 @@ def next_numbers(db: sqlite3.Connection, after: int | None) -> list[int]:
 
 
 def totals_without(db: sqlite3.Connection, file_ids: Collection[int]) -> list[Statement]:
-    """To go with deleting these files' runs. A damaged job id stays so, unless nothing is left of it."""
+    """To go with deleting these files' chunks. A damaged job id stays so, unless nothing is left of it."""
     affected = db.execute(
         "SELECT DISTINCT job_number FROM event_runs WHERE file_id IN (SELECT value FROM json_each(?))",
         (json.dumps(list(file_ids)),),
@@ -205,9 +204,9 @@ def totals_without(db: sqlite3.Connection, file_ids: Collection[int]) -> list[St
 
 
 def load_unchecked(db: sqlite3.Connection, after: int | None) -> list[tuple[int, int, int, bytes]]:
-    """The next few runs of format 1, which has no checksums: run id, job number, file id and bytes."""
+    """The next few chunks of format 1, which has no checksums: row id, job number, file id and bytes."""
     return db.execute(
-        f"SELECT run_id, {_RUN} FROM event_runs WHERE run_id > ? ORDER BY run_id LIMIT ?",
+        f"SELECT run_id, {_CHUNK} FROM event_runs WHERE run_id > ? ORDER BY run_id LIMIT ?",
         (_LOWEST if after is None else after, 10 * _PARAMETERS_AT_ONCE),
     ).fetchall()
 

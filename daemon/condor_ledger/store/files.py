@@ -40,18 +40,18 @@ class FileCounts(Struct):
 class StoredFile(Struct):
     file_id: int
     position: LogFile
-    tally: FileCounts
+    counts: FileCounts
     gaps: list[Gap] = []
     clock: FileClock | None = None
 
-    # The tally's times are corrected for zone and year. Those of gaps and of stored events are not.
+    # The times in `counts` are corrected for zone and year. Those of gaps and of stored events are not.
     @property
     def first_as_read(self) -> int | None:
-        return self.clock.first.time if self.clock else self.tally.first_at
+        return self.clock.first.time if self.clock else self.counts.first_at
 
     @property
     def last_as_read(self) -> int | None:
-        return self.clock.last.time if self.clock else self.tally.last_at
+        return self.clock.last.time if self.clock else self.counts.last_at
 
 
 def queue_as_file(schedd: str) -> LogFile:
@@ -114,7 +114,7 @@ def save_files(files: Iterable[StoredFile]) -> Statement:
             file.file_id,
             file.clock and msgpack.encode(file.clock),
             *astuple(file.position),
-            *astuple(file.tally),
+            *astuple(file.counts),
         )
         for file in files
     )
@@ -123,8 +123,8 @@ def save_files(files: Iterable[StoredFile]) -> Statement:
 
 
 def save_damage(file: StoredFile, batch: Batch) -> list[Statement]:
-    """Call it before the batch is added to the file's tally."""
-    room = max(0, DAMAGE_KEPT_PER_FILE - file.tally.damaged + len(batch.withdrawn_damage))
+    """Call it before the batch is added to the file's counts."""
+    room = max(0, DAMAGE_KEPT_PER_FILE - file.counts.damaged + len(batch.withdrawn_damage))
     damage = [(file.file_id, d.offset, d.length, batch.file.path, d.problem) for d in batch.damage[:room]]
     revised = [(d.length, d.problem, file.file_id, d.offset) for d in batch.revised_damage]
     withdrawn = [(file.file_id, offset) for offset in batch.withdrawn_damage]

@@ -1,4 +1,4 @@
-"""The outbox's tables: news that is being gathered, and sealed messages that are not yet delivered."""
+"""The outbox's tables: decisions that wait for a message, and messages that are not yet delivered."""
 
 from collections.abc import Sequence
 
@@ -7,14 +7,14 @@ from msgspec.structs import astuple
 
 from condor_ledger.store.database import Database, Statement
 
-# News always keeps its owner, so that it can be grouped anew when its target's settings change.
+# A pending decision keeps its owner, so that it can be grouped anew when its target's settings change.
 _AUDIENCE = "CASE WHEN ?2 THEN outbox_news.owner ELSE '' END"
 _IN_BATCH = f"target = ?1 AND {_AUDIENCE} = ?3 AND news_id <= ?4"
 _BATCH_ACTIONS = f"outbox_news JOIN action_records AS action USING (action_id) WHERE {_IN_BATCH}"
 
 
 class PendingDecisions(Struct, frozen=True):
-    """The news that would make one message."""
+    """The decisions that would make one message."""
 
     target: str
     per_owner: bool
@@ -72,10 +72,10 @@ class Message(Struct):
     tries: int = 0
 
 
-def save_pending(news: Sequence[tuple[str, str, int]], now: float) -> Statement:
+def save_pending(decisions: Sequence[tuple[str, str, int]], now: float) -> Statement:
     """Each piece is a target, an owner and an action's id."""
     sql = "INSERT INTO outbox_news (target, owner, action_id, announced_at) VALUES (?, ?, ?, ?)"
-    return sql, [(*piece, now) for piece in news]
+    return sql, [(*decision, now) for decision in decisions]
 
 
 async def load_targets(database: Database) -> list[str]:

@@ -40,7 +40,7 @@ def write_check(path: Path | None, config: Config, rules: Sequence[Rule], backte
         screen.paragraph(f"{rule.name} ({'enforces' if rule.enforce else 'observes'})", bold=True)
         screen.paragraph(describe(rule), indent=2)
         if backtest and backtest.jobs:
-            warnings = summary.warnings_from_history(backtest.tallies[index], backtest)
+            warnings = summary.warnings_from_history(backtest.rule_totals[index], backtest)
         else:
             warnings = summary.warnings_without_history(rule, config)
         for warning in warnings:
@@ -79,8 +79,8 @@ def write_hits(screen: Screen, hits: Iterable[Hit]) -> int:
 
 
 def write_summaries(screen: Screen, backtest: Backtest) -> None:
-    for tally in backtest.tallies:
-        headline, *details = summary.summary(tally, backtest)
+    for totals in backtest.rule_totals:
+        headline, *details = summary.summary(totals, backtest)
         screen.paragraph(headline, hanging=4, bold=True)
         for detail in details:
             screen.paragraph(detail, indent=2, hanging=2)

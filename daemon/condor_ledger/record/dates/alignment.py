@@ -70,11 +70,11 @@ def align(segments: list[Segment]) -> bool:
         for model in models:
             if (shift := _shift_onto(segment, model)) is not None:
                 in_place &= not _follow(segment, model, shift)
-                own, theirs = segment.doubts, model.doubts
-                segment.doubts = Uncertainty(own.year and theirs.year, theirs.zone, own.hour)
+                own, theirs = segment.uncertainty, model.uncertainty
+                segment.uncertainty = Uncertainty(own.year and theirs.year, theirs.zone, own.hour)
                 break
         else:
-            in_place &= not models or not segment.doubts.inferred
+            in_place &= not models or not segment.uncertainty.inferred
     return in_place
 
 
@@ -82,7 +82,7 @@ def _best_dated_first(segment: Segment) -> tuple[object, ...]:
     chain, is_guess = segment.chain, type(segment.events[0].dating) is Guess
     return (
         not chain.trusted,
-        segment.doubts.inferred,
+        segment.uncertainty.inferred,
         is_guess,
         not chain.is_global,
         chain.log,

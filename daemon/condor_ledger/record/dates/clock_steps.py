@@ -94,15 +94,17 @@ class Eras:
             bound = min(now + _ROUNDING_SECONDS, stamp + self.shifts[era] + _LONGEST_WRITE_SECONDS)
         marked = []
         for event, stamp, era in zip(events, stamps, eras[::-1], strict=True):
-            fitting, doubt = self._fitting(stamp), 0
+            fitting, earlier_by = self._fitting(stamp), 0
             if type(event) in OBSERVATIONS:
                 era = self.present
             else:
                 readings = (stamp + self.shifts[each] for each in fitting)
                 possible = [time for time in readings if time >= since - _LONGEST_WRITE_SECONDS]
                 since = max(since, min(possible, default=since))
-                doubt = max(0, stamp + self.shifts[era] - min(possible, default=stamp + self.shifts[era]))
-            marked.append(_marked(event, era, doubt) if doubt or era != fitting[0] else event)
+                earlier_by = max(
+                    0, stamp + self.shifts[era] - min(possible, default=stamp + self.shifts[era])
+                )
+            marked.append(_marked(event, era, earlier_by) if earlier_by or era != fitting[0] else event)
         return marked
 
     def era_of(self, stored: Event, stamp: int) -> int:

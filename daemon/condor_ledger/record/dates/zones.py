@@ -6,7 +6,7 @@ also dates what came before, and the record does not depend on when that was rea
 A zone is wanted, not one offset, because a log can span a change of daylight saving. Each statement is a
 vote for every zone that had its offset at its time. A header's votes count first, since owners have a say in
 all the others. The zone that the log was read in wins a tie. Several zones usually share the win, and they
-can differ in a season that no statement covers; `record.dates.zones` marks such times as guesses.
+can differ in a season that no statement covers. Such times are marked as guesses.
 
 It goes wrong where most of a log's statements are wrong alike, as when its one job ran on a host whose clock
 was an hour off.
@@ -80,7 +80,7 @@ class Dating(Struct, frozen=True, cache_hash=True):
             return stamp.time
         return self._moved(Event(0, 0, 0, stamp.time, None, stamp.dating)).time
 
-    def doubts(self, dated: Sequence[Event]) -> Uncertainty:
+    def uncertainty(self, dated: Sequence[Event]) -> Uncertainty:
         year = zone = hour = False
         for guess in set(map(_DATING, dated)):
             if type(guess) is Guess:
@@ -199,10 +199,10 @@ class FileClock(Struct, omit_defaults=True):
         """Of an end of a gap, which was read much as the first event of the file was."""
         return dating.time_of(Stamp(time, self.first.dating))
 
-    def doubts(self, dating: Dating) -> Uncertainty:
+    def uncertainty(self, dating: Dating) -> Uncertainty:
         """About the times of its first and last event."""
         ends = [Event(0, 0, 0, stamp.time, None, stamp.dating) for stamp in (self.first, self.last)]
-        return dating.doubts(dating.date(ends))
+        return dating.uncertainty(dating.date(ends))
 
     def vote(self, stated: StatedOffset, *, borrowed: bool = False) -> bool:
         """Returns whether that was news."""

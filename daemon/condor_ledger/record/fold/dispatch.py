@@ -1,4 +1,4 @@
-"""Applying one job's events, in order, to its record."""
+"""The table of the step that each kind of event takes, and the loop that applies it."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
