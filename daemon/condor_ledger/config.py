@@ -176,7 +176,8 @@ def _mistakes_in_value(value: object, kind: Any, place: str, joint: str = ".") -
         try:
             convert(value, kind)
         except msgspec.ValidationError as error:
-            problem = str(error).replace(" | null", "").replace("`str", "`string")  # in TOML's words
+            problem = str(error).partition(" - at ")[0]
+            problem = problem.replace(" | null", "").replace("`str", "`string")  # in TOML's words
             yield f"{place}: {problem[0].lower()}{problem[1:]}"
     elif container is tuple:
         yield f"{place}: write [[{place}]], with double brackets"

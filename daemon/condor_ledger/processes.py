@@ -4,7 +4,8 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # a query does without asyncio
@@ -14,6 +15,17 @@ if TYPE_CHECKING:  # a query does without asyncio
 def collect_garbage_rarely() -> None:
     """Events and records hold no cycles, and by default the collector would walk them again and again."""
     gc.set_threshold(200_000, 20, 20)
+
+
+@contextmanager
+def making_lasting_objects() -> Iterator[None]:
+    """There is nothing to collect meanwhile, and the collector passes these objects over from then on."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def switch_threads_quickly() -> None:

@@ -33,7 +33,7 @@ from condor_ledger.metrics.rules import RuleMetrics
 from condor_ledger.mirror.replicator import open_mirror
 from condor_ledger.notify.outbox import Outbox
 from condor_ledger.pacing import wait_for_wake_up
-from condor_ledger.processes import switch_threads_quickly
+from condor_ledger.processes import making_lasting_objects, switch_threads_quickly
 from condor_ledger.rules.breaker import Breaker
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
@@ -255,7 +255,8 @@ async def _run_parts(
         paths = ", ".join(source.path for source in sources[:5]) + (" and more" if len(sources) > 5 else "")
         log.info("condor-ledger %s follows %s into %s", __version__, paths, database.path)
         stack.push_async_callback(read_loop.sign_off)
-        await pipeline.load_live_jobs()
+        with making_lasting_objects():
+            await pipeline.load_live_jobs()
         await stack.enter_async_context(follower)
         notifier.tell("READY=1")
         stack.callback(_tell_if_stopping, notifier)

@@ -13,9 +13,9 @@ import pytest
 
 from condor_ledger.admin.doctor import database
 from condor_ledger.admin.doctor.access import check_port
+from condor_ledger.admin.doctor.checks import load_installation
 from condor_ledger.admin.doctor.condor import matching_bindings
 from condor_ledger.admin.doctor.event_log import Sample, check_rotation, sample_log
-from condor_ledger.admin.doctor.installation import load_installation
 from condor_ledger.admin.doctor.rights import check_condor_now
 from tests.store.accounts import ALICE, BOB, as_account, directory_of, open_directory, run_under
 from tests.support.ledger import COMMAND, ledger

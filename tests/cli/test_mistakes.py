@@ -71,6 +71,17 @@ def test_a_bad_configuration(tmp_path, text, message):
     assert not (tmp_path / "db").exists()
 
 
+def test_each_mistake_of_form_is_told_at_once(tmp_path):
+    path = tmp_path / "config.toml"
+    path.write_text('attributes = [3]\n[retention]\n[queue]\ninterval = "0s"\n' + RULE + "command = [1]")
+    assert refusal("rules", "check", "--config", path, status=2).splitlines() == [
+        f"condor-ledger: {path}: attributes 1: expected `string`, got `int`",
+        f"{path}: retention: the key `keep` is missing",
+        f"{path}: queue.interval: it must be above 0",
+        f"{path}: rule 'runaway': command: expected `string`, got `int`",
+    ]
+
+
 def test_a_requested_port_in_use(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"

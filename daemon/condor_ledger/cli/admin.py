@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from condor_ledger.admin.doctor.findings import Finding
+from condor_ledger.admin.doctor.model import Finding
 from condor_ledger.admin.setup.deployment import describe, for_system, for_user
 from condor_ledger.admin.setup.files import Extra
 from condor_ledger.admin.setup.host import inspect_site
@@ -34,8 +34,7 @@ def doctor(output_format: str, config_path: Path | None, database_path: Path | N
     it sets one unused attribute on another user's job and clears it again; nothing else is changed.
     The exit status is 1 if a check fails.
     """
-    from condor_ledger.admin.doctor.checks import examine
-    from condor_ledger.admin.doctor.installation import load_installation
+    from condor_ledger.admin.doctor.checks import examine, load_installation
 
     findings = asyncio.run(examine(load_installation(config_path, database_path)))
     if output_format == "table":

@@ -21,7 +21,7 @@ from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
 from condor_ledger.reports.over_limit import OverLimitRow, of_job
-from condor_ledger.reports.sources import daemon_is_running
+from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.reports.sql import Row
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
 from condor_ledger.store.reader import path_of

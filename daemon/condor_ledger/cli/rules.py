@@ -33,7 +33,7 @@ from condor_ledger.errors import LedgerError, NoDatabase, UsageError
 from condor_ledger.locations import SYSTEM_CONFIG, database_to_read, find_config, is_closed
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import OverLimitRow, list_over_limit, rows_of
-from condor_ledger.reports.sources import daemon_is_running
+from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.reports.sql import snapshot
 from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.rule import Rule

@@ -13,9 +13,9 @@ from condor_ledger.cli.options import database_options, query_options
 from condor_ledger.cli.output.json_csv import write_rows
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.locations import database_to_read
+from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.reports.sources import (
     SourceRow,
-    daemon_is_running,
     follows_untrusted_logs_alone,
     list_sources,
     most_pressing_first,

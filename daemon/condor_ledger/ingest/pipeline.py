@@ -1,7 +1,6 @@
 """Batches in, records out. Read positions, events, records and counters commit in one transaction."""
 
 import asyncio
-import gc
 import logging
 import math
 from collections import defaultdict
@@ -132,14 +131,6 @@ class Pipeline:
         return self.live.get(number_of(job.cluster, job.proc))
 
     async def load_live_jobs(self) -> None:
-        gc.disable()  # nearly all that is made here stays, so there is nothing to collect
-        try:
-            await self._load_live_jobs()
-        finally:
-            gc.freeze()
-            gc.enable()
-
-    async def _load_live_jobs(self) -> None:
         for numbers in event_chunks.in_groups(
             await records.load_numbers_in_queue(self.database), _JOBS_PER_STEP
         ):

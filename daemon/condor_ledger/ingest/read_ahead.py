@@ -1,7 +1,6 @@
 """Parsing a large import in a second process, while the first folds and writes what came before."""
 
 import fcntl
-import gc
 import os
 import queue
 import subprocess
@@ -17,6 +16,7 @@ import msgspec
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import LogEvent
 from condor_ledger.pipes import framed, read_frames
+from condor_ledger.processes import collect_garbage_rarely
 from condor_ledger.tail.discovery import is_stream
 from condor_ledger.tail.model import Batch, LogFile, Source
 from condor_ledger.tail.read_all import read_to_end
@@ -99,7 +99,7 @@ def _from_child(request: _Request) -> Iterator[_Reply]:
 
 def _serve() -> None:
     request = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Request)
-    gc.set_threshold(200_000)  # events hold no cycles
+    collect_garbage_rarely()
     with suppress(OSError, AttributeError):  # each refill of the pipe has to wait for the GIL
         fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
     ahead: queue.Queue[bytes] = queue.Queue(_BATCHES_AHEAD)

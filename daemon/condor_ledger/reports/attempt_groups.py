@@ -1,4 +1,4 @@
-"""Dividing a long history into few enough stretches to read."""
+"""Dividing a long history into few enough groups of attempts to read."""
 
 import re
 from collections.abc import Hashable, Set
@@ -11,7 +11,7 @@ AttemptGroup = list[AttemptRow]
 
 _TOLD_IN_FULL = 4
 _SHORTEST_RUN = 3
-_MOST_STRETCHES = 12
+_MOST_GROUPS = 12
 _KEPT_AT_EACH_END = 3
 # Slots, addresses, process ids and sizes differ between failures that are otherwise the same.
 _PARTICULARS = re.compile(r"\S*[@\d]\S*")
@@ -30,16 +30,16 @@ def likeness(attempt: AttemptRow) -> Hashable:
     return ending, codes, _PARTICULARS.sub("", reason).strip()
 
 
-def like_attempts(stretch: AttemptGroup) -> list[AttemptGroup]:
+def like_attempts(group: AttemptGroup) -> list[AttemptGroup]:
     """The attempts by how they ended, the commonest ending first."""
     kinds: dict[Hashable, AttemptGroup] = {}
-    for attempt in stretch:
+    for attempt in group:
         kinds.setdefault(likeness(attempt), []).append(attempt)
     return sorted(kinds.values(), key=len, reverse=True)
 
 
-def stretches_of(attempts: list[AttemptRow], acted_on: Set[str | None]) -> list[AttemptGroup]:
-    """Runs of like endings become one stretch; if that leaves too many, so does the whole middle."""
+def group_attempts(attempts: list[AttemptRow], acted_on: Set[str | None]) -> list[AttemptGroup]:
+    """Runs of like endings become one group; if that leaves too many, so does the whole middle."""
     if len(attempts) <= _TOLD_IN_FULL:
         return [[attempt] for attempt in attempts]
 
@@ -49,11 +49,11 @@ def stretches_of(attempts: list[AttemptRow], acted_on: Set[str | None]) -> list[
         )
         return attempt.attempt if stands_out else likeness(attempt)
 
-    stretches: list[AttemptGroup] = []
+    groups: list[AttemptGroup] = []
     for _, like in groupby(attempts, kind):
         run = list(like)
-        stretches += [run] if len(run) >= _SHORTEST_RUN else [[attempt] for attempt in run]
-    if len(stretches) > _MOST_STRETCHES:
+        groups += [run] if len(run) >= _SHORTEST_RUN else [[attempt] for attempt in run]
+    if len(groups) > _MOST_GROUPS:
         middle = slice(_KEPT_AT_EACH_END, -_KEPT_AT_EACH_END)
-        stretches[middle] = [list(chain.from_iterable(stretches[middle]))]
-    return stretches
+        groups[middle] = [list(chain.from_iterable(groups[middle]))]
+    return groups

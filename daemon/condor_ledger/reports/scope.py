@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.filters import Filters, filters_for
-from condor_ledger.reports.sources import daemon_is_running
+from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.reports.sql import Sql, all_of, fetch, joined, one_of
 from condor_ledger.reports.window import Window
 from condor_ledger.text import listed

@@ -11,12 +11,11 @@ from msgspec import Struct
 
 from condor_ledger.record.dates.zones import Dating, dating_of
 from condor_ledger.record.segments import QUEUE_PREFIX
+from condor_ledger.reports.overview import daemon_is_running, read_meta
 from condor_ledger.store.files import GAP_COLUMNS, decode_clock
-from condor_ledger.store.meta import DAEMON_SEEN_AT, LOG_PROBLEMS
+from condor_ledger.store.meta import LOG_PROBLEMS
 from condor_ledger.tail.cursor import is_drained
 from condor_ledger.tail.zones import all_zones
-
-_DAEMON_SILENCE_SECONDS = 60  # as in the views
 
 
 class DamageRow(Struct):
@@ -55,10 +54,6 @@ class SourceRow(Struct):
     inferred: list[str]  # "year" and "zone", where its times rest on a guess
 
 
-def daemon_is_running(db: sqlite3.Connection, now: float) -> bool:
-    return float(_meta(db, DAEMON_SEEN_AT) or 0) > now - _DAEMON_SILENCE_SECONDS
-
-
 def follows_untrusted_logs_alone(db: sqlite3.Connection) -> bool:
     """Whether users' logs are followed with no trusted global log beside them."""
     query = "SELECT max(NOT trusted) AND NOT max(trusted AND is_global) FROM files WHERE followed_since"
@@ -71,7 +66,7 @@ def list_sources(db: sqlite3.Connection, now: float, size_of: Callable[[str], in
     It raises FileNotFoundError for a file that is not there, and gives None where it cannot tell.
     """
     running = daemon_is_running(db, now)
-    problems: dict[str, str] = json.loads(_meta(db, LOG_PROBLEMS) or "{}") if running else {}
+    problems: dict[str, str] = json.loads(read_meta(db, LOG_PROBLEMS) or "{}") if running else {}
     files: dict[str, list[sqlite3.Row]] = {log: [] for log in problems}
     # What the queue showed is stored like a log, but has no position and is never followed.
     of_logs = "SELECT * FROM files WHERE log NOT GLOB ? || '*' ORDER BY log, chain, rank"
@@ -169,11 +164,6 @@ def _place(files: list[sqlite3.Row], size_of: Callable[[str], int | None], follo
         return _ReadPosition(position, lag)
     # A file that has shrunk was rotated or truncated, and all of it is unread.
     return _ReadPosition(position, lag + (size - newest["size"] if size >= newest["size"] else size))
-
-
-def _meta(db: sqlite3.Connection, name: str) -> str | None:
-    row = db.execute("SELECT CAST(value AS TEXT) FROM meta WHERE name = ?", (name,)).fetchone()
-    return row[0] if row else None
 
 
 def _time(epoch: int | None) -> datetime | None:

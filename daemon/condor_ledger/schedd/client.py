@@ -27,6 +27,12 @@ class ScheddUnavailable(LedgerError):
     """A call failed. If it was to change something, it may have done so all the same."""
 
 
+class CallFailed(ScheddUnavailable):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"the call to the schedd failed: {reason}")
+        self.reason = reason  # in the bindings' words
+
+
 class ScheddClient:
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
@@ -101,7 +107,7 @@ class ScheddClient:
             if isinstance(reply, messages.Queue) and len(reply.ads) > _MOST_ADS_FOR_ONE_CHILD:
                 await self._end_child()
         if isinstance(reply, messages.Failure):
-            raise ScheddUnavailable(f"the call to the schedd failed: {reply.message}")
+            raise CallFailed(reply.message)
         assert isinstance(reply, expected)
         return reply
 

@@ -8,6 +8,7 @@ from multidict import MultiMapping
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.filters import Filters, Parameter, Topic, filters_for
 from condor_ledger.reports.report import ReportQuery, parse_grouping
+from condor_ledger.text import listed
 
 LIMIT = Parameter("limit", "Rows on a page: 100 by default, 1000 at most", repeatable=False, is_number=True)
 CURSOR = Parameter("cursor", "Where to go on, as given in the Link header", repeatable=False)
@@ -30,7 +31,7 @@ def refuse_unknown(query: MultiMapping[str], known: Sequence[str]) -> None:
     """Ignoring a parameter would answer another question."""
     for name in query:
         if name not in known:
-            raise UsageError(f"there is no parameter {name!r} here; use {', '.join(known)}")
+            raise UsageError(f"there is no parameter {name!r} here; use {listed(known, 'or')}")
 
 
 def report_query_from(query: MultiMapping[str], now: float) -> ReportQuery:

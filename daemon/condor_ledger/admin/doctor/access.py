@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from condor_ledger.admin.doctor.database import DatabaseState
-from condor_ledger.admin.doctor.findings import Finding, Status, sentence
+from condor_ledger.admin.doctor.model import Finding, Status, sentence
 from condor_ledger.config import DEFAULT_LISTEN, Config, split_listen
 from condor_ledger.permissions import is_world_readable
 from condor_ledger.store.privacy import files_of
 from condor_ledger.web.access import private_because
 
 
-def check_access(account: str, config: Config, database: Path, contents: DatabaseState) -> Finding:
+def check_access(account: str, config: Config, database: Path, state: DatabaseState) -> Finding:
     if config.read_group is not None and (failure := _check_group(account, config.read_group)):
         return failure
     for file in files_of(database.resolve()):
@@ -24,9 +24,9 @@ def check_access(account: str, config: Config, database: Path, contents: Databas
             if is_world_readable(file):
                 message = f"Every account can open {file}, and a lock on its files stops all commits."
                 return Finding("access", "warning", message, "Restart the daemon, which closes them.")
-    if contents.problem:
+    if state.problem:
         return Finding("access", "skipped", f"{account} cannot ask the database.")
-    reason = None if config.http.public else private_because(config.read_group, contents.private_log)
+    reason = None if config.http.public else private_because(config.read_group, state.private_log)
     if reason is None and config.http.token_file is None:
         return Finding("access", "ok", "Every account of this host may read the record, with no token.")
     reason = reason or "http.token_file is set"

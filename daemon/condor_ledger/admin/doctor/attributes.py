@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from condor_ledger.admin.doctor.condor import PROTECTING_SETTINGS, Condor
 from condor_ledger.admin.doctor.event_log import OR_SETUP
-from condor_ledger.admin.doctor.findings import IN_CONDOR_CONFIG, Finding, sentence
-from condor_ledger.admin.doctor.installation import Installation
+from condor_ledger.admin.doctor.model import IN_CONDOR_CONFIG, Finding, Installation, sentence
 from condor_ledger.config import ATTRIBUTE_NAME
 from condor_ledger.events.model import Attributes, Event, Execute, JobAdInformation
 from condor_ledger.rules.facts import is_fetched_from_queue

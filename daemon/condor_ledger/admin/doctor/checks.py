@@ -1,21 +1,27 @@
-"""All checks, in the order in which they are told."""
+"""Loading what is to be examined, and all checks in the order in which they are told."""
 
+import os
+from pathlib import Path
+
+from condor_ledger import locations
 from condor_ledger.admin.doctor import attributes, database, event_log, rights
 from condor_ledger.admin.doctor.access import check_access, check_port
 from condor_ledger.admin.doctor.condor import Condor, reach_condor
 from condor_ledger.admin.doctor.event_log import Sample, check_rotation, sample_log
-from condor_ledger.admin.doctor.findings import Finding
-from condor_ledger.admin.doctor.installation import Installation, check_configuration
+from condor_ledger.admin.doctor.model import Finding, Installation, describe_account
+from condor_ledger.config import Config, load_config, load_rules
+from condor_ledger.config_secrets import check_secrets
+from condor_ledger.errors import UsageError
 from condor_ledger.schedd.client import ScheddClient
 from condor_ledger.tail.zones import zone_named
+from condor_ledger.text import counted
+from condor_ledger.web.access import Access
 
 _LONGEST_WAIT_SECONDS = 10
 
 
 async def examine(installation: Installation) -> list[Finding]:
-    contents = (
-        database.read_contents(installation.database) if installation.database else database.DatabaseState()
-    )
+    state = database.read_state(installation.database) if installation.database else database.DatabaseState()
     timeout = installation.config.queue.timeout if installation.config else _LONGEST_WAIT_SECONDS
     async with ScheddClient(min(timeout, _LONGEST_WAIT_SECONDS)) as client:
         condor, about_schedd = await reach_condor(client, installation)
@@ -23,19 +29,19 @@ async def examine(installation: Installation) -> list[Finding]:
         sample = sample_log(path, zone_named(None)) if path else Sample()
         return [
             Finding("account", "ok", f"Access and rights are judged for {installation.account}."),
-            *check_configuration(installation),
+            *_check_configuration(installation),
             *event_log.check_configured_sources(installation),
             event_log.check_event_log(installation, condor),
             *_about_logging(installation, condor, sample),
             await attributes.check_job_attributes(
-                client if condor.can_query else None, installation, sample.recent, contents.job_attributes
+                client if condor.can_query else None, installation, sample.recent, state.job_attributes
             ),
             attributes.check_trusted_log(installation, condor),
             attributes.check_editable(installation, condor),
             *about_schedd,
             *await rights.check_rights(client, installation, condor),
             rights.check_condor_now(installation),
-            *_about_daemon(installation, contents),
+            *_about_daemon(installation, state),
         ]
 
 
@@ -52,20 +58,59 @@ def _about_logging(installation: Installation, condor: Condor, sample: Sample) -
     ]
 
 
-def _about_daemon(installation: Installation, contents: database.DatabaseState) -> list[Finding]:
+def _about_daemon(installation: Installation, state: database.DatabaseState) -> list[Finding]:
     unknown = "The configuration cannot be read."
     access, port = Finding("access", "skipped", unknown), Finding("port", "skipped", unknown)
     if installation.config:
-        port = check_port(installation.config.listen, contents.daemon_running)
+        port = check_port(installation.config.listen, state.daemon_running)
     if installation.database is None:
         checks = ("database", "access", "file-system", "pause", "breakers")
         return [*(Finding(check, "skipped", unknown) for check in checks), port]
     if installation.config:
-        access = check_access(installation.account, installation.config, installation.database, contents)
+        access = check_access(installation.account, installation.config, installation.database, state)
     return [
-        database.check_database(installation, installation.database, contents),
+        database.check_database(installation, installation.database, state),
         access,
         database.check_file_system(installation.database),
-        *database.check_switches(installation.database, contents),
+        *database.check_switches(installation.database, state),
         port,
     ]
+
+
+def load_installation(given_config: Path | None, given_database: Path | None) -> Installation:
+    # An account that may not write the system's database still wants to hear about that installation.
+    system = locations.SYSTEM_CONFIG if os.access(locations.SYSTEM_CONFIG, os.F_OK) else None
+    path = locations.find_config(given_config) or system
+    config, rules, mistakes = None, [], []
+    try:
+        config = load_config(path)
+        rules = load_rules(config, path)
+        check_secrets(config, path)
+        Access(config.http)  # reads the token files
+    except UsageError as error:
+        mistakes = str(error).splitlines()
+    database = given_database or (_database_of(config, path) if config else None)
+    return Installation(describe_account(os.geteuid()), path, config, rules, mistakes, database)
+
+
+def _database_of(config: Config, path: Path | None) -> Path:
+    """The one that `run` would write, without making its directory as `run` does."""
+    return locations.configured_database(path, config) or locations.user_database()
+
+
+def _check_configuration(installation: Installation) -> list[Finding]:
+    path = installation.config_path
+    if installation.mistakes:
+        fix = "Correct the file; the daemon does not start with it."
+        if path and not os.access(path, os.R_OK):
+            fix = f"Name a file that {installation.account} can read with --config."
+        return [Finding("configuration", "failure", _ended(each), fix) for each in installation.mistakes]
+    if path is None:
+        return [Finding("configuration", "ok", "There is no configuration file, so the defaults apply.")]
+    enforcing = sum(rule.enforce for rule in installation.rules)
+    rules = f"{counted(len(installation.rules), 'rule')}, {enforcing or 'none'} enforcing"
+    return [Finding("configuration", "ok", f"{path} is valid: {rules}.")]
+
+
+def _ended(mistake: str) -> str:
+    return mistake if mistake.endswith((".", "?")) else f"{mistake}."

@@ -6,9 +6,8 @@ import sys
 
 from msgspec import Struct
 
-from condor_ledger.admin.doctor.findings import Finding, Status, sentence
-from condor_ledger.admin.doctor.installation import Installation
-from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
+from condor_ledger.admin.doctor.model import Finding, Installation, Status, sentence
+from condor_ledger.schedd.client import CallFailed, ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.schedd.messages import Inspection, Settings
 
@@ -78,7 +77,7 @@ async def reach_condor(client: ScheddClient, installation: Installation) -> tupl
 
 
 def _cause(error: ScheddUnavailable) -> str:
-    return str(error).removeprefix("the call to the schedd failed: ")
+    return error.reason if isinstance(error, CallFailed) else str(error)
 
 
 def _bindings_skipped() -> Finding:

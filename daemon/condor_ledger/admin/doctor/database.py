@@ -11,10 +11,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from condor_ledger.admin.doctor.findings import Finding, sentence
-from condor_ledger.admin.doctor.installation import Installation, describe_account
+from condor_ledger.admin.doctor.model import Finding, Installation, describe_account, sentence
 from condor_ledger.errors import LedgerError
-from condor_ledger.reports.sources import daemon_is_running
+from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.store.damage import find_damage
 from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
 from condor_ledger.store.reader import connect_read_only
@@ -42,40 +41,40 @@ class DatabaseState(Struct):
     job_attributes: set[str] | None = None  # in lower case; None if there is no job
 
 
-def read_contents(path: Path) -> DatabaseState:
+def read_state(path: Path) -> DatabaseState:
     is_locked = _is_locked(path)
-    contents = DatabaseState(daemon_running=bool(is_locked))
+    state = DatabaseState(daemon_running=bool(is_locked))
     if not os.access(path, os.F_OK):
-        return contents
+        return state
     try:
         with closing(connect_read_only(path)) as db:
             newest = len(migrations())
             version = version_of(db, path, newest)
             db.execute("BEGIN")  # one snapshot, as the daemon may be writing
             if version and (found := find_damage(db, path)):
-                contents.damage = sentence(found.explain(path))
+                state.damage = sentence(found.explain(path))
             if version < newest:
-                return contents  # the daemon upgrades it
+                return state  # the daemon upgrades it
             if is_locked is None:
-                contents.daemon_running = daemon_is_running(db, time.time())
-            contents.breakers = db.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
+                state.daemon_running = daemon_is_running(db, time.time())
+            state.breakers = db.execute("SELECT * FROM breakers ORDER BY opened_at").fetchall()
             private = f"SELECT coalesce(min(log), ({PRIVATE_LOG_IN_ACTIONS})) FROM files WHERE private"
-            (contents.private_log,) = db.execute(private).fetchone()
+            (state.private_log,) = db.execute(private).fetchone()
             jobs = db.execute(
                 "SELECT CASE WHEN json_valid(attributes) THEN attributes END FROM job_records "
                 "ORDER BY job_number DESC LIMIT ?",
                 (_NEWEST_JOBS,),
             ).fetchall()
     except DamagedDatabase as error:
-        contents.damage = contents.problem = sentence(error)
-        return contents
+        state.damage = state.problem = sentence(error)
+        return state
     except (LedgerError, sqlite3.Error) as error:
-        contents.problem = sentence(error)
-        return contents
+        state.problem = sentence(error)
+        return state
     if jobs:
         pairs = (pair for (text,) in jobs for pair in json.loads(text or "{}").items())
-        contents.job_attributes = {name.lower() for name, value in pairs if value is not None}
-    return contents
+        state.job_attributes = {name.lower() for name, value in pairs if value is not None}
+    return state
 
 
 def _is_locked(database: Path) -> bool | None:
@@ -107,10 +106,10 @@ def check_file_system(path: Path) -> Finding:
     )
 
 
-def check_database(installation: Installation, path: Path, contents: DatabaseState) -> Finding:
+def check_database(installation: Installation, path: Path, state: DatabaseState) -> Finding:
     path, account = Path(os.path.realpath(path)), installation.account
-    if contents.damage:
-        message, start, fix = contents.damage.partition(" To restore")
+    if state.damage:
+        message, start, fix = state.damage.partition(" To restore")
         return Finding("database", "failure", message, f"{start}{fix}".strip())
     directory = next(parent for parent in (*path.parents, path) if os.access(parent, os.F_OK))
     if not directory.is_dir():
@@ -124,9 +123,9 @@ def check_database(installation: Installation, path: Path, contents: DatabaseSta
         message = f"{path} is on a read-only file system."
         return Finding("database", "failure", message, "Name another with `database` or --db.")
     if closed := [each for each in (*files, directory) if not os.access(each, os.W_OK)]:
-        return _not_writable(account, path, closed[0], contents)
-    if contents.problem:
-        return Finding("database", "failure", contents.problem, "Name another with `database` or --db.")
+        return _not_writable(account, path, closed[0], state)
+    if state.problem:
+        return Finding("database", "failure", state.problem, "Name another with `database` or --db.")
     if (free := disk.f_bavail * disk.f_frsize) < _LEAST_FREE_BYTES and disk.f_blocks:
         message = f"Only {format_size(free)} are free for {path}, and reading pauses on a full disk."
         return Finding("database", "warning", message, "Free some space, or move the database.")
@@ -135,13 +134,13 @@ def check_database(installation: Installation, path: Path, contents: DatabaseSta
     if (owner := path.stat().st_uid) != os.geteuid() and owner != 0:
         message = f"{path} belongs to {describe_account(owner)}, but these findings are for {account}."
         return Finding("database", "warning", message, *_ask_as(owner))
-    state = "a daemon is using it" if contents.daemon_running else "no daemon is using it"
-    return Finding("database", "ok", f"{account} can write {path}; {state}.")
+    use = "a daemon is using it" if state.daemon_running else "no daemon is using it"
+    return Finding("database", "ok", f"{account} can write {path}; {use}.")
 
 
-def _not_writable(account: str, path: Path, closed: Path, contents: DatabaseState) -> Finding:
+def _not_writable(account: str, path: Path, closed: Path, state: DatabaseState) -> Finding:
     owner = closed.stat().st_uid
-    if contents.daemon_running and owner != os.geteuid():
+    if state.daemon_running and owner != os.geteuid():
         message = f"{account} cannot write {path}, but the daemon that runs as {describe_account(owner)} can."
         return Finding("database", "warning", message, *_ask_as(owner))
     message = f"{account} cannot write {closed}, which belongs to {describe_account(owner)}."
@@ -162,9 +161,9 @@ def _ask_as(uid: int) -> tuple[str, tuple[str, ...]]:
     return "To judge the daemon's rights, ask as its account:", (f"sudo -u {name} condor-ledger doctor",)
 
 
-def check_switches(path: Path, contents: DatabaseState) -> list[Finding]:
-    if contents.problem or not os.access(path, os.F_OK):
-        why = "The database cannot be read." if contents.problem else "There is no database to ask."
+def check_switches(path: Path, state: DatabaseState) -> list[Finding]:
+    if state.problem or not os.access(path, os.F_OK):
+        why = "The database cannot be read." if state.problem else "There is no database to ask."
         return [Finding(check, "skipped", why) for check in ("pause", "breakers")]
     switches = Switches(path)
     resume = (f"condor-ledger rules resume --db {shlex.quote(str(path))}",)
@@ -174,7 +173,7 @@ def check_switches(path: Path, contents: DatabaseState) -> list[Finding]:
         pause = Finding("pause", "warning", message, "When they should act again:", resume)
     opened = [
         f"rule {rule!r} ({f'jobs of {owner}' if owner else 'all jobs'})"
-        for rule, owner, opened_at in contents.breakers
+        for rule, owner, opened_at in state.breakers
         if opened_at > switches.resumed_at()
     ]
     if not opened:

@@ -10,8 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from condor_ledger.admin.doctor.condor import Condor
-from condor_ledger.admin.doctor.findings import IN_CONDOR_CONFIG, Finding, Status, sentence
-from condor_ledger.admin.doctor.installation import Installation
+from condor_ledger.admin.doctor.model import IN_CONDOR_CONFIG, Finding, Installation, Status, sentence
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import Event

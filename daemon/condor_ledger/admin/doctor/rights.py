@@ -8,8 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from condor_ledger.admin.doctor.condor import Condor
-from condor_ledger.admin.doctor.findings import IN_CONDOR_CONFIG, Finding, Status, sentence
-from condor_ledger.admin.doctor.installation import Installation
+from condor_ledger.admin.doctor.model import IN_CONDOR_CONFIG, Finding, Installation, Status, sentence
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard, literal
 from condor_ledger.schedd.messages import Inspection, Settings

@@ -10,7 +10,7 @@ from condor_ledger.cli.output.lists import write_jobs
 from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
 from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Cause, Outcome, Result, State
-from condor_ledger.reports.attempt_groups import AttemptGroup, like_attempts, stretches_of
+from condor_ledger.reports.attempt_groups import AttemptGroup, group_attempts, like_attempts
 from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.story import CommonTransferRow, Story
@@ -267,7 +267,7 @@ def write_story(screen: Screen, story: Story, over_limit: Iterable[OverLimitRow]
         shortened |= len(told) < len(transfers)
 
     actions = _actions_by_attempt(story)
-    stretches = [[a] for a in story.attempts] if in_full else stretches_of(story.attempts, actions.keys())
+    stretches = [[a] for a in story.attempts] if in_full else group_attempts(story.attempts, actions.keys())
     for stretch in stretches:
         its_actions = [action for attempt in stretch for action in actions.get(attempt.attempt_key, ())]
         each_action = in_full or (len(stretch) == 1 and len(its_actions) <= _MOST_ACTIONS)
