@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import os
 
 import pytest
 
@@ -151,3 +152,22 @@ async def test_reading_does_not_wake_the_follower(tmp_path, store, monkeypatch):
         with pytest.raises(asyncio.TimeoutError):
             await store.follow(follower, lambda: False, timeout=0.3)
     assert len(polls) <= 3
+
+
+async def test_a_poll_that_meets_a_rotation_is_repeated_unprompted(tmp_path, store, monkeypatch):
+    writer, scandir, calls = RotatingWriter(tmp_path / "EventLog", max_rotations=5), os.scandir, []
+    writer.write()
+
+    def rotate_after_first_listing(directory):
+        calls.append(directory)
+        if len(calls) == 2:
+            writer.rotate()
+            writer.write()
+        return scandir(directory)
+
+    async with Follower(sources(writer.path), [], Trust(), poll_seconds=3600, max_watches=0) as follower:
+        await store.follow(follower, follower.trusted_caught_up_at)
+        monkeypatch.setattr(os, "scandir", rotate_after_first_listing)
+        await follower.catch_up([str(writer.path)])
+        await store.follow(follower, lambda: len(store.events) == 2)
+    assert (store.clusters, store.gaps) == ([1, 2], [])

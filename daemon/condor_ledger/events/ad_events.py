@@ -1,4 +1,4 @@
-"""The ad of a JSON or XML record to its event, with the fields that the text format would give."""
+"""Turns the ad of a JSON or XML record into its event, with the fields that the text format would give."""
 
 from collections.abc import Callable
 

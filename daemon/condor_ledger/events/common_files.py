@@ -27,23 +27,26 @@ def as_common_files(event: Event) -> Event:
     if not is_transfer or event.cluster <= 0 or isinstance(event, CommonFiles):
         return event
     proc = max(event.proc, _FIRST_TRANSFER_PROC - event.proc, 0)
-    told = CommonFiles(event.cluster, proc, *astuple(event)[2:7], event_number=number)  # type: ignore[misc]
+    transfer = CommonFiles(event.cluster, proc, *astuple(event)[2:7], event_number=number)  # type: ignore[misc]
     match event:
         case model.Other(text=str(text)):
-            told.phase = text.partition("\n")[0].rpartition(" ")[2]
+            transfer.phase = text.partition("\n")[0].rpartition(" ")[2]
         case model.Other(attributes={"Type": str(phase)}):
-            told.phase = phase
+            transfer.phase = phase
         case model.JobAdInformation(attributes={"RemoteHost": str(slot)}):
-            told.slot = slot
+            transfer.slot = slot
         case model.RemoteError(fatal=True):
-            told.slot, told.reason = event.host, event.message
-            told.code, told.subcode = event.code, event.subcode
-        case model.RemoteError():
-            told.event_number, told.slot = model.JobAdInformation.number, event.host  # it only says where
+            transfer.slot, transfer.reason = event.host, event.message
+            transfer.code, transfer.subcode = event.code, event.subcode
+        case model.RemoteError():  # a warning only says where
+            transfer.event_number, transfer.slot = (
+                model.JobAdInformation.number,
+                event.host,
+            )
         case model.Evicted() | model.Held():
-            told.reason, told.code, told.subcode = event.reason, event.code, event.subcode
+            transfer.reason, transfer.code, transfer.subcode = event.reason, event.code, event.subcode
         case model.ShadowException():
-            told.reason = event.message
+            transfer.reason = event.message
         case model.ReconnectFailed():
-            told.slot, told.reason = event.slot, event.reason
-    return told
+            transfer.slot, transfer.reason = event.slot, event.reason
+    return transfer

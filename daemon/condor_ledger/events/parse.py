@@ -6,16 +6,16 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from condor_ledger.events.ad_events import integer, read_ad, text
+from condor_ledger.events.banners import is_defined
 from condor_ledger.events.common_files import as_common_files
 from condor_ledger.events.fields import creation_time, is_header, read_header
 from condor_ledger.events.framing import FramingState, Splitter
-from condor_ledger.events.headlines import is_defined
 from condor_ledger.events.literals import Ad, conceal_within
 from condor_ledger.events.model import Damage, Event, Guess, Header, Other
 from condor_ledger.events.records import BAD_DATE, BAD_JOB_ID, JUNK, Record, TextRecord, is_job_id
 from condor_ledger.events.text_events import READERS, job_ad_information
 from condor_ledger.events.timestamps import YEARS, Clues, DateResolver, milliseconds, split_stamp
-from condor_ledger.events.utc_offsets import TELLING, OffsetFinder, Pending
+from condor_ledger.events.utc_offsets import MAY_STATE_OFFSET, OffsetFinder, Pending
 from condor_ledger.events.years import date_in, first_year
 
 __all__ = ["Parsed", "ParserState", "first_year", "looks_like_event_log", "parse"]
@@ -51,10 +51,10 @@ def parse(
     Unless `final` says that nothing more will come, an unfinished last record is left unconsumed.
     """
     splitter = Splitter(data, offset, state.framing, final=final)
-    timeline = DateResolver(
+    dates = DateResolver(
         zone, state.year, state.day, state.time, replace(state.clues), zone_is_guess=zone_is_guess
     )
-    finder = OffsetFinder(timeline, state.pending)
+    finder = OffsetFinder(dates, state.pending)
     events: list[Event] = []
     headers: list[Header] = []
     first_event_offset = None
@@ -62,14 +62,14 @@ def parse(
 
     for start, end, record in splitter.records():
         if isinstance(record, dict):
-            read = _read_ad(record, timeline, finder)
+            read = _read_ad(record, dates, finder)
         else:
-            read = _read_text(record, timeline, finder)
+            read = _read_text(record, dates, finder)
         if isinstance(read, Event):
-            if finder.follows_header or (timeline.offset is not None and type(read) in TELLING):
+            if finder.follows_header or (dates.offset is not None and type(read) in MAY_STATE_OFFSET):
                 finder.read_event(read, record if isinstance(record, dict) else record[7])
-            if timeline.clues.year_is_guess:
-                _check_year(read, record, timeline)
+            if dates.clues.year_is_guess:
+                _check_year(read, record, dates)
             if not events:
                 first_event_offset = splitter.file_offset(start)
             events.append(as_common_files(read) if read.proc < 0 or type(read) is Other else read)
@@ -88,9 +88,7 @@ def parse(
         headers,
         splitter.damage,
         splitter.consumed,
-        ParserState(
-            timeline.year, timeline.day, timeline.time, splitter.state, timeline.clues, finder.pending
-        ),
+        ParserState(dates.year, dates.day, dates.time, splitter.state, dates.clues, finder.pending),
         first_event_offset,
         unknown_events,
         unknown_lines,
@@ -103,26 +101,26 @@ def looks_like_event_log(head: bytes) -> bool:
     return bool(parsed.events or parsed.headers)
 
 
-def _check_year(event: Event, record: Record, timeline: DateResolver) -> None:
+def _check_year(event: Event, record: Record, dates: DateResolver) -> None:
     """A log that is followed can give its year only after that had to be guessed."""
-    date = date_in(record, timeline.zone)
-    if date and date.year == timeline.year:
-        timeline.confirm_year()
+    date = date_in(record, dates.zone)
+    if date and date.year == dates.year:
+        dates.confirm_year()
         guess = event.dating
         if not isinstance(guess, Guess):
-            guess = Guess(timeline.offset or 0, zone=False, or_later_by=guess)
+            guess = Guess(dates.offset or 0, zone=False, or_later_by=guess)
         event.dating = replace(guess, year=False, confirms_year=True)
 
 
-def _read_text(record: TextRecord, timeline: DateResolver, finder: OffsetFinder) -> Event | Header | str:
+def _read_text(record: TextRecord, dates: DateResolver, finder: OffsetFinder) -> Event | Header | str:
     """The event or header, or what is wrong with the record."""
     number, cluster, proc, subproc, stamp, fraction, suffix, body = record
     if number == "008" and is_header(int(cluster), body):
-        return _read_header(body, stamp, suffix, timeline, finder)
-    if (time := timeline.advance(stamp, suffix)) is None:
+        return _read_header(body, stamp, suffix, dates, finder)
+    if (time := dates.advance(stamp, suffix)) is None:
         return BAD_DATE
     millis = milliseconds(fraction) if fraction else None
-    head = int(cluster), int(proc), int(subproc), time, millis, timeline.dating
+    head = int(cluster), int(proc), int(subproc), time, millis, dates.dating
     if reader := READERS.get(number):
         return reader(head, body)
     if number != "028":
@@ -133,9 +131,9 @@ def _read_text(record: TextRecord, timeline: DateResolver, finder: OffsetFinder)
     if written and written[0][-2:] == stamp[-2:]:
         if event.millis is None:
             event.millis = milliseconds(written[1])
-        if stamp[2] == "/" and _is_other_year(written[0], stamp, timeline.year):
-            timeline.correct_year(int(written[0][:4]))
-            event.time, event.dating = timeline.advance(stamp, suffix) or time, timeline.dating
+        if stamp[2] == "/" and _is_other_year(written[0], stamp, dates.year):
+            dates.correct_year(int(written[0][:4]))
+            event.time, event.dating = dates.advance(stamp, suffix) or time, dates.dating
     return event
 
 
@@ -146,7 +144,7 @@ def _is_other_year(event_time: str, stamp: str, year: int | None) -> bool:
     return int(event_time[:4]) in YEARS and event_time[5:10] == stamp[:5].replace("/", "-")
 
 
-def _read_ad(ad: Ad, timeline: DateResolver, finder: OffsetFinder) -> Event | Header | str:
+def _read_ad(ad: Ad, dates: DateResolver, finder: OffsetFinder) -> Event | Header | str:
     number, written = integer(ad, "EventTypeNumber"), split_stamp(ad.get("EventTime"))
     if number is None or not 0 <= number <= 999:
         return JUNK
@@ -157,10 +155,10 @@ def _read_ad(ad: Ad, timeline: DateResolver, finder: OffsetFinder) -> Event | He
     if not is_job_id(cluster, proc, subproc):
         return BAD_JOB_ID
     if number == 8 and is_header(cluster, info := text(ad, "Info") or ""):
-        return _read_header(info, stamp, suffix, timeline, finder)
-    if (time := timeline.advance(stamp, suffix)) is None:
+        return _read_header(info, stamp, suffix, dates, finder)
+    if (time := dates.advance(stamp, suffix)) is None:
         return BAD_DATE
-    return read_ad(number, (cluster, proc, subproc, time, milliseconds(fraction), timeline.dating), ad)
+    return read_ad(number, (cluster, proc, subproc, time, milliseconds(fraction), dates.dating), ad)
 
 
 def _id_part(ad: Ad, name: str) -> int:
@@ -170,12 +168,12 @@ def _id_part(ad: Ad, name: str) -> int:
 
 
 def _read_header(
-    info: str, stamp: str, suffix: str | None, timeline: DateResolver, finder: OffsetFinder
+    info: str, stamp: str, suffix: str | None, dates: DateResolver, finder: OffsetFinder
 ) -> Header | str:
     # A rotation gives the header a new date, later than the events below it. They go on from its ctime.
     if created := creation_time(info):
-        timeline.restart_at(created)
-    own = DateResolver(timeline.zone, timeline.year, timeline.day, timeline.time)
+        dates.restart_at(created)
+    own = DateResolver(dates.zone, dates.year, dates.day, dates.time)
     if (time := own.advance(stamp, suffix)) is None:
         return BAD_DATE
     header = read_header(info, time)

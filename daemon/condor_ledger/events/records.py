@@ -16,7 +16,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple, cast
 
-from condor_ledger.events.headlines import BANNERS
+from condor_ledger.events.banners import BANNERS
 from condor_ledger.events.literals import Ad, ExpressionText, Tree, parse_number
 from condor_ledger.events.timestamps import STAMP
 

@@ -1,4 +1,8 @@
-"""The body of a text record to its event. What is not understood goes to `unknown_lines`."""
+"""Turns the body of a text record into its event. What is not understood goes to `unknown_lines`.
+
+The events that report usage come first, then the rest. For speed, the commonest events have a `_USUAL_`
+pattern that takes their usual form in one match. It must give what the line-by-line reader gives.
+"""
 
 import re
 from collections.abc import Callable
@@ -6,6 +10,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from condor_ledger.events.banners import BANNERS
 from condor_ledger.events.fields import (
     DAG_NODE_PREFIX,
     Head,
@@ -16,7 +21,6 @@ from condor_ledger.events.fields import (
     non_negative,
     terminator_of,
 )
-from condor_ledger.events.headlines import BANNERS
 from condor_ledger.events.job_ad import read_attributes, split_job_attributes
 from condor_ledger.events.model import (
     Aborted,
@@ -51,7 +55,7 @@ from condor_ledger.events.model import (
 )
 from condor_ledger.events.resources import TABLE_TITLE, read_row
 
-TICKET_OF_EXECUTION = re.compile(
+_TICKET_OF_EXECUTION = re.compile(
     r"Job terminated (?:of its own accord|by (.{1,256}?)) at (\S{1,32}?)"
     r"(?: with (?:exit-code|signal) -?\d+| \(using method \d+: .*\))?\."
 )
@@ -119,14 +123,14 @@ def _read_usage(lines: list[str]) -> _Usage:
                 usage.status.setdefault(status.lastgroup, status[status.lastgroup])
         elif text.startswith(TABLE_TITLE):
             title = line
-        elif ticket := TICKET_OF_EXECUTION.fullmatch(text):
+        elif ticket := _TICKET_OF_EXECUTION.fullmatch(text):
             usage.terminated_by = terminator_of(ticket[1])
         elif text and not text.startswith("*See Section "):
             usage.rest.append(text)
     return usage
 
 
-def _split(number: int, body: str) -> tuple[re.Match[str] | None, _Usage, tuple[str, ...]]:
+def _read_body(number: int, body: str) -> tuple[re.Match[str] | None, _Usage, tuple[str, ...]]:
     """The banner, the usage, and the first line if it is not the banner."""
     first, *lines = body.split("\n")
     first = first.strip()
@@ -152,7 +156,7 @@ def _whole_table(title: str, rows: str) -> dict[str, Resource] | None:
     return table
 
 
-def terminated(head: Head, body: str) -> Event:
+def _terminated(head: Head, body: str) -> Event:
     usual = _USUAL_TERMINATION.fullmatch(body)
     if usual and (table := _whole_table(usual[8], usual[9])):
         exit_code, run, total, sent, received, total_sent, total_received, _, _ = usual.groups()
@@ -162,12 +166,12 @@ def terminated(head: Head, body: str) -> Event:
         event.total_user_seconds, event.total_system_seconds = _cached_cpu_seconds(total)
         event.total_sent_bytes, event.total_received_bytes = int(total_sent), int(total_received)
         return event
-    _, usage, unknown = _split(5, body)
+    _, usage, unknown = _read_body(5, body)
     return _fill_termination(Terminated(*head, unknown), usage)
 
 
-def node_terminated(head: Head, body: str) -> Event:
-    banner, usage, unknown = _split(15, body)
+def _node_terminated(head: Head, body: str) -> Event:
+    banner, usage, unknown = _read_body(15, body)
     node = non_negative(int(banner[1])) if banner else None
     return _fill_termination(NodeTerminated(*head, unknown, node=node), usage)
 
@@ -182,11 +186,11 @@ def _fill_termination(event: Terminated, usage: _Usage) -> Terminated:
     return event
 
 
-def evicted(head: Head, body: str) -> Event:
+def _evicted(head: Head, body: str) -> Event:
     usual = _USUAL_EVICTION.fullmatch(body)
     if usual and (table := _whole_table(usual[4], usual[5])):
         return Evicted(*head, (), *_cached_cpu_seconds(usual[1]), int(usual[2]), int(usual[3]), table)
-    banner, usage, unknown = _split(4, body)
+    banner, usage, unknown = _read_body(4, body)
     event = Evicted(*head, checkpointed="checkpointed" in usage.status, requeued="requeued" in usage.status)
     _fill_ending(event, usage)
     if banner and banner[1]:
@@ -200,14 +204,14 @@ def evicted(head: Head, body: str) -> Event:
     return event
 
 
-def checkpointed(head: Head, body: str) -> Event:
-    _, usage, unknown = _split(3, body)
+def _checkpointed(head: Head, body: str) -> Event:
+    _, usage, unknown = _read_body(3, body)
     user, system = usage.cpu.get("Run", (None, None))
     return Checkpointed(*head, (*unknown, *usage.rest), user, system, usage.transferred.get(("Run", "Sent")))
 
 
-def shadow_exception(head: Head, body: str) -> Event:
-    banner, usage, unknown = _split(7, body)
+def _shadow_exception(head: Head, body: str) -> Event:
+    banner, usage, unknown = _read_body(7, body)
     return ShadowException(
         *head,
         () if banner else (*unknown, *usage.rest),
@@ -217,8 +221,8 @@ def shadow_exception(head: Head, body: str) -> Event:
     )
 
 
-def post_script_terminated(head: Head, body: str) -> Event:
-    _, usage, unknown = _split(16, body)
+def _post_script_terminated(head: Head, body: str) -> Event:
+    _, usage, unknown = _read_body(16, body)
     nodes = [line for line in usage.rest if line.startswith(DAG_NODE_PREFIX)][:1]
     return PostScriptTerminated(
         *head,
@@ -270,7 +274,7 @@ class _Body:
     def __init__(self, number: int, body: str) -> None:
         first, *lines = [line.strip() for line in body.split("\n")]
         self._banner = BANNERS[number].fullmatch(first)
-        self._strange_first_line = [first] if first and not self._banner else []
+        self._unknown_first_line = [first] if first and not self._banner else []
         self.lines = [line for line in lines if line]
 
     def banner(self, group: int) -> str | None:
@@ -309,7 +313,7 @@ class _Body:
         return "\n".join(taken) or None
 
     def finish(self, event: Event) -> Event:
-        event.unknown_lines = (*self._strange_first_line, *self.lines, *event.unknown_lines)
+        event.unknown_lines = (*self._unknown_first_line, *self.lines, *event.unknown_lines)
         return event
 
 
@@ -373,7 +377,7 @@ def _generic(head: Head, text: str) -> Event:
 
 def _aborted(head: Head, text: str) -> Event:
     body = _Body(9, text)
-    body.take(TICKET_OF_EXECUTION)
+    body.take(_TICKET_OF_EXECUTION)
     return body.finish(Aborted(*head, reason=body.take_lines()))
 
 
@@ -483,11 +487,11 @@ READERS: dict[str, Callable[[Head, str], Event]] = {
     "000": _submit,
     "001": _execute,
     "002": _executable_error,
-    "003": checkpointed,
-    "004": evicted,
-    "005": terminated,
+    "003": _checkpointed,
+    "004": _evicted,
+    "005": _terminated,
     "006": _image_size,
-    "007": shadow_exception,
+    "007": _shadow_exception,
     "008": _generic,
     "009": _aborted,
     "010": _suspended,
@@ -495,8 +499,8 @@ READERS: dict[str, Callable[[Head, str], Event]] = {
     "012": _held,
     "013": _released,
     "014": _node_execute,
-    "015": node_terminated,
-    "016": post_script_terminated,
+    "015": _node_terminated,
+    "016": _post_script_terminated,
     "021": _remote_error,
     "022": _disconnected,
     "023": _reconnected,

@@ -1,4 +1,7 @@
-"""Dates as logs write them to seconds since the epoch. Order supplies the year and the DST side."""
+"""Turns the dates in a log into seconds since the epoch.
+
+The order of the events supplies a missing year, and the pass of the hour that daylight saving repeats.
+"""
 
 import re
 from calendar import isleap

@@ -42,7 +42,7 @@ _OWN_ACCORD = re.compile(
 )
 _SET_JUST_BEFORE = {Execute.number: "JobCurrentStartExecutingDate", Released.number: "EnteredCurrentStatus"}
 
-TELLING = frozenset({Terminated, JobAdInformation, FileTransfer})
+MAY_STATE_OFFSET = frozenset({Terminated, JobAdInformation, FileTransfer})
 
 
 class Pending(Struct, frozen=True, omit_defaults=True):
@@ -70,10 +70,10 @@ def created_at(global_job_id: object, queue_date: object, proc: int) -> int | No
 
 
 class OffsetFinder:
-    """Notes on each event the offset that it states, and tells the timeline."""
+    """Notes on each event the offset that it states, and passes it on to the `DateResolver`."""
 
-    def __init__(self, timeline: DateResolver, pending: Pending) -> None:
-        self._timeline = timeline
+    def __init__(self, dates: DateResolver, pending: Pending) -> None:
+        self._dates = dates
         self._header, self._rotated_at = pending.header, pending.rotated_at
         self._transfers = dict(pending.transfers)
         self.follows_header = bool(self._header or self._rotated_at)
@@ -98,16 +98,16 @@ class OffsetFinder:
         header, rotated_at = self._header, self._rotated_at
         self._header = self._rotated_at = None
         self.follows_header = False
-        if (assumed := self._timeline.offset) is None:
+        if (assumed := self._dates.offset) is None:
             return
         wall_clock = event.time + assumed
         stamped, utc = (wall_clock, rotated_at) if rotated_at else self._both_times(event, wall_clock, record)
         if (offset := offset_between(stamped, utc)) is not None and utc is not None:
             # After a slow transfer, the clock may have gone back since the stated time.
             if stamped == wall_clock:
-                event.time = self._timeline.take_offset(offset)
-                event.dating = self._timeline.dating
-            agrees = offset in (self._timeline.offset, self._timeline.offset_at(utc))
+                event.time = self._dates.take_offset(offset)
+                event.dating = self._dates.dating
+            agrees = offset in (self._dates.offset, self._dates.offset_at(utc))
             header = header or StatedOffset(utc, offset, agrees, in_header=bool(rotated_at))
         if header and isinstance(event.dating, Guess):
             event.dating = replace(event.dating, stated=header)

@@ -19,7 +19,7 @@ from condor_ledger.tail.model import Batch, LogStatus
 
 _SETTLE_EVERY_SECONDS = 1
 _HEARTBEAT_SECONDS = 20
-_LOOK_UP_SECONDS = 5  # housekeeping does not wait for a long `poll`
+_HOUSEKEEPING_SECONDS = 5  # housekeeping does not wait for a long `poll`
 _STALLED_SECONDS = 3
 _MOST_SKEW_SECONDS = 600
 _LONGEST_WRITE_SECONDS = 20  # from the stamp on an event to its being in the file
@@ -42,7 +42,7 @@ class ReadLoop:
         self.skews: Mapping[str, float] = {}
         self.misdated: dict[str, str] = {}  # by log: the reconciler's word that it is read in the wrong zone
         self.pinned_wal_pages = 0
-        self._turns = 0
+        self._steps = 0
         self._pipeline = pipeline
         self._lost_logs = LostLogs(pipeline)
         self._clock, self._check_clock = clock, check_clock
@@ -75,9 +75,9 @@ class ReadLoop:
         if backlog_read and status.keys() != self._followed:
             self._followed = set(status)
             await self._pipeline.follow_only(self._followed, self._clock())
-        await self._pipeline.fold_stale(self._note_turn)
-        self._note_turn()
-        await self._keep_house(status)
+        await self._pipeline.fold_stale(self._note_progress)
+        self._note_progress()
+        await self._do_housekeeping(status)
         self.status, self.trusted_caught_up_at = status, caught_up_at
         self._pipeline.read_until = caught_up_at or self._pipeline.read_until
         self.measure_skews()
@@ -109,11 +109,11 @@ class ReadLoop:
         return error if is_zone else None
 
     def progress(self) -> int:
-        """It rises while the loop turns, or retries a database that a restart would not mend."""
-        return self._turns + self._pipeline.database.failures
+        """It rises while the loop works, or retries a database that a restart would not mend."""
+        return self._steps + self._pipeline.database.failures
 
-    def _note_turn(self, jobs: int = 0) -> None:
-        self._turns += 1
+    def _note_progress(self, jobs: int = 0) -> None:
+        self._steps += 1
 
     async def wait_for_backlog(self) -> None:
         """Wait until each trusted log has been read to its end once, or yields nothing more."""
@@ -121,7 +121,7 @@ class ReadLoop:
 
     async def _read(self) -> list[Batch]:
         with suppress(TimeoutError):  # the follower waits only while it holds no batch
-            async with asyncio.timeout(_LOOK_UP_SECONDS if self._backlog_read.is_set() else 1):
+            async with asyncio.timeout(_HOUSEKEEPING_SECONDS if self._backlog_read.is_set() else 1):
                 return await self.follower.read()
         return []
 
@@ -205,15 +205,15 @@ class ReadLoop:
         read_until = min((log.caught_up_at or 0 for log in readable if log.trusted), default=now)
         return read_until - POST_SCRIPT_WAIT_SECONDS
 
-    async def _keep_house(self, status: Mapping[str, LogStatus]) -> None:
+    async def _do_housekeeping(self, status: Mapping[str, LogStatus]) -> None:
         now = self._clock()
         if abs(now - self._settled_at) < _SETTLE_EVERY_SECONDS:
             return
         self._settled_at = now
         await self._pipeline.settle(self.caught_up_at)
-        await self._pipeline.settle_nodes(self._verdicts_read_until(status), self._note_turn)
+        await self._pipeline.settle_nodes(self._verdicts_read_until(status), self._note_progress)
         database = self._pipeline.database
-        if abs(now - self._wal_checked_at) >= _LOOK_UP_SECONDS:
+        if abs(now - self._wal_checked_at) >= _HOUSEKEEPING_SECONDS:
             self._wal_checked_at = now
             self.pinned_wal_pages = await database.unwritten_wal_pages()
         problems = json.dumps({name: log.problem for name, log in status.items() if log.problem})

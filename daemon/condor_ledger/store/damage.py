@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -18,7 +17,7 @@ from condor_ledger.store.files import StoredFile, find_damaged_files, load_files
 from condor_ledger.store.reader import path_of
 from condor_ledger.store.records import load_keyed_jobs
 from condor_ledger.store.schedds import ScheddTable
-from condor_ledger.tail.cursor import Resume
+from condor_ledger.tail.cursor import is_decodable
 
 _NAMED = 5
 _FIRST_WITH_CHECKSUMS = 2
@@ -109,9 +108,7 @@ def find_undecodable_files(db: sqlite3.Connection) -> dict[int, str]:
     found = {}
     of_logs = "SELECT file_id, log, resume FROM files WHERE log NOT GLOB ? || '*'"
     for file_id, log, resume in db.execute(of_logs, [QUEUE_PREFIX]):
-        try:
-            msgspec.msgpack.decode(resume, type=Resume)
-        except (msgspec.DecodeError, ValueError, TypeError):
+        if not is_decodable(resume):
             found[file_id] = log
     return found
 

@@ -1,1 +1,1 @@
-"""Files to batches with positions: discovery, identity, rotation and following."""
+"""Finds log files and reads them, once or as they grow, into batches of events with their positions."""

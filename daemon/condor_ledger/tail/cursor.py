@@ -40,21 +40,25 @@ class Resume(Struct, omit_defaults=True):
     came_back: bool = False  # was retired, and has not been read to its end since
 
 
-def _peek(resume: bytes) -> Resume:
-    """The queue has no position, and a damaged one is reported by its checksum."""
+def _decode(resume: bytes) -> Resume | None:
+    """None for the queue, which has no position, and for a damaged one."""
     try:
         return msgspec.msgpack.decode(resume, type=Resume)
     except (ValueError, TypeError, msgspec.DecodeError):
-        return Resume(Fingerprint())
+        return None
 
 
 def has_header(file: LogFile) -> bool:
     """`is_global` cannot tell: it is never true of an untrusted file."""
-    return bool(_peek(file.resume).identity.header)
+    return bool((resume := _decode(file.resume)) and resume.identity.header)
+
+
+def is_decodable(resume: bytes) -> bool:
+    return _decode(resume) is not None
 
 
 def is_drained(resume: bytes) -> bool:
-    return _peek(resume).drained
+    return bool((decoded := _decode(resume)) and decoded.drained)
 
 
 def is_lost(file: LogFile) -> bool:
@@ -177,12 +181,12 @@ class Cursor:
             resume.unfinished_damage = [
                 d for d in parsed.damage if resume.parser and start <= d.offset < before
             ]
-        told = {each.offset: each for each in resume.unfinished_damage}
-        damage = [each for each in parsed.damage if each.offset not in told]
-        revised = [each for each in parsed.damage if told.pop(each.offset, each) != each]
+        reported = {each.offset: each for each in resume.unfinished_damage}
+        damage = [each for each in parsed.damage if each.offset not in reported]
+        revised = [each for each in parsed.damage if reported.pop(each.offset, each) != each]
         skipping_from = parsed.state.framing.skipping_from
-        withdrawn = [offset for offset in told if offset < end and offset != skipping_from]
-        undecided = [each for each in told.values() if each.offset not in withdrawn]
+        withdrawn = [offset for offset in reported if offset < end and offset != skipping_from]
+        undecided = [each for each in reported.values() if each.offset not in withdrawn]
         resume.unfinished_damage = undecided + parsed.damage[whole_damage:]
         self.unsaved |= bool(revised or withdrawn)
 

@@ -1,4 +1,4 @@
-"""From sources (files, directories, globs) to the logs they stand for."""
+"""Finds the logs that a source stands for, be it a file, a directory or a glob."""
 
 import glob
 import os
@@ -124,7 +124,7 @@ class Search:
 
     def _resolve(self, path: str) -> Resolved:
         resolved = resolve(path)
-        untrusted = (uid for uid in resolved.link_owners if not self._trust.believes_account(uid))
+        untrusted = (uid for uid in resolved.link_owners if not self._trust.trusts_account(uid))
         return Resolved(resolved.path, frozenset(() if self.source.trusted else untrusted))
 
     def _target(self, resolved: Resolved, content: FileKind, *, named: bool) -> Target:
@@ -132,7 +132,7 @@ class Search:
         rotates = content.has_header and content.saved_as is not SavedAs.GZIP
         log = (live_name(path) if rotates and not self._trust.is_event_log(path) else None) or path
         try:
-            trusted = self._trust.believes_file(self.source, log, path, os.lstat(path).st_uid)
+            trusted = self._trust.trusts_file(self.source, log, path, os.lstat(path).st_uid)
         except OSError:
             trusted = self._trust.is_event_log(log) if self.source.trusted is None else self.source.trusted
         return Target(

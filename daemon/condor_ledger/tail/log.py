@@ -1,4 +1,9 @@
-"""Reading one log: its live file, its rotated files, and files that have lost their name."""
+"""Reading one log: its live file, its rotated files, and files that have lost their name.
+
+A poll lists the files, matches them to the known ones, and reads on in each, oldest first. Recently written
+files stay open, so that they can still be read once they are deleted. A rename in the middle of all this
+raises `MovedError`, which ends the poll with what it has, to be repeated shortly.
+"""
 
 import contextlib
 import errno
@@ -75,6 +80,7 @@ class Log:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._trust, self._descriptors, self._clock = trust, descriptors, clock
+        self._following = descriptors is not None
         self._files = files or Files(target)
         self._history = FileHistory(known, first_number)
         self._matcher = FileMatcher(self._files, trust, self._history, clock)
@@ -192,7 +198,7 @@ class Log:
 
     def _is_current(self) -> bool:
         """Whether the last match still holds: each rotation replaces the live file."""
-        if self._descriptors is None:
+        if not self._following:
             return bool(self._listed)
         live = self._listed[-1] if self._listed else None
         if not live or live.entry.age or not live.cursor or live.cursor.descriptor is None:
@@ -260,8 +266,7 @@ class Log:
         poll.batches += [
             Batch(each.save()) for each in self._history.cursors if each.file.retired and each.unsaved
         ]
-        following = self._descriptors is not None
-        gap_finder = GapFinder(self._history, self._listed, self._entries, self.target.only, following)
+        gap_finder = GapFinder(self._history, self._listed, self._entries, self.target.only, self._following)
         for cursor in wanted:
             if limit <= 0:
                 poll.progress = Progress.MORE
@@ -286,7 +291,7 @@ class Log:
 
     def _hold_newest(self, newest: set[Cursor]) -> None:
         """Open the files of the global log before reading any: the oldest may be deleted meanwhile."""
-        if self._descriptors is None:
+        if not self._following:
             return
         for cursor in newest:
             entry = self._entries.get(cursor)
@@ -320,12 +325,10 @@ class Log:
         cursor.modified_at = status.st_mtime
         cursor.update(size=status.st_size)
         open_seconds = _OPEN_GLOBAL_LOG_SECONDS if cursor.file.is_global else _OPEN_USER_LOG_SECONDS
-        closing = self._descriptors is None or not keep_open or now - cursor.active_at >= open_seconds
+        closing = not self._following or not keep_open or now - cursor.active_at >= open_seconds
         silence = cursor.silent_for(status, now)
         settled = silence >= _NUL_BYTES_SECONDS
-        final = (
-            self._descriptors is None or (closing and entry is None) or silence >= _UNFINISHED_RECORD_SECONDS
-        )
+        final = not self._following or (closing and entry is None) or silence >= _UNFINISHED_RECORD_SECONDS
         batch = Batch(cursor.file)
         if grown or ((final or settled) and cursor.file.offset < status.st_size):
             with contextlib.ExitStack() as stack:
@@ -348,5 +351,5 @@ class Log:
         return batch
 
     def _prune(self) -> None:
-        if self._descriptors is not None:
+        if self._following:
             self._history.forget_retired(_RETIRED_FILES)

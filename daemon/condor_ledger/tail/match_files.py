@@ -220,7 +220,7 @@ class FileMatcher:
 
     def _owner_and_trust(self, entry: Entry, uid: int) -> tuple[str, bool]:
         target = self._files.target
-        return account_name(uid), self._trust.believes_file(target.source, target.log, entry.path, uid)
+        return account_name(uid), self._trust.trusts_file(target.source, target.log, entry.path, uid)
 
     def _update_trust(self, cursor: Cursor, entry: Entry, uid: int) -> bool:
         """Follow a change of settings or of trusted owner. Another account's file is another file."""

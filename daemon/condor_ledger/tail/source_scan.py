@@ -118,9 +118,9 @@ class SourceScanner:
         except Exception as error:
             targets = state.found.targets if state.found else []
             found = SearchResult(targets, unreadable={path: cannot_read(path, error)})
-        # A named log reports its own problems, and compressed logs are commonly kept beside live ones.
+        # A named log reports on its live file itself, and compressed logs are often kept beside live ones.
         for each in found.targets:
-            if each.saved_as is SavedAs.OTHER_TEXT and not each.named:
+            if each.saved_as is SavedAs.OTHER_TEXT and (each.only or not each.named):
                 found.unreadable |= {file: each.saved_as.refusal(file) for file in each.only or [each.log]}
         self._done.append(functools.partial(self._finish, state, found, time.thread_time() - began))
 

@@ -1,4 +1,4 @@
-"""Whose logs are believed."""
+"""Which logs are trusted, so that they can speak for any job."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ FOLLOW_EVENT_LOG = "Follow HTCondor's EVENT_LOG as well, by naming it in a [[sou
 
 
 class Trust:
-    """Believes HTCondor's EVENT_LOG, files of root, condor or our own account, and sources marked so."""
+    """Trusts HTCondor's EVENT_LOG, files of root, condor or our own account, and sources marked so."""
 
     def __init__(self, event_log: str | None = None) -> None:
         self._event_log = os.path.realpath(event_log) if event_log else None
@@ -26,17 +26,17 @@ class Trust:
         with contextlib.suppress(KeyError):
             self._accounts.add(pwd.getpwnam("condor").pw_uid)
 
-    def believes_account(self, uid: int) -> bool:
+    def trusts_account(self, uid: int) -> bool:
         return uid in self._accounts
 
     def is_event_log(self, log: str) -> bool:
         return log == self._event_log
 
-    def believes_file(self, source: Source, log: str, path: str, uid: int) -> bool:
+    def trusts_file(self, source: Source, log: str, path: str, uid: int) -> bool:
         """Judge the file at `path`, which is `log` itself or one of its rotations."""
         if source.trusted is not None:
             return source.trusted
-        if self.believes_account(uid):
+        if self.trusts_account(uid):
             return True
         # Where anyone may create files, anyone may create an EventLog.1.
         return self.is_event_log(log) and (path == log or not Path(log).parent.stat().st_mode & stat.S_IWOTH)

@@ -1,4 +1,4 @@
-"""The first line of each text event, in the wordings of HTCondor 6.0 to 25."""
+"""The banner, or first line, of each text event, in the wordings of HTCondor 6.0 to 25."""
 
 import re
 
