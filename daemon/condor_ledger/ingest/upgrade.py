@@ -80,15 +80,15 @@ async def upgrade(database: Database, report: OnMessage, on_wait: Callable[[], N
 
 async def _work(database: Database, version: int, report: OnMessage) -> None:
     if version == 1:
-        checking = _Progress(report, "checked {} of {} chunks of stored events")
+        checking = _UpgradeProgress(report, "checked {} of {} chunks of stored events")
         await _rewrite_events(database, await _add_checksums(database, checking))
-    folding = _Progress(report, "folded {} of {} jobs again")
+    folding = _UpgradeProgress(report, "folded {} of {} jobs again")
     await rebuild(database, folding.start, folding.advance)
     if version == 1:
         await database.commit(_JUDGE_BY_EXIT_CODES)
 
 
-async def _add_checksums(database: Database, progress: "_Progress") -> list[int]:
+async def _add_checksums(database: Database, progress: "_UpgradeProgress") -> list[int]:
     """What is visibly damaged already gets none, and so is set aside. Returns the job numbers to rewrite."""
     files = await database.read(damage.load_positions)
     for file in files:
@@ -135,7 +135,7 @@ async def _rewrite_events(database: Database, job_numbers: Sequence[int]) -> Non
         await database.commit(event_chunks.replace_chunks([*{*numbers} - loaded.damaged], rewritten))
 
 
-class _Progress:
+class _UpgradeProgress:
     def __init__(self, report: OnMessage, wording: str) -> None:
         self._report, self._wording = report, wording
         self._done = self._total = 0

@@ -17,7 +17,7 @@ _MAX_THREADS = 16  # of one queue
 _SLOW_SECONDS = 0.25
 
 
-class _Queue:
+class _TaskQueue:
     def __init__(self) -> None:
         self.tasks: deque[Callable[[], None]] = deque()
         self.began_at: dict[threading.Thread, float] = {}  # each thread's present task
@@ -32,7 +32,7 @@ class IoThreads:
     def __init__(self, clock: Callable[[], float], is_paused: Callable[[Hashable], bool]) -> None:
         """No task is begun while its kind `is_paused`."""
         self._clock, self._is_paused = clock, is_paused
-        self._queues: defaultdict[tuple[Hashable, str], _Queue] = defaultdict(_Queue)
+        self._queues: defaultdict[tuple[Hashable, str], _TaskQueue] = defaultdict(_TaskQueue)
         self._lock = threading.Lock()
 
     def submit(self, kind: Hashable, mount: str, task: Callable[[], None], *, urgent: bool = False) -> None:
@@ -57,14 +57,14 @@ class IoThreads:
             for queue in self._queues.values():
                 queue.tasks.clear()
 
-    def _work(self, kind: Hashable, queue: _Queue) -> None:
+    def _work(self, kind: Hashable, queue: _TaskQueue) -> None:
         while task := self._next(kind, queue):
             try:
                 task()
             except Exception:
                 logger.exception("a task that reads logs failed")
 
-    def _next(self, kind: Hashable, queue: _Queue) -> Callable[[], None] | None:
+    def _next(self, kind: Hashable, queue: _TaskQueue) -> Callable[[], None] | None:
         with self._lock:
             if not queue.tasks or self._is_paused(kind):
                 del queue.began_at[threading.current_thread()]

@@ -31,7 +31,7 @@ ANSWER_SECONDS = 30  # to take an answer, and to send the next request
 _PAUSE_SECONDS = 0.002  # between requests, so that a flood of them leaves turns for the other tasks
 
 
-class _Connection(Struct):
+class _OpenConnection(Struct):
     socket: socket.socket
     peer: str
     active_at: float
@@ -41,7 +41,7 @@ class _Connection(Struct):
 class Connections:
     def __init__(self) -> None:
         self._most = min(_MOST, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _SHARE_OF_DESCRIPTORS)
-        self._open: dict[asyncio.BaseTransport, _Connection] = {}
+        self._open: dict[asyncio.BaseTransport, _OpenConnection] = {}
         self._lock = asyncio.Lock()
 
     async def accept(self, listener: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
@@ -49,7 +49,7 @@ class Connections:
         while True:
             try:
                 accepted, address = await loop.sock_accept(listener)
-                connection = _Connection(accepted, _peer(accepted, address), time.monotonic())
+                connection = _OpenConnection(accepted, _peer(accepted, address), time.monotonic())
                 self._make_room()
                 transport, _ = await loop.connect_accepted_socket(protocol, accepted)
                 self._open[transport] = connection

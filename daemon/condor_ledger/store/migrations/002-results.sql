@@ -141,7 +141,7 @@ CREATE TABLE event_totals (job_number INTEGER PRIMARY KEY, total INTEGER NOT NUL
 CREATE TABLE damaged_jobs (job_number INTEGER PRIMARY KEY);
 
 -- The jobs that the daemon sees past a rule's limit. It fills this anew at each start.
--- After job_key, the columns are the fields of Violation and of Outlook in rules/violations.py.
+-- After job_key, the columns are the fields of Violation and of Outlook in rules/decisions.py.
 DROP TABLE over_limit;
 CREATE TABLE over_limit (
     job_key TEXT NOT NULL,
