@@ -187,10 +187,11 @@ def _backlog(db: sqlite3.Connection, window: Span) -> WaitingJobs:
     """Everyone's waits, whatever the filters say: those that an attempt ended, and each job's last."""
     where = f"""(job.ended_at IS NULL OR job.ended_at >= ?1) AND job.first_seen_at < ?2
         AND job.owner IS NOT NULL AND {waits.NEEDS_A_SLOT}"""
+    unbroken = "json_array(json_array(attempt.opened_at - attempt.waited_seconds, attempt.opened_at))"
     idle = Sql(
-        f"""SELECT job.owner, attempt.idle_spans, NULL
+        f"""SELECT job.owner, coalesce(attempt.idle_spans, {unbroken}), NULL
         FROM job_records AS job CROSS JOIN attempt_records AS attempt ON attempt.job_key = job.job_key
-        WHERE {where} AND attempt.idle_spans IS NOT NULL AND {waits.GOT_A_SLOT}
+        WHERE {where} AND attempt.waited_seconds > 0 AND {waits.GOT_A_SLOT}
         UNION ALL SELECT job.owner, job.idle_spans, {scope.job_known_until(window[1])}
         FROM job_records AS job WHERE {where} AND job.idle_spans IS NOT NULL""",
         window,

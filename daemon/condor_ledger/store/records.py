@@ -185,7 +185,8 @@ def _attempt_values(job_key: str, ordinal: int, attempt: Attempt) -> _Values:
         checkpoints = [(point.taken_at, max(point.evidence).name.lower()) for point in attempt.checkpoints]
         if rests_on_transfers(attempt):
             inferred += ("checkpoints",)
-    waited = attempt.waited_seconds
+    waited, spans = attempt.waited_seconds, attempt.idle_spans
+    is_interrupted = waited and spans and spans[0][0] != attempt.opened_at - waited
     if waited and attempt.wait_is_upper_bound:
         inferred += ("waited_seconds",)
     suspended = attempt.suspended_between(attempt.opened_at, attempt.last_seen_at) if suspensions else 0
@@ -204,7 +205,7 @@ def _attempt_values(job_key: str, ordinal: int, attempt: Attempt) -> _Values:
         "tag": attempt.tag,
         "node_hosts": _json(attempt.hosts) if attempt.nodes else None,
         "last_seen_at": attempt.last_seen_at,
-        "idle_spans": _json(attempt.idle_spans) if waited else None,
+        "idle_spans": _json(spans) if is_interrupted else None,
         "suspensions": _json(suspensions),
         "checkpoint_list": _json(checkpoints),
         "claim": attempt.claim,

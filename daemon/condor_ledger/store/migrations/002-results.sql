@@ -20,7 +20,7 @@ ALTER TABLE attempt_records ADD COLUMN bytes_sent INTEGER;
 ALTER TABLE attempt_records ADD COLUMN bytes_received INTEGER;
 ALTER TABLE attempt_records ADD COLUMN site TEXT;
 ALTER TABLE attempt_records ADD COLUMN waited_seconds INTEGER;
--- When it waited, as [[from, to], ...].
+-- When it waited, as [[from, to], ...]. Null unless a hold interrupted the wait.
 ALTER TABLE attempt_records ADD COLUMN idle_spans TEXT;
 
 CREATE INDEX attempts_unsettled ON attempt_records (ended_at) WHERE NOT settled AND ended_at IS NOT NULL;
