@@ -287,6 +287,8 @@ class Pipeline:
     async def _fold_again(
         self, numbers: Sequence[int], arrivals: dict[int, list[EventChunk]], transaction: _Transaction
     ) -> dict[int, History]:
+        if not numbers:
+            return {}
         loaded = await self.database.read(
             event_chunks.load_chunks, [n for n in numbers if n not in self.damaged]
         )
@@ -371,18 +373,18 @@ class Pipeline:
         return not self._clock or (is_recent and job.post_script_exit_code is None)
 
     def _keep_if_live(self, number: int, history: History) -> None:
+        is_live = False
+        self._unsettled.discard(number)
         for job in history.jobs:
             name_vouched(job)
-        in_queue = [job for job in history.jobs if job.in_queue]
-        if in_queue or any(job.judged.in_queue for job in history.jobs):
+            is_live |= job.in_queue or job.judged.in_queue
+            if job.in_queue and job.attempts and job.running is None and not job.attempts[-1].settled:
+                self._unsettled.add(number)
+        if is_live:
             self.live[number] = history
         else:
             self.live.pop(number, None)
-            self._forget(job.key for job in history.jobs)
-        if any(job.attempts and job.running is None and not job.attempts[-1].settled for job in in_queue):
-            self._unsettled.add(number)
-        else:
-            self._unsettled.discard(number)
+            self._forget([job.key for job in history.jobs])
 
     async def _commit(self, transaction: _Transaction) -> None:
         increments = transaction.increments

@@ -35,7 +35,7 @@ async def prepare(connection: Connection) -> None:
                 f"the database already has {', '.join(sorted(taken))}, but no ledger_format. "
                 "Give the mirror a database or a schema of its own"
             )
-        for script in _without_outdated_views(migrations()[0 if missing else version :]):
+        for script in _with_views_last(migrations()[0 if missing else version :]):
             await connection.execute(script)
         if not version or missing & _TABLES:  # a TRUNCATE of any table clears the version
             await connection.execute("UPDATE ledgers SET mark = NULL")
@@ -43,10 +43,14 @@ async def prepare(connection: Connection) -> None:
         await connection.execute("INSERT INTO ledger_format VALUES (%s)", [len(migrations())])
 
 
-def _without_outdated_views(scripts: list[str]) -> list[str]:
-    """Mending runs every script again, and PostgreSQL will not replace a view by one with fewer columns."""
+def _with_views_last(scripts: list[str]) -> list[str]:
+    """Only a view's newest form is made, as PostgreSQL will not replace a view by one with fewer columns.
+
+    The views come after all tables have their columns, and `jobs` comes after `attempts`, which it reads.
+    """
     newest = {view[1]: view[0] for script in scripts for view in _VIEW.finditer(script)}
-    return [_VIEW.sub(lambda view: view[0] if view[0] == newest[view[1]] else "", each) for each in scripts]
+    views = [newest[name] for name in sorted(newest, key=lambda name: name == "jobs")]
+    return [*(_VIEW.sub("", script) for script in scripts), *views]
 
 
 async def hold_format(connection: Connection) -> None:

@@ -216,7 +216,10 @@ class Attempt(Struct, gc=False):
             return None
         if self.start_hidden and "opened_at" not in self.inferred:
             return None
-        return sum(until - since for since, until in self.idle_spans)
+        waited = 0
+        for since, until in self.idle_spans:
+            waited += until - since
+        return waited
 
     @property
     def wall_seconds(self) -> int | None:
@@ -249,19 +252,19 @@ class Attempt(Struct, gc=False):
 
     @property
     def kept_seconds(self) -> int | None:
-        wall = self.wall_seconds
-        if wall is None or self.started_at is None or self.loses_nothing:
-            return wall
+        if self.started_at is None or self.loses_nothing:
+            return self.wall_seconds
         if not self.checkpoints:
             return 0
-        return min(wall, max(0, self.checkpoints[-1].taken_at - self.started_at))
+        return min(self.wall_seconds or 0, max(0, self.checkpoints[-1].taken_at - self.started_at))
 
     @property
     def lost_seconds(self) -> int | None:
-        wall = self.wall_seconds
-        if wall is None:
+        if self.started_at is None:
             return None
-        return 0 if self.outcome is Outcome.RUNNING else wall - (self.kept_seconds or 0)
+        if self.loses_nothing or self.outcome is Outcome.RUNNING:
+            return 0
+        return (self.wall_seconds or 0) - (self.kept_seconds or 0)
 
     def suspended_between(self, start: float, end: float) -> float:
         spans: list[tuple[float, float]] = list(self.suspensions)

@@ -132,6 +132,7 @@ def _job_values(job_number: int, schedd_id: int, job: Job) -> _Values:
             wall += attempt.wall_seconds or 0
             kept += attempt.kept_seconds or 0
             lost += attempt.lost_seconds or 0
+    transfers = job.common_transfers and [astuple(transfer)[:-1] for transfer in job.common_transfers]
     running, hosts, is_unknown = job.running, job.hosts, untimed and not timed
     return {
         "job_key": job.key,
@@ -161,7 +162,7 @@ def _job_values(job_number: int, schedd_id: int, job: Job) -> _Values:
         "trusted": job.trusted,
         "hold_list": _json(_packed_holds(job.hold_list)) if job.hold_list else None,
         "idle_spans": _json(wait_after_attempts(job)),
-        "common_transfers": _json([astuple(transfer)[:-1] for transfer in job.common_transfers]),
+        "common_transfers": _json(transfers),
     }
 
 

@@ -83,7 +83,7 @@ def take_request(attempt: Attempt, lowered: str, value: Value) -> None:
 
 
 def take_site_of_machine(attempt: Attempt) -> None:
-    if attempt.machine and any("glidein" in name.lower() for name in attempt.machine):
+    if attempt.machine and "glidein" in " ".join(attempt.machine).lower():
         names = (_site_name(look_up(attempt.machine, name)) for name in _SITE_ATTRIBUTES)
         attempt.site = next(filter(None, names), attempt.site)
 

@@ -2,6 +2,8 @@
 
 from condor_ledger.record.model import Attempt, Job, Outcome, Span, State
 
+_AFTER_A_WAIT = frozenset({State.IDLE, State.HELD, State.REMOVED})
+
 
 def note_wait(job: Job, attempt: Attempt) -> None:
     """Work out the wait that the job's last attempt ended."""
@@ -10,27 +12,29 @@ def note_wait(job: Job, attempt: Attempt) -> None:
     if since is not None:
         attempt.idle_spans = _without_holds(job, since, until)
         # The attempt before may have run on after its last sign of life, and a gap can hide a hold.
-        attempt.wait_is_upper_bound = (previous is not None and previous.outcome is Outcome.VANISHED) or any(
-            after < until and since <= before for after, before in job.gaps
-        )
+        attempt.wait_is_upper_bound = previous is not None and previous.outcome is Outcome.VANISHED
+        for after, before in job.gaps:
+            attempt.wait_is_upper_bound |= after < until and since <= before
 
 
-def wait_after_attempts(job: Job) -> list[tuple[int, int | None]]:
+def wait_after_attempts(job: Job) -> tuple[tuple[int, int | None], ...]:
     """The idle spans that no attempt has followed. The last has no end while the job is idle."""
-    spans: list[tuple[int, int | None]] = []
-    if job.state in (State.IDLE, State.HELD, State.REMOVED) and not job.terminated:
-        since = job.attempts[-1].ended_at if job.attempts else job.first_idle_at
-        spans += () if since is None else _without_holds(job, since, job.state_since)
-    return [*spans, (job.state_since, None)] if job.state is State.IDLE else spans
+    if job.state not in _AFTER_A_WAIT:
+        return ()
+    since = job.attempts[-1].ended_at if job.attempts else job.first_idle_at
+    spans = () if since is None or job.terminated else _without_holds(job, since, job.state_since)
+    return (*spans, (job.state_since, None)) if job.state is State.IDLE else spans
 
 
 def _without_holds(job: Job, since: int, until: int) -> tuple[Span, ...]:
-    later: list[Span] = []
+    latest_first: list[Span] = []
     for hold in reversed(job.hold_list):
         released_at = until if hold.ended_at is None else hold.ended_at
         if released_at <= since:
             break
         if released_at < until:
-            later.append((released_at, until))
+            latest_first.append((released_at, until))
         until = min(until, hold.held_at)
-    return ((since, until), *later[::-1]) if since < until else tuple(later[::-1])
+    if since < until:
+        latest_first.append((since, until))
+    return tuple(latest_first[::-1])
