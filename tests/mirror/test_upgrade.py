@@ -1,5 +1,6 @@
 """A mirror that two hosts filled with format 1. In format-1/ are its rows, and one host's database."""
 
+import re
 import shutil
 import uuid
 from pathlib import Path
@@ -83,3 +84,16 @@ def test_an_upgraded_host_sends_its_jobs_again_and_its_pruned_ones_stay(released
     assert jobs_of(released, "ap2") == right_values(0, True) + right_values(10, True)
     theirs = mirrored(path, released)
     assert all(row in theirs[view] for view, rows in local(path).items() for row in rows)
+
+
+def test_a_later_format_may_replace_one_view_that_another_reads(released, tmp_path, monkeypatch):
+    view = re.search(r"CREATE OR REPLACE VIEW attempts AS[^;]*;", schema.migrations()[-1])[0]
+    later = "ALTER TABLE ledger_attempts ADD COLUMN IF NOT EXISTS added bigint; "
+    scripts = [
+        *schema.migrations(),
+        later + view.replace("\nFROM ledger_attempts", ", added FROM ledger_attempts"),
+    ]
+    monkeypatch.setattr(schema, "migrations", lambda: scripts)
+    sync(ledger_with(tmp_path, "ap3", [1]), released, "ap3")
+    assert query(released, "SELECT DISTINCT added FROM attempts") == [{"added": None}]
+    assert jobs_of(released, "ap2") == right_values(0, True) + right_values(10, True)

@@ -309,10 +309,10 @@ class Pipeline:
             history = (
                 history_of(all_chunks, self.catalog.global_logs) if all_chunks else History([], {}, False)
             )
-            in_memory = self.live[number].jobs if number in self.live else []
-            earlier = keyed_jobs.get(number) or [*map(keyed, in_memory)]
+            live = self.live.get(number)
+            earlier = [*map(keyed, live.jobs)] if live else keyed_jobs.get(number, [])
             self._hand_over(earlier, history.jobs, transaction)
-            for was, job in product(in_memory, history.jobs):
+            for was, job in product(live.jobs, history.jobs) if live else ():
                 if job.key == was.key:
                     self._note_change(job, _first_difference(was.attempts, job.attempts))
             if self._clock and earlier:
@@ -361,8 +361,10 @@ class Pipeline:
             counter_updates.count_departure(increments, job)
 
     def _settle(self, job: Job, increments: Increments, *, but_last: bool) -> None:
-        for index in settle(job, self._saved_attempts.get(job.key, 0), but_last=but_last):
-            self._note_change(job, index)
+        first_unsaved = self._saved_attempts.get(job.key, 0)
+        for index in settle(job, first_unsaved, but_last=but_last):
+            if index < first_unsaved:
+                self._note_change(job, index)
             if self._clock:
                 counter_updates.count_ending(increments, self.labels, job, job.attempts[index])
 

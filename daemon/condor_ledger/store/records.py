@@ -27,6 +27,11 @@ _OF_VIEWS = {
     "job_records": {"schedd", "job_id"},
     "attempt_records": {"attempt_key", "schedd", "job_id", "global_job_id", "owner", "hosts", "lost_seconds"},
 }
+# The private columns that are simply attributes.
+_PRIVATE = {
+    "job_records": "cluster proc queued_at first_seen_at state_since reason_code reason_subcode trusted",
+    "attempt_records": "tag last_seen_at claim trusted settled",
+}
 _ENCODER = msgspec.json.Encoder()
 _TAG = re.compile(r"-?[0-9a-f]+(\.\d+)?")
 _RESULTS = (None, *Result)
@@ -106,9 +111,8 @@ class RecordChanges:
 def _replace(table: str, row_type: type[Struct], rows: Sequence[tuple[Job | Attempt, _Values]]) -> Statement:
     """Each record comes with the values that are not simply its attributes. The row type names the rest."""
     given = list(rows[0][1] if rows else ())
-    plain = [
-        name for name in row_type.__struct_fields__ if name not in given and name not in _OF_VIEWS[table]
-    ]
+    names = (*row_type.__struct_fields__, *_PRIVATE[table].split())
+    plain = [name for name in names if name not in given and name not in _OF_VIEWS[table]]
     attributes_of = attrgetter(*plain)
     sql = (
         f"INSERT OR REPLACE INTO {table} ({', '.join(given + plain)}) VALUES ({placeholders(given + plain)})"
@@ -147,19 +151,11 @@ def _job_values(job_number: int, schedd_id: int, job: Job) -> _Values:
         "checkpoints": checkpoints,
         "attributes": _json({name: value for name, value in job.attributes.items() if value is not None}),
         "inferred": _json(job.inferred_fields),
-        # The rest are not public.
+        # The rest are private.
         "job_number": job_number,
         "schedd_id": schedd_id,
-        "cluster": job.cluster,
-        "proc": job.proc,
-        "queued_at": job.queued_at,
-        "first_seen_at": job.first_seen_at,
         "last_seen_at": job.last_seen_at or job.first_seen_at,
-        "state_since": job.state_since,
-        "reason_code": job.reason_code,
-        "reason_subcode": job.reason_subcode,
         "running_as_of": running.last_seen_at if running and running.started_at is not None else None,
-        "trusted": job.trusted,
         "hold_list": _json(_packed_holds(job.hold_list)) if job.hold_list else None,
         "idle_spans": _json(wait_after_attempts(job)),
         "common_transfers": _json(transfers),
@@ -202,16 +198,11 @@ def _attempt_values(job_key: str, ordinal: int, attempt: Attempt) -> _Values:
         "checkpoints": len(attempt.checkpoints),
         "machine": _json(attempt.machine),
         "inferred": _json(sorted(set(inferred))) if inferred else None,
-        # The rest are not public.
-        "tag": attempt.tag,
+        # The rest are private.
         "node_hosts": _json(attempt.hosts) if attempt.nodes else None,
-        "last_seen_at": attempt.last_seen_at,
         "idle_spans": _json(spans) if is_interrupted else None,
-        "suspensions": _json(suspensions),
-        "checkpoint_list": _json(checkpoints),
-        "claim": attempt.claim,
-        "trusted": attempt.trusted,
-        "settled": attempt.settled,
+        "suspensions": _json(suspensions) if suspensions else None,
+        "checkpoint_list": checkpoints and _json(checkpoints),
     }
 
 

@@ -31,6 +31,7 @@ from condor_ledger.record.model import (
 
 PARALLEL_PLACEHOLDER = "MPI_job"
 _DATAFLOW_JOB_SKIPPED = 46
+_FINISHED = (Transfer.INPUT_FINISHED, Transfer.OUTPUT_FINISHED)
 # The queue's start time and the 001 are taken separately, and can differ a little.
 SAME_START_SECONDS = 5
 
@@ -71,7 +72,7 @@ def file_transfer(job: Job, event: events.FileTransfer) -> None:
         checkpoints.note_output_transfer(job, attempt, event.time)
     else:
         attempt.last_output = None
-    if event.phase is Transfer.INPUT_FINISHED or event.phase is Transfer.OUTPUT_FINISHED:
+    if event.phase in _FINISHED:
         attempt.transferring_since = None
     elif attempt.transferring_since is None:
         attempt.transferring_since = event.time

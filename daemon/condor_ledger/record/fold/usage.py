@@ -13,6 +13,7 @@ _EXCEEDED_MEMORY = re.compile(r"gone over (?:cgroup )?memory limit of (\d{1,12})
 # The most exact first. The last is what glideinWMS puts in the job's ad at each match.
 _SITE_ATTRIBUTES = ("GLIDEIN_ResourceName", "GLIDEIN_Site", "GLIDEIN_CMSSite")
 _MATCHED_SITE = re.compile(r"(?:match_(?:exp_)?)?(?:job_?)?glidein_(?:resourcename|site|cmssite)")
+_TOO_LARGE = 2**53  # NaN fails the comparison too
 _NO_SITE = ("", "unknown", "local job")
 
 
@@ -98,13 +99,9 @@ def _site_name(value: Value) -> str | None:
     return str(value) if is_name else None
 
 
-def _is_amount(amount: float) -> bool:
-    return 0 <= amount < 2**53  # also false for NaN
-
-
 def _times(amount: float | None, nodes: int) -> float | None:
-    return amount * nodes if amount is not None and _is_amount(amount) else None
+    return amount * nodes if amount is not None and 0 <= amount < _TOO_LARGE else None
 
 
 def _whole(amount: float | None, unit: int = 1) -> int | None:
-    return math.ceil(amount / unit) if amount is not None and _is_amount(amount) else None
+    return math.ceil(amount / unit) if amount is not None and 0 <= amount < _TOO_LARGE else None
