@@ -187,7 +187,7 @@ def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path 
         configured = load_rules(config, path)
     why_not = "no daemon is running"
     if is_followed:
-        why_not = "this is a backtest of --config; leave it out to see what the daemon will do"
+        why_not = "this is a trial of --config; leave it out to see what the daemon will do"
     with snapshot(db):
         search = OverLimitSearch(db, config, configured, why_not)
         rows = rows_of(db, filters, search)
