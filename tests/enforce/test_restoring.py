@@ -221,3 +221,30 @@ async def test_an_attempt_that_was_under_its_limit_at_the_first_start_was_not_va
     job.evict().start()
     await world.pass_time(110)
     assert await world.states() == ["done"]
+
+
+async def test_a_job_that_gets_another_key_after_a_restore_keeps_its_actions(world):
+    await world.start(rule(action="vacate", limit="100s", times=1))
+    backup = back_up(world)
+    job = world.schedd.submit().start()
+    await world.pass_time(110)
+    (first_key,) = world.jobs
+    world.logs.rotate_away(world.now)  # so that the job is next seen first at its second start
+    job.start()
+    await suffer(world, "restore", backup)
+    await world.pass_time(200)
+    [(key,)] = await world.database.query("SELECT job_key FROM jobs")
+    assert key != first_key
+    assert world.schedd.acted == ["Vacate"]
+    assert [(action.job_key, action.state) for action in await world.actions()] == [(key, "done")]
+
+
+async def test_starts_that_no_log_shows_are_not_the_rules_if_the_job_was_too_young_at_the_first_start(world):
+    job = world.schedd.submit().start()
+    world.now += 10
+    job.evict().start()
+    world.now += 10
+    world.logs.events[EVENT_LOG].clear()
+    await world.start(rule(action="vacate", limit="100s", times=1))
+    await world.pass_time(200)
+    assert await world.states() == ["done"]

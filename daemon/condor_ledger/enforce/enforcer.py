@@ -113,7 +113,7 @@ class Enforcer:
                 if isinstance(move, Answer):
                     await self.executor.record_result(action, move)
 
-        await self.audit.note(self.scheduler.take_ended())
+        await self.audit.note(self.scheduler.take_amended())
         over_limit = self.scheduler.over_limit
         over_limit.touch(pending)
         await self._database.commit(over_limit.take_changes(self._clock(), paused=self.paused))

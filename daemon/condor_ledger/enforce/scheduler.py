@@ -26,13 +26,13 @@ class Scheduler:
         self._queue, self._engine, self._clock = queue, engine, clock
         self._deadlines = Deadlines[str]()
         self._delays: dict[str, float] = {}
-        self._ended: list[Action] = []
+        self._amended: list[Action] = []
         # Jobs whose deadlines are to be worked out afresh. None until the first step, so that a restart
         # loads the queue and reads its backlog sooner.
         self._unwatched: list[str] | None = None
 
     def next_at(self) -> float:
-        return 0 if self._unwatched != [] or self._ended else self._deadlines.next_at()
+        return 0 if self._unwatched != [] or self._amended else self._deadlines.next_at()
 
     def watch_all(self) -> None:
         if self._unwatched is not None:
@@ -42,6 +42,9 @@ class Scheduler:
         memory = self._engine.memory
         for job in jobs:
             self._engine.speeds.learn(job.attempts[-2:])
+            if (lost_key := memory.other_key_of(job)) and lost_key not in self._queue.jobs:
+                memory.move(lost_key, job)
+                self._amended += memory.of(job.key)
         for key in [*removed_keys, *(job.key for job in jobs if not job.in_queue)]:
             self._deadlines.set(key, math.inf)
             self._delays.pop(key, None)
@@ -96,10 +99,10 @@ class Scheduler:
             self._deadlines.bring_forward(job.key, now + delay)
         return decisions
 
-    def take_ended(self) -> list[Action]:
-        """Decisions whose `where` has been false again since the last call."""
-        ended, self._ended = self._ended, []
-        return ended
+    def take_amended(self) -> list[Action]:
+        """Decisions whose `where` has been false again, or whose job has a new key, since the last call."""
+        amended, self._amended = self._amended, []
+        return amended
 
     def _watch(self, jobs: Iterable[Job]) -> None:
         now = self._clock()
@@ -118,7 +121,7 @@ class Scheduler:
         assessment = self._engine.assess(job, now, fresh)
         for action in assessment.ended:
             action.episode = ENDED
-        self._ended += assessment.ended
+        self._amended += assessment.ended
         violations = assessment.over_limit
         self.over_limit.note(job.key, violations if violations and self._queue.is_current(job) else [])
         return assessment

@@ -15,15 +15,18 @@ class PastDecisions:
         self.resumed_at = 0.0
         self._actions: dict[str, list[Action]] = {}  # by job key, oldest first
         self._serving: dict[str, list[Action]] = {}  # the victims' actions, by the waiting job's key
+        self._keys: dict[str | None, str] = {}  # job keys by GlobalJobId
         self._unselected: dict[str, set[str]] = {}  # by job key: the rules whose `where` has been false
 
     def remember(self, action: Action) -> None:
         self._actions.setdefault(action.job_key, []).append(action)
+        self._keys[action.global_job_id] = action.job_key
         if action.for_job_key:
             self._serving.setdefault(action.for_job_key, []).append(action)
 
     def forget(self, job_key: str) -> None:
-        self._actions.pop(job_key, None)
+        for action in self._actions.pop(job_key, ()):
+            self._keys.pop(action.global_job_id, None)
         self._serving.pop(job_key, None)
         self._unselected.pop(job_key, None)
 
@@ -37,7 +40,13 @@ class PastDecisions:
         """A job has turned out to be part of this one, which has then had its decisions too."""
         for action in self._actions.pop(removed_key, ()):
             action.move_to(job)
+            self._keys[action.global_job_id] = job.key
             insort(self._actions.setdefault(job.key, []), action, key=lambda each: each.action_id)
+
+    def other_key_of(self, job: Job) -> str | None:
+        """A key depends on what was read first, so after a restore a job can get another."""
+        key = self._keys.get(job.global_job_id) if job.global_job_id and job.trusted else None
+        return key if key and key != job.key and key.startswith(f"{job.job_id}-") else None
 
     def of(self, job_key: str) -> Sequence[Action]:
         return self._actions.get(job_key, ())

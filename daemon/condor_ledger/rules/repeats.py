@@ -75,7 +75,8 @@ class Repeats:
         if call is Call.PROGRAM and self._was_due(rule, job, decision, until, now):
             return replace(decision, withheld=MAY_HAVE_BEEN_DONE)
         known = self._engine.memory.times(job.key, rule.name, rule.action, enforce=True)
-        shown, possible = self._times_taken(rule, job, ad_counts, until, known)
+        doubt_until = 0 if _was_too_young(rule, job, until) else until
+        shown, possible = self._times_taken(rule, job, ad_counts, doubt_until, known)
         if call is Call.HOLD and rule.clock is None and possible > known and not self._has_ended(rule, job):
             return replace(decision, withheld=_because(shown > known))
         if rule.times is None or possible < rule.times:
@@ -156,6 +157,13 @@ def _because(is_shown: bool) -> str:
     if is_shown:
         return f"{NOT_REPEATED}: the job shows that this rule has done it before"
     return f"{NOT_REPEATED}: this rule may have done it before the database was made or restored"
+
+
+def _was_too_young(rule: Rule, job: Job, until: float) -> bool:
+    """No clock but `work` runs faster than the job ages."""
+    if not job.queued_at or rule.settings.clock == "work" or not isinstance(rule.limit, int | float):
+        return False
+    return until - (job.queued_at + job.moves.submission) + _ROUNDING_SECONDS < rule.limit
 
 
 def _has_unread_stretch(job: Job, until: float = math.inf) -> bool:
