@@ -1,6 +1,7 @@
-"""The manual's links lead somewhere, the README lists each page, and the manual lists each filter."""
+"""The manual's links lead somewhere, and its lists of pages, filters and files are true."""
 
 import re
+import tomllib
 
 import pytest
 
@@ -9,6 +10,8 @@ from tests.support.paths import CHECKOUT
 
 README = CHECKOUT / "README.md"
 PAGES = sorted((CHECKOUT / "docs").glob("*.md"))
+ARCHITECTURE = CHECKOUT / "docs" / "architecture.md"
+SOURCE = CHECKOUT / "daemon" / "condor_ledger"
 
 
 def prose(page):
@@ -44,3 +47,16 @@ def test_the_manual_s_table_of_filters_is_the_code_s():
         ("JOB" if each.name == "job" else f"{each.flag} {each.metavar or each.name.upper()}", each.name)
         for each in FILTERS.values()
     }
+
+
+def test_the_architecture_names_only_files_that_exist():
+    paths = re.findall(r"`([\w/]+(?:/|\.py|\.html))`", ARCHITECTURE.read_text())
+    assert "enforce/enforcer.py" in paths
+    assert [path for path in paths if not ((SOURCE / path).exists() or (CHECKOUT / path).exists())] == []
+
+
+def test_the_architecture_lists_each_package_in_the_order_of_the_layers():
+    contracts = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    layers = [name for layer in contracts[0]["layers"] for name in layer.split(" | ")]
+    packages = sorted((path.parent.name for path in SOURCE.glob("*/__init__.py")), key=layers.index)
+    assert re.findall(r"^\| `(\w+)` \|", ARCHITECTURE.read_text(), re.MULTILINE) == packages
