@@ -7,6 +7,7 @@ import sys
 import msgspec
 import pytest
 
+from condor_ledger.tail.cursor import from_format_1
 from condor_ledger.tail.follower import Follower
 from condor_ledger.tail.trust import Trust
 from tests.events.reading import RECORDS, ad, as_json, as_xml, record
@@ -144,3 +145,20 @@ def test_a_position_that_format_1_stored_with_its_encoding_is_resumed(tmp_path, 
     append(path, submits(2))
     store.load(path)
     assert (store.clusters, store.gaps) == ([1, 2], [])
+
+
+@pytest.mark.parametrize(
+    ("framing", "gaps"),
+    [({"encoding": "utf-16-le"}, 0), ({"encoding": "utf-8", "lone_cr": True}, 0), ({"encoding": "utf-8"}, 1)],
+)
+def test_a_copy_that_format_1_read_in_place_has_other_bytes_now_and_no_gap(tmp_path, store, framing, gaps):
+    path = tmp_path / "job.log"
+    path.write_bytes(submits(1))
+    store.load(path)
+    ((key, file),) = store.files.items()
+    resume = msgspec.msgpack.decode(file.resume)
+    resume["parser"]["framing"] |= framing
+    store.files[key] = from_format_1(msgspec.structs.replace(file, resume=msgspec.msgpack.encode(resume)))
+    path.write_bytes(submits(2))
+    store.load(path)
+    assert (store.clusters, len(store.gaps)) == ([1, 2], gaps)

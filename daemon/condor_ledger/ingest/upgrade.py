@@ -24,6 +24,7 @@ from condor_ledger.store import damage, event_chunks, schema
 from condor_ledger.store.database import Database, Statement, open_database
 from condor_ledger.store.files import save_files
 from condor_ledger.store.lock import DatabaseInUse
+from condor_ledger.tail.cursor import from_format_1
 from condor_ledger.tail.model import LogFile
 
 log = logging.getLogger(__name__)
@@ -92,6 +93,7 @@ async def _add_checksums(database: Database, progress: "_UpgradeProgress") -> li
     """What is visibly damaged already gets none, and so is set aside. Returns the job numbers to rewrite."""
     files = await database.read(damage.load_positions)
     for file in files:
+        file.position = from_format_1(file.position)
         file.counts.private = await asyncio.to_thread(_was_private, file.position)
     lost = await database.read(damage.find_undecodable_files)
     await database.commit([save_files(files), *damage.give_up_positions(lost, files)])

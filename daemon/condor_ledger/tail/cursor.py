@@ -48,6 +48,17 @@ def _decode(resume: bytes) -> Resume | None:
         return None
 
 
+def from_format_1(file: LogFile) -> LogFile:
+    """Format 1 read UTF-16 and lone CR in place. Converted, such a file is another, and that is no gap."""
+    if (resume := _decode(file.resume)) is None or resume.parser is None:
+        return file
+    framing = msgspec.msgpack.decode(file.resume)["parser"].get("framing", {})
+    if not (framing.get("lone_cr") or (framing.get("encoding") or "").startswith("utf-16")):
+        return file
+    resume.drained = True
+    return msgspec.structs.replace(file, resume=msgspec.msgpack.encode(resume))
+
+
 def has_header(file: LogFile) -> bool:
     """`is_global` cannot tell: it is never true of an untrusted file."""
     return bool((resume := _decode(file.resume)) and resume.identity.header)
