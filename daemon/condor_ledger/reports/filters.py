@@ -120,7 +120,7 @@ FILTERS = {
     ),
     # A job that failed once and then succeeded has not failed.
     "results": Filter(
-        "result", "The job's result, or that of a listed attempt", choices=(*Result,), on=("job", "attempt")
+        "result", "The result of the job or the attempt", choices=(*Result,), on=("job", "attempt")
     ),
     "states": Filter("state", "The job's state", choices=(*State,), applies_to=("jobs", "rates")),
     "action_states": Filter(
@@ -155,7 +155,7 @@ FILTERS = {
     ),
     "until": Filter(
         "until",
-        "As since; a day means the midnight that begins it",
+        "A time in the same forms; a day means the midnight that begins it",
         "WHEN",
         example="today",
         repeatable=False,
