@@ -76,3 +76,11 @@ def test_a_job_that_is_still_idle_has_waited_as_long(tmp_path, start_daemon):
     printed = ledger("report", "preemption", "--log", log, "--format", "csv").stdout
     assert [row["longest_still_waiting_seconds"] for row in csv.DictReader(printed.splitlines())] == ["400"]
     assert re.findall(r"<title>Waiting (.*?),", ask(start_daemon(log), "/jobs/1.0").text) == ["6m 40s"]
+
+
+def test_a_job_that_was_submitted_on_hold_is_shown_as_held_until_its_release(tmp_path, start_daemon):
+    log = JobLog("1.0").submit().released(500).execute(520).terminated(600).write(tmp_path / "job.log")
+    story = " ".join(ledger("show", "1.0", "--log", log).stdout.split())
+    assert "Waited 20s in the queue, not counting the time on hold" in story
+    page = ask(start_daemon(log), "/jobs/1.0").text
+    assert set(re.findall(r"<title>((?:Waiting|On hold) .*?),", page)) == {"On hold 8m 20s", "Waiting 20s"}

@@ -38,6 +38,11 @@ def test_it_is_an_upper_bound_after_an_attempt_that_vanished():
     assert waits(job_from(submitted().execute(5).image_size(20).execute(100))) == [(5, False), (80, True)]
 
 
+def test_it_is_an_upper_bound_after_a_release_whose_hold_is_not_in_the_log():
+    log = submitted().execute(10).evicted(50).released(400).execute(410).evicted(420).execute(425)
+    assert waits(job_from(log)) == [(10, False), (360, True), (5, False)]
+
+
 @pytest.mark.parametrize(
     ("log", "expected"),
     [

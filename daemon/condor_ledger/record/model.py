@@ -329,6 +329,7 @@ class Job(Struct, gc=False):
     terminated: bool = False
     first_idle_at: int | None = None  # its submission, or its release if it was submitted on hold
     released_at: int | None = None
+    unpaired_release_at: int | None = None  # of the last release whose hold no log shows
     release_reasons: tuple[str, ...] = ()
     is_noop: bool = False
     submit_address: str | None = None

@@ -73,6 +73,12 @@ class Story(Struct):
     actions: list[ActionRow]
     common_transfers: list[CommonTransferRow] = []
 
+    @property
+    def seconds_held_from_submission(self) -> int:
+        """HTCondor logs no hold for a job that is submitted on hold, so `holds` lacks it."""
+        submitted_at, first_idle_at = self.job.submitted_at, self.job_detail.first_idle_at
+        return int((first_idle_at - submitted_at).total_seconds()) if submitted_at and first_idle_at else 0
+
     def as_public(self) -> StoryRow:
         return StoryRow(
             **structs.asdict(self.job),

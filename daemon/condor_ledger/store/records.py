@@ -29,7 +29,8 @@ _OF_VIEWS = {
 }
 # The private columns that are simply attributes.
 _PRIVATE = {
-    "job_records": "cluster proc queued_at first_seen_at state_since reason_code reason_subcode trusted",
+    "job_records": "cluster proc queued_at first_seen_at first_idle_at state_since reason_code "
+    "reason_subcode trusted",
     "attempt_records": "tag last_seen_at claim trusted settled",
 }
 _ENCODER = msgspec.json.Encoder()

@@ -134,6 +134,7 @@ def _without_holds(story: Story, first: AttemptRow, last: AttemptRow) -> str:
     was_held = any(
         (since is None or since <= hold.held_at) and hold.held_at < last.opened_at for hold in story.holds
     )
+    was_held |= first.attempt == 1 and story.seconds_held_from_submission > 0
     return ", not counting the time on hold" if was_held else ""
 
 

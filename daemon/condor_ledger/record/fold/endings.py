@@ -231,6 +231,8 @@ def released(job: Job, event: events.Released) -> None:
     attempts.seal(job)
     if attempts.only_submitted(job) and not attempts.start_may_be_hidden(job, event.time):
         job.first_idle_at = event.time
+    if job.state is not State.HELD and event.time - (job.released_at or 0) > SAME_STEP_SECONDS:
+        job.unpaired_release_at = event.time
     if job.state is State.HELD or job.released_at != event.time:
         job.release_reasons += (event.reason or "",)
     job.released_at = event.time

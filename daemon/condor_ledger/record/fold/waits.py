@@ -11,8 +11,9 @@ def note_wait(job: Job, attempt: Attempt) -> None:
     since, until = previous.ended_at if previous else job.first_idle_at, attempt.opened_at
     if since is not None:
         attempt.idle_spans = _without_holds(job, since, until)
-        # The attempt before may have run on after its last sign of life, and a gap can hide a hold.
+        # The attempt before may have run on after its last sign of life, and the logs can lack a hold.
         attempt.wait_is_upper_bound = previous is not None and previous.outcome is Outcome.VANISHED
+        attempt.wait_is_upper_bound |= since < (job.unpaired_release_at or 0)
         for after, before in job.gaps:
             attempt.wait_is_upper_bound |= after < until and since <= before
 

@@ -7,6 +7,8 @@ ALTER TABLE job_records ADD COLUMN post_script_exit_code INTEGER;
 ALTER TABLE job_records ADD COLUMN common_transfers TEXT;
 -- The wait that no attempt has ended, as [[from, to or null], ...].
 ALTER TABLE job_records ADD COLUMN idle_spans TEXT;
+-- Its submission, or its release if it was submitted on hold.
+ALTER TABLE job_records ADD COLUMN first_idle_at INTEGER;
 CREATE INDEX jobs_with_common_transfers ON job_records (cluster) WHERE common_transfers IS NOT NULL;
 
 ALTER TABLE attempt_records ADD COLUMN result TEXT;
@@ -47,7 +49,7 @@ SELECT
     coalesce(inferred, '[]') AS inferred, cluster, proc, first_seen_at, last_seen_at, trusted,
     presumed_until, is_current,
     ended_at IS NULL AND NOT is_current AND last_seen_at < strftime('%s', 'now') - 86400 AS is_silent,
-    unlogged_seconds, job_number, result, exit_signal, post_script_exit_code, idle_spans
+    unlogged_seconds, job_number, result, exit_signal, post_script_exit_code, idle_spans, first_idle_at
 FROM (
     SELECT *,
         CASE WHEN running_as_of IS NOT NULL AND is_current

@@ -139,7 +139,8 @@ def _contents(story: Story, suspensions: Suspensions, now: float | None) -> list
     job, attempts = story.job, story.attempts
     present = max(_epoch(story.job_detail.last_seen_at), int(now or 0))
     contents = []
-    since = None if job.submitted_at is None else _epoch(job.submitted_at)
+    on_hold = max(0, story.seconds_held_from_submission)
+    since = None if job.submitted_at is None else _epoch(job.submitted_at) + on_hold
     for attempt in attempts:
         spans = list(_on_slot(attempt, suspensions.get(attempt.attempt, ()), present))
         opened = _epoch(attempt.opened_at)
@@ -164,6 +165,8 @@ def _contents(story: Story, suspensions: Suspensions, now: float | None) -> list
     def content_at(at: int) -> _LaneContent:
         return contents[max(0, bisect_right(beginnings, at) - 1)]
 
+    if on_hold:
+        contents[0].spans.insert(0, Span("held", beginnings[0] - on_hold, beginnings[0]))
     for hold in story.holds:
         begin, end = _epoch(hold.held_at), _epoch(hold.ended_at) if hold.ended_at else until
         if end > begin or hold.ended_at is None:
