@@ -14,18 +14,6 @@ from condor_ledger.rules.facts import LEDGER_FACTS, likely_meant
 from condor_ledger.rules.rule import Rule
 from condor_ledger.text import counted, times
 
-_WHEN = {
-    "attempt": "its attempt has run for {}",
-    "total": "it has run for {} over all its attempts",
-    "since_checkpoint": "it has run for {} with no checkpoint",
-    "work": "it has done {} of reference work",
-    "idle": "it has been idle for {}",
-    "held": "it has been held for {}",
-    "suspended": "it has been suspended for {}",
-    "disconnected": "it has been disconnected for {}",
-    "transfer": "it has been transferring files for {}",
-}
-
 
 def describe(rule: Rule) -> str:
     settings, kind = rule.settings, rule.kind
@@ -57,10 +45,10 @@ def describe(rule: Rule) -> str:
 
 def _when(rule: Rule) -> str:
     where = f"`{rule.where.text}`" if rule.where else None
-    if rule.settings.clock is None or rule.limit is None:
+    if rule.clock is None or rule.limit is None:
         return f"when {where} turns true"
     limit = f"`{rule.limit.text}` seconds" if isinstance(rule.limit, Expression) else format_limit(rule.limit)
-    return f"when {_WHEN[rule.settings.clock].format(limit)}" + (f", if {where}" if where else "")
+    return f"when {rule.clock.when.format(limit)}" + (f", if {where}" if where else "")
 
 
 _NO_WORK_SECTION = "LedgerWorkSeconds counts every host as equally fast, as there is no [work] section."

@@ -17,7 +17,6 @@ from condor_ledger.notify import outbox
 from condor_ledger.rules.decisions import WARN, ActionState
 from condor_ledger.rules.rule import Rule
 
-_RUN_CLOCKS = ("attempt", "total", "work", "since_checkpoint")
 _RESTART_FACTS = {"ledgerattempts", "ledgerstarts", "ledgerevictions", "ledgerholds"}
 _OFFENDER_LABELS = ("rule", "kind", "schedd", "job_id", "owner", "host", "url")
 _NOTIFICATIONS = {
@@ -29,11 +28,9 @@ _NOTIFICATIONS = {
 
 def kind_of(rule: Rule) -> str:
     """Lets the shipped alerts tell what a site's rule is about, whatever it is called."""
-    if rule.settings.clock in _RUN_CLOCKS:
-        return "runaway"
-    if rule.where and _RESTART_FACTS.intersection(name.lower() for name in rule.where.my_names):
-        return "restart_loop"
-    return "held" if rule.settings.clock == "held" else "other"
+    kind = rule.clock.kind if rule.clock else "other"
+    names = (name.lower() for name in rule.where.my_names) if rule.where else ()
+    return "restart_loop" if kind != "runaway" and _RESTART_FACTS.intersection(names) else kind
 
 
 class RuleMetrics:

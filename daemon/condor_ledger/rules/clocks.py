@@ -1,4 +1,4 @@
-"""The clocks that a limit is measured on."""
+"""The clocks that a limit is measured on. Other modules ask `CLOCKS`, and never a clock's name."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -25,9 +25,13 @@ class ClockReading(Struct, gc=False):
 class Clock(Struct, frozen=True):
     states: frozenset[State]  # those in which it can exist
     read: Callable[[JobView], ClockReading | None]
+    when: str  # ends "the rule acts when ...", with {} for the limit
     sentence: str  # with {time}, {attempt}, {on_host} and {now}
     # Only a clock that runs on across a rescheduling has this, and tells it from the first one on.
     sentence_for_run: str | None = None
+    kind: str = "other"  # the metrics' label, which the shipped alerts go by
+    adds_up: bool = False  # over all the job's attempts, rather than within one episode
+    uses_speeds: bool = False  # so it can run faster than the job ages
 
     @property
     def spans_slots(self) -> bool:
@@ -135,29 +139,63 @@ CLOCKS = {
     "attempt": Clock(
         ON_A_SLOT,
         _attempt,
+        "its attempt has run for {}",
         "{attempt} has run {time}{on_host}",
         "the job has run {time} without a restart, {now}",
+        kind="runaway",
     ),
-    "total": Clock(ON_A_SLOT, _total, _IN_ALL, _IN_ALL),
+    "total": Clock(
+        ON_A_SLOT,
+        _total,
+        "it has run for {} over all its attempts",
+        _IN_ALL,
+        _IN_ALL,
+        kind="runaway",
+        adds_up=True,
+    ),
     "since_checkpoint": Clock(
-        ON_A_SLOT, _since_checkpoint, "{attempt} has run {time}{on_host} with no checkpoint"
+        ON_A_SLOT,
+        _since_checkpoint,
+        "it has run for {} with no checkpoint",
+        "{attempt} has run {time}{on_host} with no checkpoint",
+        kind="runaway",
     ),
-    "work": Clock(ON_A_SLOT, _work, _REFERENCE_WORK, _REFERENCE_WORK),
-    "idle": Clock(frozenset({State.IDLE}), _in_state, "the job has been idle for {time}"),
-    "held": Clock(frozenset({State.HELD}), _in_state, "the job has been held for {time}"),
+    "work": Clock(
+        ON_A_SLOT,
+        _work,
+        "it has done {} of reference work",
+        _REFERENCE_WORK,
+        _REFERENCE_WORK,
+        kind="runaway",
+        adds_up=True,
+        uses_speeds=True,
+    ),
+    "idle": Clock(
+        frozenset({State.IDLE}), _in_state, "it has been idle for {}", "the job has been idle for {time}"
+    ),
+    "held": Clock(
+        frozenset({State.HELD}),
+        _in_state,
+        "it has been held for {}",
+        "the job has been held for {time}",
+        kind="held",
+    ),
     "suspended": Clock(
         frozenset({State.SUSPENDED}),
         _while(lambda attempt: attempt.suspended_since),
+        "it has been suspended for {}",
         "{attempt} has been suspended for {time}{on_host}",
     ),
     "disconnected": Clock(
         ON_A_SLOT,
         _while(lambda attempt: attempt.disconnected_since),
+        "it has been disconnected for {}",
         "{attempt}{on_host} has been disconnected for {time}",
     ),
     "transfer": Clock(
         ON_A_SLOT,
         _while(lambda attempt: attempt.transferring_since),
+        "it has been transferring files for {}",
         "{attempt}{on_host} has been transferring files for {time}",
     ),
 }

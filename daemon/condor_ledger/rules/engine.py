@@ -266,6 +266,6 @@ def _explain(rule: Rule, view: JobView, reading: ClockReading, limit: float, tim
         failure = last_failure(view.job, rule.blame) if rule.blame else None
         on_host = f"; the last failure was on {failure.host}" if failure and failure.host else ""
         return f"{rule.name}: {one_line(tell(rule.terms, rule.as_judged(view)) + on_host)}"
-    caveat = view.speeds.caveat(view.job) if rule.settings.clock == "work" else None
+    caveat = view.speeds.caveat(view.job) if rule.clock.uses_speeds else None
     told = rule.clock.tell(view, reading, time) + (f" ({caveat})" if caveat else "")
     return f"{rule.name}: {one_line(told)}; the limit is {format_limit(limit)}"

@@ -161,7 +161,11 @@ def _because(is_shown: bool) -> str:
 
 def _was_too_young(rule: Rule, job: Job, until: float) -> bool:
     """No clock but `work` runs faster than the job ages."""
-    if not job.queued_at or rule.settings.clock == "work" or not isinstance(rule.limit, int | float):
+    if (
+        not job.queued_at
+        or (rule.clock and rule.clock.uses_speeds)
+        or not isinstance(rule.limit, int | float)
+    ):
         return False
     return until - (job.queued_at + job.moves.submission) + _ROUNDING_SECONDS < rule.limit
 
@@ -190,6 +194,6 @@ def _chances(rule: Rule, job: Job, until: float) -> Iterator[tuple[float, float]
             now = [(job.state_since, job.state_since)] if job.state is not State.IDLE else []
             busy = sorted([(job.first_seen_at, job.first_seen_at), *on_slots, *holds, *now])
             spans += [(before[1], after[0]) for before, after in pairwise(busy)]
-    is_per_episode = rule.settings.clock not in ("total", "work")
+    is_per_episode = not (rule.clock and rule.clock.adds_up)
     shortest = rule.limit if is_per_episode and isinstance(rule.limit, int | float) else 0
     return ((start, end) for start, end in spans if min(end, until) - start + _ROUNDING_SECONDS >= shortest)

@@ -68,7 +68,7 @@ class Rule:
         self.attributes = tuple(dict.fromkeys(filter(facts.is_fetched_from_queue, [*names, *pair])))
         mentioned = {name.lower() for name in names}
         self._reads_time = CURRENT_TIME.lower() in mentioned
-        self.uses_speeds = settings.clock == "work" or "ledgerworkseconds" in mentioned
+        self.uses_speeds = bool(self.clock and self.clock.uses_speeds) or "ledgerworkseconds" in mentioned
         self._reads_running_total = any(name.lower() in mentioned for name in facts.RUNNING_TOTALS)
         self._counts_failed_starts = self.where is not None and retry_elsewhere.counts_failed_starts(
             self.where
@@ -365,9 +365,9 @@ def compile_rules(
             mistakes.append(str(error))
         if each.name in names[:index]:
             mistakes.append(f"rule {each.name!r}: name: another rule has it already")
-        if each.clock == "work" and not has_work:
+        if each.clock in CLOCKS and CLOCKS[each.clock].uses_speeds and not has_work:
             mistakes.append(
-                f"rule {each.name!r}: clock: the work clock needs a [work] section with a `reference`"
+                f"rule {each.name!r}: clock: the {each.clock} clock needs a [work] section with a `reference`"
             )
         for target in each.notify:
             if target not in targets:
