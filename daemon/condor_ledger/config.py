@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from condor_ledger.durations import PositiveDuration
 from condor_ledger.errors import UsageError
+from condor_ledger.events.model import ATTRIBUTE_NAME
 from condor_ledger.mirror.settings import MirrorSettings, check_mirror
 from condor_ledger.notify.settings import NotifySettings, check_targets
 from condor_ledger.rules.rule import Rule, compile_rules
@@ -25,7 +26,6 @@ from condor_ledger.schedd.classad_functions import provide_functions_for
 from condor_ledger.tail.zones import zone_named
 
 DEFAULT_LISTEN = "127.0.0.1:19618"
-ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _T = typing.TypeVar("_T")
 
 

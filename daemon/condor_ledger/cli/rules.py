@@ -180,7 +180,7 @@ def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path 
     now = time.time()
     is_followed = daemon_is_running(db, now)
     if is_followed and config_path is None:
-        return list(list_over_limit(db, filters, now))
+        return list_over_limit(db, filters, now)
     path = find_config(config_path)
     with hiding_mistakes_in(path):
         config = load_config(path)

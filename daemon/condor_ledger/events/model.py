@@ -4,6 +4,7 @@ Events are stored as msgpack arrays, so field order is a storage format: add fie
 class, with a default. A value that the log does not give is None.
 """
 
+import re
 from enum import IntEnum
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 Value = bool | int | float | str | None
 Attributes = dict[str, Value]
+ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Resource(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):

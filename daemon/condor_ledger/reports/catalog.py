@@ -1,17 +1,72 @@
-"""The reports by name."""
+"""The reports. The commands, the API, the pages and their navigation are all made from this table."""
 
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
+from msgspec import Struct
+
+from condor_ledger.errors import UsageError
 from condor_ledger.reports.claims import claims
+from condor_ledger.reports.filters import Topic, filters_for
 from condor_ledger.reports.hosts import hosts
 from condor_ledger.reports.preemption import preemption
 from condor_ledger.reports.report import Report, ReportQuery
-from condor_ledger.reports.waste import waste
+from condor_ledger.reports.scope import DEFAULT_TIER
+from condor_ledger.reports.waste import GROUPINGS, waste
+from condor_ledger.text import listed
 
-REPORTS: Mapping[str, Callable[[sqlite3.Connection, ReportQuery], Report]] = {
-    "waste": waste,
-    "hosts": hosts,
-    "preemption": preemption,
-    "claims": claims,
-}
+
+class ReportKind(Struct, frozen=True):
+    compute: Callable[[sqlite3.Connection, ReportQuery], Report]  # the report has this function's name
+    question: str  # heads its page
+    help: str  # of its command
+    topic: Topic = "rates"  # which filters it takes
+    groupings: tuple[str, ...] = ()  # those that its page offers, its own default first
+
+    def __call__(self, db: sqlite3.Connection, report_query: ReportQuery) -> Report:
+        unfit = {
+            key: each.name for key, each in filters_for("jobs").items() if self.topic not in each.applies_to
+        }
+        if any(report_query.filters[key] for key in unfit):
+            name, names = self.compute.__name__, listed(unfit.values(), "or")
+            raise UsageError(f"the {name} report weighs all endings, so it takes no {names} filter")
+        return self.compute(db, report_query)
+
+
+_KINDS = (
+    ReportKind(
+        waste,
+        "How much run time was kept, how much was lost, and who lost it.",
+        """Core-hours and GPU-hours kept and lost, and who lost them.
+
+        An attempt that succeeded is kept whole; any other, up to its last checkpoint. Attempts are cut at
+        --since and --until.""",
+        topic="jobs",
+        groupings=GROUPINGS,
+    ),
+    ReportKind(
+        hosts,
+        "Where jobs fail that succeed elsewhere.",
+        """Failures on each host, with black holes flagged.
+
+        A black hole is a host where jobs fail fast that succeed elsewhere. What users and policy did
+        themselves is left out. --host and --result pick the rows, and change no verdict.""",
+    ),
+    ReportKind(
+        preemption,
+        "Who is evicted, how soon, and how long they wait.",
+        """Evictions by cause and age, and queue waits, for each tier.
+
+        A rescheduling after a checkpoint is no eviction. --result is the job's own.""",
+        groupings=(DEFAULT_TIER, "owner"),
+    ),
+    ReportKind(
+        claims,
+        "Who kept a claim over many jobs while others waited.",
+        """Owners who kept claims while other owners waited.
+
+        It needs PublicClaimId in EVENT_LOG_JOB_AD_INFORMATION_ATTRS. Filters choose the claims, never
+        those who waited. --result is the job's own.""",
+    ),
+)
+REPORTS = {kind.compute.__name__: kind for kind in _KINDS}

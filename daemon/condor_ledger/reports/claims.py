@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from condor_ledger.errors import UsageError
-from condor_ledger.reports import scope, waits
+from condor_ledger.record.model import Span
+from condor_ledger.reports import scope
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, fetch, snapshot
 from condor_ledger.text import counted
-
-Span = tuple[int, int]
 
 
 class _Steps:
@@ -112,7 +111,6 @@ class _Claim(NamedTuple):
 def claims(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
     if report_query.by:
         raise UsageError("the claims report has a row for each owner, and cannot be grouped")
-    scope.refuse_ending_filters("claims", report_query.filters)
     since, until = scope.edges(report_query.filters.window)
     with snapshot(db):
         window = since, min(until, scope.known_until(db, report_query.now))
@@ -150,7 +148,7 @@ def _kept_claims(
         job.inferred AS job_inferred,
         coalesce(attempt.ended_at, attempt.last_seen_at + {unlogged}) AS ended_at"""
     )
-    ran = Sql(f"{waits.NEEDS_A_SLOT} AND (attempt.executed OR attempt.claim IS NOT NULL)")
+    ran = Sql(f"{scope.NEEDS_A_SLOT} AND (attempt.executed OR attempt.claim IS NOT NULL)")
     attempts = scope.overlapping_window(filters, columns, ran, has_result)
     # The many claims with few jobs come back as one row for each owner.
     statement = Sql(
@@ -186,12 +184,12 @@ def _kept_claims(
 def _backlog(db: sqlite3.Connection, window: Span) -> WaitingJobs:
     """Everyone's waits, whatever the filters say: those that an attempt ended, and each job's last."""
     where = f"""(job.ended_at IS NULL OR job.ended_at >= ?1) AND job.first_seen_at < ?2
-        AND job.owner IS NOT NULL AND {waits.NEEDS_A_SLOT}"""
+        AND job.owner IS NOT NULL AND {scope.NEEDS_A_SLOT}"""
     unbroken = "json_array(json_array(attempt.opened_at - attempt.waited_seconds, attempt.opened_at))"
     idle = Sql(
         f"""SELECT job.owner, coalesce(attempt.idle_spans, {unbroken}), NULL
         FROM job_records AS job CROSS JOIN attempt_records AS attempt ON attempt.job_key = job.job_key
-        WHERE {where} AND attempt.waited_seconds > 0 AND {waits.GOT_A_SLOT}
+        WHERE {where} AND attempt.waited_seconds > 0 AND {scope.GOT_A_SLOT}
         UNION ALL SELECT job.owner, job.idle_spans, {scope.job_known_until(window[1])}
         FROM job_records AS job WHERE {where} AND job.idle_spans IS NOT NULL""",
         window,

@@ -110,10 +110,7 @@ _KIND = """CASE
 # Jobs that run the same program. Each node of a DAG has a cluster to itself, so an owner's nodes are one.
 _CLUSTER = """job.schedd_id || ' ' || CASE WHEN job.dag_node IS NULL THEN job.cluster ELSE 'dag' END
     || ' ' || coalesce(job.owner, '')"""
-_ON_AN_EXECUTE_HOST = Sql(
-    """coalesce(job.universe, '') NOT IN ('scheduler', 'local')
-    AND (attempt.host IS NOT NULL OR attempt.outcome != 'completed')"""
-)
+_ON_AN_EXECUTE_HOST = Sql(f"coalesce(job.universe, '') NOT IN ('scheduler', 'local') AND {scope.GOT_A_SLOT}")
 
 _Tallies = defaultdict[str, Counter[str]]  # by cluster, then by host
 
@@ -121,7 +118,6 @@ _Tallies = defaultdict[str, Counter[str]]  # by cluster, then by host
 def hosts(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
     if report_query.by:
         raise UsageError("the hosts report has a row for each host, and cannot be grouped")
-    scope.refuse_ending_filters("hosts", report_query.filters)
     # A host is judged on all its results and against the others, so these filters only pick rows.
     filters = report_query.filters.changed(hosts=(), results=())
     results: defaultdict[str, set[str | None]] = defaultdict(set)

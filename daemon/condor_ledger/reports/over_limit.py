@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ class JobOverLimit(NamedTuple):
     as_of: float
 
 
-def list_over_limit(db: sqlite3.Connection, filters: Filters, now: float) -> Iterator[OverLimitRow]:
+def list_over_limit(db: sqlite3.Connection, filters: Filters, now: float) -> list[OverLimitRow]:
     """The running daemon's list: a row for each job and rule, the longest over first."""
     with snapshot(db):
         stored = fetch(db, Sql("SELECT * FROM over_limit"))
@@ -45,11 +45,11 @@ def list_over_limit(db: sqlite3.Connection, filters: Filters, now: float) -> Ite
             JobOverLimit(key, Violation(*violation), Outlook(action, Mode(mode), detail), now)
             for key, *violation, action, mode, detail in stored
         )
-        return iter(rows_of(db, filters, found))
+        return rows_of(db, filters, found)
 
 
 def of_job(db: sqlite3.Connection, job_key: str, now: float) -> list[OverLimitRow]:
-    return list(list_over_limit(db, Filters(jobs=[_name_of(job_key)]), now))
+    return list_over_limit(db, Filters(jobs=[_name_of(job_key)]), now)
 
 
 def rows_of(db: sqlite3.Connection, filters: Filters, found: Iterable[JobOverLimit]) -> list[OverLimitRow]:

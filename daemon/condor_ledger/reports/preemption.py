@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from condor_ledger.errors import UsageError
-from condor_ledger.reports import scope, waits
+from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
@@ -40,7 +40,6 @@ def preemption(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
     filters = report_query.filters
     if len(report_query.by) > 1:
         raise UsageError("the preemption report is grouped by one attribute, the tier")
-    scope.refuse_ending_filters("preemption", filters)
     name = report_query.by[0] if report_query.by else scope.DEFAULT_TIER
     with snapshot(db):
         if name.lower() == "owner":
@@ -108,7 +107,7 @@ def _waits(
     )
     opened = Sql("attempt.opened_at >= ?", scope.edges(filters.window)[:1])
     ended = scope.overlapping_window(
-        filters, columns, opened, Sql(waits.NEEDS_A_SLOT), Sql(waits.GOT_A_SLOT), has_result
+        filters, columns, opened, Sql(scope.NEEDS_A_SLOT), Sql(scope.GOT_A_SLOT), has_result
     )
     lengths: defaultdict[Any, Counter[int]] = defaultdict(Counter)
     statement = Sql(
@@ -130,7 +129,7 @@ def _still_waiting(
     if report_query.filters["hosts"] or report_query.filters["results"] or end < since:
         return {}
     idle = Sql("job.ended_at IS NULL AND job.state = 'idle' AND job.state_since <= ?", [end])
-    where = all_of([idle, Sql(waits.NEEDS_A_SLOT), *scope.job_conditions(report_query.filters)])
+    where = all_of([idle, Sql(scope.NEEDS_A_SLOT), *scope.job_conditions(report_query.filters)])
     so_far = f"""SELECT sum(coalesce(json_extract(span.value, '$[1]'), {scope.job_known_until(end)})
         - json_extract(span.value, '$[0]')) FROM json_each(job.idle_spans) AS span"""
     statement = Sql(

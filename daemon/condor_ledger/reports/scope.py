@@ -1,16 +1,15 @@
 """The attempts that a report is about, found through the index on their end."""
 
 import math
-import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 
 from condor_ledger.errors import UsageError
-from condor_ledger.reports.filters import Filters, filters_for
-from condor_ledger.reports.overview import daemon_is_running
+from condor_ledger.events.model import ATTRIBUTE_NAME
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.overview import daemon_is_running, last_event_at
 from condor_ledger.reports.sql import Sql, all_of, fetch, joined, one_of
 from condor_ledger.reports.window import Window
-from condor_ledger.text import listed
 
 DEFAULT_TIER = "TIER"
 NO_OWNERS = (
@@ -21,12 +20,15 @@ NO_OWNERS = (
 # A report sums up `job.inferred` in its own queries, so that `guess_notes` needs no pass over the record.
 GUESSES = "group_concat(DISTINCT job_inferred)"
 
+# Which waits are waits for a slot. The fold measures them. A job that is skipped completes without one.
+NEEDS_A_SLOT = "coalesce(job.universe, '') NOT IN ('scheduler', 'local', 'grid')"
+GOT_A_SLOT = "(attempt.host IS NOT NULL OR attempt.outcome != 'completed')"
+
 GUESS_NOTES = {
     "year": "The year of some of these jobs is a guess, as their logs give none. Name it with --year.",
     "zone": "The time zone of some of these jobs is a guess. Name it with --timezone.",
 }
 _FAR = 2**53
-_ATTRIBUTE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ATTEMPTS = """(
     SELECT *, coalesce(node_hosts, json_array(host)) AS hosts FROM attempt_records {index}
 ) AS attempt"""
@@ -92,10 +94,8 @@ def _select(filters: Filters, columns: Sql, jobs: str, also: Iterable[Sql]) -> S
 
 def known_until(db: sqlite3.Connection, now: float) -> int:
     """How far the record reaches: with no daemon, nothing is known after the last event."""
-    if daemon_is_running(db, now):
-        return int(now)
-    (last,) = next(fetch(db, Sql("SELECT max(last_at) FROM files")))
-    return int(now if last is None else last)
+    last = None if daemon_is_running(db, now) else last_event_at(db)
+    return int(now) if last is None else last
 
 
 def job_known_until(end: int) -> str:
@@ -117,7 +117,7 @@ def attribute_of(attributes: str, name: str) -> Sql:
 
 def check_attribute(db: sqlite3.Connection, name: str, alternatives: str) -> None:
     """A name that no job ever had is most likely misspelt."""
-    if not _ATTRIBUTE_NAME.fullmatch(name):
+    if not ATTRIBUTE_NAME.fullmatch(name):
         raise UsageError(f"cannot group by {name!r}; choose {alternatives}")
     if name.upper() == DEFAULT_TIER:
         return
@@ -141,10 +141,3 @@ def guess_notes(inferred: Iterable[str | None]) -> Iterator[str]:
     """`inferred` holds the stored `inferred` lists of the jobs in a report, alone or joined."""
     names = " ".join(filter(None, inferred))
     return (note for name, note in GUESS_NOTES.items() if f'"{name}"' in names)
-
-
-def refuse_ending_filters(report: str, filters: Filters) -> None:
-    unfit = {key: each.name for key, each in filters_for("jobs").items() if "rates" not in each.applies_to}
-    if any(filters[key] for key in unfit):
-        names = listed(unfit.values(), "or")
-        raise UsageError(f"the {report} report weighs all endings, so it takes no {names} filter")

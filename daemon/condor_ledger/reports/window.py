@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from condor_ledger.durations import AmbiguousDuration, Duration
 from condor_ledger.errors import UsageError
+from condor_ledger.events.timestamps import QUARTER_HOUR
 from condor_ledger.reports.sql import Sql
 
 PERIODS = ("day", "hour")
-_QUARTER_HOUR = 900  # every zone's offset is a multiple of it
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 _TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}")
 
@@ -73,15 +73,15 @@ class Periods:
 
     def end(self, moment: int) -> int:
         """When the period that holds the moment ends."""
-        return self._end_of_quarter(moment // _QUARTER_HOUR)
+        return self._end_of_quarter(moment // QUARTER_HOUR)
 
     def _end(self, quarter: int) -> int:
-        moment = quarter * _QUARTER_HOUR
+        moment = quarter * QUARTER_HOUR
         local = datetime.fromtimestamp(moment)  # noqa: DTZ006
         if self._unit == "hour":
             return moment + 3600 - 60 * local.minute - local.second
         midnight = int(datetime.combine(local.date() + timedelta(days=1), time.min).timestamp())
-        return max(midnight, moment + _QUARTER_HOUR)
+        return max(midnight, moment + QUARTER_HOUR)
 
 
 def period_name(unit: str, end: int) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from condor_ledger.events.model import Attributes, Value
+from condor_ledger.events.model import ATTRIBUTE_NAME, Attributes, Value
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Printable ASCII less the quote and the backslash, whose escapes differ between ClassAd dialects.
 _PLAIN_TEXT = re.compile(rb"[ !#-\[\]-~]+")
 _JOBS_NAMED = 20
@@ -37,7 +36,7 @@ class Guard(Struct, frozen=True):
 
 
 def _still_is(name: str, value: Value) -> str:
-    if not _NAME.fullmatch(name):
+    if not ATTRIBUTE_NAME.fullmatch(name):
         raise ValueError(f"{name!r} is not the name of an attribute")
     if not isinstance(value, str):
         return f"{name} =?= {literal(value)}"

@@ -96,11 +96,8 @@ async def _story(request: web.Request) -> web.Response:
 
 async def _over_limit(request: web.Request) -> web.Response:
     filters = filters_from(request.query, time.time(), "jobs")
-    return _json(
-        await request.app[QUERIES].run(
-            lambda db: msgspec.json.encode(list(list_over_limit(db, filters, time.time())))
-        )
-    )
+    queries = request.app[QUERIES]
+    return _json(await queries.run(lambda db: msgspec.json.encode(list_over_limit(db, filters, time.time()))))
 
 
 async def _report(request: web.Request) -> web.Response:

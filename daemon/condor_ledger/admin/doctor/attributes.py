@@ -8,8 +8,7 @@ from msgspec import Struct
 from condor_ledger.admin.doctor.condor import PROTECTING_SETTINGS, Condor
 from condor_ledger.admin.doctor.event_log import OR_SETUP
 from condor_ledger.admin.doctor.model import IN_CONDOR_CONFIG, Finding, Installation, sentence
-from condor_ledger.config import ATTRIBUTE_NAME
-from condor_ledger.events.model import Attributes, Event, Execute, JobAdInformation
+from condor_ledger.events.model import ATTRIBUTE_NAME, Attributes, Event, Execute, JobAdInformation
 from condor_ledger.rules.facts import is_fetched_from_queue
 from condor_ledger.rules.logged_attributes import is_checked_by_log
 from condor_ledger.rules.rule import Rule

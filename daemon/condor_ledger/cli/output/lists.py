@@ -1,7 +1,8 @@
 """The columns of each list. Every function returns the number of rows that it printed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import datetime
+from typing import TypeVar
 
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.cli.output.table import GUESSED, Column, write_table
@@ -10,6 +11,9 @@ from condor_ledger.reports import wording
 from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
+
+_Row = TypeVar("_Row")
+_Columns = dict[Column, Callable[[_Row], object]]  # each with what it shows of a row
 
 _SCHEDD = Column("SCHEDD", "host", shown="if_varied")
 
@@ -35,8 +39,11 @@ class _Cells:
     def wall(self, row: JobRow | AttemptRow) -> str | None:
         return _duration(row.wall_seconds, wording.is_lower_bound(row, self._job_details.of(row.job_key)))
 
-    def write(self, screen: Screen, columns: Sequence[Column], rows: Iterable[Sequence[object]]) -> int:
-        count = write_table(screen, columns, rows)
+    def exit(self, row: JobRow | AttemptRow) -> str | None:
+        return wording.exit_label(row, self._job_details.of(row.job_key))
+
+    def write(self, screen: Screen, rows: Iterable[_Row], columns: _Columns[_Row]) -> int:
+        count = write_table(screen, list(columns), ([cell(row) for cell in columns.values()] for row in rows))
         if guess := wording.guess_words(self._job_details.guesses):
             screen.paragraph(f"{GUESSED} {guess}")
         if self._has_silent:
@@ -46,172 +53,104 @@ class _Cells:
 
 def write_jobs(screen: Screen, jobs: Iterable[JobRow], job_details: JobDetails) -> int:
     cells = _Cells(job_details)
-    columns = [
-        Column("JOB"),
-        _SCHEDD,
-        Column("OWNER", "name", spare=2, shown="if_any"),
-        Column("DAG NODE", "name", spare=7, shown="if_any"),
-        Column("SUBMITTED", "time"),
-        Column("STATE", "state"),
-        Column("EXIT", "number", spare=3, shown="if_any"),
-        Column("ATTEMPTS", "number"),
-        Column("WALL", "number", spare=1),
-        Column("LOST", "number", spare=4),
-        Column("LAST HOST", "host", spare=5, shown="if_any"),
-        Column("REASON", "prose", spare=8, shown="if_any"),
-    ]
-    rows = (
-        (
-            job.job_id,
-            job.schedd,
-            job.owner,
-            job.dag_node,
-            cells.time(job.job_key, job.submitted_at),
-            cells.state(job),
-            wording.exit_label(job, job_details.of(job.job_key)),
-            job.attempts,
-            cells.wall(job),
-            _duration(job.lost_seconds, wording.is_lower_bound(job)),
-            job.hosts[-1] if job.hosts else None,
-            job.reason,
-        )
-        for job in jobs
-    )
-    return cells.write(screen, columns, rows)
+    columns: _Columns[JobRow] = {
+        Column("JOB"): lambda row: row.job_id,
+        _SCHEDD: lambda row: row.schedd,
+        Column("OWNER", "name", spare=2, shown="if_any"): lambda row: row.owner,
+        Column("DAG NODE", "name", spare=7, shown="if_any"): lambda row: row.dag_node,
+        Column("SUBMITTED", "time"): lambda row: cells.time(row.job_key, row.submitted_at),
+        Column("STATE", "state"): cells.state,
+        Column("EXIT", "number", spare=3, shown="if_any"): cells.exit,
+        Column("ATTEMPTS", "number"): lambda row: row.attempts,
+        Column("WALL", "number", spare=1): cells.wall,
+        Column("LOST", "number", spare=4): _lost,
+        Column("LAST HOST", "host", spare=5, shown="if_any"): lambda row: (
+            row.hosts[-1] if row.hosts else None
+        ),
+        Column("REASON", "prose", spare=8, shown="if_any"): lambda row: row.reason,
+    }
+    return cells.write(screen, jobs, columns)
 
 
 def write_over_limit(screen: Screen, jobs: Iterable[OverLimitRow], job_details: JobDetails) -> int:
     cells = _Cells(job_details)
-    columns = [
-        Column("JOB"),
-        _SCHEDD,
-        Column("OWNER", "name", spare=1, shown="if_any"),
-        Column("STATE", "state", spare=2),
-        Column("HOST", "host", spare=5, shown="if_any"),
-        Column("RULE", "name", spare=3),  # the explanation starts with it
-        Column("OVER SINCE", "time", spare=4),
-        Column("TIME", "number", shown="if_any"),
-        Column("LIMIT", "number", shown="if_any"),
-        Column("ACTION"),
-        Column("MODE", "state"),
-        Column("EXPLANATION", "note"),
-        Column("DETAIL", "note"),
-    ]
-    rows = (
-        (
-            job.job_id,
-            job.schedd,
-            job.owner,
-            cells.state(job),
-            job.host,
-            job.rule,
-            cells.time(job.job_key, job.over_since),
-            _duration(job.clock_seconds, at_least=False),
-            None if job.limit_seconds is None else format_limit(job.limit_seconds),
-            job.action,
-            job.mode,
-            job.explanation,
-            job.detail,
-        )
-        for job in jobs
-    )
-    return cells.write(screen, columns, rows)
+    columns: _Columns[OverLimitRow] = {
+        Column("JOB"): lambda row: row.job_id,
+        _SCHEDD: lambda row: row.schedd,
+        Column("OWNER", "name", spare=1, shown="if_any"): lambda row: row.owner,
+        Column("STATE", "state", spare=2): cells.state,
+        Column("HOST", "host", spare=5, shown="if_any"): lambda row: row.host,
+        Column("RULE", "name", spare=3): lambda row: row.rule,  # the explanation starts with it
+        Column("OVER SINCE", "time", spare=4): lambda row: cells.time(row.job_key, row.over_since),
+        Column("TIME", "number", shown="if_any"): lambda row: _duration(row.clock_seconds, at_least=False),
+        Column("LIMIT", "number", shown="if_any"): lambda row: (
+            None if row.limit_seconds is None else format_limit(row.limit_seconds)
+        ),
+        Column("ACTION"): lambda row: row.action,
+        Column("MODE", "state"): lambda row: row.mode,
+        Column("EXPLANATION", "note"): lambda row: row.explanation,
+        Column("DETAIL", "note"): lambda row: row.detail,
+    }
+    return cells.write(screen, jobs, columns)
 
 
 def write_attempts(screen: Screen, attempts: Iterable[AttemptRow], job_details: JobDetails) -> int:
     cells = _Cells(job_details)
-    columns = [
-        Column("JOB"),
-        Column("#", "number"),
-        _SCHEDD,
-        Column("OWNER", "name", spare=5, shown="if_any"),
-        Column("HOST", "host"),
-        Column("NODES", "number", spare=3, shown="if_any"),
-        Column("OPENED", "time"),
-        Column("WALL", "number", spare=1),
-        Column("LOST", "number", spare=4),
-        Column("CKPTS", "number", spare=7, shown="if_any"),
-        Column("OUTCOME", "state"),
-        Column("CAUSE", spare=2, shown="if_any"),
-        Column("EXIT", "number", spare=3, shown="if_any"),
-        Column("REASON", "prose", spare=8, shown="if_any"),
-    ]
-    rows = (
-        (
-            attempt.job_id,
-            attempt.attempt,
-            attempt.schedd,
-            attempt.owner,
-            attempt.host,
-            len(attempt.hosts) if len(attempt.hosts) > 1 else None,
-            cells.time(attempt.job_key, attempt.opened_at),
-            cells.wall(attempt),
-            _duration(attempt.lost_seconds, wording.is_lower_bound(attempt)),
-            attempt.checkpoints or None,
-            cells.state(attempt),
-            attempt.cause,
-            wording.exit_label(attempt, job_details.of(attempt.job_key)),
-            wording.reason_of(attempt)[0],
-        )
-        for attempt in attempts
-    )
-    return cells.write(screen, columns, rows)
+    columns: _Columns[AttemptRow] = {
+        Column("JOB"): lambda row: row.job_id,
+        Column("#", "number"): lambda row: row.attempt,
+        _SCHEDD: lambda row: row.schedd,
+        Column("OWNER", "name", spare=5, shown="if_any"): lambda row: row.owner,
+        Column("HOST", "host"): lambda row: row.host,
+        Column("NODES", "number", spare=3, shown="if_any"): lambda row: (
+            len(row.hosts) if len(row.hosts) > 1 else None
+        ),
+        Column("OPENED", "time"): lambda row: cells.time(row.job_key, row.opened_at),
+        Column("WALL", "number", spare=1): cells.wall,
+        Column("LOST", "number", spare=4): _lost,
+        Column("CKPTS", "number", spare=7, shown="if_any"): lambda row: row.checkpoints or None,
+        Column("OUTCOME", "state"): cells.state,
+        Column("CAUSE", spare=2, shown="if_any"): lambda row: row.cause,
+        Column("EXIT", "number", spare=3, shown="if_any"): cells.exit,
+        Column("REASON", "prose", spare=8, shown="if_any"): lambda row: wording.reason_of(row)[0],
+    }
+    return cells.write(screen, attempts, columns)
 
 
 def write_actions(screen: Screen, actions: Iterable[ActionRow], job_details: JobDetails) -> int:
     cells = _Cells(job_details)
-    columns = [
-        Column("ID", "number"),
-        Column("DECIDED", "time"),
-        Column("JOB"),
-        _SCHEDD,
-        Column("OWNER", "name", spare=1, shown="if_any"),
-        Column("RULE", "name", spare=2),  # the explanation starts with it
-        Column("ACTION"),
-        Column("STATE", "state"),
-        Column("EXPLANATION", "note"),
-        Column("DETAIL", "note"),
-    ]
-    rows = (
-        (
-            action.action_id,
-            cells.time(action.job_key, action.decided_at),
-            action.job_id,
-            action.schedd,
-            action.owner,
-            action.rule,
-            action.action,
-            action.state,
-            action.explanation,
-            action.detail,
-        )
-        for action in actions
-    )
-    return cells.write(screen, columns, rows)
+    columns: _Columns[ActionRow] = {
+        Column("ID", "number"): lambda row: row.action_id,
+        Column("DECIDED", "time"): lambda row: cells.time(row.job_key, row.decided_at),
+        Column("JOB"): lambda row: row.job_id,
+        _SCHEDD: lambda row: row.schedd,
+        Column("OWNER", "name", spare=1, shown="if_any"): lambda row: row.owner,
+        Column("RULE", "name", spare=2): lambda row: row.rule,  # the explanation starts with it
+        Column("ACTION"): lambda row: row.action,
+        Column("STATE", "state"): lambda row: row.state,
+        Column("EXPLANATION", "note"): lambda row: row.explanation,
+        Column("DETAIL", "note"): lambda row: row.detail,
+    }
+    return cells.write(screen, actions, columns)
 
 
 def write_candidates(screen: Screen, jobs: Iterable[JobRow], job_details: JobDetails) -> int:
     cells = _Cells(job_details)
-    columns = [
-        Column("JOB_KEY"),
-        Column("SCHEDD", "host"),
-        Column("OWNER", "name", spare=2, shown="if_any"),
-        Column("DAG NODE", "name", spare=1, shown="if_any"),  # all of a DAG's NOOP nodes share one id
-        Column("SUBMITTED", "time"),
-        Column("STATE", "state", spare=3),
-    ]
-    rows = (
-        (
-            job.job_key,
-            job.schedd,
-            job.owner,
-            job.dag_node,
-            cells.time(job.job_key, job.submitted_at),
-            cells.state(job),
-        )
-        for job in jobs
-    )
-    return cells.write(screen, columns, rows)
+    columns: _Columns[JobRow] = {
+        Column("JOB_KEY"): lambda row: row.job_key,
+        Column("SCHEDD", "host"): lambda row: row.schedd,
+        Column("OWNER", "name", spare=2, shown="if_any"): lambda row: row.owner,
+        Column("DAG NODE", "name", spare=1, shown="if_any"): lambda row: (
+            row.dag_node
+        ),  # all of a DAG's NOOP nodes share one id
+        Column("SUBMITTED", "time"): lambda row: cells.time(row.job_key, row.submitted_at),
+        Column("STATE", "state", spare=3): cells.state,
+    }
+    return cells.write(screen, jobs, columns)
+
+
+def _lost(row: JobRow | AttemptRow) -> str | None:
+    return _duration(row.lost_seconds, wording.is_lower_bound(row))
 
 
 def _duration(seconds: int | None, at_least: bool) -> str | None:

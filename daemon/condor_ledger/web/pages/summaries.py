@@ -1,7 +1,6 @@
 """The pages that sum up a window: the overview, a host, an owner and the reports."""
 
 import sqlite3
-from typing import NamedTuple
 
 from aiohttp import web
 
@@ -12,7 +11,6 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import list_over_limit
 from condor_ledger.reports.report import Report, ReportQuery
 from condor_ledger.reports.sources import list_sources, most_pressing_first
-from condor_ledger.reports.waste import GROUPINGS
 from condor_ledger.reports.window import parse_window
 from condor_ledger.web.pages.chart import Chart, kept_and_lost
 from condor_ledger.web.pages.formats import local
@@ -24,31 +22,12 @@ _LATEST_ACTIONS = 8
 _LATEST_ATTEMPTS = 20
 
 
-class About(NamedTuple):
-    question: str
-    groupings: tuple[str, ...] = ()  # the first is the report's own default
-
-
-_ABOUT = {
-    "waste": About(
-        "How much run time was kept, how much was lost, and who lost it.",
-        GROUPINGS,
-    ),
-    "hosts": About("Where jobs fail that succeed elsewhere."),
-    "preemption": About("Who is evicted, how soon, and how long they wait.", ("TIER", "owner")),
-    "claims": About("Who kept a claim over many jobs while others waited."),
-}
-
-
 def overview_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
     since, filters = _window(db, page_request)
     return page_request.render(
         "overview.html",
         since=since,
-        queue=overview.jobs_in_queue(db, filters),
-        silent=overview.silent_jobs(db, filters),
-        over_limit=list(list_over_limit(db, Filters(), page_request.now)),
-        actions=overview.latest_actions(db, filters, _LATEST_ACTIONS),
+        **_queue_panels(db, page_request, filters),
         # The daemon keeps the sizes current, and a look at a hung file system would hold up the page.
         sources=sorted(list_sources(db, page_request.now, lambda path: None), key=most_pressing_first),
         hosts=_hosts_panel(db, page_request, filters),
@@ -58,9 +37,8 @@ def overview_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Resp
 
 def over_limit_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
     owners = [owner for owner in page_request.query.getall("owner", ()) if owner]
-    return page_request.render(
-        "over_limit.html", over_limit=list(list_over_limit(db, Filters(owners=owners), page_request.now))
-    )
+    over_limit = list_over_limit(db, Filters(owners=owners), page_request.now)
+    return page_request.render("over_limit.html", over_limit=over_limit)
 
 
 def host_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
@@ -79,31 +57,18 @@ def owner_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Respons
     since, filters = _window(db, page_request)
     filters = filters.changed(owners=[page_request.name])
     return _activity_page(
-        db,
-        page_request,
-        "owner",
-        since,
-        filters,
-        queue=overview.jobs_in_queue(db, filters),
-        silent=overview.silent_jobs(db, filters),
-        over_limit=list(list_over_limit(db, Filters(owners=filters["owners"]), page_request.now)),
-        actions=overview.latest_actions(db, filters, _LATEST_ACTIONS),
+        db, page_request, "owner", since, filters, **_queue_panels(db, page_request, filters)
     )
 
 
 def report_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
-    if page_request.name not in _ABOUT:
+    name = page_request.name
+    if name not in REPORTS:
         raise web.HTTPNotFound
     page_request.query["since"] = _since(db, page_request)
-    about = _ABOUT[page_request.name]
-    shown = {
-        "name": page_request.name,
-        "names": list(_ABOUT),
-        "about": about,
-        "parameters": parameters_for("jobs", BY),
-    }
+    shown = {"name": name, "reports": REPORTS, "parameters": parameters_for("jobs", BY)}
     try:
-        report = REPORTS[page_request.name](db, report_query_from(page_request.query, page_request.now))
+        report = REPORTS[name](db, report_query_from(page_request.query, page_request.now))
     except UsageError as error:
         return page_request.render("report.html", 400, mistake=str(error), **shown)
     return page_request.render("report.html", report=report, **shown)
@@ -129,6 +94,15 @@ def _activity_page(
         chart=_chart_panel(db, page_request, filters),
         **values,
     )
+
+
+def _queue_panels(db: sqlite3.Connection, page_request: PageRequest, filters: Filters) -> dict[str, object]:
+    return {
+        "queue": overview.jobs_in_queue(db, filters),
+        "silent": overview.silent_jobs(db, filters),
+        "over_limit": list_over_limit(db, Filters(owners=filters["owners"]), page_request.now),
+        "actions": overview.latest_actions(db, filters, _LATEST_ACTIONS),
+    }
 
 
 def _hosts_panel(db: sqlite3.Connection, page_request: PageRequest, filters: Filters) -> Report | None:
