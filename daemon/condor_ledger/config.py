@@ -23,18 +23,11 @@ from condor_ledger.notify.settings import NotifySettings, check_targets
 from condor_ledger.rules.rule import Rule, compile_rules
 from condor_ledger.rules.settings import BUILT_IN_RULES, BreakerSettings, RuleSettings, WorkSettings
 from condor_ledger.schedd.classad_functions import provide_functions_for
+from condor_ledger.tail.model import Source
 from condor_ledger.tail.zones import zone_named
 
 DEFAULT_LISTEN = "127.0.0.1:19618"
 _T = typing.TypeVar("_T")
-
-
-class SourceSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    path: str
-    schedd: str | None = None
-    timezone: str | None = None
-    year: int | None = None
-    trusted: bool | None = None
 
 
 class QueueSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -75,7 +68,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     listen: str | None = None
     attributes: tuple[str, ...] = ()
     poll: PositiveDuration = PositiveDuration("2s")
-    source: tuple[SourceSettings, ...] = ()
+    source: tuple[Source, ...] = ()
     http: HttpSettings = HttpSettings()
     metrics: MetricsSettings = MetricsSettings()
     retention: RetentionSettings | None = None

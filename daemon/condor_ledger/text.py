@@ -1,7 +1,7 @@
 """Making users' text safe to show, and wording numbers, for terminals, pages, messages and hold reasons."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 # Controls but for tab and line feed, lone surrogates, and the marks that reverse the text around them.
@@ -46,6 +46,10 @@ def times(count: float) -> str:
 def listed(names: Iterable[str], conjunction: str = "and") -> str:
     *others, last = names
     return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def figure(value: float, decimals: int) -> str:

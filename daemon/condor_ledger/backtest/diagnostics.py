@@ -99,8 +99,8 @@ class Coverage:
     so there one job's attributes prove nothing about another's.
     """
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self.names = {name.lower(): name for name in names}
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.names = {name.lower(): name for rule in rules for name in rule.attributes}
         self._spans: dict[tuple[Chain, str], Span] = {}
 
     def learn(self, chunks: Sequence[EventChunk]) -> None:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from condor_ledger.events.model import Event
-from condor_ledger.record.history import aligned_segments, history_of, steps_of
-from condor_ledger.record.identity import Identity, identify
+from condor_ledger.record.history import history_with_identities, steps_of
 from condor_ledger.record.model import Job, Result
 from condor_ledger.record.segments import Chain, EventChunk, Segment
 
@@ -40,17 +39,13 @@ def job_events_of(
     chunks: Sequence[EventChunk], global_logs: Sequence[Chain], followed_until: float
 ) -> list[JobEvents]:
     """One for each job of a job id, oldest first."""
-    segments = aligned_segments(chunks)
-    identities = identify(segments) if len(segments) > 1 else [Identity(segments, segments[0].schedd)]
-    told = [(steps, each.segments) for each in identities if (steps := steps_of(each, global_logs))]
+    history, identities = history_with_identities(chunks, global_logs)
     found = []
-    for job in history_of(chunks, global_logs).jobs:
-        index = min(range(len(told)), key=lambda n: abs(told[n][0][0][0].time - job.first_seen_at))
-        steps, its_segments = told.pop(index)
-        known_until = max(_read_until(segment.chain, followed_until) for segment in its_segments)
-        found.append(
-            JobEvents(job, steps, its_segments, max(known_until, *(event.time for event, _ in steps)))
-        )
+    for job, identity in zip(history.jobs, identities, strict=True):
+        steps = steps_of(identity, global_logs)
+        read_until = max(_read_until(segment.chain, followed_until) for segment in identity.segments)
+        known_until = max(read_until, *(event.time for event, _ in steps))
+        found.append(JobEvents(job, steps, identity.segments, known_until))
     return found
 
 

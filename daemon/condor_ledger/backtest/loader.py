@@ -4,7 +4,6 @@ import logging
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from condor_ledger.backtest.job_events import JobEvents, job_events_of
 from condor_ledger.ingest.catalog import Catalog
@@ -12,7 +11,7 @@ from condor_ledger.record.segments import EventChunk, job_id_of
 from condor_ledger.reports.window import Window
 from condor_ledger.store.damage import DatabaseDamage
 from condor_ledger.store.event_chunks import load_chunks
-from condor_ledger.store.meta import DAEMON_SEEN_AT
+from condor_ledger.store.meta import DAEMON_SEEN_AT, read_meta
 from condor_ledger.store.reader import path_of, read_set_aside
 
 log = logging.getLogger(__name__)
@@ -33,12 +32,12 @@ class Loader:
         self._db, self._catalog = db, Catalog.load(db)
         self._damaged = set(read_set_aside(db))  # the command has told of these
         self._selection = (window.since, window.until, newest or -1)
-        self._followed_until = float(self._one("SELECT value FROM meta WHERE name = ?", DAEMON_SEEN_AT) or 0)
+        self._followed_until = float(read_meta(db, DAEMON_SEEN_AT) or 0)
         silent = (
             "SELECT job_number, presumed_until FROM job_rows WHERE ended_at IS NULL AND presumed_until <= ?"
         )
         self._silent = dict(map(tuple, db.execute(silent, [self._followed_until])))
-        self.size = int(self._one(f"SELECT count(*) FROM ({_IN_WINDOW})", *self._selection))
+        self.size: int = db.execute(f"SELECT count(*) FROM ({_IN_WINDOW})", self._selection).fetchone()[0]
 
     def chunks(self) -> Iterator[list[EventChunk]]:
         """The events of each job id."""
@@ -72,7 +71,7 @@ class Loader:
         stored, damaged = load_chunks(self._db, numbers)
         if new := damaged - self._damaged:
             self._damaged |= new
-            log.warning("%s", DatabaseDamage(new).explain(path_of(self._db)))
+            log.warning("%s", DatabaseDamage(new).as_error(path_of(self._db)))
         return self._catalog.by_job(stored)
 
     def _names(self, numbers: Sequence[int]) -> defaultdict[int, list[sqlite3.Row]]:
@@ -86,10 +85,6 @@ class Loader:
                 (f"{job_id}-", f"{job_id}.", number),
             ).fetchall()
         return names
-
-    def _one(self, sql: str, *parameters: str | float | None) -> Any:
-        row = self._db.execute(sql, parameters).fetchone()
-        return row[0] if row else None
 
 
 def _name(job_events: JobEvents, stored: list[sqlite3.Row]) -> None:

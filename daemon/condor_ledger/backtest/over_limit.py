@@ -31,9 +31,8 @@ class OverLimitSearch:
         }
         self._loader = Loader(db, _IN_THE_QUEUE)
         self._loader.window = Window()  # its jobs end where their logs do
-        speeds = load_host_speeds(db, config.work.speed) if config.work else []
-        self._engine = Engine(rules, Speeds(config.work, speeds))
-        self._coverage = Coverage(name for rule in rules for name in rule.attributes)
+        self._engine = Engine(rules, Speeds(config.work, load_host_speeds(db, config.work)))
+        self._coverage = Coverage(rules)
         self.unjudged = 0  # jobs that lack an attribute which a rule needs
         self.as_of: float | None = None
 

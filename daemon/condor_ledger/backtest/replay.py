@@ -18,6 +18,7 @@ from condor_ledger.backtest.diagnostics import Coverage, Diagnostic, Why, diagno
 from condor_ledger.backtest.hits import Hit, HitSpool
 from condor_ledger.backtest.job_events import JobEvents
 from condor_ledger.backtest.playback import Playback, RuleState
+from condor_ledger.pacing import Pace
 from condor_ledger.record.model import Attempt, Job, State
 from condor_ledger.reports.window import Window
 from condor_ledger.rules import make_room
@@ -104,13 +105,9 @@ class RuleTotals:
             self.examples.setdefault(diagnostic, (job_events.final.job_id, values))
 
 
-_LONGEST_REST_SECONDS = 300
-_JOBS_PER_SECOND = 5
-
-
-def seconds_between_passes(jobs: int) -> int:
-    """A pass looks at the whole queue, so, as in the daemon, a larger one is passed over less often."""
-    return min(max(make_room.SHORTEST_REST_SECONDS, jobs // _JOBS_PER_SECOND), _LONGEST_REST_SECONDS)
+# A pass looks at the whole queue, so, as in the daemon, a larger one is passed over less often.
+_PASS_PACE = Pace(rest_per_working_second=1, shortest_rest=make_room.SHORTEST_REST_SECONDS, longest_rest=300)
+_JOBS_PER_SECOND = 5  # stands in for a measured time, so that a backtest always gives the same result
 
 
 def one_pass(
@@ -122,9 +119,8 @@ def one_pass(
     for each in queue:
         by_schedd[each.job_events.schedd][each.job.key] = each
     for playbacks in by_schedd.values():
-        for waiting, victims in make_room.pairings(
-            engine, rule, [each.job for each in playbacks.values()], now
-        ):
+        jobs = [each.job for each in playbacks.values()]
+        for waiting, victims in make_room.pairings(engine, rule, jobs, now):
             slots = make_room.slots_of(engine, rule, victims, now)
             chosen = [
                 playbacks[offer.name] for offer in _cheapest(playbacks[waiting.key].job_events.final, slots)
@@ -160,21 +156,14 @@ _MOST_NAMES_KEPT = 1000
 class Replay:
     """Each rule is tried alone. Jobs are too, unless a rule that makes room needs the whole queue."""
 
-    def __init__(
-        self,
-        rules: Sequence[Rule],
-        speeds: Speeds,
-        coverage: Coverage,
-        window: Window,
-        spool: HitSpool | None,
-    ) -> None:
+    def __init__(self, rules: Sequence[Rule], speeds: Speeds, window: Window, spool: HitSpool | None) -> None:
         self.rule_totals = [RuleTotals(rule) for rule in rules]
         self.jobs = 0
         self.job_attributes: set[str] = set()
         self.machine_attributes: set[str] = set()
         self.room_pass_seconds = 0.0  # the longest time between two passes
         self._engines = {rule.name: _enforcing(rule, speeds) for rule in rules}
-        self._coverage, self._spool = coverage, spool
+        self.coverage, self._spool = Coverage(rules), spool
         self._since = -math.inf if window.since is None else window.since
         self._until = math.inf if window.until is None else window.until
         self._bare_names = {name for rule in rules for each in rule.expressions for name in each.bare_names}
@@ -188,7 +177,7 @@ class Replay:
         if jobs_of_id:
             self._run_until(jobs_of_id[0].final.first_seen_at if self._making_room else math.inf)
         for job_events in jobs_of_id:
-            playback = Playback(job_events, self._coverage.recorded_from(job_events), self._bare_names)
+            playback = Playback(job_events, self.coverage.recorded_from(job_events), self._bare_names)
             playback.rule_states = {name: RuleState() for name in self._engines}
             self._playing[job_events.final.key] = playback
             self._deadlines.set(job_events.final.key, playback.next_event_at)
@@ -304,7 +293,7 @@ class Replay:
         self._room_pass_at = self._next_room_pass(now + _JUST_BEFORE) if may_pair else math.inf
 
     def _next_room_pass(self, now: float) -> float:
-        seconds = seconds_between_passes(len(self._playing))
+        seconds = _PASS_PACE.rest_after(len(self._playing) // _JOBS_PER_SECOND)
         self.room_pass_seconds = max(self.room_pass_seconds, seconds)
         return math.ceil(now / seconds) * seconds
 

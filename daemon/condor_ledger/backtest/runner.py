@@ -2,12 +2,10 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
-from condor_ledger.backtest.diagnostics import Coverage
 from condor_ledger.backtest.hits import Hit, HitSpool
 from condor_ledger.backtest.loader import Loader
-from condor_ledger.backtest.replay import Replay, RuleTotals
+from condor_ledger.backtest.replay import Replay
 from condor_ledger.config import Config
 from condor_ledger.reports.sql import snapshot
 from condor_ledger.reports.window import Window
@@ -20,15 +18,20 @@ from condor_ledger.store.audit import load_host_speeds
 Progress = Callable[[int, int], None]  # steps done, and in all
 
 
-@dataclass
-class Backtest:
-    config: Config
-    rule_totals: list[RuleTotals]
-    jobs: int
-    job_attributes: set[str]
-    machine_attributes: set[str]
-    has_speeds: bool
-    room_pass_seconds: float
+class Backtest(Replay):
+    """A replay under one configuration."""
+
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        config: Config,
+        rules: Sequence[Rule],
+        window: Window,
+        spool: HitSpool | None,
+    ) -> None:
+        speeds = load_host_speeds(db, config.work if any(rule.uses_speeds for rule in rules) else None)
+        self.config, self.has_speeds = config, bool(speeds)
+        super().__init__(rules, Speeds(config.work, speeds), window, spool)
 
     def hits(self, spool: HitSpool) -> Iterator[Hit]:
         """In order of time. Going through them, once, also counts what the breaker would have blocked."""
@@ -55,27 +58,15 @@ def run_backtest(
 ) -> Backtest:
     """With no spool it only gathers diagnostics."""
     with snapshot(db):
-        loader = Loader(db, window, newest)
-        coverage = Coverage(name for rule in rules for name in rule.attributes)
+        loader, backtest = Loader(db, window, newest), Backtest(db, config, rules, window, spool)
         # Even outside the window, other jobs show what was being recorded.
         all_jobs = loader if window == Window() else Loader(db, Window(), newest)
-        before = all_jobs.size if coverage.names else 0
+        before = all_jobs.size if backtest.coverage.names else 0
         for done, chunks in enumerate(all_jobs.chunks() if before else (), 1):
-            coverage.learn(chunks)
+            backtest.coverage.learn(chunks)
             on_progress(done, before + loader.size)
-        work = config.work if any(rule.uses_speeds for rule in rules) else None
-        speeds = load_host_speeds(db, work.speed) if work else []
-        replay = Replay(rules, Speeds(config.work, speeds), coverage, window, spool)
         for done, jobs_of_id in enumerate(loader.jobs(), before + 1):
-            replay.add(jobs_of_id)
+            backtest.add(jobs_of_id)
             on_progress(done, before + loader.size)
-        replay.finish()
-    return Backtest(
-        config,
-        replay.rule_totals,
-        replay.jobs,
-        replay.job_attributes,
-        replay.machine_attributes,
-        bool(speeds),
-        replay.room_pass_seconds,
-    )
+        backtest.finish()
+    return backtest

@@ -107,9 +107,8 @@ def _explain(diagnostic: Diagnostic, jobs: int, job_id: str, values: str, backte
 
 
 def _misspelling(name: str, backtest: Backtest) -> str | None:
-    kept = (
-        each for each in backtest.config.attributes if each.lower() != name.lower()
-    )  # it may be wrong too
+    # The configuration may have the same misspelling.
+    kept = (each for each in backtest.config.attributes if each.lower() != name.lower())
     known = [*LEDGER_FACTS, *kept, *backtest.job_attributes, "Owner", "GlobalJobId", "JobUniverse"]
     if meant := likely_meant(name, known):
         return f"Did you mean {meant}?"

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from condor_ledger.cli.messages import tell
-from condor_ledger.cli.remote import or_ask_daemon
+from condor_ledger.cli.remote import Command, or_ask_daemon
 from condor_ledger.config import load_config
 from condor_ledger.errors import UsageError
 from condor_ledger.events.timestamps import YEARS
@@ -19,8 +19,6 @@ from condor_ledger.reports.filters import FILTERS, Topic, filters_for
 from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.zones import zone_named
-
-Command = Callable[..., None]
 
 
 def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:

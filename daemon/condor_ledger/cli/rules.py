@@ -39,7 +39,6 @@ from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.rule import Rule
 from condor_ledger.store.switches import Switches
 from condor_ledger.tail.discovery import relies_on_untrusted_logs
-from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import Trust
 from condor_ledger.text import counted
 
@@ -73,9 +72,8 @@ def check(**record: Any) -> None:
         if not isinstance(error, NoDatabase):
             tell(f"warning: {error}")
     output.write_check(path, config, checked, backtest)
-    sources = [Source(each.path, trusted=each.trusted) for each in config.source]
     if any(rule.enforce for rule in checked) and relies_on_untrusted_logs(
-        sources, Trust(), discovers=config.queue.discover_logs
+        config.source, Trust(), discovers=config.queue.discover_logs
     ):
         output.write_lack_of_trusted_log()
 

@@ -51,7 +51,7 @@ def status(db: sqlite3.Connection, output_format: str, in_full: bool) -> None:
     if running and follows_untrusted_logs_alone(db):
         screen.paragraph(f"{WITHOUT_TRUSTED_LOG} {FOLLOW_EVENT_LOG}")
     if set_aside := read_set_aside(db):
-        screen.paragraph(f"Damaged: {DatabaseDamage(set_aside).explain(path_of(db))}.")
+        screen.paragraph(f"Damaged: {DatabaseDamage(set_aside).as_error(path_of(db))}.")
     for step in read_steps(db)[0 if in_full else -_FINDINGS_SHOWN :]:
         screen.paragraph(
             f"Found at {times.minute(datetime.fromtimestamp(step.found_at, UTC))}: {step.explain()}."

@@ -10,21 +10,20 @@ from condor_ledger.enforce.live_queue import LiveQueue
 from condor_ledger.enforce.make_room import confirmed_decisions
 from condor_ledger.enforce.next_move import PAUSED, Answer, CallResult, Order
 from condor_ledger.record.fold.causes import LEDGER_HOLD_SUBCODE
-from condor_ledger.record.observations import JobStatus
+from condor_ledger.record.observations import HELD_FROM_SUBMISSION, JobStatus
 from condor_ledger.rules.actions import ACTIONS, Call
 from condor_ledger.rules.engine import Engine
+from condor_ledger.rules.facts import AVOID_LIST
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import MOVED_ON, Edited, JobAction
 from condor_ledger.store.switches import Switches
 
-AVOID_LIST = "LedgerAvoidHosts"
 NO_RIGHTS = (
     "the schedd refused: this account must own the job, or be in QUEUE_SUPER_USERS and have a user record"
 )
 # Written as the schedd prints it. The negated form, with ?: for a missing list, matches no machine at all.
 _AVOID_CLAUSE = f"stringListIMember(TARGET.Machine,MY.{AVOID_LIST}) =!= true"
 _HAS_SHADOW = "ShadowBday =!= undefined"
-_HOLDS_AT_SUBMISSION = (15, 16)  # `hold = true`, and spooling
 _NO_MATCH = Answer(CallResult.MISSED, "the guard matched no job")
 
 
@@ -143,7 +142,7 @@ class Caller:
 
 def _past_release_limit(order: Order, most: int | None) -> Answer | None:
     """The test that the schedd makes of condor_release, and spares a queue superuser."""
-    logged = sum(hold.reason_code not in _HOLDS_AT_SUBMISSION for hold in order.job.hold_list)
+    logged = sum(hold.reason_code not in HELD_FROM_SUBMISSION for hold in order.job.hold_list)
     holds = max(order.ad.holds, logged)  # an owner can edit NumHolds
     if most is None or holds <= most:
         return None

@@ -138,8 +138,7 @@ class Enforcer:
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         if config.work != self.engine.speeds.settings:
-            known = await self._database.read(load_host_speeds, config.work.speed) if config.work else ()
-            self.engine.speeds = Speeds(config.work, known)
+            self.engine.speeds = Speeds(config.work, await self._database.read(load_host_speeds, config.work))
         self.engine.rules, self.audit.breaker.settings = rules, config.breaker
         self._wants_trusted_log = any(rule.enforce for rule in rules)
         self.scheduler.watch_all()

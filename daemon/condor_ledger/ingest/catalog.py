@@ -13,7 +13,7 @@ from condor_ledger.record.dates.zones import Dating, Stamp, clock_for, dating_of
 from condor_ledger.record.schedds import schedd_at
 from condor_ledger.record.segments import QUEUE_PREFIX, Chain, EventChunk, is_noop_stand_in
 from condor_ledger.store import files as table
-from condor_ledger.store.clock import load_eras
+from condor_ledger.store.clock import read_steps
 from condor_ledger.store.damage import load_sound_files
 from condor_ledger.store.database import Statement
 from condor_ledger.store.event_chunks import StoredChunk, mark_stale, mark_stale_in, mark_stale_since
@@ -48,7 +48,7 @@ class Catalog:
 
     @classmethod
     def load(cls, db: sqlite3.Connection) -> "Catalog":
-        return cls(load_sound_files(db), load_eras(db))
+        return cls(load_sound_files(db), Eras(read_steps(db)))
 
     @property
     def files(self) -> Collection[StoredFile]:

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager
 from itertools import product
 
 from condor_ledger.events.model import Event
@@ -25,6 +26,7 @@ from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.files import queue_as_file
 from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
+from condor_ledger.store.reader import read_set_aside
 from condor_ledger.store.records import RecordChanges
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.model import Batch
@@ -88,12 +90,12 @@ class Pipeline:
         pipeline = cls(database, catalog, schedds, counters, clock)
         pipeline.read_until = await load_read_until(database) if clock else 0
         # What was misread once, or has been mended since, is folded again.
-        known = await damage.load_set_aside(database)
+        known = set(await database.read(read_set_aside))
         for numbers in event_chunks.in_groups(sorted(known)):
             pipeline.damaged |= (await database.read(event_chunks.load_chunks, numbers)).damaged
         await database.commit(damage.take_back(known - pipeline.damaged))
         if pipeline.damaged:
-            log.error("%s", damage.DatabaseDamage(pipeline.damaged).explain(database.path))
+            log.error("%s", damage.DatabaseDamage(pipeline.damaged).as_error(database.path))
         return pipeline
 
     async def histories(self, numbers: Sequence[int]) -> dict[int, History]:
@@ -107,15 +109,13 @@ class Pipeline:
 
     async def set_aside(self, numbers: set[int]) -> None:
         if numbers - self.damaged:
-            async with self.lock:
-                transaction = _Transaction(self.schedds)
+            async with self._transaction() as transaction:
                 self._set_aside(numbers, transaction)
-                await self._commit(transaction)
 
     def _set_aside(self, numbers: set[int], transaction: _Transaction) -> None:
         if not (new := numbers - self.damaged):
             return
-        log.error("%s", damage.DatabaseDamage(new).explain(self.database.path))
+        log.error("%s", damage.DatabaseDamage(new).as_error(self.database.path))
         self.damaged |= new
         self._unsettled -= new
         transaction.statements += damage.set_aside(new)
@@ -134,16 +134,13 @@ class Pipeline:
         for numbers in event_chunks.in_groups(
             await records.load_numbers_in_queue(self.database), _JOBS_PER_STEP
         ):
-            async with self.lock:
-                transaction = _Transaction(self.schedds)
+            async with self._transaction() as transaction:
                 for number, history in (await self._fold_again(numbers, {}, transaction)).items():
                     self._keep_if_live(number, history)
                     transaction.changed += history.jobs
-                await self._commit(transaction)
 
     async def ingest(self, batches: Sequence[Batch], submit_address: str | None = None) -> None:
-        async with self.lock:
-            transaction = _Transaction(self.schedds)
+        async with self._transaction() as transaction:
             batches = await note_repeats(batches, self.catalog, self.database)
             arrivals = self._store_events(batches, submit_address, await self._horizons(batches), transaction)
             folded, late = {}, []
@@ -155,7 +152,6 @@ class Pipeline:
                     late.append(number)
             folded |= await self._fold_again(late, arrivals, transaction)
             self._save(folded, transaction)
-            await self._commit(transaction)
         for batch in batches:
             self._warnings.about_batch(batch)
 
@@ -170,20 +166,17 @@ class Pipeline:
     async def fold_stale(self, on_progress: Callable[[int], None] | None = None) -> None:
         """Fold again, in steps, the jobs whose chains have changed or whose events were taken out."""
         while self.catalog.may_have_stale_jobs:
-            async with self.lock:
+            async with self._transaction() as transaction:
                 numbers = await event_chunks.load_stale(self.database, _JOBS_PER_STEP)
                 self.catalog.may_have_stale_jobs = bool(numbers)
-                transaction = _Transaction(self.schedds)
                 self._save(await self._fold_again(numbers, {}, transaction), transaction)
                 transaction.statements.append(event_chunks.clear_stale(numbers))
-                await self._commit(transaction)
             if on_progress:
                 on_progress(len(numbers))
 
     async def settle(self, caught_up_at: Callable[[History], float | None]) -> None:
         """Count the endings that the logs have had their time to add to."""
-        async with self.lock:
-            transaction = _Transaction(self.schedds)
+        async with self._transaction() as transaction:
             due = {}
             for number in self._unsettled:
                 history = self.live[number]
@@ -193,7 +186,6 @@ class Pipeline:
                         self._settle(job, transaction.increments, but_last=False)
                         due[number] = history
             self._save(due, transaction)
-            await self._commit(transaction)
 
     async def settle_nodes(self, ended_by: float, on_progress: Callable[[int], None]) -> None:
         """Count the DAG nodes that ended by this time, with no word from a POST script."""
@@ -204,10 +196,8 @@ class Pipeline:
             on_progress(len(numbers))
 
     async def refold(self, numbers: Sequence[int]) -> None:
-        async with self.lock:
-            transaction = _Transaction(self.schedds)
+        async with self._transaction() as transaction:
             self._save(await self._fold_again(numbers, {}, transaction), transaction)
-            await self._commit(transaction)
 
     def note_pruned(self, horizons: dict[int, int], job_keys: Collection[str]) -> None:
         self._forget(job_keys)
@@ -387,6 +377,13 @@ class Pipeline:
         else:
             self.live.pop(number, None)
             self._forget([job.key for job in history.jobs])
+
+    @asynccontextmanager
+    async def _transaction(self) -> AsyncIterator[_Transaction]:
+        async with self.lock:
+            transaction = _Transaction(self.schedds)
+            yield transaction
+            await self._commit(transaction)
 
     async def _commit(self, transaction: _Transaction) -> None:
         increments = transaction.increments

@@ -7,7 +7,7 @@ from typing import Any
 from psycopg import AsyncConnection
 
 from condor_ledger.mirror.settings import MirrorError
-from condor_ledger.store.schema import migrations_in
+from condor_ledger.store import schema
 
 Connection = AsyncConnection[tuple[Any, ...]]
 
@@ -19,7 +19,7 @@ _VIEW = re.compile(r"CREATE OR REPLACE VIEW (\w+) AS[^;]*;")
 
 @cache
 def migrations() -> list[str]:
-    return migrations_in(__package__)
+    return schema.migrations(__package__)
 
 
 async def prepare(connection: Connection) -> None:

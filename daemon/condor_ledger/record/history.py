@@ -189,44 +189,44 @@ class History(Struct):
 
 def history_of(chunks: Sequence[EventChunk], global_logs: Sequence[Chain] = ()) -> History:
     """The chunks of one file must be in the order they were read; no other order matters."""
-    dated, moves, is_present = on_one_clock(chunks)
-    history = _history_of(dated, global_logs)
-    history.in_one_piece &= is_present
-    for job in history.jobs:
-        job.moves = job.judged.moves = moves
-    return history
+    return history_with_identities(chunks, global_logs)[0]
 
 
-def _history_of(chunks: Sequence[EventChunk], global_logs: Sequence[Chain]) -> History:
+def history_with_identities(
+    chunks: Sequence[EventChunk], global_logs: Sequence[Chain]
+) -> tuple[History, list[Identity]]:
+    """With the segments that each of its jobs was folded from."""
+    chunks, moves, is_present = on_one_clock(chunks)
     segments = list(segments_of(chunks))
     guesses = tuple(
         (each.chain, each.chain.dating, each.uncertainty) for each in segments if rests_on_guess(each.events)
     )
     ambiguous = any(is_ambiguous(chunk.events) for chunk in chunks)
-    settled = not ambiguous
+    settled = is_present and not ambiguous
     latest: dict[_File, int] = {}
     for chunk in chunks:
         _note_latest(latest, chunk)
     if len(segments) == 1:  # the usual case
-        job = _job_of(Identity(segments, segments[0].schedd), global_logs)
-        return History([job] if job else [], latest, job is not None and settled, {}, guesses, ambiguous)
-    if guesses:
-        settled &= align(segments)
-    folded = [
-        _job_of(each, global_logs) for each in identify(segments) if not (guesses and _is_stranded(each))
-    ]
-    jobs = sorted((job for job in folded if job is not None), key=lambda job: job.first_seen_at)
+        identities = [Identity(segments, segments[0].schedd)]
+    else:
+        settled &= not guesses or align(segments)
+        identities = [each for each in identify(segments) if not (guesses and _is_stranded(each))]
+    folded = [(job, each) for each in identities if (job := _job_of(each, global_logs))]
+    folded.sort(key=lambda pair: pair[0].first_seen_at)
+    jobs = [job for job, _ in folded]
+    for job in jobs:
+        job.moves = job.judged.moves = moves
     chains = {segment.chain for segment in segments}
-    in_one_piece = len(folded) == len(jobs) == 1 and len(chains) == len(segments)
+    in_one_piece = len(identities) == len(jobs) == 1 and len(chains) == len(segments)
     history = History(jobs, latest, in_one_piece and settled, {}, guesses, ambiguous)
-    if history.in_one_piece and len({chain.trusted for chain in chains}) > 1:
+    if history.in_one_piece and len(chains) > 1 and len({chain.trusted for chain in chains}) > 1:
         logged = (each for each in segments if each.chain.trusted and each.queued_at is None)
         history.covering_logs = [(each.chain, each.first_at) for each in logged if each.chain.followed_since]
         history.overruled = frozenset(chain for chain in chains if not chain.trusted)
         history.in_one_piece = jobs[0].vouched is None and all(
             history._is_covered(each.events) for each in segments if not each.chain.trusted
         )
-    return history
+    return history, [identity for _, identity in folded]
 
 
 def _is_stranded(identity: Identity) -> bool:
@@ -243,13 +243,6 @@ def _note_latest(latest: dict[_File, int], chunk: EventChunk) -> None:
 def _file(chain: Chain, rank: float) -> _File:
     """One tuple for all the jobs of a file."""
     return chain, rank
-
-
-def aligned_segments(chunks: Sequence[EventChunk]) -> list[Segment]:
-    """The segments that `history_of` folds."""
-    segments = list(segments_of(on_one_clock(chunks).chunks))
-    align(segments)
-    return segments
 
 
 def steps_of(identity: Identity, global_logs: Sequence[Chain]) -> list[tuple[Event, bool]]:

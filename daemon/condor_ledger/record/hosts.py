@@ -33,7 +33,7 @@ def place_of_address(text: str | None) -> Place:
         return NOWHERE
     where = match[1].lower()
     alias = _ALIAS.search(match[2] or "")
-    if _is_ip_address(where):
+    if is_ip_address(where):
         return Place(alias[1].lower() if alias else None, where)
     return Place(alias[1].lower() if alias else where or None)
 
@@ -70,7 +70,7 @@ def place_in_message(message: str | None) -> Place:
     return place_of_address(starter[1]) if starter and " failed to " not in starter[0] else NOWHERE
 
 
-def _is_ip_address(text: str) -> bool:
+def is_ip_address(text: str) -> bool:
     try:
         ip_address(text)
     except ValueError:

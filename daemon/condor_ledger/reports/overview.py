@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.sql import Sql, all_of, fetch, one_of, select
-from condor_ledger.store.meta import DAEMON_SEEN_AT
+from condor_ledger.store.meta import DAEMON_SEEN_AT, read_meta
 from condor_ledger.store.rows import ActionRow, AttemptRow
 
 _DAEMON_SILENCE_SECONDS = 60  # as in the views
@@ -13,11 +13,6 @@ _DAEMON_SILENCE_SECONDS = 60  # as in the views
 
 def daemon_is_running(db: sqlite3.Connection, now: float) -> bool:
     return float(read_meta(db, DAEMON_SEEN_AT) or 0) > now - _DAEMON_SILENCE_SECONDS
-
-
-def read_meta(db: sqlite3.Connection, name: str) -> str | None:
-    row = db.execute("SELECT CAST(value AS TEXT) FROM meta WHERE name = ?", (name,)).fetchone()
-    return row[0] if row else None
 
 
 def jobs_in_queue(db: sqlite3.Connection, filters: Filters) -> dict[str, int]:

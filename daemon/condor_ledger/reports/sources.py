@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from condor_ledger.record.dates.zones import Dating, dating_of
 from condor_ledger.record.segments import QUEUE_PREFIX
-from condor_ledger.reports.overview import daemon_is_running, read_meta
+from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.store.files import GAP_COLUMNS, decode_clock
-from condor_ledger.store.meta import LOG_PROBLEMS
+from condor_ledger.store.meta import LOG_PROBLEMS, read_meta
 from condor_ledger.tail.cursor import is_drained
 from condor_ledger.tail.zones import all_zones
 

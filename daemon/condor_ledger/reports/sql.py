@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from condor_ledger.errors import LedgerError, UsageError
-from condor_ledger.store.schema import malformed, shows_damage
+from condor_ledger.store.schema import raise_if_damaged
 
 Row = TypeVar("Row", bound=msgspec.Struct)
 
@@ -52,8 +52,7 @@ def fetch(db: sqlite3.Connection, statement: Sql) -> Iterator[Sequence[Any]]:
     except OverflowError as error:
         raise UsageError("a number in the filters is too large") from error
     except sqlite3.DatabaseError as error:
-        if shows_damage(error):
-            raise malformed(None, error) from error
+        raise_if_damaged(None, error)
         raise LedgerError(f"cannot read the database: {error}") from error
 
 

@@ -306,12 +306,12 @@ RUNNING_TOTALS = ("LedgerWorkSeconds", "LedgerAttemptSeconds")
 
 
 # Not a fact: `retry_elsewhere` keeps it in the job ad.
-_AVOID_HOSTS = "LedgerAvoidHosts"
+AVOID_LIST = "LedgerAvoidHosts"
 
 
 def is_unknown_fact(name: str) -> bool:
     lowered = name.lower()
-    return lowered.startswith("ledger") and lowered not in _KNOWN and lowered != _AVOID_HOSTS.lower()
+    return lowered.startswith("ledger") and lowered not in _KNOWN and lowered != AVOID_LIST.lower()
 
 
 def likely_meant(name: str, candidates: Iterable[str]) -> str | None:

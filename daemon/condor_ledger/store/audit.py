@@ -8,16 +8,16 @@ from msgspec.structs import astuple
 
 from condor_ledger.rules.actions import ObservedResult
 from condor_ledger.rules.decisions import Action, ActionState
-from condor_ledger.store.database import Database, Statement
-from condor_ledger.store.event_chunks import placeholders
+from condor_ledger.rules.settings import WorkSettings
+from condor_ledger.store.database import Database, Statement, insert_or_replace
 from condor_ledger.store.meta import DAEMON_SEEN_AT
 
-_COLUMNS = ", ".join(Action.__struct_fields__)
+_SELECT = f"SELECT {', '.join(Action.__struct_fields__)} FROM action_records"
+_IS_QUEUED = "job_key IN (SELECT job_key FROM job_records WHERE ended_at IS NULL)"
 
 
 def save_actions(actions: Sequence[Action]) -> Statement:
-    values = placeholders(Action.__struct_fields__)
-    return f"INSERT OR REPLACE INTO action_records ({_COLUMNS}) VALUES ({values})", [*map(astuple, actions)]
+    return insert_or_replace("action_records", Action.__struct_fields__, [*map(astuple, actions)])
 
 
 def save_moves(actions: Sequence[Action]) -> Statement:
@@ -27,8 +27,7 @@ def save_moves(actions: Sequence[Action]) -> Statement:
 
 
 async def load_actions_of(database: Database, job_keys: Sequence[str]) -> list[Action]:
-    sql = f"SELECT {_COLUMNS} FROM action_records WHERE job_key IN (SELECT value FROM json_each(?))"
-    return await _load(database, sql, json.dumps(job_keys))
+    return await _load(database, "WHERE job_key IN (SELECT value FROM json_each(?))", json.dumps(job_keys))
 
 
 async def load_current_actions(database: Database) -> list[Action]:
@@ -36,10 +35,9 @@ async def load_current_actions(database: Database) -> list[Action]:
     return await _load(
         database,
         f"""
-        SELECT {_COLUMNS} FROM action_records WHERE state = 'pending'
-        UNION SELECT {_COLUMNS} FROM action_records
-        WHERE job_key IN (SELECT job_key FROM job_records WHERE ended_at IS NULL)
-        UNION SELECT {_COLUMNS} FROM action_records AS action
+        WHERE state = 'pending'
+        UNION {_SELECT} WHERE {_IS_QUEUED}
+        UNION {_SELECT} AS action
         WHERE coalesce((SELECT state FROM job_records WHERE job_key = action.job_key), 'gone') = 'gone'
         ORDER BY action_id
         """,
@@ -48,10 +46,7 @@ async def load_current_actions(database: Database) -> list[Action]:
 
 async def load_queued_actions(database: Database) -> list[Action]:
     """Those that are unfinished, or whose job is in the queue."""
-    queued = "SELECT job_key FROM job_records WHERE ended_at IS NULL"
-    return await _load(
-        database, f"SELECT {_COLUMNS} FROM action_records WHERE state = 'pending' OR job_key IN ({queued})"
-    )
+    return await _load(database, f"WHERE state = 'pending' OR {_IS_QUEUED}")
 
 
 async def load_last_action_id(database: Database) -> int:
@@ -64,17 +59,15 @@ async def has_had_a_daemon(database: Database) -> bool:
 
 
 async def load_actions_from(database: Database, action_id: int) -> list[Action]:
-    return await _load(database, f"SELECT {_COLUMNS} FROM action_records WHERE action_id >= ?", action_id)
+    return await _load(database, "WHERE action_id >= ?", action_id)
 
 
 async def load_actions_since(database: Database, time: float) -> list[Action]:
-    return await _load(
-        database, f"SELECT {_COLUMNS} FROM action_records WHERE decided_at >= ? ORDER BY action_id", time
-    )
+    return await _load(database, "WHERE decided_at >= ? ORDER BY action_id", time)
 
 
-async def _load(database: Database, sql: str, *parameters: float | str) -> list[Action]:
-    actions = [Action(*row) for row in await database.query(sql, parameters)]
+async def _load(database: Database, clauses: str, *parameters: float | str) -> list[Action]:
+    actions = [Action(*row) for row in await database.query(f"{_SELECT} {clauses}", parameters)]
     for action in actions:
         action.state, action.accepted = ActionState(action.state), bool(action.accepted)
     return actions
@@ -102,13 +95,15 @@ def save_open_breakers(breakers: Mapping[tuple[str, str], float]) -> Statement:
     ]
 
 
-def load_host_speeds(db: sqlite3.Connection, attribute: str) -> list[tuple[str, float, int]]:
-    """Each host's last logged value of a machine attribute, and when it was logged."""
+def load_host_speeds(db: sqlite3.Connection, work: WorkSettings | None) -> list[tuple[str, float, int]]:
+    """Each host's last logged value of the attribute that tells its speed, and when it was logged."""
+    if work is None:
+        return []
     return db.execute(
         """
         SELECT host, json_extract(machine, '$.' || ?1) AS speed, max(opened_at) FROM attempt_records
         WHERE trusted AND host IS NOT NULL AND typeof(speed) IN ('integer', 'real') AND speed > 0
         GROUP BY host
         """,
-        (attribute,),
+        (work.speed,),
     ).fetchall()

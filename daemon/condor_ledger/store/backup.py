@@ -10,8 +10,14 @@ from typing import NamedTuple
 
 from condor_ledger.errors import LedgerError
 from condor_ledger.store.damage import check_structure, find_damage
+from condor_ledger.store.journal import flush_to_disk
 from condor_ledger.store.reader import connect_read_only
-from condor_ledger.store.schema import DamagedDatabase, malformed, migrations, shows_damage, version_of
+from condor_ledger.store.schema import (
+    DamagedDatabase,
+    migrations,
+    raise_if_damaged,
+    version_of,
+)
 
 
 class Written(NamedTuple):
@@ -32,15 +38,15 @@ def back_up(database: Path, destination: Path, *, replace: bool, even_if_damaged
                     written = Written(None, str(error))
                 if written.damage and (not even_if_damaged or destination.exists()):
                     raise DamagedDatabase(
-                        f"no backup was written, as {written.damage}. To save what there is, give "
-                        "--even-if-damaged and the name of a new file"
+                        f"no backup was written, as {written.damage}",
+                        "To save what there is, give --even-if-damaged and the name of a new file",
                     )
                 if written.jobs is None:
                     _copy_pages(source, copy)
                 _share_like(database, copy)
-                _flush(copy)
+                flush_to_disk(copy)
                 copy.replace(destination)
-            _flush(destination.parent)
+            flush_to_disk(destination.parent)
         except (OSError, sqlite3.Error) as error:
             raise LedgerError(
                 f"cannot write {destination}: {getattr(error, 'strerror', None) or error}"
@@ -56,13 +62,12 @@ def _copy_and_check(source: sqlite3.Connection, database: Path, copy: Path) -> W
         check_structure(source, database)
         source.execute("VACUUM INTO ?", (str(copy),))
     except sqlite3.Error as error:
-        if shows_damage(error):
-            raise malformed(database, error) from error
+        raise_if_damaged(database, error)
         raise
     with closing(connect_read_only(copy)) as written:
         found = find_damage(written, database)
         (jobs,) = written.execute("SELECT count(*) FROM job_records").fetchone()
-    return Written(jobs, found.explain(database) if found else None)
+    return Written(jobs, str(found.as_error(database)) if found else None)
 
 
 def _copy_pages(source: sqlite3.Connection, copy: Path) -> None:
@@ -87,11 +92,3 @@ def _share_like(database: Path, copy: Path) -> None:
     with suppress(PermissionError):
         os.chown(copy, -1, database.stat().st_gid)
         shutil.copymode(database, copy)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from condor_ledger.record.dates.clock_steps import ClockStep, Eras
+from condor_ledger.record.dates.clock_steps import ClockStep
 from condor_ledger.store import audit
 from condor_ledger.store.database import Database, Statement
-from condor_ledger.store.meta import CLOCK, QUEUE_SEEN_AT, READ_UNTIL, save_meta
+from condor_ledger.store.meta import CLOCK, QUEUE_SEEN_AT, READ_UNTIL, read_meta, save_meta
 
 
 class ClockState(Struct, frozen=True):
@@ -23,19 +23,14 @@ class ClockState(Struct, frozen=True):
     steps: tuple[ClockStep, ...] = ()
 
 
-def _decode(text: object) -> ClockState | None:
+def _decode(text: str | bytes | None) -> ClockState | None:
     with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(text, type=ClockState) if isinstance(text, str | bytes) else None
+        return msgspec.json.decode(text, type=ClockState) if text else None
     return None
 
 
 def load_state(db: sqlite3.Connection) -> ClockState | None:
-    row = db.execute("SELECT value FROM meta WHERE name = ?", (CLOCK,)).fetchone()
-    return _decode(row[0]) if row else None
-
-
-def load_eras(db: sqlite3.Connection) -> Eras:
-    return Eras(read_steps(db))
+    return _decode(read_meta(db, CLOCK))
 
 
 async def load_read_until(database: Database) -> float:

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from condor_ledger.events.model import Event
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, job_id_of, job_number
 from condor_ledger.store import event_chunks, schema
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Statement
 from condor_ledger.store.event_chunks import unpack
 from condor_ledger.store.files import StoredFile, find_damaged_files, load_files, save_files
 from condor_ledger.store.reader import path_of
 from condor_ledger.store.records import load_keyed_jobs
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.cursor import is_decodable
+from condor_ledger.text import first_few, plural_ending
 
 _NAMED = 5
 _FIRST_WITH_CHECKSUMS = 2
@@ -35,30 +36,24 @@ class DatabaseDamage(Struct):
         if self.jobs:
             found.append(f"the stored events of {name_jobs(self.jobs)}")
         if self.files:
-            found.append(f"the read position of {_some(sorted(set(map(str, self.files.values()))))}")
+            found.append(
+                f"the read position of {first_few(sorted(set(map(str, self.files.values()))), _NAMED)}"
+            )
         return f"the database {path} has damage in {', and in '.join(found)}"
 
-    def explain(self, path: Path) -> str:
+    def as_error(self, path: Path) -> schema.DamagedDatabase:
         aside = ". Such a job is set aside: it keeps its last good record, and no rule acts on it"
-        return f"{self.describe(path)}{aside if self.jobs else ''}. {how_to_mend(path)}"
-
-
-def how_to_mend(path: Path) -> str:
-    return (
-        f"{schema.how_to_restore(path)}. With no backup, stop the daemon and give up what is damaged with "
-        f"`condor-ledger forget --damaged --db {shlex.quote(str(path))}`"
-    )
+        return schema.DamagedDatabase(
+            self.describe(path) + (aside if self.jobs else ""),
+            f"{schema.how_to_restore(path)}. With no backup, stop the daemon and give up what is damaged "
+            f"with `condor-ledger forget --damaged --db {shlex.quote(str(path))}`",
+        )
 
 
 def name_jobs(numbers: Collection[int]) -> str:
     ids = [job_id_of(number) for number in sorted(numbers) if number >= 0]
-    names = [f"job{'s' if len(ids) > 1 else ''} {_some(ids)}"] if ids else []
+    names = [f"job{plural_ending(len(ids))} {first_few(ids, _NAMED)}"] if ids else []
     return " and ".join(names + ["whole clusters or logs"] * (len(ids) < len(numbers)))
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def check_structure(db: sqlite3.Connection, path: Path) -> None:
@@ -91,8 +86,7 @@ def find_damage(db: sqlite3.Connection, path: Path) -> DatabaseDamage:
             after = numbers[-1]
         return DatabaseDamage(jobs, find_damaged_files(db))
     except sqlite3.Error as error:
-        if schema.shows_damage(error):
-            raise schema.malformed(path, error) from error
+        schema.raise_if_damaged(path, error)
         raise
 
 
@@ -105,12 +99,9 @@ def decode_unchecked(row: tuple[int, int, int, bytes], file_ids: Collection[int]
 
 def find_undecodable_files(db: sqlite3.Connection) -> dict[int, str]:
     """Likewise for read positions with no checksum."""
-    found = {}
     of_logs = "SELECT file_id, log, resume FROM files WHERE log NOT GLOB ? || '*'"
-    for file_id, log, resume in db.execute(of_logs, [QUEUE_PREFIX]):
-        if not is_decodable(resume):
-            found[file_id] = log
-    return found
+    rows = db.execute(of_logs, [QUEUE_PREFIX])
+    return {file_id: log for file_id, log, resume in rows if not is_decodable(resume)}
 
 
 def load_positions(db: sqlite3.Connection) -> list[StoredFile]:
@@ -123,7 +114,7 @@ def load_positions(db: sqlite3.Connection) -> list[StoredFile]:
 def load_sound_files(db: sqlite3.Connection) -> list[StoredFile]:
     """A file's row also says how far its events are believed, so nothing goes on with a damaged one."""
     if damaged := find_damaged_files(db):
-        raise schema.DamagedDatabase(DatabaseDamage(files=damaged).explain(path_of(db)))
+        raise DatabaseDamage(files=damaged).as_error(path_of(db))
     return load_positions(db)
 
 
@@ -138,10 +129,6 @@ def give_up_positions(damaged: dict[int, str], files: Iterable[StoredFile]) -> l
                 replace(file, position=position, counts=replace(file.counts, followed_since=None))
             )
     return [save_files(given_up)]
-
-
-async def load_set_aside(database: Database) -> set[int]:
-    return {number for (number,) in await database.query("SELECT job_number FROM damaged_jobs")}
 
 
 def set_aside(job_numbers: Iterable[int]) -> list[Statement]:

@@ -49,6 +49,8 @@ sqlite3.register_adapter(bytes, bytes)
 
 
 class _Connection(aiosqlite.Connection):
+    # aiosqlite has no public way to run a function on its thread. A second connection would not see an
+    # upgrade's open transaction, and on another thread a cancelled loader would go on while this one closes.
     async def call(self, function: Callable[..., T], *arguments: object) -> T:
         """On the connection's thread, with SQLite's own connection as the first argument."""
         return cast(T, await self._execute(function, self._conn, *arguments))  # type: ignore[no-untyped-call]
@@ -111,8 +113,7 @@ class Database:
                 await self._connection.commit()
                 break
             except (sqlite3.Error, OSError) as error:
-                if isinstance(error, sqlite3.Error) and schema.shows_damage(error):
-                    raise schema.malformed(self.path, error) from error
+                schema.raise_if_damaged(self.path, error)
                 problem = f"cannot upgrade the database {self.path}: {getattr(error, 'strerror', error)}"
                 if not _worth_waiting(error, self.retry_forever, deadline):
                     raise LedgerError(f"{problem}. It was left as it is") from error
@@ -161,8 +162,7 @@ class Database:
         problem = f"cannot write to the database {self.path}: {error}"
         with suppress(sqlite3.Error):
             await self._connection.rollback()
-        if schema.shows_damage(error):
-            raise schema.malformed(self.path, error) from error
+        schema.raise_if_damaged(self.path, error)
         if not _worth_waiting(error, self.retry_forever, deadline):
             raise LedgerError(f"{problem}. What was committed before is intact") from error
         if problem != self.problem:
@@ -183,7 +183,7 @@ def _demand_room(path: Path) -> None:
 def _worth_waiting(error: BaseException | None, retry_forever: bool, lock_deadline: float) -> bool:
     if isinstance(error, OSError):
         return retry_forever and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    code = schema.code_of(error)
     if code == sqlite3.SQLITE_BUSY and time.monotonic() < lock_deadline:
         return True
     return retry_forever and code in _PASSING_TROUBLE
@@ -221,8 +221,10 @@ async def open_database(
             except LedgerError as error:
                 await held.aclose()
                 # At the start these two mean missing rights, which do not pass.
-                code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
-                lasting = code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+                lasting = schema.code_of(error.__cause__) in (
+                    sqlite3.SQLITE_READONLY,
+                    sqlite3.SQLITE_CANTOPEN,
+                )
                 if lasting or not _worth_waiting(error.__cause__, retry_forever, deadline):
                     raise
                 if str(error) != reported:
@@ -242,7 +244,7 @@ def _refuse_if_foreign(path: Path, newest: int) -> None:
     try:
         _version(path, newest)
     except LedgerError as error:
-        code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
+        code = schema.code_of(error.__cause__)
         is_blocked = code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_CANTOPEN)
         if not is_blocked or not Path(f"{path}.lock").exists():
             raise
@@ -313,8 +315,7 @@ async def _connect(path: Path, scripts: Sequence[str], scratch: bool) -> _Connec
         )
     except sqlite3.Error as error:
         await _close(path, connection)
-        if schema.shows_damage(error):
-            raise schema.malformed(path, error) from error
+        schema.raise_if_damaged(path, error)
         raise LedgerError(f"cannot prepare the database {path}: {error}") from error
     except asyncio.CancelledError:
         await _close(path, connection)  # its thread would keep the process from exiting
@@ -337,3 +338,8 @@ async def _close(path: Path, connection: aiosqlite.Connection) -> None:
     await connection.close()
     if last is not None:
         last.close()
+
+
+def insert_or_replace(table: str, columns: Sequence[str], rows: Sequence[Row]) -> Statement:
+    names = ", ".join(f'"{column}"' for column in columns)
+    return f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})", rows

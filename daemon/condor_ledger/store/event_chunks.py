@@ -266,11 +266,8 @@ def clear_stale(job_numbers: Sequence[int]) -> Statement:
 
 async def load_horizons(database: Database, job_numbers: Sequence[int]) -> dict[int, int]:
     """For each of these job ids that has been pruned: up to which time."""
-    horizons: dict[int, int] = {}
-    for numbers in in_groups(job_numbers):
-        sql = f"SELECT job_number, until FROM pruned WHERE job_number IN ({placeholders(numbers)})"
-        horizons.update(await database.query(sql, numbers))
-    return horizons
+    sql = f"SELECT job_number, until FROM pruned WHERE {_OF_THESE}"
+    return dict(await database.query(sql, [json.dumps(job_numbers)])) if job_numbers else {}
 
 
 async def load_latest_horizon(database: Database) -> int:
@@ -279,7 +276,3 @@ async def load_latest_horizon(database: Database) -> int:
 
 def in_groups(items: Sequence[T], size: int = _PARAMETERS_AT_ONCE) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
-
-
-def placeholders(items: Sequence[object]) -> str:
-    return ", ".join("?" * len(items))

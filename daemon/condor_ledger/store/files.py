@@ -11,8 +11,7 @@ from msgspec.structs import astuple
 from condor_ledger.events.model import Damage
 from condor_ledger.record.dates.zones import FileClock
 from condor_ledger.record.segments import QUEUE_PREFIX
-from condor_ledger.store.database import Database, Row, Statement
-from condor_ledger.store.event_chunks import placeholders
+from condor_ledger.store.database import Database, Row, Statement, insert_or_replace
 from condor_ledger.tail.model import Batch, Gap, LogFile
 
 # The rest is only counted, so that a file of junk cannot fill the disk.
@@ -118,8 +117,7 @@ def save_files(files: Iterable[StoredFile]) -> Statement:
         )
         for file in files
     )
-    sql = f"INSERT OR REPLACE INTO files ({_NAMES}, checksum) VALUES ({placeholders(_COLUMNS)}, ?)"
-    return sql, [(*row, _checksum(row)) for row in rows]
+    return insert_or_replace("files", [*_COLUMNS, "checksum"], [(*row, _checksum(row)) for row in rows])
 
 
 def save_damage(file: StoredFile, batch: Batch) -> list[Statement]:

@@ -93,11 +93,7 @@ class Journal:
             file.flush()
             os.fsync(file.fileno())
         new.replace(self._path)
-        directory = os.open(self._path.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
+        flush_to_disk(self._path.parent)
 
     def _append(self, rows: bytes) -> None:
         with self._path.open("r+b") as file:
@@ -112,3 +108,12 @@ class Journal:
         self._room, self._is_broken = 0, True
         with suppress(OSError):
             self._path.unlink()
+
+
+def flush_to_disk(path: Path) -> None:
+    """A file, or the names in a directory."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,6 +1,6 @@
 """Single values about the ledger itself."""
 
-from condor_ledger.store.database import Statement
+import sqlite3
 
 CLOCK = "clock"  # JSON: see store/clock.py
 DAEMON_SEEN_AT = "daemon_seen_at"  # the views count running attempts up to now while this is recent
@@ -15,5 +15,11 @@ PRIVATE_LOG_IN_ACTIONS = f"""
     AND EXISTS (SELECT 1 FROM action_records WHERE job_key NOT IN (SELECT job_key FROM job_records))"""
 
 
-def save_meta(name: str, value: str | int | None) -> Statement:
+def read_meta(db: sqlite3.Connection, name: str) -> str | None:
+    row = db.execute("SELECT CAST(value AS TEXT) FROM meta WHERE name = ?", (name,)).fetchone()
+    return row[0] if row else None
+
+
+def save_meta(name: str, value: str | int | None) -> tuple[str, list[tuple[object, ...]]]:
+    """A `Statement`. Importing that name would make each query load asyncio."""
     return "INSERT OR REPLACE INTO meta VALUES (?, ?)", [(name, value)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Database, Statement, insert_or_replace
 
 # A pending decision keeps its owner, so that it can be grouped anew when its target's settings change.
 _AUDIENCE = "CASE WHEN ?2 THEN outbox_news.owner ELSE '' END"
@@ -128,10 +128,7 @@ async def load_messages(database: Database, target: str) -> list[Message]:
 
 
 def save_message(message: Message) -> Statement:
-    fields = Message.__struct_fields__
-    values = ", ".join("?" * len(fields))
-    sql = f"INSERT OR REPLACE INTO outbox_messages ({', '.join(fields)}) VALUES ({values})"
-    return sql, [astuple(message)]
+    return insert_or_replace("outbox_messages", Message.__struct_fields__, [astuple(message)])
 
 
 def delete_message(message: Message) -> Statement:

@@ -1,5 +1,6 @@
 """Taking finished jobs out, and remembering enough that reading their logs again does not bring them back."""
 
+import json
 from collections.abc import Callable, Sequence
 from itertools import compress, groupby, takewhile
 from operator import attrgetter
@@ -116,9 +117,9 @@ def _deletions(keys: list[str], horizons: dict[int, int], kept: list[Row]) -> li
             (f"DELETE FROM attempt_records WHERE job_key = ?1 AND {_JOB_WENT}", by_key),
             (f"DELETE FROM action_records WHERE job_key = ?1 AND {_JOB_WENT}", by_key),
             (
-                f"DELETE FROM merged_jobs WHERE merged_into IN ({event_chunks.placeholders(keys)}) "
+                "DELETE FROM merged_jobs WHERE merged_into IN (SELECT value FROM json_each(?)) "
                 "AND NOT EXISTS (SELECT 1 FROM job_records WHERE job_key = merged_into)",
-                [keys],
+                [(json.dumps(keys),)],
             ),
             *event_chunks.replace_chunks_where(_ALL_WENT, by_id, kept),
             (

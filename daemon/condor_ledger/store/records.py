@@ -15,8 +15,7 @@ from condor_ledger.record.fold.waits import wait_after_attempts
 from condor_ledger.record.keys import KeyedAttempt, KeyedJob
 from condor_ledger.record.model import Attempt, Hold, Job, Result
 from condor_ledger.store import audit
-from condor_ledger.store.database import Database, Row, Statement
-from condor_ledger.store.event_chunks import placeholders
+from condor_ledger.store.database import Database, Row, Statement, insert_or_replace
 from condor_ledger.store.rows import AttemptRow, JobRow
 from condor_ledger.store.schedds import ScheddTable
 
@@ -115,10 +114,8 @@ def _replace(table: str, row_type: type[Struct], rows: Sequence[tuple[Job | Atte
     names = (*row_type.__struct_fields__, *_PRIVATE[table].split())
     plain = [name for name in names if name not in given and name not in _OF_VIEWS[table]]
     attributes_of = attrgetter(*plain)
-    sql = (
-        f"INSERT OR REPLACE INTO {table} ({', '.join(given + plain)}) VALUES ({placeholders(given + plain)})"
-    )
-    return sql, [(*values.values(), *attributes_of(record)) for record, values in rows]
+    stored = [(*values.values(), *attributes_of(record)) for record, values in rows]
+    return insert_or_replace(table, given + plain, stored)
 
 
 def _json(value: object) -> str | None:

@@ -16,7 +16,11 @@ class UnusableDatabase(LedgerError):
 
 
 class DamagedDatabase(LedgerError):
-    """The database's bytes are no longer what was written. The message says how to restore it."""
+    """The database's bytes are no longer what was written."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(f"{problem}. {remedy}")
+        self.problem, self.remedy = problem, remedy
 
 
 def how_to_restore(path: Path | None = None) -> str:
@@ -28,24 +32,28 @@ def how_to_restore(path: Path | None = None) -> str:
 
 def malformed(path: Path | None, finding: object) -> DamagedDatabase:
     return DamagedDatabase(
-        f"the database {f'{path} ' if path else ''}is damaged ({' '.join(str(finding).split())[:200]}). "
-        f"{how_to_restore(path)}. With no backup, leave its place empty, and the logs are read anew"
+        f"the database {f'{path} ' if path else ''}is damaged ({' '.join(str(finding).split())[:200]})",
+        f"{how_to_restore(path)}. With no backup, leave its place empty, and the logs are read anew",
     )
 
 
-def shows_damage(error: sqlite3.Error) -> bool:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+def code_of(error: BaseException | None) -> int:
+    """SQLite's primary result code, or 0."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def shows_damage(error: BaseException) -> bool:
     # Python's own error for text that is no longer UTF-8 has no code.
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(
-        "Could not decode"
-    )
+    is_undecodable = str(error).startswith("Could not decode")
+    return is_undecodable or code_of(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def migrations() -> list[str]:
-    return migrations_in(__package__)
+def raise_if_damaged(path: Path | None, error: BaseException) -> None:
+    if shows_damage(error):
+        raise malformed(path, error) from error
 
 
-def migrations_in(package: str) -> list[str]:
+def migrations(package: str = __package__) -> list[str]:
     """Script N brings a database from version N-1 to N. A released script never changes."""
     scripts = sorted(files(package).joinpath("migrations").iterdir(), key=lambda script: script.name)
     return [script.read_text() for script in scripts if script.name.endswith(".sql")]
@@ -65,8 +73,7 @@ def version_of(connection: sqlite3.Connection, path: Path, newest: int) -> int:
                 f"{path} is not a condor-ledger database ({error}); it was left as it is. "
                 f"If it was one, it is damaged. {how_to_restore(path)}"
             ) from error
-        if shows_damage(error):
-            raise malformed(path, error) from error
+        raise_if_damaged(path, error)
         raise LedgerError(f"cannot read the database {path}: {error}") from error
     if application != APPLICATION_ID and (objects or application or version):
         raise UnusableDatabase(f"{path} is another program's SQLite database; it was left as it is")

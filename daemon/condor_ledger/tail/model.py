@@ -5,8 +5,8 @@ from msgspec import Struct
 from condor_ledger.events.model import Damage, Event
 
 
-class Source(Struct, frozen=True):
-    """A file, a directory or a glob to read, and how to read it."""
+class Source(Struct, frozen=True, forbid_unknown_fields=True):
+    """A file, a directory or a glob to read, and how to read it. It is also a [[source]] table."""
 
     path: str
     schedd: str | None = None

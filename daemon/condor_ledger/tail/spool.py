@@ -70,7 +70,10 @@ class Spool(Files):
         return spool
 
     def _open_originals(self) -> Iterator[tuple[str, IO[bytes]]]:
-        """The files that may be saved copies. What is wrong with one is reported when it is read."""
+        """The files that may be saved copies. What is wrong with one is reported when it is read.
+
+        Rotated files that were not asked for count too: one that has no readable header looks like a gap.
+        """
         if self.target.saved_as or self.target.is_global:
             with contextlib.suppress(OSError, MovedError):
                 for entry in super().entries(rotated=self.target.is_global):

@@ -16,7 +16,6 @@ import socket
 from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
-from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -24,6 +23,7 @@ from aiohttp import web
 
 from condor_ledger.config import HttpSettings
 from condor_ledger.errors import UsageError
+from condor_ledger.record.hosts import is_ip_address
 from condor_ledger.store.privacy import private_mode
 from condor_ledger.tail.trust import account_name
 from condor_ledger.web.command_protocol import ROUTE, account_at
@@ -143,7 +143,7 @@ class Access:
             name = (urlsplit(f"//{header}").hostname or "").rstrip(".")
         except ValueError:
             return False
-        return name in self._names or _is_address(name)
+        return name in self._names or is_ip_address(name)
 
 
 ACCESS = web.AppKey("access", Access)
@@ -173,14 +173,6 @@ def _unauthorized(which: str) -> web.HTTPUnauthorized:
         reason=f"give the token as a Bearer token, or as the password with any user name; {which}",
         headers={"WWW-Authenticate": 'Basic realm="condor-ledger"'},
     )
-
-
-def _is_address(name: str) -> bool:
-    try:
-        ip_address(name)
-    except ValueError:
-        return False
-    return True
 
 
 def _offers(request: web.Request, token: bytes) -> bool:

@@ -15,7 +15,6 @@ from condor_ledger.rules.rule import Rule
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import Settings
 from condor_ledger.tail.discovery import relies_on_untrusted_logs
-from condor_ledger.tail.model import Source
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG, Trust
 from condor_ledger.text import counted, listed
 
@@ -249,11 +248,11 @@ _NO_RULE = "No rule enforces."
 
 
 def check_trusted_log(installation: Installation, condor: Condor) -> Finding:
-    if installation.config is None or not any(rule.enforce for rule in installation.rules):
+    config = installation.config
+    if config is None or not any(rule.enforce for rule in installation.rules):
         return Finding("trusted-log", "skipped", _NO_RULE)
     trust = Trust(condor.settings.values.get("EVENT_LOG") if condor.settings else None)
-    sources = [Source(each.path, trusted=each.trusted) for each in installation.config.source]
-    if relies_on_untrusted_logs(sources, trust, discovers=installation.config.queue.discover_logs):
+    if relies_on_untrusted_logs(config.source, trust, discovers=config.queue.discover_logs):
         return Finding("trusted-log", "warning", WITHOUT_TRUSTED_LOG, FOLLOW_EVENT_LOG)
     return Finding("trusted-log", "ok", "Rules have a trusted log to go by.")
 

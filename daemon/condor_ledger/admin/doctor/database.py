@@ -34,7 +34,7 @@ _BREAKERS_NAMED = 5
 
 class DatabaseState(Struct):
     problem: str | None = None
-    damage: str | None = None  # what is damaged, and how to restore it
+    damage: DamagedDatabase | None = None
     daemon_running: bool = False
     private_log: str | None = None  # one that not every account could read
     breakers: list[tuple[str, str, float]] = []  # rule, owner, when it opened
@@ -52,7 +52,7 @@ def read_state(path: Path) -> DatabaseState:
             version = version_of(db, path, newest)
             db.execute("BEGIN")  # one snapshot, as the daemon may be writing
             if version and (found := find_damage(db, path)):
-                state.damage = sentence(found.explain(path))
+                state.damage = found.as_error(path)
             if version < newest:
                 return state  # the daemon upgrades it
             if is_locked is None:
@@ -66,7 +66,7 @@ def read_state(path: Path) -> DatabaseState:
                 (_NEWEST_JOBS,),
             ).fetchall()
     except DamagedDatabase as error:
-        state.damage = state.problem = sentence(error)
+        state.damage, state.problem = error, sentence(error)
         return state
     except (LedgerError, sqlite3.Error) as error:
         state.problem = sentence(error)
@@ -109,8 +109,7 @@ def check_file_system(path: Path) -> Finding:
 def check_database(installation: Installation, path: Path, state: DatabaseState) -> Finding:
     path, account = Path(os.path.realpath(path)), installation.account
     if state.damage:
-        message, start, fix = state.damage.partition(" To restore")
-        return Finding("database", "failure", message, f"{start}{fix}".strip())
+        return Finding("database", "failure", sentence(state.damage.problem), sentence(state.damage.remedy))
     directory = next(parent for parent in (*path.parents, path) if os.access(parent, os.F_OK))
     if not directory.is_dir():
         message = f"{path} cannot be created, as {directory} is no directory."

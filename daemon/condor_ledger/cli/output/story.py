@@ -32,7 +32,7 @@ from condor_ledger.reports.wording import (
     why_no_room,
 )
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
-from condor_ledger.text import counted, percentage
+from condor_ledger.text import counted, first_few, percentage
 
 Fact = tuple[str, str | None]  # a label and its text; one with no text is left out
 
@@ -101,10 +101,8 @@ def action_facts(actions: list[ActionRow], times: LocalTimes, *, each: bool) -> 
 
 
 def tally(items: Iterable[str], separator: str = ", ") -> str:
-    commonest = Counter(items).most_common()
-    named = [item if times == 1 else f"{item} ({times:,})" for item, times in commonest[:_MOST_HOSTS]]
-    more = len(commonest) - len(named)
-    return separator.join(named) + (f" and {more:,} more" if more else "")
+    named = [item if times == 1 else f"{item} ({times:,})" for item, times in Counter(items).most_common()]
+    return first_few(named, _MOST_HOSTS, separator)
 
 
 def at_least(rows: Iterable[AttemptRow | JobRow]) -> str:
