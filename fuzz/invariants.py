@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from condor_ledger.events.model import LogEvent
-from condor_ledger.events.parse import ParserState, first_year, parse
+from condor_ledger.events.parse import ParserState, parse
 from condor_ledger.events.timestamps import Clues
+from condor_ledger.events.years import first_year
 
 ZONE = ZoneInfo("Europe/Berlin")
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from msgspec import Struct
 from prometheus_client import CollectorRegistry, ProcessCollector
-from prometheus_client.registry import Collector
 
 from condor_ledger import __version__
 from condor_ledger.config import Config, load_config, load_rules, needing_restart
@@ -245,8 +244,10 @@ async def _run_parts(
         worst = config.metrics.worst_offenders
         rule_metrics = RuleMetrics(parts.enforcer, parts.queue, pipeline, worst, access.base_url, clock)
         health = HealthMetrics(pipeline, read_loop, parts.reconciler, clock)
-        registry = _registry(parts.job_metrics, rule_metrics, background, health)
-        registry.register(MirrorMetrics(mirror))
+        registry = CollectorRegistry(auto_describe=False)
+        ProcessCollector(registry=registry)
+        for collector in (parts.job_metrics, rule_metrics, background, health, MirrorMetrics(mirror)):
+            registry.register(collector)
         access.guard(database.path, lambda: pipeline.catalog.private_log)
         application = make_application(registry, read_loop.not_ready_because, queries, access)
         application.add_routes(RemoteCommands(database.path, launch.config_path).routes())
@@ -296,14 +297,6 @@ async def _upgrade(database: Database, notifier: SystemdNotifier) -> None:
         notifier.ask_for_time(progress)
 
     await upgrade(database, report, lambda: notifier.ask_for_time("the upgrade waits; the log says why"))
-
-
-def _registry(*collectors: Collector) -> CollectorRegistry:
-    registry = CollectorRegistry(auto_describe=False)
-    ProcessCollector(registry=registry)
-    for collector in collectors:
-        registry.register(collector)
-    return registry
 
 
 async def _read_configuration(client: ScheddClient, launch: Launch) -> Configuration:

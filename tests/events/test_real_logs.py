@@ -20,7 +20,7 @@ from condor_ledger.events.ad_events import read_ad
 from condor_ledger.events.common_files import as_common_files
 from condor_ledger.events.literals import ExpressionText
 from condor_ledger.events.model import CommonFiles, Other
-from condor_ledger.events.parse import first_year
+from condor_ledger.events.years import first_year
 from tests.events.reading import epoch, read
 from tests.support.paths import RECORDINGS, SHARED_LOGS, needs_shared_logs
 

@@ -2,7 +2,7 @@ from datetime import UTC
 
 import pytest
 
-from condor_ledger.events.parse import first_year
+from condor_ledger.events.years import first_year
 from tests.events.reading import HEADER, TERMINATED, ad, as_json, epoch, record
 
 

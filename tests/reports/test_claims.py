@@ -3,7 +3,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from condor_ledger.reports.claims import WaitingJobs, merged
+from condor_ledger.record.model import merged
+from condor_ledger.reports.claims import WaitingJobs
 from tests.reports.asking import ask, database_of, keyed
 from tests.support.logtext import T0, JobLog
 from tests.support.record import select

@@ -7,8 +7,7 @@ a command needs only `or_ask_daemon`, which is part of `query_options`.
 
 import functools
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -75,19 +74,6 @@ def is_closed_to_caller(path: Path | None) -> bool:
         return is_for_another and path is not None and not is_world_readable(path)
     except OSError:
         return False  # whoever needs the file reports that
-
-
-@contextmanager
-def hiding_mistakes_in(path: Path | None) -> Iterator[None]:
-    """The message for a mistake quotes it, and it may be a secret under the wrong key."""
-    try:
-        yield
-    except UsageError:
-        if is_closed_to_caller(path):
-            raise UsageError(
-                f"there is a mistake in {path}. `condor-ledger rules check` shows it to the administrator"
-            ) from None
-        raise
 
 
 def only_owner() -> str | None:

@@ -26,7 +26,7 @@ from condor_ledger.cli.options import (
 from condor_ledger.cli.output import rules as output
 from condor_ledger.cli.output.json_csv import write_rows
 from condor_ledger.cli.output.screen import LocalTimes, Screen
-from condor_ledger.cli.remote import hiding_mistakes_in, is_closed_to_caller
+from condor_ledger.cli.remote import is_closed_to_caller
 from condor_ledger.config import Config, load_config, load_rules
 from condor_ledger.config_secrets import check_secrets
 from condor_ledger.errors import LedgerError, NoDatabase, UsageError
@@ -93,9 +93,7 @@ def try_out(
     csv, the summary goes to standard error.
     """
     path = _config_with_rules(record["config_path"])
-    with hiding_mistakes_in(path):
-        config = load_config(path)
-        configured = load_rules(config, path)
+    config, configured = _load(path)
     chosen, window = _chosen(configured, names), parse_window(since, until, time.time())
     with closing(HitSpool()) as spool:
         backtest = _backtest(config, chosen, window, record, spool=spool)
@@ -116,11 +114,12 @@ def pause(config_path: Path | None, database_path: Path | None) -> None:
     They go on observing and recording. The pause outlasts a restart of the daemon.
     """
     path = _existing_database(config_path, database_path)
-    switches = Switches(path)
+    switches, screen = Switches(path), Screen(sys.stdout)
     was_paused = switches.is_paused()
     if not was_paused:
         switches.pause()
-    output.write_paused(path, was_paused)
+    screen.paragraph(f"Rules {'were already' if was_paused else 'are now'} paused for {path}")
+    screen.paragraph("They go on observing, and touch no job until `condor-ledger rules resume`.")
 
 
 @rules.command()
@@ -131,10 +130,11 @@ def resume(config_path: Path | None, database_path: Path | None) -> None:
     Blocked jobs that are still over their limit are decided anew.
     """
     path = _existing_database(config_path, database_path)
-    switches = Switches(path)
+    switches, screen = Switches(path), Screen(sys.stdout)
     was_paused = switches.is_paused()
     switches.resume()
-    output.write_resumed(path, was_paused)
+    screen.paragraph(f"Rules {'are no longer' if was_paused else 'were not'} paused for {path}")
+    screen.paragraph("Any open breaker is now closed, and jobs that were blocked are decided anew.")
 
 
 def _existing_database(config_path: Path | None, database_path: Path | None) -> Path:
@@ -150,6 +150,19 @@ def _existing_database(config_path: Path | None, database_path: Path | None) -> 
 def _config_with_rules(given: Path | None) -> Path | None:
     """Trying rules writes nothing, so any account that can read the system's rules gets them."""
     return find_config(given) or (SYSTEM_CONFIG if os.access(SYSTEM_CONFIG, os.R_OK) else None)
+
+
+def _load(path: Path | None) -> tuple[Config, list[Rule]]:
+    """The message for a mistake quotes it, and it may be a secret under the wrong key."""
+    try:
+        config = load_config(path)
+        return config, load_rules(config, path)
+    except UsageError:
+        if is_closed_to_caller(path):
+            raise UsageError(
+                f"there is a mistake in {path}. `condor-ledger rules check` shows it to the administrator"
+            ) from None
+        raise
 
 
 def _chosen(configured: list[Rule], names: Sequence[str]) -> list[Rule]:
@@ -180,9 +193,7 @@ def find_over_limit(db: sqlite3.Connection, filters: Filters, config_path: Path 
     if is_followed and config_path is None:
         return list_over_limit(db, filters, now)
     path = find_config(config_path)
-    with hiding_mistakes_in(path):
-        config = load_config(path)
-        configured = load_rules(config, path)
+    config, configured = _load(path)
     why_not = "no daemon is running"
     if is_followed:
         why_not = "this is a trial of --config; leave it out to see what the daemon will do"

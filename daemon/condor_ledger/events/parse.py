@@ -16,9 +16,7 @@ from condor_ledger.events.records import BAD_DATE, BAD_JOB_ID, JUNK, Record, Tex
 from condor_ledger.events.text_events import READERS, job_ad_information
 from condor_ledger.events.timestamps import YEARS, Clues, DateResolver, milliseconds, split_stamp
 from condor_ledger.events.utc_offsets import MAY_STATE_OFFSET, OffsetFinder, Pending
-from condor_ledger.events.years import date_in, first_year
-
-__all__ = ["Parsed", "ParserState", "first_year", "looks_like_event_log", "parse"]
+from condor_ledger.events.years import date_in
 
 
 class ParserState(Struct, frozen=True, omit_defaults=True):

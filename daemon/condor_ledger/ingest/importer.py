@@ -42,8 +42,8 @@ async def import_logs(
     sources: Sequence[Source],
     *,
     event_log: str | None = None,
-    on_total: Callable[[int], None] | None = None,
-    on_progress: Callable[[int], None] | None = None,
+    on_total: Callable[[int], None] = lambda total: None,
+    on_progress: Callable[[int], None] = lambda done: None,
 ) -> Summary:
     pipeline = await Pipeline.open(database)
     summary = Summary()
@@ -90,14 +90,13 @@ def scratch_database(sources: Sequence[Source]) -> Iterator[Path]:
         yield path
 
 
-def _grouped(batches: Iterator[Batch], on_progress: Callable[[int], None] | None) -> Iterator[list[Batch]]:
+def _grouped(batches: Iterator[Batch], on_progress: Callable[[int], None]) -> Iterator[list[Batch]]:
     group: list[Batch] = []
     events = size = 0
     for batch in batches:
         group.append(batch)
         events, size = events + len(batch.events), size + batch.bytes_read
-        if on_progress:
-            on_progress(batch.bytes_read)
+        on_progress(batch.bytes_read)
         if events >= _EVENTS_PER_COMMIT or size >= _BYTES_PER_COMMIT:
             yield group
             group, events, size = [], 0, 0

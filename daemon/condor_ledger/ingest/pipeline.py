@@ -163,7 +163,7 @@ class Pipeline:
         async with self.lock:
             await self.database.commit(self.catalog.follow_only(logs, int(now)))
 
-    async def fold_stale(self, on_progress: Callable[[int], None] | None = None) -> None:
+    async def fold_stale(self, on_progress: Callable[[int], None] = lambda done: None) -> None:
         """Fold again, in steps, the jobs whose chains have changed or whose events were taken out."""
         while self.catalog.may_have_stale_jobs:
             async with self._transaction() as transaction:
@@ -171,8 +171,7 @@ class Pipeline:
                 self.catalog.may_have_stale_jobs = bool(numbers)
                 self._save(await self._fold_again(numbers, {}, transaction), transaction)
                 transaction.statements.append(event_chunks.clear_stale(numbers))
-            if on_progress:
-                on_progress(len(numbers))
+            on_progress(len(numbers))
 
     async def settle(self, caught_up_at: Callable[[History], float | None]) -> None:
         """Count the endings that the logs have had their time to add to."""

@@ -47,7 +47,7 @@ def read_batches(
     sources: Sequence[Source],
     known: Iterable[LogFile],
     event_log: str | None,
-    on_total: Callable[[int], None] | None,
+    on_total: Callable[[int], None],
     on_skip: Callable[[str], None],
 ) -> Iterator[Batch]:
     """The same as `read_to_end`."""
@@ -59,7 +59,7 @@ def read_batches(
         if message.batch is not None:
             message.batch.events = list(message.events)
             yield message.batch
-        elif message.total is not None and on_total:
+        elif message.total is not None:
             on_total(message.total)
         elif message.skipped is not None:
             on_skip(message.skipped)

@@ -19,13 +19,12 @@ from condor_ledger.tail.files import live_name
 
 async def rebuild(
     database: Database,
-    on_total: Callable[[int], None] | None = None,
-    on_progress: Callable[[int], None] | None = None,
+    on_total: Callable[[int], None] = lambda total: None,
+    on_progress: Callable[[int], None] = lambda done: None,
 ) -> int:
     """Returns the number of jobs, without those that are set aside."""
     await database.commit([event_chunks.MARK_ALL_STALE])
-    if on_total:
-        on_total((await database.query("SELECT count(*) FROM stale"))[0][0])
+    on_total((await database.query("SELECT count(*) FROM stale"))[0][0])
     await _fold_stale(database, on_progress)
     return await _job_count(database, "job_number NOT IN (SELECT job_number FROM damaged_jobs)")
 
@@ -46,7 +45,7 @@ async def forget(database: Database, source: str) -> tuple[list[str], int]:
     returned = _return_offsets([file for file in known if file.position.log not in logs])
     private = [save_meta(FORGOTTEN_PRIVATE_LOG, file.position.log) for file in files if file.counts.private]
     await database.commit([stale, *returned, *totals, *absences, *private[:1], *delete_files(files)])
-    await _fold_stale(database, None)
+    await _fold_stale(database)
     return sorted(logs), jobs_before - await _job_count(database)
 
 
@@ -74,7 +73,7 @@ async def forget_damaged(database: Database) -> damage.DatabaseDamage:
     ]
     positions = damage.give_up_positions(found.files, await database.read(damage.load_positions))
     await database.commit([*without_mirroring(records), *event_chunks.delete_chunks(found.jobs), *positions])
-    await _fold_stale(database, None)
+    await _fold_stale(database)
     return found
 
 
@@ -132,7 +131,7 @@ async def _drop_absences(database: Database, known: list[StoredFile], file_ids: 
     return statements
 
 
-async def _fold_stale(database: Database, on_progress: Callable[[int], None] | None) -> None:
+async def _fold_stale(database: Database, on_progress: Callable[[int], None] = lambda done: None) -> None:
     await (await Pipeline.open(database)).fold_stale(on_progress)
     await database.commit([schedds.DELETE_UNUSED])
     await database.commit([(await database.read(schedds.ScheddTable.load)).save(always=True)])

@@ -9,6 +9,7 @@ from condor_ledger.record.dates.alignment import constant_offset
 from condor_ledger.record.history import History
 from condor_ledger.record.model import Job
 from condor_ledger.tail.model import Batch
+from condor_ledger.text import counted
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +38,9 @@ class Warnings:
             shown = self._damage_shown[file.path] = self._damage_shown.get(file.path, 0) + 1
             if shown <= _DAMAGE_SHOWN_PER_LOG:
                 log.warning(
-                    "%s: skipped %d bytes at offset %d: %s",
+                    "%s: skipped %s at offset %d: %s",
                     file.path,
-                    damage.length,
+                    counted(damage.length, "byte"),
                     damage.offset,
                     damage.problem,
                 )

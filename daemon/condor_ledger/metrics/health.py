@@ -10,7 +10,7 @@ from condor_ledger import __version__
 from condor_ledger.ingest import counter_updates
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_loop import ReadLoop
-from condor_ledger.metrics.families import counters, gauge, gauges
+from condor_ledger.metrics.families import Series, counters, gauge, gauges
 from condor_ledger.mirror.replicator import Mirror
 from condor_ledger.record.dates.clock_steps import StepKind
 from condor_ledger.schedd.clock import DaemonClock
@@ -29,12 +29,8 @@ class HealthMetrics:
     def __init__(
         self, pipeline: Pipeline, read_loop: ReadLoop, reconciler: Reconciler | None, clock: DaemonClock
     ) -> None:
-        self._pipeline, self._read_loop, self._reconciler, self._clock = (
-            pipeline,
-            read_loop,
-            reconciler,
-            clock,
-        )
+        self._pipeline, self._read_loop = pipeline, read_loop
+        self._reconciler, self._clock = reconciler, clock
         self._started_at = clock()
 
     def collect(self) -> Iterator[Metric]:
@@ -67,9 +63,7 @@ class HealthMetrics:
     def _clock_steps(self) -> Iterator[Metric]:
         aged = self._pipeline.catalog.eras.ages(self._clock())
         kinds = StepKind.HOST, StepKind.DAEMON
-        counts: dict[tuple[str, ...], int] = {
-            (kind.value,): sum(step.kind is kind for step, _ in aged) for kind in kinds
-        }
+        counts: Series = {(kind.value,): sum(step.kind is kind for step, _ in aged) for kind in kinds}
         yield counters(
             "clock_steps", "Steps of the host's clock, or of the daemon's alone.", ["clock"], counts
         )

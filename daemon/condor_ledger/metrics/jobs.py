@@ -9,7 +9,7 @@ from prometheus_client.utils import floatToGoString
 
 from condor_ledger.ingest import counter_updates
 from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.metrics.families import PREFIX, counters, gauges
+from condor_ledger.metrics.families import PREFIX, Series, counters, gauges
 from condor_ledger.record.model import LEFT_QUEUE, Cause, Job, Outcome, Result, State
 from condor_ledger.reports.job_details import SILENT_AFTER_SECONDS
 
@@ -85,9 +85,7 @@ class JobMetrics:
             (series[0], *labels.values_in(series[1:])): count for series, count in self._in_queue.items()
         }
         yield gauges("jobs", "Jobs in the queue.", ["state", *labels.names], in_queue)
-        oldest: dict[tuple[str, ...], float] = (
-            {(): min(self._started_at.values())} if self._started_at else {}
-        )
+        oldest: Series = {(): min(self._started_at.values())} if self._started_at else {}
         text = "When the oldest running attempt started, leaving out the scheduler universe."
         yield gauges("oldest_running_attempt_start_time_seconds", text, (), oldest)
         yield self._by_job(

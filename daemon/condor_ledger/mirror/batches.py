@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from condor_ledger.store.mirror_queue import ACTION, Change, load_changes
 from condor_ledger.store.reader import open_for_queries
+from condor_ledger.store.rows import JSON_COLUMNS
 
 MOST_CHARACTERS = 65_536
 _FULL_BATCH_BYTES = 4 << 20
-_JSON_COLUMNS = frozenset({"hosts", "attributes", "inferred", "machine"})
 _COUNTS_ON = "SELECT presumed_until > strftime('%s', 'now') + 0 FROM job_rows WHERE job_key = job.job_key"
 _VIEWS = ("jobs", "attempts", "checkpoints", "actions")
 
@@ -99,7 +99,7 @@ def _select(connection: sqlite3.Connection, view: str, column: str, key: str | i
     names = [description[0] for description in cursor.description]
     return [
         {
-            name: _acceptable(json.loads(value) if name in _JSON_COLUMNS else value)
+            name: _acceptable(json.loads(value) if name in JSON_COLUMNS else value)
             for name, value in zip(names, row, strict=True)
         }
         for row in cursor

@@ -1,10 +1,10 @@
 """Jobs, their attempts and their checkpoints. Times are whole seconds since the epoch."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum, StrEnum
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from condor_ledger.record.segments import Chain
 
 Span = tuple[int, int]
+_Time = TypeVar("_Time", int, float)
 
 UNIVERSES = {
     1: "standard",
@@ -467,3 +468,14 @@ def look_up(attributes: Attributes | None, name: str) -> Value:
 
 def as_number(value: Value) -> int | float | None:
     return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def merged(spans: Iterable[tuple[_Time, _Time]]) -> list[tuple[_Time, _Time]]:
+    """In order, with those that touch made one."""
+    united: list[tuple[_Time, _Time]] = []
+    for start, end in sorted(spans):
+        if united and start <= united[-1][1]:
+            united[-1] = united[-1][0], max(end, united[-1][1])
+        else:
+            united.append((start, end))
+    return united

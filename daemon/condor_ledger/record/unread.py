@@ -22,7 +22,7 @@ from condor_ledger.events.model import Transfer
 from condor_ledger.record.fold import attempts, endings
 from condor_ledger.record.fold.checkpoints import takes_none
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
-from condor_ledger.record.model import Attempt, Job, State
+from condor_ledger.record.model import Attempt, Job, State, merged
 from condor_ledger.record.observations import DISAGREEMENT_SECONDS, ON_A_SLOT, Checked, JobStatus, Observed
 from condor_ledger.record.segments import Chain, Segment
 
@@ -73,24 +73,14 @@ def unread_stretches(job: Job) -> list[Stretch]:
             return []
         overlaps = ((max(a, c), min(b, d)) for a, b in unread for c, d in lacks)
         unread = [(start, end) for start, end in overlaps if start <= end]
-    return _joined(unread)
+    return merged(unread)
 
 
 def stretches_of(attempt: Attempt, unread: list[Stretch]) -> list[Stretch]:
     """Until the queue showed an attempt that no log opened, its events were taken for the last one's."""
     if "opened_at" not in attempt.inferred:
         return unread
-    return _joined([*unread, (attempt.opened_at, attempt.found_at or math.inf)])
-
-
-def _joined(stretches: list[Stretch]) -> list[Stretch]:
-    joined: list[Stretch] = []
-    for start, end in sorted(stretches):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return joined
+    return merged([*unread, (attempt.opened_at, attempt.found_at or math.inf)])
 
 
 def between(stretches: list[Stretch], since: float, until: float) -> list[Stretch]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from condor_ledger.errors import UsageError
-from condor_ledger.record.model import Span
+from condor_ledger.record.model import Span, merged
 from condor_ledger.reports import scope
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, fetch, snapshot
@@ -65,16 +65,6 @@ class WaitingJobs:
 
     def job_seconds_of_others(self, owner: str, spans: Sequence[Span]) -> Counter[str]:
         return +Counter({other: jobs.area(spans) for other, jobs in self._jobs.items() if other != owner})
-
-
-def merged(spans: Iterable[Span]) -> list[Span]:
-    united: list[Span] = []
-    for start, end in sorted(spans):
-        if united and start <= united[-1][1]:
-            united[-1] = united[-1][0], max(end, united[-1][1])
-        else:
-            united.append((start, end))
-    return united
 
 
 _MANY_JOBS = 3

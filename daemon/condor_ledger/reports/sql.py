@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.store.rows import JSON_COLUMNS
 from condor_ledger.store.schema import raise_if_damaged
 
 Row = TypeVar("Row", bound=msgspec.Struct)
-
-_JSON_FIELDS = frozenset({"hosts", "attributes", "machine", "inferred", "idle_spans"})
 
 
 class Sql(NamedTuple):
@@ -72,7 +71,7 @@ def select(db: sqlite3.Connection, row_type: type[Row], alias: str, clauses: Sql
 def _conversion(field: str) -> Callable[[Any], object] | None:
     if field.endswith(("_at", "_since")):
         return _whole_second
-    if field in _JSON_FIELDS:
+    if field in JSON_COLUMNS:
         return msgspec.json.decode
     return bool if field == "executed" else None
 

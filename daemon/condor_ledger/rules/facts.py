@@ -72,9 +72,10 @@ class JobView:
             attempts, starts = as_number(chosen.get("ledgerattempts")), as_number(chosen.get("ledgerstarts"))
             if attempts is not None and starts is not None:
                 chosen["ledgerattempts"] = max(attempts, starts + _failures(self))
-            yield self._with(chosen)
+            yield self.with_values(chosen)
 
-    def _with(self, chosen: Attributes) -> LookUp:
+    def with_values(self, chosen: Attributes) -> LookUp:
+        """`my`, but for these, whose names are in lower case."""
         return lambda name: chosen[name.lower()] if name.lower() in chosen else self.my(name)
 
     def machine(self, name: str) -> Value:

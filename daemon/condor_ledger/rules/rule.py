@@ -10,7 +10,7 @@ from itertools import combinations
 from condor_ledger.durations import MOST_SECONDS, Duration, duration_unless_expression
 from condor_ledger.errors import UsageError
 from condor_ledger.events.model import Attributes, Value
-from condor_ledger.record.fold.causes import LEDGER_HOLD_SUBCODE
+from condor_ledger.record.fold.causes import COMMANDED_HOLD, LEDGER_HOLD_SUBCODE
 from condor_ledger.record.model import Job, State, as_number
 from condor_ledger.rules import facts, retry_elsewhere
 from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Call, Stops
@@ -152,14 +152,12 @@ class Rule:
 
     def _asks_for_hold(self, view: JobView) -> bool:
         """Whether `where` singles this hold out, and would not just as well take one of any other kind."""
-
-        def with_code(code: int) -> LookUp:
-            other: Attributes = {"holdreasoncode": code, "holdreasonsubcode": 0, "holdreason": ""}
-            return lambda name: other[name.lower()] if name.lower() in other else view.my(name)
-
-        return self.where is not None and not any(
-            is_true(self.where.evaluate(with_code(code), view.machine)) for code in _NO_HOLD_CODES
+        others = (
+            view.with_values({"holdreasoncode": code, "holdreasonsubcode": 0, "holdreason": ""})
+            for code in _NO_HOLD_CODES
         )
+        where = self.where
+        return where is not None and not any(is_true(where.evaluate(my, view.machine)) for my in others)
 
     def _check_states(self) -> None:
         """Refuse a rule that can never act: its clock, its `where` and its action have no state in common."""
@@ -305,7 +303,7 @@ def _or(words: Iterable[str]) -> str:
 
 
 def _is_held_on_purpose(job: Job) -> bool:
-    is_ours = job.reason_code == 1 and job.reason_subcode == LEDGER_HOLD_SUBCODE
+    is_ours = job.reason_code == COMMANDED_HOLD and job.reason_subcode == LEDGER_HOLD_SUBCODE
     return job.reason_code in _OWNERS_HOLD_CODES and not is_ours
 
 

@@ -57,10 +57,8 @@ class Bindings:
     def answer(self, request: messages.Request) -> messages.Reply:
         match request:
             case messages.ReadConfiguration():
-                found = (
-                    os.environ.get("CONDOR_CONFIG") != os.devnull
-                )  # as the bindings set it if there is none
-                return messages.Configuration(found, self._condor.param.get("EVENT_LOG") or None)
+                settings = inspection.read_settings(self._condor, messages.ReadSettings(("EVENT_LOG",)))
+                return messages.Configuration(settings.found, settings.values.get("EVENT_LOG"))
             case messages.ReadTime():
                 # The summary is the schedd's own ad, and comes even from an empty queue.
                 only = self._condor.QueryOpt.SummaryOnly

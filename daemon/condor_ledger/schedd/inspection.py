@@ -15,7 +15,7 @@ _MAX_RELEASES = ("SCHEDD.SYSTEM_MAX_RELEASES", "SYSTEM_MAX_RELEASES")  # the fir
 def read_settings(condor: Any, request: messages.ReadSettings) -> messages.Settings:
     transforms = re.findall(r"[^\s,]+", str(condor.param.get("JOB_TRANSFORM_NAMES") or ""))
     return messages.Settings(
-        found=os.environ.get("CONDOR_CONFIG") != os.devnull,
+        found=os.environ.get("CONDOR_CONFIG") != os.devnull,  # as the bindings set it if there is none
         bindings_version=_version(condor.version()),
         values=_values(condor.param.get, request.names),
         transforms=_values(lambda name: condor.param.get(f"JOB_TRANSFORM_{name}"), tuple(transforms)),
@@ -25,9 +25,7 @@ def read_settings(condor: Any, request: messages.ReadSettings) -> messages.Setti
 def inspect_schedd(condor: Any, location: Any, request: messages.InspectSchedd) -> messages.Inspection:
     found = messages.Inspection(location["Name"], _version(location["CondorVersion"]))
     with suppress(Exception):  # a schedd need not tell its configuration
-        remote = condor.RemoteParam(location)
-        keys = {key.upper(): key for key in remote}
-        found.values = _values(lambda name: remote[keys[name]] if name in keys else None, request.names)
+        found.values = _running_values(condor, location, request.names)
     try:
         # Of all calls, this one says why authentication failed.
         records = condor.Schedd(location).queryUserAds(f"Owner =?= {literal(request.account)}")
@@ -40,9 +38,7 @@ def inspect_schedd(condor: Any, location: Any, request: messages.InspectSchedd) 
 def read_release_limit(condor: Any, classad: Any, location: Any) -> messages.ReleaseLimit:
     """Asked each time, so that a condor_reconfig counts at once."""
     try:
-        settings = condor.RemoteParam(location)
-        keys = {key.upper(): key for key in settings}
-        values = _values(lambda name: settings[keys[name]] if name in keys else None, _MAX_RELEASES)
+        values = _running_values(condor, location, _MAX_RELEASES)
     except Exception:  # a schedd need not tell its configuration
         condor.reload_config()
         values = _values(condor.param.get, _MAX_RELEASES)
@@ -54,6 +50,12 @@ def find_job(schedd: Any, request: messages.FindJob) -> messages.FoundJob:
     for ad in schedd.query(request.constraint, ["ClusterId", "ProcId", "Owner"], limit=1):
         return messages.FoundJob((ad["ClusterId"], ad["ProcId"]), str(ad.get("Owner")))
     return messages.FoundJob(None, None)
+
+
+def _running_values(condor: Any, location: Any, names: tuple[str, ...]) -> dict[str, str]:
+    remote = condor.RemoteParam(location)
+    keys = {key.upper(): key for key in remote}
+    return _values(lambda name: remote[keys[name]] if name in keys else None, names)
 
 
 def _values(look_up: Callable[[str], object], names: tuple[str, ...]) -> dict[str, str]:

@@ -341,5 +341,5 @@ async def _close(path: Path, connection: aiosqlite.Connection) -> None:
 
 
 def insert_or_replace(table: str, columns: Sequence[str], rows: Sequence[Row]) -> Statement:
-    names = ", ".join(f'"{column}"' for column in columns)
-    return f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})", rows
+    places = ", ".join("?" * len(columns))
+    return f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES ({places})", rows

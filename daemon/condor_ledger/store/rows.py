@@ -11,6 +11,8 @@ from msgspec import Struct
 
 from condor_ledger.events.model import Attributes
 
+JSON_COLUMNS = frozenset({"hosts", "attributes", "machine", "inferred", "idle_spans"})  # the last is private
+
 
 class JobRow(Struct, gc=False):
     job_key: str

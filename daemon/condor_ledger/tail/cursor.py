@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from condor_ledger.events.framing import length_of_junk
 from condor_ledger.events.model import Damage
-from condor_ledger.events.parse import Parsed, ParserState, first_year, parse
+from condor_ledger.events.parse import Parsed, ParserState, parse
 from condor_ledger.events.timestamps import Clues
+from condor_ledger.events.years import first_year
 from condor_ledger.tail.files import DescriptorBudget, FileStamp, Inode
 from condor_ledger.tail.fingerprint import MARK_BYTES, Fingerprint, Opening
 from condor_ledger.tail.model import Batch, LogFile, Source

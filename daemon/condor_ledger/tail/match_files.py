@@ -195,11 +195,8 @@ class FileMatcher:
         return [listed[entry.path] for entry in entries if entry.path in listed]
 
     def _examine(self, entry: Entry, descriptor: int, taken: set[Cursor]) -> Listed | None:
-        opening, uid, inode = (
-            read_opening(descriptor),
-            self._files.owner(entry.path, descriptor),
-            inode_of(entry.status),
-        )
+        opening = read_opening(descriptor)
+        uid, inode = self._files.owner(entry.path, descriptor), inode_of(entry.status)
         if entry.age and not opening.header:
             self._headerless.add(reliable_stamp(entry.status, self._clock()))
             return None

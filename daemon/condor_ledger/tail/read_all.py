@@ -25,8 +25,8 @@ def read_to_end(
     trust: Trust,
     *,
     batch_bytes: int = 8 << 20,
-    on_total: Callable[[int], None] | None = None,
-    on_skip: Callable[[str], None] | None = None,
+    on_total: Callable[[int], None] = lambda total: None,
+    on_skip: Callable[[str], None] = lambda path: None,
 ) -> Iterator[Batch]:
     """Yield what the sources hold beyond the `known` positions.
 
@@ -59,20 +59,17 @@ def read_to_end(
         # Saved copies wait their turn, so that TMPDIR need hold only one log at a time.
         logs = {each.log: open_log(each) for each in targets if not each.saved_as}
         total = sum(log.lag_bytes for log, _ in logs.values())
-        if on_total:
-            on_total(total)
+        on_total(total)
         for target in targets:
             log, spool = logs.get(target.log) or open_log(target)
-            if target.saved_as and on_total:
+            if target.saved_as:
                 total += log.lag_bytes
                 on_total(total)
             with spool:
                 yield from _read(log, batch_bytes, spool)
 
 
-def _find_files(
-    sources: Sequence[Source], trust: Trust, on_skip: Callable[[str], None] | None
-) -> list[Target]:
+def _find_files(sources: Sequence[Source], trust: Trust, on_skip: Callable[[str], None]) -> list[Target]:
     targets: list[Target] = []
     skipped: set[str] = set()
     for source in sources:
@@ -86,9 +83,8 @@ def _find_files(
         skipped.update(found.passed_over, found.empty, found.unreadable)
         for problem in found.unreadable.values():
             logger.warning("%s", problem)
-    if on_skip:
-        for path in sorted(skipped):
-            on_skip(path)
+    for path in sorted(skipped):
+        on_skip(path)
     return targets
 
 

@@ -53,10 +53,8 @@ class Access:
 
     def configure(self, settings: HttpSettings) -> None:
         token = _read_token("token_file", settings.token_file)
-        self._token, self._metrics_token = (
-            token,
-            _read_token("metrics_token_file", settings.metrics_token_file),
-        )
+        metrics_token = _read_token("metrics_token_file", settings.metrics_token_file)
+        self._token, self._metrics_token = token, metrics_token
         self._is_public = self._always_public or settings.public
         self.public_url = (settings.public_url or "").rstrip("/")
         public = urlsplit(settings.public_url or "").hostname

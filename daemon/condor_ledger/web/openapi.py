@@ -43,8 +43,8 @@ def document() -> Json:
     job, attempt, action, story, over_limit, error = references
     for kind in (JobRow, AttemptRow, StoryRow, OverLimitRow):
         _describe(schemas[kind.__name__]["properties"])
-    link = {"Link": _header('The next page, as rel="next". The last page has none.')}
-    note = {"Ledger-Note": _header("An input that the report lacks, and the setting that supplies it.")}
+    link: Json = {"Link": _header('The next page, as rel="next". The last page has none.')}
+    note: Json = {"Ledger-Note": _header("An input that the report lacks, and the setting that supplies it.")}
 
     def get(summary: str, parameters: list[Json], schema: Json, headers: Json | None = None) -> Json:
         responses = {
@@ -60,18 +60,13 @@ def document() -> Json:
         "servers": [{"url": ROOT}],
         "security": [{}, {"token": []}],
         "paths": {
-            "/jobs": get("Jobs", _in_query("jobs", LIMIT, CURSOR), _array(job), dict(link)),
-            "/attempts": get("Attempts", _in_query("jobs", LIMIT, CURSOR), _array(attempt), dict(link)),
-            "/actions": get(
-                "What rules decided", _in_query("actions", LIMIT, CURSOR), _array(action), dict(link)
-            ),
+            "/jobs": get("Jobs", _in_query("jobs", LIMIT, CURSOR), _array(job), link),
+            "/attempts": get("Attempts", _in_query("jobs", LIMIT, CURSOR), _array(attempt), link),
+            "/actions": get("What rules decided", _in_query("actions", LIMIT, CURSOR), _array(action), link),
             "/jobs/{job}": get("One job's story", [_in_path("job", {"type": "string"})], story),
             "/over-limit": get("Jobs that are past a rule's limit", _in_query("jobs"), _array(over_limit)),
             "/reports/{name}": get(
-                "A report's rows",
-                [report_name, *_in_query("jobs", BY)],
-                _array({"type": "object"}),
-                dict(note),
+                "A report's rows", [report_name, *_in_query("jobs", BY)], _array({"type": "object"}), note
             ),
         },
         "components": {

@@ -191,11 +191,8 @@ def carriers(installation: Installation, rules: Sequence[Rule], values: Mapping[
 
 
 def _machine_needs(installation: Installation, rules: Sequence[Rule]) -> list[Need]:
-    needs = (
-        [Need(installation.config.work.speed, "[work]")]
-        if installation.config and installation.config.work
-        else []
-    )
+    work = installation.config.work if installation.config else None
+    needs = [Need(work.speed, "[work]")] if work else []
     for rule in rules:
         names = (name for expression in rule.expressions for name in expression.target_names)
         needs += [Need(n, f"rule {rule.name!r}") for n in names if n.lower() not in _KNOWN_FROM_THE_SLOT]

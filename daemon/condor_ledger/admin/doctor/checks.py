@@ -8,8 +8,8 @@ from condor_ledger.admin.doctor import attributes, database, event_log, rights
 from condor_ledger.admin.doctor.access import check_access, check_port
 from condor_ledger.admin.doctor.condor import Condor, reach_condor
 from condor_ledger.admin.doctor.event_log import Sample, check_rotation, sample_log
-from condor_ledger.admin.doctor.model import Finding, Installation, describe_account
-from condor_ledger.config import Config, load_config, load_rules
+from condor_ledger.admin.doctor.model import Finding, Installation, describe_account, skipped
+from condor_ledger.config import load_config, load_rules
 from condor_ledger.config_secrets import check_secrets
 from condor_ledger.errors import UsageError
 from condor_ledger.schedd.client import ScheddClient
@@ -47,8 +47,9 @@ async def examine(installation: Installation) -> list[Finding]:
 
 def _about_logging(installation: Installation, condor: Condor, sample: Sample) -> list[Finding]:
     if condor.settings is None or "EVENT_LOG" not in condor.settings.values:
-        checks = ("rotation", "028-attributes", "transform", "notes", "machine-attributes")
-        return [Finding(check, "skipped", "There is no EVENT_LOG.") for check in checks]
+        return skipped(
+            "There is no EVENT_LOG.", "rotation", "028-attributes", "transform", "notes", "machine-attributes"
+        )
     return [
         check_rotation(condor.settings.values, sample),
         attributes.check_028(condor.settings),
@@ -60,12 +61,11 @@ def _about_logging(installation: Installation, condor: Condor, sample: Sample) -
 
 def _about_daemon(installation: Installation, state: database.DatabaseState) -> list[Finding]:
     unknown = "The configuration cannot be read."
-    access, port = Finding("access", "skipped", unknown), Finding("port", "skipped", unknown)
+    access, port = skipped(unknown, "access", "port")
     if installation.config:
         port = check_port(installation.config.listen, state.daemon_running)
     if installation.database is None:
-        checks = ("database", "access", "file-system", "pause", "breakers")
-        return [*(Finding(check, "skipped", unknown) for check in checks), port]
+        return [*skipped(unknown, "database", "access", "file-system", "pause", "breakers"), port]
     if installation.config:
         access = check_access(installation.account, installation.config, installation.database, state)
     return [
@@ -89,13 +89,10 @@ def load_installation(given_config: Path | None, given_database: Path | None) ->
         Access(config.http)  # reads the token files
     except UsageError as error:
         mistakes = str(error).splitlines()
-    database = given_database or (_database_of(config, path) if config else None)
+    database = given_database
+    if config and not database:  # the one that `run` would write, without making its directory as `run` does
+        database = locations.configured_database(path, config) or locations.user_database()
     return Installation(describe_account(os.geteuid()), path, config, rules, mistakes, database)
-
-
-def _database_of(config: Config, path: Path | None) -> Path:
-    """The one that `run` would write, without making its directory as `run` does."""
-    return locations.configured_database(path, config) or locations.user_database()
 
 
 def _check_configuration(installation: Installation) -> list[Finding]:

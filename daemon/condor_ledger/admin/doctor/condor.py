@@ -26,6 +26,7 @@ SETTINGS = (
     "SPOOL",
     "SYSTEM_JOB_MACHINE_ATTRS",
 )
+_BINDINGS_SKIPPED = Finding("bindings", "skipped", "There is no schedd to try them on.")
 _NO_SUCH_JOB = Guard(-1, -1, {})
 _CHANNEL_BINDING_REFUSED = "match server's network address"
 # The ledger needs bindings 24.0 or newer, and later ones of that series refuse a 23 schedd.
@@ -48,21 +49,21 @@ async def reach_condor(client: ScheddClient, installation: Installation) -> tupl
     except ScheddUnavailable as error:
         message = sentence(f"HTCondor's configuration cannot be read: {_cause(error)}")
         fix = "Correct it until `condor_config_val EVENT_LOG` runs, and check that htcondor is installed."
-        return condor, [Finding("schedd", "failure", message, fix), _bindings_skipped()]
+        return condor, [Finding("schedd", "failure", message, fix), _BINDINGS_SKIPPED]
     if not settings.found:
         message = "HTCondor is not set up on this host, so there is no schedd to ask."
         if installation.needs_rights_for is None:
-            return condor, [Finding("schedd", "skipped", message), _bindings_skipped()]
+            return condor, [Finding("schedd", "skipped", message), _BINDINGS_SKIPPED]
         needy = installation.needs_rights_for
         fix = f"Run the ledger on the submit host, or set CONDOR_CONFIG: {needy} needs it."
-        return condor, [Finding("schedd", "failure", message, fix), _bindings_skipped()]
+        return condor, [Finding("schedd", "failure", message, fix), _BINDINGS_SKIPPED]
     condor.settings = settings
     try:
         condor.schedd = schedd = await client.inspect(SETTINGS, installation.account)
         await client.find_job("true")
     except ScheddUnavailable as error:
         refused = condor.schedd and _authentication_failure(installation, settings, condor.schedd, "failure")
-        return condor, [_unreachable(installation, error), refused or _bindings_skipped()]
+        return condor, [_unreachable(installation, error), refused or _BINDINGS_SKIPPED]
     condor.can_query = True
     answers = Finding("schedd", "ok", f"{schedd.name} answers, and runs HTCondor {schedd.version}.")
     try:
@@ -78,10 +79,6 @@ async def reach_condor(client: ScheddClient, installation: Installation) -> tupl
 
 def _cause(error: ScheddUnavailable) -> str:
     return error.reason if isinstance(error, CallFailed) else str(error)
-
-
-def _bindings_skipped() -> Finding:
-    return Finding("bindings", "skipped", "There is no schedd to try them on.")
 
 
 def _unreachable(installation: Installation, error: ScheddUnavailable) -> Finding:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from condor_ledger.admin.doctor.model import Finding, Installation, describe_account, sentence
+from condor_ledger.admin.doctor.model import Finding, Installation, describe_account, sentence, skipped
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.store.damage import find_damage
@@ -163,7 +163,7 @@ def _ask_as(uid: int) -> tuple[str, tuple[str, ...]]:
 def check_switches(path: Path, state: DatabaseState) -> list[Finding]:
     if state.problem or not os.access(path, os.F_OK):
         why = "The database cannot be read." if state.problem else "There is no database to ask."
-        return [Finding(check, "skipped", why) for check in ("pause", "breakers")]
+        return skipped(why, "pause", "breakers")
     switches = Switches(path)
     resume = (f"condor-ledger rules resume --db {shlex.quote(str(path))}",)
     pause = Finding("pause", "ok", "Rules are not paused.")

@@ -23,6 +23,10 @@ class Finding(Struct, frozen=True):
     fix_lines: tuple[str, ...] = ()  # commands or configuration, to be copied as they are
 
 
+def skipped(why: str, *checks: str) -> list[Finding]:
+    return [Finding(check, "skipped", why) for check in checks]
+
+
 def sentence(text: object) -> str:
     """An error's message as a sentence."""
     return capitalised(" ".join(str(text).split()).rstrip(".")) + "."

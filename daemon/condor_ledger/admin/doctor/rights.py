@@ -8,12 +8,20 @@ from pathlib import Path
 from msgspec import Struct
 
 from condor_ledger.admin.doctor.condor import Condor
-from condor_ledger.admin.doctor.model import IN_CONDOR_CONFIG, Finding, Installation, Status, sentence
+from condor_ledger.admin.doctor.model import (
+    IN_CONDOR_CONFIG,
+    Finding,
+    Installation,
+    Status,
+    sentence,
+    skipped,
+)
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard, literal
 from condor_ledger.schedd.messages import Inspection, Settings
 
 PROBE_ATTRIBUTE = "LedgerDoctorProbe"
+_CHECKS = ("superuser", "user-record")
 _SERVICE_ACCOUNT = "condor-ledger"
 _BY_SETUP = " (`condor-ledger setup --allow-actions` writes it for you)"
 _WAITING, _RUNNING = "(JobStatus == 1 || JobStatus == 5)", "JobStatus == 2"
@@ -30,21 +38,17 @@ class Probe(Struct, frozen=True):
 
 async def check_rights(client: ScheddClient, installation: Installation, condor: Condor) -> list[Finding]:
     if not (condor.can_write and condor.settings and condor.schedd):
-        return _skipped("It takes a schedd that accepts this account's calls.")
+        return skipped("It takes a schedd that accepts this account's calls.", *_CHECKS)
     leftovers: list[Finding] = []
     try:
         probe = await _probe(client, installation.account, leftovers)
     except ScheddUnavailable as error:
-        return [*_skipped(sentence(f"the trial edit broke off: {error}")), *leftovers]
+        return [*skipped(sentence(f"the trial edit broke off: {error}"), *_CHECKS), *leftovers]
     return [
         _superuser(installation, condor.settings, condor.schedd, probe),
         _user_record(installation, condor.settings, condor.schedd, probe),
         *leftovers,
     ]
-
-
-def _skipped(why: str) -> list[Finding]:
-    return [Finding(check, "skipped", why) for check in ("superuser", "user-record")]
 
 
 async def _probe(client: ScheddClient, account: str, leftovers: list[Finding]) -> Probe | None:

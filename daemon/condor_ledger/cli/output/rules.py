@@ -86,15 +86,3 @@ def write_summaries(screen: Screen, backtest: Backtest) -> None:
             screen.paragraph(detail, indent=2, hanging=2)
         screen.write()
     screen.paragraph("Each rule was tried alone, as if it enforced. No job was touched.")
-
-
-def write_paused(database: Path, was_paused: bool) -> None:
-    screen = Screen(sys.stdout)
-    screen.paragraph(f"Rules {'were already' if was_paused else 'are now'} paused for {database}")
-    screen.paragraph("They go on observing, and touch no job until `condor-ledger rules resume`.")
-
-
-def write_resumed(database: Path, was_paused: bool) -> None:
-    screen = Screen(sys.stdout)
-    screen.paragraph(f"Rules {'are no longer' if was_paused else 'were not'} paused for {database}")
-    screen.paragraph("Any open breaker is now closed, and jobs that were blocked are decided anew.")

@@ -19,6 +19,7 @@ LEDGER_HOLD_SUBCODE = 19618
 COMMANDED_HOLD = 1
 OUTPUT_TRANSFER_FAILED = 12
 INPUT_TRANSFER_FAILED = 13
+TRANSFER_CODES = (OUTPUT_TRANSFER_FAILED, INPUT_TRANSFER_FAILED)
 EXECUTE_HOST_HOLD = 21
 OUT_OF_RESOURCES = 34
 CHECKPOINT_FAILED = 36
@@ -201,7 +202,7 @@ def is_rescheduling(told: Account) -> bool:
 
 
 def is_failed_upload(told: Account) -> bool:
-    if told.code in (OUTPUT_TRANSFER_FAILED, INPUT_TRANSFER_FAILED, 33):
+    if told.code in (*TRANSFER_CODES, 33):
         return True
     return told.subcode == -1 if told.code == CHECKPOINT_FAILED else _says(told.reason, _TRANSFER)
 
@@ -215,19 +216,16 @@ _FROM_SLOT = _words(r"STARTER at \S+ failed to send")
 _TO_SLOT = _words(r"SHADOW at \S+ failed to send")
 
 
-_TRANSFER_CODES = (OUTPUT_TRANSFER_FAILED, INPUT_TRANSFER_FAILED)
-
-
 def transfer_code(code: int | None, message: str | None, executed: bool | None) -> int | None:
     """A starter's 12 and 13 mean "download" and "upload", by either side. Elsewhere they mean out and in."""
-    if code not in _TRANSFER_CODES:
+    if code not in TRANSFER_CODES:
         return code
     is_output = code == INPUT_TRANSFER_FAILED if executed is None else executed
-    return transfer_code_by_wording(code, message) or _TRANSFER_CODES[not is_output]
+    return transfer_code_by_wording(code, message) or TRANSFER_CODES[not is_output]
 
 
 def transfer_code_by_wording(code: int | None, message: str | None) -> int | None:
     """Old versions pass the starter's code on to the hold as well. Its message tells who was sending."""
-    if code not in _TRANSFER_CODES or _says(message, _FROM_SLOT) == _says(message, _TO_SLOT):
+    if code not in TRANSFER_CODES or _says(message, _FROM_SLOT) == _says(message, _TO_SLOT):
         return None
     return OUTPUT_TRANSFER_FAILED if _says(message, _FROM_SLOT) else INPUT_TRANSFER_FAILED

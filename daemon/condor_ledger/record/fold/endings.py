@@ -217,8 +217,7 @@ def _was_ended_by(attempt: Attempt, outcome: Outcome, account: Account) -> bool:
     if outcome is Outcome.REMOVED and (attempt.outcome is Outcome.ERROR or code is not None):
         return attempt.outcome is Outcome.EVICTED and code == causes.JOB_REMOVED
     if code is not None:
-        transfers = {causes.OUTPUT_TRANSFER_FAILED, causes.INPUT_TRANSFER_FAILED}
-        return account.code in (code, None) or {code, account.code} == transfers
+        return account.code in (code, None) or {code, account.code} == set(causes.TRANSFER_CODES)
     by_policy = account.code in causes.HOLD_POLICY_CODES or causes.names_an_expression(account)
     if attempt.outcome is Outcome.ERROR:
         return not by_policy and account.code != causes.COMMANDED_HOLD

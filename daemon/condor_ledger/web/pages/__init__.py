@@ -1,11 +1,13 @@
 """The pages: rendered on the server, with no scripts and nothing fetched from elsewhere."""
 
+from functools import partial
 from http import HTTPStatus
 
 from aiohttp import web
 
-from condor_ledger.web.pages.jobs import action_list, job_list, job_page, search
-from condor_ledger.web.pages.rendering import PageRequest, served, stylesheet
+from condor_ledger.reports.lists import actions_page, jobs_page
+from condor_ledger.web.pages.jobs import job_page, list_page, search
+from condor_ledger.web.pages.rendering import PageRequest, View, served, stylesheet
 from condor_ledger.web.pages.summaries import (
     host_page,
     over_limit_page,
@@ -19,13 +21,13 @@ _NAME = r"{name:[\s\S]+}"
 
 
 def page_routes() -> list[web.RouteDef]:
-    views = {
+    views: dict[str, View] = {
         "/": overview_page,
         "/search": search,
-        "/jobs": job_list,
+        "/jobs": partial(list_page, "jobs", jobs_page),
         f"/jobs/{_NAME}": job_page,
         "/over-limit": over_limit_page,
-        "/actions": action_list,
+        "/actions": partial(list_page, "actions", actions_page),
         f"/hosts/{_NAME}": host_page,
         f"/owners/{_NAME}": owner_page,
         "/reports/{name}": report_page,

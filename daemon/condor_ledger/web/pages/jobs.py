@@ -11,7 +11,7 @@ from condor_ledger.reports.attempt_groups import like_attempts
 from condor_ledger.reports.filters import Filters, Topic
 from condor_ledger.reports.host_names import plain_host
 from condor_ledger.reports.job_names import JobName, parse_job_name
-from condor_ledger.reports.lists import actions_page, jobs_page, list_jobs
+from condor_ledger.reports.lists import jobs_page, list_jobs
 from condor_ledger.reports.over_limit import of_job
 from condor_ledger.reports.overview import knows_host, knows_owner
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
@@ -24,16 +24,8 @@ _ROWS_ON_A_PAGE = 100
 _ATTEMPTS_ON_A_PAGE = 25
 
 
-def job_list(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
-    return _list_page(db, page_request, "jobs", jobs_page)
-
-
-def action_list(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
-    return _list_page(db, page_request, "actions", actions_page)
-
-
-def _list_page(
-    db: sqlite3.Connection, page_request: PageRequest, topic: Topic, pager: Callable[..., object]
+def list_page(
+    topic: Topic, pager: Callable[..., object], db: sqlite3.Connection, page_request: PageRequest
 ) -> web.Response:
     query, template, parameters = page_request.query, f"{topic}.html", parameters_for(topic)
     try:

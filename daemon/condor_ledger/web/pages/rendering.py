@@ -85,7 +85,10 @@ class PageRequest:
         return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
 
 
-def served(view: Callable[[sqlite3.Connection, PageRequest], web.Response]) -> Handler:
+View = Callable[[sqlite3.Connection, PageRequest], web.Response]
+
+
+def served(view: View) -> Handler:
     """The view queries and renders off the loop, as a long page takes as much time as a slow query."""
 
     async def handler(request: web.Request) -> web.Response:
