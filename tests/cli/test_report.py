@@ -3,6 +3,7 @@ import io
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -127,3 +128,16 @@ def test_other_pools_logs_add_up_however_they_are_grouped(tmp_path):
     assert ask("waste", tmp_path / "ledger.db", "day", "host", "cause").totals == pytest.approx(whole)
     assert ask("hosts", tmp_path / "ledger.db").rows
     assert ask("preemption", tmp_path / "ledger.db").totals["evictions"]
+
+
+def test_a_query_of_a_database_does_not_load_asyncio(tmp_path):
+    (tmp_path / "job.log").write_text(JobLog().submit().execute(5).text)
+    ledger("import", tmp_path / "job.log", "--db", tmp_path / "ledger.db")
+    timed = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "condor_ledger", "jobs", "--db", tmp_path / "ledger.db"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "sqlite3" in timed.stderr
+    assert "asyncio" not in timed.stderr

@@ -83,7 +83,7 @@ class Engine:
 
     def breach(self, rule: Rule, view: JobView) -> Decision | None:
         """What the rule says of the job now, whatever has been decided before."""
-        if not rule.concerns(view) or not all(map(view.has_fetched, rule.attributes)):
+        if not rule.concerns(view) or not rule.has_attributes(view):
             return None
         reading, limit = _reading(rule, view), _limit(rule, view)
         if reading is None or limit is None or reading.seconds < limit or not rule.selects(view):
@@ -108,8 +108,7 @@ class Engine:
         last = self.memory.last_in_force(job.key, rule.name, enforce=rule.enforce)
         if last is not None and ACTIONS[last.action].call is None and rule.kind.call is not None:
             last = None  # the rule has been given something to do since
-        lasts = rule.clock is None and not rule.kind.ends_episode
-        if last is not None and (_is_about(last, view, episode) or (lasts and last.episode != ENDED)):
+        if last and (_is_about(last, view, episode) or (rule.outlasts_episodes and last.episode != ENDED)):
             return False
         return rule.kind.then is not None or not self._is_used_up(rule, job)
 
@@ -143,7 +142,7 @@ class Engine:
         if (reading := _reading(rule, view)) is None:
             return
         # `TIER =!= "Critical"` is true while TIER is merely unknown.
-        if not all(map(view.has_fetched, rule.attributes)):
+        if not rule.has_attributes(view):
             assessment.needs_attributes = True
             return
         if rule.changes_with_time(job) and not rule.kind.serves_another_job:
@@ -151,8 +150,7 @@ class Engine:
         if (limit := _limit(rule, view)) is None:
             return
         if not rule.selects(view):
-            lasts = rule.clock is None and not rule.kind.ends_episode
-            if lasts and not view.is_between_slots and not rule.may_select(view):
+            if rule.outlasts_episodes and not view.is_between_slots and not rule.may_select(view):
                 self.memory.note_unselected(job.key, rule.name)
             return
         if reading.seconds < limit:
@@ -207,7 +205,7 @@ class Engine:
             return
         if view.is_between_slots:  # a `where` about the running job or its machine is false only meanwhile
             return
-        if all(map(view.has_fetched, rule.attributes)) and not rule.may_select(view):
+        if rule.has_attributes(view) and not rule.may_select(view):
             assessment.ended.append(last)
 
     def _judge_avoid_list(self, view: JobView, assessment: Assessment) -> None:

@@ -70,7 +70,7 @@ def has_waited(rule: Rule, view: JobView) -> bool:
     return (
         job.state is State.IDLE
         and view.now - job.state_since >= rule.waited_seconds
-        and all(map(view.has_fetched, rule.attributes))
+        and rule.has_attributes(view)
     )
 
 

@@ -79,6 +79,14 @@ class Rule:
             ("jobstatus", "enteredcurrentstatus")
         )
 
+    @property
+    def outlasts_episodes(self) -> bool:
+        """Whether it fires again only after its `where` has been false."""
+        return self.clock is None and not self.kind.ends_episode
+
+    def has_attributes(self, view: JobView) -> bool:
+        return all(map(view.has_fetched, self.attributes))
+
     def concerns(self, view: JobView) -> bool:
         job = view.job
         in_its_states = job.state in self.states or (self._spans_slots and view.is_between_slots)

@@ -56,9 +56,6 @@ class Bindings:
 
     def answer(self, request: messages.Request) -> messages.Reply:
         match request:
-            case messages.ReadConfiguration():
-                settings = inspection.read_settings(self._condor, messages.ReadSettings(("EVENT_LOG",)))
-                return messages.Configuration(settings.found, settings.values.get("EVENT_LOG"))
             case messages.ReadTime():
                 # The summary is the schedd's own ad, and comes even from an empty queue.
                 only = self._condor.QueryOpt.SummaryOnly

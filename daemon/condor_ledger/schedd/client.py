@@ -47,7 +47,8 @@ class ScheddClient:
         await self._end_child()
 
     async def configuration(self) -> messages.Configuration:
-        return await self._call(messages.ReadConfiguration(), messages.Configuration)
+        settings = await self.settings(("EVENT_LOG",))
+        return messages.Configuration(settings.found, settings.values.get("EVENT_LOG"))
 
     async def time(self) -> int | None:
         """By the schedd's clock."""

@@ -14,10 +14,6 @@ MOVED_ON = "one of the jobs had moved on"
 NO_LONGER_FITS = "these slots were no longer what the waiting job needs"
 
 
-class ReadConfiguration(Struct, tag=True):
-    pass
-
-
 class ReadTime(Struct, tag=True):
     pass
 
@@ -80,8 +76,7 @@ class FindJob(Struct, tag=True):
 
 
 Request = (
-    ReadConfiguration
-    | ReadTime
+    ReadTime
     | Query
     | Act
     | ReadReleaseLimit
@@ -95,7 +90,7 @@ Request = (
 )
 
 
-class Configuration(Struct, tag=True):
+class Configuration(Struct):
     found: bool  # whether this host has an HTCondor configuration at all
     event_log: str | None
 
@@ -202,8 +197,7 @@ class Failure(Struct, tag=True):
 
 
 Reply = (
-    Configuration
-    | Time
+    Time
     | Queue
     | Totals
     | ReleaseLimit

@@ -9,10 +9,8 @@ import asyncio
 import os
 import sys
 from asyncio.subprocess import PIPE
-from collections.abc import Awaitable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -32,8 +30,6 @@ from condor_ledger.web.command_protocol import (
     frame,
 )
 from condor_ledger.web.connections import ANSWER_SECONDS, CONNECTIONS, REQUEST_SECONDS
-
-T = TypeVar("T")
 
 _AT_ONCE = 6
 _AT_ONCE_FOR_A_PEER = 2
@@ -61,7 +57,7 @@ class RemoteCommands:
         work = asyncio.create_task(self._run(task, of_peer, frames))
         try:
             await response.prepare(request)
-            while content := await _or_else(frames.get(), BEAT_SECONDS, frame(Kind.BEAT)):
+            while content := await _next_frame(frames):
                 async with asyncio.timeout(ANSWER_SECONDS):
                     await response.write(content)
         except (TimeoutError, ConnectionError):
@@ -121,8 +117,8 @@ async def _relay(task: Task, frames: asyncio.Queue[bytes | None]) -> None:
         await child.communicate()  # its pipe is closed only once it has been read to the end
 
 
-async def _or_else(work: Awaitable[T], seconds: float, otherwise: T) -> T:
+async def _next_frame(frames: asyncio.Queue[bytes | None]) -> bytes | None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            return await work
-    return otherwise
+        async with asyncio.timeout(BEAT_SECONDS):
+            return await frames.get()
+    return frame(Kind.BEAT)
