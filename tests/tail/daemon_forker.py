@@ -12,8 +12,7 @@ import sys
 import time
 import traceback
 
-import condor_ledger.cli.daemon
-
+import condor_ledger.cli.run
 import condor_ledger.service  # noqa: F401
 from condor_ledger.cli import main as command_line
 from condor_ledger.ingest.pipeline import Pipeline
