@@ -215,6 +215,8 @@ def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stret
     attempt.transferring_since = mended(attempt.transferring_since, figures.transferring_since)
     attempt.disconnected_since = mended(attempt.disconnected_since, figures.disconnected_since)
     since = mended(was, figures.suspended_since)
+    if since is None and was is not None and event.time - was <= 1:
+        since = was  # the look can be a moment behind the log
     if was is not None and (since is None or since > was):
         _resume(job, attempt, between(unread, was, event.time)[0][0], event.time)
         if figures.suspended_seconds <= attempt.suspended_between(was, event.time):
