@@ -433,6 +433,55 @@ async def test_an_edited_start_date_does_not_stop_the_clock_across_a_gap(world, 
     assert 1000 <= time <= latest
 
 
+@pytest.mark.parametrize(("clock", "lost"), [("attempt", ""), ("suspended", "suspend")])
+@pytest.mark.parametrize("date", [T0 + 86400, None], ids=["future", "undefined"])
+@pytest.mark.parametrize(
+    "names", ["JobCurrentStartDate", "JobCurrentStartDate JobCurrentStartExecutingDate EnteredCurrentStatus"]
+)
+async def test_spoilt_dates_do_not_hide_a_lost_start(world, clock, lost, date, names):
+    job = submit(world)
+    async with unread(world, "gap", rule("r", "remove", clock, 1000)):
+        play(world, job, f"100 start {lost} 100")
+        job.ad |= dict.fromkeys(names.split(), date)
+    await pass_in_steps(world, 1400)
+    ((time, _),) = await decisions(world)
+    assert 1100 <= time <= 1260  # from the true start, or from the first looks after the gap
+
+
+async def test_a_spoilt_start_date_and_a_count_of_starts_that_lags(world):
+    job = submit(world)
+    async with unread(world, "gap", rule("r", "remove", "attempt", 1000)):
+        play(world, job, "100 start 100")
+        job.ad |= {"JobCurrentStartDate": T0 + 86400, "NumJobStarts": 0}
+    await pass_in_steps(world, 600)
+    job.ad["NumJobStarts"] = 1
+    await pass_in_steps(world, 800)
+    ((time, _),) = await decisions(world)
+    assert 1100 <= time <= 1260
+
+
+async def test_a_spoilt_start_date_does_not_make_run_time_of_fetching_input(world):
+    job = submit(world)
+    async with unread(world, "gap", rule("r", "remove", "attempt", 1000)):
+        play(world, job, "100 fetch_input 100")
+        job.ad |= {"JobCurrentStartDate": T0 + 86400}
+    await pass_in_steps(world, 1400)
+    assert await decisions(world) == []
+
+
+async def test_a_checkpoint_shows_that_a_suspension_ended_in_the_gap(world):
+    job = submit(world)
+    play(world, job, "start 100 suspend")
+    async with unread(world, "gap", rule("r", "remove", "attempt", 1000)):
+        play(world, job, "100 unsuspend 100")
+        world.schedd.is_down = True
+    play(world, job, "100 checkpoint 500 reschedule 10 start")
+    world.schedd.is_down = False
+    await pass_in_steps(world, 1200)
+    ((time, _),) = await decisions(world)
+    assert 1110 <= time <= 1410  # all of its run time, or that since the checkpoint
+
+
 async def test_a_logged_rescheduling_is_no_start_where_the_schedd_does_not_count_them(world):
     world.schedd.counts_vacates = False
     job = submit(world)

@@ -98,7 +98,7 @@ def is_news(job: Job, checked: Checked) -> bool:
     stretches = stretches_of(attempt, unread) if attempt else unread
     if last is None or (last.figures, last.dates) != (checked.figures, checked.dates):
         return True
-    if attempt and attempt.vouched_at < last.time and _is_its_ad(attempt, checked):
+    if attempt and attempt.vouched_at < last.time and _is_its_ad(attempt, checked, unread):
         return True
     age = checked.time - last.time
     if (end := stretches[-1][1]) <= checked.time:
@@ -123,13 +123,14 @@ def before_event(job: Job, event: events.Event) -> None:
     is_sign = isinstance(event, _SIGNS_OF_RUNNING) or phase > Transfer.INPUT_FINISHED
     if is_sign and (not attempt.ran_at or attempt.ran_at[-1] < end):
         attempt.ran_at += (time,)
-    if isinstance(event, events.Unsuspended) and attempt.suspended_since is None:
-        if not attempt.suspensions or attempt.suspensions[-1][1] < end:
+    if isinstance(event, events.Unsuspended):
+        if attempt.suspended_since is None and (not attempt.suspensions or attempt.suspensions[-1][1] < end):
             attempt.suspended_since = int(end)
-    elif isinstance(event, events.Suspended) and attempt.suspended_since is not None:
-        if lost := between(unread, attempt.suspended_since, time):
+    elif is_sign and attempt.suspended_since is not None:
+        lost = between(unread, attempt.suspended_since, time)
+        if lost and not isinstance(event, events.ImageSize):  # a suspended job's size can be logged too
             _resume(job, attempt, lost[0][0], time)
-    elif isinstance(event, events.Disconnected) and between(unread, attempt.disconnected_since or time, time):
+    if isinstance(event, events.Disconnected) and between(unread, attempt.disconnected_since or time, time):
         attempt.disconnected_since = None
     elif phase and between(unread, attempt.transferring_since or time, time):
         attempt.transferring_since = None
@@ -140,7 +141,7 @@ def checked(job: Job, event: Checked) -> None:
     unread, attempt = unread_stretches(job), job.running
     if attempt is None:
         _mend_state(job, event, _unsettled(job, unread, event.time))
-    elif _is_its_ad(attempt, event):
+    elif _is_its_ad(attempt, event, unread):
         attempt.found_at = attempt.found_at or event.time
         stretches = between(stretches_of(attempt, unread), attempt.opened_at, event.time)
         _mend_attempt(job, attempt, event, stretches)
@@ -161,9 +162,16 @@ def shows_state(event: Checked, job: Job) -> bool:
     return event.status == _STATUS.get(job.state)
 
 
-def _is_its_ad(attempt: Attempt, event: Checked) -> bool:
-    began = event.start_date or event.status_since or math.inf  # a grid job has no start date
+def _is_its_ad(attempt: Attempt, event: Checked, unread: list[Stretch]) -> bool:
+    # A grid job has no start date.
+    began: float | None = _unless_future(event.start_date, event) or _unless_future(event.status_since, event)
+    if began is None:  # its owner has spoilt both, so only the logs can tell of a new start
+        began = math.inf if between(unread, attempt.opened_at, event.time) else attempt.opened_at
     return event.status in ON_A_SLOT and began <= (attempt.started_at or attempt.opened_at) + 1
+
+
+def _unless_future(date: int | None, event: Checked) -> int | None:
+    return date if date and date <= event.time + SAME_START_SECONDS else None
 
 
 def _unsettled(job: Job, stretches: list[Stretch], time: int) -> list[Stretch]:
@@ -192,7 +200,7 @@ def _mend_state(job: Job, event: Checked, stretches: list[Stretch]) -> None:
 
 def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stretch]) -> None:
     stretches = _unsettled(job, unread, event.time)
-    if attempt.started_at is None and (start := _unread_start(attempt, event, stretches)):
+    if attempt.started_at is None and (start := _unread_start(attempt, event, unread, stretches)):
         attempt.started_at, attempt.executed, attempt.transferring_since = start, True, None
         attempt.input_phase, attempt.inferred = Transfer.INPUT_FINISHED, (*attempt.inferred, "started_at")
 
@@ -227,16 +235,21 @@ def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stret
         attempts.enter(job, State.SUSPENDED, since)
 
 
-def _unread_start(attempt: Attempt, event: Checked, stretches: list[Stretch]) -> int | None:
+def _unread_start(
+    attempt: Attempt, event: Checked, unread: list[Stretch], unsettled: list[Stretch]
+) -> int | None:
     told, figures = event.executing_date, event.figures
     # The event of a later date may be the next in the log.
-    if told and (event.time - told >= DISAGREEMENT_SECONDS or _is_unread(told, stretches)):
-        return _latest_unread(told, stretches)
+    if told and (event.time - told >= DISAGREEMENT_SECONDS or _is_unread(told, unsettled)):
+        return _latest_unread(told, unsettled)
     # An owner who spoils that date must not keep the clocks from ever starting.
     is_overdue = event.time - attempt.found_at >= DISAGREEMENT_SECONDS
     is_executing = attempt.executed or (is_overdue and figures.job_starts == figures.shadow_starts)
-    first_seen_at = attempt.opened_at if attempt.start_hidden else None
-    return (_latest_unread(event.time, stretches) or first_seen_at) if is_executing else None
+    if not is_executing:
+        return None
+    if not _unless_future(event.start_date, event) and "opened_at" in attempt.inferred:
+        return _latest_unread(event.time, unread) or attempt.opened_at  # the count of starts can come late
+    return _latest_unread(event.time, unsettled) or (attempt.opened_at if attempt.start_hidden else None)
 
 
 def _resume(job: Job, attempt: Attempt, unread_from: float, time: int) -> None:
