@@ -469,6 +469,46 @@ async def test_a_spoilt_start_date_does_not_make_run_time_of_fetching_input(worl
     assert await decisions(world) == []
 
 
+DENIALS = {
+    "nothing more": {},
+    "input": {"TransferringInput": True},
+    "future": {"JobCurrentStartDate": T0 + 86400},
+    "end of the gap": {"JobCurrentStartDate": T0 + 200},
+    "after the gap": {"JobCurrentStartDate": T0 + 240},
+    "undefined": {"JobCurrentStartDate": None, "EnteredCurrentStatus": None},
+}
+
+
+@pytest.mark.parametrize("before", ["10", "fail_to_start 10", "start_input 10"])
+@pytest.mark.parametrize("sign", ["grow", "checkpoint", "suspend unsuspend"])
+@pytest.mark.parametrize("edit", DENIALS)
+async def test_a_logged_sign_of_running_outranks_an_ad_that_denies_a_lost_start(world, before, sign, edit):
+    job = submit(world)
+    play(world, job, before)
+    async with unread(world, "gap", rule("r", "remove", "attempt", 1000)):
+        play(world, job, "90 start 100")
+        job.ad |= {"JobCurrentStartExecutingDate": None, "NumJobStarts": 0, **DENIALS[edit]}
+    await pass_in_steps(world, 300)
+    play(world, job, sign)
+    await pass_in_steps(world, 1100)
+    ((time, _),) = await decisions(world)
+    assert 1200 <= time <= 1560  # from the end of the gap, or from the sign
+
+
+async def test_a_size_that_is_logged_just_before_the_start_makes_no_run_time_of_fetching_input(world):
+    job = submit(world)
+    play(world, job, "start_input")
+    async with unread(world, "gap", rule("r", "remove", "attempt", 1000)):
+        play(world, job, "200")
+    await pass_in_steps(world, 1200)
+    play(world, job, "grow")
+    await world.pass_time(5)
+    play(world, job, "start")
+    await pass_in_steps(world, 1100)
+    ((time, _),) = await decisions(world)
+    assert 2405 <= time <= 2425
+
+
 async def test_a_checkpoint_shows_that_a_suspension_ended_in_the_gap(world):
     job = submit(world)
     play(world, job, "start 100 suspend")

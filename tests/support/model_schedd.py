@@ -175,6 +175,9 @@ class ModelJob:
         self.ad |= {"TransferringOutput": False, "TransferOutFinished": self._now}
         return self._log(lambda log: log.output_finished(0))
 
+    def grow(self):
+        return self._log(lambda log: log.image_size(0))
+
     def disconnect(self):
         self.ad["JobDisconnectedDate"] = self._now
         return self._log(lambda log: log.disconnected(0, self.ad["RemoteHost"].partition("@")[2]))
@@ -414,7 +417,7 @@ def _queue_ad(ad, attributes):
     status, lowered = ad["JobStatus"], {name.lower(): value for name, value in ad.items()}
     lowered |= {name: _evaluate(name, ad) for name, v in lowered.items() if isinstance(v, classad2.ExprTree)}
     start_date = ad.get("JobCurrentStartDate") if status in ON_A_SLOT else None
-    executing_date = ad.get("JobCurrentStartExecutingDate", 0)
+    executing_date = ad.get("JobCurrentStartExecutingDate") or 0
     return QueueAd(
         ad["ClusterId"],
         ad["ProcId"],

@@ -88,6 +88,12 @@ def between(stretches: list[Stretch], since: float, until: float) -> list[Stretc
     return [(start, end) for start, end in stretches if (end > since or start >= since) and start <= until]
 
 
+def _during(attempt: Attempt, unread: list[Stretch], until: int) -> list[Stretch]:
+    """A start that no log told of can have been lost in the very second in which the attempt opened."""
+    lacks_start = attempt.started_at is None and "opened_at" in attempt.inferred
+    return between(stretches_of(attempt, unread), attempt.opened_at - lacks_start, until)
+
+
 def has_unread_time(job: Job) -> bool:
     return bool(unread_stretches(job) or (job.running and "opened_at" in job.running.inferred))
 
@@ -99,6 +105,8 @@ def is_news(job: Job, checked: Checked) -> bool:
     if last is None or (last.figures, last.dates) != (checked.figures, checked.dates):
         return True
     if attempt and attempt.vouched_at < last.time and _is_its_ad(attempt, checked, unread):
+        return True
+    if attempt and _denied_start(attempt, checked, unread):
         return True
     age = checked.time - last.time
     if (end := stretches[-1][1]) <= checked.time:
@@ -116,7 +124,7 @@ def before_event(job: Job, event: events.Event) -> None:
             if not is_repeat and between(unread_stretches(job), job.state_since, time):
                 attempts.enter(job, State.IDLE, time)
         return
-    if not (unread := between(stretches_of(attempt, unread_stretches(job)), attempt.opened_at, time)):
+    if not (unread := _during(attempt, unread_stretches(job), time)):
         return
     phase = (event.phase or 0) if isinstance(event, events.FileTransfer) else 0
     end = min(unread[-1][1], time)
@@ -154,6 +162,8 @@ def checked(job: Job, event: Checked) -> None:
         is_edit = not _is_unread(event.start_date or math.inf, lost) and end <= event.time
         if is_edit and event.status != JobStatus.SUSPENDED and end not in attempt.ran_at:
             attempt.ran_at = tuple(sorted((*attempt.ran_at, int(end))))
+    if attempt and (start := _denied_start(attempt, event, unread)):
+        _infer_start(attempt, start)
     if last is not None and event.time - last.time >= DISAGREEMENT_SECONDS:
         job.settled_until = last.time
 
@@ -201,8 +211,7 @@ def _mend_state(job: Job, event: Checked, stretches: list[Stretch]) -> None:
 def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stretch]) -> None:
     stretches = _unsettled(job, unread, event.time)
     if attempt.started_at is None and (start := _unread_start(attempt, event, unread, stretches)):
-        attempt.started_at, attempt.executed, attempt.transferring_since = start, True, None
-        attempt.input_phase, attempt.inferred = Transfer.INPUT_FINISHED, (*attempt.inferred, "started_at")
+        _infer_start(attempt, start)
 
     def mended(logged: int | None, told: int | None) -> int | None:
         """When a spell began, by the log and by the ad."""
@@ -250,6 +259,23 @@ def _unread_start(
     if not _unless_future(event.start_date, event) and "opened_at" in attempt.inferred:
         return _latest_unread(event.time, unread) or attempt.opened_at  # the count of starts can come late
     return _latest_unread(event.time, unsettled) or (attempt.opened_at if attempt.start_hidden else None)
+
+
+def _denied_start(attempt: Attempt, event: Checked, unread: list[Stretch]) -> int | None:
+    """A log that shows the job running, and never its start, outranks an ad that says it has not started."""
+    if attempt.started_at is not None or not (attempt.executed and attempt.ran_at):
+        return None
+    if event.status not in ON_A_SLOT or event.time - attempt.ran_at[0] < DISAGREEMENT_SECONDS:
+        return None  # its start or its ending may be the next event in the log
+    lost = _during(attempt, unread, event.time)
+    if _is_unread(event.start_date or -1, lost) and not _is_its_ad(attempt, event, unread):
+        return None  # the signs can be those of a later attempt
+    return _latest_unread(attempt.ran_at[0], lost)
+
+
+def _infer_start(attempt: Attempt, start: int) -> None:
+    attempt.started_at, attempt.executed, attempt.transferring_since = start, True, None
+    attempt.input_phase, attempt.inferred = Transfer.INPUT_FINISHED, (*attempt.inferred, "started_at")
 
 
 def _resume(job: Job, attempt: Attempt, unread_from: float, time: int) -> None:
