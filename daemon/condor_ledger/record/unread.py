@@ -163,7 +163,8 @@ def checked(job: Job, event: Checked) -> None:
         if is_edit and event.status != JobStatus.SUSPENDED and end not in attempt.ran_at:
             attempt.ran_at = tuple(sorted((*attempt.ran_at, int(end))))
     if attempt and (start := _denied_start(attempt, event, unread)):
-        _infer_start(attempt, start)
+        attempts.infer_start(attempt, start)
+        attempt.transferring_since = None
     if last is not None and event.time - last.time >= DISAGREEMENT_SECONDS:
         job.settled_until = last.time
 
@@ -211,7 +212,8 @@ def _mend_state(job: Job, event: Checked, stretches: list[Stretch]) -> None:
 def _mend_attempt(job: Job, attempt: Attempt, event: Checked, unread: list[Stretch]) -> None:
     stretches = _unsettled(job, unread, event.time)
     if attempt.started_at is None and (start := _unread_start(attempt, event, unread, stretches)):
-        _infer_start(attempt, start)
+        attempts.infer_start(attempt, start)
+        attempt.transferring_since = None
 
     def mended(logged: int | None, told: int | None) -> int | None:
         """When a spell began, by the log and by the ad."""
@@ -271,11 +273,6 @@ def _denied_start(attempt: Attempt, event: Checked, unread: list[Stretch]) -> in
     if _is_unread(event.start_date or -1, lost) and not _is_its_ad(attempt, event, unread):
         return None  # the signs can be those of a later attempt
     return _latest_unread(attempt.ran_at[0], lost)
-
-
-def _infer_start(attempt: Attempt, start: int) -> None:
-    attempt.started_at, attempt.executed, attempt.transferring_since = start, True, None
-    attempt.input_phase, attempt.inferred = Transfer.INPUT_FINISHED, (*attempt.inferred, "started_at")
 
 
 def _resume(job: Job, attempt: Attempt, unread_from: float, time: int) -> None:

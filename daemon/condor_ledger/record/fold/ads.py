@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from condor_ledger.events import model as events
 from condor_ledger.events.literals import parse_literal
-from condor_ledger.events.model import Attributes, Transfer, Value
+from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.fold import attempts, checkpoints, endings, results, usage, waits
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.hosts import place_of
@@ -169,16 +169,13 @@ def _seen_running(job: Job, event: Observed, since: int) -> None:
     job.terminated = False
     attempt.last_seen_at = max(attempt.last_seen_at, event.time)
     if event.started_at is not None and attempt.started_at is None:
-        attempt.started_at, attempt.executed = event.started_at, True
         if attempt.start_hidden and since < attempt.opened_at and "opened_at" not in attempt.inferred:
             attempt.inferred += ("opened_at",)
             for hold in job.hold_list[-1:]:  # its release was lost too
                 hold.ended_at = max(hold.held_at, min(hold.ended_at or since, since))
         attempt.opened_at = min(attempt.opened_at, since)
         waits.note_wait(job, attempt)
-        attempt.input_phase = Transfer.INPUT_FINISHED
-        if "started_at" not in attempt.inferred:
-            attempt.inferred += ("started_at",)
+        attempts.infer_start(attempt, event.started_at)
     attempts.locate(attempt, place_of(event.slot))
     _seen_suspended_or_not(job, attempt, event)
 

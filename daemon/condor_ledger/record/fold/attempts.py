@@ -68,6 +68,13 @@ def open_unannounced(job: Job, time: int) -> Attempt:
     return attempt
 
 
+def infer_start(attempt: Attempt, time: int) -> None:
+    """Date the start of an attempt whose 001 no log told."""
+    attempt.started_at, attempt.executed = time, True
+    attempt.input_phase = Transfer.INPUT_FINISHED
+    attempt.inferred += ("started_at",)
+
+
 def reopen(job: Job, attempt: Attempt) -> Attempt:
     attempt.outcome = Outcome.RUNNING
     attempt.ended_at = attempt.cause = attempt.reason = attempt.reason_code = attempt.reason_subcode = None
