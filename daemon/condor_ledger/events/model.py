@@ -274,6 +274,80 @@ class Other(Event, tag=-1):
     attributes: Attributes | None = None
 
 
+class AdKind(IntEnum):
+    EPOCH = 1  # the shadow's ad as an attempt ended, from the epoch history
+    FINAL = 2  # the schedd's ad as the job left the queue, from the history
+
+
+class HistoryAd(Event, tag=-6):
+    """What is kept of an ad in HTCondor's history files. Each field is the attribute beside it, as written.
+
+    Its time is EpochWriteDate, or else when the job ended. Many attributes are left over from earlier
+    attempts; `record/runs.py` works out what they mean.
+    """
+
+    number = -6
+    kind: AdKind = AdKind.FINAL
+    queued_at: int = 0  # QDate
+    created_at: int = 0  # the time in its GlobalJobId, else QDate
+    attributes: Attributes | None = None  # those kept with the job. None: the ad lacks it
+    machine: Attributes | None = None  # MachineAttr...0 and the matched glidein site, under those names
+    status: int | None = None  # JobStatus
+    last_status: int | None = None  # LastJobStatus
+    start_date: int | None = None  # JobCurrentStartDate
+    executing_date: int | None = None  # JobCurrentStartExecutingDate
+    slot: str | None = None  # RemoteHost in an epoch ad, LastRemoteHost in a final one
+    address: str | None = None  # StartdIpAddr, or the address that begins LastPublicClaimId
+    claim: str | None = None  # a hash of PublicClaimId in an epoch ad, of LastPublicClaimId in a final one
+    matches: int | None = None  # NumJobMatches
+    starts: int | None = None  # NumJobStarts
+    completions: int | None = None  # NumJobCompletions
+    holds: int | None = None  # NumHolds
+    by_signal: bool | None = None  # ExitBySignal
+    exit_code: int | None = None  # ExitCode
+    exit_signal: int | None = None  # ExitSignal
+    wall_seconds: int | None = None  # RemoteWallClockTime
+    last_wall_seconds: int | None = None  # LastRemoteWallClockTime
+    committed_seconds: int | None = None  # CommittedTime
+    user_seconds: int | None = None  # RemoteUserCpu
+    system_seconds: int | None = None  # RemoteSysCpu
+    sent_bytes: int | None = None  # BytesSent
+    received_bytes: int | None = None  # BytesRecvd
+    request_cpus: int | float | None = None  # RequestCpus; like the next three, None if it is an expression
+    request_gpus: int | float | None = None  # RequestGPUs
+    request_memory_mb: int | float | None = None  # RequestMemory
+    request_disk_kb: int | float | None = None  # RequestDisk
+    cpus: int | float | None = None  # CpusProvisioned
+    gpus: int | float | None = None  # GPUsProvisioned
+    resident_kb: int | None = None  # ResidentSetSize
+    raw_resident_kb: int | None = None  # ResidentSetSize_RAW
+    disk_kb: int | None = None  # DiskUsage
+    raw_disk_kb: int | None = None  # DiskUsage_RAW
+    saved_at: int | None = None  # JobLastCheckpointTime
+    uploaded_at: int | None = None  # TransferOutFinished
+    nodes: int | None = None  # MaxHosts
+    suspended_seconds: int | None = None  # CumulativeSuspensionTime
+    suspended_since: int | None = None  # LastSuspensionTime
+    gpu_usage: int | float | None = None  # GPUsAverageUsage
+    checkpoint_number: int | None = None  # CheckpointNumber
+    vacated_at: int | None = None  # LastVacateTime
+    vacate_reason: str | None = None  # VacateReason
+    vacate_code: int | None = None  # VacateReasonCode; 0 is a code too
+    vacate_subcode: int | None = None  # VacateReasonSubCode
+    hold_reason: str | None = None  # HoldReason
+    hold_code: int | None = None  # HoldReasonCode
+    hold_subcode: int | None = None  # HoldReasonSubCode
+    last_hold_reason: str | None = None  # LastHoldReason
+    last_hold_code: int | None = None  # LastHoldReasonCode
+    last_hold_subcode: int | None = None  # LastHoldReasonSubCode
+    remove_reason: str | None = None  # RemoveReason
+    max_retries: int | None = None  # JobMaxRetries
+    may_requeue: bool = False  # it has an OnExitRemove other than `true`
+    may_hold_on_exit: bool = False  # it has an OnExitHold other than `false`
+    may_retry_larger: bool = False  # it has TransformOnEvict, as `retry_request_memory` gives it
+    grid_resource: str | None = None  # GridResource
+
+
 LogEvent = (
     Submit
     | Execute
@@ -302,6 +376,7 @@ LogEvent = (
     | FileTransfer
     | CommonFiles
     | Other
+    | HistoryAd
 )
 
 
