@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
@@ -67,6 +67,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     read_group: str | None = None
     listen: str | None = None
     attributes: tuple[str, ...] = ()
+    history: bool = True
     poll: PositiveDuration = PositiveDuration("2s")
     source: tuple[Source, ...] = ()
     http: HttpSettings = HttpSettings()
@@ -110,6 +111,16 @@ def load_rules(config: Config, path: Path | None) -> list[Rule]:
         raise _in_file(path, error) from error
 
 
+def named_attributes(config: Config, rules: Iterable[Rule]) -> tuple[str, ...]:
+    """The job attributes that the site wants kept, from the queue and from the history."""
+    names = [
+        *config.attributes,
+        *config.metrics.labels,
+        *(name for rule in rules for name in rule.attributes),
+    ]
+    return tuple({name.lower(): name for name in names}.values())
+
+
 def _in_file(path: Path | None, error: UsageError) -> UsageError:
     return UsageError("\n".join(f"{path}: {mistake}" for mistake in str(error).splitlines()))
 
@@ -120,6 +131,7 @@ def needing_restart(running: Config, new: Config) -> list[str]:
         "database",
         "read_group",
         "listen",
+        "history",
         "poll",
         "metrics",
         "mirror",

@@ -12,7 +12,7 @@ from msgspec import Struct
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from condor_ledger import __version__
-from condor_ledger.config import Config, load_config, load_rules, needing_restart
+from condor_ledger.config import Config, load_config, load_rules, named_attributes, needing_restart
 from condor_ledger.config_secrets import check_secrets
 from condor_ledger.enforce.audit import Audit
 from condor_ledger.enforce.enforcer import Enforcer
@@ -119,12 +119,7 @@ class Parts(Struct):
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         if self.reconciler is not None:
-            attributes = [
-                *config.attributes,
-                *config.metrics.labels,
-                *(name for rule in rules for name in rule.attributes),
-            ]
-            self.reconciler.configure(config.queue.interval, attributes)
+            self.reconciler.configure(config.queue.interval, named_attributes(config, rules))
         self.maintenance.configure(config.retention.keep if config.retention else None)
         self.outbox.configure(config.notify)
         self.publisher.configure(config.publish)
