@@ -47,8 +47,10 @@ class ScheddClient:
         await self._end_child()
 
     async def configuration(self) -> messages.Configuration:
-        settings = await self.settings(("EVENT_LOG",))
-        return messages.Configuration(settings.found, settings.values.get("EVENT_LOG"))
+        # It is the shadows that write the epoch history.
+        names = ("EVENT_LOG", "SCHEDD.HISTORY", "SHADOW.JOB_EPOCH_HISTORY")
+        settings = await self.settings(names)
+        return messages.Configuration(settings.found, *map(settings.values.get, names))
 
     async def time(self) -> int | None:
         """By the schedd's clock."""

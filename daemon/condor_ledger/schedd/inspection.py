@@ -17,9 +17,21 @@ def read_settings(condor: Any, request: messages.ReadSettings) -> messages.Setti
     return messages.Settings(
         found=os.environ.get("CONDOR_CONFIG") != os.devnull,  # as the bindings set it if there is none
         bindings_version=_version(condor.version()),
-        values=_values(condor.param.get, request.names),
+        values=_values(lambda name: _in_files(condor, name), request.names),
         transforms=_values(lambda name: condor.param.get(f"JOB_TRANSFORM_{name}"), tuple(transforms)),
     )
+
+
+def _in_files(condor: Any, name: str) -> object:
+    """Only a look-up as that daemon also finds SCHEDD.SPOOL behind $(SPOOL), or an empty SCHEDD.HISTORY."""
+    daemon, _, setting = name.rpartition(".")
+    if not daemon:
+        return condor.param.get(name)
+    condor.set_subsystem(daemon, condor.SubsystemType[daemon.title()])
+    try:
+        return condor.param.get(setting)
+    finally:
+        condor.set_subsystem("TOOL", condor.SubsystemType.Tool)
 
 
 def inspect_schedd(condor: Any, location: Any, request: messages.InspectSchedd) -> messages.Inspection:

@@ -63,7 +63,7 @@ class HandOver(Struct, tag=True):
 
 
 class ReadSettings(Struct, tag=True):
-    names: tuple[str, ...]
+    names: tuple[str, ...]  # SCHEDD.HISTORY asks for HISTORY as the schedd sees it, with a prefix or without
 
 
 class InspectSchedd(Struct, tag=True):
@@ -93,6 +93,9 @@ Request = (
 class Configuration(Struct):
     found: bool  # whether this host has an HTCondor configuration at all
     event_log: str | None
+    # Where these are unset, the defaults are the bindings', and an older schedd may never write the file.
+    history: str | None = None
+    epoch_history: str | None = None
 
 
 class Time(Struct, tag=True):
