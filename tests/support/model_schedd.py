@@ -20,6 +20,7 @@ from condor_ledger.schedd.messages import (
     Configuration,
     Edited,
     HandedOver,
+    History,
     Queue,
     QueueAd,
     Room,
@@ -311,6 +312,11 @@ class ModelSchedd:
 
     async def configuration(self):
         return Configuration(True, EVENT_LOG)
+
+    async def history(self, request):
+        if self.is_down:
+            raise ScheddUnavailable("no answer")
+        return History("ap.example.org")
 
     async def time(self):
         if self.is_down:

@@ -17,7 +17,7 @@ from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
 from condor_ledger.pipes import framed, read_frames
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
-from condor_ledger.schedd import inspection, messages, slots
+from condor_ledger.schedd import history_queries, inspection, messages, slots
 from condor_ledger.schedd.figures import FIGURES, figures_of
 from condor_ledger.schedd.guard import INTERRUPTION_COUNTS, INTERRUPTIONS, RESCHEDULINGS, Guard, literal
 
@@ -83,6 +83,8 @@ class Bindings:
                 return inspection.inspect_schedd(self._condor, self._locate(), request)
             case messages.FindJob():
                 return inspection.find_job(self._condor.Schedd(self._locate()), request)
+            case messages.ReadHistory():
+                return history_queries.read_history(self._condor, self._locate(), request)
 
     def _locate(self) -> Any:
         # Anew each time: a restarted schedd has another address.

@@ -90,6 +90,9 @@ class ScheddClient:
     async def find_job(self, constraint: str) -> messages.FoundJob:
         return await self._call(messages.FindJob(constraint), messages.FoundJob)
 
+    async def history(self, request: messages.ReadHistory) -> messages.History:
+        return await self._call(request, messages.History)
+
     async def _call(self, request: messages.Request, expected: type[R]) -> R:
         async with self._lock:
             try:
@@ -107,7 +110,10 @@ class ScheddClient:
             except asyncio.CancelledError:
                 await self._end_child()  # its reply would be taken for that of the next call
                 raise
-            if isinstance(reply, messages.Queue) and len(reply.ads) > _MOST_ADS_FOR_ONE_CHILD:
+            if (
+                isinstance(reply, messages.Queue | messages.History)
+                and len(reply.ads) > _MOST_ADS_FOR_ONE_CHILD
+            ):
                 await self._end_child()
         if isinstance(reply, messages.Failure):
             raise CallFailed(reply.message)
@@ -135,22 +141,22 @@ class ScheddClient:
             start_new_session=True,
         )
         assert self._child.stderr
-        self._last_words = asyncio.create_task(_last_words(self._child.stderr))
+        self._last_words = asyncio.create_task(last_words(self._child.stderr))
         return self._child
 
     async def _end_child(self) -> str:
         """Returns the end of what it wrote to standard error."""
-        child, last_words, self._child = self._child, self._last_words, None
-        if child is None or last_words is None:
+        child, words, self._child = self._child, self._last_words, None
+        if child is None or words is None:
             return ""
         kill(child)
         assert child.stdout
         await child.stdout.read()  # `wait` needs the pipes drained
         await child.wait()
-        return await last_words
+        return await words
 
 
-async def _last_words(stream: asyncio.StreamReader) -> str:
+async def last_words(stream: asyncio.StreamReader) -> str:
     tail = b""
     while chunk := await stream.read(65536):
         tail = (tail + chunk)[-_LAST_WORDS_BYTES:]

@@ -17,12 +17,12 @@ def read_settings(condor: Any, request: messages.ReadSettings) -> messages.Setti
     return messages.Settings(
         found=os.environ.get("CONDOR_CONFIG") != os.devnull,  # as the bindings set it if there is none
         bindings_version=_version(condor.version()),
-        values=_values(lambda name: _in_files(condor, name), request.names),
+        values=_values(lambda name: in_files(condor, name), request.names),
         transforms=_values(lambda name: condor.param.get(f"JOB_TRANSFORM_{name}"), tuple(transforms)),
     )
 
 
-def _in_files(condor: Any, name: str) -> object:
+def in_files(condor: Any, name: str) -> object:
     """Only a look-up as that daemon also finds SCHEDD.SPOOL behind $(SPOOL), or an empty SCHEDD.HISTORY."""
     daemon, _, setting = name.rpartition(".")
     if not daemon:

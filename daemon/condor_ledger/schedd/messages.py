@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from condor_ledger.events.model import Attributes
+from condor_ledger.events.model import AdKind, Attributes, HistoryAd
 from condor_ledger.record.observations import Figures
 from condor_ledger.schedd.guard import Guard
 
@@ -75,6 +75,14 @@ class FindJob(Struct, tag=True):
     constraint: str
 
 
+class ReadHistory(Struct, tag=True):
+    kind: AdKind
+    named: tuple[str, ...]  # the attributes that the site keeps
+    most: int  # ads; -1 for no limit
+    constraint: str = "true"
+    until: str | None = None  # the scan ends at the first ad of which this is true
+
+
 Request = (
     ReadTime
     | Query
@@ -87,6 +95,7 @@ Request = (
     | ReadSettings
     | InspectSchedd
     | FindJob
+    | ReadHistory
 )
 
 
@@ -195,6 +204,15 @@ class FoundJob(Struct, tag=True):
     owner: str | None
 
 
+class History(Struct, tag=True):
+    """It has no ads if the schedd keeps no such history, or tells it to no one."""
+
+    schedd_name: str
+    projection: list[str] = []
+    count: int = 0  # of ads sent, with those that were of no use
+    ads: list[HistoryAd] = []  # newest first
+
+
 class Failure(Struct, tag=True):
     message: str
 
@@ -210,5 +228,6 @@ Reply = (
     | Settings
     | Inspection
     | FoundJob
+    | History
     | Failure
 )
