@@ -95,9 +95,9 @@ def test_holds_of_an_idle_job_are_told_after_its_release(tmp_path):
     assert "Hold 1 1m 0s, 2026-03-10 12:00:10 to 12:01:10 Reason No input Meaning input transfer" in story
     assert "Hold 3 since 2026-03-10 12:01:30, for the reason at the top" in story
     assert [tuple(hold.values()) for hold in rows("show", "1.0", *log)[0]["hold_list"]] == [
-        ("2026-03-10T12:00:10Z", "2026-03-10T12:01:10Z", "No input", 13, 2),
-        ("2026-03-10T12:01:20Z", "2026-03-10T12:01:25Z", "Too big", 3, 0),
-        ("2026-03-10T12:01:30Z", None, "No input", 13, 2),
+        ("2026-03-10T12:00:10Z", "2026-03-10T12:01:10Z", "No input", 13, 2, []),
+        ("2026-03-10T12:01:20Z", "2026-03-10T12:01:25Z", "Too big", 3, 0, []),
+        ("2026-03-10T12:01:30Z", None, "No input", 13, 2, []),
     ]
 
 

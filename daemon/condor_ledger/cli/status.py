@@ -15,7 +15,9 @@ from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.locations import database_to_read
 from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.reports.sources import (
+    WITHOUT_EVENT_LOG,
     SourceRow,
+    follows_history_alone,
     follows_untrusted_logs_alone,
     list_sources,
     most_pressing_first,
@@ -31,6 +33,10 @@ from condor_ledger.text import counted
 
 _FINDINGS_SHOWN = 5
 _SOURCES_SHOWN = 20
+_FILLED = {
+    "attempts": "Filled: HTCondor's history has the attempts and the endings of that time.",
+    "endings": "Filled in part: HTCondor's history has the last attempt of each job that left in that time.",
+}
 
 
 @click.command()
@@ -50,6 +56,8 @@ def status(db: sqlite3.Connection, output_format: str, in_full: bool) -> None:
         screen.paragraph("Rules are paused, and touch no job until `condor-ledger rules resume`.")
     if running and follows_untrusted_logs_alone(db):
         screen.paragraph(f"{WITHOUT_TRUSTED_LOG} {FOLLOW_EVENT_LOG}")
+    if running and follows_history_alone(db):
+        screen.paragraph(WITHOUT_EVENT_LOG)
     if set_aside := read_set_aside(db):
         screen.paragraph(f"Damaged: {DatabaseDamage(set_aside).as_error(path_of(db))}.")
     for step in read_steps(db)[0 if in_full else -_FINDINGS_SHOWN :]:
@@ -96,7 +104,7 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
         yield "position", f"byte {source.position:,}, {lag}"
     if source.first_event_at and source.last_event_at:
         span = f"{times.minute(source.first_event_at)} to {times.minute(source.last_event_at)}"
-        yield "events", f"{source.events:,}, {span}"
+        yield "ads" if source.is_history else "events", f"{source.events:,}, {span}"
         if source.inferred:
             yield "", guess_words(source.inferred)
     if source.unknown_events or source.unknown_lines:
@@ -108,10 +116,13 @@ def _facts(source: SourceRow, times: LocalTimes, most: int) -> Iterator[tuple[st
             "",
             f"{damage.file}, {counted(damage.length, 'byte')} at offset {damage.offset}: {damage.problem}",
         )
-    yield "gaps", f"{source.gaps:,}" if source.gaps else "none"
+    filled = sum(gap.filled is not None for gap in source.gap_list)
+    yield "gaps", f"{source.gaps:,}" + f", {filled:,} filled" * bool(filled) if source.gaps else "none"
     for gap in source.gap_list[-most:]:
         end = f"to {times.minute(gap.before)}" if gap.before else "onwards"
         yield "", f"{times.minute(gap.after) or '?'} {end}: {gap.explanation}"
+        if gap.filled:
+            yield "", _FILLED[gap.filled]
 
 
 def _size_of(path: str) -> int | None:

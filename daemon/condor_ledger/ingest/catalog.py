@@ -7,17 +7,17 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from condor_ledger.events.model import Event, StatedOffset, Submit
+from condor_ledger.events.model import AdKind, Event, HistoryAd, StatedOffset, Submit
 from condor_ledger.record.dates.clock_steps import NO_STEPS, Eras
 from condor_ledger.record.dates.zones import Dating, Stamp, clock_for, dating_of
-from condor_ledger.record.schedds import schedd_at
-from condor_ledger.record.segments import QUEUE_PREFIX, Chain, EventChunk, is_noop_stand_in
+from condor_ledger.record.schedds import schedd_at, schedd_name_in
+from condor_ledger.record.segments import QUEUE_PREFIX, Chain, EventChunk, identity_in, is_noop_stand_in
 from condor_ledger.store import files as table
 from condor_ledger.store.clock import read_steps
 from condor_ledger.store.damage import load_sound_files
 from condor_ledger.store.database import Statement
 from condor_ledger.store.event_chunks import StoredChunk, mark_stale, mark_stale_in, mark_stale_since
-from condor_ledger.store.files import FileCounts, StoredFile
+from condor_ledger.store.files import FileCounts, StoredFile, is_answers
 from condor_ledger.tail.cursor import is_lost
 from condor_ledger.tail.model import Batch, Gap, LogFile
 from condor_ledger.tail.zones import all_zones
@@ -58,7 +58,7 @@ class Catalog:
         return self._by_log.get(log, [])
 
     def positions(self) -> list[LogFile]:
-        return [file.position for file in self.files if not file.position.log.startswith(QUEUE_PREFIX)]
+        return [file.position for file in self.files if not is_answers(file.position.log)]
 
     def place_of(self, file_id: int) -> tuple[Chain, float]:
         position = self._by_id[file_id].position
@@ -134,6 +134,8 @@ class Catalog:
         if not (changed := set(file.gaps) ^ set(gaps)):
             return []
         file.gaps, position = gaps, file.position
+        if file.counts.is_history:  # no record rests on what a history lacks
+            return table.save_gaps(file)
         if position.is_global:
             chain = self.place_of(file.file_id)[0]
             stale = mark_stale_since(min(_true_time(gap.after, chain, file) or 0 for gap in changed))
@@ -142,11 +144,13 @@ class Catalog:
         key = position.log, position.chain
         return [*table.save_gaps(file), self._stale(stale), *self._update_chain(key, False)]
 
-    def follow_only(self, logs: Collection[str], now: int) -> list[Statement]:
+    def follow_only(self, logs: Collection[str], now: int, *, histories: bool) -> list[Statement]:
+        """Among the history files, or among the others."""
         changed = [
             file
             for file in self.files
             if (file.position.log in logs) != (file.counts.followed_since is not None)
+            and file.counts.is_history == histories
             and not file.position.log.startswith(QUEUE_PREFIX)
         ]
         for file in changed:
@@ -288,9 +292,20 @@ def _add_to_counts(
     if batch.events:
         counts.first_at = counts.first_at or batch.events[0].time
         counts.last_at = max(counts.last_at or 0, max(map(attrgetter("time"), batch.events)))
-    if counts.submit_address is None:
+    if batch.events and isinstance(first := batch.events[0], HistoryAd):
+        _add_ads(counts, first, batch.events)
+    elif counts.submit_address is None:
         submits = (e.address for e in batch.events if isinstance(e, Submit) and not is_noop_stand_in(e))
         counts.submit_address = next(submits, submit_address)
+
+
+def _add_ads(counts: FileCounts, first: HistoryAd, ads: list[Event]) -> None:
+    kinds = set(map(attrgetter("kind"), ads))
+    counts.has_epoch_ads |= AdKind.EPOCH in kinds
+    counts.has_final_ads |= AdKind.FINAL in kinds
+    counts.history_of = counts.history_of or schedd_name_in(identity_in([first])[0])
+    if first.time > ads[-1].time:  # as condor_history lists them
+        counts.first_at = min(counts.first_at or first.time, ads[-1].time)
 
 
 def _identity(chain: Chain | None) -> object:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
+from condor_ledger.events.model import HistoryAd
 from condor_ledger.record.keys import KeyedJob
 from condor_ledger.record.model import Attempt, Cause, Job, Outcome, look_up
 from condor_ledger.store.counters import Counters, Increments
@@ -96,7 +97,8 @@ def split_labels(stored: Sequence[str], width: int) -> tuple[tuple[str, ...], Se
 
 
 def count_batch(increments: Increments, batch: Batch) -> None:
-    increments.add(EVENTS, amount=len(batch.events) - batch.repeated_events)
+    if batch.events and type(batch.events[0]) is not HistoryAd:
+        increments.add(EVENTS, amount=len(batch.events) - batch.repeated_events)
     increments.add(UNKNOWN_EVENTS, amount=batch.unknown_events)
     increments.add(UNKNOWN_LINES, amount=batch.unknown_lines)
     increments.add(DAMAGED_RECORDS, amount=len(batch.damage) - batch.repeated_damage)
@@ -108,7 +110,7 @@ def count_ending(increments: Increments, labels: JobLabels, job: Job, attempt: A
     cores = max(attempt.cpus or 1, 0)
     result = [attempt.result.value] if attempt.result else []
     increments.add(ATTEMPTS, attempt.outcome.value, cause.value, *result, *own)
-    increments.add(CHECKPOINTS, amount=len(attempt.checkpoints))
+    increments.add(CHECKPOINTS, amount=attempt.checkpoint_count)
     increments.add(CORE_SECONDS_KEPT, *own, amount=cores * (attempt.kept_seconds or 0))
     increments.add(CORE_SECONDS_LOST, cause.value, *own, amount=cores * (attempt.lost_seconds or 0))
     _observe(increments, ATTEMPT_DURATION, attempt.wall_seconds)

@@ -30,7 +30,11 @@ class LostLogs:
 
     async def resume(self) -> set[str]:
         """Returns the user logs that the last daemon followed and whose jobs are still in the queue."""
-        logs = {file.position.log for file in self._catalog.files if file.counts.followed_since}
+        logs = {
+            file.position.log
+            for file in self._catalog.files
+            if file.counts.followed_since and not file.counts.is_history
+        }
         files = self._user_files(logs)
         await self._review(files)
         open_jobs = self._find_open_jobs(files)

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterable, Itera
 from contextlib import asynccontextmanager
 from itertools import product
 
-from condor_ledger.events.model import Event
+from condor_ledger.events.model import Event, HistoryAd
 from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE
 from condor_ledger.ingest import counter_updates
 from condor_ledger.ingest.catalog import Catalog
@@ -25,7 +25,7 @@ from condor_ledger.store.clock import load_read_until
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.files import queue_as_file
-from condor_ledger.store.meta import PRIVATE_LOG_IN_ACTIONS
+from condor_ledger.store.meta import HISTORY_SINCE, PRIVATE_LOG_IN_ACTIONS, read_meta
 from condor_ledger.store.reader import read_set_aside
 from condor_ledger.store.records import RecordChanges
 from condor_ledger.store.schedds import ScheddTable
@@ -69,6 +69,7 @@ class Pipeline:
         self.damaged: set[int] = set()  # job ids that are set aside: their events are stored, but not folded
         self.listeners: Sequence[Listener] = ()  # see `service.assemble`
         self.read_until: float = 0  # what is read from now on was written later
+        self.history_since: float = math.inf  # endings that only the history tells are counted from then
         self._clock = clock
         # For each job in memory, how many of its attempts are stored as they are. 0 if it is missing.
         self._saved_attempts: dict[str, int] = {}
@@ -89,6 +90,7 @@ class Pipeline:
         schedds, counters = await database.read(ScheddTable.load), await Counters.load(database)
         pipeline = cls(database, catalog, schedds, counters, clock)
         pipeline.read_until = await load_read_until(database) if clock else 0
+        pipeline.history_since = float(await database.read(read_meta, HISTORY_SINCE) or math.inf)
         # What was misread once, or has been mended since, is folded again.
         known = set(await database.read(read_set_aside))
         for numbers in event_chunks.in_groups(sorted(known)):
@@ -159,9 +161,9 @@ class Pipeline:
         if observations:
             await self.ingest([Batch(queue_as_file(schedd_name), observations)], address)
 
-    async def follow_only(self, logs: Collection[str], now: float) -> None:
+    async def follow_only(self, logs: Collection[str], now: float, *, histories: bool = False) -> None:
         async with self.lock:
-            await self.database.commit(self.catalog.follow_only(logs, int(now)))
+            await self.database.commit(self.catalog.follow_only(logs, int(now), histories=histories))
 
     async def fold_stale(self, on_progress: Callable[[int], None] = lambda done: None) -> None:
         """Fold again, in steps, the jobs whose chains have changed or whose events were taken out."""
@@ -212,7 +214,12 @@ class Pipeline:
         if not (latest := self._latest_horizon):
             return {}
         latest += WIDEST_ZONE_DIFFERENCE  # these events are as they were read
-        old = {job_number(event) for batch in batches for event in batch.events if event.time <= latest}
+        old = {
+            job_number(event)
+            for batch in batches
+            for event in batch.events
+            if _age(event, event.time) <= latest
+        }
         return await event_chunks.load_horizons(self.database, list(old))
 
     def _store_events(
@@ -240,7 +247,7 @@ class Pipeline:
             for number, events in by_job.items():
                 if number in horizons:
                     dated = zip(events, self.catalog.true_times(file_id, events), strict=True)
-                    events = [event for event, time in dated if time > horizons[number]]
+                    events = [event for event, time in dated if _age(event, time) > horizons[number]]
                 if events:
                     rows.append(event_chunks.chunk_row(number, file_id, events))
                     arrivals[number].append(EventChunk(chain, rank, events))
@@ -347,15 +354,19 @@ class Pipeline:
         self._settle(job, increments, but_last=waiting is not None)
         if self._clock and not job.in_queue and job.key not in self._departures_counted:
             self._departures_counted.add(job.key)
-            counter_updates.count_departure(increments, job)
+            if not (job.left_in_history and (job.ended_at or 0) < self.history_since):
+                counter_updates.count_departure(increments, job)
 
     def _settle(self, job: Job, increments: Increments, *, but_last: bool) -> None:
         first_unsaved = self._saved_attempts.get(job.key, 0)
         for index in settle(job, first_unsaved, but_last=but_last):
             if index < first_unsaved:
                 self._note_change(job, index)
-            if self._clock:
-                counter_updates.count_ending(increments, self.labels, job, job.attempts[index])
+            attempt = job.attempts[index]
+            if self._clock and not (
+                attempt.ended_in_history and (attempt.ended_at or 0) < self.history_since
+            ):
+                counter_updates.count_ending(increments, self.labels, job, attempt)
 
     def _awaits_verdict(self, job: Job) -> bool:
         if not counter_updates.is_completed_node(job):
@@ -401,6 +412,11 @@ class Pipeline:
         if transaction.changed or transaction.removed_keys:
             for listener in self.listeners:
                 listener(transaction.changed, transaction.removed_keys)
+
+
+def _age(event: Event, time: int) -> int:
+    """For pruning. An ad can be written a moment after its job's last event, and goes with the job."""
+    return min(event.created_at, time) if type(event) is HistoryAd else time
 
 
 def _first_difference(old: list[Attempt], new: list[Attempt]) -> int:

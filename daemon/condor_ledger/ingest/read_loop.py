@@ -33,7 +33,7 @@ class ReadLoop:
         follower: Follower,
         pipeline: Pipeline,
         clock: Callable[[], float],
-        check_clock: Callable[[], None] | None = None,
+        check_clock: Callable[[], None] = lambda: None,
     ) -> None:
         self.follower = follower
         self.status: Mapping[str, LogStatus] = {}
@@ -41,11 +41,12 @@ class ReadLoop:
         # The trusted logs whose last event is dated far from when it was written, and by how many seconds.
         self.skews: Mapping[str, float] = {}
         self.misdated: dict[str, str] = {}  # by log: the reconciler's word that it is read in the wrong zone
+        self.other_problems: Mapping[str, str] = {}  # of the history files, for `status`
         self.pinned_wal_pages = 0
         self._steps = 0
         self._pipeline = pipeline
         self._lost_logs = LostLogs(pipeline)
-        self._clock, self._check_clock = clock, check_clock
+        self._clock, self.check_clock = clock, check_clock
         self._followed: set[str] | None = None
         self._problems = ""
         self._settled_at = self._heartbeat_at = self._wal_checked_at = 0.0
@@ -65,8 +66,7 @@ class ReadLoop:
     async def step(self) -> None:
         """Wait for the follower's news, and commit it."""
         batches = await self._read()
-        if self._check_clock:
-            self._check_clock()
+        self.check_clock()
         await self._lost_logs.ingest(batches)
         status, caught_up_at = dict(self.follower.status()), self.follower.trusted_caught_up_at()
         if any(batch.file.log not in status for batch in batches):
@@ -216,7 +216,9 @@ class ReadLoop:
         if abs(now - self._wal_checked_at) >= _HOUSEKEEPING_SECONDS:
             self._wal_checked_at = now
             self.pinned_wal_pages = await database.unwritten_wal_pages()
-        problems = json.dumps({name: log.problem for name, log in status.items() if log.problem})
+        problems = json.dumps(
+            {**{name: log.problem for name, log in status.items() if log.problem}, **self.other_problems}
+        )
         if abs(now - self._heartbeat_at) >= _HEARTBEAT_SECONDS or problems != self._problems:
             self._heartbeat_at, self._problems = now, problems
             await database.commit(

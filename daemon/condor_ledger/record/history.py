@@ -1,9 +1,10 @@
 """The jobs of one job id, as a pure function of the events stored under it and of the logs that hold them.
 
 `history_of` dates the events and cuts them into segments (`segments.py`), groups those into jobs
-(`identity.py`), drops what a user's log may not say (`trust.py`), merges the copies (`merge.py`) and folds
-the result. `History.extend` is the short cut for events that arrive in order. It declines whenever it cannot
-be sure of the same result, and the caller then loads the stored events and starts again.
+(`identity.py`), drops what a user's log may not say (`trust.py`), merges the copies (`merge.py`), adds what
+only HTCondor's history files tell (`witness.py`) and folds the result. `History.extend` is the short cut for
+events that arrive in order. It declines whenever it cannot be sure of the same result, and the caller then
+loads the stored events and starts again.
 """
 
 from collections import deque
@@ -11,11 +12,12 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter, itemgetter
+from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from condor_ledger.events.model import Event, Submit
+from condor_ledger.events.model import Event, HistoryAd, Submit
 from condor_ledger.record.dates.alignment import DAYLIGHT_SAVING_STEPS, align
 from condor_ledger.record.dates.repeated_hour import is_ambiguous
 from condor_ledger.record.dates.zones import CERTAIN, Dating, Uncertainty, rests_on_guess
@@ -35,6 +37,7 @@ from condor_ledger.record.segments import (
 )
 from condor_ledger.record.trust import accepted
 from condor_ledger.record.unread import logs_of
+from condor_ledger.record.witness import Step, Witness, add_logged_epochs, takes_in_order
 
 # A log that is further behind than this costs one fold from the start.
 _MOST_EVENTS_BEHIND = 256
@@ -82,7 +85,7 @@ _TIME = attrgetter("time")
 
 class History(Struct):
     jobs: list[Job]
-    latest: dict[_File, int]  # the latest time in each file that holds events of this id
+    latest: dict[_File, int]  # the latest time in each file that holds events of this id, but no history
     in_one_piece: bool  # one job, from one segment in each chain, each believed in full or not at all
     backlogs: dict[Chain, UnrepeatedEvents] = {}
     # The logs whose zone or year nobody gave: how each was dated, and what that left uncertain.
@@ -105,13 +108,19 @@ class History(Struct):
             return None
         if not (self.in_one_piece and self._keeps_identity(chunk.events) and self._keeps_dating(chunk)):
             return None
-        first_changed = len(self.jobs[0].attempts)
+        job = self.jobs[0]
+        if type(chunk.events[0]) is HistoryAd:
+            is_plain = job.testimony is not None and job.trusted and chunk.chain.trusted
+            return add_logged_epochs(job, chunk.events) if is_plain else None
+        if job.testimony is not None and not takes_in_order(job, chunk.events):
+            return None
+        first_changed = len(job.attempts)
         if chunk.chain in self.overruled:
             done = self._is_covered(chunk.events)
         elif not chunk.chain.trusted and global_logs:
             done = False
         elif done := self._comes_last(chunk):
-            first_changed = fold(self.jobs[0], chunk.events, trusted=chunk.chain.trusted)
+            first_changed = fold(job, chunk.events, trusted=chunk.chain.trusted)
             self._expect_copies(chunk)
         elif backlog := self.backlogs.pop(chunk.chain, None):
             done = self._ends_its_chain(chunk) and backlog.repeated_by(chunk.events)
@@ -205,7 +214,8 @@ def history_with_identities(
     settled = is_present and not ambiguous
     latest: dict[_File, int] = {}
     for chunk in chunks:
-        _note_latest(latest, chunk)
+        if type(chunk.events[0]) is not HistoryAd:
+            _note_latest(latest, chunk)
     if len(segments) == 1:  # the usual case
         identities = [Identity(segments, segments[0].schedd)]
     else:
@@ -245,29 +255,42 @@ def _file(chain: Chain, rank: float) -> _File:
     return chain, rank
 
 
-def steps_of(identity: Identity, global_logs: Sequence[Chain]) -> list[tuple[Event, bool]]:
-    """A job's events in the order that they are folded, each with whether a trusted log holds it."""
-    _, trusted, untrusted = _accepted_parts(identity, global_logs)
-    return [
-        (event, vouched_for) for vouched_for, events in _stretches(trusted, untrusted) for event in events
-    ]
+class _Evidence(Struct):
+    """What counts of a job's segments."""
 
-
-def _accepted_parts(
-    identity: Identity, global_logs: Sequence[Chain]
-) -> tuple[list[Segment], list[list[Event]], list[list[Event]]]:
-    """The segments of which anything counts, and what counts of the trusted and of the untrusted ones."""
+    used: list[Segment] = []
     trusted: list[list[Event]] = []
     untrusted: list[list[Event]] = []
-    used = []
+    witness: Witness | None = None
+    has_trusted_ads: bool = False
+
+
+def steps_of(identity: Identity, global_logs: Sequence[Chain]) -> list[Step]:
+    """A job's events in the order that they are folded, each with whether a trusted log holds it."""
+    evidence = _evidence_of(identity, global_logs)
+    stretches = _stretches(_beginning(identity, evidence, global_logs), evidence)
+    return [(event, vouched_for) for vouched_for, events in stretches for event in events]
+
+
+def _evidence_of(identity: Identity, global_logs: Sequence[Chain]) -> _Evidence:
+    evidence = _Evidence()
+    ads: dict[bool, list[HistoryAd]] = {}
     for segment in identity.segments:
-        events = segment.events if segment.chain.trusted else accepted(segment, identity, global_logs)
-        if segment.queued_at is not None:
+        is_trusted = segment.chain.trusted
+        events = segment.events if is_trusted else accepted(segment, identity, global_logs)
+        if segment.chain.is_queue:
             events = _without_refuted_absences(events, identity)
-        if events:
-            (trusted if segment.chain.trusted else untrusted).append(events)
-            used.append(segment)
-    return used, trusted, untrusted
+        if not events:
+            continue
+        evidence.used.append(segment)
+        if segment.is_history:
+            ads.setdefault(is_trusted, []).extend(cast("list[HistoryAd]", events))
+        else:
+            (evidence.trusted if is_trusted else evidence.untrusted).append(events)
+    if ads:
+        evidence.has_trusted_ads = max(ads)
+        evidence.witness = Witness(ads[max(ads)], trusted=max(ads))
+    return evidence
 
 
 def _without_refuted_absences(observations: list[Event], identity: Identity) -> list[Event]:
@@ -279,30 +302,47 @@ def _without_refuted_absences(observations: list[Event], identity: Identity) -> 
     return [event for event in observations if not isinstance(event, LeftQueue) or event.time >= there_at]
 
 
-def _stretches(
-    trusted: list[list[Event]], untrusted: list[list[Event]]
-) -> Iterable[tuple[bool, Iterable[Event]]]:
-    if len(trusted) + len(untrusted) == 1:
+def _stretches(job: Job, evidence: _Evidence) -> Iterable[tuple[bool, Iterable[Event]]]:
+    trusted, untrusted = evidence.trusted, evidence.untrusted
+    steps: Iterable[Step]
+    if len(trusted) + len(untrusted) > 1:
+        steps = merge(trusted, untrusted)
+    elif evidence.witness is None:
         return [(bool(trusted), (trusted or untrusted)[0])]
-    grouped = groupby(merge(trusted, untrusted), key=itemgetter(1))
-    return ((vouched_for, map(itemgetter(0), steps)) for vouched_for, steps in grouped)
+    else:
+        steps = ((event, bool(trusted)) for events in trusted or untrusted for event in events)
+    if evidence.witness is not None:
+        steps = evidence.witness.steps(job, list(steps))
+    return ((vouched_for, map(itemgetter(0), own)) for vouched_for, own in groupby(steps, key=itemgetter(1)))
 
 
-def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
-    used, trusted, untrusted = _accepted_parts(identity, global_logs)
-    if not used:
-        return None
-    first = min((events[0] for events in trusted + untrusted), key=lambda event: event.time)
-    job = Job(first.cluster, first.proc, first.time, 0, first.time, identity.schedd)
+def _beginning(identity: Identity, evidence: _Evidence, global_logs: Sequence[Chain]) -> Job:
+    """The job before its first event."""
+    used, logged = evidence.used, evidence.trusted + evidence.untrusted
+    first = min((events[0] for events in logged), key=_TIME, default=used[0].events[0])
+    first_at = first.time
+    if evidence.witness is not None and type(first) is not Submit:
+        first_at = min(first_at, evidence.witness.created_at)
+    job = Job(first.cluster, first.proc, first_at, 0, first_at, identity.schedd)
     job.is_noop = is_noop_stand_in(first)
     job.gaps, job.logs = _common_gaps(used), logs_of(job, used, global_logs)
-    if not trusted:
+    if not (evidence.trusted or evidence.has_trusted_ads):
         job.owner, job.inferred = used[0].chain.owner, ("owner",)
     if uncertain := [segment.uncertainty for segment in used if segment.uncertainty is not CERTAIN]:
         job.inferred += Uncertainty(*map(any, zip(*uncertain, strict=True))).inferred
-    for vouched_for, events in _stretches(trusted, untrusted):
+    return job
+
+
+def _job_of(identity: Identity, global_logs: Sequence[Chain]) -> Job | None:
+    evidence = _evidence_of(identity, global_logs)
+    if not evidence.used:
+        return None
+    job = _beginning(identity, evidence, global_logs)
+    for vouched_for, events in _stretches(job, evidence):
         fold(job, events, trusted=vouched_for)
-    if untrusted and job.queued_at is not None:
+    if evidence.witness is not None:
+        job.testimony = evidence.witness.complete(job)
+    if (evidence.untrusted or not job.trusted) and job.queued_at is not None:
         segments = [segment for segment in identity.segments if segment.chain.trusted]
         job.vouched = _job_of(Identity(segments, identity.schedd), global_logs)
     return job

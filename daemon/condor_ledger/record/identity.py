@@ -4,8 +4,9 @@ How it works. Each log's events are cut into segments at every submit event (000
 observations at every QDate. The segments are then placed one by one, trusted ones first and in an order that
 does not depend on when they were read. One with a submit event joins the job that the same schedd took in
 that second. One from the queue joins the job with its GlobalJobId, or else the first since its QDate. Any
-other joins a job with which it shares an event, or else the latest that it can continue. A segment that fits
-no job starts one. `keys.py` then gives the jobs the keys that they had before.
+other of a log joins a job with which it shares an event, or else the latest that it can continue. The ads of
+the history come last, and join the job that was made when theirs was, or lived then. A segment that fits no
+job starts one. `keys.py` then gives the jobs the keys that they had before.
 
 What it assumes. A schedd does not give out one id twice in a second, and schedds differ in name or address.
 
@@ -14,15 +15,16 @@ submit event or GlobalJobId, its events pass for those of an earlier job of its 
 ended within a day. Evidence that is read later puts that right, by merging or splitting jobs.
 """
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct, msgpack
 
-from condor_ledger.events.model import Aborted, Event, Terminated
+from condor_ledger.events.model import Event, HistoryAd
 from condor_ledger.record.merge import CopyKey, copy_keys
 from condor_ledger.record.observations import LeftQueue
-from condor_ledger.record.schedds import Schedd, names_one_job
-from condor_ledger.record.segments import Segment, is_noop_stand_in
+from condor_ledger.record.schedds import Schedd, is_named_after, names_one_job
+from condor_ledger.record.segments import Segment, is_departure, is_noop_stand_in
 
 # QDate is the client's clock and the 000 the schedd's, stamped after the commit.
 SUBMIT_SLACK_SECONDS = 60
@@ -59,7 +61,9 @@ def identify(segments: Iterable[Segment]) -> list[Identity]:
     jobs: list[Identity] = []
     for segment in sorted(segments, key=_placing_order):
         candidates = [job for job in jobs if _may_join(job, segment)]
-        if segment.queued_at is not None:
+        if segment.is_history:
+            job = _by_ads(jobs, segment)
+        elif segment.queued_at is not None:
             job = _by_queue_date(candidates, segment, segment.queued_at)
         else:
             job = (_by_submit if segment.submit else _without_submit)(candidates, segment)
@@ -83,7 +87,8 @@ def _placing_order(segment: Segment) -> tuple[object, ...]:
     schedd = segment.schedd
     return (
         not segment.chain.trusted,
-        segment.submit is None,
+        segment.is_history,
+        segment.submit is None and not (segment.is_history and is_departure(segment.events[-1])),
         segment.first_at,
         schedd.name is None,
         schedd.name or "",
@@ -132,6 +137,65 @@ def _by_queue_date(candidates: list[Identity], seen: Segment, queued_at: int) ->
 
     possible = [job for job in candidates if _could_be_seen(job, seen, queued_at)]
     return possible[0] if len(possible) == 1 else min(possible, key=distance, default=None)
+
+
+def _by_ads(jobs: list[Identity], told: Segment) -> Identity | None:
+    """An owner can edit QDate and GlobalJobId, and the schedd's name with it, so any one sign will do."""
+    owned = [
+        job
+        for job in jobs
+        if (job.trusted or job.segments[0].chain.owner == told.chain.owner)
+        and not any(other.chain.trusted and _differ(other.owner, told.owner) for other in job.segments)
+    ]
+    same_schedd = [job for job in owned if _may_join(job, told) and _same_host(job, told)]
+    for candidates, is_it in (
+        (owned, _has_its_global_id),
+        (same_schedd, _was_made_then),
+        (same_schedd, _lived_then),
+        (owned, _has_its_queue_date),
+    ):
+        if found := [job for job in candidates if is_it(job, told)]:
+            return min(found, key=lambda job: abs(job.first_at - _first_ad(told).created_at))
+    return None
+
+
+def _first_ad(told: Segment) -> HistoryAd:
+    assert isinstance(told.events[0], HistoryAd)
+    return told.events[0]
+
+
+def _was_made_then(job: Identity, told: Segment) -> bool:
+    ad = _first_ad(told)
+    made = [job.submit_time, *(other.queued_at for other in job.segments if not other.is_history)]
+    is_near = any(time and abs(time - ad.created_at) <= SUBMIT_SLACK_SECONDS for time in made)
+    is_too_late = is_departure(told.events[-1]) and told.events[-1].time + 1 < (job.submit_time or 0)
+    has_its_date = any(other.queued_at == ad.queued_at for other in job.segments)
+    return has_its_date or (is_near and not is_too_late and not _left_before(job, ad.created_at))
+
+
+def _left_before(job: Identity, time: int) -> bool:
+    return _has_left(job) and _last_alive(job) < time
+
+
+def _has_its_queue_date(job: Identity, told: Segment) -> bool:
+    return any(other.queued_at == told.queued_at and other.chain.is_queue for other in job.segments)
+
+
+def _lived_then(job: Identity, told: Segment) -> bool:
+    """A schedd holds only one job of an id at a time."""
+    last = told.events[-1]
+    if job.submit_time is not None or any(
+        _differ(other.global_job_id, told.global_job_id) for other in job.segments
+    ):
+        is_its_schedd = job.schedd.same_as(told.schedd) or is_named_after(told.schedd.name, job.schedd)
+        return is_its_schedd and job.first_at <= last.time <= _last_alive(job) + SUBMIT_SLACK_SECONDS
+    until = last.time + (REUSE_SECONDS if is_departure(last) else math.inf)
+    if not _first_ad(told).created_at - SUBMIT_SLACK_SECONDS <= job.first_at <= until:
+        return False
+    if job.schedd.alias is None or job.schedd.name or is_named_after(told.schedd.name, job.schedd):
+        return True
+    times = {event.time + step for event in told.events for step in (-1, 0, 1)}
+    return any(event.time in times for other in job.segments for event in other.events)
 
 
 def _has_its_global_id(job: Identity, seen: Segment) -> bool:
@@ -204,7 +268,7 @@ def _continues(segment: Segment, job: Identity) -> bool:
 
 def _has_left(job: Identity) -> bool:
     return any(
-        isinstance(event, Terminated | Aborted | LeftQueue)
+        is_departure(event)
         for segment in job.segments
         for event in segment.events[-4:]  # 028s and a POST script may follow
     )

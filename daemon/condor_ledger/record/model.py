@@ -1,5 +1,6 @@
 """Jobs, their attempts and their checkpoints. Times are whole seconds since the epoch."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, StrEnum
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
-from condor_ledger.events.model import Attributes, Value
+from condor_ledger.events.model import Attributes, HistoryAd, Value
 from condor_ledger.record.observations import Checked
 from condor_ledger.record.schedds import Schedd
 
@@ -94,6 +95,7 @@ class Hold(Struct, gc=False):
     reason: str | None = None
     reason_code: int | None = None
     reason_subcode: int | None = None
+    end_is_unseen: bool = False  # it was released at some time before `ended_at`
 
 
 class Account(Struct, frozen=True, gc=False):
@@ -173,12 +175,14 @@ class Attempt(Struct, gc=False):
     idle_spans: tuple[Span, ...] | None = None  # of the wait before it; None if no log has its beginning
     wait_is_upper_bound: bool = False
     checkpoints: list[Checkpoint] = []
+    undated_checkpoints: int = 0  # earlier ones, which the history only counts
     suspensions: tuple[Span, ...] = ()
     suspended_since: int | None = None
     disconnected_since: int | None = None
     transferring_since: int | None = None
     inferred: tuple[str, ...] = ()
     trusted: bool = True
+    ended_in_history: bool = False  # no log has its ending
     settled: bool = False  # its ending is final: rules go by it, and it has been counted
 
     # What the next event needs to know.
@@ -207,6 +211,15 @@ class Attempt(Struct, gc=False):
         return [self.host] if self.host else []
 
     @property
+    def alive_at(self) -> int:
+        """Its last sign of life, in a log or in the queue."""
+        return self.last_seen_at if self.last_seen_at > self.vouched_at else self.vouched_at
+
+    @property
+    def checkpoint_count(self) -> int:
+        return len(self.checkpoints) + self.undated_checkpoints
+
+    @property
     def last_checkpoint_at(self) -> int | None:
         return self.checkpoints[-1].taken_at if self.checkpoints else None
 
@@ -226,7 +239,7 @@ class Attempt(Struct, gc=False):
     def wall_seconds(self) -> int | None:
         if self.started_at is None:
             return None
-        end = self.last_seen_at if self.ended_at is None else self.ended_at
+        end = self.alive_at if self.ended_at is None else self.ended_at
         return end - self.started_at if end > self.started_at else 0
 
     @property
@@ -274,6 +287,24 @@ class Attempt(Struct, gc=False):
         return sum(max(0, min(end, until) - max(start, since)) for since, until in spans)
 
 
+class Missing(Struct, frozen=True, gc=False):
+    """The attempts that HTCondor has counted for a job, and of which nothing else is known."""
+
+    attempts: int = 0
+    starts: int = 0
+    wall_seconds: int = 0
+    kept_seconds: int = 0
+
+
+class Testimony(Struct, gc=False):
+    """What is remembered of a job's ads in the history, so that each event does not fold it again."""
+
+    last: HistoryAd
+    described: int  # the index after that of the last attempt that has an ad
+    adds_steps: bool  # they tell of an event that no log has
+    is_open: bool  # what follows can change how the last attempt ended
+
+
 class Moves(Struct, frozen=True):
     """What steps of the host's clock have done to a job's times. See `clock_steps.py`."""
 
@@ -287,6 +318,7 @@ class Moves(Struct, frozen=True):
 
 
 NO_MOVES = Moves()
+_NONE_MISSING = Missing()
 
 
 class Job(Struct, gc=False):
@@ -297,7 +329,8 @@ class Job(Struct, gc=False):
     state_since: int
     schedd: Schedd
     key: str = ""
-    submitted_at: int | None = None
+    submitted_at: int | None = None  # by its submit event
+    created_at: int | None = None  # by its ad
     queued_at: int | None = None  # QDate, once the local schedd has been seen to hold the job
     ended_at: int | None = None
     state: State = State.IDLE
@@ -316,6 +349,8 @@ class Job(Struct, gc=False):
     common_transfers: tuple[CommonTransfer, ...] = ()
     attributes: Attributes = {}  # None: fetched, and undefined
     attempts: list[Attempt] = []
+    missing: Missing | None = None  # by the history
+    left_in_history: bool = False  # no log has its last event
     inferred: tuple[str, ...] = ()
     trusted: bool = True  # no event rests on an untrusted log alone
 
@@ -326,6 +361,7 @@ class Job(Struct, gc=False):
     gaps: tuple[Span, ...] = ()
     logs: "tuple[tuple[Chain, int], ...]" = ()  # see `unread.logs_of`
     checked: Checked | None = None  # the latest
+    testimony: Testimony | None = None
     settled_until: int = 0  # the ad has had its say on the state that earlier stretches left the job in
     terminated: bool = False
     first_idle_at: int | None = None  # its submission, or its release if it was submitted on hold
@@ -364,9 +400,24 @@ class Job(Struct, gc=False):
             guessed.append("state")
         if self.universe != self.stated_universe:
             guessed.append("universe")
-        if any(attempt.has_unlogged_time for attempt in self.attempts):
+        missing = self.known_missing or _NONE_MISSING
+        if missing.attempts:
+            guessed.append("attempts")
+        if missing.starts or any(attempt.has_unlogged_time for attempt in self.attempts):
             guessed.append("wall_seconds")
         return guessed
+
+    @property
+    def known_missing(self) -> Missing | None:
+        """By the history, or else by the queue. None if the logs may lack some, and nothing counts them."""
+        if self.checked is not None and self.missing is None and self.in_queue:
+            recorded = sum(attempt.executed is not False for attempt in self.attempts)
+            if (starts := self.checked.figures.job_starts - recorded) > 0:
+                return Missing(starts, starts)
+        if self.missing is not None or self.submitted_at is None:
+            return self.missing
+        end = math.inf if self.ended_at is None else self.ended_at
+        return None if any(a <= end and b >= self.submitted_at for a, b in self.gaps) else _NONE_MISSING
 
     @property
     def result(self) -> Result | None:

@@ -50,6 +50,11 @@ def schedd_name_in(global_job_id: str | None) -> str | None:
     return name if name and separator else None
 
 
+def is_named_after(name: str | None, host: Schedd) -> bool:
+    """A schedd's name is its host's, or ends in it, unless the site says otherwise."""
+    return name is not None and name.rpartition("@")[2].lower() == host.alias
+
+
 def names_one_job(global_job_id: str | None) -> bool:
     """With GLOBAL_JOB_ID_WITH_TIME = false it has no time, and repeats with the job id."""
     return (global_job_id or "").count("#") > 1

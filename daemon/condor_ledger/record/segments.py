@@ -10,11 +10,13 @@ from msgspec import Struct
 
 from condor_ledger.events.model import (
     Aborted,
+    AdKind,
     Event,
     Evicted,
     Execute,
     Guess,
     Held,
+    HistoryAd,
     JobAdInformation,
     ReconnectFailed,
     Released,
@@ -33,7 +35,7 @@ from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, sche
 
 NOT_A_JOB = -1
 QUEUE_PREFIX = "queue:"  # observations are stored as if they were a log of this name
-_WITH_ATTRIBUTES = frozenset({JobAdInformation, Observed})
+_WITH_ATTRIBUTES = frozenset({JobAdInformation, Observed, HistoryAd})
 _LEAVES = frozenset({Terminated, Aborted, LeftQueue})
 _COMES_OR_GOES = _LEAVES | {Submit, Execute, Held, Released}
 _STOPS = frozenset({Evicted, Terminated, Held, ShadowException, Suspended, ReconnectFailed, RemoteError})
@@ -43,6 +45,10 @@ _NOOP_PROC = 2**31 - 1
 def is_noop_stand_in(event: Event) -> bool:
     """DAGMan logs a NOOP node as cluster 0 and a reserved proc, with a counter as the subproc."""
     return event.cluster == 0 and event.proc == _NOOP_PROC
+
+
+def is_departure(event: Event) -> bool:
+    return type(event) in _LEAVES or (type(event) is HistoryAd and event.kind is AdKind.FINAL)
 
 
 def job_number(event: Event) -> int:
@@ -65,7 +71,7 @@ def job_id_of(number: int) -> str:
 
 
 class Chain(Struct, eq=False):
-    """A user log, a global log with its rotated files, or the observations of one queue."""
+    """A user log, a global log with its rotated files, a history, or the observations of one queue."""
 
     log: str
     owner: str
@@ -113,8 +119,13 @@ class Segment(Struct, eq=False):
 
     @property
     def queued_at(self) -> int | None:
+        """None for a log's events."""
         first = self.events[0]
-        return first.queued_at if isinstance(first, Observation) else None
+        return first.queued_at if isinstance(first, Observation | HistoryAd) else None
+
+    @property
+    def is_history(self) -> bool:
+        return type(self.events[0]) is HistoryAd
 
 
 class OnOneClock(NamedTuple):
@@ -126,7 +137,8 @@ class OnOneClock(NamedTuple):
 def on_one_clock(chunks: Sequence[EventChunk]) -> OnOneClock:
     """One job id's chunks at their true times, with no step of the host's clock between any two."""
     dated = [chunk.dated() for chunk in chunks]
-    if not chunks or (eras := chunks[0].chain.eras).is_plain(e.time for chunk in dated for e in chunk.events):
+    earliest = (e.created_at if type(e) is HistoryAd else e.time for chunk in dated for e in chunk.events)
+    if not chunks or (eras := chunks[0].chain.eras).is_plain(earliest):
         return OnOneClock(dated)
     placed = [
         [(event, eras.era_of(stored, event.time)) for stored, event in zip(a.events, b.events, strict=True)]
@@ -134,10 +146,10 @@ def on_one_clock(chunks: Sequence[EventChunk]) -> OnOneClock:
     ]
     # A user's log has a say only where no trusted one tells of the job.
     changes = [
-        (chunk.chain.trusted, event.time + eras.shifts[era], type(event) in _LEAVES, era)
+        (chunk.chain.trusted, event.time + eras.shifts[era], is_departure(event), era)
         for chunk, events in zip(chunks, placed, strict=True)
         for event, era in events
-        if type(event) in _COMES_OR_GOES or (type(event) is Observed and event.status)
+        if type(event) in _COMES_OR_GOES or (type(event) is Observed and event.status) or is_departure(event)
     ]
     _, _, has_left, last_era = max(changes, default=(False, 0, False, 0))
     to_era = last_era if has_left else eras.present
@@ -161,9 +173,14 @@ def segments_of(chunks: Sequence[EventChunk]) -> Iterator[Segment]:
     alone = len(chunks) == 1 and not is_ambiguous(chunks[0].events)
     sequences = [(chunks[0].chain, chunks[0].events)] if alone else _sequences(chunks)
     for chain, sequence in sequences:
-        cut = _by_queue_date if isinstance(sequence[0], Observation) else _at_each_submit
-        for stretch in cut(sequence):
+        for stretch in _cut(sequence):
             yield _segment(chain, stretch)
+
+
+def _cut(sequence: Sequence[Event]) -> Iterable[list[Event]]:
+    if type(sequence[0]) is HistoryAd:
+        return _by_job_of_ad(sequence)
+    return _by_queue_date(sequence) if isinstance(sequence[0], Observation) else _at_each_submit(sequence)
 
 
 def _at_each_submit(sequence: Sequence[Event]) -> Iterable[list[Event]]:
@@ -177,6 +194,15 @@ def _by_queue_date(observations: Sequence[Event]) -> Iterable[list[Event]]:
     for event in observations:
         assert isinstance(event, Observation)
         stretches.setdefault(event.queued_at, []).append(event)
+    return stretches.values()
+
+
+def _by_job_of_ad(ads: Sequence[Event]) -> Iterable[list[Event]]:
+    """Saved output is newest first, and can be that of several schedds."""
+    stretches: dict[tuple[int, object], list[Event]] = {}
+    for ad in sorted(ads, key=attrgetter("time")):
+        assert isinstance(ad, HistoryAd)
+        stretches.setdefault((ad.queued_at, look_up(ad.attributes, "GlobalJobId")), []).append(ad)
     return stretches.values()
 
 

@@ -11,6 +11,7 @@ from itertools import accumulate
 from condor_ledger.events.model import Event, JobAdInformation
 from condor_ledger.record.identity import Identity
 from condor_ledger.record.model import Span, look_up
+from condor_ledger.record.observations import ON_A_SLOT, Observed
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.record.segments import Chain, Segment, is_noop_stand_in
 
@@ -50,8 +51,19 @@ def _covered(job: Identity, global_logs: Sequence[Chain]) -> Iterator[CoveredTim
         return  # DAGMan writes these itself, so no global log has them
     for chain in global_logs:
         watched = any(segment.chain is chain for segment in covering)
-        if chain.first_at is not None and (watched or _passes_for(job.schedd, chain.schedd)):
+        if chain.first_at is None or _had_shadow_before(job, chain.first_at):
+            continue
+        if watched or _passes_for(job.schedd, chain.schedd):
             yield chain.first_at, math.inf if chain.followed_since else chain.last_at or 0, chain.gaps
+
+
+def _had_shadow_before(job: Identity, time: int) -> bool:
+    """A shadow that started before EVENT_LOG was set never writes to it."""
+    looks = (event for other in job.segments if other.chain.is_queue for event in other.events)
+    return any(
+        isinstance(look, Observed) and look.status in ON_A_SLOT and (look.status_since or math.inf) <= time
+        for look in looks
+    )
 
 
 def _passes_for(claimed: Schedd, covered: Schedd) -> bool:

@@ -21,6 +21,7 @@ class JobDetail(Struct):
     reason_subcode: int | None
     post_script_exit_code: int | None
     inferred: list[str]
+    submitted_by_ad: int  # no log has its submit event
     first_idle_at: datetime | None
     idle_spans: list[tuple[int, int | None]] | None  # of the wait that no attempt has ended
 

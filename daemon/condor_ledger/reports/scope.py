@@ -25,6 +25,8 @@ NEEDS_A_SLOT = "coalesce(job.universe, '') NOT IN ('scheduler', 'local', 'grid')
 GOT_A_SLOT = "(attempt.host IS NOT NULL OR attempt.outcome != 'completed')"
 
 GUESS_NOTES = {
+    "attempts": "HTCondor counts more attempts for some of these jobs than any log or history tells of. "
+    "Those are left out, so more may have been lost.",
     "year": "The year of some of these jobs is a guess, as their logs give none. Name it with --year.",
     "zone": "The time zone of some of these jobs is a guess. Name it with --timezone.",
 }

@@ -1,11 +1,14 @@
 """How the reading of each log stands."""
 
 import json
+import math
 import sqlite3
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
+from typing import Literal
 
 from msgspec import Struct
 
@@ -13,9 +16,17 @@ from condor_ledger.record.dates.zones import Dating, dating_of
 from condor_ledger.record.segments import QUEUE_PREFIX
 from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.store.files import GAP_COLUMNS, decode_clock
-from condor_ledger.store.meta import LOG_PROBLEMS, read_meta
+from condor_ledger.store.meta import HISTORY_SINCE, LOG_PROBLEMS, read_meta
+from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.cursor import is_drained
 from condor_ledger.tail.zones import all_zones
+
+WITHOUT_EVENT_LOG = (
+    "No event log is read, so the record comes from HTCondor's history and its queue. EVENT_LOG would add "
+    "idle and held periods, each checkpoint and suspension, the attempts that leave no ad, and news within "
+    "a second. Rules count only the time that the history and the queue prove, so they may act late. "
+    "To have it, run `condor-ledger setup` and condor_reconfig, and restart the daemon."
+)
 
 
 class DamageRow(Struct):
@@ -30,6 +41,7 @@ class GapRow(Struct):
     before: datetime | None
     certain: bool
     explanation: str
+    filled: Literal["attempts", "endings"] | None = None  # what HTCondor's history has of that time
 
 
 class SourceRow(Struct):
@@ -52,11 +64,17 @@ class SourceRow(Struct):
     gap_list: list[GapRow]
     missing: bool  # no file is where the log was last read
     inferred: list[str]  # "year" and "zone", where its times rest on a guess
+    is_history: bool  # its events are ads
 
 
 def follows_untrusted_logs_alone(db: sqlite3.Connection) -> bool:
     """Whether users' logs are followed with no trusted global log beside them."""
     query = "SELECT max(NOT trusted) AND NOT max(trusted AND is_global) FROM files WHERE followed_since"
+    return bool(db.execute(query).fetchone()[0])
+
+
+def follows_history_alone(db: sqlite3.Connection) -> bool:
+    query = "SELECT min(has_epoch_ads OR has_final_ads) FROM files WHERE followed_since"
     return bool(db.execute(query).fetchone()[0])
 
 
@@ -89,6 +107,7 @@ def list_sources(db: sqlite3.Connection, now: float, size_of: Callable[[str], in
         log: running and (log in problems or any(file["followed_since"] for file in each))
         for log, each in files.items()
     }
+    _note_filled(db, files, gaps, followed)
     places = {log: _place(each, size_of, followed[log]) for log, each in files.items()}
     return [
         SourceRow(
@@ -111,9 +130,46 @@ def list_sources(db: sqlite3.Connection, now: float, size_of: Callable[[str], in
             gap_list=gaps[log],
             missing=places[log].missing,
             inferred=_guesses(each, datings),
+            is_history=any(file["has_epoch_ads"] or file["has_final_ads"] for file in each),
         )
         for log, each in sorted(files.items())
     ]
+
+
+def _note_filled(
+    db: sqlite3.Connection,
+    files: dict[str, list[sqlite3.Row]],
+    gaps: defaultdict[str, list[GapRow]],
+    followed: dict[str, bool],
+) -> None:
+    """A gap is filled by a history of the same schedd that reaches over it, and has no gap there itself."""
+    histories = {log: each for log, each in files.items() if any(file["history_of"] for file in each)}
+    followed_since = int(read_meta(db, HISTORY_SINCE) or sys.maxsize)
+    schedds = ScheddTable.load(db)
+
+    def reaches_over(log: str, after: datetime, before: datetime) -> bool:
+        first_at = min(file["first_at"] or sys.maxsize for file in files[log])
+        last_at = math.inf if followed[log] else max(file["last_at"] or 0 for file in files[log])
+        is_lost = any((gap.after or after) <= before and after <= (gap.before or after) for gap in gaps[log])
+        since = min(first_at, followed_since) if followed[log] else first_at
+        return since <= after.timestamp() and before.timestamp() <= last_at and not is_lost
+
+    for log in [log for log, own in gaps.items() if own and histories and log not in histories]:
+        names = {
+            file["schedd"] or schedds.name_at(file["submit_address"])
+            for file in files[log]
+            if file["schedd"] or file["submit_address"]
+        }
+        for gap in gaps[log]:
+            filling = [
+                file
+                for history, each in histories.items()
+                if gap.after and gap.before and reaches_over(history, gap.after, gap.before)
+                for file in each
+                if not names or (file["schedd"] or file["history_of"]) in names
+            ]
+            if any(file["has_final_ads"] for file in filling):
+                gap.filled = "attempts" if any(file["has_epoch_ads"] for file in filling) else "endings"
 
 
 def _dating(chain: list[sqlite3.Row]) -> Dating:

@@ -35,6 +35,7 @@ class HoldRow(Struct, gc=False):
     reason: str | None
     reason_code: int | None
     reason_subcode: int | None
+    inferred: list[str]  # "ended_at" if it was released at some time before that
 
     @property
     def seconds(self) -> int:

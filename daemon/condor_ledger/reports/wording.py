@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Collection
 
+from condor_ledger.durations import format_duration
 from condor_ledger.events.codes import FIRST_VACATE_CODE, hold_code_words
 from condor_ledger.record.fold.causes import (
     COMMANDED_HOLD,
@@ -17,6 +18,7 @@ from condor_ledger.reports.story import CommonTransferRow, Story
 from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.decisions import NO_ROOM, Mode
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
+from condor_ledger.text import counted
 
 CAUSES: dict[str, str] = {
     Cause.JOB: "the job itself",
@@ -93,6 +95,8 @@ def outcome_words(attempt: AttemptRow, job_detail: JobDetail | None) -> str:
             return "rescheduled after a checkpoint"
         case Outcome.ERROR:
             return "failed to start" if never_ran else "ended in an error"
+    if attempt.outcome == Outcome.REQUEUED and "outcome" in attempt.inferred:
+        return f"{_exit_words(attempt)} and may have been requeued"
     if attempt.outcome == Outcome.REQUEUED or attempt.result is not None:
         return f"{_exit_words(attempt)} and was {attempt.outcome}"
     return f"{attempt.outcome} before it started" if never_ran else attempt.outcome
@@ -157,6 +161,21 @@ def is_lower_bound(row: JobRow | AttemptRow, job_detail: JobDetail | None = None
         no_start = row.started_at is None and row.executed is not False
         cut_short, running = no_start or row.outcome == Outcome.VANISHED, row.outcome == Outcome.RUNNING
     return cut_short or bool(running and job_detail and job_detail.is_silent)
+
+
+def missing_words(story: Story) -> str | None:
+    """Of the attempts that HTCondor has counted, and of which nothing else is known."""
+    job = story.job
+    if not job.missing_attempts:
+        return None
+    words = (
+        f"HTCondor counts {counted(job.missing_attempts, 'more attempt')}, of which it has kept no details"
+    )
+    if not (started := job.starts - len(job.hosts)):
+        return f"{words}; none started"
+    seconds = (job.wall_seconds or 0) - sum(attempt.wall_seconds or 0 for attempt in story.attempts)
+    ran = f", and ran for about {format_duration(seconds)}" if seconds > 0 else ""
+    return f"{words}; {started:,} started{ran}"
 
 
 def guess_words(guesses: Collection[str]) -> str:

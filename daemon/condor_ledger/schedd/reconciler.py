@@ -444,8 +444,9 @@ class Reconciler:
 
 def _successors(job: Job, jobs: list[Job]) -> list[int]:
     """A job had left by the time that its id was given to another."""
+    last_at = max(job.first_seen_at, job.last_seen_at, job.running.alive_at if job.running else 0)
     return [
         other.first_seen_at - 2
         for other in jobs
-        if other.first_seen_at > job.last_seen_at + 2 and other.schedd.same_as(job.schedd)
+        if other.first_seen_at > last_at + 2 and other.schedd.same_as(job.schedd)
     ]

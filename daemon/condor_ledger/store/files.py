@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import astuple
 
-from condor_ledger.events.model import Damage
+from condor_ledger.events.model import AdKind, Damage
 from condor_ledger.record.dates.zones import FileClock
 from condor_ledger.record.segments import QUEUE_PREFIX
 from condor_ledger.store.database import Database, Row, Statement, insert_or_replace
@@ -18,6 +18,9 @@ from condor_ledger.tail.model import Batch, Gap, LogFile
 DAMAGE_KEPT_PER_FILE = 100
 # Format 1 stored some gaps that end before they begin.
 GAP_COLUMNS = "after, max(before, coalesce(after, before)), certain, explanation"
+
+# What the schedd answers when it is asked for its history is stored like a log, under these names.
+ASKED_LOGS = {AdKind.FINAL: "condor_history", AdKind.EPOCH: "condor_history -epochs"}
 
 _POSITION = LogFile.__struct_fields__  # their order is part of the checksum
 
@@ -34,6 +37,13 @@ class FileCounts(Struct):
     unknown_lines: int = 0
     damaged: int = 0
     private: bool = False  # at some time when it was read, not every account could read it
+    history_of: str | None = None  # the schedd that its first ad names
+    has_epoch_ads: bool = False
+    has_final_ads: bool = False
+
+    @property
+    def is_history(self) -> bool:
+        return bool(self.has_epoch_ads or self.has_final_ads)
 
 
 class StoredFile(Struct):
@@ -55,7 +65,14 @@ class StoredFile(Struct):
 
 def queue_as_file(schedd: str) -> LogFile:
     """All stored events belong to a row of `files`, so a schedd's queue has one for its observations."""
-    name = QUEUE_PREFIX + schedd
+    return _answers_as_file(QUEUE_PREFIX + schedd, schedd)
+
+
+def history_as_file(kind: AdKind) -> LogFile:
+    return _answers_as_file(ASKED_LOGS[kind], None)
+
+
+def _answers_as_file(name: str, schedd: str | None) -> LogFile:
     return LogFile(
         log=name,
         number=0,
@@ -71,6 +88,11 @@ def queue_as_file(schedd: str) -> LogFile:
         retired=False,
         resume=b"",
     )
+
+
+def is_answers(log: str) -> bool:
+    """Whether it holds what the schedd said, and so is no file."""
+    return log.startswith(QUEUE_PREFIX) or log in ASKED_LOGS.values()
 
 
 _COLUMNS = ["file_id", "clock", *_POSITION, *FileCounts.__struct_fields__]

@@ -123,10 +123,14 @@ def _json(value: object) -> str | None:
 
 
 def _job_values(job_number: int, schedd_id: int, job: Job) -> _Values:
-    wall = kept = lost = checkpoints = 0
-    timed = untimed = False
+    missing = job.known_missing
+    starts, wall, kept = (
+        (missing.starts, missing.wall_seconds, missing.kept_seconds) if missing else (0, 0, 0)
+    )
+    lost, checkpoints, timed, untimed = wall - kept, 0, wall > 0, starts > 0
+    created_at = job.created_at and min(job.created_at, job.first_seen_at)
     for attempt in job.attempts:
-        checkpoints += len(attempt.checkpoints)
+        checkpoints += attempt.checkpoint_count
         if attempt.started_at is None:
             untimed |= attempt.executed is not False
         else:
@@ -141,7 +145,9 @@ def _job_values(job_number: int, schedd_id: int, job: Job) -> _Values:
         "state": str(job.state),
         "result": job.result and str(job.result),
         "attempts": len(job.attempts),
-        "starts": len(hosts),
+        "submitted_at": job.submitted_at or created_at,
+        "missing_attempts": missing and missing.attempts,
+        "starts": starts + len(hosts),
         "hosts": _json(hosts) or "[]",
         "wall_seconds": None if is_unknown else wall,
         "kept_seconds": None if is_unknown else kept,
@@ -152,8 +158,9 @@ def _job_values(job_number: int, schedd_id: int, job: Job) -> _Values:
         # The rest are private.
         "job_number": job_number,
         "schedd_id": schedd_id,
+        "submitted_by_ad": job.submitted_at is None and created_at is not None,
         "last_seen_at": job.last_seen_at or job.first_seen_at,
-        "running_as_of": running.last_seen_at if running and running.started_at is not None else None,
+        "running_as_of": running.alive_at if running and running.started_at is not None else None,
         "hold_list": _json(_packed_holds(job.hold_list)) if job.hold_list else None,
         "idle_spans": _json(wait_after_attempts(job)),
         "common_transfers": _json(transfers),
@@ -167,7 +174,8 @@ def _packed_holds(holds: Sequence[Hold]) -> list[Row]:
     for index, hold in enumerate(holds):
         first = first_with.setdefault(hold.reason, index)
         reason = hold.reason if first == index else first
-        packed.append((hold.held_at, hold.ended_at, reason, hold.reason_code, hold.reason_subcode))
+        row = hold.held_at, hold.ended_at, reason, hold.reason_code, hold.reason_subcode
+        packed.append((*row, True) if hold.end_is_unseen else row)
     return packed
 
 
@@ -184,7 +192,13 @@ def _attempt_values(job_key: str, ordinal: int, attempt: Attempt) -> _Values:
     is_interrupted = waited and spans and spans[0][0] != attempt.opened_at - waited
     if waited and attempt.wait_is_upper_bound:
         inferred += ("waited_seconds",)
-    suspended = attempt.suspended_between(attempt.opened_at, attempt.last_seen_at) if suspensions else 0
+    suspended = (
+        attempt.suspended_between(attempt.opened_at, attempt.ended_at or attempt.alive_at)
+        if suspensions
+        else 0
+    )
+    if attempt.ended_in_history:
+        suspended += attempt.unread_suspension
     return {
         "job_key": job_key,
         "attempt": ordinal,
@@ -193,7 +207,7 @@ def _attempt_values(job_key: str, ordinal: int, attempt: Attempt) -> _Values:
         "result": attempt.result and str(attempt.result),
         "waited_seconds": waited,
         "suspended_seconds": suspended,
-        "checkpoints": len(attempt.checkpoints),
+        "checkpoints": attempt.checkpoint_count,
         "machine": _json(attempt.machine),
         "inferred": _json(sorted(set(inferred))) if inferred else None,
         # The rest are private.
@@ -212,7 +226,8 @@ def load_keyed_jobs(
     found: defaultdict[int, list[KeyedJob]] = defaultdict(list)
     rows = db.execute(
         """
-        SELECT job_number, job.job_key, schedd_id, first_seen_at, job.last_seen_at, submitted_at, queued_at,
+        SELECT job_number, job.job_key, schedd_id, first_seen_at, job.last_seen_at,
+            CASE WHEN NOT submitted_by_ad THEN submitted_at END, queued_at,
             job.ended_at, owner, dag_node, job.trusted,
             tag, opened_at, a.last_seen_at, a.ended_at, settled, a.result
         FROM job_records AS job LEFT JOIN attempt_records AS a USING (job_key)

@@ -39,6 +39,7 @@ class JobRow(Struct, gc=False):
     result: str | None
     exit_signal: int | None
     post_script_exit_code: int | None
+    missing_attempts: int | None
 
 
 class AttemptRow(Struct, gc=False):

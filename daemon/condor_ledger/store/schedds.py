@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from condor_ledger.record.schedds import Schedd, shown_names
+from condor_ledger.record.schedds import Schedd, schedd_at, shown_names
 from condor_ledger.store.database import Statement
 
 
@@ -38,6 +38,11 @@ class ScheddTable:
 
     def shown(self, schedd: Schedd) -> str | None:
         return self._shown.get(schedd)
+
+    def name_at(self, address: str | None) -> str | None:
+        """Of the schedd that gives this address in its submit events."""
+        schedd = schedd_at(address)
+        return shown_names([schedd], [each for each, trusted in self._ids if trusted])[schedd]
 
     def save(self, *, always: bool = False) -> Statement:
         rows = []

@@ -9,7 +9,7 @@ from itertools import chain
 from condor_ledger.cli.output.lists import write_jobs
 from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
 from condor_ledger.durations import format_duration
-from condor_ledger.record.model import Cause, Outcome, Result, State
+from condor_ledger.record.model import Cause, Evidence, Outcome, Result, State
 from condor_ledger.reports.attempt_groups import AttemptGroup, group_attempts, like_attempts
 from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.over_limit import OverLimitRow
@@ -25,6 +25,7 @@ from condor_ledger.reports.wording import (
     guess_words,
     is_lower_bound,
     job_label,
+    missing_words,
     outcome_words,
     outlook_words,
     reason_of,
@@ -50,7 +51,7 @@ def attempt_facts(story: Story, attempt: AttemptRow, times: LocalTimes) -> Itera
     if attempt.host or attempt.executed is not False:  # a job that was skipped has figures, but no slot
         yield "Slot", _slot_words(attempt)
     yield "Used", _usage_words(attempt)
-    yield "Checkpoints", _checkpoint_words(attempt, times)
+    yield "Checkpoints", _checkpoint_words(story, attempt, times)
     still_held = (
         attempt is story.attempts[-1] and attempt.outcome == Outcome.HELD and story.job.state == State.HELD
     )
@@ -175,7 +176,7 @@ def _period(story: Story, attempt: AttemptRow, times: LocalTimes) -> Iterator[Fa
     else:
         yield "Ran", f"{wall}, {period}"
     if "started_at" in attempt.inferred:
-        yield "", "its start is not in the log; the time comes from the queue"
+        yield "", "its start is not in the log; the time comes from its ad"
 
 
 def _slot_words(attempt: AttemptRow) -> str | None:
@@ -196,16 +197,22 @@ def _usage_words(attempt: AttemptRow) -> str | None:
     return ", ".join(filter(None, parts))
 
 
-def _checkpoint_words(attempt: AttemptRow, times: LocalTimes) -> str | None:
+def _checkpoint_words(story: Story, attempt: AttemptRow, times: LocalTimes) -> str | None:
     if attempt.last_checkpoint_at is None:
-        return None
+        return f"{attempt.checkpoints:,}, at times that are not known" if attempt.checkpoints else None
     last = times.second(attempt.last_checkpoint_at, attempt.started_at or attempt.opened_at)
     words = f"{attempt.checkpoints:,}, {'the last ' if attempt.checkpoints > 1 else ''}at {last}"
-    return words + (" (inferred from output transfers)" if "checkpoints" in attempt.inferred else "")
+    if "checkpoints" not in attempt.inferred:
+        return words
+    dated = [each.evidence for each in story.checkpoints if each.attempt_key == attempt.attempt_key]
+    is_by_transfers = Evidence.OUTPUT_TRANSFER.name.lower() in dated
+    return f"{words} ({'inferred from output transfers' if is_by_transfers else 'by the count in its ad'})"
 
 
 def _ending(attempt: AttemptRow, *, reasons_vary: bool = False) -> Iterator[Fact]:
     yield "Ended by", cause_words(attempt)
+    if "outcome" in attempt.inferred:
+        yield "", "(presumed: its ad in the history does not tell what followed)"
     yield from reason_facts(*reason_of(attempt), "Last reason" if reasons_vary else "Reason")
 
 
@@ -396,9 +403,10 @@ def _colour(story: Story, stretch: AttemptGroup) -> str | None:
 
 
 def _holds_title(story: Story) -> str:
+    at_most = "at most " if any(hold.inferred for hold in story.holds) else ""
     seconds = sum(hold.seconds for hold in story.holds)
     before = " before the present one" if story.job.state == State.HELD else ""
-    return f"{counted(len(story.holds), 'hold')}: {format_duration(seconds)} on hold{before}"
+    return f"{counted(len(story.holds), 'hold')}: {at_most}{format_duration(seconds)} on hold{before}"
 
 
 def _hold_facts(story: Story, first_told: int, times: LocalTimes) -> Iterator[Fact]:
@@ -409,8 +417,13 @@ def _hold_facts(story: Story, first_told: int, times: LocalTimes) -> Iterator[Fa
         if hold.ended_at is None:
             yield f"Hold {number}", f"since {begin}, for the reason at the top"
             continue
-        lasted = format_duration(hold.seconds)
-        yield f"Hold {number}", f"{lasted}, {begin} to {times.second(hold.ended_at, hold.held_at)}"
+        lasted, end = format_duration(hold.seconds), times.second(hold.ended_at, hold.held_at)
+        period = (
+            f"at most {lasted}, from {begin} to some time before"
+            if hold.inferred
+            else f"{lasted}, {begin} to"
+        )
+        yield f"Hold {number}", f"{period} {end}"
         yield from reason_facts(hold.reason, hold.reason_code, hold.reason_subcode, "Reason")
 
 
@@ -424,11 +437,13 @@ def _transfer_facts(transfers: list[CommonTransferRow], times: LocalTimes) -> It
 
 def _total_title(story: Story) -> str:
     if not story.attempts:
-        return "The log shows no attempt to run it"
+        return (
+            "No attempt is recorded" if story.job.missing_attempts else "The log shows no attempt to run it"
+        )
     time = kept_and_lost(story.attempts)
     if time is None:
         time = "it never ran" if all(a.executed is False for a in story.attempts) else "run time unknown"
-    return f"In all, {counted(len(story.attempts), 'attempt')}: {time}"
+    return f"{'Recorded' if story.job.missing_attempts else 'In all'}, {counted(len(story.attempts), 'attempt')}: {time}"
 
 
 def _total_facts(story: Story) -> Iterator[Fact]:
@@ -439,9 +454,9 @@ def _total_facts(story: Story) -> Iterator[Fact]:
             lost_by_cause[attempt.cause] += attempt.lost_seconds
     for index, (cause, lost) in enumerate(lost_by_cause.most_common()):
         words = "an unknown cause" if cause == Cause.UNKNOWN else CAUSES.get(cause, cause)
-        share = percentage(lost / (job.wall_seconds or lost))
+        share = percentage(lost / (sum(attempt.wall_seconds or 0 for attempt in attempts) or lost))
         amount = at_least(attempt for attempt in attempts if attempt.cause == cause) + format_duration(lost)
-        whole = "known run time" if at_least(attempts) else "run time"
+        whole = "known run time" if at_least(attempts) or job.missing_attempts else "run time"
         yield "" if index else "Lost", f"{amount} ({share} of its {whole}) to {words}"
     if len(attempts) > 1 and job.hosts:
         yield "Ran on", tally(host or "unknown" for a in attempts if a.executed for host in a.hosts or [""])
@@ -449,7 +464,8 @@ def _total_facts(story: Story) -> Iterator[Fact]:
     uncounted = []
     if untimed and job.wall_seconds is not None:
         uncounted.append(f"{counted(untimed, 'attempt')} whose start is not in the log")
-    if job.submitted_at is None:
+    yield "Earlier", missing_words(story)
+    if job.missing_attempts is None and (job.submitted_at is None or story.job_detail.submitted_by_ad):
         uncounted.append("any attempts from before the log begins")
     if story.job_detail.is_silent:
         uncounted.append("whatever came after its last event")

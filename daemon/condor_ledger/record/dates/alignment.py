@@ -7,26 +7,34 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations
 
-from condor_ledger.events.model import Event, Guess, ImageSize, JobAdInformation, StatedOffset, Submit
+from condor_ledger.events.model import (
+    Event,
+    Guess,
+    HistoryAd,
+    ImageSize,
+    JobAdInformation,
+    StatedOffset,
+    Submit,
+)
 from condor_ledger.events.timestamps import QUARTER_HOUR
 from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE, created_at, offset_between
 from condor_ledger.record.dates.zones import Uncertainty, moved
 from condor_ledger.record.merge import EventKind, kind_of
 from condor_ledger.record.model import Job, look_up
 from condor_ledger.record.observations import Observed
-from condor_ledger.record.schedds import schedd_at
+from condor_ledger.record.schedds import is_named_after, schedd_at, schedd_name_in
 from condor_ledger.record.segments import Chain, EventChunk, Segment
 
 DAYLIGHT_SAVING_STEPS = (3600, -3600, 1800, -1800)
+_DATED_BY = (Submit, Observed, HistoryAd)
 
 
 def borrowed_offsets(chunks: Sequence[EventChunk]) -> Iterator[tuple[EventChunk, StatedOffset]]:
     """The offsets that one job id shows for its files. They go on to date the other jobs of those files."""
     if all(chunk.chain is chunks[0].chain for chunk in chunks):
         return
-    marks = [
-        (chunk, event) for chunk in chunks for event in chunk.events if type(event) in (Submit, Observed)
-    ]
+    marks = [(chunk, event) for chunk in chunks for event in chunk.events if type(event) in _DATED_BY]
+    marks = [mark for index, mark in enumerate(marks) if type(mark[1]) is not HistoryAd or index < 8]
     for (chunk, submit), (other, event) in permutations(marks[-64:], 2):
         guess = submit.dating
         if type(submit) is not Submit or type(guess) is not Guess or not _may_date(other.chain, chunk.chain):
@@ -45,6 +53,10 @@ def _time_of_submit(submit: Submit, chain: Chain, event: Event) -> int | None:
         if schedd_at(submit.address).same_as(chain.schedd) is False:
             return None
         return created_at(look_up(event.attributes, "GlobalJobId"), event.queued_at, event.proc)
+    if isinstance(event, HistoryAd):
+        global_job_id = look_up(event.attributes, "GlobalJobId")
+        is_its_schedd = is_named_after(schedd_name_in(str(global_job_id)), schedd_at(submit.address))
+        return created_at(global_job_id, event.queued_at, event.proc) if is_its_schedd else None
     return event.time if not event.dating and _is_same_submit(submit, event) else None
 
 

@@ -22,7 +22,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from condor_ledger.durations import format_limit
-from condor_ledger.events.model import Event, Guess
+from condor_ledger.events.model import Event, Guess, HistoryAd
 from condor_ledger.record.dates.zones import moved
 from condor_ledger.record.observations import OBSERVATIONS
 
@@ -32,6 +32,7 @@ S = TypeVar("S", bound=Struct)
 _DATES = (
     *("status_since", "start_date", "executing_date", "started_at"),
     *("saved_at", "suspended_since", "transferring_since", "disconnected_since"),
+    *("created_at", "uploaded_at", "vacated_at"),
 )
 _ROUNDING_SECONDS = 1
 _LONGEST_WRITE_SECONDS = 20  # by which the stamps in a log can be out of order
@@ -114,10 +115,24 @@ class Eras:
     def move(self, event: Event, era: int, to_era: int) -> Event:
         if type(event.dating) is Guess and event.dating.era is not None:
             event = _marked(event, None, 0)
+        if type(event) is HistoryAd:
+            event = self._with_dates_of_era(event, era)
         if era >= to_era or not (seconds := self.shifts[era] - self.shifts[to_era]):
             return event
         event = moved(event, seconds)
-        return with_dates(event, lambda date: date + seconds) if type(event) in OBSERVATIONS else event
+        has_dates = type(event) in OBSERVATIONS or type(event) is HistoryAd
+        return with_dates(event, lambda date: date + seconds) if has_dates else event
+
+    def _with_dates_of_era(self, ad: HistoryAd, era: int) -> HistoryAd:
+        """An ad's dates can be from before a step. Each gets its latest reading that precedes the ad."""
+
+        def reading(date: int) -> int:
+            readings = [
+                date + self.shifts[each] - self.shifts[era] for each in self._fitting(date) if each <= era
+            ]
+            return max((each for each in readings if each <= ad.time), default=min(readings, default=date))
+
+        return with_dates(ad, reading)
 
     def time_of(self, stamp: int, now: float = math.inf, known: Iterable[int | None] = ()) -> int:
         """A stamp by the present clock: the reading that is close to a known time, or else the latest."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from condor_ledger.events import model as events
 from condor_ledger.events.literals import parse_literal
 from condor_ledger.events.model import Attributes, Value
+from condor_ledger.events.utc_offsets import created_at
 from condor_ledger.record.fold import attempts, checkpoints, endings, results, usage, waits
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.hosts import place_of
@@ -40,7 +41,7 @@ def job_ad_information(job: Job, event: events.JobAdInformation) -> list[int]:
             _set_own_field(job, lowered, value)
         elif lowered in ("remotehost", "publicclaimid") or lowered.startswith("machineattr"):
             if attempt is not None:
-                _describe_match(attempt, name, lowered, value)
+                describe_match(attempt, name, lowered, value)
         else:
             if lowered == "checkpointnumber" and isinstance(value, int):
                 revised += checkpoints.note_checkpoint_number(job, value, event.time)
@@ -58,7 +59,7 @@ def _heed(job: Job, names: Iterable[str]) -> list[int]:
     return []
 
 
-def _describe_match(attempt: Attempt, name: str, lowered: str, value: Value) -> None:
+def describe_match(attempt: Attempt, name: str, lowered: str, value: Value) -> None:
     if lowered == "publicclaimid" and isinstance(value, str):
         attempt.claim = value
     elif lowered == "remotehost" and isinstance(value, str) and not attempt.nodes:
@@ -99,12 +100,16 @@ def _set_own_field(job: Job, lowered: str, value: Value) -> None:
             job.dag_node = value
 
 
-def observed(job: Job, event: Observed) -> list[int]:
-    job.queued_at = event.queued_at
-    attributes: Attributes = event.attributes or {}
+def take_attributes(job: Job, attributes: Attributes) -> list[int]:
     for name, value in attributes.items():
         _set(job, name, value)
-    revised = _heed(job, attributes)
+    return _heed(job, attributes)
+
+
+def observed(job: Job, event: Observed) -> list[int]:
+    job.queued_at = event.queued_at
+    revised = take_attributes(job, event.attributes or {})
+    job.created_at = job.created_at or created_at(job.global_job_id, event.queued_at, job.proc)
     since = event.status_since or event.time
     if event.status in ON_A_SLOT:
         _seen_running(job, event, since)

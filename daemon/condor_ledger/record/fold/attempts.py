@@ -41,6 +41,8 @@ def start_may_be_hidden(job: Job, time: int) -> bool:
 def open_attempt(job: Job, time: int) -> Attempt:
     abandon(job)
     seal(job)
+    if job.state is State.HELD:
+        job.hold_list[-1].end_is_unseen = True
     job.running = Attempt(time, time, memory_carried_mb=job.memory_logged_mb)
     job.attempts.append(job.running)
     job.exit_code = job.exit_signal = job.post_script_exit_code = None
@@ -99,8 +101,7 @@ def close(job: Job, attempt: Attempt, time: int, outcome: Outcome, cause: Cause)
 def abandon(job: Job) -> None:
     """The running attempt is over and no event said so."""
     if (attempt := job.running) is not None:
-        end_suspension(attempt, max(attempt.last_seen_at, attempt.vouched_at))
-        close(job, attempt, attempt.last_seen_at, Outcome.VANISHED, Cause.UNKNOWN)
+        close(job, attempt, attempt.alive_at, Outcome.VANISHED, Cause.UNKNOWN)
         attempt.inferred += ("ended_at",)
 
 

@@ -23,6 +23,8 @@ TRANSFER_CODES = (OUTPUT_TRANSFER_FAILED, INPUT_TRANSFER_FAILED)
 EXECUTE_HOST_HOLD = 21
 OUT_OF_RESOURCES = 34
 CHECKPOINT_FAILED = 36
+_OUTPUT_TOO_LARGE = 33
+FAILED_UPLOAD_CODES = (*TRANSFER_CODES, _OUTPUT_TOO_LARGE, CHECKPOINT_FAILED)
 SHADOW_EXCEPTION_VACATE = 1002
 SLOT_COALESCED = 1015
 JOB_REMOVED = 1023
@@ -202,7 +204,7 @@ def is_rescheduling(told: Account) -> bool:
 
 
 def is_failed_upload(told: Account) -> bool:
-    if told.code in (*TRANSFER_CODES, 33):
+    if told.code in (*TRANSFER_CODES, _OUTPUT_TOO_LARGE):
         return True
     return told.subcode == -1 if told.code == CHECKPOINT_FAILED else _says(told.reason, _TRANSFER)
 

@@ -141,7 +141,11 @@ def _confirm(attempt: Attempt, rise: int, time: int) -> None:
     else:
         # Failed uploads use up numbers too, so a rise of several proves only one checkpoint.
         taken_at = time if attempt.ended_at is None else min(time, attempt.ended_at)
-        attempt.checkpoints.append(Checkpoint(taken_at, (Evidence.CHECKPOINT_NUMBER,)))
+        attempt.checkpoints.append(numbered(taken_at))
+
+
+def numbered(time: int) -> Checkpoint:
+    return Checkpoint(time, (Evidence.CHECKPOINT_NUMBER,))
 
 
 def rests_on_transfers(attempt: Attempt) -> bool:

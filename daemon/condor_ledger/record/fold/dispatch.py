@@ -5,7 +5,7 @@ from typing import Any
 
 from condor_ledger.events import model as events
 from condor_ledger.record import unread
-from condor_ledger.record.fold import ads, endings, progress
+from condor_ledger.record.fold import ads, endings, history_steps, progress
 from condor_ledger.record.model import Job
 from condor_ledger.record.observations import OBSERVATIONS, Acted, Checked, LeftQueue, Observed
 
@@ -41,7 +41,13 @@ _STEPS: dict[type[events.Event], Callable[[Job, Any], list[int] | None]] = {
     LeftQueue: ads.left_queue,
     Acted: ads.acted,
     Checked: unread.checked,
+    history_steps.Opened: history_steps.opened,
+    history_steps.Started: history_steps.started,
+    history_steps.Saved: history_steps.saved,
+    history_steps.Ended: history_steps.ended,
+    history_steps.Left: history_steps.left,
 }
+_NOT_LOGGED = OBSERVATIONS | {kind for kind in _STEPS if issubclass(kind, history_steps.FromHistory)}
 # A transfer of common files can outlast the job that prompted it.
 _NO_SIGNS_OF_LIFE = OBSERVATIONS | {events.CommonFiles}
 
@@ -52,7 +58,7 @@ def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) ->
     for event in sequence:
         before = job.running
         kind = type(event)
-        if (job.gaps or job.submitted_at is None) and kind not in OBSERVATIONS:
+        if (job.gaps or job.submitted_at is None) and kind not in _NOT_LOGGED:
             unread.before_event(job, event)
         if (step := _STEPS.get(kind)) and (revised := step(job, event)):
             first_changed = min(first_changed, *revised)

@@ -20,12 +20,14 @@ def terminated(job: Job, event: events.Terminated) -> None:
     ran = not job.skipped and (attempt is not None or not _is_noop(job, event))
     attempt = attempt or attempts.open_unannounced(job, event.time)
     attempt.executed = ran
-    _exit(job, attempt, event, Outcome.COMPLETED, _SKIPPED if job.skipped else None)
+    end_by_exit(job, attempt, event, Outcome.COMPLETED, _SKIPPED if job.skipped else None)
     attempts.enter(job, State.COMPLETED, event.time)
     job.exit_code, job.exit_signal, job.terminated = event.exit_code, event.exit_signal, True
 
 
-def _exit(job: Job, attempt: Attempt, event: events.Ending, outcome: Outcome, reason: str | None) -> None:
+def end_by_exit(
+    job: Job, attempt: Attempt, event: events.Ending, outcome: Outcome, reason: str | None
+) -> None:
     """The job's process ended by itself, whatever an earlier error said."""
     attempts.close(job, attempt, event.time, outcome, Cause.JOB)
     attempt.reason, attempt.reason_code, attempt.reason_subcode, attempt.accounts = reason, None, None, ()
@@ -64,7 +66,7 @@ def _allocated(event: events.Ending, resource: str) -> float | None:
     return next((row.allocated for name, row in rows if name.lower() == resource.lower()), None)
 
 
-def _end(job: Job, attempt: Attempt, outcome: Outcome, account: Account) -> None:
+def end(job: Job, attempt: Attempt, outcome: Outcome, account: Account) -> None:
     attempts.close(job, attempt, account.time, outcome, Cause.UNKNOWN)
     _weigh(attempt, outcome, account)
 
@@ -115,10 +117,10 @@ def evicted(job: Job, event: events.Evicted) -> None:
         _note_eviction_checkpoint(attempt, event.time)
     if event.requeued:
         attempt.executed = True
-        _exit(job, attempt, event, Outcome.REQUEUED, event.reason)
+        end_by_exit(job, attempt, event, Outcome.REQUEUED, event.reason)
         return
     outcome = Outcome.EVICTED if earlier is None else earlier.outcome
-    _end(job, attempt, outcome, _account(event, event.reason, event.code, event.subcode))
+    end(job, attempt, outcome, _account(event, event.reason, event.code, event.subcode))
     usage.take_ending(job, attempt, event)
 
 
@@ -152,7 +154,7 @@ def remote_error(job: Job, event: events.RemoteError) -> None:
     attempt = attempt or attempts.open_unannounced(job, event.time)
     attempts.locate(attempt, place)
     code = causes.transfer_code(event.code, event.message, attempt.executed)
-    _end(job, attempt, Outcome.ERROR, _account(event, event.message, code, event.subcode))
+    end(job, attempt, Outcome.ERROR, _account(event, event.message, code, event.subcode))
     attempt.may_end_again = True
 
 
@@ -160,20 +162,20 @@ def shadow_exception(job: Job, event: events.ShadowException) -> None:
     earlier = None if job.running else _errored(job)
     attempt = job.running or earlier or attempts.open_unannounced(job, event.time)
     attempts.locate(attempt, place_in_message(event.message))
-    _end(job, attempt, Outcome.ERROR, _account(event, earlier.reason if earlier else event.message))
+    end(job, attempt, Outcome.ERROR, _account(event, earlier.reason if earlier else event.message))
     usage.take_bytes(attempt, event)
 
 
 def executable_error(job: Job, event: events.ExecutableError) -> None:
     attempt = job.running or attempts.open_unannounced(job, event.time)
-    _end(job, attempt, Outcome.ERROR, _account(event, event.message))
+    end(job, attempt, Outcome.ERROR, _account(event, event.message))
 
 
 def reconnect_failed(job: Job, event: events.ReconnectFailed) -> None:
     attempt = job.running or attempts.open_unannounced(job, event.time)
     if not attempt.nodes:
         attempts.locate(attempt, place_of(event.slot))
-    _end(job, attempt, Outcome.DISCONNECTED, _account(event, event.reason))
+    end(job, attempt, Outcome.DISCONNECTED, _account(event, event.reason))
     attempt.may_end_again = True
 
 
@@ -203,7 +205,7 @@ def aborted(job: Job, event: events.Aborted) -> None:
 def _stop(job: Job, outcome: Outcome, account: Account) -> None:
     """End the running attempt, or relabel the one that the same hold or removal has just ended."""
     if job.running is not None:
-        _end(job, job.running, outcome, account)
+        end(job, job.running, outcome, account)
     elif (attempt := attempts.just_ended(job, account.time)) and _was_ended_by(attempt, outcome, account):
         _weigh(attempt, outcome, account)
     attempts.seal(job)

@@ -2,10 +2,14 @@
 
 import math
 import re
+from typing import TYPE_CHECKING
 
 from condor_ledger.events import model as events
 from condor_ledger.events.model import Resource, Value
 from condor_ledger.record.model import Attempt, Job, as_number, look_up
+
+if TYPE_CHECKING:
+    from condor_ledger.record.runs import Epoch
 
 _NO_ROW = Resource()
 _MEASURED_MEMORY = re.compile(r"(?:Last measured|Peak) usage: (\d{1,12}) megabytes")
@@ -38,6 +42,31 @@ def take_ending(job: Job, attempt: Attempt, event: events.Ending) -> None:
     if ran:
         attempt.disk_mb, attempt.gpu_usage = _whole(disk.usage, 1024), gpus.usage
         take_memory(job, attempt, _whole(memory.usage))
+
+
+def take_ad(attempt: Attempt, epoch: "Epoch") -> None:
+    """From an ad in the history, where no log has given the figure."""
+    ad = epoch.ad
+    nodes = max(1, ad.nodes or 1)
+    figures = {
+        "cpus": _times(ad.cpus, nodes),
+        "gpus": _times(ad.gpus, nodes),
+        "request_cpus": _times(ad.request_cpus, nodes),
+        "request_gpus": _times(ad.request_gpus, nodes),
+        "request_memory_mb": _whole(ad.request_memory_mb),
+        "request_disk_mb": _whole(ad.request_disk_kb, 1024),
+        "bytes_sent": epoch.own_share("sent_bytes"),
+        "bytes_received": epoch.own_share("received_bytes"),
+    }
+    if attempt.executed:
+        is_final = ad.kind is events.AdKind.FINAL  # the schedd rounds its sizes up
+        figures["disk_mb"] = _whole((ad.raw_disk_kb if is_final else None) or ad.disk_kb, 1024)
+        figures["peak_memory_mb"], figures["gpu_usage"] = epoch.peak_memory_mb, ad.gpu_usage
+        if ad.user_seconds is not None:
+            figures["cpu_seconds"] = ad.user_seconds + (ad.system_seconds or 0)
+    for name, figure in figures.items():
+        if figure is not None and getattr(attempt, name) is None:
+            setattr(attempt, name, figure)
 
 
 def take_bytes(attempt: Attempt, event: events.Ending | events.ShadowException) -> None:

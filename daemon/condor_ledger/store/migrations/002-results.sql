@@ -9,6 +9,9 @@ ALTER TABLE job_records ADD COLUMN common_transfers TEXT;
 ALTER TABLE job_records ADD COLUMN idle_spans TEXT;
 -- Its submission, or its release if it was submitted on hold.
 ALTER TABLE job_records ADD COLUMN first_idle_at INTEGER;
+ALTER TABLE job_records ADD COLUMN missing_attempts INTEGER;
+-- No log has its submit event, so submitted_at is from its ad.
+ALTER TABLE job_records ADD COLUMN submitted_by_ad INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX jobs_with_common_transfers ON job_records (cluster) WHERE common_transfers IS NOT NULL;
 
 ALTER TABLE attempt_records ADD COLUMN result TEXT;
@@ -49,7 +52,8 @@ SELECT
     coalesce(inferred, '[]') AS inferred, cluster, proc, first_seen_at, last_seen_at, trusted,
     presumed_until, is_current,
     ended_at IS NULL AND NOT is_current AND last_seen_at < strftime('%s', 'now') - 86400 AS is_silent,
-    unlogged_seconds, job_number, result, exit_signal, post_script_exit_code, idle_spans, first_idle_at
+    unlogged_seconds, job_number, result, exit_signal, post_script_exit_code, idle_spans, first_idle_at,
+    missing_attempts, submitted_by_ad
 FROM (
     SELECT *,
         CASE WHEN running_as_of IS NOT NULL AND is_current
@@ -95,6 +99,21 @@ SELECT
     bytes_sent, bytes_received, site, waited_seconds
 FROM attempt_records AS a JOIN job_rows USING (job_key);
 
+-- A hold has a sixth item, true, if nothing tells when before its end it was released.
+DROP VIEW hold_rows;
+CREATE VIEW hold_rows AS
+SELECT
+    job_key, item.key + 1 AS hold, json_extract(item.value, '$[0]') AS held_at,
+    json_extract(item.value, '$[1]') AS ended_at,
+    CASE json_type(item.value, '$[2]')
+        WHEN 'integer' THEN json_extract(hold_list, '$[' || json_extract(item.value, '$[2]') || '][2]')
+        ELSE json_extract(item.value, '$[2]')
+    END AS reason,
+    json_extract(item.value, '$[3]') AS reason_code, json_extract(item.value, '$[4]') AS reason_subcode,
+    CASE WHEN json_extract(item.value, '$[5]') THEN '["ended_at"]' ELSE '[]' END AS inferred
+FROM job_records, json_each(hold_list) AS item
+WHERE hold_list IS NOT NULL;
+
 CREATE VIEW common_transfer_rows AS
 SELECT
     job_key, schedd_id, cluster, cluster || '.' || proc AS job_id, owner, trusted,
@@ -111,7 +130,7 @@ SELECT
     strftime('%Y-%m-%dT%H:%M:%SZ', submitted_at, 'unixepoch') AS submitted_at,
     strftime('%Y-%m-%dT%H:%M:%SZ', ended_at, 'unixepoch') AS ended_at,
     state, attempts, starts, hosts, wall_seconds, kept_seconds, lost_seconds, checkpoints, exit_code,
-    attributes, reason, inferred, result, exit_signal, post_script_exit_code
+    attributes, reason, inferred, result, exit_signal, post_script_exit_code, missing_attempts
 FROM job_rows;
 
 CREATE VIEW attempts AS
@@ -133,6 +152,11 @@ ALTER TABLE files ADD COLUMN clock BLOB;
 
 -- Whether it was read while not every account could read it. The upgrade looks at the files.
 ALTER TABLE files ADD COLUMN private INTEGER NOT NULL DEFAULT 0;
+
+-- For a history file: whose it is, and whether it has held epoch ads and final ones.
+ALTER TABLE files ADD COLUMN history_of TEXT;
+ALTER TABLE files ADD COLUMN has_epoch_ads INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE files ADD COLUMN has_final_ads INTEGER NOT NULL DEFAULT 0;
 
 -- Checksums, which store/event_chunks.py explains. The upgrade fills them in.
 ALTER TABLE event_runs ADD COLUMN checksum INTEGER;

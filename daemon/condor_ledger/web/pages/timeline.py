@@ -156,7 +156,7 @@ def _contents(story: Story, suspensions: Suspensions, now: float | None) -> list
     waits = job.state in (State.IDLE, State.HELD)
     if waits or not attempts or (job.state == State.REMOVED and until > since):
         waited = sum(max(0, (end or until) - begin) for begin, end in story.job_detail.idle_spans or ())
-        is_known = job.state != State.GONE
+        is_known = job.state != State.GONE and (waits or not story.job_detail.submitted_by_ad)
         last = Span("waiting", since, max(since, until), waited if is_known else None)
         contents.append(_LaneContent([], [last], []))
 

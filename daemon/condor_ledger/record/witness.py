@@ -1,0 +1,321 @@
+"""HTCondor's history as a second witness: adding to a job's events what its ads tell and no log does.
+
+How it works. Each attempt that `runs.py` finds in the ads has an opening, a start and an ending. A step
+stands in for each of these that the logs lack, and is folded in its place among their events. So an attempt
+is one whoever tells which part of it, and where a log has a part, the ad has no say in it. After the fold,
+the ads fill in the fields that are still empty, and their totals tell how many attempts are still missing.
+
+What it assumes. The logs and the ads are dated by one clock. A shadow that logs its start logs its ending.
+
+How it can fail. Beside a log that is read in the wrong zone, the ads look like another job. Where a gap ends
+in the second in which an attempt does, that attempt can be given the ending of the next.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+from condor_ledger.events import model as events
+from condor_ledger.events.model import AdKind, Event, HistoryAd, Transfer
+from condor_ledger.record.fold import history_steps as steps
+from condor_ledger.record.fold.attempts import SETTLE_SECONDS
+from condor_ledger.record.fold.endings import SAME_STEP_SECONDS
+from condor_ledger.record.fold.progress import SAME_START_SECONDS
+from condor_ledger.record.model import Account, Attempt, Job, Missing, Outcome, Testimony
+from condor_ledger.record.observations import (
+    OBSERVATIONS,
+    ON_A_SLOT,
+    Acted,
+    Checked,
+    JobStatus,
+    LeftQueue,
+    Observed,
+)
+from condor_ledger.record.runs import Epoch, Sequel, ending_of, epoch_of, epochs_of, in_order
+from condor_ledger.record.unread import between, unread_stretches
+
+Step = tuple[Event, bool]  # with whether trusted evidence holds it
+
+_STARTS = (events.Execute, events.NodeExecute)
+_BY_SCHEDD_TOO = (events.Held, events.Aborted)
+_ENDINGS = frozenset(
+    {
+        *_BY_SCHEDD_TOO,
+        events.Evicted,
+        events.Terminated,
+        events.ShadowException,
+        events.ExecutableError,
+        events.ReconnectFailed,
+    }
+)
+
+
+class _Logged:
+    """Where a job's events open, start and end attempts. All are indexes into its steps."""
+
+    def __init__(self, job: Job, logged: Sequence[Step]) -> None:
+        self.events = [event for event, _ in logged]
+        self.times = list(accumulate((event.time for event in self.events), max))
+        self.unread = unread_stretches(job)
+        self.openings: list[int] = []
+        self.starts: list[int] = []
+        self.endings: list[int] = []
+        self.looks: list[int] = []  # at the queue
+        for index, event in enumerate(self.events):
+            kind = type(event)
+            if kind in _STARTS:
+                self.starts.append(index)
+            if kind in _STARTS or _is_input_transfer(event):
+                self.openings.append(index)
+            elif kind in _ENDINGS or (type(event) is events.RemoteError and event.fatal):
+                self.endings.append(index)
+            elif kind in OBSERVATIONS:
+                self.looks.append(index)
+
+    def since(self, indexes: list[int], time: float) -> int:
+        return bisect_left(indexes, time, key=self.times.__getitem__)
+
+    def first(self, indexes: list[int], since: float, until: float) -> int | None:
+        position = self.since(indexes, since)
+        found = indexes[position] if position < len(indexes) else None
+        return found if found is not None and self.times[found] <= until else None
+
+    def covers(self, since: float, until: float) -> bool:
+        return not between(self.unread, since, until)
+
+    def start_of(self, epoch: Epoch) -> int | None:
+        """An owner can put the ad's dates forward, so one that the log still has running is this one."""
+        latest = max((epoch.started_at or epoch.opened_at) + 1, epoch.ended_at - 1)
+        if (found := self.first(self.starts, epoch.opened_at, latest)) is not None and epoch.started_at:
+            return found
+        if not (position := self.since(self.starts, epoch.opened_at)):
+            return None
+        last = self.starts[position - 1]
+        ending = self.endings[bisect_left(self.endings, last) :][:1]
+        has_ended = any(self.times[index] <= epoch.opened_at for index in ending)
+        is_earlier = epoch.earlier is not None and self.times[last] <= epoch.earlier.time
+        return None if has_ended or is_earlier or not self.covers(self.times[last], epoch.opened_at) else last
+
+    def ending_of(self, epoch: Epoch, opening: int | None, next_opened_at: float) -> int | None:
+        if opening is not None:
+            position = bisect_right(self.endings, opening)
+        else:
+            position = self.since(self.endings, min(epoch.opened_at + 1, epoch.ended_at))
+        if position == len(self.endings):
+            return None
+        index = self.endings[position]
+        time, event, written_at = self.times[index], self.events[index], epoch.ended_at
+        if time <= written_at:
+            return index
+        following = self.first(self.openings, max(written_at, (epoch.started_at or 0) + 2), time)
+        if time > next_opened_at or (following is not None and opening != following < index):
+            return None
+        if opening is not None and self.covers(written_at, time):
+            return index
+        if type(event) is events.Terminated and epoch.exit is not None:
+            return index  # it waits for the schedd, however long that is down
+        slack = SAME_STEP_SECONDS if isinstance(event, _BY_SCHEDD_TOO) else SETTLE_SECONDS
+        return index if time - written_at <= slack else None
+
+    def sequel_of(self, epoch: Epoch, next_opened_at: float) -> Sequel:
+        """What the next ad tells, with what the queue and the logs add."""
+        told, went_on, has_left = epoch.sequel, False, False
+        for position in range(self.since(self.looks, epoch.opened_at), len(self.looks)):
+            look = self.events[self.looks[position]]
+            if look.time > next_opened_at:
+                break
+            has_left |= type(look) is LeftQueue
+            if not isinstance(look, Observed | Checked) or (since := look.status_since) is None:
+                continue
+            if look.status == JobStatus.HELD and epoch.opened_at <= since <= epoch.ended_at + SETTLE_SECONDS:
+                return Sequel(True, Account(events.Held.number, since, look.code, look.subcode, look.reason))
+            is_waiting = look.status in (JobStatus.IDLE, JobStatus.HELD) and since >= epoch.ended_at
+            went_on |= is_waiting or (look.status in ON_A_SLOT and since > epoch.ended_at)
+        if told.is_known:
+            return told
+        went_on |= self.first(self.openings, epoch.ended_at + 1, math.inf) is not None
+        if went_on:
+            return Sequel(True)
+        return Sequel(is_awaited=bool(self.looks) and not has_left)
+
+    def after(self, time: int) -> int:
+        return bisect_right(self.times, time)
+
+    def place_of_ending(self, time: int) -> int:
+        """After what shows the attempt under way in its last second, and before the rest."""
+        place = bisect_left(self.times, time)
+        for index in range(place, self.after(time)):
+            event = self.events[index]
+            if type(event) is Acted or getattr(event, "status", None) in ON_A_SLOT:
+                place = index + 1
+        return place
+
+
+def _is_input_transfer(event: Event) -> bool:
+    return type(event) is events.FileTransfer and 0 < (event.phase or 0) <= Transfer.INPUT_FINISHED
+
+
+class Witness:
+    """One job's ads. Use `steps` before the fold, and `complete` after it."""
+
+    def __init__(self, ads: Sequence[HistoryAd], *, trusted: bool) -> None:
+        self._ads, self._trusted = in_order(ads), trusted
+        self._epochs = epochs_of(self._ads)
+        self._partly_logged: set[int] = set()  # by index
+        self._adds_steps = self._ends_last = False
+
+    @property
+    def created_at(self) -> int:
+        return self._ads[0].created_at
+
+    def steps(self, job: Job, logged: Sequence[Step]) -> list[Step]:
+        """The logs' and the queue's events, with a step for each that they lack."""
+        log, added = _Logged(job, logged), []
+        for index, epoch in enumerate(self._epochs):
+            following = self._epochs[index + 1 : index + 2]
+            own = _steps_for(epoch, following[0].opened_at if following else math.inf, log)
+            self._ends_last = bool(own) and type(own[-1][1]) is steps.Ended
+            if own or not log.covers(epoch.opened_at, epoch.ended_at):
+                self._partly_logged.add(index)
+            added += own
+        added += self._departure(log)
+        self._adds_steps = bool(added)
+        merged: list[Step] = []
+        done = 0
+        for place, event in added:
+            merged += logged[done:place]
+            merged.append((event, self._trusted))
+            done = max(done, place)
+        return [*merged, *logged[done:]]
+
+    def _departure(self, log: _Logged) -> list[tuple[int, Event]]:
+        final = self._ads[-1]
+        last_event = events.Aborted if final.status == JobStatus.REMOVED else events.Terminated
+        if final.kind is not AdKind.FINAL or any(type(log.events[i]) is last_event for i in log.endings):
+            return []
+        ends = [*(epoch.ended_at for epoch in self._epochs[-1:]), *(log.times[i] for i in log.endings[-1:])]
+        time = max([final.time, *ends])
+        return [(log.after(time), steps.Left(final.cluster, final.proc, 0, time, final=final))]
+
+    def complete(self, job: Job) -> Testimony:
+        last = self._ads[-1]
+        is_only_evidence = not job.logs and job.queued_at is None
+        for ad in self._ads:
+            steps.take_attributes(job, ad, is_latest=is_only_evidence)
+        position = 0
+        for index, epoch in enumerate(self._epochs):
+            if (found := _find(job.attempts, epoch, position)) is not None:
+                steps.describe(job.attempts[found], epoch, job)
+                if index in self._partly_logged:
+                    steps.count_checkpoints(job.attempts[found], epoch)
+                position = found + 1
+        job.created_at, job.trusted = self.created_at, job.trusted and self._trusted
+        is_whole = job.submitted_at is not None and not (self._adds_steps or self._partly_logged or job.gaps)
+        job.missing = Missing() if is_whole or not self._epochs else _missing(job, self._epochs[-1])
+        is_open = self._ends_last and job.attempts[-1].ended_in_history
+        if is_open and job.in_queue and job.last_seen_at <= last.time and job.queued_at is None:
+            job.state_known = False  # nothing tells what became of it since
+        return Testimony(last, position, self._adds_steps, is_open or last.kind is AdKind.FINAL)
+
+
+def _steps_for(epoch: Epoch, next_opened_at: float, log: _Logged) -> list[tuple[int, Event]]:
+    """Each with the index of the logged event that it precedes."""
+    ad, started_at, ended_at = epoch.ad, epoch.started_at, epoch.ended_at
+    start = log.start_of(epoch)
+    opening = start
+    if start is None:
+        opening = log.first(log.openings, epoch.opened_at, max(started_at or epoch.opened_at, ended_at - 1))
+    ending = log.ending_of(epoch, opening, next_opened_at)
+    is_covered = log.covers(epoch.opened_at, ended_at)
+    if started_at is None and (ending is not None or (opening is None and is_covered)):
+        return []  # a shadow that never got its slot logs nothing, and is no attempt
+    limit = len(log.events) if ending is None else ending
+    head = ad.cluster, ad.proc, 0
+    added: list[tuple[int, Event]] = []
+    if opening is None:
+        added.append((min(limit, log.after(epoch.opened_at)), steps.Opened(*head, epoch.opened_at)))
+    if start is None and started_at is not None:
+        added.append((min(limit, log.after(started_at)), steps.Started(*head, started_at, epoch=epoch)))
+    if (added or ending is None or not is_covered) and (saved_at := epoch.saved_at) is not None:
+        added.append((min(limit, log.after(saved_at)), steps.Saved(*head, saved_at)))
+    if ending is None:
+        how = ending_of(epoch, log.sequel_of(epoch, next_opened_at))
+        place = max(log.place_of_ending(ended_at), 0 if opening is None else opening + 1)
+        added.append((place, steps.Ended(*head, ended_at, epoch=epoch, ending=how)))
+    return added
+
+
+def _find(attempts: Sequence[Attempt], epoch: Epoch, first: int) -> int | None:
+    """The index of the attempt that has ended and is this epoch."""
+    since = bisect_left(attempts, epoch.opened_at, first, key=lambda attempt: attempt.opened_at)
+    for index in range(since, len(attempts)):
+        attempt = attempts[index]
+        if attempt.ended_at is None or attempt.opened_at > epoch.ended_at + 1:
+            break
+        if epoch.started_at is None or attempt.started_at is None:
+            if epoch.started_at is None and not attempt.executed:
+                return index
+        elif abs(attempt.started_at - epoch.started_at) <= SAME_START_SECONDS:
+            return index
+    return None
+
+
+def _missing(job: Job, last: Epoch) -> Missing:
+    """By how much the totals in the last ad exceed the attempts that the record has up to it."""
+    ad = last.ad
+    recorded = [attempt for attempt in job.attempts if attempt.opened_at <= last.ended_at + 1]
+    if recorded and recorded[-1].ended_at is None:
+        recorded.pop()
+    starts = max(0, (ad.starts or 0) - sum(attempt.executed is not False for attempt in recorded))
+    attempts = max(starts, (ad.matches or 0) - len(recorded))
+    if not starts:
+        return Missing(attempts)
+    earlier = recorded[:-1]
+    total = (ad.wall_seconds or 0) - ((ad.last_wall_seconds or 0) if ad.kind is AdKind.FINAL else 0)
+    seconds = max(0, total - sum((each.ended_at or 0) - each.opened_at for each in earlier))
+    saved = 0
+    if ad.checkpoint_number is not None:  # CommittedTime also takes in the whole of a run that completes
+        is_committed = ad.kind is AdKind.FINAL and recorded and recorded[-1].outcome is Outcome.COMPLETED
+        known = [each.kept_seconds or 0 for each in (earlier if is_committed else recorded)]
+        saved = (
+            (ad.committed_seconds or 0) - sum(known) - (recorded[-1].wall_seconds or 0 if is_committed else 0)
+        )
+    return Missing(attempts, starts, seconds, min(seconds, max(0, saved)))
+
+
+def takes_in_order(job: Job, sequence: Sequence[Event]) -> bool:
+    """Whether these logged events or observations can be folded on without changing what the ads added."""
+    testimony = job.testimony
+    assert testimony is not None
+    if testimony.is_open or sequence[0].time < testimony.last.time:
+        return False
+    return job.running is not None or not isinstance(sequence[0], events.Ending)
+
+
+def add_logged_epochs(job: Job, ads: Sequence[Event]) -> int | None:
+    """Take new ads of attempts that a log has told in full. Returns the first index that changed.
+
+    None, with the job unchanged, if they may tell more.
+    """
+    testimony = job.testimony
+    assert testimony is not None
+    earlier, found, position = testimony.last, [], testimony.described
+    if testimony.is_open or testimony.adds_steps or job.missing != Missing() or unread_stretches(job):
+        return None
+    for ad in ads:
+        assert isinstance(ad, HistoryAd)
+        is_next = ad.kind is AdKind.EPOCH and (ad.matches or 0) > (earlier.matches or math.inf)
+        if not (is_next and ad.start_date and ad.time >= earlier.time and ad.queued_at == earlier.queued_at):
+            return None
+        epoch = epoch_of(ad, earlier)
+        index = _find(job.attempts, epoch, position)
+        if index is None or job.attempts[index].outcome is Outcome.VANISHED:
+            return None
+        found.append((index, epoch))
+        earlier, position = ad, index + 1
+    changed = [index for _, epoch in found for index in steps.take_attributes(job, epoch.ad, is_latest=False)]
+    for index, epoch in found:
+        steps.describe(job.attempts[index], epoch, job)
+    testimony.last, testimony.described = earlier, position
+    return min([found[0][0], *changed])
