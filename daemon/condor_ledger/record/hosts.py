@@ -64,7 +64,7 @@ def place_in_message(message: str | None) -> Place:
     if not message:
         return NOWHERE
     if named := _NAMED_IN_MESSAGE.search(message):
-        return place_of(named[1]) if named[1] != "starter" else NOWHERE
+        return place_of(named[1].removesuffix(".")) if named[1] != "starter" else NOWHERE
     starter = _STARTER_IN_MESSAGE.search(message)
     # In "STARTER at 192.0.2.7 failed to send file(s) to <...>" the address is the submit host's.
     return place_of_address(starter[1]) if starter and " failed to " not in starter[0] else NOWHERE

@@ -191,7 +191,7 @@ class Attempt(Struct, gc=False):
     last_output: Upload | None = None
     accounts: tuple[Account, ...] = ()  # of its ending, until no more can come
     exited: bool = False  # its process ended by itself
-    memory_carried_mb: int | None = None  # what HTCondor will repeat from earlier attempts
+    memory_carried_mb: tuple[int, ...] = ()  # what HTCondor will repeat from earlier attempts
     may_end_again: bool = False
     may_relabel: bool = False
     ledger_reason: str | None = None
@@ -294,6 +294,7 @@ class Missing(Struct, frozen=True, gc=False):
     starts: int = 0
     wall_seconds: int = 0
     kept_seconds: int = 0
+    checkpoints: int = 0  # theirs, or ones that no ad places
 
 
 class Testimony(Struct, gc=False):
@@ -318,7 +319,7 @@ class Moves(Struct, frozen=True):
 
 
 NO_MOVES = Moves()
-_NONE_MISSING = Missing()
+NONE_MISSING = Missing()
 
 
 class Job(Struct, gc=False):
@@ -373,6 +374,7 @@ class Job(Struct, gc=False):
     grid_resource: str | None = None
     checkpoint_number: int | None = None
     memory_logged_mb: int | None = None
+    memory_rounded_mb: int | None = None  # that figure as the schedd hands it to the next shadow
     skipped: bool = False  # as a dataflow job whose outputs are up to date
     vouched: "Job | None" = None  # the same job by trusted evidence alone, if a user's log has a say in this
 
@@ -400,7 +402,7 @@ class Job(Struct, gc=False):
             guessed.append("state")
         if self.universe != self.stated_universe:
             guessed.append("universe")
-        missing = self.known_missing or _NONE_MISSING
+        missing = self.known_missing or NONE_MISSING
         if missing.attempts:
             guessed.append("attempts")
         if missing.starts or any(attempt.has_unlogged_time for attempt in self.attempts):
@@ -417,7 +419,7 @@ class Job(Struct, gc=False):
         if self.missing is not None or self.submitted_at is None:
             return self.missing
         end = math.inf if self.ended_at is None else self.ended_at
-        return None if any(a <= end and b >= self.submitted_at for a, b in self.gaps) else _NONE_MISSING
+        return None if any(a <= end and b >= self.submitted_at for a, b in self.gaps) else NONE_MISSING
 
     @property
     def result(self) -> Result | None:

@@ -23,6 +23,7 @@ from condor_ledger.events.codes import FIRST_VACATE_CODE
 from condor_ledger.events.model import AdKind, HistoryAd
 from condor_ledger.record.fold import causes
 from condor_ledger.record.fold.results import SUCCESS_CODE
+from condor_ledger.record.fold.usage import rounded_up
 from condor_ledger.record.model import UNIVERSES, Account, Outcome, look_up
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 
@@ -65,7 +66,7 @@ class Epoch(Struct, gc=False):
     @property
     def lacks_none_before(self) -> bool:
         """Whether it is the job's first attempt, or follows `earlier` directly."""
-        return self.ad.matches == ((self.earlier and self.earlier.matches) or 0) + 1
+        return _attempts_by(self.ad) == _attempts_by(self.earlier) + 1
 
     @property
     def lacks_no_start(self) -> bool:
@@ -137,11 +138,9 @@ class Epoch(Struct, gc=False):
     def peak_memory_mb(self) -> int | None:
         """HTCondor keeps the job's highest use, and hands it to each new shadow rounded up."""
         ad, raw = self.ad, self.ad.raw_resident_kb
-        if ad.kind is AdKind.FINAL:
-            kilobytes = (raw or ad.resident_kb) if ad.starts == 1 else None
-        else:
-            is_carried = raw is not None and ad.resident_kb in (raw, _rounded_up(raw))
-            kilobytes = None if is_carried and ad.starts != 1 else ad.resident_kb
+        kilobytes = ad.resident_kb
+        if ad.kind is AdKind.FINAL or (raw is not None and kilobytes in (raw, rounded_up(raw))):
+            kilobytes = (raw or kilobytes) if ad.starts == 1 else None
         return math.ceil(kilobytes / 1024) if kilobytes and self.started_at else None
 
     def own_share(self, field: str) -> int | None:
@@ -151,10 +150,9 @@ class Epoch(Struct, gc=False):
         return total - before if is_known and total >= before else None
 
 
-def _rounded_up(kilobytes: int) -> int:
-    """As the schedd's default of 25% does."""
-    step: float = 10 ** int(math.log10(max(kilobytes, 5) / 5) + 1) / 4
-    return math.ceil(math.ceil(kilobytes / step) * step)
+def _attempts_by(ad: HistoryAd | None) -> int:
+    """A job that needs no slot has no matches."""
+    return 0 if ad is None else ad.matches or ad.starts or 0
 
 
 def universe_of(ad: HistoryAd) -> str | None:

@@ -222,10 +222,13 @@ class Witness:
 def _steps_for(epoch: Epoch, next_opened_at: float, log: _Logged) -> list[tuple[int, Event]]:
     """Each with the index of the logged event that it precedes."""
     ad, started_at, ended_at = epoch.ad, epoch.started_at, epoch.ended_at
+    if started_at is None and log.ending_of(epoch, None, next_opened_at) is not None:
+        return []
     start = log.start_of(epoch)
     opening = start
     if start is None:
-        opening = log.first(log.openings, epoch.opened_at, max(started_at or epoch.opened_at, ended_at - 1))
+        latest = started_at or min(epoch.opened_at, next_opened_at - 1)
+        opening = log.first(log.openings, epoch.opened_at, max(latest, ended_at - 1))
     ending = log.ending_of(epoch, opening, next_opened_at)
     is_covered = log.covers(epoch.opened_at, ended_at)
     if started_at is None and (ending is not None or (opening is None and is_covered)):
@@ -273,15 +276,18 @@ def _missing(job: Job, last: Epoch) -> Missing:
         return Missing(attempts)
     earlier = recorded[:-1]
     total = (ad.wall_seconds or 0) - ((ad.last_wall_seconds or 0) if ad.kind is AdKind.FINAL else 0)
+    total = min(total, last.opened_at - ad.created_at)
     seconds = max(0, total - sum((each.ended_at or 0) - each.opened_at for each in earlier))
-    saved = 0
-    if ad.checkpoint_number is not None:  # CommittedTime also takes in the whole of a run that completes
-        is_committed = ad.kind is AdKind.FINAL and recorded and recorded[-1].outcome is Outcome.COMPLETED
-        known = [each.kept_seconds or 0 for each in (earlier if is_committed else recorded)]
-        saved = (
-            (ad.committed_seconds or 0) - sum(known) - (recorded[-1].wall_seconds or 0 if is_committed else 0)
-        )
-    return Missing(attempts, starts, seconds, min(seconds, max(0, saved)))
+    if ad.checkpoint_number is None:
+        return Missing(attempts, starts, seconds)
+    # In a final ad, CommittedTime takes in the whole of a run that completed, even if it failed.
+    is_final = ad.kind is AdKind.FINAL
+    saved = (ad.committed_seconds or 0) - sum(
+        (each.wall_seconds if is_final and each.outcome is Outcome.COMPLETED else each.kept_seconds) or 0
+        for each in recorded
+    )
+    checkpoints = ad.checkpoint_number + 1 - sum(each.checkpoint_count for each in recorded)
+    return Missing(attempts, starts, seconds, min(seconds, max(0, saved)), max(0, checkpoints))
 
 
 def takes_in_order(job: Job, sequence: Sequence[Event]) -> bool:

@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from condor_ledger.record.fold.checkpoints import rests_on_transfers
 from condor_ledger.record.fold.waits import wait_after_attempts
 from condor_ledger.record.keys import KeyedAttempt, KeyedJob
-from condor_ledger.record.model import Attempt, Hold, Job, Result
+from condor_ledger.record.model import NONE_MISSING, Attempt, Hold, Job, Result
 from condor_ledger.store import audit
 from condor_ledger.store.database import Database, Row, Statement, insert_or_replace
 from condor_ledger.store.rows import AttemptRow, JobRow
@@ -124,10 +124,8 @@ def _json(value: object) -> str | None:
 
 def _job_values(job_number: int, schedd_id: int, job: Job) -> _Values:
     missing = job.known_missing
-    starts, wall, kept = (
-        (missing.starts, missing.wall_seconds, missing.kept_seconds) if missing else (0, 0, 0)
-    )
-    lost, checkpoints, timed, untimed = wall - kept, 0, wall > 0, starts > 0
+    _, starts, wall, kept, checkpoints = astuple(missing or NONE_MISSING)
+    lost, timed, untimed = wall - kept, wall > 0, starts > 0
     created_at = job.created_at and min(job.created_at, job.first_seen_at)
     for attempt in job.attempts:
         checkpoints += attempt.checkpoint_count

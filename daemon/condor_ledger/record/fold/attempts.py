@@ -43,7 +43,8 @@ def open_attempt(job: Job, time: int) -> Attempt:
     seal(job)
     if job.state is State.HELD:
         job.hold_list[-1].end_is_unseen = True
-    job.running = Attempt(time, time, memory_carried_mb=job.memory_logged_mb)
+    carried = tuple(filter(None, (job.memory_logged_mb, job.memory_rounded_mb)))
+    job.running = Attempt(time, time, memory_carried_mb=carried)
     job.attempts.append(job.running)
     job.exit_code = job.exit_signal = job.post_script_exit_code = None
     enter(job, State.RUNNING, time)

@@ -71,6 +71,8 @@ def ended(job: Job, event: Ended) -> None:
     assert ending is not None
     attempt, account = _its_attempt(job, event.time), ending.account
     attempt.ended_in_history = True
+    if not attempt.nodes:
+        _locate(attempt, epoch.ad)
     if epoch.started_at is None and attempt.executed is None:
         attempt.executed = False
     if ending.outcome is Outcome.VANISHED:
@@ -80,6 +82,8 @@ def ended(job: Job, event: Ended) -> None:
         _exit(job, attempt, epoch, ending)
     elif account is not None:
         endings.end(job, attempt, ending.outcome, account)
+        if ending.is_guess and attempt.cause is Cause.POOL and epoch.ad.vacate_code == 0:
+            attempt.cause = Cause.UNKNOWN  # it was held or removed, and nothing tells which or by whom
     if account is not None and ending.outcome is Outcome.HELD:
         endings.hold(job, event.time, account.reason, account.code, account.subcode)
     elif account is not None and ending.outcome is Outcome.REMOVED:

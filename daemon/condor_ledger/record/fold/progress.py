@@ -1,5 +1,6 @@
 """Events that open an attempt or show it under way, and the transfers of common files that a job prompted."""
 
+import math
 from functools import lru_cache
 
 from condor_ledger.events import model as events
@@ -156,6 +157,8 @@ def image_size(job: Job, event: events.ImageSize) -> None:
     attempt = _sign_of_running(job, event.time) or attempts.just_ended(job, event.time)
     if attempt is not None and attempt.executed is not False:
         usage.take_memory(job, attempt, event.memory_mb)
+        if event.resident_kb:
+            job.memory_rounded_mb = math.ceil(usage.rounded_up(event.resident_kb) / 1024)
 
 
 def checkpointed(job: Job, event: events.Checkpointed) -> None:

@@ -81,8 +81,14 @@ def take_memory(job: Job, attempt: Attempt, megabytes: int | None) -> None:
     if megabytes is None:
         return
     job.memory_logged_mb = megabytes
-    if megabytes != attempt.memory_carried_mb:
+    if megabytes not in attempt.memory_carried_mb:
         attempt.peak_memory_mb = max(attempt.peak_memory_mb or 0, megabytes)
+
+
+def rounded_up(kilobytes: int) -> int:
+    """As the schedd stores ResidentSetSize: to a quarter of its order of magnitude."""
+    step: float = 10 ** int(math.log10(max(kilobytes, 5) / 5) + 1) / 4
+    return math.ceil(math.ceil(kilobytes / step) * step)
 
 
 def take_memory_kill(attempt: Attempt, reason: str | None) -> None:
