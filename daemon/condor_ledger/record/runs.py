@@ -200,11 +200,19 @@ def epoch_of(ad: HistoryAd, earlier: HistoryAd | None) -> Epoch:
     ended_at = ad.time if ad.kind is AdKind.EPOCH else _end_of_last(ad)
     opened_at = min(max(ad.start_date or 0, earlier.time if earlier else ad.created_at - 1), ended_at)
     started_at = ad.executing_date
-    is_repeated = earlier is not None and (earlier.executing_date, earlier.starts) == (started_at, ad.starts)
-    if started_at is None or started_at < (ad.start_date or 0) or is_repeated:
+    if not _is_own_start(ad, earlier):
         has_run = ad.starts and (has_completed(ad) or universe_of(ad) in WITHOUT_SHADOW)
         started_at = opened_at if has_run else None
     return Epoch(ad, earlier, opened_at, started_at and min(max(started_at, opened_at), ended_at), ended_at)
+
+
+def _is_own_start(ad: HistoryAd, earlier: HistoryAd | None) -> bool:
+    """The date stays from an earlier attempt. The schedd can date an opening a second after its shadow."""
+    delay = (ad.executing_date or 0) - (ad.start_date or 0)
+    new_starts = (ad.starts or 0) - ((earlier and earlier.starts) or 0)
+    if earlier is not None and earlier.executing_date == ad.executing_date and not new_starts:
+        return False
+    return delay >= 0 or (delay == -1 and new_starts == _attempts_by(ad) - _attempts_by(earlier))
 
 
 def _end_of_last(final: HistoryAd) -> int:

@@ -7,8 +7,8 @@ the ads fill in the fields that are still empty, and their totals tell how many 
 
 What it assumes. The logs and the ads are dated by one clock. A shadow that logs its start logs its ending.
 
-How it can fail. Beside a log that is read in the wrong zone, the ads look like another job. Where a gap ends
-in the second in which an attempt does, that attempt can be given the ending of the next.
+How it can fail. Beside a log that is read in the wrong zone, the ads look like another job. Of starts that fail
+within a second of each other and of the edge of a gap, one can be taken for another, and is then missing.
 """
 
 import math
@@ -26,7 +26,6 @@ from condor_ledger.record.model import Account, Attempt, Job, Missing, Outcome, 
 from condor_ledger.record.observations import (
     OBSERVATIONS,
     ON_A_SLOT,
-    Acted,
     Checked,
     JobStatus,
     LeftQueue,
@@ -81,13 +80,22 @@ class _Logged:
         found = indexes[position] if position < len(indexes) else None
         return found if found is not None and self.times[found] <= until else None
 
+    def in_attempt(self, indexes: list[int], epoch: Epoch, until: float) -> int | None:
+        """The first from its opening on. Its shadow can have logged that a second before the ad's date."""
+        early = self.first(indexes, epoch.opened_at - 1, epoch.opened_at - 1)
+        ending = None if early is None else self.first(self.endings, epoch.opened_at - 1, epoch.opened_at)
+        was_free = epoch.earlier is None or epoch.earlier.time < epoch.opened_at - 1
+        is_its_own = early is not None and (was_free if ending is None else ending < early)
+        return early if is_its_own else self.first(indexes, epoch.opened_at, until)
+
     def covers(self, since: float, until: float) -> bool:
-        return not between(self.unread, since, until)
+        """A log can lack some events of the second in which it begins or resumes."""
+        return not between(self.unread, since - 1, until)
 
     def start_of(self, epoch: Epoch) -> int | None:
         """An owner can put the ad's dates forward, so one that the log still has running is this one."""
         latest = max((epoch.started_at or epoch.opened_at) + 1, epoch.ended_at - 1)
-        if (found := self.first(self.starts, epoch.opened_at, latest)) is not None and epoch.started_at:
+        if (found := self.in_attempt(self.starts, epoch, latest)) is not None and epoch.started_at:
             return found
         if not (position := self.since(self.starts, epoch.opened_at)):
             return None
@@ -116,7 +124,8 @@ class _Logged:
         if type(event) is events.Terminated and epoch.exit is not None:
             return index  # it waits for the schedd, however long that is down
         slack = SAME_STEP_SECONDS if isinstance(event, _BY_SCHEDD_TOO) else SETTLE_SECONDS
-        return index if time - written_at <= slack else None
+        is_of_next = time == next_opened_at > written_at + 1
+        return index if time - written_at <= slack and not is_of_next else None
 
     def sequel_of(self, epoch: Epoch, next_opened_at: float) -> Sequel:
         """What the next ad tells, with what the queue and the logs add."""
@@ -139,17 +148,27 @@ class _Logged:
             return Sequel(True)
         return Sequel(is_awaited=bool(self.looks) and not has_left)
 
+    def opens_attempt(self, ending: int | None) -> bool:
+        """An ending with nothing open is an attempt, unless the schedd can have written it."""
+        return ending is not None and not isinstance(self.events[ending], _BY_SCHEDD_TOO)
+
     def after(self, time: int) -> int:
         return bisect_right(self.times, time)
 
-    def place_of_ending(self, time: int) -> int:
+    def place_of_ending(self, time: int, opening: int | None) -> int:
         """After what shows the attempt under way in its last second, and before the rest."""
-        place = bisect_left(self.times, time)
-        for index in range(place, self.after(time)):
-            event = self.events[index]
-            if type(event) is Acted or getattr(event, "status", None) in ON_A_SLOT:
-                place = index + 1
+        place = max(bisect_left(self.times, time), 0 if opening is None else opening + 1)
+        while place < self.after(time) and _goes_on(self.events[place]):
+            place += 1
         return place
+
+
+def _goes_on(event: Event) -> bool:
+    if isinstance(event, events.FileTransfer):
+        return (event.phase or 0) >= Transfer.INPUT_FINISHED
+    if isinstance(event, Observed | Checked):
+        return event.status is None or event.status in ON_A_SLOT
+    return not isinstance(event, (*_STARTS, *_ENDINGS, events.RemoteError, events.Released, LeftQueue))
 
 
 def _is_input_transfer(event: Event) -> bool:
@@ -203,7 +222,7 @@ class Witness:
         is_only_evidence = not job.logs and job.queued_at is None
         for ad in self._ads:
             steps.take_attributes(job, ad, is_latest=is_only_evidence)
-        position = 0
+        position, found = 0, None
         for index, epoch in enumerate(self._epochs):
             if (found := _find(job.attempts, epoch, position)) is not None:
                 steps.describe(job.attempts[found], epoch, job)
@@ -213,8 +232,15 @@ class Witness:
         job.created_at, job.trusted = self.created_at, job.trusted and self._trusted
         is_whole = job.submitted_at is not None and not (self._adds_steps or self._partly_logged or job.gaps)
         job.missing = Missing() if is_whole or not self._epochs else _missing(job, self._epochs[-1])
-        is_open = self._ends_last and job.attempts[-1].ended_in_history
-        if is_open and job.in_queue and job.last_seen_at <= last.time and job.queued_at is None:
+        has_moved_on = bool(job.attempts) and job.attempts[-1].opened_at > last.time
+        is_open = (self._ends_last or found is None) and not has_moved_on
+        if (
+            self._ends_last
+            and is_open
+            and job.in_queue
+            and job.last_seen_at <= last.time
+            and job.queued_at is None
+        ):
             job.state_known = False  # nothing tells what became of it since
         return Testimony(last, position, self._adds_steps, is_open or last.kind is AdKind.FINAL)
 
@@ -222,16 +248,16 @@ class Witness:
 def _steps_for(epoch: Epoch, next_opened_at: float, log: _Logged) -> list[tuple[int, Event]]:
     """Each with the index of the logged event that it precedes."""
     ad, started_at, ended_at = epoch.ad, epoch.started_at, epoch.ended_at
-    if started_at is None and log.ending_of(epoch, None, next_opened_at) is not None:
-        return []
+    if started_at is None and log.opens_attempt(log.ending_of(epoch, None, next_opened_at)):
+        return _lost_hold(epoch, next_opened_at, log)
     start = log.start_of(epoch)
     opening = start
     if start is None:
         latest = started_at or min(epoch.opened_at, next_opened_at - 1)
-        opening = log.first(log.openings, epoch.opened_at, max(latest, ended_at - 1))
+        opening = log.in_attempt(log.openings, epoch, max(latest, ended_at - 1))
     ending = log.ending_of(epoch, opening, next_opened_at)
     is_covered = log.covers(epoch.opened_at, ended_at)
-    if started_at is None and (ending is not None or (opening is None and is_covered)):
+    if started_at is None and opening is None and is_covered:
         return []  # a shadow that never got its slot logs nothing, and is no attempt
     limit = len(log.events) if ending is None else ending
     head = ad.cluster, ad.proc, 0
@@ -244,22 +270,43 @@ def _steps_for(epoch: Epoch, next_opened_at: float, log: _Logged) -> list[tuple[
         added.append((min(limit, log.after(saved_at)), steps.Saved(*head, saved_at)))
     if ending is None:
         how = ending_of(epoch, log.sequel_of(epoch, next_opened_at))
-        place = max(log.place_of_ending(ended_at), 0 if opening is None else opening + 1)
+        place = log.place_of_ending(ended_at, opening)
         added.append((place, steps.Ended(*head, ended_at, epoch=epoch, ending=how)))
-    return added
+        return added
+    return added + _lost_hold(epoch, next_opened_at, log)
+
+
+def _lost_hold(epoch: Epoch, next_opened_at: float, log: _Logged) -> list[tuple[int, Event]]:
+    """The log can break off between the shadow's events of an ending and the schedd's."""
+    until = min(epoch.ended_at + SETTLE_SECONDS, next_opened_at)
+    if log.covers(epoch.ended_at, until):
+        return []
+    told = log.endings[log.since(log.endings, epoch.opened_at) : log.since(log.endings, until + 1)]
+    how = ending_of(epoch, log.sequel_of(epoch, next_opened_at))
+    if how.outcome is not Outcome.HELD or how.is_guess or how.account is None or not told:
+        return []
+    if any(isinstance(log.events[index], _BY_SCHEDD_TOO) for index in told):
+        return []
+    hold, ad = how.account, epoch.ad
+    event = events.Held(ad.cluster, ad.proc, 0, log.times[told[-1]])
+    event.reason, event.code, event.subcode = hold.reason, hold.code, hold.subcode
+    return [(told[-1] + 1, event)]
 
 
 def _find(attempts: Sequence[Attempt], epoch: Epoch, first: int) -> int | None:
     """The index of the attempt that has ended and is this epoch."""
-    since = bisect_left(attempts, epoch.opened_at, first, key=lambda attempt: attempt.opened_at)
+    since = bisect_left(attempts, epoch.opened_at - 1, first, key=lambda attempt: attempt.opened_at)
     for index in range(since, len(attempts)):
         attempt = attempts[index]
         if attempt.ended_at is None or attempt.opened_at > epoch.ended_at + 1:
             break
         if epoch.started_at is None or attempt.started_at is None:
-            if epoch.started_at is None and not attempt.executed:
+            if epoch.started_at is None and not attempt.executed and attempt.ended_at >= epoch.ended_at:
                 return index
-        elif abs(attempt.started_at - epoch.started_at) <= SAME_START_SECONDS:
+        elif (
+            abs(attempt.started_at - epoch.started_at) <= SAME_START_SECONDS
+            and attempt.ended_at >= epoch.started_at
+        ):
             return index
     return None
 

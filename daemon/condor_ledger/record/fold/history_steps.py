@@ -111,7 +111,7 @@ def _vouch(attempt: Attempt, epoch: Epoch) -> None:
 def _exit(job: Job, attempt: Attempt, epoch: Epoch, ending: Ending) -> None:
     code, signal = epoch.exit or (None, None)
     head = job.cluster, job.proc, 0, epoch.ended_at
-    status = events.Ending(*head, exit_code=code, exit_signal=signal)
+    status = events.Terminated(*head, exit_code=code, exit_signal=signal)
     endings.end_by_exit(job, attempt, status, ending.outcome, None)
     if (hold := ending.account) is not None:
         attempt.reason, attempt.reason_code, attempt.reason_subcode = hold.reason, hold.code, hold.subcode
