@@ -17,7 +17,6 @@ import msgspec
 from condor_ledger.events.model import AdKind, HistoryAd
 from condor_ledger.schedd import history_tool
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
-from condor_ledger.schedd.guard import constraint_for
 from condor_ledger.schedd.messages import History, ReadHistory
 
 log = logging.getLogger(__name__)
@@ -138,20 +137,21 @@ async def _write_pages(ads: AsyncIterator[HistoryAd], file: IO[bytes]) -> list[t
 
 _SLACK_SECONDS = 600  # for a clock that was set back, and for shadows that write out of turn
 _OLD_ADS_TO_PASS = 200
+_JOBS_AT_ONCE = 1000  # the constraint goes onto the command line of the schedd's helper
 
 
 async def ads_of_jobs(
     client: ScheddClient, jobs: Collection[tuple[int, int]], since: int, named: Sequence[str]
 ) -> list[HistoryAd]:
-    """The epoch ads written since these jobs were last seen in the queue, then their final ads."""
-    if not jobs:
-        return []
-    wanted, before = set(jobs), since - _SLACK_SECONDS
-    # The final ads first: by then, the epoch ads of those jobs have all been written.
-    finals = await _final_ads(client, wanted, before, tuple(named))
+    """The epoch ads written since these jobs were last seen in the queue, and their final ads."""
+    ordered, before, ads = sorted(jobs), since - _SLACK_SECONDS, list[HistoryAd]()
     until = f"EpochWriteDate < {before}"  # the shadow adds it last, so it is not the owner's
-    epochs = await client.history(ReadHistory(AdKind.EPOCH, tuple(named), -1, constraint_for(wanted), until))
-    return _of(wanted, [*finals, *epochs.ads])[::-1]
+    for start in range(0, len(ordered), _JOBS_AT_ONCE):
+        some = set(ordered[start : start + _JOBS_AT_ONCE])
+        # The final ads first: by then, the epoch ads of those jobs have all been written.
+        ads += await _final_ads(client, some, before, tuple(named))
+        ads += (await client.history(ReadHistory(AdKind.EPOCH, tuple(named), -1, _one_of(some), until))).ads
+    return ads[::-1]
 
 
 async def _final_ads(
@@ -161,15 +161,18 @@ async def _final_ads(
 
     So if the scan to the first old ad misses a job, a second goes on until it has passed many.
     """
-    ours, old = constraint_for(jobs), f"EnteredCurrentStatus < {before}"
-    until = f"({old}) && !({ours})"
-    ads = _of(jobs, (await client.history(ReadHistory(AdKind.FINAL, named, -1, ours, until))).ads)
+    old = f"EnteredCurrentStatus < {before}"
+    ads = (await client.history(ReadHistory(AdKind.FINAL, named, len(jobs), _one_of(jobs), old))).ads
     if missing := jobs - {(ad.cluster, ad.proc) for ad in ads}:
-        either = f'({constraint_for(missing)}) || ({old} && unparse(LeaveJobInQueue) == "false")'
-        most = len(missing) + _OLD_ADS_TO_PASS
-        ads += _of(missing, (await client.history(ReadHistory(AdKind.FINAL, named, most, either))).ads)
+        either = f'{_one_of(missing)} || ({old} && unparse(LeaveJobInQueue) == "false")'
+        further = await client.history(
+            ReadHistory(AdKind.FINAL, named, len(missing) + _OLD_ADS_TO_PASS, either)
+        )
+        ads += [ad for ad in further.ads if (ad.cluster, ad.proc) in missing]
     return ads
 
 
-def _of(jobs: set[tuple[int, int]], ads: list[HistoryAd]) -> list[HistoryAd]:
-    return [ad for ad in ads if (ad.cluster, ad.proc) in jobs]
+def _one_of(jobs: Collection[tuple[int, int]]) -> str:
+    """Unlike `constraint_for`, it matches no other job, which would count towards the limit of a query."""
+    numbers = ",".join(str(cluster * 2**32 + proc) for cluster, proc in jobs)
+    return f"member(ClusterId * {2**32} + ProcId, {{{numbers}}})"
