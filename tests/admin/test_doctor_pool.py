@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 import pytest
 
+from condor_ledger.admin.setup.files import HISTORY_SNIPPET, SNIPPET, system_files
 from tests.store.accounts import as_account
 from tests.support.ledger import COMMAND
 from tests.support.ports import free_port
@@ -112,3 +113,52 @@ def test_condor_now_and_a_hung_schedd(pool):
     assert time.monotonic() - began < 20
     assert statuses(found, "schedd", "condor-now", "database") == ["failure", "ok", "ok"]
     assert "did not answer within 2s" in found["schedd"]["message"]
+
+
+def test_the_files_and_the_running_schedd_are_both_judged(start_pool):
+    pool = start_pool()
+    lines = pool.config_path.read_text().splitlines(keepends=True)
+    stock = "".join(line for line in lines if not line.startswith(("EVENT_LOG", "JOB_EPOCH_HISTORY")))
+    snippets = [file for file in system_files(["/x"], set()) if file.path in (SNIPPET, HISTORY_SNIPPET)]
+    by_setup = ("028-attributes", "transform", "notes", "history-rotation", "epoch-rotation")
+    lacks_epochs = pool.version < (23, 10)
+
+    pool.config_path.write_text(f"{stock}\nSTATE = stock\n")
+    reconfigure(pool, "STATE", "stock")
+    found = doctor(pool)
+    assert statuses(found, "event-log", "history", "reconfig") == ["warning", "ok", "ok"]
+    assert "idle and held periods" in found["event-log"]["message"]
+    assert "HTCondor's defaults" in found["history-rotation"]["message"]
+    assert found["epoch-history"]["status"] == ("warning" if lacks_epochs else "ok")
+    assert doctor(pool, "history = false")["event-log"]["status"] == "failure"
+
+    pool.config_path.write_text(stock + "".join(file.content.decode() for file in snippets))
+    found = doctor(pool)
+    assert statuses(found, "event-log", "reconfig") == ["failure", "warning"]
+    for check in ("event-log", "rotation", *by_setup, *["epoch-history"] * lacks_epochs):
+        assert found[check]["fix_lines"] == ["condor_reconfig"], check
+
+    reconfigure(pool, "EVENT_LOG", "EventLog")
+    found = doctor(pool)
+    assert set(statuses(found, "event-log", "epoch-history", "reconfig", *by_setup)) == {"ok"}
+    assert "5 x 100 MB" in found["epoch-rotation"]["message"]
+
+    pool.config_path.write_text(f"{stock}\nSCHEDD.HISTORY = $(LOG)/history\n")
+    found = doctor(pool)
+    assert "no longer set in HTCondor's files" in found["event-log"]["message"]
+    assert "log/history in HTCondor's files" in found["history"]["message"]
+    assert found["history-rotation"]["message"].startswith("The running schedd is right")
+    assert found["epoch-history"]["status"] == ("warning" if lacks_epochs else "ok")
+
+
+def test_a_closed_history_is_asked_for_unless_the_schedd_tells_none(start_pool):
+    pool = start_pool("EVENT_LOG =")
+    (history := pool.directory / "spool" / "history").touch(mode=0o600)
+    os.chown(history, pool.uid("condor"), -1)
+    found = doctor(pool, user="bob")
+    assert statuses(found, "history", "event-log") == ["ok", "warning"]
+    assert "so the daemon asks the schedd" in found["history"]["message"]
+
+    configure(pool, {"fix_lines": ["HISTORY_HELPER_MAX_CONCURRENCY = 0", "STATE = silent"]})
+    reconfigure(pool, "STATE", "silent")
+    assert statuses(doctor(pool, user="bob"), "history", "event-log") == ["warning", "failure"]

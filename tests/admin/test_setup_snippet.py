@@ -6,17 +6,20 @@ import sys
 
 import pytest
 
-from condor_ledger.admin.setup.files import SNIPPET, system_files
+from condor_ledger.admin.setup.files import HISTORY_SNIPPET, SNIPPET, system_files
 
-NAMES = ["", "_MAX_SIZE", "_MAX_ROTATIONS", "_FORMAT_OPTIONS", "_JOB_AD_INFORMATION_ATTRS"]
-READ = f"import htcondor2, json; print(json.dumps([htcondor2.param.get('EVENT_LOG' + n) for n in {NAMES}]))"
+ENDINGS = ["", "_MAX_SIZE", "_MAX_ROTATIONS", "_FORMAT_OPTIONS", "_JOB_AD_INFORMATION_ATTRS"]
+NAMES = tuple(f"EVENT_LOG{ending}" for ending in ENDINGS)
+READ = "import htcondor2, json, sys; print(json.dumps([htcondor2.param.get(n) for n in sys.argv[1:]]))"
 
 
-def settings(folder, site):
-    (snippet,) = (file for file in system_files(["/x"], set()) if file.path == SNIPPET)
+def settings(folder, site, path=SNIPPET, names=NAMES):
+    (snippet,) = (file for file in system_files(["/x"], set()) if file.path == path)
     (folder / "config").write_text(f"LOG = /log\n{site}\n{snippet.content.decode()}")
     environment = {"CONDOR_CONFIG": str(folder / "config")}
-    read = subprocess.run([sys.executable, "-c", READ], env=environment, capture_output=True, text=True)
+    read = subprocess.run(
+        [sys.executable, "-c", READ, *names], env=environment, capture_output=True, text=True
+    )
     assert not read.stderr
     return json.loads(read.stdout)
 
@@ -52,3 +55,26 @@ def test_the_path_format_and_attributes_of_a_site_stay(tmp_path):
 
     assert (path, options) == ("/data/events", "JSON")
     assert {"GUID", "GlobalJobId", "Owner", "PublicClaimId"} <= set(attributes.split())
+
+
+@pytest.mark.parametrize("history", ["HISTORY", "EPOCH_HISTORY"])
+@pytest.mark.parametrize(
+    ("size", "rotations", "expected"),
+    [
+        ("", "", ["100000000", "5"]),
+        ("1000", "8", ["100000000", "8"]),
+        ("200000000", "1", ["200000000", "5"]),
+        ("5000000000", "1", ["5000000000", "1"]),
+        ("20 * 1024 * 1024", "365", ["20 * 1024 * 1024", "365"]),
+        ("2 Gb", "3", ["2 Gb", "3"]),
+    ],
+)
+def test_the_historys_limits_only_grow(tmp_path, history, size, rotations, expected):
+    names = [f"MAX_{history}_LOG", f"MAX_{history}_ROTATIONS"]
+    site = f"{names[0]} = {size}\n{names[1]} = {rotations}"
+
+    assert settings(tmp_path, site, HISTORY_SNIPPET, names) == expected
+
+
+def test_an_epoch_history_that_the_site_turned_off_stays_off(tmp_path):
+    assert settings(tmp_path, "JOB_EPOCH_HISTORY =", HISTORY_SNIPPET, ["JOB_EPOCH_HISTORY"]) == [None]

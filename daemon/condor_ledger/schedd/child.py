@@ -78,9 +78,9 @@ class Bindings:
             case messages.HandOver():
                 return self._hand_over(request)
             case messages.ReadSettings():
-                return inspection.read_settings(self._condor, request)
+                return inspection.read_settings(self._condor, self._classad, request)
             case messages.InspectSchedd():
-                return inspection.inspect_schedd(self._condor, self._locate(), request)
+                return inspection.inspect_schedd(self._condor, self._classad, self._locate(), request)
             case messages.FindJob():
                 return inspection.find_job(self._condor.Schedd(self._locate()), request)
             case messages.ReadHistory():

@@ -4,21 +4,24 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from condor_ledger.schedd import messages
 from condor_ledger.schedd.guard import literal
 
-_MAX_RELEASES = ("SCHEDD.SYSTEM_MAX_RELEASES", "SYSTEM_MAX_RELEASES")  # the first that is set counts
+_MAX_RELEASES = "SYSTEM_MAX_RELEASES"
+_UNSET = "Not defined"  # the schedd's answer for a setting that it knows, and that is empty
+_NUMBER_OR_FLAG = re.compile(r"[-+*/() \d]+|true|false", re.IGNORECASE)
 
 
-def read_settings(condor: Any, request: messages.ReadSettings) -> messages.Settings:
-    transforms = re.findall(r"[^\s,]+", str(condor.param.get("JOB_TRANSFORM_NAMES") or ""))
+def read_settings(condor: Any, classad: Any, request: messages.ReadSettings) -> messages.Settings:
+    look_up = partial(in_files, condor)
     return messages.Settings(
         found=os.environ.get("CONDOR_CONFIG") != os.devnull,  # as the bindings set it if there is none
         bindings_version=_version(condor.version()),
-        values=_values(lambda name: in_files(condor, name), request.names),
-        transforms=_values(lambda name: condor.param.get(f"JOB_TRANSFORM_{name}"), tuple(transforms)),
+        values=_plain(classad, _values(look_up, request.names)),
+        transforms=_transforms(lambda name: look_up(f"SCHEDD.{name}")),
     )
 
 
@@ -34,10 +37,14 @@ def in_files(condor: Any, name: str) -> object:
         condor.set_subsystem("TOOL", condor.SubsystemType.Tool)
 
 
-def inspect_schedd(condor: Any, location: Any, request: messages.InspectSchedd) -> messages.Inspection:
+def inspect_schedd(
+    condor: Any, classad: Any, location: Any, request: messages.InspectSchedd
+) -> messages.Inspection:
     found = messages.Inspection(location["Name"], _version(location["CondorVersion"]))
     with suppress(Exception):  # a schedd need not tell its configuration
-        found.values = _running_values(condor, location, request.names)
+        look_up = _in_schedd(condor, location)
+        found.transforms = _transforms(look_up)
+        found.values = _plain(classad, _values(look_up, request.names))
     try:
         # Of all calls, this one says why authentication failed.
         records = condor.Schedd(location).queryUserAds(f"Owner =?= {literal(request.account)}")
@@ -50,10 +57,10 @@ def inspect_schedd(condor: Any, location: Any, request: messages.InspectSchedd) 
 def read_release_limit(condor: Any, classad: Any, location: Any) -> messages.ReleaseLimit:
     """Asked each time, so that a condor_reconfig counts at once."""
     try:
-        values = _running_values(condor, location, _MAX_RELEASES)
+        values = _values(_in_schedd(condor, location), (_MAX_RELEASES,))
     except Exception:  # a schedd need not tell its configuration
         condor.reload_config()
-        values = _values(condor.param.get, _MAX_RELEASES)
+        values = _values(partial(in_files, condor), (f"SCHEDD.{_MAX_RELEASES}",))
     most = classad.ExprTree(f"int({next(iter(values.values()), -1)})").eval()
     return messages.ReleaseLimit(most if type(most) is int and most >= 0 else None)
 
@@ -64,10 +71,31 @@ def find_job(schedd: Any, request: messages.FindJob) -> messages.FoundJob:
     return messages.FoundJob(None, None)
 
 
-def _running_values(condor: Any, location: Any, names: tuple[str, ...]) -> dict[str, str]:
+def _in_schedd(condor: Any, location: Any) -> Callable[[str], object]:
     remote = condor.RemoteParam(location)
     keys = {key.upper(): key for key in remote}
-    return _values(lambda name: remote[keys[name]] if name in keys else None, names)
+
+    def look_up(name: str) -> object:
+        key = keys.get(f"SCHEDD.{name.upper()}") or keys.get(name.upper())
+        return None if key is None or remote[key] == _UNSET else remote[key]
+
+    return look_up
+
+
+def _transforms(look_up: Callable[[str], object]) -> dict[str, str]:
+    names = re.findall(r"[^\s,]+", str(look_up("JOB_TRANSFORM_NAMES") or ""))
+    return _values(lambda name: look_up(f"JOB_TRANSFORM_{name}"), tuple(names))
+
+
+def _plain(classad: Any, values: dict[str, str]) -> dict[str, str]:
+    """Works out 20 * 1024 and the like. The bindings do so only for some settings, the schedd for none."""
+    plain = dict(values)
+    for name, text in values.items():
+        if _NUMBER_OR_FLAG.fullmatch(text):
+            with suppress(Exception):
+                if type(value := classad.ExprTree(text).eval()) in (int, bool):
+                    plain[name] = str(value).lower()
+    return plain
 
 
 def _values(look_up: Callable[[str], object], names: tuple[str, ...]) -> dict[str, str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from condor_ledger.admin.doctor.condor import PROTECTING_SETTINGS, Condor
-from condor_ledger.admin.doctor.event_log import OR_SETUP
-from condor_ledger.admin.doctor.model import IN_CONDOR_CONFIG, Finding, Installation, sentence
+from condor_ledger.admin.doctor.model import IN_CONDOR_CONFIG, OR_SETUP, Finding, Installation, sentence
+from condor_ledger.admin.doctor.settings import judge
 from condor_ledger.events.model import ATTRIBUTE_NAME, Attributes, Event, Execute, JobAdInformation
 from condor_ledger.rules.facts import is_fetched_from_queue
 from condor_ledger.rules.logged_attributes import is_checked_by_log
@@ -248,7 +248,10 @@ def check_trusted_log(installation: Installation, condor: Condor) -> Finding:
     config = installation.config
     if config is None or not any(rule.enforce for rule in installation.rules):
         return Finding("trusted-log", "skipped", _NO_RULE)
-    trust = Trust(condor.settings.values.get("EVENT_LOG") if condor.settings else None)
+    if not (config.source or condor.event_log):
+        message = "With no EVENT_LOG, rules count only the time that the queue and the history show."
+        return Finding("trusted-log", "warning", message, "Set EVENT_LOG, as `event-log` says.")
+    trust = Trust(condor.event_log)
     if relies_on_untrusted_logs(config.source, trust, discovers=config.queue.discover_logs):
         return Finding("trusted-log", "warning", WITHOUT_TRUSTED_LOG, FOLLOW_EVENT_LOG)
     return Finding("trusted-log", "ok", "Rules have a trusted log to go by.")
@@ -260,7 +263,10 @@ def check_editable(installation: Installation, condor: Condor) -> Finding:
         return Finding("editable-attributes", "skipped", _NO_RULE)
     if condor.settings is None:
         return Finding("editable-attributes", "skipped", "HTCondor's configuration is not at hand.")
-    values = (condor.schedd and condor.schedd.values) or condor.settings.values
+    return judge(condor, lambda settings: _check_editable(installation, rules, settings.values))
+
+
+def _check_editable(installation: Installation, rules: Sequence[Rule], values: Mapping[str, str]) -> Finding:
     fixed = {"owner"}.union(*(names_in(values.get(setting, "")) for setting in PROTECTING_SETTINGS))
     read = [Need(name, f"rule {rule.name!r}") for rule in rules for name in rule.attributes]
     needs = distinct(

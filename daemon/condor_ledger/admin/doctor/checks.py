@@ -1,6 +1,7 @@
 """Loading what is to be examined, and all checks in the order in which they are told."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from condor_ledger import locations
@@ -8,7 +9,9 @@ from condor_ledger.admin.doctor import attributes, database, event_log, rights
 from condor_ledger.admin.doctor.access import check_access, check_port
 from condor_ledger.admin.doctor.condor import Condor, reach_condor
 from condor_ledger.admin.doctor.event_log import Sample, check_rotation, sample_log
+from condor_ledger.admin.doctor.history import EPOCH, FINAL, check_history
 from condor_ledger.admin.doctor.model import Finding, Installation, describe_account, skipped
+from condor_ledger.admin.doctor.settings import check_reconfig, judge, with_installed_defaults
 from condor_ledger.config import load_config, load_rules
 from condor_ledger.config_secrets import check_secrets
 from condor_ledger.errors import UsageError
@@ -25,20 +28,26 @@ async def examine(installation: Installation) -> list[Finding]:
     timeout = installation.config.queue.timeout if installation.config else _LONGEST_WAIT_SECONDS
     async with ScheddClient(min(timeout, _LONGEST_WAIT_SECONDS)) as client:
         condor, about_schedd = await reach_condor(client, installation)
+        condor = with_installed_defaults(condor)
+        history, history_rotation = await check_history(client, installation, condor, FINAL)
         path = condor.settings and condor.settings.values.get("EVENT_LOG")
         sample = sample_log(path, zone_named(None)) if path else Sample()
         return [
             Finding("account", "ok", f"Access and rights are judged for {installation.account}."),
             *_check_configuration(installation),
             *event_log.check_configured_sources(installation),
-            event_log.check_event_log(installation, condor),
+            event_log.check_event_log(installation, condor, has_history=history.status == "ok"),
             *_about_logging(installation, condor, sample),
+            history,
+            history_rotation,
+            *await check_history(client, installation, condor, EPOCH),
             await attributes.check_job_attributes(
                 client if condor.can_query else None, installation, sample.recent, state.job_attributes
             ),
             attributes.check_trusted_log(installation, condor),
             attributes.check_editable(installation, condor),
             *about_schedd,
+            check_reconfig(condor),
             *await rights.check_rights(client, installation, condor),
             rights.check_condor_now(installation),
             *_about_daemon(installation, state),
@@ -51,10 +60,10 @@ def _about_logging(installation: Installation, condor: Condor, sample: Sample) -
             "There is no EVENT_LOG.", "rotation", "028-attributes", "transform", "notes", "machine-attributes"
         )
     return [
-        check_rotation(condor.settings.values, sample),
-        attributes.check_028(condor.settings),
-        attributes.check_transform(installation, condor.settings),
-        attributes.check_notes(condor.settings),
+        judge(condor, lambda settings: check_rotation(settings.values, sample)),
+        judge(condor, attributes.check_028),
+        judge(condor, partial(attributes.check_transform, installation)),
+        judge(condor, attributes.check_notes),
         attributes.check_machine_attributes(installation, sample.recent),
     ]
 

@@ -5,6 +5,7 @@ import shlex
 import sys
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from condor_ledger.admin.doctor.model import Finding, Installation, Status, sentence
 from condor_ledger.schedd.client import CallFailed, ScheddClient, ScheddUnavailable
@@ -16,13 +17,22 @@ PROTECTING_SETTINGS = tuple(
 )
 SETTINGS = (
     *PROTECTING_SETTINGS,
+    "ENABLE_HISTORY_ROTATION",
     "EVENT_LOG",
     "EVENT_LOG_FORMAT_OPTIONS",
     "EVENT_LOG_JOB_AD_INFORMATION_ATTRS",
     "EVENT_LOG_MAX_ROTATIONS",
     "EVENT_LOG_MAX_SIZE",
+    "HISTORY",
+    "HISTORY_HELPER_MAX_CONCURRENCY",
+    "JOB_EPOCH_HISTORY",
+    "MAX_EPOCH_HISTORY_LOG",
+    "MAX_EPOCH_HISTORY_ROTATIONS",
     "MAX_EVENT_LOG",
+    "MAX_HISTORY_LOG",
+    "MAX_HISTORY_ROTATIONS",
     "QUEUE_SUPER_USERS",
+    "ROTATE_HISTORY_DAILY",
     "SPOOL",
     "SYSTEM_JOB_MACHINE_ATTRS",
 )
@@ -36,16 +46,25 @@ _FOR_OLDER_SCHEDDS = "24.0.20"
 class Condor(Struct):
     """As far as the examination got."""
 
-    settings: Settings | None = None
+    settings: Settings | None = None  # as the schedd would find them in the files
+    event_log: str | None = None  # as the daemon finds it, which SCHEDD.EVENT_LOG does not change
     schedd: Inspection | None = None
     can_query: bool = False
     can_write: bool = False
+
+    @property
+    def running(self) -> Settings | None:
+        """The settings that the schedd runs with, if it tells them."""
+        if self.settings is None or self.schedd is None or self.schedd.values is None:
+            return None
+        return replace(self.settings, values=self.schedd.values, transforms=self.schedd.transforms)
 
 
 async def reach_condor(client: ScheddClient, installation: Installation) -> tuple[Condor, list[Finding]]:
     condor = Condor()
     try:
-        settings = await client.settings(SETTINGS)
+        settings = await _schedds_settings(client)
+        condor.event_log = (await client.configuration()).event_log
     except ScheddUnavailable as error:
         message = sentence(f"HTCondor's configuration cannot be read: {_cause(error)}")
         fix = "Correct it until `condor_config_val EVENT_LOG` runs, and check that htcondor is installed."
@@ -75,6 +94,11 @@ async def reach_condor(client: ScheddClient, installation: Installation) -> tupl
     condor.can_write = True
     message = f"Bindings {settings.bindings_version} authenticate to the schedd, which is {schedd.version}."
     return condor, [answers, Finding("bindings", "ok", message)]
+
+
+async def _schedds_settings(client: ScheddClient) -> Settings:
+    found = await client.settings(tuple(f"SCHEDD.{name}" for name in SETTINGS))
+    return replace(found, values={name.removeprefix("SCHEDD."): text for name, text in found.values.items()})
 
 
 def _cause(error: ScheddUnavailable) -> str:

@@ -10,7 +10,15 @@ from pathlib import Path
 from msgspec import Struct
 
 from condor_ledger.admin.doctor.condor import Condor
-from condor_ledger.admin.doctor.model import IN_CONDOR_CONFIG, Finding, Installation, Status, sentence
+from condor_ledger.admin.doctor.model import (
+    IN_CONDOR_CONFIG,
+    OR_SETUP,
+    RECONFIG,
+    Finding,
+    Installation,
+    Status,
+    sentence,
+)
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import Event
@@ -20,10 +28,14 @@ from condor_ledger.tail.files import Entry, MovedError, list_rotations
 from condor_ledger.tail.model import Source
 from condor_ledger.text import counted, format_size
 
-OR_SETUP = "`condor-ledger setup` writes it for you"
+_WHAT_IT_ADDS = (
+    "idle and held periods; each checkpoint and suspension; attempts whose shadow died or that could not "
+    "start; news within a second; and rules that count all of a job's time, which owners' edits cannot reset"
+)
+_SET_IT = f"{IN_CONDOR_CONFIG} ({OR_SETUP}):", ("EVENT_LOG = $(LOG)/EventLog",)
 
 
-def check_event_log(installation: Installation, condor: Condor) -> Finding:
+def check_event_log(installation: Installation, condor: Condor, has_history: bool) -> Finding:
     only_source = not (installation.config and installation.config.source)
     status: Status = "failure" if only_source else "warning"
     if condor.settings is None:
@@ -34,15 +46,38 @@ def check_event_log(installation: Installation, condor: Condor) -> Finding:
         lines = ("[[source]]", 'path = "/var/log/condor/EventLog"')
         return Finding("event-log", "failure", f"{message}, and no [[source]] names a log.", fix, lines)
     path = condor.settings.values.get("EVENT_LOG")
-    if path is None:
-        effect = "the daemon has nothing to follow" if only_source else "jobs with no `log` go unseen"
-        fix = f"{IN_CONDOR_CONFIG} ({OR_SETUP}):"
-        return Finding(
-            "event-log", status, f"EVENT_LOG is not set, so {effect}.", fix, ("EVENT_LOG = $(LOG)/EventLog",)
+    written = (condor.running or condor.settings).values.get("EVENT_LOG")
+    if only_source and path != condor.event_log:
+        message = (
+            f"EVENT_LOG is {path or 'unset'} for the schedd, but {condor.event_log or 'unset'} for tools."
         )
-    if condor.schedd and condor.schedd.values is not None and "EVENT_LOG" not in condor.schedd.values:
-        message = "EVENT_LOG is set, but the running schedd has not read that yet."
-        return Finding("event-log", status, message, "As root, run:", ("condor_reconfig",))
+        fix = "The daemon goes by the latter. Set EVENT_LOG once, with no prefix such as SCHEDD."
+        return Finding("event-log", "failure" if condor.event_log else "warning", message, fix)
+    if path is None:
+        return _unset(written, only_source, has_history)
+    if written != path:
+        does = f"still writes to {written}" if written else "has not read that yet, and logs nothing"
+        message = f"EVENT_LOG is {path} in HTCondor's files, but the running schedd {does}."
+        return Finding("event-log", status, message, *RECONFIG)
+    return _check_access(installation, path, status)
+
+
+def _unset(written: str | None, only_source: bool, has_history: bool) -> Finding:
+    unset = "EVENT_LOG is not set"
+    if written:
+        unset = f"The running schedd writes to {written}, but EVENT_LOG is no longer set in HTCondor's files"
+    if not only_source:
+        return Finding("event-log", "warning", f"{unset}, so jobs with no `log` go unseen.", *_SET_IT)
+    if not has_history:
+        message = f"{unset}, and the history cannot be had, so the daemon has nothing to follow."
+        return Finding("event-log", "failure", message, *_SET_IT)
+    message = (
+        f"{unset}, so the daemon goes by the history and the queue. EVENT_LOG would add {_WHAT_IT_ADDS}."
+    )
+    return Finding("event-log", "warning", message, *_SET_IT)
+
+
+def _check_access(installation: Installation, path: str, status: Status) -> Finding:
     if problem := _problem(path):
         return Finding("event-log", status, problem, *_how_to_open(path, installation.account))
     if os.access(path, os.F_OK):

@@ -13,6 +13,8 @@ from condor_ledger.text import capitalised
 Status = Literal["ok", "warning", "failure", "skipped"]
 
 IN_CONDOR_CONFIG = "Add this to HTCondor's configuration, and run `condor_reconfig`"
+OR_SETUP = "`condor-ledger setup` writes it for you"
+RECONFIG = "As root, run:", ("condor_reconfig",)
 
 
 class Finding(Struct, frozen=True):

@@ -10,6 +10,7 @@ from msgspec import Struct
 from condor_ledger.admin.doctor.condor import Condor
 from condor_ledger.admin.doctor.model import (
     IN_CONDOR_CONFIG,
+    RECONFIG,
     Finding,
     Installation,
     Status,
@@ -101,15 +102,20 @@ def _superuser(
     installation: Installation, settings: Settings, schedd: Inspection, probe: Probe | None
 ) -> Finding:
     account = installation.account
+    in_files = _lists(settings.values, account)
+    in_force = in_files if schedd.values is None else _lists(schedd.values, account)
+    add_it = (f"QUEUE_SUPER_USERS = $(QUEUE_SUPER_USERS), {account}",)
+    if in_force and not (in_files or _runs_condor(settings)):
+        message = f"The running schedd has {account} in QUEUE_SUPER_USERS, but HTCondor's files no longer do."
+        fix = "To keep the right past the next `condor_reconfig`, add this to HTCondor's configuration:"
+        return Finding("superuser", "warning", message, fix, add_it)
     if probe and probe.accepted:
         message = f"{account} can act on others' jobs: an edit of {probe.job} was read back and undone."
         return Finding("superuser", "ok", message)
-    in_files = _lists(settings.values, account)
-    in_force = in_files if schedd.values is None else _lists(schedd.values, account)
     if not (in_force or _runs_condor(settings)):
         if in_files:
             what = f"The schedd has not yet read that {account} is in QUEUE_SUPER_USERS"
-            return _lacking(installation, "superuser", what, "As root, run:", ("condor_reconfig",))
+            return _lacking(installation, "superuser", what, *RECONFIG)
         refused = f" and was refused an edit of {probe.job}" if probe else ""
         return _lacking(
             installation,
@@ -117,7 +123,7 @@ def _superuser(
             f"{account} is not in QUEUE_SUPER_USERS{refused}",
             f"A queue superuser can run any command as any user, so guard that account. "
             f"{IN_CONDOR_CONFIG}{_BY_SETUP if account == _SERVICE_ACCOUNT else ''}:",
-            (f"QUEUE_SUPER_USERS = $(QUEUE_SUPER_USERS), {account}",),
+            add_it,
         )
     if probe is None:
         message = f"{account} is a queue superuser by the configuration; no other user has a job to try."

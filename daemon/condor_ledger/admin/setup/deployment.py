@@ -11,6 +11,7 @@ from condor_ledger.admin.setup import host
 from condor_ledger.admin.setup.files import (
     ACCOUNT,
     GRAFANA,
+    HISTORY_SNIPPET,
     RUNBOOKS,
     SNIPPET,
     UNIT,
@@ -43,6 +44,10 @@ USERS_LOGS = (
     "--users-logs lets the service, and the programs of its `command` rules, read nearly every file on "
     "this host. The global event log already covers every job of this schedd. Once a private log is read, "
     "the pages need a token, and users' commands show only their own jobs."
+)
+HISTORY_LIMITS = (
+    "HTCondor's two history files may grow to 600 MB each with their rotations, where its defaults allow "
+    "63 MB. Check that its SPOOL has room for 1.2 GB. Limits that you have set higher stay, and take more."
 )
 NO_HTCONDOR = "condor_config_val gave no answer. Is HTCondor installed on this host, and on the PATH?"
 SNIPPETS_UNREAD = f"HTCondor will not see the files in {SNIPPETS}: its LOCAL_CONFIG_DIR does not name it."
@@ -91,7 +96,7 @@ def next_steps(changes: Sequence[Step], extras: set[Extra]) -> Iterator[str]:
     yield "Next, as root:"
     if ACCOUNT in changed:
         yield "  systemd-sysusers"
-    if changed & {SNIPPET, Extra.UTC.value, Extra.ACTIONS.value}:
+    if changed & {SNIPPET, HISTORY_SNIPPET, Extra.UTC.value, Extra.ACTIONS.value}:
         yield "  systemctl reload condor"
     if Extra.ACTIONS.value in created:
         yield "  # The schedd also wants a user record, which a first submission makes:"
@@ -154,7 +159,10 @@ def for_system(root: Path, asked: set[Extra], site: Site | None) -> Deployment:
     elif site is not None and not site.reads_snippets:
         warnings.append(SNIPPETS_UNREAD)
     plan = Plan(system_files(command, extras), root, SYSTEM_CONFIG.parent)
-    return Deployment(plan, list(reasons.values()), warnings, list(next_steps(plan.changes, extras)))
+    notes = list(reasons.values())
+    if any(step.file.path == HISTORY_SNIPPET for step in plan.changes):
+        notes.append(HISTORY_LIMITS)
+    return Deployment(plan, notes, warnings, list(next_steps(plan.changes, extras)))
 
 
 def for_user(root: Path) -> Deployment:

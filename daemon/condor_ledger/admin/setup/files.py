@@ -14,6 +14,7 @@ UNIT = Path("/etc/systemd/system/condor-ledger.service")
 ACCOUNT = Path("/etc/sysusers.d/condor-ledger.conf")
 # Late in the order, so that it sees the site's own settings.
 SNIPPET = SNIPPETS / "99-condor-ledger.conf"
+HISTORY_SNIPPET = SNIPPETS / "99-condor-ledger-history.conf"
 GRAFANA = SYSTEM_CONFIG.with_name("grafana")
 # Where the alerts' `runbook` annotations lead, from the configuration's folder as from a checkout.
 RUNBOOKS = SYSTEM_CONFIG.with_name("docs") / "runbooks.md"
@@ -45,6 +46,7 @@ def system_files(command: Sequence[str], extras: set[Extra]) -> list[File]:
         # Before the file that turns the log on: a new shadow reads them as they appear.
         File(Extra.UTC.value, _template("format.conf")),
         File(SNIPPET, _template("event-log.conf")),
+        File(HISTORY_SNIPPET, _template("history.conf")),
         File(Extra.ACTIONS.value, _template("actions.conf")),
         *_grafana(),
         File(RUNBOOKS, (_shipped("docs") / RUNBOOKS.name).read_bytes(), generated=True),

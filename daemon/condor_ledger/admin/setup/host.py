@@ -2,7 +2,6 @@
 
 import re
 import stat
-import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 import condor_ledger
+from condor_ledger.admin.condor_config import NoAnswer, setting
 from condor_ledger.errors import LedgerError
 
 _HIDDEN_BY_PROTECT_HOME = (Path("/home"), Path("/root"), Path("/run/user"))
@@ -61,45 +61,23 @@ def _obstacles(file: Path) -> Iterator[str]:
 
 SNIPPETS = Path("/etc/condor/config.d")
 
-_TIMEOUT_SECONDS = 30
-
 
 class Site(Struct, frozen=True):
     writes_event_log: bool  # or may have
     reads_snippets: bool
 
 
-class _NoAnswer(Exception):
-    pass
-
-
 def inspect_site() -> Site | None:
     """None if HTCondor cannot be asked."""
     try:
-        folders = re.split(r"[,\s]+", _setting("LOCAL_CONFIG_DIR"))
+        folders = re.split(r"[,\s]+", setting("LOCAL_CONFIG_DIR"))
         is_set = any(
-            _setting(name, writer)
+            setting(name, writer)
             for writer in ("SCHEDD", "SHADOW")
             for name in ("EVENT_LOG", "EVENT_LOG_FORMAT_OPTIONS")
         )
         # Shadows outlive a setting that has been taken out.
-        was_written = Path(_setting("LOG"), "EventLog").exists()
-    except (OSError, subprocess.TimeoutExpired, _NoAnswer):
+        was_written = Path(setting("LOG"), "EventLog").exists()
+    except (OSError, NoAnswer):
         return None
     return Site(is_set or was_written, SNIPPETS in map(Path, folders))
-
-
-def _setting(name: str, subsystem: str = "SCHEDD") -> str:
-    answer = subprocess.run(
-        ["condor_config_val", "-subsystem", subsystem, name],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=_TIMEOUT_SECONDS,
-    )
-    if answer.returncode == 0:
-        return answer.stdout.strip()
-    if "Not defined" in answer.stdout + answer.stderr:
-        return ""
-    raise _NoAnswer
