@@ -8,14 +8,21 @@ from pathlib import Path
 from typing import TypeVar
 
 import click
+import msgspec
 
 from condor_ledger.cli.messages import progress_bar, tell
-from condor_ledger.cli.options import database_options, format_option, reading_options, sources_of
+from condor_ledger.cli.options import (
+    attributes_to_keep,
+    database_options,
+    format_option,
+    reading_options,
+    sources_of,
+)
 from condor_ledger.cli.output.json_csv import write_rows
 from condor_ledger.config import load_config
 from condor_ledger.errors import LedgerError
 from condor_ledger.ingest import rebuild
-from condor_ledger.ingest.importer import Summary, import_logs
+from condor_ledger.ingest.importer import Imported, Summary, import_logs
 from condor_ledger.ingest.upgrade import upgrade
 from condor_ledger.locations import database_to_read, database_to_write, find_config
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
@@ -23,7 +30,7 @@ from condor_ledger.store.backup import back_up
 from condor_ledger.store.damage import DatabaseDamage, name_jobs
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.tail.discovery import check_sources
-from condor_ledger.text import counted, format_size
+from condor_ledger.text import counted, format_size, listed
 
 T = TypeVar("T")
 
@@ -48,23 +55,27 @@ def import_(
     config_path: Path | None,
     database_path: Path | None,
 ) -> None:
-    """Read logs to their end and exit.
+    """Read event logs and history files to their end and exit.
 
-    Give files, directories, globs, or - for standard input. Reading a log again adds only what is
-    new in it. No rule acts on what is imported.
+    Give files, directories, globs, or - for standard input. The saved output of condor_history -long
+    or -json counts as a history file. Reading a log again adds only what is new in it. No rule acts on
+    what is imported.
     """
     if not paths and not logs:
         raise click.UsageError("name at least one log or directory")
     sources = sources_of([*paths, *logs], timezone, year, schedd, trusted or None)
     check_sources(sources, must_exist=True)
+    named = attributes_to_keep(find_config(config_path))
 
-    async def read(database: Database) -> tuple[Summary, Path]:
+    async def read(database: Database) -> tuple[Imported, Path]:
         with progress_bar("Reading") as update:
-            event_log = None if trusted else await _event_log()
+            event_log, histories = (None, []) if trusted else await _htcondors_own()
             summary = await import_logs(
                 database,
                 sources,
                 event_log=event_log,
+                histories=histories,
+                named=named,
                 on_total=lambda total: update(total=total),
                 on_progress=lambda done: update(advance=done),
             )
@@ -74,14 +85,16 @@ def import_(
     if output_format == "table":
         click.echo(_in_words(summary, path))
     else:
-        write_rows(output_format, Summary, [summary])
+        write_rows(output_format, Summary, [msgspec.convert(msgspec.structs.asdict(summary), Summary)])
     if not summary.events and (timezone or year):
         tell("What was read before keeps its times. To read a log anew, `condor-ledger forget` it first.")
 
 
-def _in_words(summary: Summary, database: Path) -> str:
+def _in_words(summary: Imported, database: Path) -> str:
+    amounts = {"event": summary.events - summary.ads, "job ad": summary.ads}
+    read = [counted(amount, noun) for noun, amount in amounts.items() if amount]
     lines = [
-        f"Read {counted(summary.events, 'event')} from {counted(summary.files, 'file')}: "
+        f"Read {listed(read)} from {counted(summary.files, 'file')}: "
         f"{counted(summary.new_jobs, 'new job')}, {counted(summary.new_attempts, 'new attempt')}."
         if summary.events
         else "Read no new events."
@@ -181,13 +194,14 @@ def _write(
         ) from None
 
 
-async def _event_log() -> str | None:
-    """HTCondor's own log is trusted whoever owns it."""
+async def _htcondors_own() -> tuple[str | None, list[str]]:
+    """HTCondor's event log and its history files, which are trusted whoever owns them."""
     if os.environ.get("CONDOR_CONFIG") != os.devnull:
         with suppress(ScheddUnavailable):
             async with ScheddClient(timeout=10) as client:
-                return (await client.configuration()).event_log
-    return None
+                own = await client.configuration()
+                return own.event_log, [path for path in (own.history, own.epoch_history) if path]
+    return None, []
 
 
 @click.command()

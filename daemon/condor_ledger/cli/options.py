@@ -11,11 +11,12 @@ import click
 
 from condor_ledger.cli.messages import tell
 from condor_ledger.cli.remote import Command, or_ask_daemon
-from condor_ledger.config import load_config
+from condor_ledger.config import load_config, load_rules, named_attributes
 from condor_ledger.errors import UsageError
 from condor_ledger.events.timestamps import YEARS
 from condor_ledger.locations import database_to_read
 from condor_ledger.reports.filters import FILTERS, Topic, filters_for
+from condor_ledger.rules.settings import BUILT_IN_RULES
 from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.zones import zone_named
@@ -61,7 +62,8 @@ _log_option = click.option(
     multiple=True,
     type=click.Path(readable=False, allow_dash=True),
     metavar="FILE",
-    help="Answer from this log, directory or glob (- for standard input), with no database. Repeatable.",
+    help="Answer from this event log, history, directory or glob (- for standard input), with no database. "
+    "Repeatable.",
 )
 
 
@@ -103,6 +105,12 @@ def sources_of(
     return [Source(path, schedd, timezone, year, trusted) for path in paths]
 
 
+def attributes_to_keep(config_path: Path | None) -> tuple[str, ...]:
+    """The built-in rules name no attribute, and compiling them would load HTCondor's bindings."""
+    config = load_config(config_path)
+    return named_attributes(config, [] if config.rule == BUILT_IN_RULES else load_rules(config, config_path))
+
+
 def query_options(command: Command) -> Command:
     """Adds the options that choose what to query, and calls the command with `db` open."""
 
@@ -137,12 +145,12 @@ def open_record(
         return
     if database_path is not None:
         raise UsageError("--log answers with no database; give either --log or --db")
-    load_config(config_path)
+    named = attributes_to_keep(config_path)
     from condor_ledger.ingest.importer import scratch_database
 
     # Nothing is kept and nothing is acted on, so whoever owns the file, it is taken at its word.
     sources = sources_of(logs, timezone, year, schedd, trusted=True)
-    with scratch_database(sources) as path, closing(open_for_queries(path)) as db:
+    with scratch_database(sources, named) as path, closing(open_for_queries(path)) as db:
         yield db
 
 

@@ -6,6 +6,7 @@ is known. That is what makes the result independent of how the file is cut into 
 
 import re
 from collections.abc import Iterator
+from enum import IntEnum
 
 from msgspec import Struct
 
@@ -62,11 +63,22 @@ _RECORD_BEGUN = re.compile(
 _PREAMBLE = ""
 
 
+class Layout(IntEnum):
+    """What ends an ad in a history file. This is a storage format."""
+
+    UNKNOWN = 0
+    BANNERS = 1
+    BLANK_LINES = 2  # condor_history -long
+    ONE_AD = 3  # the end of a file in PER_JOB_HISTORY_DIR
+    STRUCTURED = 4  # JSON or XML
+
+
 class FramingState(Struct, frozen=True, omit_defaults=True):
     seen_record: bool = False
     skipping_from: int | None = None  # the file offset where the junk being skipped began
     problem: str = _PREAMBLE
     in_job_ad: bool = False  # whether the junk is a job ad event that is too long, and its strings go on
+    layout: Layout | None = None  # None in an event log
 
 
 def length_of_junk(rest: bytes, state: FramingState) -> int | None:

@@ -17,11 +17,12 @@ from condor_ledger.events.utc_offsets import created_at
 
 STILL_QUEUED = "ad of a job that is still in the queue"
 
+_LACK = "ad without "
 _LONGEST_TEXT = 4096
 _DATES = range(315_532_800, 7_258_118_400)  # 1980 to 2199, as for events
 _LARGEST = 2**63
 _REMOVED, _COMPLETED = 3, 4
-_ENVIRONMENT = frozenset({"environment", "env"})
+ENVIRONMENT = frozenset({"environment", "env"})
 
 _WHERE_PRESENT = (
     "Owner",
@@ -132,10 +133,9 @@ _OTHERS = (
 def wanted_attributes(named: Iterable[str]) -> tuple[str, ...]:
     """A projection of all that `history_ad` reads. Of MachineAttr...0 it can list only the usual ones."""
     names = (*named, *_FIELDS, *_OTHERS, *_WHERE_PRESENT, *_EVEN_IF_ABSENT, *_MATCHED_SITES)
-    return tuple({name.lower(): name for name in names if name.lower() not in _ENVIRONMENT}.values())
+    return tuple({name.lower(): name for name in names if name.lower() not in ENVIRONMENT}.values())
 
 
-@lru_cache(maxsize=4096)
 def is_of_the_machine(name: str) -> bool:
     return bool(_OF_THE_MACHINE.fullmatch(name))
 
@@ -196,7 +196,11 @@ def of_lowered_ad(
 
 
 def _lacks(name: str) -> str:
-    return f"ad without {name}"
+    return f"{_LACK}{name}"
+
+
+def is_lack(problem: str) -> bool:
+    return problem.startswith(_LACK)
 
 
 def _kind_of(ad: Mapping[str, Value]) -> AdKind | None:
@@ -233,7 +237,7 @@ def _kept_names(named: tuple[str, ...]) -> list[tuple[str, str, bool]]:
     """Each name in lower case, as it is stored, and whether its absence is worth storing."""
     spellings = {name.lower(): name for name in (*named, *_WHERE_PRESENT, *_EVEN_IF_ABSENT)}
     even_if_absent = {name.lower() for name in (*named, *_EVEN_IF_ABSENT)}
-    return [(key, name, key in even_if_absent) for key, name in spellings.items() if key not in _ENVIRONMENT]
+    return [(key, name, key in even_if_absent) for key, name in spellings.items() if key not in ENVIRONMENT]
 
 
 def _job_attributes(ad: Mapping[str, Value], named: tuple[str, ...]) -> Attributes:

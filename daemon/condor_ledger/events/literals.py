@@ -21,7 +21,7 @@ _CLAIM_ASSIGNMENT = re.compile(
 
 
 class ExpressionText(str):
-    """ClassAd source text in a JSON or XML record, as opposed to a string."""
+    """ClassAd source text, as opposed to a string."""
 
 
 Tree = Value | list["Tree"] | dict[str, "Tree"]
@@ -43,6 +43,12 @@ def parse_literal(text: str) -> Value:
     elif (number := parse_number(text)) is not None:
         return number
     return _KEYWORDS.get(text.lower(), text)
+
+
+def read_expression(text: str) -> Value:
+    """Like `parse_literal`, but what is no literal cannot be taken for a string."""
+    value = parse_literal(text := text.strip())
+    return ExpressionText(text) if value == text else value
 
 
 def parse_number(text: str) -> int | float | None:

@@ -69,7 +69,7 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("as-windows-1252", _as_windows_1252)
 
 
-def _decode(raw: str) -> str:
+def decode_text(raw: str) -> str:
     if "\r" in raw:  # HTCondor for Windows
         raw = raw.replace("\r\r\n", "\n").replace("\r\n", "\n")
     return raw if raw.isascii() else raw.encode("latin-1").decode("utf-8", "as-windows-1252")
@@ -178,7 +178,7 @@ def scan_text(raw: str, header: re.Match[str], limit: int, *, last: bool) -> Sca
 
     if glued := _glued_header(raw, number, header.end(), checked, body_end):
         return Scan(Completeness.BROKEN, glued)
-    body = _decode(raw[header.end() : body_end]).removeprefix(" ").rstrip("\r\n")
+    body = decode_text(raw[header.end() : body_end]).removeprefix(" ").rstrip("\r\n")
     at_clear_end = line_ended or (boundary is None and body.endswith(_CLEAR_LINE_ENDS))
     if not terminated and not (at_clear_end and _is_whole(number, body)):
         return Scan(Completeness.BROKEN, body_end)
@@ -264,7 +264,7 @@ def scan_json(raw: str, start: int, limit: int) -> Scan:
             )
             return Scan(found, _line_start(raw, start, position))
         position += 1
-    text = _decode(raw[start:position])
+    text = decode_text(raw[start:position])
     try:
         ad = _DECODER.decode(text)
     except ValueError:
@@ -375,7 +375,7 @@ class _Reader:
         return ExpressionText(self._text(raw)) if kind == "e" else self._text(raw)
 
     def _text(self, raw: str) -> str:
-        text = _decode(raw)
+        text = decode_text(raw)
         return _ESCAPE.sub(_unescape, text) if "&" in text else text
 
 

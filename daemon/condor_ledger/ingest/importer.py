@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
+from condor_ledger.events.model import HistoryAd
 from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.ingest.read_ahead import read_batches
+from condor_ledger.ingest.read_ahead import Site, read_batches
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.tail.model import Batch, Source
 
@@ -37,16 +38,23 @@ class Summary(Struct):
     attempts: int = 0
 
 
+class Imported(Summary):
+    ads: int = 0  # how many of the events are ads of a history
+
+
 async def import_logs(
     database: Database,
     sources: Sequence[Source],
     *,
     event_log: str | None = None,
+    histories: Sequence[str] = (),
+    named: Sequence[str] = (),
     on_total: Callable[[int], None] = lambda total: None,
     on_progress: Callable[[int], None] = lambda done: None,
-) -> Summary:
+) -> Imported:
+    """`event_log` and `histories` are HTCondor's own. `named` are the attributes to keep of each ad."""
     pipeline = await Pipeline.open(database)
-    summary = Summary()
+    summary = Imported()
     jobs_before, attempts_before = await _totals(database)
     files: set[tuple[str, int]] = set()
     untrusted: dict[str, str] = {}
@@ -54,7 +62,8 @@ async def import_logs(
     def skipped(path: str) -> None:
         summary.skipped_files += 1
 
-    batches = read_batches(sources, pipeline.catalog.positions(), event_log, on_total, skipped)
+    site = Site(event_log, tuple(histories), tuple(named))
+    batches = read_batches(sources, pipeline.catalog.positions(), site, on_total, skipped)
     for group in _grouped(batches, on_progress):
         await pipeline.ingest(group)
         for batch in group:
@@ -79,10 +88,10 @@ async def import_logs(
 
 
 @contextmanager
-def scratch_database(sources: Sequence[Source]) -> Iterator[Path]:
+def scratch_database(sources: Sequence[Source], named: Sequence[str] = ()) -> Iterator[Path]:
     async def fill(path: Path) -> None:
         async with open_database(path, "import", scratch=True) as database:
-            await import_logs(database, sources)
+            await import_logs(database, sources, named=named)
 
     with TemporaryDirectory(prefix="condor-ledger-") as directory:
         path = Path(directory, "ledger.db")
@@ -104,7 +113,9 @@ def _grouped(batches: Iterator[Batch], on_progress: Callable[[int], None]) -> It
         yield group
 
 
-def _add(summary: Summary, batch: Batch) -> None:
+def _add(summary: Imported, batch: Batch) -> None:
+    if batch.events and isinstance(batch.events[0], HistoryAd):
+        summary.ads += len(batch.events)
     summary.bytes += batch.bytes_read
     summary.events += len(batch.events)
     summary.unknown_events += batch.unknown_events

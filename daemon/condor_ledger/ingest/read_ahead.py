@@ -24,14 +24,27 @@ from condor_ledger.tail.trust import Trust
 
 # Below this a second interpreter takes longer to start than it saves.
 _WORTHWHILE_BYTES = 16 << 20
+_FEW_SOURCES = 100
 _BATCH_BYTES = 4 << 20
 _BATCHES_AHEAD = 16
+
+
+class Site(msgspec.Struct, frozen=True):
+    """What HTCondor's configuration and the ledger's say about reading."""
+
+    event_log: str | None = None
+    histories: tuple[str, ...] = ()
+    named: tuple[str, ...] = ()  # attributes to keep of each ad
+
+    @property
+    def trust(self) -> Trust:
+        return Trust(self.event_log, self.histories)
 
 
 class _Request(msgspec.Struct):
     sources: list[Source]
     known: list[LogFile]
-    event_log: str | None
+    site: Site
 
 
 class _Reply(msgspec.Struct, omit_defaults=True):
@@ -46,16 +59,18 @@ class _Reply(msgspec.Struct, omit_defaults=True):
 def read_batches(
     sources: Sequence[Source],
     known: Iterable[LogFile],
-    event_log: str | None,
+    site: Site,
     on_total: Callable[[int], None],
     on_skip: Callable[[str], None],
 ) -> Iterator[Batch]:
     """The same as `read_to_end`."""
     streams = any(is_stream(source.path) for source in sources)
-    if streams or (os.cpu_count() or 1) < 2 or _size_of(sources) < _WORTHWHILE_BYTES:
-        yield from read_to_end(sources, known, Trust(event_log), on_total=on_total, on_skip=on_skip)
+    if streams or (os.cpu_count() or 1) < 2 or not _is_large(sources):
+        yield from read_to_end(
+            sources, known, site.trust, named=site.named, on_total=on_total, on_skip=on_skip
+        )
         return
-    for message in _from_child(_Request(list(sources), list(known), event_log)):
+    for message in _from_child(_Request(list(sources), list(known), site)):
         if message.batch is not None:
             message.batch.events = list(message.events)
             yield message.batch
@@ -67,14 +82,18 @@ def read_batches(
             raise LedgerError(message.failure)
 
 
-def _size_of(sources: Sequence[Source]) -> int:
+def _is_large(sources: Sequence[Source]) -> bool:
     """Roughly: it only decides how to read."""
     size = 0
     for source in sources:
-        for pattern in (source.path, f"{source.path}.*", f"{source.path}/*"):
+        # A shell's glob can name each of a directory's many files, and a search for rotations lists them all.
+        may_rotate = len(sources) <= _FEW_SOURCES
+        for pattern in (source.path, f"{source.path}/*", *[f"{source.path}.*"] * may_rotate):
             for path in map(Path, iglob(pattern, recursive=True)):  # noqa: PTH207
                 size += path.stat().st_size if os.access(path, os.R_OK) else 0
-    return size
+                if size >= _WORTHWHILE_BYTES:
+                    return True
+    return size >= _WORTHWHILE_BYTES
 
 
 def _from_child(request: _Request) -> Iterator[_Reply]:
@@ -121,7 +140,8 @@ def _serve() -> None:
         for batch in read_to_end(
             request.sources,
             request.known,
-            Trust(request.event_log),
+            request.site.trust,
+            named=request.site.named,
             batch_bytes=_BATCH_BYTES,
             on_total=lambda total: send(_Reply(total=total)),
             on_skip=lambda path: send(_Reply(skipped=path)),

@@ -1,14 +1,15 @@
 """One file of a log: how far it has been read, and reading on."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
 from functools import partial
 
 import msgspec
 from msgspec import Struct
 
-from condor_ledger.events.framing import length_of_junk
+from condor_ledger.events.framing import Layout, length_of_junk
+from condor_ledger.events.history_parse import parse_history
 from condor_ledger.events.model import Damage
 from condor_ledger.events.parse import Parsed, ParserState, parse
 from condor_ledger.events.timestamps import Clues
@@ -40,6 +41,11 @@ class Resume(Struct, omit_defaults=True):
     fills_gap: bool = False  # turned up between two files that had been joined
     came_back: bool = False  # was retired, and has not been read to its end since
 
+    @property
+    def layout(self) -> Layout | None:
+        """None for an event log."""
+        return self.parser.framing.layout if self.parser else None
+
 
 def _decode(resume: bytes) -> Resume | None:
     """None for the queue, which has no position, and for a damaged one."""
@@ -63,6 +69,10 @@ def from_format_1(file: LogFile) -> LogFile:
 def has_header(file: LogFile) -> bool:
     """`is_global` cannot tell: it is never true of an untrusted file."""
     return bool((resume := _decode(file.resume)) and resume.identity.header)
+
+
+def is_history(file: LogFile) -> bool:
+    return (resume := _decode(file.resume)) is not None and resume.layout is not None
 
 
 def is_decodable(resume: bytes) -> bool:
@@ -93,6 +103,7 @@ class Cursor:
         self.descriptor: int | None = None
         self.active_at = 0.0
         self.modified_at = 0.0  # its mtime when it had the size that was last read
+        self.listed_after: Cursor | None = None  # the file before it when it was first listed
         self._budget: DescriptorBudget | None = None
         self._seen: os.stat_result | None = None
         self._written_at = 0.0
@@ -147,12 +158,20 @@ class Cursor:
         return abs(now - self._written_at)
 
     def read(
-        self, descriptor: int, limit: int, *, final: bool, settled: bool, zone: tzinfo, source: Source
+        self,
+        descriptor: int,
+        limit: int,
+        *,
+        final: bool,
+        settled: bool,
+        zone: tzinfo,
+        source: Source,
+        named: Sequence[str] = (),
     ) -> Batch:
         """Parse about `limit` more bytes.
 
-        With `final`, the end of the file also ends its last record. It always ends junk, but NUL bytes
-        only if `settled`: NFS can show them for a moment in place of what is being written.
+        With `final`, the end of the file also ends its last record. In an event log it always ends junk, but
+        NUL bytes only if `settled`: NFS can show them for a moment in place of what is being written.
         """
         resume, before = self.resume, self.file.offset
         status = os.fstat(descriptor)
@@ -162,7 +181,10 @@ class Cursor:
             chunks = self._chunks(descriptor, status.st_size)
             first = first_year(chunks, zone=zone, modified_at=int(status.st_mtime), year=source.year)
             state = ParserState(year=first.year, clues=Clues(year_is_guess=first.is_guess))
-        parse_in_zone = partial(parse, zone=zone, zone_is_guess=source.timezone is None)
+        parse_on: Callable[..., Parsed] = partial(parse, zone=zone, zone_is_guess=source.timezone is None)
+        if resume.layout is not None:
+            parse_on = partial(parse_history, named=named)
+            final |= resume.layout is Layout.ONE_AD  # such a file gets its name once it is whole
         lead = min(start, MARK_BYTES)
         limit = max(limit, before - start)
         while True:
@@ -171,7 +193,7 @@ class Cursor:
             if status.st_size < before or not self.identity.tail.is_in(descriptor):
                 raise TruncatedError
             data = window[lead:]
-            parsed = parse_in_zone(data, offset=start, state=state, final=False)
+            parsed = parse_on(data, offset=start, state=state, final=False)
             at_end = len(data) < limit or start + len(data) >= status.st_size
             if at_end or start + parsed.consumed > before:
                 break
@@ -181,10 +203,10 @@ class Cursor:
         whole_events = len(parsed.events)
         whole_damage = len(parsed.damage)
         rest = data[parsed.consumed :]
-        if at_end and (final or settled or b"\0\0" not in rest):
+        if at_end and (final or (resume.layout is None and (settled or b"\0\0" not in rest))):
             length = len(rest) if final else length_of_junk(rest, parsed.state.framing)
             if length is not None:
-                _extend(parsed, parse_in_zone(rest[:length], offset=whole, state=parsed.state, final=True))
+                _extend(parsed, parse_on(rest[:length], offset=whole, state=parsed.state, final=True))
                 end = whole + length
         if whole > start and (parsed.first_event_offset is None or parsed.first_event_offset >= before):
             resume.unfinished_events = 0  # what followed has made damage of it

@@ -12,24 +12,28 @@ import msgspec
 from msgspec import Struct
 
 from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.events.history_signs import Signs, signs_of_history
 from condor_ledger.events.parse import looks_like_event_log
 from condor_ledger.tail.files import (
+    Entry,
     FileStamp,
     MovedError,
     RefusedError,
     Resolved,
     Target,
     cannot_read,
+    list_history,
     list_rotations,
-    live_name,
+    live_event_log,
     open_regular,
     reliable_stamp,
     resolve,
     stamp_of,
 )
 from condor_ledger.tail.fingerprint import holds_events, opening_of
+from condor_ledger.tail.history_names import holds_one_ad, is_per_job, live_history
 from condor_ledger.tail.model import Source
-from condor_ledger.tail.saved_copies import SavedAs, read_head
+from condor_ledger.tail.saved_copies import SavedAs, not_a_log, read_head
 from condor_ledger.tail.trust import Trust
 from condor_ledger.tail.zones import zone_named
 
@@ -38,7 +42,8 @@ class FileKind(Struct, frozen=True):
     is_log: bool
     has_header: bool = False
     saved_as: SavedAs | None = None
-    empty: bool = False
+    empty: bool = False  # or with too little to tell
+    signs: Signs | str | None = None  # of a history, or what it is instead
 
 
 class SearchResult(Struct):
@@ -81,8 +86,8 @@ class Search:
             content = _sniff(resolved)
         except OSError:
             content = FileKind(False)  # reading it will say what is wrong
-        if check_rotations and not content.is_log and _has_rotations(resolved.path):
-            content = FileKind(True, has_header=True)  # between a rotation and the next event
+        if check_rotations and not content.is_log:  # as between a rotation and the next event
+            content = _kind_of_rotations(resolved.path) or content
         target = self._target(resolved, content, named=True)
         self._named = (resolved, target) if content.is_log else None
         return target
@@ -117,7 +122,7 @@ class Search:
             return FileKind(False)
         resolved = self._resolve(path)
         content = _sniff(resolved)
-        if content.is_log:
+        if content.is_log or self._trust.is_history(live_history(resolved.path) or resolved.path):
             return self._target(resolved, content, named=False)
         # A log that was just truncated is still a log.
         return earlier if content.empty and isinstance(earlier, Target) else content
@@ -129,12 +134,20 @@ class Search:
 
     def _target(self, resolved: Resolved, content: FileKind, *, named: bool) -> Target:
         path = resolved.path
-        rotates = content.has_header and content.saved_as is not SavedAs.GZIP
-        log = (live_name(path) if rotates and not self._trust.is_event_log(path) else None) or path
+        is_own_history = self._trust.is_history(live_history(path) or path)
+        is_history = is_own_history or (
+            isinstance(content.signs, Signs) and not self._trust.is_event_log(path)
+        )
+        rotates = not is_history and content.has_header and content.saved_as is not SavedAs.GZIP
+        is_rotating_history = is_own_history or (
+            is_history and content.signs is not Signs.SAVED_OUTPUT and not is_per_job(path)
+        )
+        live = live_history(path) if is_rotating_history else live_event_log(path) if rotates else None
+        log = live if live and not self._trust.is_htcondors(path) else path
         try:
             trusted = self._trust.trusts_file(self.source, log, path, os.lstat(path).st_uid)
         except OSError:
-            trusted = self._trust.is_event_log(log) if self.source.trusted is None else self.source.trusted
+            trusted = self._trust.is_htcondors(log) if self.source.trusted is None else self.source.trusted
         return Target(
             log,
             self.source,
@@ -145,14 +158,16 @@ class Search:
             saved_as=content.saved_as,
             link_owners=resolved.link_owners,
             only=None if log == path else frozenset([path]),
+            is_history=is_history,
+            is_rotating_history=is_rotating_history,
         )
 
 
 def unite(targets: Iterable[Target]) -> list[Target]:
     """One target per log, global logs first. Of a log's sources, the one that names it gives the settings."""
-    by_log: dict[str, list[Target]] = {}
+    by_log: dict[tuple[str, bool], list[Target]] = {}
     for target in targets:
-        by_log.setdefault(target.log, []).append(target)
+        by_log.setdefault((target.log, target.is_history), []).append(target)
     united = []
     for same in by_log.values():
         chosen = same[0]
@@ -161,7 +176,10 @@ def unite(targets: Iterable[Target]) -> list[Target]:
             parts = [each.only for each in same if each.only is not None]
             only = frozenset[str]().union(*parts) if len(parts) == len(same) else None
             chosen = msgspec.structs.replace(
-                chosen, only=only, is_global=any(each.is_global for each in same)
+                chosen,
+                only=only,
+                is_global=any(each.is_global for each in same),
+                is_rotating_history=any(each.is_rotating_history for each in same),
             )
         united.append(chosen)
     return sorted(united, key=lambda target: (not target.is_global, target.log))
@@ -216,27 +234,36 @@ def _check_path(path: str, *, must_exist: bool) -> None:
         try:
             content = _sniff(Resolved(real, frozenset()))
         except FileNotFoundError:
-            if must_exist and not _has_rotations(real):
+            if must_exist and not _kind_of_rotations(real):
                 raise LedgerError(f"{path} does not exist") from None
         except RefusedError:
             raise LedgerError(f"{path} is not a regular file") from None
         else:
             if not content.is_log and not content.empty:
-                raise LedgerError(f"{path} is not an HTCondor event log")
+                raise LedgerError(not_a_log(path, content.signs))
 
 
 def _is_glob(path: str) -> bool:
     return any(character in path for character in "*?[") and not os.path.lexists(path)
 
 
-def _has_rotations(log: str) -> bool:
+def _kind_of_rotations(log: str) -> FileKind | None:
+    """What the newest of its rotated files shows a log to be."""
+    with suppress(OSError, MovedError):
+        if _sniff_newest(list_history(log)).signs is Signs.HISTORY:
+            return FileKind(True, signs=Signs.HISTORY)
     try:
-        rotated = [entry for entry in list_rotations(log) if entry.age]
-        return bool(rotated) and _sniff(Resolved(rotated[-1].path, frozenset())).has_header
-    except MovedError:
-        return True
+        has_header = _sniff_newest(list_rotations(log)).has_header
+    except MovedError:  # or its live file has just appeared, and the next search will see that
+        return FileKind(False, has_header=True)
     except OSError:
-        return False
+        return None
+    return FileKind(True, has_header=True) if has_header else None
+
+
+def _sniff_newest(entries: list[Entry]) -> FileKind:
+    rotated = [entry for entry in entries if entry.age]
+    return _sniff(Resolved(rotated[-1].path, frozenset())) if rotated else FileKind(False)
 
 
 def _sniff(file: Resolved) -> FileKind:
@@ -246,7 +273,10 @@ def _sniff(file: Resolved) -> FileKind:
         if not saved_as and not head.strip():
             return FileKind(False, empty=True)
         has_header = opening_of(head, descriptor).header is not None
+        if isinstance(signs := None if has_header else signs_of_history(head), Signs):
+            is_log = signs is not Signs.FIRST_AD or holds_one_ad(file.path)
+            return FileKind(is_log, saved_as=saved_as, empty=not is_log, signs=signs)
         is_log = has_header or (looks_like_event_log(head) if saved_as else holds_events(descriptor))
-        return FileKind(is_log, has_header, saved_as)
+        return FileKind(is_log, has_header, saved_as, signs=signs)
     finally:
         os.close(descriptor)

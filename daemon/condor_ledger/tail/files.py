@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from condor_ledger.tail.history_names import PACKED, ROTATED_HISTORY, live_history
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.saved_copies import SavedAs
 
@@ -147,12 +148,16 @@ class Entry(Struct):
     """A file as it was listed."""
 
     path: str
-    age: int  # 0 for the live file, 1 for .old and .1, N for .N
+    age: int  # 0 for the live file, 1 for .old, .1 and any rotated history, N for .N
     status: os.stat_result
 
 
 def live_name(path: str) -> str | None:
     """The log that `path` is a rotation of, as far as its name tells."""
+    return live_event_log(path) or live_history(path)
+
+
+def live_event_log(path: str) -> str | None:
     match = _ROTATED.fullmatch(path)
     return match[1] if match else None
 
@@ -165,31 +170,38 @@ def list_live(log: str) -> list[Entry]:
 
 
 def list_rotations(log: str) -> list[Entry]:
-    """The log's files, oldest first, with any `.old` before the numbered ones.
+    """The log's files, oldest first, with any `.old` before the numbered ones."""
+    return _list_twice(log, _ROTATED)
 
-    Reading a directory can miss a file that is being renamed. Two equal listings have missed none.
-    """
-    first, second = _list(log), _list(log)
+
+def list_history(log: str) -> list[Entry]:
+    """A history's files, oldest first, with those that were compressed."""
+    return _list_twice(log, ROTATED_HISTORY)
+
+
+def _list_twice(log: str, rotated: re.Pattern[str]) -> list[Entry]:
+    """Reading a directory can miss a file that is being renamed. Two equal listings have missed none."""
+    first, second = _list(log, rotated), _list(log, rotated)
     if _names(first) != _names(second):
         raise MovedError
     return second
 
 
-def _list(log: str) -> list[Entry]:
+def _list(log: str, rotated: re.Pattern[str]) -> list[Entry]:
     directory, _, base = log.rpartition("/")
     entries = []
     # A directory that can be searched but not listed still has its live file.
     with contextlib.suppress(FileNotFoundError, PermissionError), os.scandir(directory or "/") as listing:
         for item in listing:
-            match = _ROTATED.fullmatch(item.name) if item.name.startswith(base) else None
+            match = rotated.fullmatch(item.name) if item.name.startswith(base) else None
             if match and match[1] == base:
                 try:
                     status = item.stat(follow_symlinks=False)
                 except FileNotFoundError:
                     raise MovedError from None
                 if stat.S_ISREG(status.st_mode):
-                    entries.append(Entry(item.path, 1 if match[2] == "old" else int(match[2]), status))
-    entries.sort(key=lambda entry: (not entry.path.endswith(".old"), -entry.age))
+                    entries.append(Entry(item.path, int(match[2]) if match[2].isdigit() else 1, status))
+    entries.sort(key=lambda entry: (not entry.path.endswith(".old"), -entry.age, entry.path))
     return entries + list_live(log)
 
 
@@ -216,6 +228,8 @@ class Target(Struct, frozen=True):
     saved_as: SavedAs | None = None  # None for a log as HTCondor writes it
     link_owners: frozenset[int] = frozenset()  # untrusted accounts whose symbolic links lead here
     only: frozenset[str] | None = None  # the rotated files that were asked for; None for the whole log
+    is_history: bool = False  # it holds job ads and not events
+    is_rotating_history: bool = False  # not the file of one job, nor saved output
 
 
 class Files:
@@ -225,7 +239,10 @@ class Files:
         self.target = target
 
     def entries(self, *, rotated: bool) -> list[Entry]:
-        return list_rotations(self.target.log) if rotated else list_live(self.target.log)
+        log = self.target.log
+        if rotated and self.target.is_history:
+            return [entry for entry in list_history(log) if not (entry.age and entry.path.endswith(PACKED))]
+        return list_rotations(log) if rotated else list_live(log)
 
     def open(self, path: str) -> int:
         return open_regular(path, self.target.link_owners)

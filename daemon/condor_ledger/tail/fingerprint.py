@@ -12,6 +12,7 @@ from datetime import UTC
 
 from msgspec import Struct
 
+from condor_ledger.events.history_signs import starts_as_ad, time_of_first_banner
 from condor_ledger.events.model import Header
 from condor_ledger.events.parse import ParserState, looks_like_event_log, parse
 
@@ -63,6 +64,8 @@ def read_opening(descriptor: int) -> Opening:
 def opening_of(head: bytes, descriptor: int) -> Opening:
     """The open file only lends its time, for the year of year-less dates."""
     data = head[:_OPENING_BYTES]
+    if starts_as_ad(data):  # and a header further on is a job's own text
+        return Opening(data, first_time=time_of_first_banner(data))
     if HEADER_TEXT not in data:
         return Opening(data)
     state = ParserState(year=time.gmtime(os.fstat(descriptor).st_mtime).tm_year)

@@ -33,7 +33,7 @@ from msgspec import Struct
 
 from condor_ledger.errors import UsageError
 from condor_ledger.pacing import wait_for_wake_up
-from condor_ledger.tail.cursor import Cursor
+from condor_ledger.tail.cursor import Cursor, is_history
 from condor_ledger.tail.discovery import is_stream
 from condor_ledger.tail.files import DescriptorBudget, Target, live_name
 from condor_ledger.tail.io_threads import IoThreads
@@ -61,6 +61,7 @@ class Priority(IntEnum):
 
 _POLL_BYTES = {Priority.GLOBAL: 2 << 20, Priority.TRUSTED: 256 << 10, Priority.UNTRUSTED: 256 << 10}
 _SHARE_BYTES = 512 << 10  # of one priority in one read; the polls under way may go beyond
+_HISTORY_BYTES = 256 << 10  # of one poll: live events wait while ads are committed
 _TURNS_PER_SECOND = 250
 _GATHER_SECONDS = 0.02  # between reactions to inotify, so that a busy log is read in batches
 _HANG_SECONDS = 30
@@ -137,17 +138,24 @@ class Follower:
         poll_seconds: float = 1.0,
         clock: Callable[[], float] = time.time,
         max_watches: int = 16,
+        histories: bool = False,
+        named: Sequence[str] = (),
     ) -> None:
+        """It follows either the `histories` among the sources or the event logs, and ignores the rest."""
         if any(is_stream(source.path) for source in sources):
             raise UsageError("standard input cannot be followed: read it with `condor-ledger import -`")
         self._poll_seconds, self._clock = poll_seconds, clock
         # The rest is for files that are open for one poll, the database, children and connections.
         descriptors = DescriptorBudget(min(_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4))
         self._new_log = functools.partial(Log, trust=trust, descriptors=descriptors, clock=clock)
-        self._parked = Parked(known)
+        self._histories, self._named = histories, tuple(named)
+        self._parked = Parked(file for file in known if is_history(file) == histories)
         self._mounts = Mounts()
-        self._threads = IoThreads(clock, lambda kind: self._waiting_bytes[kind] >= _SHARE_BYTES)
-        self._scanner = SourceScanner(sources, trust, self._in_thread, poll_seconds, clock)
+        share = _HISTORY_BYTES // 2 if histories else _SHARE_BYTES  # a poll stops short, at the end of an ad
+        self._threads = IoThreads(clock, lambda kind: self._waiting_bytes[kind] >= share)
+        self._scanner = SourceScanner(
+            sources, trust, self._in_thread, poll_seconds, clock, histories=histories
+        )
         self._watches = Watches(max_watches, self._on_change)
         self._logs: OrderedDict[str, Followed] = OrderedDict()  # in the order of their turns
         self._global_logs: set[Followed] = set()  # these have every turn
@@ -216,6 +224,10 @@ class Follower:
                 self._ask(followed, PollReason.AWAITED, urgent=True)
         self._threads.start()
         self._wake()
+
+    def keep_attributes(self, named: Sequence[str]) -> None:
+        """Keep these of the site's attributes, from each ad that is yet to be read."""
+        self._named = tuple(named)
 
     def follow_discovered(self, paths: Iterable[str]) -> None:
         """Follow these user logs beside the sources, in place of those given before."""
@@ -339,7 +351,9 @@ class Follower:
                 return
             reason, followed.due = followed.due, PollReason.NONE
             began_at = self._polling_since[followed] = self._clock()
-        poll = followed.log.poll(_POLL_BYTES[followed.priority], thorough=reason >= PollReason.ROUTINE)
+        followed.log.named = self._named
+        limit = _HISTORY_BYTES if self._histories else _POLL_BYTES[followed.priority]
+        poll = followed.log.poll(limit, thorough=reason >= PollReason.ROUTINE)
         with self._lock:
             del self._polling_since[followed]
             self._waiting_bytes[followed.priority] += sum(batch.bytes_read for batch in poll.batches)

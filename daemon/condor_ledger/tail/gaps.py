@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from condor_ledger.tail.cursor import Cursor
-from condor_ledger.tail.files import Entry
+from condor_ledger.tail.files import Entry, Target
 from condor_ledger.tail.match_files import FileHistory, Listed
 from condor_ledger.tail.model import Batch, Gap
 from condor_ledger.text import counted
@@ -56,22 +56,49 @@ def gap_between(earlier: Cursor, later: Cursor, *, neighbours: bool) -> Gap | No
     return None
 
 
+def _gap_in_history(earlier: Cursor, later: Cursor) -> Gap:
+    log, after, before = later.file.log, earlier.resume.last_time, later.resume.first_time
+    name = log.rpartition("/")[2]
+    limits = "MAX_HISTORY_ROTATIONS or MAX_HISTORY_LOG"
+    if name != "history":
+        of_epochs = limits.replace("MAX_", "MAX_EPOCH_")
+        limits = of_epochs if "epoch" in name.lower() else f"{limits} (for epochs, {of_epochs})"
+    explanation = f"part of {log} may have been deleted before it was read; raise {limits} to keep more"
+    return Gap(after, before and max(before, after or 0), False, explanation)
+
+
 class GapFinder(Struct):
     history: FileHistory
     listed: list[Listed]
     entries: dict[Cursor, Entry]
-    only: frozenset[str] | None
+    target: Target
     following: bool
 
     def join(self, cursor: Cursor) -> list[Gap]:
         """The gap before this file, the first time that it has a file before it."""
-        if cursor.resume.joined or not (earlier := self.history.earlier(cursor)):
+        if cursor.resume.joined:
             return []
-        if self._awaits_import(earlier, cursor):
+        earlier = self.history.earlier(cursor)
+        if not self.target.is_history and (earlier is None or self._awaits_import(earlier, cursor)):
             return []
-        gap = gap_between(earlier, cursor, neighbours=self._are_neighbours(earlier, cursor))
         cursor.resume.joined = cursor.unsaved = True
+        return self._gaps(earlier, cursor) if earlier else []
+
+    def _gaps(self, earlier: Cursor, later: Cursor) -> list[Gap]:
+        if self.target.is_history:
+            return [_gap_in_history(earlier, later)] if self._may_lack_ads(earlier, later) else []
+        gap = gap_between(earlier, later, neighbours=self._are_neighbours(earlier, later))
         return [gap] if gap else []
+
+    def _may_lack_ads(self, earlier: Cursor, later: Cursor) -> bool:
+        """A history has no headers. But its oldest file goes first, so none is lost after a listed one."""
+        if not self.target.is_rotating_history or self.target.only is not None or earlier in self.entries:
+            return False
+        if earlier.file.offset < earlier.file.size:
+            return True
+        # Rotation would have left a file in between, so this one was deleted by hand, and read all the same.
+        was_deleted_live = earlier.resume.drained and self.following and later.file.path == later.file.log
+        return later.listed_after is not earlier and not was_deleted_live
 
     def revise(self, cursor: Cursor) -> list[Batch]:
         """Judge the gaps around a missing file again, now that it has been read to its end."""
@@ -86,8 +113,7 @@ class GapFinder(Struct):
         batches = [Batch(cursor.save())]
         for each in successors:
             if earlier := self.history.earlier(each):
-                gap = gap_between(earlier, each, neighbours=self._are_neighbours(earlier, each))
-                batches.append(Batch(each.save(), revised_gaps=[gap] if gap else []))
+                batches.append(Batch(each.save(), revised_gaps=self._gaps(earlier, each)))
         return batches
 
     def may_be_rotating(self, cursor: Cursor, now: float) -> bool:
@@ -102,7 +128,7 @@ class GapFinder(Struct):
 
     def _awaits_import(self, earlier: Cursor, later: Cursor) -> bool:
         """Files that are imported one at a time are not lost while they wait their turn."""
-        if self.only is None or {earlier.file.path, later.file.path} <= self.only:
+        if self.target.only is None or {earlier.file.path, later.file.path} <= self.target.only:
             return False
         order = [each.cursor for each in self.listed]
         start = order.index(earlier) if earlier in order else 0

@@ -12,13 +12,13 @@ import math
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 
 from msgspec import Struct
 
 from condor_ledger.permissions import is_world_readable
-from condor_ledger.tail.cursor import Cursor, TruncatedError
+from condor_ledger.tail.cursor import Cursor, TruncatedError, is_history
 from condor_ledger.tail.files import (
     DescriptorBudget,
     Entry,
@@ -41,6 +41,8 @@ logger = logging.getLogger(__name__)
 
 _HELD_FILES = 8  # of one log
 _RETIRED_FILES = 32
+# Histories and event logs have a follower each. Their numbers must differ if one takes the other's name.
+_FIRST_HISTORY_NUMBER = 1 << 30
 # How long a file must be silent:
 _NUL_BYTES_SECONDS = 2  # until zeros at its end are not just a write under way
 _UNFINISHED_RECORD_SECONDS = 30  # until its end is taken as the end of its last record
@@ -78,11 +80,16 @@ class Log:
         files: Files | None = None,
         first_number: int = 0,
         clock: Callable[[], float] = time.time,
+        named: Sequence[str] = (),
     ) -> None:
+        self.named = named  # the site's attributes, to be kept of each ad
         self._trust, self._descriptors, self._clock = trust, descriptors, clock
         self._following = descriptors is not None
         self._files = files or Files(target)
-        self._history = FileHistory(known, first_number)
+        self._history = FileHistory(
+            (file for file in known if is_history(file) == target.is_history),
+            max(first_number, _FIRST_HISTORY_NUMBER if target.is_history else 0),
+        )
         self._matcher = FileMatcher(self._files, trust, self._history, clock)
         self._listed: list[Listed] = []
         self._entries: dict[Cursor, Entry] = {}
@@ -266,7 +273,7 @@ class Log:
         poll.batches += [
             Batch(each.save()) for each in self._history.cursors if each.file.retired and each.unsaved
         ]
-        gap_finder = GapFinder(self._history, self._listed, self._entries, self.target.only, self._following)
+        gap_finder = GapFinder(self._history, self._listed, self._entries, self.target, self._following)
         for cursor in wanted:
             if limit <= 0:
                 poll.progress = Progress.MORE
@@ -291,21 +298,25 @@ class Log:
 
     def _hold_newest(self, newest: set[Cursor]) -> None:
         """Open the files of the global log before reading any: the oldest may be deleted meanwhile."""
-        if not self._following:
+        if not self._following or (self.target.is_history and not self.rotates):
             return
         for cursor in newest:
             entry = self._entries.get(cursor)
             budget = self._budget_for(cursor)
             if entry is None or cursor.descriptor is not None or (budget and budget.is_spent):
                 continue
-            if cursor.file.is_global or self._clock() - entry.status.st_mtime < _OPEN_USER_LOG_SECONDS:
+            if self._is_htcondors(cursor) or self._clock() - entry.status.st_mtime < _OPEN_USER_LOG_SECONDS:
                 with self._opened(cursor, entry) as descriptor:
                     cursor.hold(descriptor, budget)
                 cursor.active_at = self._clock()
 
+    def _is_htcondors(self, cursor: Cursor) -> bool:
+        """Whether HTCondor itself rotates and deletes the file."""
+        return cursor.file.is_global or (cursor.file.trusted and self.target.is_rotating_history)
+
     def _budget_for(self, cursor: Cursor) -> DescriptorBudget | None:
-        is_vital = self.target.named or self._trust.is_event_log(self.target.log)
-        return None if cursor.file.is_global and is_vital else self._descriptors
+        is_vital = self.target.named or self._trust.is_htcondors(self.target.log)
+        return None if self._is_htcondors(cursor) and is_vital else self._descriptors
 
     @contextlib.contextmanager
     def _opened(self, cursor: Cursor, entry: Entry) -> Iterator[int]:
@@ -324,7 +335,7 @@ class Log:
             cursor.active_at = now
         cursor.modified_at = status.st_mtime
         cursor.update(size=status.st_size)
-        open_seconds = _OPEN_GLOBAL_LOG_SECONDS if cursor.file.is_global else _OPEN_USER_LOG_SECONDS
+        open_seconds = _OPEN_GLOBAL_LOG_SECONDS if self._is_htcondors(cursor) else _OPEN_USER_LOG_SECONDS
         closing = not self._following or not keep_open or now - cursor.active_at >= open_seconds
         silence = cursor.silent_for(status, now)
         settled = silence >= _NUL_BYTES_SECONDS
@@ -335,9 +346,15 @@ class Log:
                 descriptor = cursor.descriptor
                 if descriptor is None:
                     descriptor = stack.enter_context(self._opened(cursor, self._entries[cursor]))
-                source = self.target.source
+                zone, source = self.target.zone, self.target.source
                 batch = cursor.read(
-                    descriptor, limit, final=final, settled=settled, zone=self.target.zone, source=source
+                    descriptor,
+                    limit,
+                    final=final,
+                    settled=settled,
+                    zone=zone,
+                    source=source,
+                    named=self.named,
                 )
         if entry is None and cursor.scanned >= cursor.file.size:
             cursor.unsaved |= not cursor.resume.drained
@@ -346,7 +363,7 @@ class Log:
                 cursor.retire()
         elif entry is None:
             cursor.resume.drained = False
-        elif not keep_open or (closing and not cursor.file.is_global):
+        elif not keep_open or (closing and not self._is_htcondors(cursor)):
             cursor.release()
         return batch
 

@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
+from condor_ledger.events.framing import Layout
+from condor_ledger.events.history_parse import start_of_history
+from condor_ledger.events.history_signs import Signs, signs_of_history
 from condor_ledger.tail.cursor import Cursor, Resume
 from condor_ledger.tail.files import (
     Entry,
@@ -23,13 +26,15 @@ from condor_ledger.tail.files import (
 from condor_ledger.tail.fingerprint import (
     HEADER_TEXT,
     HEADER_ZONE,
+    MARK_BYTES,
     Fingerprint,
     Opening,
     holds_events,
     read_opening,
 )
+from condor_ledger.tail.history_names import layout_by_name
 from condor_ledger.tail.model import LogFile
-from condor_ledger.tail.saved_copies import read_head
+from condor_ledger.tail.saved_copies import not_a_log, read_head
 from condor_ledger.tail.trust import Trust, account_name
 
 # A file's first event can be stamped a little before that of the file before it.
@@ -64,7 +69,7 @@ class FileHistory:
         for cursor in self.cursors:
             if low < cursor.file.rank < high:
                 slack = 0 if cursor.resume.rotated else _WRITER_DELAY_SECONDS
-                if identity.header and cursor.identity.began_after(identity, slack):
+                if cursor.identity.began_after(identity, slack):
                     high = cursor.file.rank
                 else:
                     low = cursor.file.rank
@@ -72,13 +77,25 @@ class FileHistory:
             return 0.0 if low == -math.inf else low + 1
         return high - count if low == -math.inf else low + (high - low) / (count + 1)
 
-    def add(self, file: LogFile, identity: Fingerprint, opening: Opening, listed: set[Cursor]) -> Cursor:
-        """Number a new file and give it a chain. If it may repeat a file of the chain, it starts its own."""
-        cursor = Cursor(file, Resume(identity))
+    def add(
+        self,
+        file: LogFile,
+        identity: Fingerprint,
+        opening: Opening,
+        listed: set[Cursor],
+        layout: Layout | None,
+    ) -> Cursor:
+        """Number a new file and give it a chain. If it may repeat a file of the chain, it starts its own.
+
+        A history, which has a `layout`, is all one chain: an ad that is read twice tells of one attempt.
+        """
+        cursor = Cursor(file, Resume(identity, None if layout is None else start_of_history(layout)))
         cursor.update(number=self.next_number, chain=self.next_number)
         self.next_number += 1
         earlier, later = self.earlier(cursor), self.later(cursor)
-        if identity.header:
+        if layout is not None:
+            cursor.update(chain=(earlier or later or cursor).file.chain)
+        elif identity.header:
             overlapping = {each for each in self.cursors if each.identity.overlaps(opening)}
             cursor.resume.is_copy = bool(overlapping & listed) or file.rank < self._forgotten_up_to
             neighbour = earlier or later
@@ -146,7 +163,8 @@ class FileMatcher:
     def __init__(self, files: Files, trust: Trust, history: FileHistory, clock: Callable[[], float]) -> None:
         self._files, self._trust, self._history, self._clock = files, trust, history, clock
         self._headerless: set[FileStamp | None] = set()  # files with a rotated name and no header
-        self.rotates = files.target.is_global or any(cursor.identity.header for cursor in history.cursors)
+        self.rotates = files.target.is_global or files.target.is_rotating_history
+        self.rotates |= any(cursor.identity.header for cursor in history.cursors)
         self.problem: str | None = None
 
     def match(self) -> list[Listed]:
@@ -197,7 +215,9 @@ class FileMatcher:
     def _examine(self, entry: Entry, descriptor: int, taken: set[Cursor]) -> Listed | None:
         opening = read_opening(descriptor)
         uid, inode = self._files.owner(entry.path, descriptor), inode_of(entry.status)
-        if entry.age and not opening.header:
+        if self._files.target.is_history:
+            opening = Opening(opening.data, first_time=opening.first_time)
+        elif entry.age and not opening.header:
             self._headerless.add(reliable_stamp(entry.status, self._clock()))
             return None
         if not opening.data:
@@ -233,19 +253,43 @@ class FileMatcher:
         return True
 
     def _is_log(self, entry: Entry, descriptor: int, opening: Opening) -> bool:
-        _, saved_as = read_head(descriptor)
+        head, saved_as = read_head(descriptor)
         if saved_as:
             self.problem = saved_as.refusal(entry.path)
             return False
+        if self._files.target.is_history:
+            return self._is_history(entry, head)
         if opening.header:
             return True
+        if isinstance(signs := signs_of_history(head), Signs):
+            if self._history.cursors:  # otherwise the next search hands it to the follower of histories
+                self.problem = f"{entry.path} has become a history, and is read as one after a restart"
+            return False
         if self.rotates and HEADER_TEXT in opening.data and len(opening.data) < HEADER_ZONE:
             return False  # a half-written header
         if not holds_events(descriptor):
             if len(opening.data) >= _ENOUGH_TO_JUDGE_BYTES and not self.rotates:
-                self.problem = f"{entry.path} is not an HTCondor event log"
+                self.problem = not_a_log(entry.path, signs)
             return False
         return True
+
+    def _is_history(self, entry: Entry, head: bytes) -> bool:
+        """Whatever is in a file that HTCondor is known to have written is ads, or else damage."""
+        if (
+            entry.age
+            or self._trust.is_history(entry.path)
+            or isinstance(signs := signs_of_history(head), Signs)
+        ):
+            return True
+        if len(head) >= MARK_BYTES:
+            self.problem = f"{entry.path} is no longer a history" + (f": {signs}" if signs else "")
+        return False
+
+    def _layout_of(self, path: str) -> Layout | None:
+        target = self._files.target
+        if not target.is_history:
+            return None
+        return Layout.BANNERS if self._trust.is_history(target.log) else layout_by_name(path)
 
     def _adopt(self, listed: list[Listed]) -> None:
         target = self._files.target
@@ -275,7 +319,10 @@ class FileMatcher:
                     retired=False,
                     resume=b"",
                 )
-                each.cursor = self._history.add(file, identity, each.opening, present)
+                each.cursor = self._history.add(
+                    file, identity, each.opening, present, self._layout_of(file.path)
+                )
+                each.cursor.listed_after = older
                 each.cursor.stamp = reliable_stamp(each.entry.status, self._clock())
                 present.add(each.cursor)
             if each.cursor and not each.cursor.resume.is_copy:

@@ -24,6 +24,7 @@ def read_to_end(
     known: Iterable[LogFile],
     trust: Trust,
     *,
+    named: Sequence[str] = (),
     batch_bytes: int = 8 << 20,
     on_total: Callable[[int], None] = lambda total: None,
     on_skip: Callable[[str], None] = lambda path: None,
@@ -32,6 +33,7 @@ def read_to_end(
 
     `on_total` gets the number of bytes to read before the first batch, and a new number whenever a
     saved copy has been converted. `on_skip` gets the path of each file that is passed over.
+    `named` are the site's attributes, to be kept of each ad in a history.
     """
     check_sources(sources, must_exist=True)
     files_by_log: dict[str, list[LogFile]] = {}
@@ -48,7 +50,7 @@ def read_to_end(
 
         def open_log(target: Target) -> tuple[Log, Spool]:
             spool = spools.get(target.log) or stack.enter_context(Spool.of_files(target))
-            log = Log(target, files_by_log.get(target.log, ()), trust, files=spool)
+            log = Log(target, files_by_log.get(target.log, ()), trust, files=spool, named=named)
             # Reads nothing, but sizes the work, and fails for a named log before any other is read.
             poll = log.match()
             if poll.progress is Progress.FAILED and target.named:
@@ -57,11 +59,11 @@ def read_to_end(
 
         targets = unite(targets)
         # Saved copies wait their turn, so that TMPDIR need hold only one log at a time.
-        logs = {each.log: open_log(each) for each in targets if not each.saved_as}
+        logs = {(each.log, each.is_history): open_log(each) for each in targets if not each.saved_as}
         total = sum(log.lag_bytes for log, _ in logs.values())
         on_total(total)
         for target in targets:
-            log, spool = logs.get(target.log) or open_log(target)
+            log, spool = logs.get((target.log, target.is_history)) or open_log(target)
             if target.saved_as:
                 total += log.lag_bytes
                 on_total(total)
@@ -92,8 +94,10 @@ def _read(log: Log, batch_bytes: int, spool: Spool) -> Iterator[Batch]:
     retries = 0
     while True:
         poll = log.poll(batch_bytes, thorough=False)
-        if poll.batches and poll.progress is not Progress.MORE:
-            poll.batches[-1].damage += spool.damage
+        for batch in poll.batches:
+            file = batch.file
+            if file.path in spool.damage and file.offset == file.size and not file.retired:
+                batch.damage.append(spool.damage.pop(file.path))
         yield from poll.batches
         if poll.progress is Progress.FAILED and log.target.named:
             raise LedgerError(poll.problem)

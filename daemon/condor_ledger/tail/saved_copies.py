@@ -1,7 +1,7 @@
 """Logs that were compressed, or saved by an editor or a shell, turned back into what HTCondor wrote.
 
-A file counts as other text only if it holds events once it is converted. So no damage makes a UTF-8 log
-pass for UTF-16. A BOM, CRLF and Windows-1252 need no conversion, as the parser reads them in place.
+A file counts as other text only if it holds events or ads once it is converted. So no damage makes a UTF-8
+log pass for UTF-16. A BOM, CRLF and Windows-1252 need no conversion, as the parser reads them in place.
 """
 
 import codecs
@@ -15,6 +15,7 @@ from contextlib import suppress
 from enum import Enum
 from typing import IO
 
+from condor_ledger.events.history_signs import signs_of_history
 from condor_ledger.events.parse import looks_like_event_log
 from condor_ledger.tail.fingerprint import SNIFF_BYTES
 
@@ -55,7 +56,15 @@ def convert(head: bytes, chunks: Iterable[bytes]) -> Iterator[bytes] | None:
     # Beside an LF, a CR is a job's own text, damage, or half of a CRLF.
     if has_lone_cr := b"\r" in head.rstrip() and b"\n" not in head.rstrip():
         head, chunks = head.replace(b"\r", b"\n"), (chunk.replace(b"\r", b"\n") for chunk in chunks)
-    return iter(chunks) if (is_wide or has_lone_cr) and looks_like_event_log(head) else None
+    is_other_text = (is_wide or has_lone_cr) and (looks_like_event_log(head) or signs_of_history(head))
+    return iter(chunks) if is_other_text else None
+
+
+def not_a_log(name: str, instead: object = None) -> str:
+    """`instead` is what `signs_of_history` has said."""
+    return f"{name} is not an HTCondor event log or history" + (
+        f": {instead}" if isinstance(instead, str) else ""
+    )
 
 
 def read_head(descriptor: int) -> tuple[bytes, SavedAs | None]:

@@ -46,8 +46,14 @@ class SourceScanner:
         in_thread: Callable[[str, str, Callable[[], None]], None],
         poll_seconds: float,
         clock: Callable[[], float],
+        *,
+        histories: bool = False,
     ) -> None:
-        """`in_thread` takes a kind of work, the path that it touches, and the task."""
+        """`in_thread` takes a kind of work, the path that it touches, and the task.
+
+        It finds either the `histories` or the event logs.
+        """
+        self._histories = histories
         self._trust, self._in_thread, self._poll_seconds, self._clock = trust, in_thread, poll_seconds, clock
         self._searches = [_SearchState(Search(source, trust, clock)) for source in sources]
         self._discovered: dict[str, Target | None] = {}
@@ -118,11 +124,21 @@ class SourceScanner:
         except Exception as error:
             targets = state.found.targets if state.found else []
             found = SearchResult(targets, unreadable={path: cannot_read(path, error)})
+        self._pass_over_other_kind(found)
         # A named log reports on its live file itself, and compressed logs are often kept beside live ones.
         for each in found.targets:
-            if each.saved_as is SavedAs.OTHER_TEXT and (each.only or not each.named):
+            is_named_rotation = each.named and each.only
+            if each.saved_as and (
+                is_named_rotation or (each.saved_as is SavedAs.OTHER_TEXT and not each.named)
+            ):
                 found.unreadable |= {file: each.saved_as.refusal(file) for file in each.only or [each.log]}
         self._done.append(functools.partial(self._finish, state, found, time.thread_time() - began))
+
+    def _pass_over_other_kind(self, found: SearchResult) -> None:
+        found.passed_over += [each.log for each in found.targets if each.is_history != self._histories]
+        found.targets = [each for each in found.targets if each.is_history == self._histories]
+        if self._histories:
+            found.unreadable = {}  # nothing tells their kind, and one warning is enough
 
     def _finish(self, state: _SearchState, found: SearchResult, cost: float) -> None:
         before = state.found
@@ -155,6 +171,6 @@ class SourceScanner:
         return Source(path)
 
     def _discover(self, path: str, target: Target) -> None:
-        if path in self._discovered:
+        if path in self._discovered and target.is_history == self._histories:
             self._discovered[path] = msgspec.structs.replace(target, named=False, only=None)
             self._changed = True

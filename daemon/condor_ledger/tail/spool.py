@@ -16,12 +16,14 @@ from typing import IO, Self
 import msgspec
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.events.history_signs import Signs, signs_of_history
 from condor_ledger.events.model import Damage
 from condor_ledger.events.parse import looks_like_event_log
-from condor_ledger.tail.files import Entry, Files, MovedError, Target, cannot_read
+from condor_ledger.tail.files import Entry, Files, MovedError, Target, cannot_read, list_history
 from condor_ledger.tail.fingerprint import SNIFF_BYTES
+from condor_ledger.tail.history_names import PACKED
 from condor_ledger.tail.model import Source
-from condor_ledger.tail.saved_copies import GZIP_ERRORS, GZIP_MAGIC, SavedAs, convert, inflate
+from condor_ledger.tail.saved_copies import GZIP_ERRORS, GZIP_MAGIC, SavedAs, convert, inflate, not_a_log
 from condor_ledger.tail.zones import zone_named
 
 _CHUNK_BYTES = 1 << 20
@@ -32,7 +34,7 @@ class Spool(Files):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self.damage: list[Damage] = []
+        self.damage: dict[str, Damage] = {}  # of the compression, by path
         self._stand_ins: dict[str, tuple[IO[bytes], int]] = {}  # by path, with the original's owner
         self._is_stream = False
 
@@ -43,8 +45,10 @@ class Spool(Files):
             for path, file in spool._open_originals():
                 with file:
                     uid = os.fstat(file.fileno()).st_uid
-                    is_packed = target.saved_as is SavedAs.GZIP
-                    if (stand_in := _converted(spool._inflated(file) if is_packed else file)) is not file:
+                    may_be_packed = target.saved_as is SavedAs.GZIP or target.is_history
+                    if (
+                        stand_in := _converted(spool._inflated(file, path) if may_be_packed else file)
+                    ) is not file:
                         spool._stand_ins[path] = stand_in, uid
         except OSError as error:
             raise LedgerError(f"cannot unpack {target.log}: {error.strerror or error}") from None
@@ -57,15 +61,19 @@ class Spool(Files):
         try:
             is_stdin = path in ("-", "/dev/stdin")
             with os.fdopen(os.dup(sys.stdin.fileno()), "rb") if is_stdin else Path(path).open("rb") as stream:
-                file = spool._inflated(_copy(stream, _chunks(stream)))
+                file = spool._inflated(_copy(stream, _chunks(stream)), path)
             log = f"stdin:{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"  # type: ignore[call-overload]
             file = _converted(file)
         except OSError as error:
             raise LedgerError(cannot_read(name, error)) from None
-        if (_head(file).strip() or spool.damage) and not looks_like_event_log(_head(file)):
+        is_history = isinstance(signs := signs_of_history(head := _head(file)), Signs)
+        if (head.strip() or spool.damage) and not is_history and not looks_like_event_log(head):
             file.close()
-            raise LedgerError(f"{name} is not an HTCondor event log")
-        spool.target, spool._is_stream = msgspec.structs.replace(spool.target, log=log), True
+            raise LedgerError(not_a_log(name, signs))
+        spool.target = msgspec.structs.replace(spool.target, log=log, is_history=is_history)
+        spool._is_stream = True
+        if path in spool.damage:
+            spool.damage[log] = spool.damage.pop(path)
         spool._stand_ins[log] = file, os.geteuid()
         return spool
 
@@ -74,16 +82,31 @@ class Spool(Files):
 
         Rotated files that were not asked for count too: one that has no readable header looks like a gap.
         """
-        if self.target.saved_as or self.target.is_global:
+        rotated = self.target.is_global or self.target.is_rotating_history
+        if self.target.saved_as or rotated:
             with contextlib.suppress(OSError, MovedError):
-                for entry in super().entries(rotated=self.target.is_global):
+                for entry in self._originals(rotated=rotated):
                     with contextlib.suppress(OSError):
                         yield entry.path, os.fdopen(super().open(entry.path), "rb")
 
-    def _inflated(self, file: IO[bytes]) -> IO[bytes]:
-        return _copy(file, self._inflate(file)) if _head(file).startswith(GZIP_MAGIC) else file
+    def _originals(self, *, rotated: bool) -> list[Entry]:
+        """A history also has the compressed files that were asked for, and only one copy of each."""
+        if not (rotated and self.target.is_history):
+            return super().entries(rotated=rotated)
+        only = self.target.only
+        by_name: dict[str, Entry] = {}
+        for entry in list_history(self.target.log):
+            name = entry.path.removesuffix(PACKED) if entry.age else entry.path
+            if only is None or name == entry.path:
+                by_name.setdefault(name, entry)
+            elif entry.path in only and name not in only:
+                by_name[name] = entry
+        return list(by_name.values())
 
-    def _inflate(self, file: IO[bytes]) -> Iterator[bytes]:
+    def _inflated(self, file: IO[bytes], path: str) -> IO[bytes]:
+        return _copy(file, self._inflate(file, path)) if _head(file).startswith(GZIP_MAGIC) else file
+
+    def _inflate(self, file: IO[bytes], path: str) -> Iterator[bytes]:
         length = 0
         try:
             for piece in inflate(file):
@@ -91,12 +114,12 @@ class Spool(Files):
                 yield piece
         except GZIP_ERRORS as error:
             problem = "cut short" if isinstance(error, EOFError) else "corrupt"
-            self.damage.append(Damage(length, 0, f"the gzip data is {problem}"))
+            self.damage[path] = Damage(length, 0, f"the gzip data is {problem}")
 
     def entries(self, *, rotated: bool) -> list[Entry]:
         if self._is_stream:
             return [Entry(path, 0, os.fstat(file.fileno())) for path, (file, _) in self._stand_ins.items()]
-        entries = super().entries(rotated=rotated)
+        entries = self._originals(rotated=rotated)
         for entry in entries:
             if entry.path in self._stand_ins:
                 entry.status = os.fstat(self._stand_ins[entry.path][0].fileno())

@@ -5,6 +5,7 @@ import functools
 import os
 import pwd
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from condor_ledger.tail.model import Source
@@ -18,9 +19,10 @@ FOLLOW_EVENT_LOG = "Follow HTCondor's EVENT_LOG as well, by naming it in a [[sou
 
 
 class Trust:
-    """Trusts HTCondor's EVENT_LOG, files of root, condor or our own account, and sources marked so."""
+    """Trusts HTCondor's EVENT_LOG and histories, files of root, condor or our account, and marked sources."""
 
-    def __init__(self, event_log: str | None = None) -> None:
+    def __init__(self, event_log: str | None = None, histories: Iterable[str] = ()) -> None:
+        self._histories = frozenset(map(os.path.realpath, histories))
         self._event_log = os.path.realpath(event_log) if event_log else None
         self._accounts = {0, os.geteuid()}
         with contextlib.suppress(KeyError):
@@ -32,6 +34,12 @@ class Trust:
     def is_event_log(self, log: str) -> bool:
         return log == self._event_log
 
+    def is_history(self, log: str) -> bool:
+        return log in self._histories
+
+    def is_htcondors(self, log: str) -> bool:
+        return self.is_event_log(log) or self.is_history(log)
+
     def trusts_file(self, source: Source, log: str, path: str, uid: int) -> bool:
         """Judge the file at `path`, which is `log` itself or one of its rotations."""
         if source.trusted is not None:
@@ -39,7 +47,7 @@ class Trust:
         if self.trusts_account(uid):
             return True
         # Where anyone may create files, anyone may create an EventLog.1.
-        return self.is_event_log(log) and (path == log or not Path(log).parent.stat().st_mode & stat.S_IWOTH)
+        return self.is_htcondors(log) and (path == log or not Path(log).parent.stat().st_mode & stat.S_IWOTH)
 
 
 @functools.lru_cache(maxsize=4096)
