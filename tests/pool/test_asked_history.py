@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from condor_ledger.events.history_parse import parse_history, start_of_history
 from condor_ledger.events.model import AdKind
 from condor_ledger.schedd.asked_history import AskedHistory, ads_of_jobs
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
@@ -126,9 +127,41 @@ def test_a_job_is_found_behind_ads_with_old_dates_but_not_in_the_distant_past(sh
         append(shared_pool, kind, [301, 302, 303])
     append(shared_pool, AdKind.FINAL, [304, 305], date=WEEK_AGO)
 
-    ads = ask(ads_of_jobs, [(1, 0), (302, 0), (304, 0), (999, 0)], NOW - 60, NAMED)
+    def found(jobs):
+        return sorted((ad.cluster, ad.kind.name) for ad in ask(ads_of_jobs, jobs, NOW - 60, NAMED))
 
-    assert [(ad.cluster, ad.kind.name) for ad in ads] == [(302, "EPOCH"), (302, "FINAL"), (304, "FINAL")]
+    assert found([(1, 0), (302, 0), (304, 0)]) == [(302, "EPOCH"), (302, "FINAL"), (304, "FINAL")]
+    assert found([(303, 0), *((302, proc) for proc in range(1, 1500))]) == [(303, "EPOCH"), (303, "FINAL")]
+
+
+def test_real_ads_are_those_of_the_files_whichever_way_they_come(pool, ask):
+    own = {
+        "MY.TIER": r'"a \"b\" c:\d é"',
+        "MY.Doubled": "size(Environment) * 2.5",
+        "environment": "SECRET=hunter2",
+        "request_memory": "ifThenElse(true, 32, 64)",
+    }
+    held = pool.submit(arguments=0, on_exit_hold=True, **own)
+    unstartable = pool.submit(transfer_input_files="/no/such", should_transfer_files="yes", **own)
+    pool.wait_until_gone(pool.submit(arguments=0, **own))
+    for job in (held, unstartable):
+        pool.wait_for_job(job, "JobStatus == 5")
+    wait_until(lambda: not pool.processes("condor_shadow"), "the shadows to end")
+    pool.remove_all_jobs()
+
+    in_files = []
+    for kind, name in FILES.items():
+        data = (pool.directory / "spool" / name).read_bytes()
+        ads = parse_history(data, offset=0, state=start_of_history(), final=True, named=NAMED).events
+        assert len({ad.cluster for ad in ads}) == 3
+        assert [ad for page, _ in ask(pages, kind) for ad in page] == ads
+        in_files += ads
+    asked = ask(ads_of_jobs, {(ad.cluster, ad.proc) for ad in in_files}, NOW, NAMED)
+
+    assert asked == sorted(in_files, key=lambda ad: ad.kind)
+    assert asked[-1].attributes["TIER"] == 'a "b" c:\\d é'
+    assert "MachineAttrArch0" in asked[0].machine
+    assert "hunter2" not in repr(asked)
 
 
 def test_a_schedd_with_no_history_has_no_news_and_one_that_is_down_is_unavailable(shared_pool, ask):

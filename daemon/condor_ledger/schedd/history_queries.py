@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from condor_ledger.events.history_ads import history_ad, wanted_attributes
-from condor_ledger.events.literals import ExpressionText, parse_literal
-from condor_ledger.events.model import AdKind, HistoryAd, Value
+from condor_ledger.events.literals import read_expression
+from condor_ledger.events.model import AdKind, HistoryAd
 from condor_ledger.schedd import messages
 from condor_ledger.schedd.inspection import in_files
 
@@ -31,13 +31,8 @@ def read_history(condor: Any, location: Any, request: messages.ReadHistory) -> m
 
 def from_lines(lines: Iterable[str], named: Sequence[str], kind: AdKind) -> HistoryAd | None:
     pairs = (line.partition(" = ") for line in lines)
-    ad = history_ad({name: _value(text) for name, _, text in pairs if text}, named, kind)
+    ad = history_ad({name: read_expression(text) for name, _, text in pairs if text}, named, kind)
     return ad if isinstance(ad, HistoryAd) else None
-
-
-def _value(text: str) -> Value:
-    value = parse_literal(text)
-    return ExpressionText(value) if isinstance(value, str) and value == text.strip() else value
 
 
 def _projection(condor: Any, named: Sequence[str]) -> list[str]:

@@ -25,6 +25,7 @@ from condor_ledger.durations import format_duration
 from condor_ledger.events.model import AdKind
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import ReadHistory, Settings
+from condor_ledger.tail.history_names import PACKED, live_history
 from condor_ledger.text import format_size
 
 
@@ -148,8 +149,8 @@ def measure(path: Path, now: float) -> Reach:
 
 def _files(path: Path) -> list[Path]:
     """Oldest first."""
-    name = re.compile(rf"{re.escape(path.name)}(\.\d{{8}}T\d{{6}})?")
-    files = [file for file in path.parent.iterdir() if name.fullmatch(file.name)]
+    files = [file for file in path.parent.iterdir() if path.name in (file.name, live_history(file.name))]
+    files = [file for file in files if file.suffix != PACKED]  # HTCondor's rotation passes them over
     return sorted(files, key=lambda file: (file == path, file.name))
 
 
