@@ -37,6 +37,19 @@ action = "make_room"
 for_job = 'TIER =?= "Critical"'
 waited = "1s"
 enforce = true
+
+[[rule]]
+name = "spool"
+where = 'TIER =?= "Curious"'
+action = "command"
+command = ["/bin/sh", "/usr/local/bin/read-history"]
+enforce = true
+"""
+READ_HISTORY = """
+set -e
+cd /var/lib/condor-ledger
+grep -c '^[*][*][*]' $(condor_config_val HISTORY JOB_EPOCH_HISTORY) >in-files
+condor_history -name $(condor_status -schedd -af Name) -scanlimit 100 -af Owner >asked
 """
 # Holds 1,100 idle connections to the service's port and as many to its socket, and renews those it loses.
 CROWD = """
@@ -77,6 +90,7 @@ def test_the_readme_deploys_a_service_that_acts_and_recovers(host):
         enforce_beside_idle_connections,
         check_the_event_log,
         make_room,
+        read_the_history_in_the_sandbox,
         refuse_a_broken_reload,
         keep_a_secret,
         come_back_after_sigkill,
@@ -115,7 +129,7 @@ def follow_the_readme(host):
     host.run(f"cat >>{CONFIG}", stdin=RULES)
     pid = host.service("MainPID")
     print(host.run(f"cd {CLONE}\n{take_up_rules}"))
-    host.wait_for_line("reloaded the configuration; rules: runaway, page, room")
+    host.wait_for_line("reloaded the configuration; rules: runaway, page, room, spool")
     assert host.service("MainPID") == pid
 
     assert "Nothing to change" in host.run("condor-ledger setup")
@@ -193,6 +207,20 @@ def make_room(host):
     host.wait_until_running(waiting)
     host.run(f"condor_rm {victim}", "alice")
     host.run(f"condor_rm {waiting}", "bob")
+
+
+def read_the_history_in_the_sandbox(host):
+    limits = host.run("condor_config_val -schedd MAX_HISTORY_LOG MAX_EPOCH_HISTORY_ROTATIONS")
+    assert limits.split() == ["100000000", "5"]
+    host.wait_for("condor_history -af Owner | grep -x alice")
+    host.write("/usr/local/bin/read-history", READ_HISTORY)
+
+    job = host.submit("alice", 600, tier("Curious"))
+
+    host.wait_for_row("actions", job_id=job, action="command", state="done")
+    assert "alice" in host.run(f"cat {STATE}/asked")
+    assert len(re.findall(r"history:[1-9]", host.run(f"cat {STATE}/in-files"))) == 2
+    host.run(f"condor_rm {job}", "alice")
 
 
 def refuse_a_broken_reload(host):
