@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing, suppress
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,6 +22,7 @@ from condor_ledger.enforce.enforcer import Enforcer
 from condor_ledger.enforce.live_queue import LiveQueue
 from condor_ledger.enforce.publisher import Publisher
 from condor_ledger.errors import LedgerError, UsageError
+from condor_ledger.events.model import AdKind
 from condor_ledger.ingest.counter_updates import JobLabels
 from condor_ledger.ingest.maintenance import Maintenance
 from condor_ledger.ingest.pipeline import Pipeline
@@ -33,12 +37,14 @@ from condor_ledger.mirror.replicator import open_mirror
 from condor_ledger.notify.outbox import Outbox
 from condor_ledger.pacing import wait_for_wake_up
 from condor_ledger.processes import making_lasting_objects, switch_threads_quickly
+from condor_ledger.reports.sources import WITHOUT_EVENT_LOG
 from condor_ledger.rules.breaker import Breaker
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.work import Speeds
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.clock import ClockStepped, DaemonClock, HostClocks
+from condor_ledger.schedd.history_reader import HistoryReader
 from condor_ledger.schedd.messages import Configuration
 from condor_ledger.schedd.reconciler import Reconciler
 from condor_ledger.store.database import Database, open_database
@@ -56,9 +62,9 @@ from condor_ledger.web.server import serving
 
 log = logging.getLogger(__name__)
 
-_HOW_TO_SET_EVENT_LOG = """HTCondor's EVENT_LOG is not set on this host. `condor-ledger setup` sets it, \
-or add these lines to HTCondor's configuration, for instance as /etc/condor/config.d/50-event-log, and run \
-condor_reconfig:
+_NOTHING_TO_FOLLOW = """HTCondor's EVENT_LOG is not set on this host, and its history is not followed. \
+`condor-ledger setup` sets it, or add these lines to HTCondor's configuration, for instance as \
+/etc/condor/config.d/50-event-log, and run condor_reconfig:
 
     EVENT_LOG = $(LOG)/EventLog
     EVENT_LOG_MAX_SIZE = 100000000
@@ -116,10 +122,12 @@ class Parts(Struct):
     reconciler: Reconciler | None
     maintenance: Maintenance
     job_metrics: JobMetrics
+    history: HistoryReader | None
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
-        if self.reconciler is not None:
-            self.reconciler.configure(config.queue.interval, named_attributes(config, rules))
+        for part in (self.reconciler, self.history):
+            if part is not None:
+                part.configure(config.queue.interval, named_attributes(config, rules))
         self.maintenance.configure(config.retention.keep if config.retention else None)
         self.outbox.configure(config.notify)
         self.publisher.configure(config.publish)
@@ -155,6 +163,7 @@ async def assemble(
     clock: DaemonClock,
     *,
     has_schedd: bool,
+    history: HistoryReader | None = None,
 ) -> Parts:
     """Of the two clients, one is for passes over the queue and one for actions."""
     database, (querying, acting) = pipeline.database, clients
@@ -169,6 +178,7 @@ async def assemble(
             attributes=(),
             discover_logs=config.queue.discover_logs,
             confirm_clock=clock.confirm,
+            history=history,
         )
     queue, engine = LiveQueue(pipeline, read_loop, reconciler, acting, clock), Engine([], Speeds(None))
     outbox = Outbox(database, pipeline.counters, clock)
@@ -183,7 +193,7 @@ async def assemble(
     ]
     audit.listeners = [enforcer.scheduler.reconsider, outbox.wake]
     await enforcer.load()
-    return Parts(queue, enforcer, outbox, publisher, reconciler, maintenance, job_metrics)
+    return Parts(queue, enforcer, outbox, publisher, reconciler, maintenance, job_metrics, history)
 
 
 async def _run(launch: Launch, reload: asyncio.Event) -> None:
@@ -209,11 +219,13 @@ async def _run_parts(
 ) -> None:
     config = launch.config
     async with AsyncExitStack() as stack:
-        # Two children, so that fetching a large queue never delays an action.
+        # A child each, so that fetching a large queue never delays an action, nor the history either.
         timeout = config.queue.timeout
-        querying, acting = [await stack.enter_async_context(ScheddClient(timeout)) for _ in range(2)]
+        querying, acting, asking = [await stack.enter_async_context(ScheddClient(timeout)) for _ in range(3)]
         condor = await _read_configuration(querying, launch)
-        sources = launch.sources or [_event_log(condor, launch)]
+        sources = launch.sources or _event_log(condor, launch)
+        own_history = _own_history(condor, launch)
+        all_sources = [*sources, *(Source(path, launch.event_log_as.schedd) for path in own_history.values())]
         database = await stack.enter_async_context(open_database(launch.database, "run", retry_forever=True))
         await _upgrade(database, notifier)
         asks_schedd = condor.found and config.queue.reconcile
@@ -222,16 +234,20 @@ async def _run_parts(
         mirror = await open_mirror(database, config.mirror)
         pipeline = await Pipeline.open(database, clock)
         pipeline.labels = JobLabels(pipeline.counters, config.metrics.labels, config.metrics.max_label_values)
-        follower = Follower(
-            sources,
-            pipeline.catalog.positions(),
-            Trust(condor.event_log),
-            poll_seconds=config.poll,
-            clock=clock,
-        )
+        trust = Trust(condor.event_log, [*filter(None, (condor.history, condor.epoch_history))])
+        follow = partial(Follower, trust=trust, poll_seconds=config.poll, clock=clock)
+        follower = follow(sources, pipeline.catalog.positions())
         read_loop = ReadLoop(follower, pipeline, clock, clock.check)
+        history = HistoryReader(
+            pipeline,
+            read_loop,
+            follow(all_sources, pipeline.catalog.positions(), histories=True),
+            asking if asks_schedd and config.history else None,
+            clock,
+            own_history,
+        )
         parts = await assemble(
-            config, pipeline, read_loop, (querying, acting), clock, has_schedd=condor.found
+            config, pipeline, read_loop, (querying, acting), clock, has_schedd=condor.found, history=history
         )
         await parts.configure(in_force.config, in_force.rules)
         queries = stack.enter_context(closing(Queries(database.path, config.http.query_timeout)))
@@ -248,7 +264,7 @@ async def _run_parts(
         application.add_routes(RemoteCommands(database.path, launch.config_path).routes())
         await stack.enter_async_context(serving(application, launch.listen, sockets_of(database.path)))
 
-        paths = ", ".join(source.path for source in sources[:5]) + (" and more" if len(sources) > 5 else "")
+        paths = ", ".join(source.path for source in all_sources[:5]) + " and more" * (len(all_sources) > 5)
         log.info("condor-ledger %s follows %s into %s", __version__, paths, database.path)
         stack.push_async_callback(read_loop.sign_off)
         with making_lasting_objects():
@@ -269,7 +285,15 @@ async def _run_parts(
             tasks.create_task(parts.reload_on(reload, launch, access, in_force))
             tasks.create_task(parts.maintenance.run(read_loop))
             tasks.create_task(_enforce(parts.enforcer, read_loop))
-            for part in (read_loop, parts.reconciler, parts.outbox, parts.publisher, background, mirror):
+            for part in (
+                read_loop,
+                history,
+                parts.reconciler,
+                parts.outbox,
+                parts.publisher,
+                background,
+                mirror,
+            ):
                 if part is not None:
                     tasks.create_task(part.run())
 
@@ -304,15 +328,35 @@ async def _read_configuration(client: ScheddClient, launch: Launch) -> Configura
         return Configuration(found=False, event_log=None)
 
 
-def _event_log(condor: Configuration, launch: Launch) -> Source:
+def _event_log(condor: Configuration, launch: Launch) -> list[Source]:
     if not condor.found:
         raise UsageError(
             "HTCondor is not set up on this host, so there is no EVENT_LOG to follow. Set CONDOR_CONFIG, "
             "or name the logs to follow: condor-ledger run LOG_OR_DIR..."
         )
     if condor.event_log is None:
-        raise UsageError(_HOW_TO_SET_EVENT_LOG)
+        if not _own_history(condor, launch):
+            raise UsageError(_NOTHING_TO_FOLLOW)
+        log.warning("%s", WITHOUT_EVENT_LOG)
+        return []
     how = launch.event_log_as
     source = Source(condor.event_log, how.schedd, how.timezone, how.year)
     check_sources([source], must_exist=False)  # HTCondor creates it with the first job
-    return source
+    return [source]
+
+
+def _own_history(condor: Configuration, launch: Launch) -> dict[AdKind, str]:
+    """The schedd's history files, unless only some users' logs are asked for."""
+    of_all_jobs = [os.path.realpath(path) for path in (condor.event_log, condor.history) if path]
+    wants_all_jobs = (
+        not launch.sources
+        or launch.config.queue.discover_logs
+        or any(
+            fnmatchcase(path, pattern) or str(Path(path).parent) == pattern
+            for path in of_all_jobs
+            for pattern in (os.path.realpath(source.path) for source in launch.sources)
+        )
+    )
+    paths = {AdKind.FINAL: condor.history, AdKind.EPOCH: condor.epoch_history}
+    is_followed = condor.found and launch.config.history and wants_all_jobs
+    return {kind: path for kind, path in paths.items() if path and is_followed}

@@ -9,6 +9,7 @@ import math
 import random
 import re
 
+from condor_ledger.events.model import AdKind
 from condor_ledger.schedd.client import ScheddUnavailable
 from tests.simulation.truth import TRANSFER_FAILED, Life, Limit
 from tests.support.world import World
@@ -37,6 +38,8 @@ _EVENTS = {
 }
 _DATES = ["JobCurrentStartDate", "JobCurrentStartExecutingDate", "JobCurrentFinishTransferOutputDate"]
 _TICKS = 40
+# Higher seeds also have HTCondor's history, and half of them no event log.
+WITH_HISTORY = 100_000
 
 
 class Killed(Exception):
@@ -59,6 +62,11 @@ class Scenario:
         # A seed has only some kinds of fault, so that each is also seen with few others.
         faults = [self.kill, self.kill_in_a_call, self.restore, self.delay_log, self.stop_schedd]
         faults += [self.lose_log, self.step_clock, self.edit, self.race, self.pause]
+        if seed > WITH_HISTORY:
+            self.world.history_kinds = chance.choice([list(AdKind), list(AdKind), [AdKind.FINAL]])
+            self.world.logs.is_followed = chance.random() < 0.5
+        if not self.world.logs.is_followed:  # an owner's edit then passes for a new attempt
+            faults = [each for each in faults if each not in (self.edit, self.delay_log, self.lose_log)]
         self.faults = chance.sample(faults, chance.randint(1, len(faults)))
         self.lives = {}
         self.troubles = {}  # by name: the function that ends it
@@ -105,7 +113,7 @@ class Scenario:
         self.world.now += end - self.now
         if self.troubles:
             self.calm_since = end
-        if (then := end - GRACE_SECONDS) >= self.calm_since:
+        if self.world.logs.is_followed and (then := end - GRACE_SECONDS) >= self.calm_since:
             for limit in self.limits.values():
                 for job_id in self.schedd.jobs:
                     limit.check_not_overdue(job_id, self.lives[job_id], then, end)
@@ -212,8 +220,9 @@ class Scenario:
         whose = self.chance.choice(["host", "daemon"])
         seconds = self.chance.choice([-3600, -100, 100, 3 * 3600, 400 * 86400])
         if whose == "host":
-            if self.steps_unseen:
-                return
+            is_suspended = any(life.last.state == "suspended" for life in self.lives.values())
+            if self.steps_unseen or (is_suspended and not self.world.logs.is_followed):
+                return  # a step spoils an ad's count of suspended time, and only a log can mend that
             self.steps_unseen, self.steps_since_backup = 1, self.steps_since_backup + 1
         self.tell(f"the {whose}'s clock steps by {seconds}")
         getattr(self.world, f"step_{whose}_clock")(seconds)

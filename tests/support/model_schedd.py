@@ -9,7 +9,8 @@ from collections import defaultdict
 import classad2
 from msgspec import msgpack
 
-from condor_ledger.events.model import Header
+from condor_ledger.events.history_ads import history_ad
+from condor_ledger.events.model import AdKind, Header
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 from condor_ledger.schedd.client import ScheddUnavailable
 from condor_ledger.schedd.figures import figures_of
@@ -46,6 +47,7 @@ class ModelLogs:
         self.stuck_at = {}  # by path: the log cannot be read beyond this position, and so is behind
         self.untrusted = set()
         self.is_on = True  # whether EVENT_LOG is set. A shadow that starts while it is not never logs
+        self.is_followed = True  # else the daemon is given no event log at all
         self.kept_from = {}  # by path: the position and the time before which all is rotated away
 
     def write(self, log, path=EVENT_LOG):
@@ -73,7 +75,7 @@ class ModelFollower:
 
     async def read(self):
         batches = []
-        for path, written in self._logs.events.items():
+        for path, written in self._logs.events.items() if self._logs.is_followed else ():
             start, end = self._offsets.get(path), self._logs.stuck_at.get(path, len(written))
             trusted = path not in self._logs.untrusted
             if start is None or start < end:
@@ -99,7 +101,7 @@ class ModelFollower:
 
     def trusted_caught_up_at(self):
         times = [log.caught_up_at for log in self._status.values() if log.trusted]
-        return None if None in times else min(times, default=None)
+        return None if None in times else min(times, default=self._clock())
 
     async def catch_up(self, logs):
         pass
@@ -121,6 +123,7 @@ class ModelJob:
     def __init__(self, schedd, cluster, attributes):
         self._schedd, self.job_id = schedd, f"{cluster}.0"
         self._has_silent_shadow = False
+        self._saved_at = None
         self.ad = {
             "ClusterId": cluster,
             "ProcId": 0,
@@ -173,7 +176,8 @@ class ModelJob:
         """It ends `start_output`, if that came first. Submit the job with WantFTOnCheckpoint=True."""
         if not self.ad.get("TransferringOutput"):
             self.start_output()
-        self.ad |= {"TransferringOutput": False, "TransferOutFinished": self._now}
+        self.ad["TransferringOutput"] = False
+        self._save()
         return self._log(lambda log: log.output_finished(0))
 
     def grow(self):
@@ -193,20 +197,21 @@ class ModelJob:
 
     def fail_to_start(self, host="wn9", names_host=True):
         self._match(host)
-        self._leave_slot(JobStatus.IDLE)
+        self._leave_slot(JobStatus.IDLE, 1007)
         if not names_host:
             return self._log(lambda log: log.event(7, 0, "Shadow exception!\n\tFailed to activate claim"))
         message = "no execute directory\n\tCode 1007 Subcode 0"
         return self._log(lambda log: log.starter_error(0, host, message).evicted(0, code=1007))
 
-    def evict(self, code=None):
-        self._leave_slot(JobStatus.IDLE)
+    def evict(self, code=None, *, for_code=1005):
+        """`code` is that in the log, and `for_code` that in the ad if the log has none."""
+        self._leave_slot(JobStatus.IDLE, code or for_code)
         return self._log(lambda log: log.evicted(0, code=code))
 
     def reschedule(self):
         host = self.ad["RemoteHost"].partition("@")[2]
-        self.ad["TransferOutFinished"] = self._now
-        self._leave_slot(JobStatus.IDLE)
+        self._save()
+        self._leave_slot(JobStatus.IDLE, 1025)
         if self._schedd.counts_vacates:
             self._count("SuccessfulCheckpoint", self.ad.setdefault("NumVacatesByReason", {}))
         return self._log(lambda log: reschedule(log, 0, host))
@@ -222,7 +227,9 @@ class ModelJob:
 
     def hold(self, reason="via condor_hold (by user alice)", code=1, subcode=0):
         if "ShadowBday" in self.ad:
-            self.evict()
+            if self._schedd.counts_vacates:
+                self.ad |= {"VacateReason": reason, "VacateReasonSubCode": subcode}
+            self.evict(for_code=code if self._schedd.counts_vacates else 0)
         self._enter(JobStatus.HELD)
         self._count("NumHolds")
         self.ad |= {"HoldReason": reason, "HoldReasonCode": code, "HoldReasonSubCode": subcode}
@@ -230,20 +237,27 @@ class ModelJob:
 
     def release(self, reason="via condor_release (by user alice)"):
         self._enter(JobStatus.IDLE)
-        self.ad |= {"ReleaseReason": reason, "LastHoldReason": self.ad.pop("HoldReason")}
-        del self.ad["HoldReasonCode"], self.ad["HoldReasonSubCode"]
+        self.ad["ReleaseReason"] = reason
+        self._lift_hold()
         return self._log(lambda log: log.event(13, 0, f"Job was released.\n\t{reason}"))
 
     def remove(self, reason="via condor_rm (by user alice)"):
+        last_status = self.status
         if "ShadowBday" in self.ad:
-            self.evict()
+            self.evict(for_code=1023 if self._schedd.counts_vacates else 0)
         self._enter(JobStatus.REMOVED)
-        del self._schedd.jobs[self.job_id]
+        self._lift_hold()
+        self._leave_queue(LastJobStatus=last_status, RemoveReason=reason)
         return self._log(lambda log: log.aborted(0, reason))
 
     def finish(self, exit_code=0):
+        self._count("NumJobCompletions")
+        self.ad |= {"ExitBySignal": False, "ExitCode": exit_code}
+        if "ShadowBday" in self.ad:
+            self._write_epoch()
+            self.ad["LastRemoteHost"] = self.ad["RemoteHost"]
         self._enter(JobStatus.COMPLETED)
-        del self._schedd.jobs[self.job_id]
+        self._leave_queue(LastJobStatus=int(JobStatus.RUNNING), CompletionDate=self._now)
         return self._log(lambda log: log.terminated(0, exit_code))
 
     @property
@@ -266,6 +280,9 @@ class ModelJob:
     def _match(self, host):
         self._enter(JobStatus.RUNNING)
         self._count("NumShadowStarts")
+        self._count("NumJobMatches")
+        for name in ("VacateReason", "VacateReasonCode", "VacateReasonSubCode"):
+            self.ad.pop(name, None)
         self._has_silent_shadow = not self._schedd.logs.is_on
         self.ad |= {
             "JobCurrentStartDate": self._now,
@@ -273,7 +290,31 @@ class ModelJob:
             "RemoteHost": f"slot1_1@{host}",
         }
 
-    def _leave_slot(self, status):
+    def _save(self):
+        self.ad |= {
+            "TransferOutFinished": self._now,
+            "CheckpointNumber": self.ad.get("CheckpointNumber", -1) + 1,
+        }
+        self._saved_at = self._now
+
+    def _lift_hold(self):
+        for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode"):
+            if name in self.ad:
+                self.ad[f"Last{name}"] = self.ad.pop(name)
+
+    def _write_epoch(self):
+        own = {"EpochWriteDate": self._now, "JobLastCheckpointTime": self._saved_at}
+        self._schedd.write_history(AdKind.EPOCH, self.ad | own)
+        self.ad["LastRemoteWallClockTime"] = seconds = self._now - self.ad["ShadowBday"]
+        self._count("RemoteWallClockTime", by=seconds)
+
+    def _leave_queue(self, **last):
+        self._schedd.write_history(AdKind.FINAL, self.ad | last)
+        del self._schedd.jobs[self.job_id]
+
+    def _leave_slot(self, status, vacate_code):
+        self.ad |= {"VacateReasonCode": vacate_code, "LastVacateTime": self._now}
+        self._write_epoch()
         self._enter(status)
         for name in ("TransferringInput", "TransferringOutput", "LastSuspensionTime"):
             self.ad.pop(name, None)
@@ -298,6 +339,7 @@ class ModelSchedd:
         self.queries, self.calls = 0, []  # each call as (action, job id, guard, whether it matched)
         self.after_query = self.before_act = self.after_act = lambda: None
         self.free = {}  # by host: what its partitionable slot has left, if not 3584 MB and no core
+        self.ads = {kind: [] for kind in AdKind}
         self._last_cluster = 0
 
     def submit(self, **attributes):
@@ -305,6 +347,9 @@ class ModelSchedd:
         job = ModelJob(self, self._last_cluster, attributes)
         self.jobs[job.job_id] = job
         return job
+
+    def write_history(self, kind, ad):
+        self.ads[kind].append(history_ad({"Cmd": "job.sh", **ad}, ["TIER"], kind))
 
     @property
     def acted(self):

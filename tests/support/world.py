@@ -19,6 +19,8 @@ import shutil
 import sqlite3
 from contextlib import AsyncExitStack, closing, suppress
 
+from msgspec.structs import replace
+
 from condor_ledger.config import load_config, load_rules
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_loop import ReadLoop
@@ -27,7 +29,9 @@ from condor_ledger.schedd.clock import ClockStepped, DaemonClock
 from condor_ledger.service import assemble
 from condor_ledger.store.audit import load_actions_since
 from condor_ledger.store.database import open_database
+from condor_ledger.store.files import history_as_file
 from condor_ledger.store.switches import Switches
+from condor_ledger.tail.model import Batch
 from tests.support.logtext import T0
 from tests.support.model_schedd import ModelFollower, ModelLogs, ModelSchedd
 
@@ -39,6 +43,30 @@ class _SteppedReading(ReadLoop):
         await self.step()
 
 
+class _ModelHistory:
+    """Stands in for the reader of the history. A position is a count of ads."""
+
+    follows_schedd = True
+
+    def __init__(self, world):
+        self._world = world
+
+    def configure(self, interval, attributes):
+        pass
+
+    async def step(self):
+        world = self._world
+        for kind in world.history_kinds:
+            file, ads = history_as_file(kind), world.schedd.ads[kind]
+            offset = sum(stored.position.offset for stored in world.pipeline.catalog.files_of(file.log))
+            if offset < len(ads):
+                await world.pipeline.ingest([Batch(replace(file, offset=len(ads)), ads[offset:])])
+
+    async def look_for(self, jobs):
+        await self.step()
+        return True
+
+
 class World:
     def __init__(self, directory):
         self.now = T0
@@ -46,6 +74,7 @@ class World:
         self.boot_id, self._booted_at = "0", T0 - 1000
         self.logs = ModelLogs()
         self.schedd = ModelSchedd(self.logs, lambda: self.now)
+        self.history_kinds = ()  # of the ads that the daemon reads
         self.path, self._config_path = directory / "db", directory / "config.toml"
         self._open = AsyncExitStack()
 
@@ -89,8 +118,9 @@ class World:
         self.reading = _SteppedReading(follower, self.pipeline, self.clock, self.clock.check)
         settings, rules = self._load(config)
         clients = self.schedd, self.schedd
+        self.history = _ModelHistory(self) if self.history_kinds else None
         self.parts = await assemble(
-            settings, self.pipeline, self.reading, clients, self.clock, has_schedd=True
+            settings, self.pipeline, self.reading, clients, self.clock, has_schedd=True, history=self.history
         )
         self.enforcer, self.reconciler = self.parts.enforcer, self.parts.reconciler
         self.jobs = self.parts.queue.jobs
@@ -110,6 +140,8 @@ class World:
         """Each of the daemon's loops turns once. After a clock step it starts afresh, as the service does."""
         try:
             await self.reading.step()
+            if self.history:
+                await self.history.step()
             with suppress(ScheddUnavailable):
                 if self.reconciler:
                     await self.reconciler.step()

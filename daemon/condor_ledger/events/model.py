@@ -283,7 +283,7 @@ class HistoryAd(Event, tag=-6):
     """What is kept of an ad in HTCondor's history files. Each field is the attribute beside it, as written.
 
     Its time is EpochWriteDate, or else when the job ended. Many attributes are left over from earlier
-    attempts; `record/runs.py` works out what they mean.
+    attempts; `record/epochs.py` works out what they mean.
     """
 
     number = -6

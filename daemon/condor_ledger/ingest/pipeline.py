@@ -90,7 +90,8 @@ class Pipeline:
         schedds, counters = await database.read(ScheddTable.load), await Counters.load(database)
         pipeline = cls(database, catalog, schedds, counters, clock)
         pipeline.read_until = await load_read_until(database) if clock else 0
-        pipeline.history_since = float(await database.read(read_meta, HISTORY_SINCE) or math.inf)
+        history_since = await database.read(read_meta, HISTORY_SINCE)
+        pipeline.history_since = int(history_since) if history_since else math.inf
         # What was misread once, or has been mended since, is folded again.
         known = set(await database.read(read_set_aside))
         for numbers in event_chunks.in_groups(sorted(known)):

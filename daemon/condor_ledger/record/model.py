@@ -483,6 +483,8 @@ class Job(Struct, gc=False):
         if self.running is not None or not run:
             return run
         waits = self.state is State.IDLE and run[0].outcome is Outcome.RESCHEDULED
+        if self.testimony and self.checked and self.checked.figures.holds > (self.testimony.last.holds or 0):
+            return []  # it has been held since its last ad
         return run if waits and not self._was_released(run[-1].opened_at, float("inf")) else []
 
     @property

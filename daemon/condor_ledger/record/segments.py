@@ -153,6 +153,7 @@ def on_one_clock(chunks: Sequence[EventChunk]) -> OnOneClock:
     ]
     _, _, has_left, last_era = max(changes, default=(False, 0, False, 0))
     to_era = last_era if has_left else eras.present
+    _date_ads(placed, eras)
     moved, stamps, uncertain_stops = [], {}, set()
     for chunk, events in zip(chunks, placed, strict=True):
         moved.append(
@@ -166,6 +167,22 @@ def on_one_clock(chunks: Sequence[EventChunk]) -> OnOneClock:
     first_era = min(to_era, *(era for events in placed for _, era in events))
     moves = Moves(eras.shifts[first_era] - eras.shifts[to_era], stamps, tuple(sorted(uncertain_stops)))
     return OnOneClock(moved, moves, to_era == eras.present)
+
+
+def _date_ads(placed: list[list[tuple[Event, int]]], eras: Eras) -> None:
+    if not (of_ads := [events for events in placed if type(events[0][0]) is HistoryAd]):
+        return
+    known = {
+        time + eras.shifts[era] + slack
+        for events in placed
+        for event, era in events
+        if type(event) in (Submit, Execute, Observed)
+        for time in (event.time, getattr(event, "status_since", None), getattr(event, "started_at", None))
+        if time
+        for slack in (-1, 0, 1)
+    }
+    for events in of_ads:
+        events[:] = [(eras.in_its_era(ad, era, known), era) for ad, era in events if type(ad) is HistoryAd]
 
 
 def segments_of(chunks: Sequence[EventChunk]) -> Iterator[Segment]:

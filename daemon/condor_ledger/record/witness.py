@@ -1,14 +1,14 @@
 """HTCondor's history as a second witness: adding to a job's events what its ads tell and no log does.
 
-How it works. Each attempt that `runs.py` finds in the ads has an opening, a start and an ending. A step
+How it works. Each attempt that `epochs.py` finds in the ads has an opening, a start and an ending. A step
 stands in for each of these that the logs lack, and is folded in its place among their events. So an attempt
 is one whoever tells which part of it, and where a log has a part, the ad has no say in it. After the fold,
 the ads fill in the fields that are still empty, and their totals tell how many attempts are still missing.
 
 What it assumes. The logs and the ads are dated by one clock. A shadow that logs its start logs its ending.
 
-How it can fail. Beside a log that is read in the wrong zone, the ads look like another job. Of starts that fail
-within a second of each other and of the edge of a gap, one can be taken for another, and is then missing.
+How it can fail. Beside a log that is read in the wrong zone, the ads look like another job. Of starts that
+fail within a second of each other and of a gap's edge, one can be taken for another, and is then missing.
 """
 
 import math
@@ -18,6 +18,7 @@ from itertools import accumulate
 
 from condor_ledger.events import model as events
 from condor_ledger.events.model import AdKind, Event, HistoryAd, Transfer
+from condor_ledger.record.epochs import Epoch, Sequel, ending_of, epoch_of, epochs_of, in_order
 from condor_ledger.record.fold import history_steps as steps
 from condor_ledger.record.fold.attempts import SETTLE_SECONDS
 from condor_ledger.record.fold.endings import SAME_STEP_SECONDS
@@ -31,7 +32,6 @@ from condor_ledger.record.observations import (
     LeftQueue,
     Observed,
 )
-from condor_ledger.record.runs import Epoch, Sequel, ending_of, epoch_of, epochs_of, in_order
 from condor_ledger.record.unread import between, unread_stretches
 
 Step = tuple[Event, bool]  # with whether trusted evidence holds it
@@ -82,11 +82,15 @@ class _Logged:
 
     def in_attempt(self, indexes: list[int], epoch: Epoch, until: float) -> int | None:
         """The first from its opening on. Its shadow can have logged that a second before the ad's date."""
-        early = self.first(indexes, epoch.opened_at - 1, epoch.opened_at - 1)
-        ending = None if early is None else self.first(self.endings, epoch.opened_at - 1, epoch.opened_at)
-        was_free = epoch.earlier is None or epoch.earlier.time < epoch.opened_at - 1
-        is_its_own = early is not None and (was_free if ending is None else ending < early)
-        return early if is_its_own else self.first(indexes, epoch.opened_at, until)
+        second = epoch.opened_at - 1
+        ended = self.endings[self.since(self.endings, second) : self.since(self.endings, second + 2)]
+        position = bisect_right(indexes, ended[-1]) if ended else self.since(indexes, second)
+        was_free = ended or epoch.earlier is None or epoch.earlier.time < second
+        if was_free and position < len(indexes) and self.times[indexes[position]] == second:
+            return indexes[position]
+        if ended and (epoch.started_at or 0) > self.times[ended[-1]]:  # what precedes is the last attempt's
+            return self.first(indexes[position : position + 1], epoch.opened_at, until)
+        return self.first(indexes, epoch.opened_at, until)
 
     def covers(self, since: float, until: float) -> bool:
         """A log can lack some events of the second in which it begins or resumes."""
@@ -129,7 +133,7 @@ class _Logged:
 
     def sequel_of(self, epoch: Epoch, next_opened_at: float) -> Sequel:
         """What the next ad tells, with what the queue and the logs add."""
-        told, went_on, has_left = epoch.sequel, False, False
+        told, went_on, has_left, hold = epoch.sequel, False, False, None
         for position in range(self.since(self.looks, epoch.opened_at), len(self.looks)):
             look = self.events[self.looks[position]]
             if look.time > next_opened_at:
@@ -140,12 +144,14 @@ class _Logged:
             if look.status == JobStatus.HELD and epoch.opened_at <= since <= epoch.ended_at + SETTLE_SECONDS:
                 return Sequel(True, Account(events.Held.number, since, look.code, look.subcode, look.reason))
             is_waiting = look.status in (JobStatus.IDLE, JobStatus.HELD) and since >= epoch.ended_at
+            if is_waiting and isinstance(look, Checked) and look.figures.holds > (epoch.ad.holds or 0):
+                hold = Account(events.Held.number, since, None, None, None)
             went_on |= is_waiting or (look.status in ON_A_SLOT and since > epoch.ended_at)
         if told.is_known:
             return told
         went_on |= self.first(self.openings, epoch.ended_at + 1, math.inf) is not None
         if went_on:
-            return Sequel(True)
+            return Sequel(True, hold)
         return Sequel(is_awaited=bool(self.looks) and not has_left)
 
     def opens_attempt(self, ending: int | None) -> bool:

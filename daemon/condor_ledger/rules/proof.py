@@ -144,7 +144,10 @@ class Proof:
     def in_state(self) -> Proven:
         job = self._job
         is_shown = job.checked is not None and shows_state(job.checked, job)
-        return self._spell(job.state_since, self.unread, self._checked_at if is_shown else 0)
+        since = job.state_since
+        if is_shown and job.checked and self.is_unwatched:  # it can have left the state and come back
+            since = max(since, min(job.checked.status_since or 0, job.checked.time))
+        return self._spell(since, self.unread, self._checked_at if is_shown else 0)
 
     def in_spell(self, attempt: Attempt, since: int) -> Proven:
         return self._spell(since, stretches_of(attempt, self.unread), self._vouched_at(attempt))

@@ -52,9 +52,11 @@ def on_present_clock(ad: QueueAd, history: History | None, eras: Eras, now: floa
     """HTCondor leaves an ad's dates as they are when the clock steps. A guard needs them that way."""
     known: list[int | None] = []
     for job in history.jobs if history else ():
-        known.append(job.judged.state_since)
+        # A start that the record lacks can have come long after the last thing that it has.
+        is_new_start = ad.status in ON_A_SLOT and job.judged.running is None
+        known.append(None if is_new_start else job.judged.state_since)
         for attempt in job.judged.attempts[-1:]:
-            known += attempt.opened_at, attempt.started_at, attempt.ended_at
+            known += attempt.opened_at, attempt.started_at, None if is_new_start else attempt.ended_at
             known += attempt.suspended_since, attempt.transferring_since, attempt.disconnected_since
             known += attempt.suspensions[-1] if attempt.suspensions else ()
     stamps = ad.status_since, ad.start_date

@@ -3,8 +3,8 @@
 How it works. A pass asks the schedd for its ads, and then lets the logs be read up to that moment, so that it
 does not take a log that is behind for one that is wrong. `queue_diff.py` finds each ad's job and what the ad
 adds to it. That is stored as an observation and folded like an event, so nothing here edits a record. A job
-that the queue lacks is marked as gone once its logs have been read past the answer. Between passes, only new
-jobs are asked for. Rules use `fetch` to see a job's ad before they act.
+that the queue lacks is marked as gone once its logs and the history have been read past the answer. Between
+passes, only new jobs are asked for. Rules use `fetch` to see a job's ad before they act.
 
 What it assumes. The schedd is this host's, and its answer is complete. HTCondor logs a job's last event
 before the job leaves the queue.
@@ -36,6 +36,7 @@ from condor_ledger.record.segments import Chain, number_of
 from condor_ledger.record.unread import has_unread_time, is_news
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import constraint_for
+from condor_ledger.schedd.history_reader import HistoryReader
 from condor_ledger.schedd.messages import Queue, QueueAd
 from condor_ledger.schedd.queue_diff import (
     ALWAYS_FETCHED,
@@ -78,11 +79,13 @@ class Reconciler:
         attributes: Iterable[str],
         discover_logs: bool,
         confirm_clock: Callable[[ScheddClient], Awaitable[None]] | None = None,
+        history: HistoryReader | None = None,
     ) -> None:
         self.schedd: Schedd | None = None
         self.problem: str | None = None
         self._pipeline, self._read_loop, self._client, self._clock = pipeline, read_loop, client, clock
         self._discover_logs, self._confirm_clock = discover_logs, confirm_clock
+        self._history = history
         self._address = ""
         self._new: set[JobId] = set()
         self._event_log: str | None = None
@@ -201,6 +204,7 @@ class Reconciler:
         followed = self._read_loop.status
         return (
             self._discover_logs
+            or (self._history is not None and self._history.follows_schedd)
             or self._event_log in followed  # it may not exist yet
             or any(
                 chain.log in followed and (not self.schedd or chain.schedd.same_as(self.schedd))
@@ -422,6 +426,10 @@ class Reconciler:
         # A job's last event is written before it leaves the queue, so read up to now before believing it.
         logs = {log for job in absent for log in self._read_loop.logs_of(self._pipeline.history(job))}
         await self._read_loop.catch_up(logs, _CATCH_UP_SECONDS)
+        absent = self._absent(ads, {(job.cluster, job.proc) for job in absent})
+        unexplained = [job for job in absent if self._said.get((job.cluster, job.proc)) is not State.GONE]
+        if unexplained and self._history is not None and not await self._history.look_for(unexplained):
+            return
         gone: list[Event] = []
         for job in self._absent(ads, {(job.cluster, job.proc) for job in absent}):
             history = self._pipeline.history(job)

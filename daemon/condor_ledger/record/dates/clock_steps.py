@@ -13,9 +13,9 @@ The record takes the later reading. If such an event ends a stretch of running, 
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import StrEnum
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 from msgspec import Struct
@@ -115,22 +115,23 @@ class Eras:
     def move(self, event: Event, era: int, to_era: int) -> Event:
         if type(event.dating) is Guess and event.dating.era is not None:
             event = _marked(event, None, 0)
-        if type(event) is HistoryAd:
-            event = self._with_dates_of_era(event, era)
         if era >= to_era or not (seconds := self.shifts[era] - self.shifts[to_era]):
             return event
         event = moved(event, seconds)
         has_dates = type(event) in OBSERVATIONS or type(event) is HistoryAd
         return with_dates(event, lambda date: date + seconds) if has_dates else event
 
-    def _with_dates_of_era(self, ad: HistoryAd, era: int) -> HistoryAd:
-        """An ad's dates can be from before a step. Each gets its latest reading that precedes the ad."""
+    def in_its_era(self, ad: HistoryAd, era: int, known: Collection[int]) -> HistoryAd:
+        """An ad's dates can be from before a step. Each gets the latest reading that precedes the ad, unless
+        another is among the `known` times, which are by the present clock.
+        """
 
         def reading(date: int) -> int:
             readings = [
                 date + self.shifts[each] - self.shifts[era] for each in self._fitting(date) if each <= era
             ]
-            return max((each for each in readings if each <= ad.time), default=min(readings, default=date))
+            possible = [each for each in readings if each <= ad.time] or [min(readings, default=date)]
+            return max(possible, key=lambda each: (each + self.shifts[era] in known, each))
 
         return with_dates(ad, reading)
 
@@ -141,7 +142,8 @@ class Eras:
         readings = [stamp + self.shifts[era] for era in self._fitting(stamp)]
         near = [(abs(reading - time), -reading) for time in known if time for reading in readings]
         # After a small step, a wrong reading is often close to a known time by chance.
-        if near and min(near)[0] <= min(_SAME_MOMENT_SECONDS, (max(readings) - min(readings)) / 20):
+        apart = min((b - a for a, b in pairwise(sorted(set(readings)))), default=0)
+        if near and min(near)[0] <= min(_SAME_MOMENT_SECONDS, apart / 20):
             return -min(near)[1]
         return stamp + self.shifts[self._latest(stamp, now + _ROUNDING_SECONDS)]
 

@@ -2,11 +2,11 @@
 
 from condor_ledger.events import model as events
 from condor_ledger.events.model import AdKind, Event, HistoryAd, Transfer
+from condor_ledger.record.epochs import WITHOUT_SHADOW, Ending, Epoch, universe_of
 from condor_ledger.record.fold import ads, attempts, checkpoints, endings, results, usage
 from condor_ledger.record.hosts import Place, place_of
 from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State, look_up
 from condor_ledger.record.observations import JobStatus
-from condor_ledger.record.runs import WITHOUT_SHADOW, Ending, Epoch, universe_of
 from condor_ledger.record.schedds import schedd_name_in
 
 _FROM_QUEUE = ("opened_at", "started_at")

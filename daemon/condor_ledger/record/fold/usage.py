@@ -9,7 +9,7 @@ from condor_ledger.events.model import Resource, Value
 from condor_ledger.record.model import Attempt, Job, as_number, look_up
 
 if TYPE_CHECKING:
-    from condor_ledger.record.runs import Epoch
+    from condor_ledger.record.epochs import Epoch
 
 _NO_ROW = Resource()
 _MEASURED_MEMORY = re.compile(r"(?:Last measured|Peak) usage: (\d{1,12}) megabytes")
