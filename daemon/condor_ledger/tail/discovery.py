@@ -65,7 +65,7 @@ class Search:
 
     def run(self) -> SearchResult:
         path, found = self.source.path, SearchResult()
-        if Path(path).is_dir():
+        if os.path.isdir(path):  # noqa: PTH112 - Path's raises below a directory that cannot be entered
             found.directory = os.path.realpath(path)
             with os.scandir(path) as listing:
                 self._judge_all([entry.path for entry in listing], found)
