@@ -54,7 +54,7 @@ class _ModelHistory:
     def configure(self, interval, attributes):
         pass
 
-    async def step(self):
+    async def catch_up(self):
         world = self._world
         for kind in world.history_kinds:
             file, ads = history_as_file(kind), world.schedd.ads[kind]
@@ -63,7 +63,7 @@ class _ModelHistory:
                 await world.pipeline.ingest([Batch(replace(file, offset=len(ads)), ads[offset:])])
 
     async def look_for(self, jobs):
-        await self.step()
+        await self.catch_up()
         return True
 
 
@@ -141,7 +141,7 @@ class World:
         try:
             await self.reading.step()
             if self.history:
-                await self.history.step()
+                await self.history.catch_up()
             with suppress(ScheddUnavailable):
                 if self.reconciler:
                     await self.reconciler.step()

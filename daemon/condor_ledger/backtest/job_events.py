@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from condor_ledger.events.model import Event
+from condor_ledger.events.model import Event, HistoryAd
+from condor_ledger.record.fold.history_steps import take_attributes
 from condor_ledger.record.history import history_with_identities, steps_of
 from condor_ledger.record.model import Job, Result
 from condor_ledger.record.segments import Chain, EventChunk, Segment
@@ -32,6 +33,9 @@ class JobEvents(Struct):
         job.is_noop = final.is_noop
         if final.submitted_at is not None and final.dag_node is None:
             job.attributes["DAGNodeName"] = None  # its 000 would have named it
+        for segment in self.segments:
+            if isinstance(first := segment.events[0], HistoryAd):
+                take_attributes(job, first, is_latest=False)
         return job
 
 

@@ -355,7 +355,7 @@ class Pipeline:
         self._settle(job, increments, but_last=waiting is not None)
         if self._clock and not job.in_queue and job.key not in self._departures_counted:
             self._departures_counted.add(job.key)
-            if not (job.left_in_history and (job.ended_at or 0) < self.history_since):
+            if not (job.left_in_history and (job.ended_at or 0) <= self.history_since):
                 counter_updates.count_departure(increments, job)
 
     def _settle(self, job: Job, increments: Increments, *, but_last: bool) -> None:
@@ -365,7 +365,7 @@ class Pipeline:
                 self._note_change(job, index)
             attempt = job.attempts[index]
             if self._clock and not (
-                attempt.ended_in_history and (attempt.ended_at or 0) < self.history_since
+                attempt.ended_in_history and (attempt.ended_at or 0) <= self.history_since
             ):
                 counter_updates.count_ending(increments, self.labels, job, attempt)
 

@@ -104,8 +104,9 @@ class _Logged:
         if not (position := self.since(self.starts, epoch.opened_at)):
             return None
         last = self.starts[position - 1]
-        ending = self.endings[bisect_left(self.endings, last) :][:1]
-        has_ended = any(self.times[index] <= epoch.opened_at for index in ending)
+        after = bisect_left(self.endings, last)
+        too_early = min(epoch.opened_at, epoch.ended_at - SAME_STEP_SECONDS)
+        has_ended = any(self.times[index] <= too_early for index in self.endings[after : after + 1])
         is_earlier = epoch.earlier is not None and self.times[last] <= epoch.earlier.time
         return None if has_ended or is_earlier or not self.covers(self.times[last], epoch.opened_at) else last
 

@@ -21,11 +21,14 @@ from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.cursor import is_drained
 from condor_ledger.tail.zones import all_zones
 
+WHAT_EVENT_LOG_ADDS = (
+    "idle and held periods; each checkpoint and suspension; attempts whose shadow died; news within a "
+    "second; and rules that count all of a job's time, which owners' edits cannot reset"
+)
 WITHOUT_EVENT_LOG = (
     "No event log is read, so the record comes from HTCondor's history and its queue. EVENT_LOG would add "
-    "idle and held periods, each checkpoint and suspension, the attempts that leave no ad, and news within "
-    "a second. Rules count only the time that the history and the queue prove, so they may act late. "
-    "To have it, run `condor-ledger setup` and condor_reconfig, and restart the daemon."
+    f"{WHAT_EVENT_LOG_ADDS}. To have it, run `condor-ledger setup` and condor_reconfig, "
+    "and restart the daemon."
 )
 
 

@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 _PACE = Pace(rest_per_working_second=1, longest_rest=1)
 _CATCH_UP_SECONDS = 5
+_NEARLY_READ_BYTES = 4 << 20
 _LONGEST_WAIT_FOR_LOGS = 30
 
 
@@ -57,9 +58,9 @@ class HistoryReader:
         self._status: Mapping[str, LogStatus] = {}
         self._followed: set[str] | None = None
         self._asked: dict[AdKind, AskedHistory] = {}
-        self._asked_at: dict[AdKind, float] = {}  # when the last answer that was read to its end began
+        self._answered: set[AdKind] = set()  # to the end, at least once
         self._named: Sequence[str] = ()
-        self._interval = 0.0
+        self._interval = self._last_asked_at = 0.0
         self._refusal: str | None = None
         self._progress, self._asking = asyncio.Condition(), asyncio.Lock()
 
@@ -89,7 +90,7 @@ class HistoryReader:
         self._read_loop.other_problems = {
             name: each.problem for name, each in self._status.items() if each.problem and name not in unread
         }
-        followed = {*self._status, *(ASKED_LOGS[kind] for kind in self._asked_at)}
+        followed = {*self._status, *(ASKED_LOGS[kind] for kind in self._answered)}
         if followed != self._followed and self._follower.trusted_caught_up_at() is not None:
             self._followed = followed
             await self._pipeline.follow_only(followed, self._clock(), histories=True)
@@ -119,13 +120,15 @@ class HistoryReader:
             async with self._progress:
                 await self._progress.wait_for(self._kinds_to_ask)
             await self._ask()
-            await asyncio.sleep(self._interval)
+            while (rest := self._last_asked_at + self._interval - self._clock()) > 0:  # a pass may have asked
+                await asyncio.sleep(min(rest, self._interval))
 
     async def _ask(self) -> None:
         assert self._client is not None
         async with self._asking:
+            self._last_asked_at = self._clock()
             for kind in self._kinds_to_ask():
-                began, file = self._clock(), self._asked_file(kind)
+                file = self._asked_file(kind)
                 if kind not in self._asked:
                     log.info(
                         "%s, so the schedd is asked for that history", self._status[self._own[kind]].problem
@@ -137,7 +140,8 @@ class HistoryReader:
                 except ScheddUnavailable as error:
                     self._note_refusal(error)
                     return
-                self._asked_at[kind], self._refusal = began, None
+                self._answered.add(kind)
+                self._refusal = None
 
     def _asked_file(self, kind: AdKind) -> LogFile:
         stored = self._pipeline.catalog.files_of(ASKED_LOGS[kind])
@@ -150,10 +154,16 @@ class HistoryReader:
 
     async def look_for(self, jobs: Collection[Job]) -> bool:
         """Store what the history has of these jobs by now. False if that will take a while yet."""
+        if self._own:
+            return await self.catch_up()
+        await self._ask_about(jobs)
+        return True
+
+    async def catch_up(self) -> bool:
+        """Read the schedd's history up to now. False, and at once, while its past is still being read."""
         now = self._clock()
-        if not self._own:
-            await self._ask_about(jobs)
-            return True
+        if not self._own or any(self._is_far_behind(path) for path in self._own.values()):
+            return False
         await self._follower.catch_up(self._own.values())
 
         def is_read() -> bool:
@@ -166,10 +176,14 @@ class HistoryReader:
         if not is_read():
             return False
         if kinds := self._kinds_to_ask():
-            if self._refusal is None and not self._asked_at.keys() >= set(kinds):
+            if self._refusal is None and not self._answered.issuperset(kinds):
                 return False  # the past is still being fetched
             await self._ask()
         return True
+
+    def _is_far_behind(self, path: str) -> bool:
+        status = self._status.get(path)
+        return status is not None and not status.problem and status.lag_bytes > _NEARLY_READ_BYTES
 
     async def _ask_about(self, jobs: Collection[Job]) -> None:
         if self._client is None:

@@ -192,6 +192,8 @@ class Reconciler:
         ads = [ad for ad in ads if not has_finished(ad, int(answered_at))]
         self._said = {job_id: said for job_id, said in self._said.items() if job_id in ours}
         await self._read_loop.catch_up(self._read_loop.logs_of(None), _CATCH_UP_SECONDS)
+        if self._history is not None:  # or an attempt whose ad is unread would count as vanished
+            await self._history.catch_up()
         await self._take_ads(ads, asked_at, int(answered_at), add_unknown=whole_queue)
         await self._take_absences(ads, ours, asked_at, answered_at)
         await self._pipeline.database.commit([save_meta(QUEUE_SEEN_AT, int(asked_at))])

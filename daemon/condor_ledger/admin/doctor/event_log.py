@@ -23,15 +23,12 @@ from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import Event
 from condor_ledger.events.parse import ParserState, parse
+from condor_ledger.reports.sources import WHAT_EVENT_LOG_ADDS
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.files import Entry, MovedError, list_rotations
 from condor_ledger.tail.model import Source
 from condor_ledger.text import counted, format_size
 
-_WHAT_IT_ADDS = (
-    "idle and held periods; each checkpoint and suspension; attempts whose shadow died or that could not "
-    "start; news within a second; and rules that count all of a job's time, which owners' edits cannot reset"
-)
 _SET_IT = f"{IN_CONDOR_CONFIG} ({OR_SETUP}):", ("EVENT_LOG = $(LOG)/EventLog",)
 
 
@@ -72,7 +69,8 @@ def _unset(written: str | None, only_source: bool, has_history: bool) -> Finding
         message = f"{unset}, and the history cannot be had, so the daemon has nothing to follow."
         return Finding("event-log", "failure", message, *_SET_IT)
     message = (
-        f"{unset}, so the daemon goes by the history and the queue. EVENT_LOG would add {_WHAT_IT_ADDS}."
+        f"{unset}, so the daemon goes by the history and the queue. "
+        f"EVENT_LOG would add {WHAT_EVENT_LOG_ADDS}."
     )
     return Finding("event-log", "warning", message, *_SET_IT)
 

@@ -370,6 +370,7 @@ def _job_facts(story: Story, times: LocalTimes) -> Iterator[Fact]:
     guessed = " (inferred: it ran at the schedd's own address)" if "universe" in job.inferred else ""
     yield "Universe", None if job.universe in (None, "vanilla") else f"{job.universe}{guessed}"
     yield "GlobalJobId", job.global_job_id
+    yield "Missing", missing_words(story)
 
 
 def _actions_by_attempt(story: Story) -> dict[str | None, list[ActionRow]]:
@@ -464,7 +465,6 @@ def _total_facts(story: Story) -> Iterator[Fact]:
     uncounted = []
     if untimed and job.wall_seconds is not None:
         uncounted.append(f"{counted(untimed, 'attempt')} whose start is not in the log")
-    yield "Earlier", missing_words(story)
     if job.missing_attempts is None and (job.submitted_at is None or story.job_detail.submitted_by_ad):
         uncounted.append("any attempts from before the log begins")
     if story.job_detail.is_silent:

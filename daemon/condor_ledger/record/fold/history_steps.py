@@ -56,6 +56,8 @@ def started(job: Job, event: Started) -> None:
     ad = event.epoch.ad
     if ad.executing_date != event.time and universe_of(ad) != "scheduler":
         attempt.inferred += ("started_at",)
+    if not attempt.nodes:
+        _locate(attempt, ad)
     _vouch(attempt, event.epoch)
 
 
@@ -106,6 +108,9 @@ def _vouch(attempt: Attempt, epoch: Epoch) -> None:
     known = int(attempt.suspended_between(attempt.opened_at, epoch.ended_at))
     attempt.vouched_at = epoch.ended_at
     attempt.unread_suspension = max(attempt.unread_suspension, epoch.suspended_seconds - known)
+    if epoch.ad.checkpoint_number is not None and (epoch.checkpoints > 1 or epoch.saved_at is None):
+        may_have_saved = epoch.checkpoints or not epoch.lacks_no_start
+        attempt.unread_checkpoint_at = (epoch.saved_at or epoch.ended_at) if may_have_saved else 0
 
 
 def _exit(job: Job, attempt: Attempt, epoch: Epoch, ending: Ending) -> None:
