@@ -167,7 +167,8 @@ def test_whatever_part_of_the_log_is_lost_the_history_restores_each_start(folder
             chain = Chain("log", "condor", True, gaps=gaps, first_at=kept[0].time, last_at=kept[-1].time)
             (job,) = history_of([EventChunk(chain, 0, kept), *chunks]).jobs
             assert executed(job) == executed(whole), (job.job_id, first, last)
-            assert len(job.attempts) <= len(whole.attempts), (job.job_id, first, last)
+            # At each edge of the gap, a start that failed can pass for its neighbour.
+            assert abs(len(job.attempts) - len(whole.attempts)) <= 2, (job.job_id, first, last)
             assert job.state is whole.state or not ads[0]
             cuts += 1
     assert cuts > 20

@@ -40,8 +40,8 @@ def run(
 ) -> None:
     """Follow logs, serve metrics and apply rules.
 
-    With no path it follows the configured sources, or else HTCondor's EVENT_LOG. It resumes where it
-    stopped, and stops cleanly on SIGTERM or Ctrl-C.
+    With no path it follows the configured sources, or else HTCondor's EVENT_LOG and history. It
+    resumes where it stopped, and stops cleanly on SIGTERM or Ctrl-C.
     """
     from condor_ledger.service import Launch, run_until_stopped  # keeps --help quick
 

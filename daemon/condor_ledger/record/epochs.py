@@ -99,7 +99,7 @@ class Epoch(Struct, gc=False):
 
     @property
     def was_vacated(self) -> bool:
-        """Before 23.5 there was no code, only the time."""
+        """Old versions give no code, only the time."""
         vacated_at = self.ad.vacated_at or 0
         is_recent = vacated_at > self.opened_at and vacated_at >= (self.started_at or 0)
         return self.ad.vacate_code is not None or is_recent

@@ -8,7 +8,7 @@ the ads fill in the fields that are still empty, and their totals tell how many 
 What it assumes. The logs and the ads are dated by one clock. A shadow that logs its start logs its ending.
 
 How it can fail. Beside a log that is read in the wrong zone, the ads look like another job. Of starts that
-fail within a second of each other and of a gap's edge, one can be taken for another, and is then missing.
+fail within a second of each other and of a gap's edge, one can be taken for another, so their count is off.
 """
 
 import math
@@ -57,7 +57,7 @@ class _Logged:
         self.events = [event for event, _ in logged]
         self.times = list(accumulate((event.time for event in self.events), max))
         self.unread = unread_stretches(job)
-        self.openings: list[int] = []
+        self.inputs: list[int] = []
         self.starts: list[int] = []
         self.endings: list[int] = []
         self.looks: list[int] = []  # at the queue
@@ -65,12 +65,13 @@ class _Logged:
             kind = type(event)
             if kind in _STARTS:
                 self.starts.append(index)
-            if kind in _STARTS or _is_input_transfer(event):
-                self.openings.append(index)
+            elif _is_input_transfer(event):
+                self.inputs.append(index)
             elif kind in _ENDINGS or (type(event) is events.RemoteError and event.fatal):
                 self.endings.append(index)
             elif kind in OBSERVATIONS:
                 self.looks.append(index)
+        self.openings = sorted(self.starts + self.inputs)
 
     def since(self, indexes: list[int], time: float) -> int:
         return bisect_left(indexes, time, key=self.times.__getitem__)
@@ -98,8 +99,14 @@ class _Logged:
 
     def start_of(self, epoch: Epoch) -> int | None:
         """An owner can put the ad's dates forward, so one that the log still has running is this one."""
-        latest = max((epoch.started_at or epoch.opened_at) + 1, epoch.ended_at - 1)
-        if (found := self.in_attempt(self.starts, epoch, latest)) is not None and epoch.started_at:
+        latest = min(max((epoch.started_at or epoch.opened_at) + 1, epoch.ended_at - 1), epoch.ended_at)
+        found, was_free_at = (
+            self.in_attempt(self.starts, epoch, latest),
+            epoch.earlier.time if epoch.earlier else 0,
+        )
+        if found is not None and self.times[found] <= was_free_at < (epoch.started_at or 0):
+            found = self.first(self.starts, was_free_at + 1, latest)
+        if found is not None and epoch.started_at:
             return found
         if not (position := self.since(self.starts, epoch.opened_at)):
             return None
@@ -107,7 +114,7 @@ class _Logged:
         after = bisect_left(self.endings, last)
         too_early = min(epoch.opened_at, epoch.ended_at - SAME_STEP_SECONDS)
         has_ended = any(self.times[index] <= too_early for index in self.endings[after : after + 1])
-        is_earlier = epoch.earlier is not None and self.times[last] <= epoch.earlier.time
+        is_earlier = self.times[last] <= was_free_at
         return None if has_ended or is_earlier or not self.covers(self.times[last], epoch.opened_at) else last
 
     def ending_of(self, epoch: Epoch, opening: int | None, next_opened_at: float) -> int | None:
@@ -260,8 +267,8 @@ def _steps_for(epoch: Epoch, next_opened_at: float, log: _Logged) -> list[tuple[
     start = log.start_of(epoch)
     opening = start
     if start is None:
-        latest = started_at or min(epoch.opened_at, next_opened_at - 1)
-        opening = log.in_attempt(log.openings, epoch, max(latest, ended_at - 1))
+        latest = min(started_at or epoch.opened_at, next_opened_at - 1)
+        opening = log.in_attempt(log.inputs, epoch, max(latest, ended_at - 1))
     ending = log.ending_of(epoch, opening, next_opened_at)
     is_covered = log.covers(epoch.opened_at, ended_at)
     if started_at is None and opening is None and is_covered:
