@@ -26,7 +26,7 @@ _NAME_IN_LINE = r"'(?:[^'\n\0]++|(?<=\\)')*+'"
 _VALUE_IN_LINE = rf"(?:{_BARE}|{_STRING_IN_LINE}|{_NAME_IN_LINE})"
 _AFTER_STRING = r"(?=[\r\n,;)\]}\[.]| [-+*/%<>=!&|^?:\]}i])"
 
-_USUAL_LINE = re.compile(rf'({_NAME}) = (?:(\d{{1,18}})|"([^"\0]*+)(?<!\\)")', re.ASCII)
+_USUAL_LINE = re.compile(rf'({_NAME}) = (?:(\d{{1,18}})|(\d{{1,18}}\.\d++)|"([^"\0]*+)(?<!\\)")', re.ASCII)
 _LINE = re.compile(rf"{_ASSIGNS}({_VALUE_IN_LINE}++)$", re.ASCII | re.MULTILINE)
 _SEVERAL_LINES = re.compile(
     rf'{_ASSIGNS}((?:{_BARE}|"{_IN_STRING}*+"{_AFTER_STRING})++)$', re.ASCII | re.MULTILINE
@@ -44,7 +44,6 @@ _EVERY_JOB_HAS = frozenset(
     | {"cmd", "iwd", "out", "err", "jobprio", "jobuniverse", "imagesize", "requirements"}
 )
 _APPENDED = "epochwritedate"  # the shadow adds it, whether or not the job has one of its own
-_NO_ASSIGNMENT: tuple[str, Value] = "", None
 _MOST_CACHED_LINES = 8192
 _LONGEST_CACHED_LINE = 1024
 _MOST_CACHED_NAMES = 512
@@ -110,13 +109,15 @@ class _Assignments(dict[str, tuple[str, Value]]):
     """Most lines repeat from ad to ad."""
 
     def __missing__(self, line: str) -> tuple[str, Value]:
-        found = _NO_ASSIGNMENT
+        found: tuple[str, Value]
         if usual := _USUAL_LINE.fullmatch(line):
-            name, integer, string = usual.groups()
-            found = name.lower(), int(integer) if integer else string
+            name, integer, real, string = usual.groups()
+            found = name.lower(), int(integer) if integer else float(real) if real else string
         elif other := _LINE.match(line):
             found = other[1].lower(), read_expression(other[2])
-        if found[0] and found[0] not in ENVIRONMENT and len(line) <= _LONGEST_CACHED_LINE:
+        else:
+            return "", None
+        if found[0] not in ENVIRONMENT and len(line) <= _LONGEST_CACHED_LINE:
             if len(self) >= _MOST_CACHED_LINES:
                 self.clear()
             self[line] = found

@@ -163,7 +163,7 @@ def of_lowered_ad(
     """`history_ad` for a caller that has the names in lower case, and the machine's apart."""
     if kind is None and _text(ad.get("epochadtype")) not in (None, "EPOCH"):
         return None
-    cluster, proc = ad.get("clusterid"), ad.get("procid")
+    cluster, proc = _number(ad.get("clusterid")), _number(ad.get("procid"))
     if type(cluster) is not int or type(proc) is not int:
         return _lacks("ProcId" if type(cluster) is int else "ClusterId")
     if proc < 0:
@@ -250,9 +250,9 @@ def _job_attributes(ad: Mapping[str, Value], named: tuple[str, ...]) -> Attribut
 
 
 def _kept(name: str, value: Value) -> Value:
-    if isinstance(value, ExpressionText):
-        value = str(value)
-    value = conceal(name, value)
+    if value is None:
+        return None
+    value = conceal(name, str(value) if isinstance(value, ExpressionText) else value)
     if isinstance(value, str):
         return storable(value[:_LONGEST_TEXT])
     if isinstance(value, float):

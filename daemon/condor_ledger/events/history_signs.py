@@ -14,6 +14,7 @@ _JOB_ATTRIBUTE = re.compile(
     r'(?:^|")(?:ClusterId|ProcId|QDate|JobStatus|Owner|Cmd|Args|Arguments|Env|Environment)(?: = |" ?:|">)',
     re.MULTILINE,
 )
+_NO_ADS = re.compile(r"(?:\xef\xbb\xbf)?\[\s*\]\s*")  # condor_history -json, if no job matches
 _EVENT = re.compile(rf'^{TEXT_START}|"EventTypeNumber"', re.ASCII | re.MULTILINE)
 _OF_A_STARTD = re.compile(r'^StarterExitStatus = |"StarterExitStatus"', re.MULTILINE)
 _OTHER_FILES = {
@@ -25,7 +26,7 @@ _OTHER_FILES = {
 class Signs(Enum):
     HISTORY = auto()  # as HTCondor writes it, or with a first ad that is too long to tell
     SAVED_OUTPUT = auto()  # of condor_history
-    FIRST_AD = auto()  # part or all of one, with nothing after it
+    FIRST_AD = auto()  # no more than that, and with nothing after it
 
 
 def starts_as_ad(head: bytes) -> bool:
@@ -46,7 +47,7 @@ def signs_of_history(head: bytes) -> Signs | str | None:
     if other := next((words for begins, words in _OTHER_FILES.items() if begins.match(raw)), None):
         return other
     if not _JOB_ATTRIBUTE.search(raw):
-        return None
+        return Signs.FIRST_AD if _NO_ADS.fullmatch(raw) else None
     banners = BANNER.findall(raw)
     # A job can give itself any attribute, so one among several proves nothing.
     if "StarterExitStatus" in raw and len(_OF_A_STARTD.findall(raw)) >= max(1, len(banners)):
@@ -57,7 +58,8 @@ def signs_of_history(head: bytes) -> Signs | str | None:
 def _signs_without_banners(head: bytes) -> Signs | str | None:
     parsed = parse_history(head, offset=0, state=start_of_history(), final=True)
     problems = [each.problem for each in parsed.damage]
-    if STILL_QUEUED in problems:
+    queued = problems.count(STILL_QUEUED)
+    if queued and (queued >= len(parsed.events) or b"ServerTime" in head):
         return "it lists jobs that are still in the queue, as condor_q does"
     if parsed.events:
         return Signs.SAVED_OUTPUT

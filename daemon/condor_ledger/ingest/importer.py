@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 # This many events take about 100 MB while they wait.
 _EVENTS_PER_COMMIT = 250_000
 _BYTES_PER_COMMIT = 128 << 20
+# A job has few ads, so small commits cost little. They keep the parser and the writer busy at once.
+_EVENTS_PER_AD = 50
 
 
 class Summary(Struct):
@@ -104,7 +106,8 @@ def _grouped(batches: Iterator[Batch], on_progress: Callable[[int], None]) -> It
     events = size = 0
     for batch in batches:
         group.append(batch)
-        events, size = events + len(batch.events), size + batch.bytes_read
+        events += len(batch.events) * (_EVENTS_PER_AD if _holds_ads(batch) else 1)
+        size += batch.bytes_read
         on_progress(batch.bytes_read)
         if events >= _EVENTS_PER_COMMIT or size >= _BYTES_PER_COMMIT:
             yield group
@@ -113,8 +116,12 @@ def _grouped(batches: Iterator[Batch], on_progress: Callable[[int], None]) -> It
         yield group
 
 
+def _holds_ads(batch: Batch) -> bool:
+    return bool(batch.events) and isinstance(batch.events[0], HistoryAd)
+
+
 def _add(summary: Imported, batch: Batch) -> None:
-    if batch.events and isinstance(batch.events[0], HistoryAd):
+    if _holds_ads(batch):
         summary.ads += len(batch.events)
     summary.bytes += batch.bytes_read
     summary.events += len(batch.events)
