@@ -1,13 +1,17 @@
 """What must hold for any bytes. The fuzzer and the property tests both check it."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from zoneinfo import ZoneInfo
 
 import msgspec
 
+from condor_ledger.events.framing import Layout
+from condor_ledger.events.history_parse import parse_history, start_of_history
+from condor_ledger.events.history_signs import signs_of_history
 from condor_ledger.events.model import LogEvent
-from condor_ledger.events.parse import ParserState, parse
+from condor_ledger.events.parse import Parsed, ParserState, parse
 from condor_ledger.events.timestamps import Clues
 from condor_ledger.events.years import first_year
 
@@ -17,7 +21,15 @@ ZONE = ZoneInfo("Europe/Berlin")
 def check(data: bytes, cuts: list[int]) -> None:
     first = first_year([data], zone=ZONE, modified_at=1_800_000_000, year=None)
     start = ParserState(year=first.year, clues=Clues(year_is_guess=first.is_guess))
-    read = partial(parse, zone=ZONE, zone_is_guess=True)
+    _check_parser(partial(parse, zone=ZONE, zone_is_guess=True), start, data, cuts)
+
+
+def check_history(data: bytes, cuts: list[int], layout: Layout = Layout.UNKNOWN) -> Parsed:
+    signs_of_history(data)
+    return _check_parser(partial(parse_history, named=["Tier", "Args"]), start_of_history(layout), data, cuts)
+
+
+def _check_parser(read: Callable[..., Parsed], start: ParserState, data: bytes, cuts: list[int]) -> Parsed:
     whole = read(data, offset=0, state=start, final=True)
     assert whole.consumed == len(data)
 
@@ -40,6 +52,7 @@ def check(data: bytes, cuts: list[int]) -> None:
     assert [event for part in parts for event in part.events] == whole.events
     assert [header for part in parts for header in part.headers] == whole.headers
     assert [damage for part in parts for damage in part.damage] == whole.damage
+    return whole
 
 
 def _check_numbers(value: object) -> None:
