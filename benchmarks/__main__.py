@@ -9,11 +9,12 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import following, importing, schedd
+from benchmarks import following, history, importing, schedd
 from benchmarks.processes import LEDGER, measure
 
 PARTS = {
     "peers": importing.against_peers,
+    "history": history.against_condor_history,
     "attempts": importing.many_attempts,
     "latency": following.latency,
     "queue": following.large_queue,

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from benchmarks import workload
 from benchmarks.processes import LEDGER, Cost, measure
-from benchmarks.results import Result, at_most
+from benchmarks.results import Result, at_least, at_most
 from tests.support.debian_root import debian_root
 
 EMPTY_LOOP = "import sys, htcondor2\nfor _ in htcondor2.JobEventLog(sys.argv[1]).events(0): pass"
 EVENTLOG_READ = "from htcondor_cli.cli import main; main()"
-IN_ROOT = 'mount --bind "$2" "$1/mnt"; exec chroot "$1" env CONDOR_CONFIG=/dev/null condor_userlog "/mnt/$3"'
+IN_ROOT = 'mount --bind "$2" "$1/mnt"; root=$1; shift 2; exec chroot "$root" env CONDOR_CONFIG=/dev/null "$@"'
 
 
 def log_of(directory: Path, jobs: int, *, with_ads: bool = False, attempts: int | None = None) -> Path:
@@ -40,10 +40,15 @@ def import_log(log: Path) -> Cost:
     return measure(*LEDGER, "import", log, "--db", database_of(log))
 
 
-def _userlog(log: Path) -> Cost:
-    if shutil.which("condor_userlog"):
-        return measure("condor_userlog", log)
-    return measure("unshare", "--mount", "sh", "-ec", IN_ROOT, "-", debian_root(), log.parent, log.name)
+def measure_tool(tool: str, *arguments: str | Path) -> Cost:
+    """One of HTCondor's tools, on the one file among its arguments."""
+    if shutil.which(tool):
+        return measure(tool, *arguments)
+    (file,) = (each for each in arguments if isinstance(each, Path))
+    in_root = (f"/mnt/{file.name}" if each is file else each for each in arguments)
+    return measure(
+        "unshare", "--mount", "sh", "-ec", IN_ROOT, "-", debian_root(), file.parent, tool, *in_root
+    )
 
 
 def against_peers(directory: Path, jobs: int) -> Iterator[Result]:
@@ -62,16 +67,10 @@ def against_peers(directory: Path, jobs: int) -> Iterator[Result]:
                 10 * measure(sys.executable, "-c", EVENTLOG_READ, "eventlog", "read", tenth).seconds,
                 2,
             ),
-            "`condor_userlog`": (_userlog(log).seconds, 1),
+            "`condor_userlog`": (measure_tool("condor_userlog", log).seconds, 1),
         }
         for name, (seconds, wanted) in peers.items():
-            ratio = seconds / ours.seconds
-            yield Result(
-                f"- speed against {name} ({seconds:.1f} s)",
-                f"{ratio:.2f}x",
-                f"at least {wanted}x",
-                ratio >= wanted,
-            )
+            yield at_least(f"- speed against {name} ({seconds:.1f} s)", seconds / ours.seconds, wanted, "x")
         name, size = "- database size for each job", database_of(log).stat().st_size / jobs
         yield Result(name, f"{size:,.0f} B") if with_ads else at_most(name, size, 1200, " B", 0)
 

@@ -16,3 +16,7 @@ class Result(NamedTuple):
 
 def at_most(measure: str, value: float, limit: float, unit: str, digits: int = 2) -> Result:
     return Result(measure, f"{value:,.{digits}f}{unit}", f"at most {limit:,g}{unit}", value <= limit)
+
+
+def at_least(measure: str, value: float, limit: float, unit: str) -> Result:
+    return Result(measure, f"{value:,.2f}{unit}", f"at least {limit:,g}{unit}", value >= limit)
