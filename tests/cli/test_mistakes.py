@@ -98,12 +98,12 @@ def test_a_second_writer_beside_a_daemon(start_daemon, command):
 @pytest.mark.parametrize(
     ("condor_config", "status", "message"),
     [
-        ("LOG = /tmp\n", 2, "EVENT_LOG = $(LOG)/EventLog"),
-        ("LOG = /tmp\n", 2, "condor-ledger setup"),
+        ("LOG = /tmp\nHISTORY =\nJOB_EPOCH_HISTORY =\n", 2, "EVENT_LOG = $(LOG)/EventLog"),
+        ("LOG = /tmp\nHISTORY =\nJOB_EPOCH_HISTORY =\n", 2, "condor-ledger setup"),
         ("this is no setting\n", 1, "Line 1"),
     ],
 )
-def test_no_event_log_to_follow(tmp_path, condor_config, status, message):
+def test_no_event_log_and_no_history_to_follow(tmp_path, condor_config, status, message):
     (tmp_path / "condor_config").write_text(condor_config)
     assert message in refusal("run", status=status, env={"CONDOR_CONFIG": tmp_path / "condor_config"})
 

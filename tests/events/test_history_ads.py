@@ -99,11 +99,11 @@ def test_values(name, text, field, value):
 
 
 def test_the_site_s_attributes_are_kept_in_its_spelling_but_never_the_environment():
-    text = final_ad(1, TIER='"Low"', Weight="2 * Cpus", MyClaimId='"abc"', Other=1)
-    kept = only_ad(text, named=["Tier", "Weight", "Absent", "MyClaimId", "Environment"]).attributes
-    assert (kept["Tier"], kept["Weight"], kept["Absent"]) == ("Low", "2 * Cpus", None)
+    text = final_ad(1, TIER='"Low"', Weight="2 * Cpus", Hosts='{ "a" }', MyClaimId='"abc"', Other=1)
+    kept = only_ad(text, named=["Tier", "Weight", "Hosts", "Absent", "MyClaimId", "Environment"]).attributes
+    assert (kept["Tier"], kept["Hosts"], kept["Absent"]) == ("Low", '{ "a" }', None)
     assert re.fullmatch("[0-9a-f]{16}", kept["MyClaimId"])
-    assert kept.keys().isdisjoint({"Other", "Cmd", "Environment", "TIER"})
+    assert kept.keys().isdisjoint({"Weight", "Other", "Cmd", "Environment", "TIER"})
     assert SECRET not in repr(kept)
 
 

@@ -137,6 +137,19 @@ def test_an_owner_s_edits_change_nothing_that_a_log_tells(record, edit):
     assert rows("attempts", "host, outcome, wall_seconds") == [("wn1", "evicted", 45), ("wn2", "running", 0)]
 
 
+def test_absurd_counts_in_an_ad_are_no_counts(record):
+    absurd = dict.fromkeys(["NumJobStarts", "RemoteUserCpu", "RemoteSysCpu", "CheckpointNumber"], 2**63 - 1)
+    rows = record(final(1, 5, 50, MaxHosts=2**62, CpusProvisioned=2**62, ResidentSetSize=-1, **absurd))
+    assert rows("attempts", "wall_seconds, cpu_seconds, cpus, peak_memory_mb") == [(45, None, None, None)]
+    assert rows("jobs", "starts, checkpoints") == [(1, 0)]
+
+
+def test_an_expression_does_not_replace_the_value_that_a_log_gave(record):
+    log = JobLog().submit().execute(5).ad(5, 1, JobBatchName="ab").terminated(50)
+    ad = final(1, 5, 50, JobBatchName=0).replace("JobBatchName = 0", 'JobBatchName = strcat("a", "b")')
+    assert record(ad, log=log)("jobs", "json_extract(attributes, '$.JobBatchName')") == [("ab",)]
+
+
 def test_the_history_dates_a_log_whose_zone_was_guessed(record):
     rows = record(final(1, 5, 50), log=JobLog(start=T0 + 7200).submit().execute(5).terminated(50))
     started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(T0 + 5))

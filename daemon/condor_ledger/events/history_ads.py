@@ -21,6 +21,8 @@ _LACK = "ad without "
 _LONGEST_TEXT = 4096
 _DATES = range(315_532_800, 7_258_118_400)  # 1980 to 2199, as for events
 _LARGEST = 2**63
+# An owner can give these any value, and the sums over many jobs must still fit the database.
+_LARGEST_COUNT, _LARGEST_SIZE = 2**32, 2**50
 _REMOVED, _COMPLETED = 3, 4
 ENVIRONMENT = frozenset({"environment", "env"})
 
@@ -57,6 +59,16 @@ def _integer(value: Value) -> int | None:
     return round(value) if type(value) is float and abs(value) < _LARGEST else None
 
 
+def _size(value: Value, limit: int = _LARGEST_SIZE) -> int | None:
+    if type(value) is int:
+        return value if 0 <= value < limit else None
+    return round(value) if type(value) is float and 0 <= value < limit else None
+
+
+def _count(value: Value) -> int | None:
+    return _size(value, _LARGEST_COUNT)
+
+
 def _date(value: Value) -> int | None:
     date = _integer(value)
     return date if date is not None and date in _DATES else None
@@ -75,37 +87,37 @@ _FIELDS: dict[str, tuple[str, Callable[[Value], Value]]] = {
     "LastJobStatus": ("last_status", _integer),
     "JobCurrentStartDate": ("start_date", _date),
     "JobCurrentStartExecutingDate": ("executing_date", _date),
-    "NumJobMatches": ("matches", _integer),
-    "NumJobStarts": ("starts", _integer),
-    "NumJobCompletions": ("completions", _integer),
-    "NumHolds": ("holds", _integer),
+    "NumJobMatches": ("matches", _count),
+    "NumJobStarts": ("starts", _count),
+    "NumJobCompletions": ("completions", _count),
+    "NumHolds": ("holds", _count),
     "ExitBySignal": ("by_signal", _flag),
     "ExitCode": ("exit_code", _integer),
     "ExitSignal": ("exit_signal", _integer),
-    "RemoteWallClockTime": ("wall_seconds", _integer),
-    "LastRemoteWallClockTime": ("last_wall_seconds", _integer),
-    "CommittedTime": ("committed_seconds", _integer),
-    "RemoteUserCpu": ("user_seconds", _integer),
-    "RemoteSysCpu": ("system_seconds", _integer),
-    "BytesSent": ("sent_bytes", _integer),
-    "BytesRecvd": ("received_bytes", _integer),
+    "RemoteWallClockTime": ("wall_seconds", _count),
+    "LastRemoteWallClockTime": ("last_wall_seconds", _count),
+    "CommittedTime": ("committed_seconds", _count),
+    "RemoteUserCpu": ("user_seconds", _count),
+    "RemoteSysCpu": ("system_seconds", _count),
+    "BytesSent": ("sent_bytes", _size),
+    "BytesRecvd": ("received_bytes", _size),
     "RequestCpus": ("request_cpus", _number),
     "RequestGPUs": ("request_gpus", _number),
     "RequestMemory": ("request_memory_mb", _number),
     "RequestDisk": ("request_disk_kb", _number),
     "CpusProvisioned": ("cpus", _number),
     "GPUsProvisioned": ("gpus", _number),
-    "ResidentSetSize": ("resident_kb", _integer),
-    "ResidentSetSize_RAW": ("raw_resident_kb", _integer),
-    "DiskUsage": ("disk_kb", _integer),
-    "DiskUsage_RAW": ("raw_disk_kb", _integer),
+    "ResidentSetSize": ("resident_kb", _size),
+    "ResidentSetSize_RAW": ("raw_resident_kb", _size),
+    "DiskUsage": ("disk_kb", _size),
+    "DiskUsage_RAW": ("raw_disk_kb", _size),
     "JobLastCheckpointTime": ("saved_at", _date),
     "TransferOutFinished": ("uploaded_at", _date),
-    "MaxHosts": ("nodes", _integer),
-    "CumulativeSuspensionTime": ("suspended_seconds", _integer),
+    "MaxHosts": ("nodes", _count),
+    "CumulativeSuspensionTime": ("suspended_seconds", _count),
     "LastSuspensionTime": ("suspended_since", _date),
     "GPUsAverageUsage": ("gpu_usage", _number),
-    "CheckpointNumber": ("checkpoint_number", _integer),
+    "CheckpointNumber": ("checkpoint_number", _count),
     "LastVacateTime": ("vacated_at", _date),
     "VacateReason": ("vacate_reason", _text),
     "VacateReasonCode": ("vacate_code", _integer),
@@ -245,8 +257,13 @@ def _job_attributes(ad: Mapping[str, Value], named: tuple[str, ...]) -> Attribut
     return {
         name: _kept(name, ad.get(key))
         for key, name, even_if_absent in _kept_names(named)
-        if key in ad or (even_if_absent and is_whole)
+        if (not _is_unevaluated(ad[key]) if key in ad else even_if_absent and is_whole)
     }
+
+
+def _is_unevaluated(value: Value) -> bool:
+    """Its text must not take the place of the value that the queue or a log has given."""
+    return type(value) is ExpressionText and not value.startswith(("{", "["))
 
 
 def _kept(name: str, value: Value) -> Value:

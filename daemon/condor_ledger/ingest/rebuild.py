@@ -81,7 +81,7 @@ def _logs_named(source: str, known: list[StoredFile]) -> set[str]:
     """The narrowest reading of the name wins. The files themselves may be long gone."""
     path = Path(source).resolve()
     logs = {file.position.log for file in known}
-    rotating = {file.position.log for file in known if file.position.is_global}
+    rotating = {file.position.log for file in known if file.position.is_global or file.counts.is_history}
     return (
         logs & {source, str(path)}
         or rotating & {live_name(str(path))}
