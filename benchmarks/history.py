@@ -2,9 +2,11 @@
 
 import random
 import statistics
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.following import running
 from benchmarks.importing import database_of, import_log, measure_tool
 from benchmarks.processes import LEDGER, measure
 from benchmarks.results import Result, at_least
@@ -74,6 +76,16 @@ def history_of(directory: Path, jobs: int) -> Path:
     return path
 
 
+def _seconds_to_serve(database: Path, route: str) -> float:
+    """The first answer of a daemon that has just started, so that nothing of it is cached."""
+    for name in ("config.toml", "log"):
+        (database.parent / name).touch()
+    with running(database.parent) as daemon:
+        began = time.perf_counter()
+        daemon.get(route)
+        return time.perf_counter() - began
+
+
 def against_condor_history(directory: Path, jobs: int) -> Iterator[Result]:
     path, oldest = history_of(directory, jobs), f"{_FIRST_CLUSTER}.0"
     ours, theirs = import_log(path), measure_tool("condor_history", "-file", path).seconds
@@ -90,6 +102,8 @@ def against_condor_history(directory: Path, jobs: int) -> Iterator[Result]:
     found = measure_tool("condor_history", "-file", path, oldest).seconds
     name = f"- `show` ({shown:.2f} s) against `condor_history` finding the oldest job ({found:.1f} s)"
     yield at_least(name, found / shown, 20, "x")
+    served = _seconds_to_serve(database_of(path), f"/api/v1/jobs/{oldest}")
+    yield at_least(f"- the daemon's API ({1000 * served:.0f} ms) against the same", found / served, 20, "x")
     small = import_log(history_of(directory, jobs // 2))
     yield Result(
         "- peak memory against half as many jobs",

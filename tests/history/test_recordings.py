@@ -10,6 +10,7 @@ import pytest
 from condor_ledger.events.parse import ParserState, parse
 from condor_ledger.record.history import history_of
 from condor_ledger.record.segments import Chain, EventChunk, job_number
+from condor_ledger.record.witness import Witness
 from tests.events.history_text import read
 from tests.support.ledger import ledger
 from tests.support.paths import RECORDINGS, SHARED_LOGS, needs_shared_logs
@@ -172,6 +173,19 @@ def test_whatever_part_of_the_log_is_lost_the_history_restores_each_start(folder
             assert job.state is whole.state or not ads[0]
             cuts += 1
     assert cuts > 20
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_the_quick_way_for_ads_alone_gives_what_matching_them_with_no_events_does(folder, monkeypatch):
+    chance, chain = random.Random(1), Chain("history", "condor", True)
+    cases = [
+        [EventChunk(chain, 0, chance.sample(ads, chance.randint(1, len(ads))))]
+        for _, finals, epochs in events_by_job(folder)
+        for ads in [finals + epochs] * 10
+    ]
+    quick = [history_of(chunks).jobs for chunks in cases]
+    monkeypatch.setattr(Witness, "steps", Witness._steps_among)
+    assert quick == [history_of(chunks).jobs for chunks in cases]
 
 
 @pytest.mark.parametrize("delay", [-0.5, 0.5, 3])

@@ -518,7 +518,10 @@ def look_up(attributes: Attributes | None, name: str) -> Value:
     if name in attributes:
         return attributes[name]
     wanted = name.lower()
-    return next((value for key, value in attributes.items() if key.lower() == wanted), None)
+    for key in attributes:
+        if key.lower() == wanted:
+            return attributes[key]
+    return None
 
 
 def as_number(value: Value) -> int | float | None:

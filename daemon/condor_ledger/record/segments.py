@@ -216,6 +216,8 @@ def _by_queue_date(observations: Sequence[Event]) -> Iterable[list[Event]]:
 
 def _by_job_of_ad(ads: Sequence[Event]) -> Iterable[list[Event]]:
     """Saved output is newest first, and can be that of several schedds."""
+    if len(ads) == 1:
+        return [list(ads)]
     stretches: dict[tuple[int, object], list[Event]] = {}
     for ad in sorted(ads, key=attrgetter("time")):
         assert isinstance(ad, HistoryAd)

@@ -40,6 +40,8 @@ def logs_of(job: Job, used: Sequence[Segment], global_logs: Sequence[Chain]) -> 
     """Each log that would hold the job's events, and since when. That is 0 if it has the submit event."""
     if len(used) == 1 and used[0].submit:
         return ((used[0].chain, 0),)
+    if len(used) == 1 and used[0].is_history:
+        return ()
     logged = [segment for segment in used if segment.queued_at is None]
     logs = [
         (segment.chain, 0 if segment.submit else first.time)

@@ -15,6 +15,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
+from operator import attrgetter
 
 from condor_ledger.events import model as events
 from condor_ledger.events.model import AdKind, Event, HistoryAd, Transfer
@@ -36,6 +37,7 @@ from condor_ledger.record.unread import between, unread_stretches
 
 Step = tuple[Event, bool]  # with whether trusted evidence holds it
 
+_OPENED_AT = attrgetter("opened_at")
 _STARTS = (events.Execute, events.NodeExecute)
 _BY_SCHEDD_TOO = (events.Held, events.Aborted)
 _ENDINGS = frozenset(
@@ -204,6 +206,9 @@ class Witness:
 
     def steps(self, job: Job, logged: Sequence[Step]) -> list[Step]:
         """The logs' and the queue's events, with a step for each that they lack."""
+        return self._steps_among(job, logged) if logged else self._steps_alone()
+
+    def _steps_among(self, job: Job, logged: Sequence[Step]) -> list[Step]:
         log, added = _Logged(job, logged), []
         for index, epoch in enumerate(self._epochs):
             following = self._epochs[index + 1 : index + 2]
@@ -212,7 +217,9 @@ class Witness:
             if own or not log.covers(epoch.opened_at, epoch.ended_at):
                 self._partly_logged.add(index)
             added += own
-        added += self._departure(log)
+        last_ending_at = log.times[log.endings[-1]] if log.endings else 0
+        if left := self._departure([log.events[index] for index in log.endings], last_ending_at):
+            added.append((log.after(left.time), left))
         self._adds_steps = bool(added)
         merged: list[Step] = []
         done = 0
@@ -222,14 +229,30 @@ class Witness:
             done = max(done, place)
         return [*merged, *logged[done:]]
 
-    def _departure(self, log: _Logged) -> list[tuple[int, Event]]:
+    def _steps_alone(self) -> list[Step]:
+        """A quicker way to the same steps where there are no events, as for all of a schedd's past."""
+        own: list[Event] = []
+        for epoch in self._epochs:
+            head = epoch.ad.cluster, epoch.ad.proc, 0
+            own.append(steps.Opened(*head, epoch.opened_at))
+            if epoch.started_at is not None:
+                own.append(steps.Started(*head, epoch.started_at, epoch=epoch))
+            if (saved_at := epoch.saved_at) is not None:
+                own.append(steps.Saved(*head, saved_at))
+            own.append(steps.Ended(*head, epoch.ended_at, epoch=epoch, ending=ending_of(epoch, epoch.sequel)))
+        self._ends_last, self._partly_logged = bool(own), set(range(len(self._epochs)))
+        if left := self._departure((), 0):
+            own.append(left)
+        self._adds_steps = bool(own)
+        return [(event, self._trusted) for event in own]
+
+    def _departure(self, logged_endings: Sequence[Event], not_before: int) -> Event | None:
         final = self._ads[-1]
         last_event = events.Aborted if final.status == JobStatus.REMOVED else events.Terminated
-        if final.kind is not AdKind.FINAL or any(type(log.events[i]) is last_event for i in log.endings):
-            return []
-        ends = [*(epoch.ended_at for epoch in self._epochs[-1:]), *(log.times[i] for i in log.endings[-1:])]
-        time = max([final.time, *ends])
-        return [(log.after(time), steps.Left(final.cluster, final.proc, 0, time, final=final))]
+        if final.kind is not AdKind.FINAL or last_event in map(type, logged_endings):
+            return None
+        time = max(final.time, not_before, self._epochs[-1].ended_at if self._epochs else 0)
+        return steps.Left(final.cluster, final.proc, 0, time, final=final)
 
     def complete(self, job: Job) -> Testimony:
         last = self._ads[-1]
@@ -309,7 +332,7 @@ def _lost_hold(epoch: Epoch, next_opened_at: float, log: _Logged) -> list[tuple[
 
 def _find(attempts: Sequence[Attempt], epoch: Epoch, first: int) -> int | None:
     """The index of the attempt that has ended and is this epoch."""
-    since = bisect_left(attempts, epoch.opened_at - 1, first, key=lambda attempt: attempt.opened_at)
+    since = bisect_left(attempts, epoch.opened_at - 1, first, key=_OPENED_AT)
     for index in range(since, len(attempts)):
         attempt = attempts[index]
         if attempt.ended_at is None or attempt.opened_at > epoch.ended_at + 1:

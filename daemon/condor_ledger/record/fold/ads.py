@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from condor_ledger.events import model as events
 from condor_ledger.events.literals import parse_literal
@@ -64,8 +65,15 @@ def describe_match(attempt: Attempt, name: str, lowered: str, value: Value) -> N
         attempt.claim = value
     elif lowered == "remotehost" and isinstance(value, str) and not attempt.nodes:
         attempts.locate(attempt, place_of(value))
-    elif (machine := _MACHINE_ATTRIBUTE.fullmatch(name)) and machine[2] == "0":  # others are earlier matches
-        attempts.describe_machine(attempt, {machine[1]: value})
+    elif of_machine := _of_this_match(name):
+        attempts.describe_machine(attempt, {of_machine: value})
+
+
+@lru_cache(maxsize=256)
+def _of_this_match(name: str) -> str | None:
+    """`Mips` for `MachineAttrMips0`. Higher numbers are of earlier matches."""
+    found = _MACHINE_ATTRIBUTE.fullmatch(name)
+    return found[1] if found and found[2] == "0" else None
 
 
 def attribute_update(job: Job, event: events.AttributeUpdate) -> None:
@@ -78,10 +86,14 @@ def _set(job: Job, name: str, value: Value) -> None:
         job.attributes[name] = value
         return
     lowered = name.lower()
-    if lowered not in _OWN_FIELDS:
-        job.attributes[next((key for key in job.attributes if key.lower() == lowered), name)] = value
-    else:
+    if lowered in _OWN_FIELDS:
         _set_own_field(job, lowered, value)
+        return
+    for key in job.attributes:
+        if key.lower() == lowered:
+            name = key
+            break
+    job.attributes[name] = value
 
 
 def _set_own_field(job: Job, lowered: str, value: Value) -> None:

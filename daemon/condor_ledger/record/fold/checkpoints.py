@@ -57,7 +57,8 @@ def takes_none(job: Job) -> bool:
 def heed_ad(job: Job) -> list[int]:
     """The ad can be fetched after the transfers that it explains. Returns the indexes that changed."""
     revised = []
-    for index, attempt in enumerate(job.attempts if takes_none(job) else ()):
+    has_uploads = any(attempt.checkpoints or attempt.last_output for attempt in job.attempts)
+    for index, attempt in enumerate(job.attempts if has_uploads and takes_none(job) else ()):
         attempt.last_output = None
         if rests_on_transfers(attempt):
             attempt.checkpoints = [each for each in attempt.checkpoints if each.evidence != _TRANSFER_ALONE]

@@ -52,12 +52,12 @@ def started(job: Job, event: Started) -> None:
     attempt = _its_attempt(job, event.time)
     attempt.started_at, attempt.executed, attempt.start_hidden = event.time, True, False
     attempt.input_phase, attempt.transferring_since = Transfer.INPUT_FINISHED, None
-    attempt.inferred = tuple(name for name in attempt.inferred if name not in _FROM_QUEUE)
+    if attempt.inferred:
+        attempt.inferred = tuple(name for name in attempt.inferred if name not in _FROM_QUEUE)
     ad = event.epoch.ad
     if ad.executing_date != event.time and universe_of(ad) != "scheduler":
         attempt.inferred += ("started_at",)
-    if not attempt.nodes:
-        _locate(attempt, ad)
+    _locate(attempt, ad)
     _vouch(attempt, event.epoch)
 
 
@@ -73,8 +73,7 @@ def ended(job: Job, event: Ended) -> None:
     assert ending is not None
     attempt, account = _its_attempt(job, event.time), ending.account
     attempt.ended_in_history = True
-    if not attempt.nodes:
-        _locate(attempt, epoch.ad)
+    _locate(attempt, epoch.ad)
     if epoch.started_at is None and attempt.executed is None:
         attempt.executed = False
     if ending.outcome is Outcome.VANISHED:
@@ -105,9 +104,10 @@ def _its_attempt(job: Job, time: int) -> Attempt:
 
 def _vouch(attempt: Attempt, epoch: Epoch) -> None:
     """The ad proves the attempt's time to rules, as a look at the queue in its last second would."""
-    known = int(attempt.suspended_between(attempt.opened_at, epoch.ended_at))
     attempt.vouched_at = epoch.ended_at
-    attempt.unread_suspension = max(attempt.unread_suspension, epoch.suspended_seconds - known)
+    if epoch.ad.suspended_seconds or epoch.ad.suspended_since:
+        known = int(attempt.suspended_between(attempt.opened_at, epoch.ended_at))
+        attempt.unread_suspension = max(attempt.unread_suspension, epoch.suspended_seconds - known)
     if epoch.ad.checkpoint_number is not None and (epoch.checkpoints > 1 or epoch.saved_at is None):
         may_have_saved = epoch.checkpoints or not epoch.lacks_no_start
         attempt.unread_checkpoint_at = (epoch.saved_at or epoch.ended_at) if may_have_saved else 0
@@ -155,11 +155,10 @@ def left(job: Job, event: Left) -> None:
 def describe(attempt: Attempt, epoch: Epoch, job: Job) -> None:
     """Fill in what no log has told of an attempt that has ended."""
     ad = epoch.ad
-    if not attempt.nodes:
-        _locate(attempt, ad)
+    _locate(attempt, ad)
     for name, value in (ad.machine or {}).items():
-        ads.describe_match(attempt, name, name.lower(), value)
-        usage.take_matched_site(attempt, name.lower(), value)
+        ads.describe_match(attempt, name, lowered := name.lower(), value)
+        usage.take_matched_site(attempt, lowered, value)
     attempt.claim = attempt.claim or ad.claim
     usage.take_ad(attempt, epoch)
     since = epoch.waited_since
@@ -171,6 +170,8 @@ def describe(attempt: Attempt, epoch: Epoch, job: Job) -> None:
 
 
 def _locate(attempt: Attempt, ad: HistoryAd) -> None:
+    if attempt.nodes or (attempt.slot and attempt.address and attempt.host not in (None, attempt.address)):
+        return
     place = place_of(ad.slot, ad.address)
     if ad.grid_resource:
         place = Place(ad.grid_resource.lower())

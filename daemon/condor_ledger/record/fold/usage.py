@@ -48,25 +48,33 @@ def take_ad(attempt: Attempt, epoch: "Epoch") -> None:
     """From an ad in the history, where no log has given the figure."""
     ad = epoch.ad
     nodes = max(1, ad.nodes or 1)
-    figures = {
-        "cpus": _times(ad.cpus, nodes),
-        "gpus": _times(ad.gpus, nodes),
-        "request_cpus": _times(ad.request_cpus, nodes),
-        "request_gpus": _times(ad.request_gpus, nodes),
-        "request_memory_mb": _whole(ad.request_memory_mb),
-        "request_disk_mb": _whole(ad.request_disk_kb, 1024),
-        "bytes_sent": epoch.own_share("sent_bytes"),
-        "bytes_received": epoch.own_share("received_bytes"),
-    }
-    if attempt.executed:
+    if attempt.cpus is None:
+        attempt.cpus = _times(ad.cpus, nodes)
+    if attempt.gpus is None:
+        attempt.gpus = _times(ad.gpus, nodes)
+    if attempt.request_cpus is None:
+        attempt.request_cpus = _times(ad.request_cpus, nodes)
+    if attempt.request_gpus is None:
+        attempt.request_gpus = _times(ad.request_gpus, nodes)
+    if attempt.request_memory_mb is None:
+        attempt.request_memory_mb = _whole(ad.request_memory_mb)
+    if attempt.request_disk_mb is None:
+        attempt.request_disk_mb = _whole(ad.request_disk_kb, 1024)
+    if attempt.bytes_sent is None:
+        attempt.bytes_sent = epoch.own_share("sent_bytes")
+    if attempt.bytes_received is None:
+        attempt.bytes_received = epoch.own_share("received_bytes")
+    if not attempt.executed:
+        return
+    if attempt.disk_mb is None:
         is_final = ad.kind is events.AdKind.FINAL  # the schedd rounds its sizes up
-        figures["disk_mb"] = _whole((ad.raw_disk_kb if is_final else None) or ad.disk_kb, 1024)
-        figures["peak_memory_mb"], figures["gpu_usage"] = epoch.peak_memory_mb, ad.gpu_usage
-        if ad.user_seconds is not None:
-            figures["cpu_seconds"] = ad.user_seconds + (ad.system_seconds or 0)
-    for name, figure in figures.items():
-        if figure is not None and getattr(attempt, name) is None:
-            setattr(attempt, name, figure)
+        attempt.disk_mb = _whole((ad.raw_disk_kb if is_final else None) or ad.disk_kb, 1024)
+    if attempt.peak_memory_mb is None:
+        attempt.peak_memory_mb = epoch.peak_memory_mb
+    if attempt.gpu_usage is None:
+        attempt.gpu_usage = ad.gpu_usage
+    if attempt.cpu_seconds is None and ad.user_seconds is not None:
+        attempt.cpu_seconds = ad.user_seconds + (ad.system_seconds or 0)
 
 
 def take_bytes(attempt: Attempt, event: events.Ending | events.ShadowException) -> None:
