@@ -26,13 +26,20 @@ _LARGEST_COUNT, _LARGEST_SIZE = 2**32, 2**50
 _REMOVED, _COMPLETED = 3, 4
 ENVIRONMENT = frozenset({"environment", "env"})
 
+# Of a node's job, and then of DAGMan's own.
+DAG_ATTRIBUTES = (
+    *("DAGManJobId", "DAGParentNodeNames", "DAGManNodesLog"),
+    *("DAG_NodesTotal", "DAG_NodesDone", "DAG_NodesFailed", "DAG_NodesFutile"),
+)
+# Where a job's stderr went. They would take a tenth of the record if every job kept them.
+_IF_NOT_SUCCEEDED = ("Err", "Iwd")
 _WHERE_PRESENT = (
     "Owner",
     "GlobalJobId",
     "JobUniverse",
     "DAGNodeName",
     "JobBatchName",
-    "DAGManJobId",
+    *DAG_ATTRIBUTES,
     "JobSuccessExitCode",
 )
 _EVEN_IF_ABSENT = ("WantFTOnCheckpoint", "WantCheckpointSignal")
@@ -144,7 +151,15 @@ _OTHERS = (
 
 def wanted_attributes(named: Iterable[str]) -> tuple[str, ...]:
     """A projection of all that `history_ad` reads. Of MachineAttr...0 it can list only the usual ones."""
-    names = (*named, *_FIELDS, *_OTHERS, *_WHERE_PRESENT, *_EVEN_IF_ABSENT, *_MATCHED_SITES)
+    names = (
+        *named,
+        *_FIELDS,
+        *_OTHERS,
+        *_WHERE_PRESENT,
+        *_IF_NOT_SUCCEEDED,
+        *_EVEN_IF_ABSENT,
+        *_MATCHED_SITES,
+    )
     return tuple({name.lower(): name for name in names if name.lower() not in ENVIRONMENT}.values())
 
 
@@ -245,18 +260,20 @@ def _fields(ad: Mapping[str, Value], kind: AdKind) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=8)
-def _kept_names(named: tuple[str, ...]) -> list[tuple[str, str, bool]]:
+def _kept_names(named: tuple[str, ...], where_present: tuple[str, ...]) -> list[tuple[str, str, bool]]:
     """Each name in lower case, as it is stored, and whether its absence is worth storing."""
-    spellings = {name.lower(): name for name in (*named, *_WHERE_PRESENT, *_EVEN_IF_ABSENT)}
+    spellings = {name.lower(): name for name in (*named, *where_present, *_WHERE_PRESENT, *_EVEN_IF_ABSENT)}
     even_if_absent = {name.lower() for name in (*named, *_EVEN_IF_ABSENT)}
     return [(key, name, key in even_if_absent) for key, name in spellings.items() if key not in ENVIRONMENT]
 
 
 def _job_attributes(ad: Mapping[str, Value], named: tuple[str, ...]) -> Attributes:
     is_whole = "cmd" in ad  # every job has one, so the output was not cut down to some attributes
+    has_succeeded = ad.get("exitcode") == 0 and not ad.get("exitbysignal") and not ad.get("numholds")
+    of_stderr = () if has_succeeded or ad.get("err") in (None, "/dev/null") else _IF_NOT_SUCCEEDED
     return {
         name: _kept(name, ad.get(key))
-        for key, name, even_if_absent in _kept_names(named)
+        for key, name, even_if_absent in _kept_names(named, of_stderr)
         if (not _is_unevaluated(ad[key]) if key in ad else even_if_absent and is_whole)
     }
 

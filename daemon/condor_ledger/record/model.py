@@ -1,6 +1,7 @@
 """Jobs, their attempts and their checkpoints. Times are whole seconds since the epoch."""
 
 import math
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, StrEnum
@@ -319,6 +320,7 @@ class Moves(Struct, frozen=True):
 
 
 NO_MOVES = Moves()
+_DAG_BATCH_NAME = re.compile(r".+\+([1-9][0-9]{0,9})")
 NONE_MISSING = Missing()
 
 
@@ -396,12 +398,32 @@ class Job(Struct, gc=False):
         self.stated_universe = stated
 
     @property
+    def batch_name(self) -> str | None:
+        name = look_up(self.attributes, "JobBatchName")
+        return name if isinstance(name, str) and name else None
+
+    @property
+    def dag_job_id(self) -> str | None:
+        """Of the DAGMan job that submitted it. Failing DAGManJobId, its default batch name tells."""
+        if (cluster := self._stated_dag_cluster) is not None:
+            return f"{cluster}.0"
+        named = self.dag_node and _DAG_BATCH_NAME.fullmatch(self.batch_name or "")
+        return f"{int(named[1])}.0" if named else None
+
+    @property
+    def _stated_dag_cluster(self) -> int | None:
+        cluster = look_up(self.attributes, "DAGManJobId")
+        return cluster if type(cluster) is int and cluster > 0 else None
+
+    @property
     def inferred_fields(self) -> list[str]:
         guessed = list(self.inferred)
         if not self.state_known:
             guessed.append("state")
         if self.universe != self.stated_universe:
             guessed.append("universe")
+        if self.dag_node and self._stated_dag_cluster is None and self.dag_job_id:
+            guessed.append("dag_job_id")  # the nodes of a sub-DAG have the batch name of the outermost
         missing = self.known_missing or NONE_MISSING
         if missing.attempts:
             guessed.append("attempts")

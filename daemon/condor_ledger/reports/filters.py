@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from condor_ledger.errors import UsageError
 from condor_ledger.record.model import Cause, Outcome, Result, State
+from condor_ledger.reports.dag_names import is_in_dag
 from condor_ledger.reports.host_names import ran_on
 from condor_ledger.reports.job_names import JobName, keys_named, parse_job_name
-from condor_ledger.reports.sql import Sql, all_of, one_of
+from condor_ledger.reports.sql import Sql, all_of, any_of, one_of
 from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.decisions import ActionState
 
@@ -73,6 +74,10 @@ def _is_named(alias: Alias, names: Sequence[JobName]) -> Sql:
     return Sql(f"{alias}.job_key IN ({keys.text})", keys.values)
 
 
+def _is_in_batch(alias: Alias, names: Sequence[str]) -> Sql:
+    return all_of(one_of("job.batch_name", names))
+
+
 def _has_attribute(name: str, value: str) -> Sql:
     quoted = len(value) >= 2 and value[0] == value[-1] == '"'
     return Sql(
@@ -127,6 +132,14 @@ FILTERS = {
         "state", "The action's state", choices=(*ActionState,), applies_to=("actions",), on=("action",)
     ),
     "dag_nodes": Filter("dag_node", "The job's DAG node", "NODE", label="DAG node"),
+    "batches": Filter("batch", "The job's batch name", "NAME", sql=_is_in_batch),
+    "dags": Filter(
+        "dag",
+        "A DAG, by the id of its DAGMan job or by its file's name",
+        label="DAG",
+        sql=lambda _, names: any_of(map(is_in_dag, names)),
+    ),
+    "sites": Filter("site", "The site at which the attempt ran", on=("attempt",)),
     "attributes": Filter(
         "attr",
         "A kept attribute. All that are given must match",

@@ -40,6 +40,8 @@ class JobRow(Struct, gc=False):
     exit_signal: int | None
     post_script_exit_code: int | None
     missing_attempts: int | None
+    batch_name: str | None
+    dag_job_id: str | None
 
 
 class AttemptRow(Struct, gc=False):

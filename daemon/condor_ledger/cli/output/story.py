@@ -444,7 +444,8 @@ def _total_title(story: Story) -> str:
     time = kept_and_lost(story.attempts)
     if time is None:
         time = "it never ran" if all(a.executed is False for a in story.attempts) else "run time unknown"
-    return f"{'Recorded' if story.job.missing_attempts else 'In all'}, {counted(len(story.attempts), 'attempt')}: {time}"
+    extent = "Recorded" if story.job.missing_attempts else "In all"
+    return f"{extent}, {counted(len(story.attempts), 'attempt')}: {time}"
 
 
 def _total_facts(story: Story) -> Iterator[Fact]:

@@ -6,7 +6,9 @@ ALTER TABLE ledger_jobs
     ADD COLUMN IF NOT EXISTS result text,
     ADD COLUMN IF NOT EXISTS exit_signal bigint,
     ADD COLUMN IF NOT EXISTS post_script_exit_code bigint,
-    ADD COLUMN IF NOT EXISTS missing_attempts bigint;
+    ADD COLUMN IF NOT EXISTS missing_attempts bigint,
+    ADD COLUMN IF NOT EXISTS batch_name text,
+    ADD COLUMN IF NOT EXISTS dag_job_id text;
 
 ALTER TABLE ledger_attempts
     ADD COLUMN IF NOT EXISTS format integer,
@@ -60,7 +62,8 @@ SELECT
     checkpoints, exit_code, attributes, reason,
     CASE WHEN by_exit.result IS NULL THEN inferred ELSE inferred || '["result"]' END AS inferred,
     ledger_id, ledgers.host AS ledger_host, coalesce(by_exit.result, job.result) AS result,
-    coalesce(by_exit.signal, exit_signal) AS exit_signal, post_script_exit_code, missing_attempts
+    coalesce(by_exit.signal, exit_signal) AS exit_signal, post_script_exit_code, missing_attempts, batch_name,
+    dag_job_id
 FROM ledger_jobs AS job LEFT JOIN ledgers USING (ledger_id) LEFT JOIN LATERAL (
     SELECT sum(a.kept_seconds)::bigint AS kept, sum(a.lost_seconds)::bigint AS lost,
         max(a.result) FILTER (WHERE a.attempt = job.attempts AND job.state = 'completed') AS result,

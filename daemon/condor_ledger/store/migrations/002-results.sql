@@ -10,6 +10,10 @@ ALTER TABLE job_records ADD COLUMN idle_spans TEXT;
 -- Its submission, or its release if it was submitted on hold.
 ALTER TABLE job_records ADD COLUMN first_idle_at INTEGER;
 ALTER TABLE job_records ADD COLUMN missing_attempts INTEGER;
+ALTER TABLE job_records ADD COLUMN batch_name TEXT;
+ALTER TABLE job_records ADD COLUMN dag_job_id TEXT;
+CREATE INDEX jobs_by_batch ON job_records (batch_name) WHERE batch_name IS NOT NULL;
+CREATE INDEX jobs_by_dag ON job_records (dag_job_id) WHERE dag_job_id IS NOT NULL;
 -- No log has its submit event, so submitted_at is from its ad.
 ALTER TABLE job_records ADD COLUMN submitted_by_ad INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX jobs_with_common_transfers ON job_records (cluster) WHERE common_transfers IS NOT NULL;
@@ -53,7 +57,7 @@ SELECT
     presumed_until, is_current,
     ended_at IS NULL AND NOT is_current AND last_seen_at < strftime('%s', 'now') - 86400 AS is_silent,
     unlogged_seconds, job_number, result, exit_signal, post_script_exit_code, idle_spans, first_idle_at,
-    missing_attempts, submitted_by_ad
+    missing_attempts, submitted_by_ad, batch_name, dag_job_id
 FROM (
     SELECT *,
         CASE WHEN running_as_of IS NOT NULL AND is_current
@@ -130,7 +134,8 @@ SELECT
     strftime('%Y-%m-%dT%H:%M:%SZ', submitted_at, 'unixepoch') AS submitted_at,
     strftime('%Y-%m-%dT%H:%M:%SZ', ended_at, 'unixepoch') AS ended_at,
     state, attempts, starts, hosts, wall_seconds, kept_seconds, lost_seconds, checkpoints, exit_code,
-    attributes, reason, inferred, result, exit_signal, post_script_exit_code, missing_attempts
+    attributes, reason, inferred, result, exit_signal, post_script_exit_code, missing_attempts, batch_name,
+    dag_job_id
 FROM job_rows;
 
 CREATE VIEW attempts AS

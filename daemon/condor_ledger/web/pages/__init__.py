@@ -6,6 +6,8 @@ from http import HTTPStatus
 from aiohttp import web
 
 from condor_ledger.reports.lists import actions_page, jobs_page
+from condor_ledger.web.pages.dags import dag_page
+from condor_ledger.web.pages.groups import batch_page
 from condor_ledger.web.pages.jobs import job_page, list_page, search
 from condor_ledger.web.pages.rendering import PageRequest, View, served, stylesheet
 from condor_ledger.web.pages.summaries import (
@@ -26,6 +28,8 @@ def page_routes() -> list[web.RouteDef]:
         "/search": search,
         "/jobs": partial(list_page, "jobs", jobs_page),
         f"/jobs/{_NAME}": job_page,
+        f"/batches/{_NAME}": batch_page,
+        f"/dags/{_NAME}": dag_page,
         "/over-limit": over_limit_page,
         "/actions": partial(list_page, "actions", actions_page),
         f"/hosts/{_NAME}": host_page,

@@ -10,12 +10,13 @@ from condor_ledger.errors import UsageError
 from condor_ledger.reports.attempt_groups import like_attempts
 from condor_ledger.reports.filters import Filters, Topic
 from condor_ledger.reports.host_names import plain_host
-from condor_ledger.reports.job_names import JobName, parse_job_name
-from condor_ledger.reports.lists import jobs_page, list_jobs
+from condor_ledger.reports.job_names import parse_job_name
+from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.over_limit import of_job
 from condor_ledger.reports.overview import knows_host, knows_owner
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
 from condor_ledger.web.pages.formats import Links
+from condor_ledger.web.pages.groups import cluster_page
 from condor_ledger.web.pages.rendering import PageRequest
 from condor_ledger.web.pages.timeline import read_suspensions, timeline_by_attempt, timeline_by_host
 from condor_ledger.web.parameters import ATTEMPT, CURSOR, filters_from, parameters_for, value_of
@@ -34,11 +35,6 @@ def list_page(
     except UsageError as error:
         return page_request.render(template, 400, parameters=parameters, mistake=str(error))
     return page_request.render(template, parameters=parameters, page=page)
-
-
-def cluster_page(db: sqlite3.Connection, page_request: PageRequest, cluster: JobName) -> web.Response:
-    page = jobs_page(db, Filters(jobs=[cluster]), page_request.query.get("cursor"), _ROWS_ON_A_PAGE)
-    return page_request.render("cluster.html", cluster=cluster.id, page=page)
 
 
 def job_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:

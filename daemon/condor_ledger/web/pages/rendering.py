@@ -26,7 +26,10 @@ from condor_ledger.web.queries import QUERIES
 T = TypeVar("T")
 
 _PACKAGE = "condor_ledger.web.pages"
-_STYLE = b"".join(files(_PACKAGE).joinpath(name).read_bytes() for name in ("page.css", "charts.css"))
+_STYLE = b"".join(
+    files(_PACKAGE).joinpath(name).read_bytes()
+    for name in ("page.css", "charts.css", "groups.css", "dags.css")
+)
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(_PACKAGE),
