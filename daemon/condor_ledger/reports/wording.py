@@ -1,7 +1,8 @@
 """The record's states, outcomes and codes in plain words. The result may hold users' text, unescaped."""
 
+import posixpath
 import signal
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from condor_ledger.durations import format_duration
 from condor_ledger.events.codes import FIRST_VACATE_CODE, hold_code_words
@@ -176,6 +177,13 @@ def missing_words(story: Story) -> str | None:
     seconds = (job.wall_seconds or 0) - sum(attempt.wall_seconds or 0 for attempt in story.attempts)
     ran = f", and ran for about {format_duration(seconds)}" if seconds > 0 else ""
     return f"{words}; {started:,} started{ran}"
+
+
+def stderr_path(attributes: Mapping[str, object]) -> str | None:
+    """None if the job has no such file, or if its attributes do not tell where it is."""
+    known = {name.lower(): value for name, value in attributes.items() if isinstance(value, str)}
+    path = posixpath.join(known.get("iwd", ""), known.get("err", "").removeprefix("./"))
+    return path if known.get("err") and posixpath.isabs(path) and path != "/dev/null" else None
 
 
 def guess_words(guesses: Collection[str]) -> str:
