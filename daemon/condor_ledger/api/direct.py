@@ -1,0 +1,113 @@
+"""Answers from a database that this process can open: a lasting one, or a scratch one that holds logs."""
+
+import json
+import sqlite3
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from condor_ledger.api.children import run_module, warnings_in
+from condor_ledger.api.question import Listing, Question
+from condor_ledger.api.rows import ReportRows, Rows, plain
+from condor_ledger.errors import LedgerError
+from condor_ledger.reports.catalog import REPORTS
+from condor_ledger.reports.job_names import parse_job_name
+from condor_ledger.reports.report import ReportQuery
+from condor_ledger.reports.sql import snapshot
+from condor_ledger.reports.story import StoryRow, find_jobs, read_stories
+from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
+from condor_ledger.store.schema import raise_if_damaged
+from condor_ledger.text import visible
+
+
+class DirectReader(ABC):
+    warnings: list[str]
+
+    @abstractmethod
+    def _connection(self) -> AbstractContextManager[sqlite3.Connection]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def rows(self, listing: Listing, question: Question) -> Rows:
+        with self._reading() as db:
+            found = map(plain, listing.select(db, question.filters))
+            return Rows(found, listing.row_type.__struct_fields__)
+
+    def story(self, name: str) -> StoryRow:
+        with self._reading() as db:
+            return next(read_stories(db, find_jobs(db, parse_job_name(name)))).as_public()
+
+    def report(self, name: str, by: Sequence[str], question: Question) -> ReportRows:
+        with self._reading() as db:
+            report = REPORTS[name](db, ReportQuery(filters=question.filters, by=by, now=question.now))
+        return ReportRows(report.rows, report.columns, map(visible, report.notes), report.totals)
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._connection() as db, snapshot(db):
+                yield db
+        except sqlite3.Error as error:
+            raise_if_damaged(None, error)
+            raise LedgerError(f"cannot read the database: {error}") from error
+
+
+class DatabaseReader(DirectReader):
+    """Each question has a connection of its own, so a notebook that is left open holds nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.warnings = path.absolute(), []
+        try:
+            with self._reading() as db:
+                needs_command = bool(read_set_aside(db))
+        except OlderFormat:
+            needs_command = True
+        if needs_command:  # any query upgrades a database that is its account's own, and tells of damage
+            _, told = run_module(
+                "condor_ledger", ["jobs", f"--db={self._path}", "--limit=0", "--format=json"], {}
+            )
+            self.warnings = warnings_in(told)
+
+    def _connection(self) -> AbstractContextManager[sqlite3.Connection]:
+        return closing(open_for_queries(self._path))
+
+    def close(self) -> None:
+        pass
+
+
+class LogReader(DirectReader):
+    """The scratch database is deleted as soon as it is open, so not even a killed kernel leaves it behind."""
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        timezone: str | None,
+        year: int | None,
+        schedd: str | None,
+        config: Path | None,
+    ) -> None:
+        reading = {"paths": paths, "timezone": timezone, "year": year, "schedd": schedd}
+        with TemporaryDirectory(prefix="condor-ledger-", ignore_cleanup_errors=True) as directory:
+            database, orders = Path(directory, "ledger.db"), Path(directory, "orders.json")
+            orders.write_text(json.dumps({**reading, "config": config and str(config)}))
+            _, told = run_module(
+                f"{__package__}.scratch", [str(database), str(orders)], {"TMPDIR": directory}
+            )
+            self._db = open_for_queries(database)
+        self.warnings = warnings_in(told)
+        self._lock = threading.Lock()
+        self._close = weakref.finalize(self, self._db.close)
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            yield self._db
+
+    def close(self) -> None:
+        with self._lock:
+            self._close()

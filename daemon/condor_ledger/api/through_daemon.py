@@ -1,0 +1,60 @@
+"""Answers from a daemon, which the command line asks for us.
+
+Unlike the JSON routes, a command is also answered on the daemon's socket, counts days in the caller's time
+zone, and is neither paged nor held to `query_timeout`.
+"""
+
+import csv
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from condor_ledger.api.children import messages, run_module, warnings_in
+from condor_ledger.api.question import Listing, Question
+from condor_ledger.api.rows import ReportRows, Rows, plain
+from condor_ledger.errors import LedgerError
+from condor_ledger.reports.story import StoryRow
+
+T = TypeVar("T")
+
+
+class DaemonReader:
+    def __init__(self, options: Sequence[str], settings: Mapping[str, str]) -> None:
+        """`options` lead a command to the daemon, and `settings` add to its environment."""
+        self._options, self._settings = options, settings
+        self.warnings = warnings_in(self._run(["jobs"], ["--limit=0"])[1])  # a wrong token shows at once
+
+    def close(self) -> None:
+        pass
+
+    def rows(self, listing: Listing, question: Question) -> Rows:
+        printed, _ = self._run([listing.command], question.arguments())
+        found = _decoded(printed, list[listing.row_type])  # type: ignore[name-defined]
+        return Rows(map(plain, found), listing.row_type.__struct_fields__)
+
+    def story(self, name: str) -> StoryRow:
+        return _decoded(self._run(["show"], ["--", name])[0], list[StoryRow])[0]
+
+    def report(self, name: str, by: Sequence[str], question: Question) -> ReportRows:
+        command, arguments = ["report", name], [*(f"--by={each}" for each in by), *question.arguments()]
+        printed, told = self._run(command, arguments)
+        if rows := _decoded(printed, list[dict[str, Any]]):
+            columns = list(rows[0])
+        else:
+            columns = next(csv.reader(self._run(command, arguments, "csv")[0].decode().splitlines()))
+        return ReportRows(rows, columns, messages(told, "note"), None)
+
+    def _run(self, command: Sequence[str], arguments: Sequence[str], form: str = "json") -> tuple[bytes, str]:
+        return run_module(
+            "condor_ledger", [*command, f"--format={form}", *self._options, *arguments], self._settings
+        )
+
+
+def _decoded(printed: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(printed, type=shape)
+    except msgspec.DecodeError as error:
+        raise LedgerError(
+            f"the daemon's answer was not understood ({error}); it may be another version of condor-ledger"
+        ) from error
