@@ -16,7 +16,8 @@ from condor_ledger.store.schema import malformed, shows_damage
 _COMMANDS = {
     "run": "run:run",
     "import": "database:import_",
-    "show": "queries:show",
+    "summary": "summary:summary",
+    "show": "summary:show",
     "jobs": "queries:jobs",
     "attempts": "queries:attempts",
     "actions": "queries:actions",
@@ -53,7 +54,7 @@ class _LazyGroup(click.Group):
 def cli() -> None:
     """A durable record of every attempt of every HTCondor job.
 
-    To see what happened to a job, with no set-up: condor-ledger show 12.0 --log job.log
+    To see what happened to your jobs, with no set-up: condor-ledger summary job.log
     """
     start_logging()
     collect_garbage_rarely()

@@ -22,7 +22,7 @@ Command = Callable[..., None]
 
 _MARK = "is_answerable"
 # Each of these shows only the jobs that pass `only_owner`. Any other command is refused in that case.
-_FOR_ONE_OWNER = ("show", "jobs", "attempts", "actions")
+_FOR_ONE_OWNER = ("summary", "show", "jobs", "attempts", "actions")
 
 
 def url_options(command: Command) -> Command:

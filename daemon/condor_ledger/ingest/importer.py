@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from condor_ledger.events.model import HistoryAd
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_ahead import Site, read_batches
 from condor_ledger.store.database import Database, open_database
+from condor_ledger.store.meta import LOGS_READ_AT, save_meta
 from condor_ledger.tail.model import Batch, Source
 
 log = logging.getLogger(__name__)
@@ -93,6 +95,7 @@ async def import_logs(
 def scratch_database(sources: Sequence[Source], named: Sequence[str] = ()) -> Iterator[Path]:
     async def fill(path: Path) -> None:
         async with open_database(path, "import", scratch=True) as database:
+            await database.commit([save_meta(LOGS_READ_AT, int(time.time()))])
             await import_logs(database, sources, named=named)
 
     with TemporaryDirectory(prefix="condor-ledger-") as directory:

@@ -7,6 +7,7 @@ DAEMON_SEEN_AT = "daemon_seen_at"  # the views count running attempts up to now 
 QUEUE_SEEN_AT = "queue_seen_at"  # when the record was last compared with the schedd's queue
 READ_UNTIL = "read_until"  # all that the trusted logs held at this time is stored
 HISTORY_SINCE = "history_since"  # when a daemon first followed the history; what ended before is not counted
+LOGS_READ_AT = "logs_read_at"  # only in the scratch database behind `--log`
 LOG_PROBLEMS = "log_problems"  # JSON: why each unreadable log cannot be read
 FORGOTTEN_PRIVATE_LOG = "forgotten_private_log"  # the last one
 

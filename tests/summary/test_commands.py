@@ -1,0 +1,153 @@
+"""`summary` and `show`, as people type them."""
+
+import getpass
+import json
+import time
+
+import pytest
+
+from tests.summary.sweeps import finished, started, write
+from tests.support.ledger import Daemon, ledger, rows
+from tests.support.paths import RECORDINGS, SHARED_LOGS, needs_shared_logs
+from tests.support.record import import_into
+from tests.support.waiting import wait_until
+
+SWEEP = SHARED_LOGS / "pool25" / "sweep-and-dags"
+LIFECYCLE = RECORDINGS / "lifecycle"
+
+
+def said(*arguments, **how):
+    return " ".join(ledger(*arguments, **how).stdout.split())
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    start = time.time() - 7210
+    logs = [finished(f"7.{n}", start=start, JobBatchName="fits") for n in range(8)]
+    logs += [finished("7.8", start=start, exit_code=1), started("7.9", start=start)]
+    logs += [started(f"7.{n}", start=start).held(50, 12, f"no file out.{n}") for n in (10, 11)]
+    return write(tmp_path / "sweep.log", [*logs, started("7.12", start=start).held(50, 3, "too slow")])
+
+
+@needs_shared_logs
+def test_the_recorded_sweep_s_true_story():
+    (summary,) = rows(
+        "summary", "sweep", "--log", SWEEP / "EventLog", "--log", SWEEP / "history", "--year", 2026
+    )
+    assert (summary["states"], summary["results"]) == (
+        {"running": 1, "held": 2, "completed": 37},
+        {"succeeded": 34, "failed": 3},
+    )
+    told = {p["job_ids"][0]: (p["kind"], p["exit_code"], p["exit_signal"]) for p in summary["problems"]}
+    assert told == {
+        "9.7": ("failed", 1, None),
+        "9.19": ("failed", 2, None),
+        "9.23": ("failed", None, 11),
+        "9.11": ("held", None, None),
+        "9.30": ("held", None, None),
+    }
+    assert summary["problems"][2]["stderr"].endswith("/sim.7.err")
+    assert (summary["peak_memory_mb"]["least"], summary["peak_memory_mb"]["most"]) == (27, 66)
+    assert [job["job_id"] for job in summary["stragglers"]] == ["9.35"]
+
+
+def test_a_live_log_shows_the_job_that_has_hung_since_its_last_event(sweep):
+    text = said("summary", sweep)
+    assert "Cluster 7 (fits) of alice on ap.example.org: not done" in text
+    assert "13 jobs: 8 succeeded, 1 failed, 1 running, 3 held." in text
+    assert "7.9 has run 2h 0m on wn1; half of its 8 siblings took 1m 40s or less" in text
+    assert text.endswith("request_disk = 128 MB")
+
+
+@pytest.mark.parametrize(
+    ("which", "ids"),
+    [
+        ("held", "7.10 7.11 7.12"),
+        ("failed", "7.8"),
+        ("stragglers", "7.9"),
+        ("7.11", "7.10 7.11"),
+        ("removed", ""),
+    ],
+)
+def test_ids_to_pipe(sweep, which, ids):
+    assert ledger("summary", sweep, "--ids", which).stdout == "".join(f"{each}\n" for each in ids.split())
+
+
+def test_ids_are_refused_where_they_could_mean_other_jobs(tmp_path):
+    log = write(tmp_path / "a.log", [started("7.0").held(20), started("8.0", schedd="other.org").held(20)])
+    refused = ledger("summary", log, "--ids", "held", check=False)
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "several schedds" in refused.stderr
+
+
+def test_one_screen_whatever_the_size(tmp_path):
+    words = [f"{a}{b}{c}" * 90 for a in "abcdefgh" for b in "abcdefgh" for c in "abcdefgh"]
+    logs = [
+        started(f"7.{n}", host=f"wn{n}").held(50, 3, f"\x1b[2J {word} 界") for n, word in enumerate(words)
+    ]
+    logs += [finished(f"7.{1000 + n}", 9000 if n < 9 else 100) for n in range(400)]
+    text = ledger("summary", write(tmp_path / "a.log", logs)).stdout
+    assert len(text.splitlines()) <= 40
+    assert max(map(len, text.splitlines())) <= 80
+    assert "... and 507 jobs for 507 other reasons" in text
+    assert "\x1b" not in text
+
+
+def recent_work(directory):
+    now, me = time.time(), getpass.getuser()
+    logs = [
+        finished("1.0", start=now - 30 * 86400, owner=me),
+        finished("4.0", start=now - 900, owner="other"),
+    ]
+    return write(
+        directory / "a.log", logs + [finished(f"{n}.0", start=now - 900 + n, owner=me) for n in (2, 3)]
+    )
+
+
+def test_with_no_argument_it_covers_the_caller_s_recent_work(tmp_path):
+    import_into(tmp_path / "db", recent_work(tmp_path))
+    (summary,) = rows("summary", "--db", tmp_path / "db")
+    assert [part["name"] for part in summary["parts"]] == ["3", "2"]
+    assert rows("summary", "--db", tmp_path / "db", "--since", "60d")[0]["jobs"] == 3
+    assert rows("summary", "--db", tmp_path / "db", "--owner", "other")[0]["name"] == "4"
+
+
+def test_a_daemon_answers_for_the_caller_and_opens_no_file_for_a_name(tmp_path, sweep):
+    daemon = Daemon(tmp_path, recent_work(tmp_path), "--timezone", "UTC")
+    try:
+        daemon.start()
+        wait_until(lambda: len(rows("jobs", "--url", daemon.url)) == 4, "the log to be read")
+        assert rows("summary", "--url", daemon.url)[0]["jobs"] == 2
+        assert json.loads(daemon.get("/api/v1/summary?name=4")[1])[0]["owners"] == ["other"]
+        assert daemon.get(f"/api/v1/summary?name={sweep}")[0] == 404
+    finally:
+        daemon.close()
+
+
+def test_a_name_that_means_nothing_is_named(sweep):
+    assert (
+        "no cluster, job, DAG, batch or DAG node 'fitz'"
+        in ledger("summary", "fitz", sweep, check=False).stderr
+    )
+    assert "passes these filters" in ledger("summary", "7", sweep, "--state", "gone", check=False).stderr
+    assert "typo.log" in ledger("show", "typo.log", check=False).stderr
+
+
+@pytest.mark.parametrize("flag", [(), ("--log",)])
+def test_show_takes_a_log_of_one_job_for_that_job(flag):
+    log = LIFECYCLE / "ckpt.log"
+    assert ledger("show", *flag, log).stdout == ledger("show", "2.0", "--log", log).stdout
+
+
+def test_show_leads_with_the_summary_of_a_cluster_and_keeps_its_json(sweep):
+    assert said("show", "7", "--log", sweep).startswith("Cluster 7 (fits) of alice")
+    assert said("show", sweep).startswith("Cluster 7 (fits) of alice")
+    assert [story["job_id"] for story in rows("show", "7.", "--log", sweep)] == [f"7.{n}" for n in range(13)]
+
+
+def test_show_takes_a_dag_node_for_its_tries(tmp_path):
+    tries = [finished(f"{n}.0", exit_code=9 - n, DAGNodeName="fit") for n in (8, 9)]
+    log = write(tmp_path / "a.log", [*tries, finished("10.0", DAGNodeName="merge")])
+    text = said("show", "fit", "--log", log)
+    assert text.index("DAG node fit") < text.index("Job 8.0 of alice") < text.index("Job 9.0 of alice")
+    assert "10.0" not in text
