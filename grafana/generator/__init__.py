@@ -4,9 +4,9 @@ import json
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from grafana.generator import health, job_lookup, lost_time, overview, runaways
+from grafana.generator import health, job_lookup, lost_time, overview, resources, runaways
 
-DASHBOARDS = [overview, runaways, lost_time, health, job_lookup]
+DASHBOARDS = [overview, runaways, lost_time, resources, health, job_lookup]
 
 
 def files() -> dict[str, str]:

@@ -9,13 +9,13 @@ import pytest
 
 from tests.cli.test_output import NASTY, on_terminal
 from tests.reports.asking import ask
-from tests.reports.samples import Sample
+from tests.reports.samples import NOON, Sample
 from tests.support.ledger import COMMAND, ledger
 from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS, SHARED_LOGS, needs_shared_logs
 from tests.support.record import import_into
 
-REPORTS = ["waste", "hosts", "preemption", "claims"]
+REPORTS = ["waste", "hosts", "preemption", "claims", "resources", "holds"]
 
 
 @pytest.fixture(autouse=True)
@@ -36,12 +36,16 @@ def database(tmp_path_factory):
     for n in range(6):
         owner = ["a.very.long.user.name@example.org", "=cmd\x1b[2J"][n % 2]
         attempts = [large | {"cause": cause} for cause in ("pool", "user", "policy", "ledger", "unknown")]
-        sample.job(f"{n}.0", *attempts, failure, success, owner=owner, attributes={"TIER": NASTY})
+        about = {"owner": owner, "attributes": {"TIER": NASTY}, "hold_list": [[NOON, None, NASTY, 47, 0]]}
+        sample.job(f"{n}.0", *attempts, failure, success, **about)
     sample.connection.close()
     return sample.path
 
 
-@pytest.mark.parametrize("report", [*REPORTS, "waste --by owner,host,TIER", "waste --by day --by cause"])
+@pytest.mark.parametrize(
+    "report",
+    [*REPORTS, "waste --by owner,host,TIER", "resources --by owner,host", "waste --by day --by cause"],
+)
 def test_tables_fit_80_columns_and_carry_no_control_codes(database, report):
     lines = ledger("report", *report.split(), "--db", database).stdout.splitlines()
     assert len(lines) > 3

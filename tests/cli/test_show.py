@@ -17,7 +17,9 @@ Attempt 1 on node-b.pool.test: evicted
   Waited       1s in the queue, then 1s on the slot before it started
   Ran          9s, 2026-12-25 10:16:16 to 10:16:25
   Slot         slot1_2, 1 CPU
-  Used         5 MB of memory at its peak
+  Memory       at least 5 MB of 64 MB requested (8%)
+  CPU          1 core requested; its use is not in the log
+  Disk         at least 1 MB of 1 MB requested
   Checkpoints  3, the last at 10:16:25 (inferred from output transfers)
   Ended by     the pool (the log gives no reason)
   Time         9s kept, 0s lost
@@ -26,6 +28,10 @@ Attempt 2 on node-a.pool.test: completed with exit code 0
   Waited       4s in the queue, then 1s on the slot before it started
   Ran          6s, 2026-12-25 10:16:30 to 10:16:36
   Slot         slot1_1, 1 CPU
+  Memory       64 MB requested; no peak above an earlier attempt's 5 MB was
+               logged
+  CPU          0 of 1 core requested (0%)
+  Disk         1 MB of 1 MB requested
   Checkpoints  1, at 10:16:33 (inferred from output transfers)
 
 In all, 2 attempts: 15s kept, 0s lost

@@ -154,3 +154,20 @@ def test_a_crash_is_a_failure_and_not_what_the_alert_on_lost_time_counts(site):
     counted = re.search(r"condor_ledger_core_seconds_lost_total\{[^}]+", expression)[0] + f", {written}}}"
     everything = f"condor_ledger_core_seconds_lost_total{{{written}}}"
     assert answer(f"sum({everything}) - sum({counted})") == 2 * 2 * 890  # two jobs, on two cores
+
+
+def test_prometheus_has_the_idle_gpus_the_unused_memory_and_the_holds_of_both_hours(site):
+    def answer(name, matcher):
+        selector = f'condor_ledger_{name}{{instance="{instance(site.written)}", {matcher}}}'
+        return sum(value for _, value in site.prometheus.query(selector))
+
+    wait_until(
+        lambda: answer("held_attempts_total", 'hold_kind="time_limit"') == 2, "both holds to be scraped"
+    )
+    assert answer("held_jobs", 'hold_kind="time_limit", owner="erin"') == 2
+    assert answer("reserved_gpu_seconds_total", 'resource_use="unused", owner="erin"') == 2 * 1000
+    assert answer("reserved_gpu_seconds_total", 'resource_use!="unused"') == 0
+    # In each hour, dave's crash ran for 890 s with 300 MB of 2,048. His other jobs log no peak of their own
+    # in their last attempt, and were stopped in the others.
+    unused = answer("reserved_memory_byte_seconds_total", 'resource_use="unused", owner="dave"')
+    assert unused == 2 * 890 * (2048 - 300) * 2**20

@@ -81,7 +81,7 @@ def test_running_time_after_the_last_checkpoint_is_neither_kept_nor_lost(tmp_pat
     log = JobLog().submit().execute(0, Cpus=2).checkpointed(HOUR).image_size(4 * HOUR)
     report = ask("waste", database_of(tmp_path, log))
     assert keyed(report, *TIMES, "unsaved_core_hours") == {None: (2, 0, 6)}
-    assert "Add Owner to EVENT_LOG_JOB_AD_INFORMATION_ATTRS" in report.notes[0]
+    assert "Owner in EVENT_LOG_JOB_AD_INFORMATION_ATTRS" in report.notes[0]
 
 
 def test_what_the_logs_lack_is_said():
@@ -132,7 +132,7 @@ def test_a_rescheduling_loses_nothing_and_is_no_eviction(tmp_path, name, times):
     assert ask("preemption", database).summary == "No evictions."
 
 
-@pytest.mark.parametrize("name", ["waste", "hosts", "preemption", "claims"])
+@pytest.mark.parametrize("name", ["waste", "hosts", "preemption", "claims", "resources"])
 def test_a_report_says_so_if_its_own_jobs_have_a_guessed_year_or_zone(name):
     sample = Sample()
     sample.job("1.0", run(0, 1), owner="sure", inferred=["state"])
@@ -175,7 +175,7 @@ def test_a_wrong_grouping_is_refused(by):
         ask("waste", with_jobs(run(0, 1), attributes={"attempts": 1}), *by)
 
 
-@pytest.mark.parametrize("name", ["waste", "hosts", "preemption", "claims"])
+@pytest.mark.parametrize("name", ["waste", "hosts", "preemption", "claims", "resources"])
 def test_a_window_is_found_through_the_index(name):
     ledger, statements = with_jobs(run(0, 1)), []
     ledger.set_trace_callback(statements.append)

@@ -98,9 +98,9 @@ class JobLog:
             4, at, f"{body}{BYTES.format('Run')}\t(1) Normal termination (return value {exit_code})"
         )
 
-    def terminated(self, at, exit_code=0):
+    def terminated(self, at, exit_code=0, table=TABLE):
         usage = USAGE.format("Run") + USAGE.format("Total") + BYTES.format("Run") + BYTES.format("Total")
-        body = f"Job terminated.\n\t(1) Normal termination (return value {exit_code})\n{usage}{TABLE}"
+        body = f"Job terminated.\n\t(1) Normal termination (return value {exit_code})\n{usage}{table}"
         return self.event(5, at, body.rstrip("\n"))
 
     def shadow_exception(self, at, message="Error from slot1@wn1: it broke"):

@@ -12,34 +12,42 @@ from condor_ledger.cli.options import filter_options, query_options
 from condor_ledger.cli.output.reports import write_report
 from condor_ledger.reports.catalog import REPORTS, ReportKind
 from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.groupings import CHOICES, FIELDS
+from condor_ledger.reports.holds import DEFAULT_KEYS, OWN_KEYS
 from condor_ledger.reports.report import ReportQuery, parse_grouping
 from condor_ledger.reports.scope import DEFAULT_TIER
-from condor_ledger.reports.waste import GROUPINGS
+from condor_ledger.reports.window import PERIODS
 
 
-def _complete_grouping(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:
-    *chosen, last = typed.split(",")
-    names = [name for name in (*GROUPINGS, DEFAULT_TIER) if name.startswith(last) and name not in chosen]
-    return [CompletionItem(",".join([*chosen, name])) for name in names]
+def _by_option(own_keys: Sequence[str], default: Sequence[str]) -> click.Option:
+    def complete(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:
+        *chosen, last = typed.split(",")
+        offered = dict.fromkeys([*FIELDS, *own_keys, DEFAULT_TIER])
+        names = [name for name in offered if name.startswith(last) and name not in chosen]
+        return [CompletionItem(",".join([*chosen, name])) for name in names]
 
-
-# How those that can be grouped are told so.
-_GROUPING_OPTIONS = {
-    "waste": click.Option(
+    return click.Option(
         ["--by"],
         multiple=True,
         callback=lambda context, option, texts: parse_grouping(texts),
         metavar="NAME,...",
-        shell_complete=_complete_grouping,
-        help=f"Any of {', '.join(GROUPINGS)}, or a kept attribute such as TIER. Default: owner.",
-    ),
+        shell_complete=complete,
+        help=f"Any of {', '.join(own_keys)}, {CHOICES}. Default: {','.join(default)}.",
+    )
+
+
+# How those that can be grouped are told so.
+_GROUPING_OPTIONS = {
+    "waste": _by_option(PERIODS, ["owner"]),
+    "resources": _by_option(PERIODS, ["owner"]),
+    "holds": _by_option(OWN_KEYS, DEFAULT_KEYS),
     "preemption": click.Option(
         ["--tier", "--by", "by"],
         default=DEFAULT_TIER,
         callback=lambda context, option, name: [name],
         show_default=True,
         metavar="NAME",
-        help="The job attribute that holds the tier, or owner.",
+        help="The attribute that holds the tier, or a field such as owner or site.",
     ),
 }
 
@@ -59,4 +67,4 @@ def _command(name: str, kind: ReportKind) -> click.Command:
 
 @click.group(commands=[_command(name, kind) for name, kind in REPORTS.items()])
 def report() -> None:
-    """Sum up lost time, failing hosts, evictions and claims."""
+    """Sum up lost time, unused resources, holds, hosts and evictions."""

@@ -5,6 +5,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from condor_ledger.events.model import HistoryAd
+from condor_ledger.record import reservations
+from condor_ledger.record.hold_kinds import hold_kind
 from condor_ledger.record.keys import KeyedJob
 from condor_ledger.record.model import Attempt, Cause, Job, Outcome, look_up
 from condor_ledger.store.counters import Counters, Increments
@@ -14,6 +16,10 @@ ATTEMPTS = "attempts"
 CHECKPOINTS = "checkpoints"
 CORE_SECONDS_KEPT = "core_seconds_kept"
 CORE_SECONDS_LOST = "core_seconds_lost"
+RESERVED_CORES = "reserved_core_seconds"
+RESERVED_MEMORY = "reserved_memory_byte_seconds"
+RESERVED_GPUS = "reserved_gpu_seconds"
+HELD_ATTEMPTS = "held_attempts"
 LATE_VERDICTS = "late_verdicts"
 EVENTS = "events"
 UNKNOWN_EVENTS = "unknown_events"
@@ -115,6 +121,21 @@ def count_ending(increments: Increments, labels: JobLabels, job: Job, attempt: A
     increments.add(CORE_SECONDS_LOST, cause.value, *own, amount=cores * (attempt.lost_seconds or 0))
     _observe(increments, ATTEMPT_DURATION, attempt.wall_seconds)
     _observe(increments, QUEUE_WAIT, attempt.waited_seconds)
+    if attempt.outcome is Outcome.HELD:
+        kind = hold_kind(attempt.reason_code, attempt.reason_subcode, attempt.reason)
+        increments.add(HELD_ATTEMPTS, kind, *own)
+    if (seconds := attempt.wall_seconds) and job.universe not in reservations.SLOTLESS_UNIVERSES:
+        _count_use(increments, RESERVED_CORES, own, reservations.cores_of(attempt), seconds)
+        _count_use(increments, RESERVED_MEMORY, own, reservations.memory_of(attempt), seconds * 2**20)
+        if attempt.gpus:
+            _count_use(increments, RESERVED_GPUS, own, reservations.gpus_of(attempt), seconds)
+
+
+def _count_use(
+    increments: Increments, name: str, own: Sequence[str], amounts: reservations.Reservation, factor: int
+) -> None:
+    for use, amount in zip(reservations.USES, amounts.split(), strict=True):
+        increments.add(name, use, *own, amount=amount * factor)
 
 
 def count_departure(increments: Increments, job: Job) -> None:

@@ -1,5 +1,6 @@
 """Metrics of jobs and attempts."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, product
@@ -10,7 +11,9 @@ from prometheus_client.utils import floatToGoString
 from condor_ledger.ingest import counter_updates
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import PREFIX, Series, counters, gauges
+from condor_ledger.record.hold_kinds import HOLD_KINDS, hold_kind
 from condor_ledger.record.model import LEFT_QUEUE, Cause, Job, Outcome, Result, State
+from condor_ledger.record.reservations import USES
 from condor_ledger.reports.job_details import SILENT_AFTER_SECONDS
 
 _SILENT = "silent"
@@ -22,6 +25,11 @@ _ENDINGS = [
     (Outcome.VANISHED, Cause.UNKNOWN, ""),
     *product((Outcome.ERROR, Outcome.EVICTED, Outcome.HELD, Outcome.REMOVED), Cause, [""]),
 ]
+_RESERVED = {
+    counter_updates.RESERVED_CORES: "Core time that ended attempts reserved, by whether they used it.",
+    counter_updates.RESERVED_MEMORY: "Memory that ended attempts reserved, times their run time.",
+    counter_updates.RESERVED_GPUS: "GPU time that ended attempts reserved, by whether they used it.",
+}
 _HISTOGRAMS = {
     counter_updates.ATTEMPT_DURATION: "Wall time of attempts that have ended.",
     counter_updates.QUEUE_WAIT: "Time spent idle before each attempt that has ended.",
@@ -46,6 +54,9 @@ class JobMetrics:
         self._in_queue: Counter[tuple[str, ...]] = Counter()
         self._started_at: dict[str, int] = {}
         self._silent: set[str] = set()
+        # When each held job was held, by its key, under its kind of hold and its labels.
+        self._held_at: defaultdict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+        self._held_as: dict[str, tuple[str, ...]] = {}
 
     def on_change(self, jobs: list[Job], removed_keys: list[str]) -> None:
         for key in [*removed_keys, *(job.key for job in jobs)]:
@@ -65,6 +76,8 @@ class JobMetrics:
             self._in_queue[self._series_of.pop(key)] -= 1
             self._started_at.pop(key, None)
             self._silent.discard(key)
+            if held_as := self._held_as.pop(key, None):
+                del self._held_at[held_as][key]
 
     def _add(self, job: Job, *, may_be_silent: bool) -> None:
         is_silent = may_be_silent and job.last_seen_at < self._clock() - SILENT_AFTER_SECONDS
@@ -73,6 +86,10 @@ class JobMetrics:
         self._in_queue[series] += 1
         if is_silent:
             self._silent.add(job.key)
+        elif job.state is State.HELD:
+            held_as = (hold_kind(job.reason_code, job.reason_subcode, job.reason), *series[1:])
+            self._held_as[job.key] = self._shared.setdefault(held_as, held_as)
+            self._held_at[held_as][job.key] = job.state_since
         elif job.running and job.running.started_at and job.universe != "scheduler":
             # Or a job that is rescheduled after each checkpoint would never grow old.
             before = sum(attempt.wall_seconds or 0 for attempt in job.current_run[:-1])
@@ -99,6 +116,9 @@ class JobMetrics:
         )
         text = "Core time lost since the last checkpoint."
         yield self._by_job(counter_updates.CORE_SECONDS_LOST, text, ["cause"], list(product(Cause)))
+        for name, text in _RESERVED.items():
+            yield self._by_job(name, text, ["resource_use"], list(product(USES)))
+        yield from self._holds()
         text = "Results that a POST script reversed after the attempt had been counted, by the final one."
         series = self._pipeline.counters.series(counter_updates.LATE_VERDICTS)
         yield counters(counter_updates.LATE_VERDICTS, text, ["result"], series, product(Result))
@@ -108,6 +128,22 @@ class JobMetrics:
         )
         for name, text in _HISTOGRAMS.items():
             yield self._histogram(name, text)
+
+    def _holds(self) -> Iterator[Metric]:
+        labels, kinds = self._pipeline.labels, list(product(HOLD_KINDS))
+        held = dict.fromkeys(self._with_other(kinds), 0)
+        oldest: dict[tuple[str, ...], float] = {}
+        for (kind, *of_job), times in self._held_at.items():
+            series = (kind, *labels.values_in(of_job))
+            held[series] = held.get(series, 0) + len(times)
+            if times:
+                oldest[kind,] = min(oldest.get((kind,), math.inf), min(times.values()))
+        yield gauges(
+            "held_jobs", "Jobs that are held, by the kind of hold.", ["hold_kind", *labels.names], held
+        )
+        text = "When the oldest hold of each kind that still lasts began."
+        yield gauges("oldest_hold_start_time_seconds", text, ["hold_kind"], oldest)
+        yield self._by_job(counter_updates.HELD_ATTEMPTS, "Attempts that a hold ended.", ["hold_kind"], kinds)
 
     def _by_job(self, name: str, text: str, own: list[str], known: Sequence[tuple[str, ...]]) -> Metric:
         labels = self._pipeline.labels

@@ -8,11 +8,15 @@ from msgspec import Struct
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.claims import claims
 from condor_ledger.reports.filters import Topic, filters_for
+from condor_ledger.reports.groupings import USUAL
+from condor_ledger.reports.holds import DEFAULT_KEYS, holds
 from condor_ledger.reports.hosts import hosts
 from condor_ledger.reports.preemption import preemption
 from condor_ledger.reports.report import Report, ReportQuery
+from condor_ledger.reports.resources import resources
 from condor_ledger.reports.scope import DEFAULT_TIER
-from condor_ledger.reports.waste import GROUPINGS, waste
+from condor_ledger.reports.waste import waste
+from condor_ledger.reports.window import PERIODS
 from condor_ledger.text import listed
 
 
@@ -42,7 +46,26 @@ _KINDS = (
         An attempt that succeeded is kept whole; any other, up to its last checkpoint. Attempts are cut at
         --since and --until.""",
         topic="jobs",
-        groupings=GROUPINGS,
+        groupings=(*USUAL, *PERIODS),
+    ),
+    ReportKind(
+        resources,
+        "How much memory, core time and GPU time was reserved and went unused.",
+        """Memory, cores and GPUs reserved and unused.
+
+        Use that no log tells is counted as unknown, never as unused. Attempts are cut at --since and
+        --until.""",
+        topic="jobs",
+        groupings=("owner", "cluster", "site", "batch", "dag", "host", "day"),
+    ),
+    ReportKind(
+        holds,
+        "Why jobs are held, whose they are, and for how long.",
+        """Holds by reason, owner and age.
+
+        Reasons that differ only in a host, a path or a number are one. Released holds count too; add
+        --state held for the jobs that are held now. --result is the job's own.""",
+        groupings=(",".join(DEFAULT_KEYS), "reason", "owner", "age", "kind", "host", "cluster", "day"),
     ),
     ReportKind(
         hosts,

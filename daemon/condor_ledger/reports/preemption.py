@@ -3,12 +3,13 @@
 import math
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.groupings import grouping_notes, groupings
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
 from condor_ledger.text import counted
@@ -39,18 +40,17 @@ _COLUMNS = ("tier", *_SUMS, "waits", *_WAITS, "still_waiting", "longest_still_wa
 def preemption(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
     filters = report_query.filters
     if len(report_query.by) > 1:
-        raise UsageError("the preemption report is grouped by one attribute, the tier")
+        raise UsageError("the preemption report is grouped by one name, which stands for the tier")
     name = report_query.by[0] if report_query.by else scope.DEFAULT_TIER
     with snapshot(db):
-        if name.lower() == "owner":
-            tier = Sql("job.owner")
-        else:
-            scope.check_attribute(db, name, "owner or a kept attribute")
-            tier = scope.attribute_of("job.attributes", name)
+        (grouping,) = groupings(db, [name], own=())
+        tier = grouping.job_first
         inferred: set[str | None] = set()
         evictions = _evictions(db, filters, tier, inferred)
         waited = _waits(db, filters, tier, inferred)
-        waiting = _still_waiting(db, report_query, tier, inferred)
+        waiting = _still_waiting(db, report_query, grouping.of_job, inferred)
+        keys = [{grouping.name: each} for each in {*evictions, *waited, *waiting}]
+        notes = list(grouping_notes(db, [grouping], keys))
 
     rows = [
         {"tier": each} | _measures(evictions[each], waited[each], waiting.get(each, (0, None)))
@@ -65,7 +65,7 @@ def preemption(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
     return Report(
         _COLUMNS,
         rows[: filters.limit],
-        [*_notes(name, rows, totals), *scope.guess_notes(inferred)],
+        [*notes, *_notes(totals), *scope.guess_notes(inferred)],
         _sections(name, totals),
         totals,
         _summary(totals) if rows else "No attempts match.",
@@ -163,14 +163,11 @@ def _quantile(lengths: Counter[int], share: float) -> int | None:
     return None
 
 
-def _notes(name: str, rows: Sequence[Mapping[str, Any]], totals: Mapping[str, Any]) -> Iterator[str]:
-    if rows and all(row["tier"] is None for row in rows):
-        yield scope.NO_OWNERS if name.lower() == "owner" else scope.missing_attribute(name)
+def _notes(totals: Mapping[str, Any]) -> Iterator[str]:
     if unknown := totals["evictions"] - totals["age_unknown"] - totals["with_min_run_time"]:
         yield (
-            f"The machine's MinRunTimeHours is unknown for {counted(unknown, 'eviction')}. To log it, put it "
-            "in STARTD_ATTRS on the execute hosts, and have a job transform add it to "
-            "UserLogExecuteEventAttrs."
+            f"The machine's MinRunTimeHours is unknown for {counted(unknown, 'eviction')}. It is logged "
+            "only by hosts that have it in STARTD_ATTRS, for jobs that have it in UserLogExecuteEventAttrs."
         )
     if unknown := totals["evictions_without_cores"]:
         yield f"The logs give no core count for {counted(unknown, 'eviction')}, counted as one core a node."

@@ -4,24 +4,23 @@ import math
 import sqlite3
 from collections.abc import Iterable, Iterator
 
-from condor_ledger.errors import UsageError
-from condor_ledger.events.model import ATTRIBUTE_NAME
+from condor_ledger.record.reservations import SLOTLESS_UNIVERSES
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.overview import daemon_is_running, last_event_at
-from condor_ledger.reports.sql import Sql, all_of, fetch, joined, one_of
+from condor_ledger.reports.sql import Sql, all_of, joined, one_of
 from condor_ledger.reports.window import Window
 
 DEFAULT_TIER = "TIER"
 NO_OWNERS = (
-    "Some jobs have no known owner. Add Owner to EVENT_LOG_JOB_AD_INFORMATION_ATTRS in HTCondor's "
-    "configuration."
+    "Some jobs have no known owner. An event log names it only in the events that were written with Owner "
+    "in EVENT_LOG_JOB_AD_INFORMATION_ATTRS."
 )
 
 # A report sums up `job.inferred` in its own queries, so that `guess_notes` needs no pass over the record.
 GUESSES = "group_concat(DISTINCT job_inferred)"
 
 # Which waits are waits for a slot. The fold measures them. A job that is skipped completes without one.
-NEEDS_A_SLOT = "coalesce(job.universe, '') NOT IN ('scheduler', 'local', 'grid')"
+NEEDS_A_SLOT = f"coalesce(job.universe, '') NOT IN {SLOTLESS_UNIVERSES}"
 GOT_A_SLOT = "(attempt.host IS NOT NULL OR attempt.outcome != 'completed')"
 
 GUESS_NOTES = {
@@ -31,7 +30,7 @@ GUESS_NOTES = {
     "zone": "The time zone of some of these jobs is a guess. Name it with --timezone.",
 }
 _FAR = 2**53
-_ATTEMPTS = """(
+ATTEMPTS = """(
     SELECT *, coalesce(node_hosts, json_array(host)) AS hosts FROM attempt_records {index}
 ) AS attempt"""
 
@@ -86,7 +85,7 @@ def overlapping_window(filters: Filters, columns: Sql, *also: Sql) -> Sql:
 def _select(filters: Filters, columns: Sql, jobs: str, also: Iterable[Sql]) -> Sql:
     where = all_of([*also, *job_conditions(filters), *filters.conditions("attempt", in_list_of="attempt")])
     has_window = filters.window != Window()
-    attempts = _ATTEMPTS.format(index="INDEXED BY attempts_by_time" if has_window else "")
+    attempts = ATTEMPTS.format(index="INDEXED BY attempts_by_time" if has_window else "")
     return Sql(
         f"SELECT {columns.text} FROM {attempts} CROSS JOIN {jobs} AS job ON job.job_key = attempt.job_key "
         f"WHERE {where.text}",
@@ -114,28 +113,6 @@ def attribute_of(attributes: str, name: str) -> Sql:
         f"""(SELECT CASE WHEN item.type IN ('true', 'false') THEN item.type ELSE item.value END
         FROM json_each({attributes}) AS item WHERE item.key = ? COLLATE NOCASE)""",
         [name],
-    )
-
-
-def check_attribute(db: sqlite3.Connection, name: str, alternatives: str) -> None:
-    """A name that no job ever had is most likely misspelt."""
-    if not ATTRIBUTE_NAME.fullmatch(name):
-        raise UsageError(f"cannot group by {name!r}; choose {alternatives}")
-    if name.upper() == DEFAULT_TIER:
-        return
-    value = attribute_of("attributes", name)
-    had = Sql(
-        f"SELECT 1 FROM job_records WHERE attributes LIKE ? AND {value.text} IS NOT NULL LIMIT 1",
-        [f'%"{name}"%', *value.values],
-    )
-    if not list(fetch(db, had)):
-        raise UsageError(f"cannot group by {name!r}; choose {alternatives}. {missing_attribute(name)}")
-
-
-def missing_attribute(name: str) -> str:
-    return (
-        f"None of these jobs has {name}. To record it, add it to EVENT_LOG_JOB_AD_INFORMATION_ATTRS in "
-        "HTCondor's configuration, or to `attributes` in the ledger's."
     )
 
 

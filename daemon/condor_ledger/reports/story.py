@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import cached_property
 
 from msgspec import Struct, structs
 
@@ -12,6 +13,7 @@ from condor_ledger.reports.job_details import JobDetail, read_job_detail
 from condor_ledger.reports.job_names import JobName
 from condor_ledger.reports.lists import list_actions, list_attempts, list_checkpoints, list_jobs
 from condor_ledger.reports.sql import Sql, select, snapshot
+from condor_ledger.reports.usage import ResourceUse, compare, idle_gpu_words
 from condor_ledger.store.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 
 _MOST_SIBLINGS_TRANSFERS = 20
@@ -65,7 +67,7 @@ class StoryRow(JobRow, gc=False):
     common_transfer_list: list[CommonTransferRow]
 
 
-class Story(Struct):
+class Story(Struct, dict=True):
     job: JobRow
     job_detail: JobDetail
     attempts: list[AttemptRow]
@@ -79,6 +81,15 @@ class Story(Struct):
         """HTCondor logs no hold for a job that is submitted on hold, so `holds` lacks it."""
         submitted_at, first_idle_at = self.job.submitted_at, self.job_detail.first_idle_at
         return int((first_idle_at - submitted_at).total_seconds()) if submitted_at and first_idle_at else 0
+
+    @cached_property
+    def usage(self) -> dict[int, list[ResourceUse]]:
+        """What was requested and used, by the attempt's number."""
+        return compare(self.attempts)
+
+    @property
+    def idle_gpu_words(self) -> str | None:
+        return idle_gpu_words(self.attempts)
 
     def as_public(self) -> StoryRow:
         return StoryRow(

@@ -15,8 +15,9 @@ from condor_ledger.reports.report import Field, Report, Section
 from condor_ledger.reports.window import with_zone
 from condor_ledger.text import figure, one_line, percentage
 
-_LONGEST_REASON = 140
-_LEAST_NEEDED = ("attempts", "lost_share")
+_LONGEST_REASON = 215  # three lines
+_LEAST_NEEDED = ("attempts", "lost_share", "jobs")
+_BLANK = " "  # in the row of totals
 _NUMBERS = ("count", "hours", "seconds", "share")
 
 
@@ -50,7 +51,7 @@ def _write_tables(screen: Screen, report: Report) -> None:
 def _write_section(screen: Screen, section: Section, report: Report) -> None:
     rows = list(report.rows)
     if report.totals and len(rows) > 1:
-        keys = {field.key: " " for field in section.fields if field.unit not in _NUMBERS}
+        keys = {field.key: _BLANK for field in section.fields if field.unit not in _NUMBERS}
         rows.append({**keys, section.fields[0].key: "(all)", **report.totals})
     fields = [field for field in section.fields if not field.optional or any(row[field.key] for row in rows)]
     decimals = _decimals(fields, rows)
@@ -68,7 +69,7 @@ def _column(field: Field) -> Column:
         return Column(heading, "note")
     if field.unit == "verdict":
         return Column(heading, "state")
-    return Column(heading, "host" if field.unit == "host" else "name")
+    return Column(heading, "host" if field.unit == "host" else "name", spare=int(field.optional))
 
 
 def _decimals(fields: Sequence[Field], rows: Sequence[Mapping[str, Any]]) -> int:
@@ -94,7 +95,7 @@ def _cell(field: Field, row: Mapping[str, Any], decimals: int) -> object:
             return with_zone(value)
         case "verdict":
             return value.replace("_", " ")
-        case "sentence" if row.get("verdict") == "ok" or not row.get("failures"):
+        case "sentence" if value == _BLANK or row.get("verdict") == "ok" or row.get("failures") == 0:
             return None
         case "sentence" if field.key == "last_reason":
             return f"Last: {cut(one_line(value), _LONGEST_REASON)}"

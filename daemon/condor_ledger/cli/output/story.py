@@ -30,6 +30,7 @@ from condor_ledger.reports.wording import (
     outlook_words,
     reason_of,
     state_words,
+    stderr_path,
     why_no_room,
 )
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
@@ -50,7 +51,8 @@ def attempt_facts(story: Story, attempt: AttemptRow, times: LocalTimes) -> Itera
         yield "Nodes", tally(attempt.hosts)
     if attempt.host or attempt.executed is not False:  # a job that was skipped has figures, but no slot
         yield "Slot", _slot_words(attempt)
-    yield "Used", _usage_words(attempt)
+    yield "Site", attempt.site
+    yield from _usage_facts(story, attempt)
     yield "Checkpoints", _checkpoint_words(story, attempt, times)
     still_held = (
         attempt is story.attempts[-1] and attempt.outcome == Outcome.HELD and story.job.state == State.HELD
@@ -68,12 +70,14 @@ def stretch_facts(story: Story, stretch: AttemptGroup, times: LocalTimes) -> Ite
     end = times.second(last.ended_at or last.opened_at, first.opened_at)
     yield "Between", f"{times.second(first.opened_at)} and {end}"
     yield "Hosts", tally(host for attempt in stretch for host in attempt.hosts or ["unknown"])
+    yield "Sites", tally(attempt.site for attempt in stretch if attempt.site)
     if waits := [attempt.waited_seconds for attempt in stretch if attempt.waited_seconds is not None]:
         yield "Waited", _at_most(stretch) + _spread(waits) + _without_holds(story, first, last)
     if walls := [attempt.wall_seconds for attempt in stretch if attempt.wall_seconds is not None]:
         yield "Ran", at_least(stretch) + _spread(walls)
     if suspended := sum(attempt.suspended_seconds for attempt in stretch):
         yield "Suspended", f"for {format_duration(suspended)} of that"
+    yield from _stretch_usage_facts(story, stretch)
     if checkpoints := sum(attempt.checkpoints for attempt in stretch):
         yield "Checkpoints", f"{checkpoints:,}"
     kinds = like_attempts(stretch)
@@ -189,12 +193,16 @@ def _slot_words(attempt: AttemptRow) -> str | None:
     return ", ".join(filter(None, parts))
 
 
-def _usage_words(attempt: AttemptRow) -> str | None:
-    parts = [
-        f"{format_duration(attempt.cpu_seconds)} of CPU time" if attempt.cpu_seconds else None,
-        f"{attempt.peak_memory_mb:,} MB of memory at its peak" if attempt.peak_memory_mb else None,
-    ]
-    return ", ".join(filter(None, parts))
+def _usage_facts(story: Story, attempt: AttemptRow) -> Iterator[Fact]:
+    return ((each.resource, each.words) for each in story.usage.get(attempt.attempt, ()))
+
+
+def _stretch_usage_facts(story: Story, stretch: AttemptGroup) -> Iterator[Fact]:
+    """Of the attempt with the highest peak of memory, or else the last that ran."""
+    if ran := [attempt for attempt in reversed(stretch) if attempt.attempt in story.usage]:
+        largest = max(ran, key=lambda attempt: attempt.peak_memory_mb or 0)
+        for label, words in _usage_facts(story, largest):
+            yield label, f"attempt {largest.attempt}: {words}"
 
 
 def _checkpoint_words(story: Story, attempt: AttemptRow, times: LocalTimes) -> str | None:
@@ -258,6 +266,11 @@ def write_story(screen: Screen, story: Story, over_limit: Iterable[OverLimitRow]
         screen.write()
 
     section(_headline(story), COLOUR_OF.get(job_label(job, story.job_detail)), _job_facts(story, times))
+
+    if idle_gpu := story.idle_gpu_words:
+        screen.paragraph("Warning: idle GPU", colour="red", bold=True)
+        screen.paragraph(idle_gpu, indent=2)
+        screen.write()
 
     for row in over_limit:
         facts: Iterable[Fact] = [("Why", row.explanation), ("Rule", outlook_words(row)), ("", row.detail)]
@@ -366,7 +379,12 @@ def _job_facts(story: Story, times: LocalTimes) -> Iterator[Fact]:
         yield "", "(presumed: no event in the log tells its state)"
     if "owner" in job.inferred:
         yield "Owner", "inferred from who owns the log file"
+    yield "Batch", job.batch_name
+    if job.dag_job_id:
+        by_name = " (inferred from the batch name)" if "dag_job_id" in job.inferred else ""
+        yield "DAG", f"{job.dag_job_id}{by_name}"
     yield "DAG node", job.dag_node
+    yield "Stderr", stderr_path(job.attributes)
     guessed = " (inferred: it ran at the schedd's own address)" if "universe" in job.inferred else ""
     yield "Universe", None if job.universe in (None, "vanilla") else f"{job.universe}{guessed}"
     yield "GlobalJobId", job.global_job_id
