@@ -20,6 +20,7 @@ PARTS = {
     "queue": following.large_queue,
     "schedd": schedd.large_queue,
     "scale": importing.ten_times,
+    "summary": importing.summary,
     "queries": importing.queries,
 }
 

@@ -96,6 +96,18 @@ def ten_times(directory: Path, jobs: int) -> Iterator[Result]:
     )
 
 
+def summary(directory: Path, jobs: int) -> Iterator[Result]:
+    if not (log := directory / f"{jobs}-jobs-in-one-cluster.log").exists():
+        with (unfinished := directory / "unfinished").open("w") as file:
+            file.writelines(workload.record(*step, per_cluster=jobs) for step in workload.busy_host(jobs))
+        unfinished.rename(log)
+    import_log(log)
+    runs = (measure(*LEDGER, "summary", 1000, "--db", database_of(log)).seconds for _ in range(3))
+    yield at_most(
+        f"`summary` of a cluster of {jobs:,} jobs, as a whole process", statistics.median(runs), 1, " s"
+    )
+
+
 def queries(directory: Path, jobs: int) -> Iterator[Result]:
     log = log_of(directory, 10 * jobs)
     if not database_of(log).exists():

@@ -131,10 +131,10 @@ _TRIGGERS = {
 }
 
 
-def record(index: int, step: Step, *, with_ad: bool = False) -> str:
+def record(index: int, step: Step, *, with_ad: bool = False, per_cluster: int = JOBS_PER_CLUSTER) -> str:
     """The text of one event of the job with this index, and of its 028."""
     at, number, body = step
-    cluster, proc = 1000 + index // JOBS_PER_CLUSTER, index % JOBS_PER_CLUSTER
+    cluster, proc = 1000 + index // per_cluster, index % per_cluster
     head = f"({cluster:03}.{proc:03}.000) {stamp(at)}"
     text = f"{number:03} {head} {body}...\n"
     if not with_ad:
