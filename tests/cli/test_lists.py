@@ -23,7 +23,8 @@ def test_every_format_lists_the_same_attempts_in_order():
     assert [{name: row[name] for name in expected[0]} for row in as_csv] == expected
     numbers = [[row["job_id"], row["attempt"]] for row in expected]
     assert [[row["job_id"], str(row["attempt"])] for row in rows("attempts", *EVENT_LOG)] == numbers
-    assert [line.split()[:2] for line in ledger("attempts", *EVENT_LOG).stdout.splitlines()[1:]] == numbers
+    lines = ledger("attempts", *EVENT_LOG).stdout.splitlines()
+    assert [line.split()[:2] for line in lines if line[0].isdigit()] == numbers
 
 
 @pytest.mark.parametrize(

@@ -99,8 +99,8 @@ def test_hosts_lose_only_as_much_domain_as_keeps_them_apart():
 
 def test_a_wide_terminal_gets_more_columns():
     arguments = ("attempts", "--log", RECORDINGS / "lifecycle" / "dur.log")
-    assert "exceeded allowed execute duration" in on_terminal(*arguments, columns=200)
-    assert "exceeded allowed execute duration" not in on_terminal(*arguments)
+    assert "REASON" in on_terminal(*arguments, columns=200)
+    assert "REASON" not in on_terminal(*arguments)
 
 
 @pytest.mark.parametrize("command", COMMANDS[:2], ids=lambda command: command[0])

@@ -128,5 +128,5 @@ def test_a_lower_bound_stays_one_in_every_total(tmp_path):
     assert "Lost at least 10m 0s" in story
     cluster = said("show", "1", "--log", log)
     assert ">=11m 0s >=10m 0s" in cluster
-    assert cluster.count(">=") == 2
+    assert cluster.count(">=") == 3  # with the footnote
     assert "at least 6m 0s kept, at least 10m 0s lost" in cluster

@@ -48,7 +48,7 @@ def test_an_unknown_global_job_id_points_to_the_plain_id(sample):
         found(sample, "ap.example.org#1.0#1773144000")
 
 
-@pytest.mark.parametrize("text", ["", "alice", "12.", "1.2.3", "12.%", "9" * 5000])
+@pytest.mark.parametrize("text", ["", "alice", "1.2.3", "12.%", "9" * 5000])
 def test_what_names_no_job_is_wrong_usage(text):
     with pytest.raises(UsageError, match="names no job"):
         parse_job_name(text)

@@ -34,7 +34,7 @@ def test_mistakes_in_the_address_are_explained(tmp_path, start_daemon):
     assert "names no job" in words(daemon, "/jobs/twelve", 400)
     assert "must be a whole number" in words(daemon, "/jobs/1.0?attempt=last", 400)
     assert "is not a time" in words(daemon, "/?since=soon", 400)
-    assert "no parameter" in words(daemon, "/hosts/wn1?owner=alice", 400)
+    assert "no parameter" in words(daemon, "/hosts/wn1?ownr=alice", 400)
     assert "cannot be grouped" in words(daemon, "/reports/hosts?by=day", 400)
     assert "nothing at this address" in words(daemon, "/reports/gossip", 404)
     assert "Jobs with the same id" in words(daemon, "/jobs/ap%231.0%23123", 404)
@@ -58,7 +58,11 @@ def test_every_recorded_job_has_a_lane_and_a_row_for_each_attempt(recording, tmp
     assert jobs
     for job in jobs:
         page = ask(daemon, f"/jobs/{job['job_key']}").text
-        assert page.count('<tr id="attempt-') == page.count('href="#attempt-') == job["attempts"]
+        assert (
+            page.count('<tr id="attempt-')
+            == page.count('<span class="ordinal">') - page.count('<span class="ordinal"></span>')
+            == job["attempts"]
+        )
         assert "<figure" in page
 
 

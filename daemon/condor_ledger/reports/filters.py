@@ -12,8 +12,8 @@ from condor_ledger.errors import UsageError
 from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.dag_names import is_in_dag
 from condor_ledger.reports.host_names import ran_on
-from condor_ledger.reports.job_names import JobName, keys_named, parse_job_name
-from condor_ledger.reports.sql import Sql, all_of, any_of, one_of
+from condor_ledger.reports.job_names import JobName, keys_named, parse_job_selection
+from condor_ledger.reports.sql import Sql, all_of, any_of, joined, one_of
 from condor_ledger.reports.window import Window, parse_window
 from condor_ledger.rules.decisions import ActionState
 
@@ -69,8 +69,23 @@ def parse_attribute(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+def is_called(names: Sequence[str]) -> Sql:
+    """A condition on `job`: one of the names is that of its DAG node, its batch or its DAG."""
+    return any_of([*one_of("job.dag_node", names), *one_of("job.batch_name", names), *map(is_in_dag, names)])
+
+
+def keys_selected(names: Sequence[JobName], table: str) -> Sql:
+    """As `keys_named`, and also for the names that are no ids."""
+    keys = keys_named(names, table)
+    if not (texts := [name.text for name in names if name.kind == "name"]):
+        return keys
+    return joined(
+        " ", [keys, Sql("UNION ALL SELECT job_key FROM job_records AS job WHERE"), is_called(texts)]
+    )
+
+
 def _is_named(alias: Alias, names: Sequence[JobName]) -> Sql:
-    keys = keys_named(names, f"{alias}_records")
+    keys = keys_selected(names, f"{alias}_records")
     return Sql(f"{alias}.job_key IN ({keys.text})", keys.values)
 
 
@@ -105,9 +120,9 @@ FILTERS = {
     # An action names its job and the owner itself, as it outlasts the job's record.
     "jobs": Filter(
         "job",
-        "A job id, a cluster, a GlobalJobId or a job_key",
+        "A job id, a cluster, a GlobalJobId, a key, or the name of a DAG node, a batch or a DAG",
         example="12 or 12.0",
-        parser=parse_job_name,
+        parser=parse_job_selection,
         on=("job", "action"),
         sql=_is_named,
     ),
@@ -163,14 +178,14 @@ FILTERS = {
         "since",
         "2h, today, yesterday, a date, or a date and time",
         "WHEN",
-        example="2h, 7d",
+        example="7d or 2026-03-01 9:30",
         repeatable=False,
     ),
     "until": Filter(
         "until",
         "A time in the same forms; a day means the midnight that begins it",
         "WHEN",
-        example="today",
+        example="today or 2026-03-02",
         repeatable=False,
     ),
     "rules": Filter("rule", "The rule that decided", "NAME", applies_to=("actions",), on=("action",)),

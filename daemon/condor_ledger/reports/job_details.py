@@ -10,6 +10,7 @@ from condor_ledger.reports.sql import Sql, fetch, select
 
 GUESSES = ("year", "zone")
 SILENT_AFTER_SECONDS = 86400  # as in the view job_rows
+LOWER_BOUND_WORDS = "marks a lower bound: the logs lack the start or the end of an attempt."
 
 
 class JobDetail(Struct):
@@ -30,6 +31,13 @@ class JobDetail(Struct):
         return [name for name in GUESSES if name in self.inferred]
 
 
+class LastAttempt(Struct):
+    host: str | None
+    executed: bool | None
+    outcome: str
+    reason: str | None
+
+
 def read_job_detail(db: sqlite3.Connection, job_key: str) -> JobDetail | None:
     """None for a job that was pruned, which its actions outlast."""
     return next(select(db, JobDetail, "job", Sql("FROM job_rows AS job WHERE job_key = ?", [job_key])), None)
@@ -45,6 +53,7 @@ class JobDetails:
     """Looks up the jobs of a table's rows, and remembers what its footnotes must explain."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
         self._read = lru_cache(maxsize=256)(lambda job_key: read_job_detail(db, job_key))
         self.guesses: set[str] = set()
 
@@ -52,3 +61,13 @@ class JobDetails:
         if job_detail := self._read(job_key):
             self.guesses.update(job_detail.guesses)
         return job_detail
+
+    def last_attempt(self, job_key: str) -> LastAttempt | None:
+        clauses = "FROM attempt_records AS attempt WHERE job_key = ? ORDER BY attempt DESC LIMIT 1"
+        return next(select(self._db, LastAttempt, "attempt", Sql(clauses, [job_key])), None)
+
+    def last_hold_reason(self, job_key: str) -> str | None:
+        """Of the hold in which the job left the queue, if it did."""
+        text = """SELECT reason FROM hold_rows WHERE job_key = ?1
+            AND ended_at >= (SELECT ended_at FROM job_records WHERE job_key = ?1) ORDER BY hold DESC LIMIT 1"""
+        return next((reason for (reason,) in fetch(self._db, Sql(text, [job_key]))), None)

@@ -11,14 +11,16 @@ from typing import Generic, TypeVar
 import msgspec
 
 from condor_ledger.errors import UsageError
-from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.sql import Sql, all_of, fetch, select
+from condor_ledger.reports.filters import Filters, is_called, keys_selected
+from condor_ledger.reports.job_names import keys_named
+from condor_ledger.reports.sql import Sql, all_of, any_of, fetch, one_of, select
 from condor_ledger.store.rows import ActionRow, AttemptRow, CheckpointRow, JobRow
 
 _JOB_ORDER = "job.job_number, job.first_seen_at, job.job_key"
 
 
 def list_jobs(db: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
+    check_names(db, filters)
     on_attempt = filters.conditions("attempt", in_list_of="job")
     conditions = [
         *filters.conditions("job", in_list_of="job"),
@@ -29,7 +31,9 @@ def list_jobs(db: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
 
 
 def list_attempts(db: sqlite3.Connection, filters: Filters) -> Iterator[AttemptRow]:
+    check_names(db, filters)
     conditions = [
+        *_named_attempts(filters),
         *filters.conditions("job", in_list_of="attempt"),
         *filters.conditions("attempt", in_list_of="attempt"),
         *filters.window.overlaps("attempt.opened_at", "attempt.ended_at"),
@@ -40,6 +44,7 @@ def list_attempts(db: sqlite3.Connection, filters: Filters) -> Iterator[AttemptR
 
 
 def list_actions(db: sqlite3.Connection, filters: Filters) -> Iterator[ActionRow]:
+    check_names(db, filters)
     its_job = "job.job_key = action.job_key"
     its_attempt = "attempt.job_key = action.job_key AND attempt.attempt_key = action.attempt_key"
     conditions = [
@@ -58,6 +63,43 @@ def list_actions(db: sqlite3.Connection, filters: Filters) -> Iterator[ActionRow
 def list_checkpoints(db: sqlite3.Connection, job_key: str) -> Iterator[CheckpointRow]:
     clauses = Sql("FROM checkpoint_rows AS taken WHERE job_key = ? ORDER BY attempt, taken_at", [job_key])
     return select(db, CheckpointRow, "taken", clauses)
+
+
+def check_names(db: sqlite3.Connection, filters: Filters) -> None:
+    """A name that no job has is a mistake, and an empty list would hide it.
+
+    Only the given owners' jobs count, as those may be all that the caller is allowed to know of.
+    """
+    owners = filters["owners"]
+
+    def exists(condition: Sql) -> bool:
+        where = all_of([condition, *one_of("job.owner", owners)])
+        return any(
+            fetch(db, Sql(f"SELECT 1 FROM job_records AS job WHERE {where.text} LIMIT 1", where.values))
+        )
+
+    for text in (name.text for name in filters["jobs"] if name.kind == "name"):
+        if exists(is_called([text])):
+            continue
+        advice = "give an id such as 12.0 or 12, or the name in full"
+        if exists(Sql("job.owner = ?", [text])):
+            advice = "it is an owner, so give it with --owner"
+        elif "/" in text or text.lower().endswith("log"):
+            advice = "to read a log, give it with --log"
+        among = f"of {', '.join(owners)}" if owners else "in the record"
+        raise UsageError(f"{text!r} names no job, DAG node, batch or DAG {among}; {advice}")
+
+
+def _named_attempts(filters: Filters) -> Iterator[Sql]:
+    """An attempt_key selects its attempt alone, also after its job was merged into another."""
+    choices = []
+    for name in (name for name in filters["jobs"] if name.tag):
+        keys = keys_named([name], "job_records")
+        text = f"job.job_key IN ({keys.text}) AND attempt.attempt_key = job.job_key || '-' || ?"
+        choices.append(Sql(text, [*keys.values, name.tag]))
+    if choices:
+        keys = keys_selected([name for name in filters["jobs"] if not name.tag], "job_records")
+        yield any_of([*choices, Sql(f"job.job_key IN ({keys.text})", keys.values)])
 
 
 def _exists(source: str, link: str, conditions: Iterable[Sql]) -> Iterator[Sql]:

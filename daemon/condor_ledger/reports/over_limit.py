@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
-from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.job_names import JobName, keys_named
+from condor_ledger.reports.filters import Filters, keys_selected
+from condor_ledger.reports.job_names import JobName
 from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.sql import Sql, fetch, snapshot
 from condor_ledger.rules.decisions import Mode, Outlook, Violation
@@ -59,7 +59,7 @@ def rows_of(db: sqlite3.Connection, filters: Filters, found: Iterable[JobOverLim
             by_job[each.job_key].append(each)
     keys = set(by_job)
     if filters["jobs"]:
-        keys &= {key for (key,) in fetch(db, keys_named(filters["jobs"], "job_records"))}
+        keys &= {key for (key,) in fetch(db, keys_selected(filters["jobs"], "job_records"))}
     if not keys:
         return []
     running = Sql(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.sql import Sql, all_of, fetch, one_of, select
 from condor_ledger.store.meta import DAEMON_SEEN_AT, read_meta
-from condor_ledger.store.rows import ActionRow, AttemptRow
+from condor_ledger.store.rows import AttemptRow
 
 _DAEMON_SILENCE_SECONDS = 60  # as in the views
 
@@ -39,12 +39,6 @@ def last_event_at(db: sqlite3.Connection) -> int | None:
     return None if last is None else int(last)
 
 
-def latest_actions(db: sqlite3.Connection, filters: Filters, most: int) -> list[ActionRow]:
-    where = all_of(one_of("action.owner", filters["owners"]))
-    clauses = f"FROM action_records AS action WHERE {where.text} ORDER BY action_id DESC LIMIT ?"
-    return list(select(db, ActionRow, "action", Sql(clauses, [*where.values, most])))
-
-
 def latest_attempts(db: sqlite3.Connection, filters: Filters, most: int) -> list[AttemptRow]:
     where = _attempts_matching(filters)
     clauses = f"FROM attempt_rows AS attempt WHERE {where.text} ORDER BY opened_at DESC, attempt DESC LIMIT ?"
@@ -71,12 +65,23 @@ def knows_owner(db: sqlite3.Connection, owner: str) -> bool:
 
 
 def knows_host(db: sqlite3.Connection, host: str) -> bool:
-    where = _attempts_matching(Filters(hosts=[host]))
+    return has_attempts(db, Filters(hosts=[host]))
+
+
+def has_attempts(db: sqlite3.Connection, filters: Filters) -> bool:
+    where = _attempts_matching(filters)
     query = Sql(f"SELECT 1 FROM attempt_rows AS attempt WHERE {where.text} LIMIT 1", where.values)
     return any(fetch(db, query))
 
 
 def _attempts_matching(filters: Filters) -> Sql:
-    in_window = filters.window.overlaps("attempt.opened_at", "attempt.ended_at")
-    on_attempt = filters.conditions("attempt", in_list_of="attempt")
-    return all_of([*in_window, *one_of("attempt.owner", filters["owners"]), *on_attempt])
+    conditions = [
+        *filters.window.overlaps("attempt.opened_at", "attempt.ended_at"),
+        *one_of("attempt.owner", filters["owners"]),
+        *filters.conditions("attempt", in_list_of="attempt"),
+    ]
+    if on_job := list(filters.changed(owners=()).conditions("job", in_list_of="attempt")):
+        where = all_of(on_job)
+        its_job = f"SELECT 1 FROM job_rows AS job WHERE job.job_key = attempt.job_key AND {where.text}"
+        conditions.append(Sql(f"EXISTS ({its_job})", where.values))
+    return all_of(conditions)

@@ -14,6 +14,8 @@ from condor_ledger.reports.sql import Sql
 
 PERIODS = ("day", "hour")
 _DAYS_BACK = {"today": 0, "yesterday": 1}
+# A month, day or hour of one digit, which ISO 8601 does not allow.
+_UNPADDED = re.compile(r"([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})(?:(?:\s+|t)([0-9]{1,2})(:.*)?)?")
 _TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}")
 
 
@@ -44,11 +46,8 @@ def parse_moment(text: str, now: float) -> float:
     word = text.strip().lower()
     if word == "now":
         return now
-    if word in _DAYS_BACK:
-        today = datetime.fromtimestamp(now).date()  # noqa: DTZ006
-        return datetime.combine(today - timedelta(days=_DAYS_BACK[word]), time.min).timestamp()
     with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(word.upper()).timestamp()
+        return datetime.fromisoformat(_in_iso_form(word, now).upper()).timestamp()
     if _TIME_OF_DAY.fullmatch(word):
         day = datetime.fromtimestamp(now).date()  # noqa: DTZ006
         hours, minutes = map(int, word.split(":")[:2])
@@ -64,6 +63,17 @@ def parse_moment(text: str, now: float) -> float:
         raise UsageError(
             f"{text!r} is not a time; write 2h, 7d, today, yesterday, 2026-03-01 or '2026-03-01 14:30'"
         ) from None
+
+
+def _in_iso_form(word: str, now: float) -> str:
+    day, _, rest = word.partition(" ")
+    if day in _DAYS_BACK:
+        today = datetime.fromtimestamp(now).date()  # noqa: DTZ006
+        word = f"{today - timedelta(days=_DAYS_BACK[day])} {rest}".strip()
+    if not (match := _UNPADDED.fullmatch(word)):
+        return word
+    year, month, day, hour, rest = match.groups("")
+    return f"{year}-{month:0>2}-{day:0>2} {hour:0>2}{rest.replace(' utc', 'z')}"
 
 
 class Periods:

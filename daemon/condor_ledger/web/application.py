@@ -30,6 +30,7 @@ def make_application(
     application = web.Application(middlewares=[_answer])
     application[HEALTH], application[QUERIES], application[ACCESS] = not_ready_because, queries, access
     application[CONNECTIONS] = Connections()
+    application.on_response_prepare.append(_add_headers)
     application.add_routes([*health_routes(registry), *link_routes(access), *api_routes(), *page_routes()])
     return application
 
@@ -47,9 +48,13 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
         )
     except LedgerError as error:
         response = _refusal(request, status_of(error), str(error))
+    return response
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    """Not in the middleware, which a download reaches only after it was sent."""
     response.headers.update(_HEADERS)
     response.headers.setdefault("Cache-Control", "no-store")
-    return response
 
 
 def _refusal(request: web.Request, status: int, message: str) -> web.Response:

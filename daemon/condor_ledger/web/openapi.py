@@ -10,8 +10,9 @@ from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Parameter, Topic
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.story import StoryRow
+from condor_ledger.reports.summary import Summary
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
-from condor_ledger.web.parameters import BY, CURSOR, LIMIT, parameters_for
+from condor_ledger.web.parameters import BY, CURSOR, FORMAT, LIMIT, NAME, parameters_for
 
 ROOT = "/api/v1"
 
@@ -38,20 +39,22 @@ class Error(msgspec.Struct):
 
 @cache
 def document() -> Json:
-    kinds = (JobRow, AttemptRow, ActionRow, StoryRow, OverLimitRow, Error)
+    kinds = (JobRow, AttemptRow, ActionRow, StoryRow, OverLimitRow, Summary, Error)
     references, schemas = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
-    job, attempt, action, story, over_limit, error = references
+    job, attempt, action, story, over_limit, summary, error = references
     for kind in (JobRow, AttemptRow, StoryRow, OverLimitRow):
         _describe(schemas[kind.__name__]["properties"])
     link: Json = {"Link": _header('The next page, as rel="next". The last page has none.')}
     note: Json = {"Ledger-Note": _header("An input that the report lacks, and the setting that supplies it.")}
 
-    def get(summary: str, parameters: list[Json], schema: Json, headers: Json | None = None) -> Json:
+    def get(title: str, parameters: list[Json], schema: Json, headers: Json | None = None) -> Json:
+        content = {"application/json": {"schema": schema}, "text/csv": {"schema": {"type": "string"}}}
         responses = {
-            "200": {"description": summary, "headers": headers or {}, **_content(schema)},
+            "200": {"description": title, "headers": headers or {}, "content": content},
             "default": {"description": "What was wrong.", **_content(error)},
         }
-        return {"get": {"summary": summary, "parameters": parameters, "responses": responses}}
+        parameters = [*parameters, _described(FORMAT)]
+        return {"get": {"summary": title, "parameters": parameters, "responses": responses}}
 
     report_name = _in_path("name", {"type": "string", "enum": list(REPORTS)})
     return {
@@ -64,6 +67,7 @@ def document() -> Json:
             "/attempts": get("Attempts", _in_query("jobs", LIMIT, CURSOR), _array(attempt), link),
             "/actions": get("What rules decided", _in_query("actions", LIMIT, CURSOR), _array(action), link),
             "/jobs/{job}": get("One job's story", [_in_path("job", {"type": "string"})], story),
+            "/summary": get("How clusters, DAGs or batches went", _in_query("jobs", NAME), _array(summary)),
             "/over-limit": get("Jobs that are past a rule's limit", _in_query("jobs"), _array(over_limit)),
             "/reports/{name}": get(
                 "A report's rows", [report_name, *_in_query("jobs", BY)], _array({"type": "object"}), note
@@ -100,13 +104,12 @@ def _in_path(name: str, schema: Json) -> Json:
 
 
 def _in_query(topic: Topic, *also: Parameter) -> list[Json]:
-    described: list[Json] = []
-    for parameter in parameters_for(topic, *also):
-        schema: Json = {"type": "integer" if parameter.is_number else "string"}
-        if parameter.choices:
-            schema["enum"] = parameter.choices
-        schema = _array(schema) if parameter.repeatable else schema
-        described.append(
-            {"name": parameter.name, "in": "query", "description": parameter.help, "schema": schema}
-        )
-    return described
+    return [_described(parameter) for parameter in parameters_for(topic, *also)]
+
+
+def _described(parameter: Parameter) -> Json:
+    schema: Json = {"type": "integer" if parameter.is_number else "string"}
+    if parameter.choices:
+        schema["enum"] = parameter.choices
+    schema = _array(schema) if parameter.repeatable else schema
+    return {"name": parameter.name, "in": "query", "description": parameter.help, "schema": schema}

@@ -13,6 +13,11 @@ from condor_ledger.text import listed
 LIMIT = Parameter("limit", "Rows on a page: 100 by default, 1000 at most", repeatable=False, is_number=True)
 CURSOR = Parameter("cursor", "Where to go on, as given in the Link header", repeatable=False)
 BY = Parameter("by", "What to group by, separated by commas", label="Group by", example="TIER")
+PAGE = Parameter("page", "Which page of a report to show", repeatable=False, is_number=True)
+FORMAT = Parameter(
+    "format", "Send all rows as a download, or the first `limit`", choices=("csv", "json"), repeatable=False
+)
+NAME = Parameter("name", "A cluster, a DAG, a batch or a DAG node. With none, all jobs that pass the filters")
 ATTEMPT = Parameter("attempt", "One that a job's page is to show", repeatable=False, is_number=True)
 
 _MOST_VALUES = 100
@@ -34,8 +39,8 @@ def refuse_unknown(query: MultiMapping[str], known: Sequence[str]) -> None:
             raise UsageError(f"there is no parameter {name!r} here; use {listed(known, 'or')}")
 
 
-def report_query_from(query: MultiMapping[str], now: float) -> ReportQuery:
-    filters = filters_from(query, now, "jobs", BY)
+def report_query_from(query: MultiMapping[str], now: float, *also: Parameter) -> ReportQuery:
+    filters = filters_from(query, now, "jobs", BY, *also)
     return ReportQuery(filters=filters, by=parse_grouping(value_of(query, BY)), now=now)
 
 

@@ -4,8 +4,8 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncGenerator, Callable, Generator, Hashable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar, cast
@@ -22,6 +22,7 @@ T = TypeVar("T")
 _SLOW_SECONDS = 0.5
 _REMEMBERED_SECONDS = 60
 _THREADS = 3
+_STREAMS = 4  # each keeps a connection to the database for as long as its client takes
 # Each look at the clock takes the GIL from the reading loop.
 _STEPS_BETWEEN_LOOKS = 200_000
 _PANEL_SHARE = 0.6  # of the time that its page has left
@@ -74,11 +75,38 @@ class Queries:
         self._threads = ThreadPoolExecutor(_THREADS, "query")
         self._current, self._panels = _Current(), Panels(clock)
         self._closed = False
+        self._streams = asyncio.Semaphore(_STREAMS)
 
     async def run(self, query: Callable[[sqlite3.Connection], T]) -> T:
         """The time that a query waits for a thread counts too, so a crowd cannot build up a backlog."""
         deadline = self._clock() + self._timeout
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, query, deadline)
+
+    async def stream(self, query: Callable[[sqlite3.Connection], Iterator[T]]) -> AsyncGenerator[T, None]:
+        """Each piece has the time limit to itself, and no thread is kept while the caller passes it on."""
+
+        def connected() -> Generator[T, None, None]:
+            with closing(self._connect()) as db:
+                yield from query(db)
+
+        try:
+            await asyncio.wait_for(self._streams.acquire(), self._timeout)
+        except TimeoutError:
+            raise QueryTooSlow(f"{_STREAMS} other downloads are under way; try again soon") from None
+        pieces = connected()
+        step: Future[T | None] | None = None
+        try:
+            while True:
+                step = self._threads.submit(
+                    self._by, self._clock() + self._timeout, lambda: next(pieces, None)
+                )
+                if (piece := await asyncio.wrap_future(step)) is None:
+                    return
+                yield piece
+        finally:
+            self._streams.release()
+            if step is not None:  # its thread may still be using the connection
+                step.add_done_callback(lambda _: pieces.close())
 
     def close(self) -> None:
         self._closed = True
@@ -95,13 +123,20 @@ class Queries:
 
     def _run(self, query: Callable[[sqlite3.Connection], T], deadline: float) -> T:
         def connected() -> T:
-            with closing(open_for_queries(self.database)) as db:
-                db.set_progress_handler(self._is_late, _STEPS_BETWEEN_LOOKS)
-                db.execute("BEGIN")  # one state of the record for the whole answer
+            with closing(self._connect()) as db:
                 return query(db)
 
+        return self._by(deadline, connected)
+
+    def _connect(self) -> sqlite3.Connection:
+        db = open_for_queries(self.database)
+        db.set_progress_handler(self._is_late, _STEPS_BETWEEN_LOOKS)
+        db.execute("BEGIN")  # one state of the record for the whole answer
+        return db
+
+    def _by(self, deadline: float, query: Callable[[], T]) -> T:
         self._current.deadline = deadline
-        return self._in_time(connected)
+        return self._in_time(query)
 
     def _is_late(self) -> bool:
         return self._closed or self._clock() > self._current.deadline

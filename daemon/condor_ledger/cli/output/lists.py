@@ -8,7 +8,8 @@ from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.cli.output.table import GUESSED, Column, write_table
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.reports import wording
-from condor_ledger.reports.job_details import JobDetails
+from condor_ledger.reports.job_details import LOWER_BOUND_WORDS, JobDetails
+from condor_ledger.reports.job_reasons import last_host, why_words
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 
@@ -23,7 +24,7 @@ class _Cells:
 
     def __init__(self, job_details: JobDetails) -> None:
         self._job_details, self._times = job_details, LocalTimes()
-        self._has_silent = False
+        self._has_silent = self._has_lower_bound = False
 
     def time(self, job_key: str, moment: datetime | None) -> str | None:
         text, job_detail = self._times.minute(moment), self._job_details.of(job_key)
@@ -37,7 +38,9 @@ class _Cells:
         return wording.attempt_label(row, job_detail)
 
     def wall(self, row: JobRow | AttemptRow) -> str | None:
-        return _duration(row.wall_seconds, wording.is_lower_bound(row, self._job_details.of(row.job_key)))
+        at_least = wording.is_lower_bound(row, self._job_details.of(row.job_key))
+        self._has_lower_bound |= at_least and row.wall_seconds is not None
+        return _duration(row.wall_seconds, at_least)
 
     def exit(self, row: JobRow | AttemptRow) -> str | None:
         return wording.exit_label(row, self._job_details.of(row.job_key))
@@ -46,6 +49,8 @@ class _Cells:
         count = write_table(screen, list(columns), ([cell(row) for cell in columns.values()] for row in rows))
         if guess := wording.guess_words(self._job_details.guesses):
             screen.paragraph(f"{GUESSED} {guess}")
+        if self._has_lower_bound:
+            screen.paragraph(f">= {LOWER_BOUND_WORDS}")
         if self._has_silent:
             screen.paragraph(f'"was": at its last event; {wording.SILENCE}.')
         return count
@@ -60,14 +65,12 @@ def write_jobs(screen: Screen, jobs: Iterable[JobRow], job_details: JobDetails) 
         Column("DAG NODE", "name", spare=7, shown="if_any"): lambda row: row.dag_node,
         Column("SUBMITTED", "time"): lambda row: cells.time(row.job_key, row.submitted_at),
         Column("STATE", "state"): cells.state,
-        Column("EXIT", "number", spare=3, shown="if_any"): cells.exit,
+        Column("EXIT", "number", shown="if_any"): cells.exit,
         Column("ATTEMPTS", "number"): lambda row: row.attempts,
         Column("WALL", "number", spare=1): cells.wall,
         Column("LOST", "number", spare=4): _lost,
-        Column("LAST HOST", "host", spare=5, shown="if_any"): lambda row: (
-            row.hosts[-1] if row.hosts else None
-        ),
-        Column("REASON", "prose", spare=8, shown="if_any"): lambda row: row.reason,
+        Column("LAST HOST", "host", spare=5, shown="if_any"): lambda row: last_host(row, job_details),
+        Column("REASON", "reason", shown="if_any"): lambda row: why_words(row, job_details),
     }
     return cells.write(screen, jobs, columns)
 
@@ -111,8 +114,8 @@ def write_attempts(screen: Screen, attempts: Iterable[AttemptRow], job_details: 
         Column("CKPTS", "number", spare=7, shown="if_any"): lambda row: row.checkpoints or None,
         Column("OUTCOME", "state"): cells.state,
         Column("CAUSE", spare=2, shown="if_any"): lambda row: row.cause,
-        Column("EXIT", "number", spare=3, shown="if_any"): cells.exit,
-        Column("REASON", "prose", spare=8, shown="if_any"): lambda row: wording.reason_of(row)[0],
+        Column("EXIT", "number", shown="if_any"): cells.exit,
+        Column("REASON", "reason", shown="if_any"): lambda row: wording.reason_of(row)[0],
     }
     return cells.write(screen, attempts, columns)
 

@@ -10,13 +10,15 @@ from typing import Literal
 
 from rich.cells import chop_cells
 
-from condor_ledger.cli.output.screen import COLOUR_OF, Screen, cut, width_of
-from condor_ledger.text import one_line
+from condor_ledger.cli.output.screen import COLOUR_OF, Screen, cut, width_of, wrap
+from condor_ledger.text import ELLIPSIS, one_line
 
 GUESSED = "?"  # after a time
 _GAP = "  "
 _NO_VALUE = "-"
 _LEAST_PROSE_WIDTH = 24
+_NOTE_INDENT = 4
+_MOST_REASON_LINES = 4
 _LEAST_FOLDED_WIDTH = 10
 _SPOOL_IN_MEMORY = 8 << 20
 _HOST_NAME = re.compile(r"[\w@.-]*[^\d.]\w*")  # neither an IP address nor a grid resource
@@ -39,10 +41,13 @@ def _forms(host: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Column:
-    """A `name` or `host` that is too long folds onto more lines, `prose` is cut, a `note` goes below."""
+    """A `name` or `host` that is too long folds onto more lines, `prose` is cut, a `note` goes below.
+
+    A `reason` is a column if there is room for all of it, and else goes below.
+    """
 
     heading: str
-    kind: Literal["fixed", "number", "time", "state", "name", "host", "prose", "note"] = "fixed"
+    kind: Literal["fixed", "number", "time", "state", "name", "host", "prose", "note", "reason"] = "fixed"
     spare: int = 0  # when room is short the highest goes first, and 0 never
     shown: Literal["always", "if_any", "if_varied"] = "always"
 
@@ -96,16 +101,38 @@ def write_table(screen: Screen, columns: Sequence[Column], rows: Iterable[Sequen
         shown = [column for column in measured if column not in notes and column.is_worth_showing()]
         for column in shown:
             column.set_heading()
-        shown = _fit(shown, screen.width)
+        reasons = [column for column in shown if column.column.kind == "reason"]
+        shown = _fit([column for column in shown if column not in reasons], screen.width)
+        for column in reasons:
+            column.width = max(column.width, len(column.heading))
+        if _width(shown + reasons) <= screen.width:
+            shown, reasons = shown + reasons, []
         screen.write(screen.styled(_GAP.join(_padded(c, c.heading) for c in shown).rstrip(), bold=True))
         spool.seek(0)
+        above = [_NO_VALUE] * len(columns)
         for line in spool:
             cells = line[:-1].split("\t")
             _write_row(screen, shown, cells)
+            for reason in reasons:
+                _write_reason(screen, cells[reason.index], above[reason.index])
+            above = cells
             for note in notes:
                 if cells[note.index] != _NO_VALUE:
-                    screen.paragraph(cells[note.index], indent=4)
+                    screen.paragraph(cells[note.index], indent=_NOTE_INDENT)
     return count
+
+
+def _write_reason(screen: Screen, reason: str, above: str) -> None:
+    """A long one loses its middle, as HTCondor ends a reason with the file and the error."""
+    if reason == _NO_VALUE:
+        return
+    lines = list(wrap(reason, screen.width - _NOTE_INDENT))
+    if reason == above and len(lines) > 1:
+        lines = ["(the same reason)"]
+    elif len(lines) > _MOST_REASON_LINES + 1:
+        lines[_MOST_REASON_LINES // 2 : -_MOST_REASON_LINES // 2] = [ELLIPSIS]
+    for line in lines:
+        screen.write(" " * _NOTE_INDENT + screen.styled(line, dim=True))
 
 
 def _fit(columns: list[_Measured], width: int) -> list[_Measured]:

@@ -6,16 +6,17 @@ from http import HTTPStatus
 from aiohttp import web
 
 from condor_ledger.reports.lists import actions_page, jobs_page
+from condor_ledger.web.pages import exports
 from condor_ledger.web.pages.dags import dag_page
 from condor_ledger.web.pages.groups import batch_page
 from condor_ledger.web.pages.jobs import job_page, list_page, search
-from condor_ledger.web.pages.rendering import PageRequest, View, served, stylesheet
+from condor_ledger.web.pages.rendering import PageRequest, served, stylesheet
 from condor_ledger.web.pages.summaries import (
-    host_page,
+    activity_page,
     over_limit_page,
     overview_page,
-    owner_page,
     report_page,
+    reports_page,
 )
 
 # Any text at all: a grid job's host has slashes, and a proxy may have unescaped them.
@@ -23,20 +24,25 @@ _NAME = r"{name:[\s\S]+}"
 
 
 def page_routes() -> list[web.RouteDef]:
-    views: dict[str, View] = {
-        "/": overview_page,
-        "/search": search,
-        "/jobs": partial(list_page, "jobs", jobs_page),
-        f"/jobs/{_NAME}": job_page,
-        f"/batches/{_NAME}": batch_page,
-        f"/dags/{_NAME}": dag_page,
-        "/over-limit": over_limit_page,
-        "/actions": partial(list_page, "actions", actions_page),
-        f"/hosts/{_NAME}": host_page,
-        f"/owners/{_NAME}": owner_page,
-        "/reports/{name}": report_page,
+    handlers = {
+        "/style.css": stylesheet,
+        "/": served(overview_page),
+        "/search": served(search),
+        "/jobs": served(partial(list_page, "jobs", jobs_page), exports.jobs_export),
+        f"/jobs/{_NAME}": served(job_page, exports.job_export),
+        f"/batches/{_NAME}": served(batch_page, partial(exports.group_export, "batch", "batches")),
+        f"/dags/{_NAME}": served(dag_page, partial(exports.group_export, "dag", "dags")),
+        "/over-limit": served(over_limit_page, exports.over_limit_export),
+        "/actions": served(partial(list_page, "actions", actions_page), exports.actions_export),
+        f"/hosts/{_NAME}": served(partial(activity_page, "host"), partial(exports.activity_export, "host")),
+        f"/owners/{_NAME}": served(
+            partial(activity_page, "owner"), partial(exports.activity_export, "owner")
+        ),
+        "/reports": served(reports_page),
+        "/reports/": served(reports_page),
+        "/reports/{name}": served(report_page, exports.report_export),
     }
-    return [web.get("/style.css", stylesheet), *(web.get(path, served(view)) for path, view in views.items())]
+    return [web.get(path, handler) for path, handler in handlers.items()]
 
 
 def error_page(request: web.Request, status: int, message: str) -> web.Response:

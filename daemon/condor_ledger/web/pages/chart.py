@@ -10,7 +10,6 @@ from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.overview import first_event_at, last_event_at
 from condor_ledger.reports.report import ReportQuery
-from condor_ledger.reports.scope import GUESS_NOTES
 from condor_ledger.reports.window import zone_of_hour
 
 _HOURLY_UP_TO = 3 * 86400
@@ -22,6 +21,7 @@ class ChartColumn(NamedTuple):
     zone: str  # of an hour
     kept: float
     lost: float
+    at_least: bool
 
 
 class Chart(NamedTuple):
@@ -30,7 +30,7 @@ class Chart(NamedTuple):
     top: float  # the scale's upper end
     totals: Mapping[str, Any]
     is_shortened: bool
-    guesses: Sequence[str] = ()  # notes on those that its times rest on
+    notes: Sequence[str]  # the waste report's
 
 
 def kept_and_lost(db: sqlite3.Connection, filters: Filters, now: float) -> Chart:
@@ -41,10 +41,11 @@ def kept_and_lost(db: sqlite3.Connection, filters: Filters, now: float) -> Chart
     rows: list[Mapping[str, Any]] = list(report.rows)
     # By the wall clock, so that a day is a day also when the clocks change.
     sums = {
-        datetime.fromisoformat(row[period]): (row["kept_core_hours"], row["lost_core_hours"]) for row in rows
+        datetime.fromisoformat(row[period]): (row["kept_core_hours"], row["lost_core_hours"], row["at_least"])
+        for row in rows
     }
-    if not any(map(sum, sums.values())):
-        return Chart(period, [], 1, report.totals, False)
+    if not any(kept or lost for kept, lost, _ in sums.values()):
+        return Chart(period, [], 1, report.totals, False, report.notes)
     step, pattern = (
         (timedelta(hours=1), "%-d %b %H:%M") if period == "hour" else (timedelta(days=1), "%-d %b")
     )
@@ -52,14 +53,15 @@ def kept_and_lost(db: sqlite3.Connection, filters: Filters, now: float) -> Chart
     starts = [max(sums) - step * back for back in range(min(needed, _MOST_COLUMNS))][::-1]
     columns = [
         ChartColumn(
-            start.strftime(pattern), zone_of_hour(start) if period == "hour" else "", *sums.get(start, (0, 0))
+            start.strftime(pattern),
+            zone_of_hour(start) if period == "hour" else "",
+            *sums.get(start, (0, 0, False)),
         )
         for start in starts
         if period == "day" or start.astimezone().hour == start.hour  # summer time skips an hour
     ]
-    guesses = [note for note in report.notes if note in GUESS_NOTES.values()]
     top = _round_above(max(column.kept + column.lost for column in columns) or 1)
-    return Chart(period, columns, top, report.totals, needed > _MOST_COLUMNS, guesses)
+    return Chart(period, columns, top, report.totals, needed > _MOST_COLUMNS, report.notes)
 
 
 def _round_above(amount: float) -> float:

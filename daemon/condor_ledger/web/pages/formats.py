@@ -9,9 +9,11 @@ from multidict import MultiMapping
 
 from condor_ledger import text
 from condor_ledger.durations import format_duration
+from condor_ledger.reports.filters import Parameter, Topic, filters_for
 
 NOTHING = "\N{EN DASH}"
-_AT_LEAST = "\N{GREATER-THAN OR EQUAL TO}\N{NO-BREAK SPACE}"
+AT_LEAST = "\N{GREATER-THAN OR EQUAL TO}\N{NO-BREAK SPACE}"
+_DOTS = (".", "..")  # a browser resolves these in a path, however they are escaped
 
 
 def visible(value: object) -> object:
@@ -38,7 +40,7 @@ def when(moment: datetime | float | None) -> str:
 
 
 def duration(seconds: float | None, at_least: bool = False) -> str:
-    return NOTHING if seconds is None else (_AT_LEAST if at_least else "") + format_duration(seconds)
+    return NOTHING if seconds is None else (AT_LEAST if at_least else "") + format_duration(seconds)
 
 
 def number(amount: float | None) -> str:
@@ -66,33 +68,59 @@ class Links:
     def __init__(self, raw_path: str, query: MultiMapping[str]) -> None:
         self._root = "../" * (raw_path.count("/") - 1) or "./"
         self._query = query
+        self._subject: list[tuple[str, str]] = []
+        self.here = self._root + raw_path[1:]
+
+    def narrow(self, name: str, value: str) -> None:
+        """Name the filter that this page's path stands for, so that links pass it on with the others."""
+        self._subject = [(name, value)]
 
     def to(self, path: str, **parameters: object) -> str:
         return self._root + path + _query_string(list(parameters.items()))
 
-    def job(self, name: str, attempt: int | None = None) -> str:
-        page = self.to(f"jobs/{_segment(name)}", attempt=attempt)
-        return page if attempt is None else f"{page}#attempt-{attempt}"
+    def within(self, path: str, topic: Topic = "jobs", /, **parameters: object) -> str:
+        """Another page, with this one's window and those of its filters that the topic takes."""
+        taken = {each.name: each for each in filters_for(topic).values() if each.name not in parameters}
+        kept: list[tuple[str, object]] = [
+            (name, value)
+            for name, value in [*self._subject, *self._query.items()]
+            if name in taken and _takes(taken[name], value)
+        ]
+        return self._root + path + _query_string([*kept, *parameters.items()])
+
+    def job(self, name: str) -> str:
+        """Of a cluster, a job or, by its attempt_key, an attempt."""
+        return self.to(f"jobs/{_segment(name)}")
 
     def host(self, name: str) -> str:
-        return self._named("host", name)
+        return self._named("hosts", "host", name)
 
     def owner(self, name: str) -> str:
-        return self._named("owner", name)
+        return self._named("owners", "owner", name)
+
+    def batch(self, name: str) -> str:
+        return self.to("jobs", batch=name) if name in _DOTS else self.to(f"batches/{_segment(name)}")
+
+    def dag(self, name: str) -> str:
+        return self.to("jobs", dag=name) if name in _DOTS else self.to(f"dags/{_segment(name)}")
 
     def changed(self, **parameters: object) -> str:
-        """This page with other values for some parameters; None drops one."""
-        kept: list[tuple[str, object]] = [pair for pair in self._query.items() if pair[0] not in parameters]
+        """This page with other values for some parameters; None drops one. Its rows begin again."""
+        dropped = {*parameters, "cursor", "page"}
+        kept: list[tuple[str, object]] = [pair for pair in self._query.items() if pair[0] not in dropped]
         return _query_string([*kept, *parameters.items()]) or "?"
 
-    def same_query(self, path: str) -> str:
-        pairs: list[tuple[str, object]] = [(n, v) for n, v in self._query.items() if v and n != "cursor"]
-        return self._root + path + _query_string(pairs)
+    def _named(self, folder: str, kind: str, name: str) -> str:
+        if name in _DOTS:
+            return self.within("jobs", **{kind: name})
+        return self.within(f"{folder}/{_segment(name)}", **{kind: None})
 
-    def _named(self, kind: str, name: str) -> str:
-        if name in (".", ".."):  # a browser resolves these, however they are escaped
-            return self.to("jobs", **{kind: name})
-        return self.to(f"{kind}s/{_segment(name)}")
+
+def _takes(parameter: Parameter, value: str) -> bool:
+    """An empty `since` is the whole record. A job and an action have different states."""
+    if not value.strip():
+        return parameter.name == "since"
+    return not parameter.choices or value.lower() in parameter.choices
 
 
 def _segment(text: str) -> str:
@@ -100,5 +128,6 @@ def _segment(text: str) -> str:
 
 
 def _query_string(pairs: list[tuple[str, object]]) -> str:
-    given = [(name, str(value)) for name, value in pairs if value is not None]
-    return f"?{urlencode(given, errors='replace')}" if given else ""
+    """A list of values repeats its parameter."""
+    written = urlencode([pair for pair in pairs if pair[1] is not None], doseq=True, errors="replace")
+    return f"?{written}" if written else ""

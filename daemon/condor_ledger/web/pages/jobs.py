@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
+from typing import Any
 
 from aiohttp import web
 
@@ -10,7 +10,7 @@ from condor_ledger.errors import UsageError
 from condor_ledger.reports.attempt_groups import like_attempts
 from condor_ledger.reports.filters import Filters, Topic
 from condor_ledger.reports.host_names import plain_host
-from condor_ledger.reports.job_names import parse_job_name
+from condor_ledger.reports.job_names import parse_job_name, parse_job_selection
 from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.over_limit import of_job
 from condor_ledger.reports.overview import knows_host, knows_owner
@@ -49,12 +49,18 @@ def job_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
         same_id = list(list_jobs(db, Filters(jobs=[parse_job_name(name.id)], limit=20)))
         return page_request.render("not_found.html", 404, sought=name.text, jobs=same_id)
     total = len(story.attempts)
-    shown = _attempts_shown(total, value_of(page_request.query, ATTEMPT))
+    its_key = f"{story.job.job_key}-{name.tag}" if name.tag else None
+    chosen = next((attempt for attempt in story.attempts if attempt.attempt_key == its_key), None)
+    shown = _attempts_shown(
+        total, value_of(page_request.query, ATTEMPT) or (chosen.attempt if chosen else None)
+    )
     suspensions = read_suspensions(db, story.job.job_key)
     now = page_request.now if story.job_detail.is_current else None
     return page_request.render(
         "job.html",
         story=story,
+        chosen=chosen,
+        lacks_attempt=bool(name.tag and not chosen),
         over_limit=of_job(db, story.job.job_key, page_request.now),
         shown=shown,
         timeline=timeline_by_attempt(story, suspensions, now, shown),
@@ -78,12 +84,28 @@ def search(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
 
 
 def _address_of(db: sqlite3.Connection, text: str, links: Links) -> str | None:
+    """An id that no job has may still be a name, as that of a batch called 2026."""
     if not text:
         return links.to("jobs")
-    with suppress(UsageError):
-        return links.job(parse_job_name(text).text)
+
+    def has_job(**values: Any) -> bool:
+        return any(list_jobs(db, Filters(limit=1, **values)))
+
+    name, by_id = parse_job_selection(text), None
+    if name.kind == "procs":
+        by_id = links.to("jobs", job=name.text)
+    elif name.kind != "name":
+        by_id = links.job(f"{name.text}-{name.tag}" if name.tag else name.text)
+    if by_id and has_job(jobs=[name]):
+        return by_id
     if knows_owner(db, text):
         return links.owner(text)
     if knows_host(db, text):
         return links.host(plain_host(text))
-    return links.to("jobs", attr=text) if text.find("=") > 0 else None
+    if has_job(dag_nodes=[text]):
+        return links.to("jobs", dag_node=text)
+    if has_job(batches=[text]):
+        return links.batch(text)
+    if has_job(dags=[text]):
+        return links.dag(text)
+    return by_id or (links.to("jobs", attr=text) if text.find("=") > 0 else None)

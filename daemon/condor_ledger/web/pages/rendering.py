@@ -12,11 +12,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from multidict import MultiDict
 
-from condor_ledger.reports import wording
-from condor_ledger.reports.job_details import JobDetails
+from condor_ledger.errors import UsageError
+from condor_ledger.reports import job_reasons, summary_words, wording
+from condor_ledger.reports.job_details import LOWER_BOUND_WORDS, JobDetails
 from condor_ledger.reports.window import with_zone
 from condor_ledger.store.switches import Switches
 from condor_ledger.text import capitalised, counted, format_size
+from condor_ledger.web.downloads import Download, is_download, send
 from condor_ledger.web.health import HEALTH
 from condor_ledger.web.pages import formats
 from condor_ledger.web.pages.formats import Links
@@ -41,6 +43,10 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals.update(wording=wording, ticks_of=ticks_of, style=hashlib.sha256(_STYLE).hexdigest()[:12])
+_TEMPLATES.globals.update(
+    job_reasons=job_reasons, at_least_sign=formats.AT_LEAST, lower_bound_words=LOWER_BOUND_WORDS
+)
+_TEMPLATES.globals.update(summary_words=summary_words)
 _TEMPLATES.tests.update(lower_bound=wording.is_lower_bound)
 _TEMPLATES.filters.update(
     clock=formats.clock,
@@ -64,6 +70,8 @@ class PageRequest:
         self.now = time.time()
         self.name = request.match_info.get("name", "")
         self.query = MultiDict(request.query)
+        self.query.popall("format", None)  # a download has the page's own parameters
+        self._asked_window = {name: self.query.get(name) for name in ("since", "until")}
         self.links = Links(request.rel_url.raw_path, self.query)
         self.not_ready_because = request.app[HEALTH]()
         self.paused = Switches(request.app[QUERIES].database).is_paused()
@@ -78,6 +86,7 @@ class PageRequest:
         page = _TEMPLATES.get_template(template).render(
             links=self.links,
             query=self.query,
+            asked_window=self._asked_window if status == 200 else {},
             now=self.now,
             job_details=self.job_details,
             paused=self.paused,
@@ -89,13 +98,18 @@ class PageRequest:
 
 
 View = Callable[[sqlite3.Connection, PageRequest], web.Response]
+Export = Callable[[sqlite3.Connection, PageRequest], Download]
 
 
-def served(view: View) -> Handler:
+def served(view: View, export: Export | None = None) -> Handler:
     """The view queries and renders off the loop, as a long page takes as much time as a slow query."""
 
-    async def handler(request: web.Request) -> web.Response:
+    async def handler(request: web.Request) -> web.StreamResponse:
         page_request = PageRequest(request)
+        if is_download(request):
+            if export is None:
+                raise UsageError("this page has no rows to download; the lists and the reports do")
+            return await send(request, lambda db: export(db, page_request))
 
         def answer(db: sqlite3.Connection) -> web.Response:
             page_request.job_details = JobDetails(db)
