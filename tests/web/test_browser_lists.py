@@ -124,6 +124,12 @@ def test_an_owner_has_the_totals_of_the_report_that_led_there(page):
     expect(page.get_by_role("rowheader")).to_have_count(10)
 
 
+def test_a_cluster_in_a_report_leads_to_its_page_with_the_window(page):
+    page.goto("/reports/resources?since=30d&by=cluster")
+    page.get_by_role("link", name="2", exact=True).first.click()
+    assert page.url.endswith("/jobs/2?since=30d")
+
+
 def test_a_black_hole_is_still_one_on_its_own_page(page):
     page.goto("/")
     page.get_by_role("link", name="30 days").click()

@@ -28,7 +28,9 @@ def database(tmp_path_factory):
     sample = Sample(tmp_path_factory.mktemp("downloads") / "ledger.db")
     for proc in range(1500):
         sample.job(f"1.{proc}", {"host": "wn1" if proc % 2 else "wn2"})
-    key = sample.job("2.0", {}, {}, owner="bob", reason=FORMULA, batch_name='a"\r\nb', dag_job_id="9.0")
+    key = sample.job(
+        "2.0", {}, {}, owner="bob", reason=FORMULA, batch_name='a"\r\nb', dag_job_id="9.0", dag_node="A"
+    )
     for number in range(130):
         sample.action(key, owner="bob", rule="even" if number % 2 else "odd")
     sample.connection.close()
@@ -58,7 +60,8 @@ async def table(client, path):
         ("/jobs/1?host=wn1&", 750),
         ("/jobs/2.0?", 2),
         ("/batches/a%22%0D%0Ab?", 1),
-        ("/dags/9?", 1),
+        ("/dags/9?page=2&", 1),
+        ("/dags/9?nodes=succeeded&", 0),
         ("/actions?rule=odd&", 65),
         ("/over-limit?", 0),
         ("/hosts/wn2?since=&", 750),
@@ -108,6 +111,7 @@ async def test_a_reports_notes_come_with_its_download(client):
         ("/jobs?format=csv&job=nobody", 400),
         ("/?format=csv", 400),
         ("/jobs/7.0?format=csv", 404),
+        ("/dags/7?format=csv", 404),
         ("/reports/gossip?format=csv", 404),
         ("/api/v1/attempts?format=csv&ownr=bob", 400),
     ],

@@ -68,6 +68,7 @@ class JobDetails:
 
     def last_hold_reason(self, job_key: str) -> str | None:
         """Of the hold in which the job left the queue, if it did."""
-        text = """SELECT reason FROM hold_rows WHERE job_key = ?1
-            AND ended_at >= (SELECT ended_at FROM job_records WHERE job_key = ?1) ORDER BY hold DESC LIMIT 1"""
+        text = """SELECT reason FROM hold_rows
+            WHERE job_key = ?1 AND ended_at >= (SELECT ended_at FROM job_records WHERE job_key = ?1)
+            ORDER BY hold DESC LIMIT 1"""
         return next((reason for (reason,) in fetch(self._db, Sql(text, [job_key]))), None)

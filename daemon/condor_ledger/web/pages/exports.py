@@ -2,11 +2,13 @@
 
 import sqlite3
 
+from condor_ledger.reports.dag import find_dags
+from condor_ledger.reports.dag_model import Node
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
 from condor_ledger.reports.over_limit import OverLimitRow, list_over_limit
-from condor_ledger.reports.story import find_jobs
+from condor_ledger.reports.story import NoSuchJob, find_jobs
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.web.downloads import Download, of_list, of_report
 from condor_ledger.web.pages.rendering import PageRequest
@@ -39,10 +41,19 @@ def job_export(db: sqlite3.Connection, page_request: PageRequest) -> Download:
     return of_list(f"attempts-{name.id}", AttemptRow, attempts)
 
 
-def group_export(kind: str, key: str, db: sqlite3.Connection, page_request: PageRequest) -> Download:
-    """The jobs of a batch or a DAG. `key` is that of its filter."""
-    filters = _job_filters(page_request).changed(**{key: [page_request.name]})
-    return of_list(f"{kind}-{page_request.name}", JobRow, list_jobs(db, filters))
+def batch_export(db: sqlite3.Connection, page_request: PageRequest) -> Download:
+    filters = _job_filters(page_request).changed(batches=[page_request.name])
+    return of_list(f"batch-{page_request.name}", JobRow, list_jobs(db, filters))
+
+
+def dag_export(db: sqlite3.Connection, page_request: PageRequest) -> Download:
+    """The nodes of the DAG that the page shows: the latest of its name, unless `key` picks another."""
+    key, state = page_request.query.get("key"), page_request.query.get("nodes")
+    dags = [dag for dag in find_dags(db, page_request.name) if key in (None, dag.dag_key)]
+    if not dags:
+        raise NoSuchJob(f"there is no DAG {page_request.name!r} in the record")
+    nodes = (node for node in dags[-1].nodes if not state or node.state == state)
+    return of_list(f"dag-{page_request.name}", Node, nodes)
 
 
 def activity_export(kind: str, db: sqlite3.Connection, page_request: PageRequest) -> Download:

@@ -104,6 +104,21 @@ class Links:
     def dag(self, name: str) -> str:
         return self.to("jobs", dag=name) if name in _DOTS else self.to(f"dags/{_segment(name)}")
 
+    def of_group(self, column: str, value: str) -> str | None:
+        """Where a report's cell leads, if it names some jobs."""
+        match column:
+            case "cluster":
+                return self.within(f"jobs/{_segment(value)}", job=None)
+            case "job_id" | "last_job_id":
+                return self.job(value)
+            case "dag":
+                return self.dag(value)
+            case "batch":
+                return self._named("batches", "batch", value)
+            case "site" | "dag_node":
+                return self.within("jobs", **{column: value})
+        return None
+
     def changed(self, **parameters: object) -> str:
         """This page with other values for some parameters; None drops one. Its rows begin again."""
         dropped = {*parameters, "cursor", "page"}
