@@ -15,6 +15,7 @@ from condor_ledger.errors import LedgerError, UsageError
 _KEYWORDS = {
     "--db": "database=",
     "--log": "logs=",
+    "--owner": "owner=",
     "--timezone": "timezone=",
     "--token-file": "token_file=",
     "--url": "url=",
@@ -23,14 +24,19 @@ _KEYWORDS = {
 _FLAG = re.compile(rf"(?<!\S)({'|'.join(_KEYWORDS)})(?![\w-])(?: (?=LOG\b|FILE\b))?")
 
 
-def run_module(module: str, arguments: Sequence[str], settings: Mapping[str, str]) -> tuple[bytes, str]:
+def run_module(
+    module: str, arguments: Sequence[str], settings: Mapping[str, str], directory: str | None = None
+) -> tuple[bytes, str]:
     """Its standard output and error. `settings` add to its environment."""
     # A notebook may have found this package by adding to sys.path.
-    search_path = os.pathsep.join(entry for entry in sys.path if entry and isinstance(entry, str))
+    search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)  # noqa: PTH100
     environment = {**os.environ, "PYTHONPATH": search_path, "PYTHONIOENCODING": "utf-8", **settings}
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-m", module, *arguments], env=environment, capture_output=True
+            [sys.executable, "-P", "-m", module, *arguments],
+            env=environment,
+            cwd=directory,
+            capture_output=True,
         )
     except (OSError, ValueError) as error:
         raise LedgerError(f"cannot run {module}: {getattr(error, 'strerror', None) or error}") from error

@@ -10,17 +10,21 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from condor_ledger.api.children import run_module, warnings_in
+from condor_ledger.api.children import run_module, warnings_in, with_keywords
 from condor_ledger.api.question import Listing, Question
 from condor_ledger.api.rows import ReportRows, Rows, plain
-from condor_ledger.errors import LedgerError
+from condor_ledger.api.through_command import CommandReader
+from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.report import ReportQuery
 from condor_ledger.reports.sql import snapshot
 from condor_ledger.reports.story import StoryRow, find_jobs, read_stories
+from condor_ledger.reports.summary import Summary, summaries
 from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
-from condor_ledger.store.schema import raise_if_damaged
+from condor_ledger.store.schema import UnusableDatabase, raise_if_damaged
+from condor_ledger.tail.discovery import check_sources
+from condor_ledger.tail.model import Source
 from condor_ledger.text import visible
 
 
@@ -47,11 +51,17 @@ class DirectReader(ABC):
             report = REPORTS[name](db, ReportQuery(filters=question.filters, by=by, now=question.now))
         return ReportRows(report.rows, report.columns, map(visible, report.notes), report.totals)
 
+    def summaries(self, names: Sequence[str], question: Question) -> list[Summary]:
+        with self._reading() as db:
+            return summaries(db, names, question.filters, question.now)
+
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
         try:
             with self._connection() as db, snapshot(db):
                 yield db
+        except UsageError as mistake:
+            raise UsageError(with_keywords(str(mistake))) from None
         except sqlite3.Error as error:
             raise_if_damaged(None, error)
             raise LedgerError(f"cannot read the database: {error}") from error
@@ -61,23 +71,37 @@ class DatabaseReader(DirectReader):
     """Each question has a connection of its own, so a notebook that is left open holds nothing."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.warnings = path.absolute(), []
+        self._path, self.warnings = path, []
+        self._command = CommandReader([f"--db={path}"], {})
         try:
             with self._reading() as db:
                 needs_command = bool(read_set_aside(db))
         except OlderFormat:
             needs_command = True
+        except UnusableDatabase:
+            if _is_log(path):
+                raise UsageError(f"{path} is a log and no database; give it as logs=") from None
+            raise
         if needs_command:  # any query upgrades a database that is its account's own, and tells of damage
-            _, told = run_module(
-                "condor_ledger", ["jobs", f"--db={self._path}", "--limit=0", "--format=json"], {}
-            )
-            self.warnings = warnings_in(told)
+            self.warnings = self._command.check().warnings
+
+    def summaries(self, names: Sequence[str], question: Question) -> list[Summary]:
+        """With no name, the command knows whose work is meant."""
+        return super().summaries(names, question) if names else self._command.summaries(names, question)
 
     def _connection(self) -> AbstractContextManager[sqlite3.Connection]:
         return closing(open_for_queries(self._path))
 
     def close(self) -> None:
         pass
+
+
+def _is_log(path: Path) -> bool:
+    try:
+        check_sources([Source(str(path))], must_exist=True)
+    except LedgerError:
+        return False
+    return True
 
 
 class LogReader(DirectReader):

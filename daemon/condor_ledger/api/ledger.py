@@ -18,16 +18,17 @@ from condor_ledger.api.question import (
     Listing,
     Question,
     each_spelt,
+    grouping_of,
     spelt,
 )
 from condor_ledger.api.rows import ReportRows, Rows, plain
-from condor_ledger.api.through_daemon import DaemonReader
+from condor_ledger.api.through_command import CommandReader
 from condor_ledger.errors import LedgerError, NoDatabase, UsageError
 from condor_ledger.events.timestamps import YEARS
 from condor_ledger.reports.catalog import REPORTS
-from condor_ledger.reports.job_names import parse_job_name
-from condor_ledger.reports.report import parse_grouping
+from condor_ledger.reports.filters import FILTERS
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob
+from condor_ledger.reports.summary import Summary
 from condor_ledger.store.rows import JobRow
 
 PathName: TypeAlias = str | os.PathLike[str]
@@ -68,7 +69,7 @@ class Ledger:
             raise UsageError("url answers from the daemon's record, so it takes no config")
         if token is not None and token_file is not None:
             raise UsageError("give either token or token_file")
-        self._reader: DirectReader | DaemonReader | None
+        self._reader: DirectReader | CommandReader | None
         try:
             if logs is not None:
                 self._reader = _read_logs(logs, timezone, year, schedd, _path(config))
@@ -91,19 +92,19 @@ class Ledger:
         return self._list(ACTIONS, {"job": job, **filters}, limit)
 
     def story(self, job: str | int) -> dict[str, Any]:
-        """One job's row, with `attempt_list`, `checkpoint_list`, `hold_list`, `actions` and
-        `common_transfer_list`. Raises `NoSuchJob`, or `AmbiguousJob` if the name fits several.
+        """One job's row, with its `attempt_list`, `checkpoint_list`, `hold_list` and `actions`.
+
+        It raises `NoSuchJob`, or `AmbiguousJob` if several jobs have the id.
         """
-        name = parse_job_name(spelt("job", job))
-        found = self.jobs(name.text)
+        text = spelt("job", job)
+        found, (name,) = self.jobs(text), FILTERS["jobs"].parse([text])
         if not found:
             raise NoSuchJob(f"there is no job {name.text} in the record, or none that you may see")
+        if len({row["job_id"] for row in found}) > 1:
+            raise UsageError(f"{text} names {len(found):,} jobs; give one, such as {found[-1]['job_id']!r}")
         if len(found) > 1:
-            if name.kind == "cluster":
-                raise UsageError(
-                    f"{name.text} is a cluster of {len(found):,} jobs; name one, such as {found[0]['job_id']}"
-                )
-            raise AmbiguousJob(name, msgspec.convert(list(found), list[JobRow]))
+            candidates = msgspec.convert(list(found), list[JobRow])
+            raise AmbiguousJob(name._replace(id=candidates[0].job_id), candidates)
         story: dict[str, Any] = plain(self._open().story(found[0]["job_key"]))
         return story
 
@@ -113,13 +114,22 @@ class Ledger:
         """The rows of `condor-ledger report NAME`, with its `notes` and `totals`."""
         if name not in REPORTS:
             raise UsageError(f"there is no report {name!r}; choose from {', '.join(REPORTS)}")
-        grouping = parse_grouping(each_spelt("by", by))
-        if grouping and not REPORTS[name].groupings:
-            raise UsageError(f"the {name} report cannot be grouped")
+        grouping = grouping_of(name, by)
         question = Question(f"the {name} report", REPORTS[name].topic, filters, limit)
         if empty := question.allowing_nothing():
             raise UsageError(f"{empty[0]} is an empty list, so there is nothing to report on")
         return self._open().report(name, grouping, question)
+
+    def summary(self, *names: str | int, **filters: FilterValue) -> Rows:
+        """A row for each cluster, batch or DAG that is named: is it done, what failed, and what to request.
+
+        With no name it covers the logs, or else what the filters select, by default your last 7 days.
+        """
+        if "job" in filters:
+            raise UsageError("summary has no filter 'job'; name a cluster, a batch or a DAG first")
+        reader, question = self._open(), Question("summary", "jobs", filters, None)
+        found = [] if question.allowing_nothing() else reader.summaries(each_spelt("a name", names), question)
+        return Rows(map(plain, found), Summary.__struct_fields__)
 
     def close(self) -> None:
         """Free the space of the logs that were read. That also happens when the ledger is no longer used."""
@@ -139,7 +149,7 @@ class Ledger:
             return Rows([], listing.row_type.__struct_fields__)
         return reader.rows(listing, question)
 
-    def _open(self) -> DirectReader | DaemonReader:
+    def _open(self) -> DirectReader | CommandReader:
         if self._reader is None:
             raise UsageError("this ledger is closed")
         return self._reader
@@ -175,7 +185,7 @@ def _find_record(
     token: str | None,
     token_file: Path | None,
     config: Path | None,
-) -> DatabaseReader | DaemonReader:
+) -> DatabaseReader | CommandReader:
     """In the order of cli/remote.py."""
     if "://" in str(database):
         raise UsageError("the first argument is a database; give a daemon's address as url=")
@@ -189,11 +199,11 @@ def _find_record(
             raise UsageError(
                 "url takes only an address, such as http://ap.example.org:19618; give a token as token="
             )
-        return DaemonReader([*options, f"--url={url}"], settings)
+        return CommandReader([*options, f"--url={url}"], settings).check()
     try:
         path = locations.database_to_read(_path(database), config).absolute()
         return (
-            DaemonReader([*options, f"--db={path}"], settings)
+            CommandReader([*options, f"--db={path}"], settings).check()
             if locations.is_closed(path)
             else DatabaseReader(path)
         )

@@ -15,6 +15,7 @@ import msgspec
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.filters import Filter, Filters, Topic, filters_for
 from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
+from condor_ledger.reports.report import parse_grouping
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.text import listed
 
@@ -75,6 +76,20 @@ class Question:
         ]
         limit = [] if self._limit is None else [f"--limit={self._limit}"]
         return [*options, *limit, "--", *self._texts.get("jobs", ())]
+
+
+def grouping_of(report: str, by: object) -> list[str]:
+    """The report's command says what it takes. Given too many names, it would keep the last in silence."""
+    if by is None or not (names := parse_grouping(each_spelt("by", by))):
+        return []
+    from condor_ledger.cli.report import report as group  # it brings the code that draws tables
+
+    option = next((each for each in group.commands[report].params if "--by" in each.opts), None)
+    if option is None:
+        raise UsageError(f"the {report} report cannot be grouped")
+    if len(names) > 1 and not option.multiple:
+        raise UsageError(f"the {report} report is grouped by one name, not by {listed(names)}")
+    return names
 
 
 def _texts(row: Filter, value: object) -> list[str]:

@@ -1,4 +1,4 @@
-"""Answers from a daemon, which the command line asks for us.
+"""Answers that the command line gets for us, which is how a daemon is asked.
 
 Unlike the JSON routes, a command is also answered on the daemon's socket, counts days in the caller's time
 zone, and is neither paged nor held to `query_timeout`.
@@ -6,7 +6,7 @@ zone, and is neither paged nor held to `query_timeout`.
 
 import csv
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 
@@ -15,15 +15,21 @@ from condor_ledger.api.question import Listing, Question
 from condor_ledger.api.rows import ReportRows, Rows, plain
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.story import StoryRow
+from condor_ledger.reports.summary import Summary
 
 T = TypeVar("T")
 
 
-class DaemonReader:
+class CommandReader:
     def __init__(self, options: Sequence[str], settings: Mapping[str, str]) -> None:
-        """`options` lead a command to the daemon, and `settings` add to its environment."""
+        """`options` lead a command to the record, and `settings` add to its environment."""
         self._options, self._settings = options, settings
-        self.warnings = warnings_in(self._run(["jobs"], ["--limit=0"])[1])  # a wrong token shows at once
+        self.warnings: list[str] = []
+
+    def check(self) -> Self:
+        """Ask for no rows, so that a wrong address or token shows at once."""
+        self.warnings = warnings_in(self._run(["jobs"], ["--limit=0"])[1])
+        return self
 
     def close(self) -> None:
         pass
@@ -45,10 +51,13 @@ class DaemonReader:
             columns = next(csv.reader(self._run(command, arguments, "csv")[0].decode().splitlines()))
         return ReportRows(rows, columns, messages(told, "note"), None)
 
+    def summaries(self, names: Sequence[str], question: Question) -> list[Summary]:
+        return _decoded(self._run(["summary"], [*question.arguments(), *names])[0], list[Summary])
+
     def _run(self, command: Sequence[str], arguments: Sequence[str], form: str = "json") -> tuple[bytes, str]:
-        return run_module(
-            "condor_ledger", [*command, f"--format={form}", *self._options, *arguments], self._settings
-        )
+        typed = [*command, f"--format={form}", *self._options, *arguments]
+        # Here `summary` would take a batch's name for a log, if a file has that name too.
+        return run_module("condor_ledger", typed, self._settings, directory="/")
 
 
 def _decoded(printed: bytes, shape: type[T]) -> T:
