@@ -15,6 +15,7 @@ from condor_ledger.tail.model import Source
 from tests.events.history_text import SECRET, final_ad, history, json_output
 from tests.support.ledger import ledger, rows
 from tests.support.logtext import JobLog
+from tests.support.paths import RECORDINGS
 
 
 def test_the_summary_tells_ads_from_events(tmp_path):
@@ -72,3 +73,9 @@ def test_a_second_process_reads_the_same(tmp_path, monkeypatch):
     monkeypatch.delattr(read_ahead, "read_to_end")  # in this process only
     assert read() == expected
     assert expected[0].events[1].attributes["Args"] == "-n 3"
+
+
+def test_the_schedd_s_history_of_itself_among_a_shell_s_matches_is_passed_over(tmp_path):
+    (tmp_path / "schedd_daemon_history").write_text('MyType = "Scheduler"\n*** SCHEDD CurrentTime = 1\n')
+    history = RECORDINGS / "history" / "endings-23.9" / "history"
+    assert len(rows("jobs", "--log", history, "--log", tmp_path / "schedd_daemon_history")) == 7

@@ -4,6 +4,10 @@ import time
 
 import pytest
 
+from condor_ledger.record.fold import results
+from condor_ledger.record.history import history_of
+from condor_ledger.record.segments import Chain, EventChunk
+from tests.events.history_text import read
 from tests.history.ads import epoch, evicted, exited, final, write
 from tests.ingest.test_retention import tidy
 from tests.support.ledger import ledger
@@ -188,3 +192,20 @@ def test_a_replay_takes_no_checkpoint_for_missing_that_the_ads_only_count(tmp_pa
     assert "2.0" in output
     assert "1.0" not in output
     assert "attempt 1 has run at least 1m 40s on wn1" in output
+
+
+def test_an_exit_is_not_yet_the_last_while_a_followed_history_may_tell_of_its_hold():
+    (first,) = read(exited(1, 5, 50, code=9, OnExitHold=True).encode()).events
+
+    def state(followed_since):
+        chain = Chain("epochs", "condor", True, followed_since=followed_since)
+        return history_of([EventChunk(chain, 0, [first])]).jobs[0].state
+
+    assert (state(T0), state(T0 + 51), state(None)) == ("idle", "completed", "completed")
+
+
+def test_the_ads_of_a_looping_job_go_over_its_attempts_once(record, monkeypatch):
+    judged = []
+    monkeypatch.setattr(results, "judge", lambda job, attempt: judged.append(attempt))
+    record(*(evicted(n, 10 * n, 10 * n + 5) for n in range(1, 301)))
+    assert len(judged) == 300

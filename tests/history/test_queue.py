@@ -109,3 +109,125 @@ async def test_a_job_that_was_started_before_anything_was_watching_says_how_ofte
     assert select(world.path, "SELECT state, attempts, missing_attempts, wall_seconds FROM jobs") == [
         {"state": "held", "attempts": 0, "missing_attempts": 1, "wall_seconds": None}
     ]
+
+
+SINCE_CHECKPOINT = rule(clock="since_checkpoint", limit="200s")
+
+
+async def keep_looking(world, seconds):
+    for _ in range(seconds // 10):
+        await world.pass_time(10)
+
+
+async def checkpoint_often(world, checkpoint):
+    for _ in range(8):
+        await world.pass_time(70)
+        checkpoint()
+    assert not world.schedd.acted
+
+
+async def test_a_shadow_that_logs_nothing_hides_checkpoints_until_another_takes_over(world):
+    world.schedd.submit()
+    world.logs.is_on = False
+    job = world.schedd.submit(WantFTOnCheckpoint=True)
+    world.logs.is_on = True
+    await world.start(SINCE_CHECKPOINT)
+    await world.pass_time(100)
+    job.inherit_shadow()
+    await checkpoint_often(world, job.checkpoint)
+    await world.start()
+    await checkpoint_often(world, job.checkpoint)
+    await world.pass_time(70)
+    job.get_new_shadow()
+    await world.pass_time(100)
+    assert not world.schedd.acted
+    await world.pass_time(200)
+    assert world.schedd.acted == ["Hold"]
+
+
+@pytest.mark.parametrize("has_event_log", [True, False])
+async def test_checkpoints_after_a_reconnection_show_only_in_their_number(world, has_event_log):
+    world.history_kinds, world.logs.is_followed = list(AdKind), has_event_log
+    await world.start(SINCE_CHECKPOINT)
+    job = world.schedd.submit(WantFTOnCheckpoint=True).start()
+    await checkpoint_often(world, job.checkpoint)
+    job.get_new_shadow()
+    await checkpoint_often(world, job.checkpoint_unlogged)
+    await keep_looking(world, 190)
+    assert not world.schedd.acted
+    await keep_looking(world, 90)
+    assert world.schedd.acted == ["Hold"]
+    await world.pass_time(100)
+    assert select(world.path, "SELECT checkpoints, kept_seconds FROM attempts") == [
+        {"checkpoints": 16, "kept_seconds": 16 * 70}
+    ]
+
+
+async def test_where_the_ad_does_not_date_a_checkpoint_the_queue_does(world):
+    world.history_kinds, world.logs.is_followed = list(AdKind), False
+    await world.start("")
+    job = world.schedd.submit(WantFTOnCheckpoint=True).start()
+    await checkpoint_often(world, job.checkpoint)
+    job._saved_at = None  # as in 23.9
+    await world.pass_time(100)
+    job.evict()
+    await world.pass_time(100)
+    assert select(world.path, "SELECT checkpoints, kept_seconds, lost_seconds FROM attempts") == [
+        {"checkpoints": 8, "kept_seconds": 8 * 70, "lost_seconds": 100}
+    ]
+
+
+async def test_a_suspension_that_the_queue_and_the_ad_both_tell_counts_once(world):
+    world.history_kinds, world.logs.is_followed = list(AdKind), False
+    await world.start("")
+    job = world.schedd.submit().start()
+    for seconds, turn in [(100, job.suspend), (200, job.unsuspend), (100, job.finish)]:
+        await keep_looking(world, seconds)
+        turn()
+    await world.pass_time(100)
+    (attempt,) = select(world.path, "SELECT suspended_seconds, inferred FROM attempts")
+    assert 200 <= attempt["suspended_seconds"] <= 260  # its end shows at the next look
+    assert attempt["suspended_seconds"] == 200 or "suspended_seconds" in attempt["inferred"]
+
+
+@pytest.mark.parametrize("has_codes", [True, False])
+async def test_a_hold_that_was_lifted_before_the_first_start_ended_its_attempt(world, has_codes):
+    world.schedd.counts_vacates = has_codes
+    world.history_kinds, world.logs.is_followed = list(AdKind), False
+    job = world.schedd.submit().start()
+    for turn in (job.hold, job.release, job.start):
+        world.now += 20
+        turn()
+    await world.start("")
+    await world.pass_time(10)
+    rows = select(world.path, "SELECT outcome FROM attempts ORDER BY attempt")
+    assert [row["outcome"] for row in rows] == ["held", "running"]
+
+
+@pytest.mark.parametrize("universe", [7, 12])
+async def test_a_job_that_runs_beside_the_schedd_starts_when_the_queue_says(world, universe):
+    world.history_kinds, world.logs.is_followed = list(AdKind), False
+    job = world.schedd.submit(JobUniverse=universe).start()
+    for name in ("JobCurrentStartExecutingDate", "RemoteHost"):
+        del job.ad[name]
+    world.now += 30
+    await world.start("")
+    await world.settle()
+    assert select(world.path, f"SELECT host, started_at - {T0} AS start FROM attempt_records") == [
+        {"host": "ap.example.org", "start": 0}
+    ]
+    assert not select(world.path, "SELECT 1 FROM jobs WHERE missing_attempts")
+
+
+async def test_an_ending_is_not_counted_while_the_history_is_far_behind(world):
+    world.history_kinds, world.logs.is_followed = list(AdKind), False
+    await world.start("")
+    world.pipeline.history_since, world.reading.history_is_behind = world.now, True
+    job = world.schedd.submit().start()
+    await world.pass_time(10)
+    job.evict()
+    await keep_looking(world, 100)
+    assert not counted_endings(world.path)
+    world.reading.history_is_behind = False
+    await keep_looking(world, 20)
+    assert counted_endings(world.path) == {("evicted", "pool"): 1}

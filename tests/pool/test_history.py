@@ -209,3 +209,18 @@ def test_a_job_whose_own_log_is_lost_gets_its_ending_from_the_schedd(pool, start
     flag.touch()
     wait_until(lambda: endings(daemon, job) == [(NODE_B, "completed", "succeeded")], daemon.output)
     assert [each["job_id"] for each in daemon.rows("jobs")] == [job]
+
+
+def test_a_job_that_checkpoints_through_a_restart_of_the_schedd_is_left_alone(start_pool, start_daemon):
+    pool = start_pool("")
+    stop = pool.directory / "stop-saving"
+    saving = pool.script("saving", f"touch state; sleep 2; [ -e {stop} ] && sleep 600; exit 85")
+    daemon = start_daemon(config=SETTINGS + rule(clock="since_checkpoint", limit="20s"), env=pool.environment)
+    files = {"should_transfer_files": "YES", "transfer_checkpoint_files": "state"}
+    job = pool.submit(executable=saving, checkpoint_exit_code=85, **files)
+    pool.wait_for_job(job, "CheckpointNumber >= 1")
+    pool.restart_schedd()
+    pool.wait_for_job(job, "JobStatus == 5 || time() - ShadowBday > 25 && NumShadowStarts == 2", timeout=120)
+    assert daemon.rows("actions") == []
+    stop.touch()
+    wait_for_states(daemon, ["done"])

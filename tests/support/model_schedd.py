@@ -191,6 +191,24 @@ class ModelJob:
         del self.ad["JobDisconnectedDate"]
         return self._log(lambda log: log.reconnected(0, self.ad["RemoteHost"].partition("@")[2]))
 
+    def inherit_shadow(self):
+        """Its next start gets a shadow that is older than the event log."""
+        self._schedd.logs.is_on, was_on = False, self._schedd.logs.is_on
+        self.start()
+        self._schedd.logs.is_on = was_on
+        return self
+
+    def get_new_shadow(self):
+        """As after a restart of the schedd. Use `checkpoint_unlogged` from then on."""
+        self._has_silent_shadow, self.ad["ShadowBday"] = False, self._now
+        self._count("NumShadowStarts")
+        return self.disconnect().reconnect()
+
+    def checkpoint_unlogged(self):
+        self._count("CheckpointNumber", by=1 if "CheckpointNumber" in self.ad else 0)
+        self._saved_at = self._now
+        return self
+
     def fetch_input(self, host="wn1"):
         self._match(host)
         return self._log(lambda log: log.input_started(0, host))

@@ -35,7 +35,7 @@ class JobEvents(Struct):
             job.attributes["DAGNodeName"] = None  # its 000 would have named it
         for segment in self.segments:
             if isinstance(first := segment.events[0], HistoryAd):
-                take_attributes(job, first, is_latest=False)
+                take_attributes(job, [first], is_latest=False)
         return job
 
 

@@ -18,6 +18,7 @@ from condor_ledger.locations import database_to_read
 from condor_ledger.reports.filters import FILTERS, Topic, filters_for
 from condor_ledger.rules.settings import BUILT_IN_RULES
 from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
+from condor_ledger.tail.history_names import is_daemon_history
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.zones import zone_named
 
@@ -102,7 +103,8 @@ def sources_of(
 ) -> list[Source]:
     if timezone is not None:
         zone_named(timezone)  # refuses an unknown one
-    return [Source(path, schedd, timezone, year, trusted) for path in paths]
+    of_jobs = [path for path in paths if not is_daemon_history(path)] or paths  # `*history*` finds that too
+    return [Source(path, schedd, timezone, year, trusted) for path in of_jobs]
 
 
 def attributes_to_keep(config_path: Path | None) -> tuple[str, ...]:

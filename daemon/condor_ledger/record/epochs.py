@@ -47,7 +47,7 @@ class Sequel(Struct, frozen=True, gc=False):
     hold: Account | None = None
     completed: bool = False
     removal: Account | None = None  # if it came while the job was on this slot
-    is_awaited: bool = False  # the queue is watched, and will tell
+    is_awaited: bool = False  # the queue or the history is watched, and will tell
 
 
 NO_SEQUEL = Sequel()
@@ -285,7 +285,8 @@ def _exit(epoch: Epoch, sequel: Sequel) -> Ending:
         return Ending(Outcome.HELD, _at(epoch.ended_at, hold))
     if sequel.is_known:
         return Ending(Outcome.REQUEUED)
-    if not ad.may_requeue:  # a hold on exit has an ad of its own
+    may_be_held = ad.may_hold_on_exit and sequel.is_awaited  # a hold on exit has an ad of its own
+    if not (ad.may_requeue or may_be_held):
         return Ending(Outcome.COMPLETED)
     succeeded = epoch.exit == (look_up(ad.attributes, SUCCESS_CODE) or 0, None)
     is_last_try = ad.max_retries is not None and (ad.completions or 0) > ad.max_retries
@@ -300,6 +301,7 @@ def _by_code(ad: HistoryAd, time: int, sequel: Sequel) -> Ending:
     else:  # a hold code, unless the schedd chose to run the job again
         may_retry = (subcode or 0) <= causes.TRY_ELSEWHERE or (ad.may_retry_larger and code in _MEMORY_CODES)
         was_held = sequel.hold is not None if sequel.is_known else not may_retry
+        was_held |= code == causes.COMMANDED_HOLD
         is_guess = may_retry and not sequel.is_known
         outcome = Outcome.HELD if was_held else Outcome.ERROR
         event = events.Held.number if was_held else events.RemoteError.number

@@ -7,6 +7,7 @@ events that arrive in order. It declines whenever it cannot be sure of the same 
 loads the stored events and starts again.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -275,6 +276,7 @@ def steps_of(identity: Identity, global_logs: Sequence[Chain]) -> list[Step]:
 def _evidence_of(identity: Identity, global_logs: Sequence[Chain]) -> _Evidence:
     evidence = _Evidence()
     ads: dict[bool, list[HistoryAd]] = {}
+    followed_since = math.inf
     for segment in identity.segments:
         is_trusted = segment.chain.trusted
         events = segment.events if is_trusted else accepted(segment, identity, global_logs)
@@ -285,11 +287,12 @@ def _evidence_of(identity: Identity, global_logs: Sequence[Chain]) -> _Evidence:
         evidence.used.append(segment)
         if segment.is_history:
             ads.setdefault(is_trusted, []).extend(cast("list[HistoryAd]", events))
+            followed_since = min(followed_since, segment.chain.followed_since or math.inf)
         else:
             (evidence.trusted if is_trusted else evidence.untrusted).append(events)
     if ads:
         evidence.has_trusted_ads = max(ads)
-        evidence.witness = Witness(ads[max(ads)], trusted=max(ads))
+        evidence.witness = Witness(ads[max(ads)], trusted=max(ads), followed_since=followed_since)
     return evidence
 
 

@@ -59,6 +59,11 @@ def place_of(slot: str | None, address: str | None = None) -> Place:
     return Place(slot.rpartition("@")[2].lower() or found.name, found.address, slot)
 
 
+def place_beside(schedd_name: str | None) -> Place:
+    """A schedd is named after its host, unless the site says otherwise."""
+    return Place((schedd_name or "").rpartition("@")[2].lower() or None)
+
+
 def place_in_message(message: str | None) -> Place:
     """The execute host that an error message blames, if it names one."""
     if not message:

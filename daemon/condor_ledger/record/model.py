@@ -200,6 +200,9 @@ class Attempt(Struct, gc=False):
     # What is known of its unread stretches. See `unread.py`.
     found_at: int = 0  # the first look at the ad that showed this attempt
     vouched_at: int = 0  # and the last
+    first_logged_at: int = 0  # its shadow's first event, if the queue showed it before any
+    has_reconnected: bool = False  # so its transfers, and with them its checkpoints, may go unlogged
+    last_upload_at: int = 0  # by the queue, and in no log
     ran_at: tuple[int, ...] = ()  # the first sign of running after each stretch
     unread_checkpoint_at: int = 0
     unread_suspension: int = 0  # seconds

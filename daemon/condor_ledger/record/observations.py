@@ -69,6 +69,8 @@ class Figures(Struct, frozen=True, array_like=True, gc=False):
     job_starts: int = 0  # it lags by up to SHADOW_QUEUE_UPDATE_INTERVAL
     holds: int = 0
     reschedulings: int | None = None  # None where the schedd has counted no vacate
+    checkpoint_number: int | None = None
+    has_reconnected: bool = False  # its shadow is younger than its attempt
 
 
 class Checked(Observation, tag=-5):

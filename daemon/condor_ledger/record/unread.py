@@ -11,7 +11,7 @@ queue within a moment of their events. A shadow that has logged one event goes o
 
 How it can fail. Owners can edit all of these attributes. So a date is taken only inside an unread stretch,
 a total counts for no more than the stretches last, and two looks after a stretch settle what state the job
-was left in. A shadow that started before EVENT_LOG was set logs nothing, so its whole attempt is unread.
+was left in. A shadow that started before EVENT_LOG was set logs nothing, so its attempts are unread.
 """
 
 import math
@@ -82,7 +82,11 @@ def stretches_of(attempt: Attempt, unread: list[Stretch]) -> list[Stretch]:
     """Until the queue showed an attempt that no log opened, its events were taken for the last one's."""
     if "opened_at" not in attempt.inferred:
         return unread
-    return merged([*unread, (attempt.opened_at, attempt.found_at or math.inf)])
+    until = attempt.found_at or math.inf
+    if not between(unread, attempt.opened_at - SAME_START_SECONDS, attempt.opened_at + SAME_START_SECONDS):
+        # A log was watching and told of no start, so the shadow logs nothing. Only a new one will.
+        until = max(until, attempt.first_logged_at or math.inf)
+    return merged([*unread, (attempt.opened_at, until)])
 
 
 def between(stretches: list[Stretch], since: float, until: float) -> list[Stretch]:
@@ -97,7 +101,13 @@ def _during(attempt: Attempt, unread: list[Stretch], until: int) -> list[Stretch
 
 
 def has_unread_time(job: Job) -> bool:
-    return bool(unread_stretches(job) or (job.running and "opened_at" in job.running.inferred))
+    attempt = job.running
+    may_be_unlogged = attempt and ("opened_at" in attempt.inferred or _saves_unlogged(job, attempt))
+    return bool(may_be_unlogged or unread_stretches(job))
+
+
+def _saves_unlogged(job: Job, attempt: Attempt) -> bool:
+    return attempt.has_reconnected and not takes_none(job)
 
 
 def is_news(job: Job, checked: Checked) -> bool:
@@ -110,11 +120,18 @@ def is_news(job: Job, checked: Checked) -> bool:
         return True
     if attempt and _denied_start(attempt, checked, unread):
         return True
+    if not stretches:
+        return False
     age = checked.time - last.time
     if (end := stretches[-1][1]) <= checked.time:
         return end > last.time or (end > job.settled_until and age >= DISAGREEMENT_SECONDS)
     # That nothing has changed proves time too. Saying so ever more rarely keeps the record small.
     return age >= max(_SHORTEST_REFRESH_SECONDS, _REFRESH_SHARE * (checked.time - job.state_since))
+
+
+def note_logging(attempt: Attempt, event: events.Event) -> None:
+    if not attempt.first_logged_at and not isinstance(event, _NOT_BY_SHADOW):
+        attempt.first_logged_at = event.time
 
 
 def before_event(job: Job, event: events.Event) -> None:
@@ -156,6 +173,7 @@ def checked(job: Job, event: Checked) -> None:
         stretches = between(stretches_of(attempt, unread), attempt.opened_at, event.time)
         _mend_attempt(job, attempt, event, stretches)
         _take_checkpoint(job, attempt, event, stretches)
+        _take_checkpoint_number(job, attempt, event, last)
         _take_suspension(job, attempt, event)
         attempt.vouched_at = event.time
     elif event.status in ON_A_SLOT and (lost := between(unread, attempt.opened_at, event.time)):
@@ -288,10 +306,25 @@ def _take_checkpoint(job: Job, attempt: Attempt, event: Checked, stretches: list
     known = max(attempt.last_checkpoint_at or 0, attempt.started_at or math.inf)
     if told <= known + 1 or takes_none(job):
         return
+    if _is_unread(told, stretches):
+        attempt.last_upload_at = told
     if (saved_at := _latest_unread(told, stretches) or 0) > max(known, attempt.unread_checkpoint_at):
-        attempt.unread_checkpoint_at = saved_at
-        if saved_at >= attempt.vouched_at:
-            attempt.suspended_before_checkpoint = attempt.unread_suspension
+        _note_saved(attempt, saved_at)
+
+
+def _take_checkpoint_number(job: Job, attempt: Attempt, event: Checked, last: Checked | None) -> None:
+    """A shadow that has reconnected neither logs nor dates a checkpoint, so it counts as taken just now."""
+    attempt.has_reconnected |= event.figures.has_reconnected
+    number = event.figures.checkpoint_number
+    is_new = number is not None and (last is None or last.figures.checkpoint_number != number)
+    if is_new and _saves_unlogged(job, attempt):
+        _note_saved(attempt, event.time)
+
+
+def _note_saved(attempt: Attempt, time: int) -> None:
+    attempt.unread_checkpoint_at = time
+    if time >= attempt.vouched_at:
+        attempt.suspended_before_checkpoint = attempt.unread_suspension
 
 
 def _take_suspension(job: Job, attempt: Attempt, event: Checked) -> None:

@@ -154,15 +154,15 @@ class _Logged:
             if look.status == JobStatus.HELD and epoch.opened_at <= since <= epoch.ended_at + SETTLE_SECONDS:
                 return Sequel(True, Account(events.Held.number, since, look.code, look.subcode, look.reason))
             is_waiting = look.status in (JobStatus.IDLE, JobStatus.HELD) and since >= epoch.ended_at
-            if is_waiting and isinstance(look, Checked) and look.figures.holds > (epoch.ad.holds or 0):
-                hold = Account(events.Held.number, since, None, None, None)
             went_on |= is_waiting or (look.status in ON_A_SLOT and since > epoch.ended_at)
+            if went_on and isinstance(look, Checked) and look.figures.holds > (epoch.ad.holds or 0):
+                hold = Account(events.Held.number, since, None, None, None)
         if told.is_known:
             return told
         went_on |= self.first(self.openings, epoch.ended_at + 1, math.inf) is not None
         if went_on:
             return Sequel(True, hold)
-        return Sequel(is_awaited=bool(self.looks) and not has_left)
+        return Sequel(is_awaited=(told.is_awaited or bool(self.looks)) and not has_left)
 
     def opens_attempt(self, ending: int | None) -> bool:
         """An ending with nothing open is an attempt, unless the schedd can have written it."""
@@ -194,9 +194,13 @@ def _is_input_transfer(event: Event) -> bool:
 class Witness:
     """One job's ads. Use `steps` before the fold, and `complete` after it."""
 
-    def __init__(self, ads: Sequence[HistoryAd], *, trusted: bool) -> None:
+    def __init__(self, ads: Sequence[HistoryAd], *, trusted: bool, followed_since: float = math.inf) -> None:
         self._ads, self._trusted = in_order(ads), trusted
         self._epochs = epochs_of(self._ads)
+        last = self._ads[-1]
+        if last.may_hold_on_exit and last.kind is AdKind.EPOCH and last.time >= followed_since:
+            for epoch in self._epochs[-1:]:  # the ad that has the hold comes a moment later
+                epoch.sequel = Sequel(is_awaited=True)
         self._partly_logged: set[int] = set()  # by index
         self._adds_steps = self._ends_last = False
 
@@ -257,20 +261,20 @@ class Witness:
     def complete(self, job: Job) -> Testimony:
         last = self._ads[-1]
         is_only_evidence = not job.logs and job.queued_at is None
-        for ad in self._ads:
-            steps.take_attributes(job, ad, is_latest=is_only_evidence)
+        steps.take_attributes(job, self._ads, is_latest=is_only_evidence)
         position, found = 0, None
         for index, epoch in enumerate(self._epochs):
             if (found := _find(job.attempts, epoch, position)) is not None:
                 steps.describe(job.attempts[found], epoch, job)
-                if index in self._partly_logged:
+                if index in self._partly_logged or job.attempts[found].has_reconnected:
                     steps.count_checkpoints(job.attempts[found], epoch)
                 position = found + 1
         job.created_at, job.trusted = self.created_at, job.trusted and self._trusted
         is_whole = job.submitted_at is not None and not (self._adds_steps or self._partly_logged or job.gaps)
         job.missing = Missing() if is_whole or not self._epochs else _missing(job, self._epochs[-1])
         has_moved_on = bool(job.attempts) and job.attempts[-1].opened_at > last.time
-        is_open = (self._ends_last or found is None) and not has_moved_on
+        awaits_count = self._ends_last and job.queued_at is not None and job.checked is None  # of its holds
+        is_open = (self._ends_last or found is None) and (awaits_count or not has_moved_on)
         if (
             self._ends_last
             and is_open
@@ -302,7 +306,8 @@ def _steps_for(epoch: Epoch, next_opened_at: float, log: _Logged) -> list[tuple[
     if opening is None:
         added.append((min(limit, log.after(epoch.opened_at)), steps.Opened(*head, epoch.opened_at)))
     if start is None and started_at is not None:
-        added.append((min(limit, log.after(started_at)), steps.Started(*head, started_at, epoch=epoch)))
+        started = steps.Started(*head, started_at, epoch=epoch, has_logged_ending=ending is not None)
+        added.append((min(limit, log.after(started_at)), started))
     if (added or ending is None or not is_covered) and (saved_at := epoch.saved_at) is not None:
         added.append((min(limit, log.after(saved_at)), steps.Saved(*head, saved_at)))
     if ending is None:
@@ -400,11 +405,15 @@ def add_logged_epochs(job: Job, ads: Sequence[Event]) -> int | None:
             return None
         epoch = epoch_of(ad, earlier)
         index = _find(job.attempts, epoch, position)
-        if index is None or job.attempts[index].outcome is Outcome.VANISHED:
+        if (
+            index is None
+            or job.attempts[index].outcome is Outcome.VANISHED
+            or job.attempts[index].has_reconnected
+        ):
             return None
         found.append((index, epoch))
         earlier, position = ad, index + 1
-    changed = [index for _, epoch in found for index in steps.take_attributes(job, epoch.ad, is_latest=False)]
+    changed = steps.take_attributes(job, (epoch.ad for _, epoch in found), is_latest=False)
     for index, epoch in found:
         steps.describe(job.attempts[index], epoch, job)
     testimony.last, testimony.described = earlier, position

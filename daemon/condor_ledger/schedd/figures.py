@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.observations import Figures, JobStatus
 
 # JobCurrentFinishTransferOutputDate would not do: the shadow sets it only when the attempt ends.
@@ -21,6 +22,7 @@ FIGURES = (
     "NumJobStarts",
     "NumHolds",
     "NumVacates",
+    "CheckpointNumber",
 )
 
 
@@ -50,4 +52,6 @@ def figures_of(number: Callable[[str], int | None], reschedulings: int | None) -
         number("NumJobStarts") or 0,
         number("NumHolds") or 0,
         None if number("NumVacates") is None else reschedulings or 0,
+        number("CheckpointNumber"),
+        bool(start_date) and (number("ShadowBday") or 0) > start_date + SAME_START_SECONDS,
     )

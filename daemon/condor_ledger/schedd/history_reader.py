@@ -86,6 +86,7 @@ class HistoryReader:
     async def _step(self) -> None:
         await self._store(await self._follower.read())
         self._status = dict(self._follower.status())
+        self._read_loop.history_is_behind = any(map(self._is_far_behind, self._status))
         unread = {self._own[kind] for kind in self._kinds_to_ask() if not self._refusal}
         self._read_loop.other_problems = {
             name: each.problem for name, each in self._status.items() if each.problem and name not in unread

@@ -30,3 +30,8 @@ def layout_by_name(path: str) -> Layout:
     if holds_one_ad(path):
         return Layout.ONE_AD
     return Layout.BANNERS if is_per_job(path) else Layout.UNKNOWN
+
+
+def is_daemon_history(path: str) -> bool:
+    """From 25 the spool also has a history of the schedd's own ad, which tells of no job."""
+    return path.rpartition("/")[2].startswith("schedd_daemon_history")

@@ -10,7 +10,7 @@ from condor_ledger.events.model import Attributes, Value
 from condor_ledger.events.utc_offsets import created_at
 from condor_ledger.record.fold import attempts, checkpoints, endings, results, usage, waits
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
-from condor_ledger.record.hosts import place_of
+from condor_ledger.record.hosts import place_beside, place_of
 from condor_ledger.record.model import UNIVERSES, Attempt, Job, State
 from condor_ledger.record.observations import (
     DISAGREEMENT_SECONDS,
@@ -26,6 +26,7 @@ from condor_ledger.record.observations import (
 # The schedd's own events still carry the values of the last match.
 _WRITTEN_BY_SHADOW = frozenset({1, 3, 4, 5, 6, 7, 10, 11, 22, 23, 24, 40})
 _MACHINE_ATTRIBUTE = re.compile(r"MachineAttr(.*\D)(\d+)", re.IGNORECASE)
+_BESIDE_SCHEDD = ("scheduler", "local")
 _OWN_FIELDS = frozenset({"owner", "globaljobid", "jobuniverse", "dagnodename"})
 WEIGHED_ATTRIBUTES = (results.SUCCESS_CODE, *checkpoints.CHECKPOINT_ATTRIBUTES)
 _WEIGHED = frozenset(map(str.lower, WEIGHED_ATTRIBUTES))
@@ -50,10 +51,10 @@ def job_ad_information(job: Job, event: events.JobAdInformation) -> list[int]:
                 usage.take_request(attempt, lowered, value)
                 usage.take_matched_site(attempt, lowered, value)
             _set(job, name, value)
-    return revised + _heed(job, event.attributes or ())
+    return revised + heed(job, event.attributes or ())
 
 
-def _heed(job: Job, names: Iterable[str]) -> list[int]:
+def heed(job: Job, names: Iterable[str]) -> list[int]:
     """Some attributes change what earlier events mean."""
     if job.attempts and not _WEIGHED.isdisjoint(map(str.lower, names)):
         return results.judge_again(job) + checkpoints.heed_ad(job)
@@ -112,15 +113,16 @@ def _set_own_field(job: Job, lowered: str, value: Value) -> None:
             job.dag_node = value
 
 
-def take_attributes(job: Job, attributes: Attributes) -> list[int]:
+def set_attributes(job: Job, attributes: Attributes) -> None:
+    """Follow it with `heed`."""
     for name, value in attributes.items():
         _set(job, name, value)
-    return _heed(job, attributes)
 
 
 def observed(job: Job, event: Observed) -> list[int]:
     job.queued_at = event.queued_at
-    revised = take_attributes(job, event.attributes or {})
+    set_attributes(job, event.attributes or {})
+    revised = heed(job, event.attributes or ())
     job.created_at = job.created_at or created_at(job.global_job_id, event.queued_at, job.proc)
     since = event.status_since or event.time
     if event.status in ON_A_SLOT:
@@ -185,15 +187,20 @@ def _seen_running(job: Job, event: Observed, since: int) -> None:
         return
     job.terminated = False
     attempt.last_seen_at = max(attempt.last_seen_at, event.time)
-    if event.started_at is not None and attempt.started_at is None:
+    started_at, place = event.started_at, place_of(event.slot)
+    if job.universe in _BESIDE_SCHEDD and not (event.slot or attempt.slot):
+        started_at = started_at or since  # it has no shadow to date its start
+        if attempt.host is None and (place := place_beside(job.schedd.name)).host:
+            attempt.inferred += ("host",)
+    if started_at is not None and attempt.started_at is None:
         if attempt.start_hidden and since < attempt.opened_at and "opened_at" not in attempt.inferred:
             attempt.inferred += ("opened_at",)
             for hold in job.hold_list[-1:]:  # its release was lost too
                 hold.ended_at = max(hold.held_at, min(hold.ended_at or since, since))
         attempt.opened_at = min(attempt.opened_at, since)
         waits.note_wait(job, attempt)
-        attempts.infer_start(attempt, event.started_at)
-    attempts.locate(attempt, place_of(event.slot))
+        attempts.infer_start(attempt, started_at)
+    attempts.locate(attempt, place)
     _seen_suspended_or_not(job, attempt, event)
 
 

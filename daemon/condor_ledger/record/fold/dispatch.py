@@ -58,6 +58,8 @@ def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) ->
     for event in sequence:
         before = job.running
         kind = type(event)
+        if before is not None and before.inferred and kind not in _NOT_LOGGED:
+            unread.note_logging(before, event)
         if (job.gaps or job.submitted_at is None) and kind not in _NOT_LOGGED:
             unread.before_event(job, event)
         if (step := _STEPS.get(kind)) and (revised := step(job, event)):

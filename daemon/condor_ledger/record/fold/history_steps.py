@@ -1,10 +1,13 @@
 """The steps that stand in for events which no log holds, and what an ad adds to an attempt that one tells."""
 
+from collections.abc import Iterable
+
 from condor_ledger.events import model as events
 from condor_ledger.events.model import AdKind, Event, HistoryAd, Transfer
 from condor_ledger.record.epochs import WITHOUT_SHADOW, Ending, Epoch, universe_of
 from condor_ledger.record.fold import ads, attempts, checkpoints, endings, results, usage
-from condor_ledger.record.hosts import Place, place_of
+from condor_ledger.record.fold.endings import SAME_STEP_SECONDS
+from condor_ledger.record.hosts import Place, place_beside, place_of
 from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State, look_up
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.record.schedds import schedd_name_in
@@ -24,7 +27,7 @@ class Opened(FromHistory):
 
 
 class Started(FromHistory):
-    pass
+    has_logged_ending: bool = False
 
 
 class Saved(FromHistory):
@@ -59,6 +62,8 @@ def started(job: Job, event: Started) -> None:
         attempt.inferred += ("started_at",)
     _locate(attempt, ad)
     _vouch(attempt, event.epoch)
+    if event.has_logged_ending:  # else that waits for the ending, when the suspensions seen so far are known
+        _take_suspension(attempt, event.epoch)
 
 
 def saved(job: Job, event: Saved) -> None:
@@ -91,6 +96,7 @@ def ended(job: Job, event: Ended) -> None:
         _leave(job, State.REMOVED, event.time, account.reason)
     attempt.inferred += ("outcome",) if ending.is_guess else ()
     _vouch(attempt, epoch)
+    _take_suspension(attempt, epoch)
 
 
 def _its_attempt(job: Job, time: int) -> Attempt:
@@ -105,12 +111,17 @@ def _its_attempt(job: Job, time: int) -> Attempt:
 def _vouch(attempt: Attempt, epoch: Epoch) -> None:
     """The ad proves the attempt's time to rules, as a look at the queue in its last second would."""
     attempt.vouched_at = epoch.ended_at
-    if epoch.ad.suspended_seconds or epoch.ad.suspended_since:
-        known = int(attempt.suspended_between(attempt.opened_at, epoch.ended_at))
-        attempt.unread_suspension = max(attempt.unread_suspension, epoch.suspended_seconds - known)
     if epoch.ad.checkpoint_number is not None and (epoch.checkpoints > 1 or epoch.saved_at is None):
         may_have_saved = epoch.checkpoints or not epoch.lacks_no_start
         attempt.unread_checkpoint_at = (epoch.saved_at or epoch.ended_at) if may_have_saved else 0
+
+
+def _take_suspension(attempt: Attempt, epoch: Epoch) -> None:
+    if epoch.ad.suspended_seconds or epoch.ad.suspended_since:
+        known = int(attempt.suspended_between(attempt.opened_at, epoch.ended_at))
+        attempt.unread_suspension = max(attempt.unread_suspension, epoch.suspended_seconds - known)
+        if known > epoch.suspended_seconds + 1:  # a look at the queue found it lifted only later
+            attempt.inferred += ("suspended_seconds",)
 
 
 def _exit(job: Job, attempt: Attempt, epoch: Epoch, ending: Ending) -> None:
@@ -176,10 +187,9 @@ def _locate(attempt: Attempt, ad: HistoryAd) -> None:
     if ad.grid_resource:
         place = Place(ad.grid_resource.lower())
     elif attempt.host is None and place.host is None and universe_of(ad) in WITHOUT_SHADOW:
-        # It ran beside the schedd, which is named after its host unless the site says otherwise.
         global_job_id = look_up(ad.attributes, "GlobalJobId")
         if name := schedd_name_in(global_job_id if isinstance(global_job_id, str) else None):
-            place = Place(name.rpartition("@")[2].lower() or None)
+            place = place_beside(name)
             attempt.inferred += ("host",)
     attempts.locate(attempt, place)
 
@@ -194,6 +204,12 @@ def _take_held_exit(job: Job, attempt: Attempt, status: tuple[int | None, int | 
 
 def count_checkpoints(attempt: Attempt, epoch: Epoch) -> None:
     """Of an attempt that the logs did not follow throughout. An ad dates only the last checkpoint."""
+    if epoch.checkpoints > len(attempt.checkpoints):
+        # After an exit, the last upload that the queue showed can be the output.
+        is_output = epoch.exit is not None and attempt.last_upload_at >= epoch.ended_at - SAME_STEP_SECONDS
+        saved_at = epoch.saved_at or (0 if is_output else min(attempt.last_upload_at, epoch.ended_at))
+        if saved_at > (attempt.last_checkpoint_at or 0) + 1:
+            attempt.checkpoints.append(checkpoints.numbered(saved_at))
     attempt.undated_checkpoints = max(0, epoch.checkpoints - len(attempt.checkpoints))
     is_in_doubt = epoch.ad.checkpoint_number is not None and attempt.executed and not epoch.lacks_no_start
     if attempt.undated_checkpoints or is_in_doubt:
@@ -202,10 +218,14 @@ def count_checkpoints(attempt: Attempt, epoch: Epoch) -> None:
         attempt.inferred += ("suspended_seconds",)
 
 
-def take_attributes(job: Job, ad: HistoryAd, *, is_latest: bool) -> list[int]:
+def take_attributes(job: Job, in_order: Iterable[HistoryAd], *, is_latest: bool) -> list[int]:
     """An epoch ad is the shadow's copy, which can be older than what a log or the queue has told."""
-    news = ad.attributes or {}
-    if not (is_latest or ad.kind is AdKind.FINAL):
-        known = {name.lower() for name in job.attributes}
-        news = {name: value for name, value in news.items() if name.lower() not in known}
-    return ads.take_attributes(job, news)
+    names: set[str] = set()
+    for ad in in_order:
+        news = ad.attributes or {}
+        if not (is_latest or ad.kind is AdKind.FINAL):
+            known = {name.lower() for name in job.attributes}
+            news = {name: value for name, value in news.items() if name.lower() not in known}
+        ads.set_attributes(job, news)
+        names.update(news)
+    return ads.heed(job, names)  # once, as it goes over every attempt

@@ -194,6 +194,7 @@ def reconnected(job: Job, event: events.Reconnected) -> None:
     if attempt is not None:
         # A shadow that reconnects logs no more transfers, so one that was under way never finishes.
         attempt.disconnected_since = attempt.transferring_since = None
+        attempt.has_reconnected = True
         checkpoints.note_running_on(attempt, event.time)
         attempts.locate(attempt, NOWHERE if attempt.nodes else place_of(event.slot, event.address))
 
