@@ -224,7 +224,7 @@ def _check(config: Config) -> None:
 
 
 def _check_metrics(settings: MetricsSettings) -> None:
-    taken = {"state", "outcome", "cause", "result", "job", "instance", "le"}
+    taken = {"state", "outcome", "cause", "result", "resource_use", "hold_kind", "job", "instance", "le"}
     for name in settings.labels:
         if not ATTRIBUTE_NAME.fullmatch(name) or name.lower() in taken or name.startswith("__"):
             raise UsageError(f"metrics.labels: {name!r} is no job attribute, or its label name is taken")

@@ -36,7 +36,7 @@ def database(tmp_path_factory):
     for n in range(6):
         owner = ["a.very.long.user.name@example.org", "=cmd\x1b[2J"][n % 2]
         attempts = [large | {"cause": cause} for cause in ("pool", "user", "policy", "ledger", "unknown")]
-        about = {"owner": owner, "attributes": {"TIER": NASTY}, "hold_list": [[NOON, None, NASTY, 47, 0]]}
+        about = {"owner": owner, "attributes": {"TIER": NASTY}, "hold_list": [[NOON, NOON + 9, NASTY, 47, 0]]}
         sample.job(f"{n}.0", *attempts, failure, success, **about)
     sample.connection.close()
     return sample.path

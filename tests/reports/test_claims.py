@@ -79,7 +79,7 @@ def test_two_jobs_are_not_many(tmp_path):
 def test_missing_inputs_name_their_setting(tmp_path):
     claim, owner = ask("claims", database_of(tmp_path, JobLog().submit().execute(1).terminated(2))).notes
     assert "Add PublicClaimId to EVENT_LOG_JOB_AD_INFORMATION_ATTRS" in claim
-    assert "Add Owner to EVENT_LOG_JOB_AD_INFORMATION_ATTRS" in owner
+    assert "Owner in EVENT_LOG_JOB_AD_INFORMATION_ATTRS" in owner
 
 
 def test_only_a_hash_of_the_claim_id_is_stored(tmp_path):

@@ -36,7 +36,7 @@ def test_reasons_that_differ_in_a_host_and_a_path_are_one_row_for_each_owner(led
     ]
     assert report.rows[0]["reason"] == report.rows[2]["reason"]
     assert (report.rows[0]["last_job_id"], report.rows[0]["last_reason"]) == ("1.0", missing_output(0, "ant"))
-    assert report.summary == "6 holds of 5 jobs. 4 are still held."
+    assert report.summary == "6 holds of 5 jobs. 4 were still held when last seen."
 
 
 def test_ages(ledger):
@@ -55,6 +55,10 @@ def test_ages(ledger):
 def test_a_window_shows_what_was_held_at_its_end(ledger):
     report = ask("holds", ledger, "owner", since=T0 + 2 * HOUR, until=T0 + 4 * HOUR)
     assert keyed(report, "holds", "still_held", "held_hours", "oldest_seconds") == {"bob": (1, 1, 1, HOUR)}
+
+
+def test_a_job_that_fell_silent_on_hold_is_in_no_later_window(ledger):
+    assert ask("holds", ledger, since=T0 + END + 1).rows == []
 
 
 def test_a_hold_has_the_host_of_the_attempt_that_it_ended(ledger):

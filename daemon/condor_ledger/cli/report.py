@@ -12,7 +12,7 @@ from condor_ledger.cli.options import filter_options, query_options
 from condor_ledger.cli.output.reports import write_report
 from condor_ledger.reports.catalog import REPORTS, ReportKind
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.groupings import CHOICES, FIELDS
+from condor_ledger.reports.groupings import CHOICES, FIELDS, USUAL
 from condor_ledger.reports.holds import DEFAULT_KEYS, OWN_KEYS
 from condor_ledger.reports.report import ReportQuery, parse_grouping
 from condor_ledger.reports.scope import DEFAULT_TIER
@@ -22,9 +22,11 @@ from condor_ledger.reports.window import PERIODS
 def _by_option(own_keys: Sequence[str], default: Sequence[str]) -> click.Option:
     def complete(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:
         *chosen, last = typed.split(",")
-        offered = dict.fromkeys([*FIELDS, *own_keys, DEFAULT_TIER])
-        names = [name for name in offered if name.startswith(last) and name not in chosen]
-        return [CompletionItem(",".join([*chosen, name])) for name in names]
+        usual, others = (
+            [name for name in dict.fromkeys(offered) if name.startswith(last) and name not in chosen]
+            for offered in ([*USUAL, *own_keys, DEFAULT_TIER], FIELDS)
+        )
+        return [CompletionItem(",".join([*chosen, name])) for name in usual or others]
 
     return click.Option(
         ["--by"],

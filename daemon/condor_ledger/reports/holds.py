@@ -51,6 +51,11 @@ class _FoundHold(NamedTuple):
     def kind(self) -> str:
         return hold_kind(self.reason_code, self.reason_subcode, self.reason)
 
+    def overlaps(self, since: int, until: int) -> bool:
+        """A silent job's hold reaches only as far as its log."""
+        end = self.known_until if self.ended_at is None and self.is_silent else self.ended_at
+        return self.held_at < until and (end is None or end >= since)
+
 
 class _HeldAttempt(NamedTuple):
     """One that a hold ended."""
@@ -127,7 +132,9 @@ def holds(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
         [*notes, *_notes(overall.sums), *scope.guess_notes(inferred)],
         [_section(by)],
         totals,
-        _summary(totals, at_end=until < report_query.now) if rows else "No holds match.",
+        _summary(totals, is_past=until < report_query.now or overall.sums["silent"] > 0)
+        if rows
+        else "No holds match.",
     )
 
 
@@ -145,7 +152,7 @@ def _holds_with_values(
     for stored in fetch(db, _holds_statement(by, jobs, scope.known_until(db, report_query.now))):
         hold = _FoundHold(*stored[: len(_FoundHold._fields)])
         attempt = _take_attempt(attempts[hold.job_key], hold)
-        if hold.held_at >= until or (hold.ended_at is not None and hold.ended_at < since):
+        if not hold.overlaps(since, until):
             continue
         if attempt and attempt.passes_filters:
             yield hold, attempt.host, attempt.values
@@ -217,11 +224,14 @@ def _age(hold: _FoundHold, until: int) -> str:
     return tuple(_AGES)[bisect_right(_AGE_LIMITS, _end(hold, until) - hold.held_at)]
 
 
-def _summary(totals: Mapping[str, Any], *, at_end: bool) -> str:
+def _summary(totals: Mapping[str, Any], *, is_past: bool) -> str:
     lasting = totals["still_held"]
-    verb = ("was" if lasting <= 1 else "were") if at_end else "is" if lasting <= 1 else "are"
-    still = f"{f'{lasting:,}' if lasting else 'None'} {verb} still held{' at the end' if at_end else ''}"
-    return f"{counted(totals['holds'], 'hold')} of {counted(totals['jobs'], 'job')}. {still}."
+    one, many = ("was", "were") if is_past else ("is", "are")
+    still = f"{lasting:,} {many}" if lasting > 1 else f"{lasting or 'None'} {one}"
+    when = " when last seen" if is_past else ""
+    return (
+        f"{counted(totals['holds'], 'hold')} of {counted(totals['jobs'], 'job')}. {still} still held{when}."
+    )
 
 
 def _notes(sums: Mapping[str, int]) -> Iterator[str]:

@@ -27,10 +27,11 @@ class Field(NamedTuple):
     label: str
     unit: Unit = "count"
     optional: bool = False  # not worth its room while every row has 0 or nothing
+    says_at_least: bool = True  # in a row that is a lower bound; a wide table says it in one column
 
     def is_lower_bound(self, row: Mapping[str, object]) -> bool:
         """Whether to say "at least". A row's zeros say it only if it has no other hours to say it with."""
-        if self.unit != "hours" or not row.get("at_least"):
+        if self.unit != "hours" or not self.says_at_least or not row.get("at_least"):
             return False
         return bool(row[self.key]) or not any(row[key] for key in row if key.endswith("_hours"))
 

@@ -36,7 +36,11 @@ _RESOURCES = {
     "core": ("cores", "core time"),
     "gpu": ("gpus", "GPU time"),
 }
-_TITLES = {"memory_gb": "Memory, in GB-hours", "core": "Core-hours", "gpu": "GPU-hours"}
+_TITLES = {
+    "memory_gb": "Memory in GB-hours, with each attempt's peak as its use",
+    "core": "Core-hours",
+    "gpu": "GPU-hours",
+}
 _PARTS = ("reserved", *USES)
 
 
@@ -115,8 +119,6 @@ def _summary(totals: Mapping[str, Any]) -> str:
 
 
 def _notes(totals: Mapping[str, Any]) -> Iterator[str]:
-    if totals["used_memory_gb_hours"]:
-        yield "An attempt's peak memory counts as used for all of its run."
     if any(totals[f"unknown_{unit}_hours"] for unit in _RESOURCES):
         yield (
             "Unknown hours may have been used or not: the attempt still runs, was stopped before it exited, "
@@ -134,7 +136,9 @@ def _sections(by: Sequence[Grouping], totals: Mapping[str, Any]) -> Iterator[Sec
         count = Field("idle_gpu_attempts", "idle attempts", optional=True)
         # Not an optional field, which a narrow screen may leave out.
         parts = _PARTS if totals[f"unknown_{unit}_hours"] else _PARTS[:3]
-        fields = [Field(f"{part}_{unit}_hours", part, "hours") for part in parts]
+        fields = [
+            Field(f"{part}_{unit}_hours", part, "hours", says_at_least=part == "reserved") for part in parts
+        ]
         fields.append(Field(_share_of(unit), "unused %", "share"))
         fields.append(count if unit == "gpu" else Field("attempts", "attempts"))
         yield Section(title, [*(each.column for each in by), *fields])

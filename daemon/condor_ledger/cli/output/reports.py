@@ -16,7 +16,7 @@ from condor_ledger.reports.window import with_zone
 from condor_ledger.text import figure, one_line, percentage
 
 _LONGEST_REASON = 215  # three lines
-_LEAST_NEEDED = ("attempts", "lost_share", "jobs")
+_LEAST_NEEDED = ("attempts", "jobs")
 _BLANK = " "  # in the row of totals
 _NUMBERS = ("count", "hours", "seconds", "share")
 
@@ -62,7 +62,8 @@ def _write_section(screen: Screen, section: Section, report: Report) -> None:
 def _column(field: Field) -> Column:
     heading = field.label.upper()
     if field.unit in _NUMBERS:
-        return Column(heading, "number", spare=2 if field.key in _LEAST_NEEDED else int(field.optional))
+        is_least_needed = field.key in _LEAST_NEEDED or field.key.endswith("_share")
+        return Column(heading, "number", spare=2 if is_least_needed else int(field.optional))
     if field.key == "hour":
         return Column(heading, "time")
     if field.unit == "sentence":

@@ -6,12 +6,10 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain
 
-from condor_ledger.cli.output.lists import write_jobs
 from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
 from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Cause, Evidence, Outcome, Result, State
 from condor_ledger.reports.attempt_groups import AttemptGroup, group_attempts, like_attempts
-from condor_ledger.reports.job_details import JobDetails
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.story import CommonTransferRow, Story
 from condor_ledger.reports.wording import (
@@ -336,18 +334,6 @@ def _moments(story: Story) -> Iterator[datetime | None]:
         yield from (hold.held_at, hold.ended_at)
     yield from (transfer.started_at for transfer in story.common_transfers)
     yield from (action.decided_at for action in story.actions)
-
-
-def write_cluster_summary(screen: Screen, cluster: str, jobs: list[JobRow], job_details: JobDetails) -> None:
-    write_jobs(screen, jobs, job_details)
-    screen.write()
-    labels = Counter(job_label(job, job_details.of(job.job_key)) for job in jobs)
-    states = ", ".join(f"{n:,} {word.replace('was ', 'last seen ')}" for word, n in labels.most_common())
-    screen.paragraph(f"Cluster {cluster} has {counted(len(jobs), 'job')}: {states}.", bold=True)
-    kept = at_least(jobs) + format_duration(sum(job.kept_seconds or 0 for job in jobs))
-    lost = at_least(jobs) + format_duration(sum(job.lost_seconds or 0 for job in jobs))
-    screen.paragraph(f"{counted(sum(job.attempts for job in jobs), 'attempt')}: {kept} kept, {lost} lost.")
-    screen.paragraph(f"Name one job, such as {jobs[0].job_id}, for its story, or add --all for every story.")
 
 
 def _headline(story: Story) -> str:
