@@ -15,7 +15,7 @@ USES = ("used", "unused", "unknown")
 EXITS = (Outcome.COMPLETED, Outcome.REQUEUED)
 
 
-class Measured(Protocol):
+class AttemptFigures(Protocol):
     """An attempt, as the fold has it or as a row."""
 
     @property
@@ -50,12 +50,12 @@ class Reservation(NamedTuple):
         return (used, rest, 0) if self.is_final and self.measured is not None else (used, 0, rest)
 
 
-def exited(attempt: Measured) -> bool:
+def exited(attempt: AttemptFigures) -> bool:
     """HTCondor measures a job as it exits. Of one that is stopped it has only the last periodic update."""
     return attempt.outcome in EXITS or attempt.result is not None
 
 
-def memory_of(attempt: Measured) -> Reservation:
+def memory_of(attempt: AttemptFigures) -> Reservation:
     """In MB. A SIGKILL may be the kernel's answer to a peak that nobody measured."""
     each = attempt.request_memory_mb or as_number((attempt.machine or {}).get("Memory")) or 0
     is_final = exited(attempt) and attempt.exit_signal != signal.SIGKILL
@@ -64,22 +64,22 @@ def memory_of(attempt: Measured) -> Reservation:
     )
 
 
-def cores_of(attempt: Measured) -> Reservation:
+def cores_of(attempt: AttemptFigures) -> Reservation:
     seconds, wall = attempt.cpu_seconds, attempt.wall_seconds
     busy = seconds / wall if seconds is not None and wall else None
     cores = _nodes(attempt) if attempt.cpus is None else max(0, attempt.cpus)
     return Reservation(cores, _of_one_node(attempt, busy), exited(attempt))
 
 
-def gpus_of(attempt: Measured) -> Reservation:
+def gpus_of(attempt: AttemptFigures) -> Reservation:
     """HTCondor gives an average, which holds however the attempt ended."""
     return Reservation(max(0, attempt.gpus or 0), _of_one_node(attempt, attempt.gpu_usage), is_final=True)
 
 
-def _nodes(attempt: Measured) -> int:
+def _nodes(attempt: AttemptFigures) -> int:
     return len(attempt.hosts) or 1
 
 
-def _of_one_node(attempt: Measured, amount: float | None) -> float | None:
+def _of_one_node(attempt: AttemptFigures, amount: float | None) -> float | None:
     """A parallel job's figures do not cover all of its nodes."""
     return amount if _nodes(attempt) == 1 else None
