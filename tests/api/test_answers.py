@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import time
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 from condor_ledger import AmbiguousJob, Ledger, LedgerError, NoSuchJob, UsageError
+from condor_ledger.api.rows import with_times
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import FILTERS
 from tests.support.ledger import Daemon, rows
@@ -17,6 +19,7 @@ from tests.support.ledger import ledger as command
 from tests.support.logtext import T0, JobLog
 from tests.support.paths import RECORDINGS
 from tests.support.rules import rule, wait_for_states
+from tests.support.waiting import wait_until
 
 LIFECYCLE = RECORDINGS / "lifecycle"
 WAYS = ("logs", "database", "url")
@@ -96,11 +99,21 @@ def test_a_report_is_the_command_s_in_each_way(ways, daemon, name):
     assert list(pd.DataFrame(found[2], columns=found[2].columns)) == found[0].columns
 
 
-@pytest.mark.parametrize("name", [11, 18], ids=["cluster", "dag"])
-def test_a_summary_is_the_command_s_in_each_way(ways, daemon, name):
-    found = [ledger.summary(name) for ledger in ways.values()]
+def test_a_summary_is_the_command_s_in_each_way(ways, daemon):
+    found = [ledger.summary(11) for ledger in ways.values()]
     assert found[0] == found[1] == found[2] != []
-    assert as_json(found[0]) == daemon.rows("summary", name)
+    assert repr(found[0]) == repr(found[2])  # 3 and 3.0 would give a frame's column different types
+    assert as_json(found[0]) == daemon.rows("summary", 11)
+
+
+def test_a_dag_s_summary_is_the_same_through_a_daemon(tmp_path, start_daemon):
+    for log in LIFECYCLE.glob("d.dag.*.log"):
+        shutil.copy(log, tmp_path)
+    here, there = Ledger(logs=tmp_path), Ledger(url=start_daemon(tmp_path).url)
+    wait_until(lambda: there.attempts() == here.attempts(), "the daemon to read both logs")
+    (summary,) = there.summary(18)
+    assert [len(node["tries"]) for node in summary["dag"]["nodes"]] == [1, 3]
+    assert [summary] == here.summary(18)
 
 
 def test_a_summary_takes_several_names_and_filters(ledger):
@@ -241,6 +254,16 @@ def test_actions_and_later_events_of_a_running_daemon(tmp_path, start_daemon):
         assert (action["job_id"], action["action"]) == ("1.0", "hold")
         assert as_json([action]) == daemon.rows("actions")
         assert ledger.story("1.0")["actions"] == [action]
+
+
+def test_an_attribute_that_looks_like_a_time_stays_text():
+    row = {"ended_at": "2026-12-25T10:00:00Z", "attributes": {"made_at": "2026-12-25T10:00:00Z"}}
+    assert with_times([row]) == [
+        {
+            "ended_at": datetime(2026, 12, 25, 10, tzinfo=UTC),
+            "attributes": {"made_at": "2026-12-25T10:00:00Z"},
+        }
+    ]
 
 
 def test_a_history_is_a_log():

@@ -9,6 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+from msgspec.structs import asdict
 
 from condor_ledger.api.children import run_module, warnings_in, with_keywords
 from condor_ledger.api.question import Listing, Question
@@ -19,8 +22,8 @@ from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.report import ReportQuery
 from condor_ledger.reports.sql import snapshot
-from condor_ledger.reports.story import StoryRow, find_jobs, read_stories
-from condor_ledger.reports.summary import Summary, summaries
+from condor_ledger.reports.story import find_jobs, read_stories
+from condor_ledger.reports.summary import summaries
 from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
 from condor_ledger.store.schema import UnusableDatabase, raise_if_damaged
 from condor_ledger.tail.discovery import check_sources
@@ -39,21 +42,21 @@ class DirectReader(ABC):
 
     def rows(self, listing: Listing, question: Question) -> Rows:
         with self._reading() as db:
-            found = map(plain, listing.select(db, question.filters))
+            found = map(asdict, listing.select(db, question.filters))  # these hold only plain values
             return Rows(found, listing.row_type.__struct_fields__)
 
-    def story(self, name: str) -> StoryRow:
+    def story(self, name: str) -> Any:
         with self._reading() as db:
-            return next(read_stories(db, find_jobs(db, parse_job_name(name)))).as_public()
+            return plain(next(read_stories(db, find_jobs(db, parse_job_name(name)))).as_public())
 
     def report(self, name: str, by: Sequence[str], question: Question) -> ReportRows:
         with self._reading() as db:
             report = REPORTS[name](db, ReportQuery(filters=question.filters, by=by, now=question.now))
         return ReportRows(report.rows, report.columns, map(visible, report.notes), report.totals)
 
-    def summaries(self, names: Sequence[str], question: Question) -> list[Summary]:
+    def summaries(self, names: Sequence[str], question: Question) -> Any:
         with self._reading() as db:
-            return summaries(db, names, question.filters, question.now)
+            return plain(summaries(db, names, question.filters, question.now))
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
@@ -85,7 +88,7 @@ class DatabaseReader(DirectReader):
         if needs_command:  # any query upgrades a database that is its account's own, and tells of damage
             self.warnings = self._command.check().warnings
 
-    def summaries(self, names: Sequence[str], question: Question) -> list[Summary]:
+    def summaries(self, names: Sequence[str], question: Question) -> Any:
         """With no name, the command knows whose work is meant."""
         return super().summaries(names, question) if names else self._command.summaries(names, question)
 

@@ -21,7 +21,7 @@ from condor_ledger.api.question import (
     grouping_of,
     spelt,
 )
-from condor_ledger.api.rows import ReportRows, Rows, plain
+from condor_ledger.api.rows import ReportRows, Rows
 from condor_ledger.api.through_command import CommandReader
 from condor_ledger.errors import LedgerError, NoDatabase, UsageError
 from condor_ledger.events.timestamps import YEARS
@@ -105,7 +105,7 @@ class Ledger:
         if len(found) > 1:
             candidates = msgspec.convert(list(found), list[JobRow])
             raise AmbiguousJob(name._replace(id=candidates[0].job_id), candidates)
-        story: dict[str, Any] = plain(self._open().story(found[0]["job_key"]))
+        story: dict[str, Any] = self._open().story(found[0]["job_key"])
         return story
 
     def report(
@@ -129,7 +129,7 @@ class Ledger:
             raise UsageError("summary has no filter 'job'; name a cluster, a batch or a DAG first")
         reader, question = self._open(), Question("summary", "jobs", filters, None)
         found = [] if question.allowing_nothing() else reader.summaries(each_spelt("a name", names), question)
-        return Rows(map(plain, found), Summary.__struct_fields__)
+        return Rows(found, Summary.__struct_fields__)
 
     def close(self) -> None:
         """Free the space of the logs that were read. That also happens when the ledger is no longer used."""

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.store.rows import JSON_COLUMNS
 
 
 class Rows(list[dict[str, Any]]):
@@ -28,9 +29,9 @@ class ReportRows(Rows):
         notes: Iterable[str],
         totals: Mapping[str, object] | None,
     ) -> None:
-        super().__init__(map(_with_times, rows), columns)
+        super().__init__(plain(list(rows)), columns)
         self.notes = list(notes)
-        self._totals = None if totals is None else _with_times(totals)
+        self._totals: dict[str, Any] | None = plain(totals)
 
     @property
     def totals(self) -> dict[str, Any]:
@@ -41,14 +42,19 @@ class ReportRows(Rows):
 
 
 def plain(value: object) -> Any:
-    return msgspec.to_builtins(value, builtin_types=(datetime,))
+    """By way of JSON, like a daemon's answer, so that a tuple is a list in both."""
+    return with_times(msgspec.json.decode(msgspec.json.encode(value)))
 
 
-def _with_times(row: Mapping[str, object]) -> dict[str, Any]:
-    """A report's rows have no type, so only its name shows that a column holds times."""
-    values: dict[str, Any] = msgspec.to_builtins(row)
-    for key, value in values.items():
-        if isinstance(value, str) and key.endswith(("_at", "_since")):
-            with suppress(msgspec.ValidationError):  # an attribute in `by` can have such a name
-                values[key] = msgspec.convert(value, datetime)
-    return values
+def with_times(parsed: Any) -> Any:
+    """Of parsed JSON. As in reports/sql.py, a field's name shows that it holds a time."""
+    if isinstance(parsed, list):
+        return [with_times(each) for each in parsed]
+    if isinstance(parsed, dict):
+        for key, value in parsed.items():
+            if isinstance(value, str) and key.endswith(("_at", "_since")):
+                with suppress(msgspec.ValidationError):  # an attribute in `by` can have such a name
+                    parsed[key] = msgspec.convert(value, datetime)
+            elif isinstance(value, list | dict) and key not in JSON_COLUMNS:
+                parsed[key] = with_times(value)
+    return parsed

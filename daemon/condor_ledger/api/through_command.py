@@ -6,18 +6,14 @@ zone, and is neither paged nor held to `query_timeout`.
 
 import csv
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 
 from condor_ledger.api.children import messages, run_module, warnings_in
 from condor_ledger.api.question import Listing, Question
-from condor_ledger.api.rows import ReportRows, Rows, plain
+from condor_ledger.api.rows import ReportRows, Rows, with_times
 from condor_ledger.errors import LedgerError
-from condor_ledger.reports.story import StoryRow
-from condor_ledger.reports.summary import Summary
-
-T = TypeVar("T")
 
 
 class CommandReader:
@@ -36,23 +32,24 @@ class CommandReader:
 
     def rows(self, listing: Listing, question: Question) -> Rows:
         printed, _ = self._run([listing.command], question.arguments())
-        found = _decoded(printed, list[listing.row_type])  # type: ignore[name-defined]
-        return Rows(map(plain, found), listing.row_type.__struct_fields__)
+        return Rows(with_times(_parsed(printed)), listing.row_type.__struct_fields__)
 
-    def story(self, name: str) -> StoryRow:
-        return _decoded(self._run(["show"], ["--", name])[0], list[StoryRow])[0]
+    def story(self, name: str) -> Any:
+        printed, _ = self._run(["show"], ["--", name])
+        return with_times(_parsed(printed)[0])
 
     def report(self, name: str, by: Sequence[str], question: Question) -> ReportRows:
         command, arguments = ["report", name], [*(f"--by={each}" for each in by), *question.arguments()]
         printed, told = self._run(command, arguments)
-        if rows := _decoded(printed, list[dict[str, Any]]):
+        if rows := _parsed(printed):
             columns = list(rows[0])
         else:
             columns = next(csv.reader(self._run(command, arguments, "csv")[0].decode().splitlines()))
         return ReportRows(rows, columns, messages(told, "note"), None)
 
-    def summaries(self, names: Sequence[str], question: Question) -> list[Summary]:
-        return _decoded(self._run(["summary"], [*question.arguments(), *names])[0], list[Summary])
+    def summaries(self, names: Sequence[str], question: Question) -> Any:
+        printed, _ = self._run(["summary"], [*question.arguments(), *names])
+        return with_times(_parsed(printed))
 
     def _run(self, command: Sequence[str], arguments: Sequence[str], form: str = "json") -> tuple[bytes, str]:
         typed = [*command, f"--format={form}", *self._options, *arguments]
@@ -60,9 +57,9 @@ class CommandReader:
         return run_module("condor_ledger", typed, self._settings, directory="/")
 
 
-def _decoded(printed: bytes, shape: type[T]) -> T:
+def _parsed(printed: bytes) -> list[dict[str, Any]]:
     try:
-        return msgspec.json.decode(printed, type=shape)
+        return msgspec.json.decode(printed, type=list[dict[str, Any]])
     except msgspec.DecodeError as error:
         raise LedgerError(
             f"the daemon's answer was not understood ({error}); it may be another version of condor-ledger"
