@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from condor_ledger.ingest import read_ahead
-from condor_ledger.ingest.read_ahead import Site, read_batches
+from condor_ledger.ingest.read_ahead import ReadingSettings, read_batches
 from condor_ledger.store.event_chunks import load_chunks
 from condor_ledger.tail.model import Source
 from tests.events.history_text import SECRET, final_ad, history, json_output
@@ -65,7 +65,7 @@ def test_a_second_process_reads_the_same(tmp_path, monkeypatch):
     (path := tmp_path / "history").write_bytes(history(1, 2))
 
     def read():
-        return list(read_batches([Source(str(path))], [], Site(named=("Args",)), print, print))
+        return list(read_batches([Source(str(path))], [], ReadingSettings(named=("Args",)), print, print))
 
     expected = read()
     monkeypatch.setattr(read_ahead, "_WORTHWHILE_BYTES", 0)

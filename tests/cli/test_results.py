@@ -126,7 +126,7 @@ def test_a_lower_bound_stays_one_in_every_total(tmp_path):
     story = said("show", "1.0", "--log", log)
     assert "In all, 2 attempts: at least 1m 0s kept, at least 10m 0s lost" in story
     assert "Lost at least 10m 0s" in story
-    cluster = said("show", "1", "--log", log)
+    cluster = said("jobs", "1", "--log", log)
     assert ">=11m 0s >=10m 0s" in cluster
     assert cluster.count(">=") == 3  # with the footnote
-    assert "at least 6m 0s kept, at least 10m 0s lost" in cluster
+    assert "at least 0.20 kept, at least 0.17 lost" in said("show", "1", "--log", log)  # 2 cores, and 1

@@ -18,10 +18,10 @@ Attempt 1 on node-b.pool.test: evicted
   Ran          9s, 2026-12-25 10:16:16 to 10:16:25
   Slot         slot1_2, 1 CPU
   Memory       at least 5 MB of 64 MB requested (8%)
-  CPU          1 core requested; its use is not in the log
+  CPU          1 core requested; its use is not recorded
   Disk         at least 1 MB of 1 MB requested
   Checkpoints  3, the last at 10:16:25 (inferred from output transfers)
-  Ended by     the pool (the log gives no reason)
+  Ended by     the pool (no reason is recorded)
   Time         9s kept, 0s lost
 
 Attempt 2 on node-a.pool.test: completed with exit code 0
@@ -187,13 +187,11 @@ def test_csv_gives_the_attempts():
     assert [row["outcome"] for row in csv.DictReader(output.splitlines())] == ["evicted", "completed"]
 
 
-def test_a_small_cluster_is_told_and_a_big_one_listed(sample):
+def test_a_small_cluster_is_told_and_a_big_one_summed_up(sample):
     for job_id in ["1.0", "1.1", *(f"2.{proc}" for proc in range(8))]:
         sample.job(job_id, {})
     assert told("1", "--db", sample.path).count("Attempt 1 on") == 2
-    assert "Cluster 2 has 8 jobs: 8 removed. 8 attempts: 0s kept, 8m 0s lost" in told(
-        "2", "--db", sample.path
-    )
+    assert "done, but 8 did not succeed 8 jobs: 8 removed." in told("2", "--db", sample.path)
     assert told("2", "--db", sample.path, "--all").count("Attempt 1 on") == 8
     assert len(rows("show", "2", "--db", sample.path)) == 8
 
@@ -210,7 +208,7 @@ def test_an_ambiguous_id_lists_the_candidates(sample, output_format):
 
 @pytest.mark.parametrize(
     ("job", "status", "message"),
-    [("9.0", 1, "no job 9.0"), ("9", 1, "no cluster 9"), ("x", 2, "names no job")],
+    [("9.0", 1, "no job 9.0"), ("9", 1, "no cluster 9"), ("x", 1, "no DAG, batch or DAG node 'x'")],
 )
 def test_no_such_job(sample, job, status, message):
     refused = ledger("show", job, "--db", sample.path, check=False)

@@ -22,7 +22,7 @@ def test_an_idle_gpu_is_told_before_the_attempts():
 def test_a_killed_job_s_peak_is_a_lower_bound_and_its_zero_cpu_time_is_no_measurement():
     story = story_of("memory-kill")
     assert "at least 40,877 MB of 40,960 MB requested (>99%); it was stopped for needing more" in story
-    assert "CPU 1 core requested; its use is not in the log" in story
+    assert "CPU 1 core requested; its use is not recorded" in story
 
 
 def test_each_attempt_is_compared_with_its_own_request():

@@ -125,10 +125,7 @@ def test_a_daemon_answers_for_the_caller_and_opens_no_file_for_a_name(tmp_path, 
 
 
 def test_a_name_that_means_nothing_is_named(sweep):
-    assert (
-        "no cluster, job, DAG, batch or DAG node 'fitz'"
-        in ledger("summary", "fitz", sweep, check=False).stderr
-    )
+    assert "no DAG, batch or DAG node 'fitz'" in ledger("summary", "fitz", sweep, check=False).stderr
     assert "passes these filters" in ledger("summary", "7", sweep, "--state", "gone", check=False).stderr
     assert "typo.log" in ledger("show", "typo.log", check=False).stderr
 

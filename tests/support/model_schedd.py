@@ -21,7 +21,7 @@ from condor_ledger.schedd.messages import (
     Configuration,
     Edited,
     HandedOver,
-    History,
+    HistoryAds,
     Queue,
     QueueAd,
     Room,
@@ -379,7 +379,7 @@ class ModelSchedd:
     async def history(self, request):
         if self.is_down:
             raise ScheddUnavailable("no answer")
-        return History("ap.example.org")
+        return HistoryAds("ap.example.org")
 
     async def time(self):
         if self.is_down:

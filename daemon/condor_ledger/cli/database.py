@@ -22,7 +22,7 @@ from condor_ledger.cli.output.json_csv import write_rows
 from condor_ledger.config import load_config
 from condor_ledger.errors import LedgerError
 from condor_ledger.ingest import rebuild
-from condor_ledger.ingest.importer import Imported, Summary, import_logs
+from condor_ledger.ingest.importer import ImportSummary, ImportSummaryWithAds, import_logs
 from condor_ledger.ingest.upgrade import upgrade
 from condor_ledger.locations import database_to_read, database_to_write, find_config
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
@@ -67,7 +67,7 @@ def import_(
     check_sources(sources, must_exist=True)
     named = attributes_to_keep(find_config(config_path))
 
-    async def read(database: Database) -> tuple[Imported, Path]:
+    async def read(database: Database) -> tuple[ImportSummaryWithAds, Path]:
         with progress_bar("Reading") as update:
             event_log, histories = (None, []) if trusted else await _htcondors_own()
             summary = await import_logs(
@@ -85,12 +85,14 @@ def import_(
     if output_format == "table":
         click.echo(_in_words(summary, path))
     else:
-        write_rows(output_format, Summary, [msgspec.convert(msgspec.structs.asdict(summary), Summary)])
+        write_rows(
+            output_format, ImportSummary, [msgspec.convert(msgspec.structs.asdict(summary), ImportSummary)]
+        )
     if not summary.events and (timezone or year):
         tell("What was read before keeps its times. To read a log anew, `condor-ledger forget` it first.")
 
 
-def _in_words(summary: Imported, database: Path) -> str:
+def _in_words(summary: ImportSummaryWithAds, database: Path) -> str:
     amounts = {"event": summary.events - summary.ads, "job ad": summary.ads}
     read = [counted(amount, noun) for noun, amount in amounts.items() if amount]
     lines = [

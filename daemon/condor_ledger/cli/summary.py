@@ -218,7 +218,8 @@ def show(db: sqlite3.Connection, output_format: str, names: Sequence[str], in_fu
     if len(found) > _MOST_STORIES and not in_full:
         screen.write()
         screen.paragraph(
-            f"Name one job, such as {found[0].job_id}, for its story, or add --all for every story."
+            f"Name one job, such as {found[0].job_id}, for its story, or add --all for every story. "
+            "`condor-ledger jobs` lists them."
         )
         return
     if leading and found:

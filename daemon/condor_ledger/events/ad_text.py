@@ -105,7 +105,7 @@ def _may_be_in_quoted_name(value: str) -> bool:
     return bool(ended and OPENING_APOSTROPHE.search(value, ended.end()))
 
 
-class _Assignments(dict[str, tuple[str, Value]]):
+class _ReadLines(dict[str, tuple[str, Value]]):
     """Most lines repeat from ad to ad."""
 
     def __missing__(self, line: str) -> tuple[str, Value]:
@@ -124,4 +124,4 @@ class _Assignments(dict[str, tuple[str, Value]]):
         return found
 
 
-_ASSIGNMENTS = _Assignments()
+_ASSIGNMENTS = _ReadLines()

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from condor_ledger.events.model import HistoryAd
 from condor_ledger.ingest.pipeline import Pipeline
-from condor_ledger.ingest.read_ahead import Site, read_batches
+from condor_ledger.ingest.read_ahead import ReadingSettings, read_batches
 from condor_ledger.store.database import Database, open_database
 from condor_ledger.store.meta import LOGS_READ_AT, save_meta
 from condor_ledger.tail.model import Batch, Source
@@ -27,7 +27,7 @@ _BYTES_PER_COMMIT = 128 << 20
 _EVENTS_PER_AD = 50
 
 
-class Summary(Struct):
+class ImportSummary(Struct):
     files: int = 0
     skipped_files: int = 0
     bytes: int = 0
@@ -42,7 +42,7 @@ class Summary(Struct):
     attempts: int = 0
 
 
-class Imported(Summary):
+class ImportSummaryWithAds(ImportSummary):
     ads: int = 0  # how many of the events are ads of a history
 
 
@@ -55,10 +55,10 @@ async def import_logs(
     named: Sequence[str] = (),
     on_total: Callable[[int], None] = lambda total: None,
     on_progress: Callable[[int], None] = lambda done: None,
-) -> Imported:
+) -> ImportSummaryWithAds:
     """`event_log` and `histories` are HTCondor's own. `named` are the attributes to keep of each ad."""
     pipeline = await Pipeline.open(database)
-    summary = Imported()
+    summary = ImportSummaryWithAds()
     jobs_before, attempts_before = await _totals(database)
     files: set[tuple[str, int]] = set()
     untrusted: dict[str, str] = {}
@@ -66,7 +66,7 @@ async def import_logs(
     def skipped(path: str) -> None:
         summary.skipped_files += 1
 
-    site = Site(event_log, tuple(histories), tuple(named))
+    site = ReadingSettings(event_log, tuple(histories), tuple(named))
     batches = read_batches(sources, pipeline.catalog.positions(), site, on_total, skipped)
     for group in _grouped(batches, on_progress):
         await pipeline.ingest(group)
@@ -123,7 +123,7 @@ def _holds_ads(batch: Batch) -> bool:
     return bool(batch.events) and isinstance(batch.events[0], HistoryAd)
 
 
-def _add(summary: Imported, batch: Batch) -> None:
+def _add(summary: ImportSummaryWithAds, batch: Batch) -> None:
     if _holds_ads(batch):
         summary.ads += len(batch.events)
     summary.bytes += batch.bytes_read

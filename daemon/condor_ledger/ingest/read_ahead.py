@@ -29,7 +29,7 @@ _BATCH_BYTES = 4 << 20
 _BATCHES_AHEAD = 16
 
 
-class Site(msgspec.Struct, frozen=True):
+class ReadingSettings(msgspec.Struct, frozen=True):
     """What HTCondor's configuration and the ledger's say about reading."""
 
     event_log: str | None = None
@@ -44,7 +44,7 @@ class Site(msgspec.Struct, frozen=True):
 class _Request(msgspec.Struct):
     sources: list[Source]
     known: list[LogFile]
-    site: Site
+    site: ReadingSettings
 
 
 class _Reply(msgspec.Struct, omit_defaults=True):
@@ -59,7 +59,7 @@ class _Reply(msgspec.Struct, omit_defaults=True):
 def read_batches(
     sources: Sequence[Source],
     known: Iterable[LogFile],
-    site: Site,
+    site: ReadingSettings,
     on_total: Callable[[int], None],
     on_skip: Callable[[str], None],
 ) -> Iterator[Batch]:

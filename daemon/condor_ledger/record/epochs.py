@@ -244,16 +244,16 @@ def _last_sequel(ad: HistoryAd, final: HistoryAd) -> Sequel:
     return Sequel(True, _last_hold(final) if final.last_hold_code and is_its_hold else None)
 
 
-class Ending(Struct, gc=False):
+class ToldEnding(Struct, gc=False):
     outcome: Outcome
     account: Account | None = None  # None for a plain exit, and if nothing tells of an ending
     is_guess: bool = False
 
 
-def ending_of(epoch: Epoch, sequel: Sequel) -> Ending:
+def ending_of(epoch: Epoch, sequel: Sequel) -> ToldEnding:
     ad, time = epoch.ad, epoch.ended_at
     if ad.kind is AdKind.EPOCH and ad.hold_code:
-        return Ending(
+        return ToldEnding(
             Outcome.HELD, Account(events.Held.number, time, ad.hold_code, ad.hold_subcode, ad.hold_reason)
         )
     if epoch.exit is not None:
@@ -262,39 +262,39 @@ def ending_of(epoch: Epoch, sequel: Sequel) -> Ending:
         return _by_code(ad, time, sequel)
     hold = sequel.hold
     if ad.kind is AdKind.EPOCH and ad.remove_reason:
-        return Ending(Outcome.REMOVED, Account(events.Aborted.number, time, None, None, ad.remove_reason))
+        return ToldEnding(Outcome.REMOVED, Account(events.Aborted.number, time, None, None, ad.remove_reason))
     if sequel.removal:
-        return Ending(Outcome.REMOVED, _at(time, sequel.removal))
+        return ToldEnding(Outcome.REMOVED, _at(time, sequel.removal))
     if not epoch.was_vacated:
-        return Ending(Outcome.VANISHED)
+        return ToldEnding(Outcome.VANISHED)
     if hold and (ad.vacate_code != _CLAIM_DEACTIVATED or hold.code in _POLICY_CODES):
-        return Ending(Outcome.HELD, _at(time, hold), is_guess=ad.vacate_code is None)
+        return ToldEnding(Outcome.HELD, _at(time, hold), is_guess=ad.vacate_code is None)
     account = Account(events.Evicted.number, time, ad.vacate_code or None, None, ad.vacate_reason or None)
-    return Ending(Outcome.EVICTED, account, is_guess=ad.vacate_code != _CLAIM_DEACTIVATED)
+    return ToldEnding(Outcome.EVICTED, account, is_guess=ad.vacate_code != _CLAIM_DEACTIVATED)
 
 
 def _at(time: int, account: Account) -> Account:
     return Account(account.event, time, account.code, account.subcode, account.reason)
 
 
-def _exit(epoch: Epoch, sequel: Sequel) -> Ending:
+def _exit(epoch: Epoch, sequel: Sequel) -> ToldEnding:
     ad, hold = epoch.ad, sequel.hold
     if sequel.completed:
-        return Ending(Outcome.COMPLETED)
+        return ToldEnding(Outcome.COMPLETED)
     if hold and ad.may_hold_on_exit and hold.code in causes.HOLD_POLICY_CODES:
-        return Ending(Outcome.HELD, _at(epoch.ended_at, hold))
+        return ToldEnding(Outcome.HELD, _at(epoch.ended_at, hold))
     if sequel.is_known:
-        return Ending(Outcome.REQUEUED)
+        return ToldEnding(Outcome.REQUEUED)
     may_be_held = ad.may_hold_on_exit and sequel.is_awaited  # a hold on exit has an ad of its own
     if not (ad.may_requeue or may_be_held):
-        return Ending(Outcome.COMPLETED)
+        return ToldEnding(Outcome.COMPLETED)
     succeeded = epoch.exit == (look_up(ad.attributes, SUCCESS_CODE) or 0, None)
     is_last_try = ad.max_retries is not None and (ad.completions or 0) > ad.max_retries
     is_final = (succeeded or is_last_try) and not sequel.is_awaited
-    return Ending(Outcome.COMPLETED if is_final else Outcome.REQUEUED, is_guess=True)
+    return ToldEnding(Outcome.COMPLETED if is_final else Outcome.REQUEUED, is_guess=True)
 
 
-def _by_code(ad: HistoryAd, time: int, sequel: Sequel) -> Ending:
+def _by_code(ad: HistoryAd, time: int, sequel: Sequel) -> ToldEnding:
     code, subcode, is_guess = ad.vacate_code or 0, ad.vacate_subcode, False
     if code >= FIRST_VACATE_CODE:
         outcome, event = _BY_VACATE_CODE.get(code, (Outcome.EVICTED, events.Evicted.number))
@@ -305,4 +305,4 @@ def _by_code(ad: HistoryAd, time: int, sequel: Sequel) -> Ending:
         is_guess = may_retry and not sequel.is_known
         outcome = Outcome.HELD if was_held else Outcome.ERROR
         event = events.Held.number if was_held else events.RemoteError.number
-    return Ending(outcome, Account(event, time, code, subcode, ad.vacate_reason or None), is_guess)
+    return ToldEnding(outcome, Account(event, time, code, subcode, ad.vacate_reason or None), is_guess)

@@ -256,7 +256,7 @@ def _file(chain: Chain, rank: float) -> _File:
     return chain, rank
 
 
-class _Evidence(Struct):
+class _Sources(Struct):
     """What counts of a job's segments."""
 
     used: list[Segment] = []
@@ -273,8 +273,8 @@ def steps_of(identity: Identity, global_logs: Sequence[Chain]) -> list[Step]:
     return [(event, vouched_for) for vouched_for, events in stretches for event in events]
 
 
-def _evidence_of(identity: Identity, global_logs: Sequence[Chain]) -> _Evidence:
-    evidence = _Evidence()
+def _evidence_of(identity: Identity, global_logs: Sequence[Chain]) -> _Sources:
+    evidence = _Sources()
     ads: dict[bool, list[HistoryAd]] = {}
     followed_since = math.inf
     for segment in identity.segments:
@@ -305,7 +305,7 @@ def _without_refuted_absences(observations: list[Event], identity: Identity) -> 
     return [event for event in observations if not isinstance(event, LeftQueue) or event.time >= there_at]
 
 
-def _stretches(job: Job, evidence: _Evidence) -> Iterable[tuple[bool, Iterable[Event]]]:
+def _stretches(job: Job, evidence: _Sources) -> Iterable[tuple[bool, Iterable[Event]]]:
     trusted, untrusted = evidence.trusted, evidence.untrusted
     steps: Iterable[Step]
     if len(trusted) + len(untrusted) > 1:
@@ -319,7 +319,7 @@ def _stretches(job: Job, evidence: _Evidence) -> Iterable[tuple[bool, Iterable[E
     return ((vouched_for, map(itemgetter(0), own)) for vouched_for, own in groupby(steps, key=itemgetter(1)))
 
 
-def _beginning(identity: Identity, evidence: _Evidence, global_logs: Sequence[Chain]) -> Job:
+def _beginning(identity: Identity, evidence: _Sources, global_logs: Sequence[Chain]) -> Job:
     """The job before its first event."""
     used, logged = evidence.used, evidence.trusted + evidence.untrusted
     first = min((events[0] for events in logged), key=_TIME, default=used[0].events[0])

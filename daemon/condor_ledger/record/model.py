@@ -441,6 +441,8 @@ class Job(Struct, gc=False):
             recorded = sum(attempt.executed is not False for attempt in self.attempts)
             if (starts := self.checked.figures.job_starts - recorded) > 0:
                 return Missing(starts, starts)
+            if self.checked.figures.shadow_starts == len(self.attempts):
+                return NONE_MISSING
         if self.missing is not None or self.submitted_at is None:
             return self.missing
         end = math.inf if self.ended_at is None else self.ended_at

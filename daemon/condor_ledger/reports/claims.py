@@ -86,8 +86,8 @@ _COLUMNS = (
 )
 _WORKLIFE = (
     "A schedd reuses a claim for its owner's next job, with no negotiation, until CLAIM_WORKLIFE has passed. "
-    "Lower that on the execute hosts to hand slots back sooner. The logs do not say whether the waiting jobs "
-    "would have matched these slots."
+    "Lower that on the execute hosts to hand slots back sooner. The record does not say whether the waiting "
+    "jobs would have matched these slots."
 )
 
 

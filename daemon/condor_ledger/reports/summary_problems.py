@@ -35,7 +35,7 @@ class Problem(Struct):
     first_job_key: str
 
 
-class _Job(NamedTuple):
+class _TroubledJob(NamedTuple):
     kind: Kind
     reason: str | None
     reason_code: int | None
@@ -84,14 +84,14 @@ _JOBS = """
 
 def problems_of(db: sqlite3.Connection, where: Sql) -> list[Problem]:
     """The largest first, and those that were removed last."""
-    groups: dict[Hashable, list[_Job]] = {}
-    for job in map(_Job._make, fetch(db, Sql(_JOBS.format(where=where.text), where.values))):
+    groups: dict[Hashable, list[_TroubledJob]] = {}
+    for job in map(_TroubledJob._make, fetch(db, Sql(_JOBS.format(where=where.text), where.values))):
         groups.setdefault(job.likeness, []).append(job)
     problems = [_problem(jobs) for jobs in groups.values()]
     return sorted(problems, key=lambda each: (each.kind == "removed", -each.jobs, KINDS.index(each.kind)))
 
 
-def _problem(jobs: list[_Job]) -> Problem:
+def _problem(jobs: list[_TroubledJob]) -> Problem:
     first = jobs[0]
     stderr, stderr_job_id = next(_stderr_paths(jobs), (None, None))
     return Problem(
@@ -107,7 +107,7 @@ def _problem(jobs: list[_Job]) -> Problem:
     )
 
 
-def _stderr_paths(jobs: list[_Job]) -> Iterator[tuple[str, str]]:
+def _stderr_paths(jobs: list[_TroubledJob]) -> Iterator[tuple[str, str]]:
     for job in jobs:
         if job.attributes and (path := stderr_path(msgspec.json.decode(job.attributes))):
             yield path, job.job_id

@@ -36,7 +36,9 @@ def subjects_named(db: sqlite3.Connection, name: str, filters: Filters) -> list[
     if any(has_jobs(db, subject.where) for subject in _readings(name, Filters(owners=owners))):
         raise NoSuchJob(f"no job of {name} passes these filters")
     among = f"among the jobs of {', '.join(owners)}" if owners else "in the record"
-    raise NoSuchJob(f"there is no cluster, job, DAG, batch or DAG node {name!r} {among}")
+    first = next(_readings(name, filters))
+    what = f"DAG, batch or DAG node {name!r}" if first.kind == "batch" else f"{first.kind} {first.name}"
+    raise NoSuchJob(f"there is no {what} {among}; `condor-ledger jobs` lists the jobs that there are")
 
 
 def dags_named(db: sqlite3.Connection, name: str, filters: Filters) -> list[Subject]:

@@ -31,7 +31,7 @@ class ResourceUse(NamedTuple):
     @property
     def words(self) -> str:
         if self.used is None:
-            return f"{self.requested} {self.basis}; {self.remark or 'its use is not in the log'}"
+            return f"{self.requested} {self.basis}; {self.remark or 'its use is not recorded'}"
         against = f" of {self.requested} {self.basis}" if self.requested else ""
         share = "" if self.share is None else f" ({percentage(self.share)})"
         return f"{self.used}{against}{share}{f'; {self.remark}' if self.remark else ''}"

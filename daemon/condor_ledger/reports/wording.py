@@ -173,7 +173,7 @@ def missing_words(story: Story) -> str | None:
         f"HTCondor counts {counted(job.missing_attempts, 'more attempt')}, of which it has kept no details"
     )
     if not (started := job.starts - len(job.hosts)):
-        return f"{words}; none started"
+        return f"{words}; it counts no start among them"
     seconds = (job.wall_seconds or 0) - sum(attempt.wall_seconds or 0 for attempt in story.attempts)
     ran = f", and ran for about {format_duration(seconds)}" if seconds > 0 else ""
     return f"{words}; {started:,} started{ran}"
@@ -200,9 +200,9 @@ def cause_words(attempt: AttemptRow) -> str | None:
     if attempt.cause is None or attempt.outcome in (Outcome.COMPLETED, Outcome.REQUEUED, Outcome.RESCHEDULED):
         return None
     if attempt.outcome == Outcome.VANISHED:
-        return "unknown: the log has no ending for it"
+        return "unknown: no ending is recorded for it"
     words = CAUSES.get(attempt.cause, attempt.cause)
-    return words if attempt.reason or attempt.reason_code else f"{words} (the log gives no reason)"
+    return words if attempt.reason or attempt.reason_code else f"{words} (no reason is recorded)"
 
 
 def reason_of(attempt: AttemptRow) -> tuple[str | None, int | None, int | None]:

@@ -17,7 +17,7 @@ import msgspec
 from condor_ledger.events.model import AdKind, HistoryAd
 from condor_ledger.schedd import history_tool
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
-from condor_ledger.schedd.messages import History, ReadHistory
+from condor_ledger.schedd.messages import HistoryAds, ReadHistory
 
 log = logging.getLogger(__name__)
 
@@ -51,14 +51,14 @@ class AskedHistory:
             async for page in pages:
                 yield self._give(page)
 
-    async def _ask(self, named: Sequence[str], most: int) -> History:
+    async def _ask(self, named: Sequence[str], most: int) -> HistoryAds:
         return await self._client.history(ReadHistory(self._kind, tuple(named), most))
 
     def _give(self, newest_first: list[HistoryAd]) -> tuple[list[HistoryAd], bytes]:
         self._marked = [*map(_key, newest_first[:_MARKED_ADS]), *self._marked][:_MARKED_ADS]
         return newest_first[::-1], msgspec.json.encode(self._marked)
 
-    async def _long_news(self, source: History, named: Sequence[str]) -> AsyncGenerator[list[HistoryAd]]:
+    async def _long_news(self, source: HistoryAds, named: Sequence[str]) -> AsyncGenerator[list[HistoryAd]]:
         """The oldest must be given first, and comes last, so the pages wait in a file."""
         try:
             with tempfile.TemporaryFile() as file:
@@ -70,7 +70,7 @@ class AskedHistory:
         except OSError as error:
             raise ScheddUnavailable(f"its history does not fit a temporary file: {error.strerror}") from None
 
-    async def _scan(self, source: History, named: Sequence[str]) -> AsyncGenerator[HistoryAd]:
+    async def _scan(self, source: HistoryAds, named: Sequence[str]) -> AsyncGenerator[HistoryAd]:
         try:
             async with aclosing(history_tool.scan(source, self._kind, named, self._client.timeout)) as ads:
                 async for ad in ads:

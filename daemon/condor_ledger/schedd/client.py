@@ -90,8 +90,8 @@ class ScheddClient:
     async def find_job(self, constraint: str) -> messages.FoundJob:
         return await self._call(messages.FindJob(constraint), messages.FoundJob)
 
-    async def history(self, request: messages.ReadHistory) -> messages.History:
-        return await self._call(request, messages.History)
+    async def history(self, request: messages.ReadHistory) -> messages.HistoryAds:
+        return await self._call(request, messages.HistoryAds)
 
     async def _call(self, request: messages.Request, expected: type[R]) -> R:
         async with self._lock:
@@ -111,7 +111,7 @@ class ScheddClient:
                 await self._end_child()  # its reply would be taken for that of the next call
                 raise
             if (
-                isinstance(reply, messages.Queue | messages.History)
+                isinstance(reply, messages.Queue | messages.HistoryAds)
                 and len(reply.ads) > _MOST_ADS_FOR_ONE_CHILD
             ):
                 await self._end_child()

@@ -15,7 +15,7 @@ _USUAL_MACHINE_ATTRIBUTES = ("KFlops", "Mips", "MinRunTimeHours")
 _HAS_NONE = re.compile("undefined in remote configuration|history has been disabled")
 
 
-def read_history(condor: Any, location: Any, request: messages.ReadHistory) -> messages.History:
+def read_history(condor: Any, location: Any, request: messages.ReadHistory) -> messages.HistoryAds:
     schedd, projection = condor.Schedd(location), _projection(condor, request.named)
     query = schedd.jobEpochHistory if request.kind is AdKind.EPOCH else schedd.history
     try:
@@ -26,7 +26,7 @@ def read_history(condor: Any, location: Any, request: messages.ReadHistory) -> m
         found = []
     # As text, so that they are read just as those in the files are.
     ads = (from_lines(ad.printOld().split("\n"), request.named, request.kind) for ad in found)
-    return messages.History(location["Name"], projection, len(found), [ad for ad in ads if ad])
+    return messages.HistoryAds(location["Name"], projection, len(found), [ad for ad in ads if ad])
 
 
 def from_lines(lines: Iterable[str], named: Sequence[str], kind: AdKind) -> HistoryAd | None:

@@ -13,7 +13,7 @@ from condor_ledger.events.model import AdKind, HistoryAd
 from condor_ledger.processes import kill
 from condor_ledger.schedd.client import ScheddUnavailable, last_words
 from condor_ledger.schedd.history_queries import from_lines
-from condor_ledger.schedd.messages import History
+from condor_ledger.schedd.messages import HistoryAds
 
 _ALL = str(2**31 - 1)
 _CHUNK_BYTES = 64 << 10
@@ -25,7 +25,7 @@ class ToolUnusable(ScheddUnavailable):
 
 
 async def scan(
-    source: History, kind: AdKind, named: Sequence[str], timeout: float
+    source: HistoryAds, kind: AdKind, named: Sequence[str], timeout: float
 ) -> AsyncGenerator[HistoryAd]:
     """All ads, newest first, with the schedd and projection of `source`. Closing it ends the scan."""
     tool = await _start(source, kind)
@@ -47,7 +47,7 @@ async def scan(
         await complaint
 
 
-async def _start(source: History, kind: AdKind) -> Process:
+async def _start(source: HistoryAds, kind: AdKind) -> Process:
     try:
         # With -name it asks the schedd, and does not open the files.
         return await asyncio.create_subprocess_exec(

@@ -205,7 +205,7 @@ class FoundJob(Struct, tag=True):
     owner: str | None
 
 
-class History(Struct, tag=True):
+class HistoryAds(Struct, tag=True):
     """It has no ads if the schedd keeps no such history, or tells it to no one."""
 
     schedd_name: str
@@ -229,6 +229,6 @@ Reply = (
     | Settings
     | Inspection
     | FoundJob
-    | History
+    | HistoryAds
     | Failure
 )

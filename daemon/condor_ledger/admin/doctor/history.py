@@ -29,7 +29,7 @@ from condor_ledger.tail.history_names import PACKED, live_history
 from condor_ledger.text import format_size
 
 
-class History(Struct, frozen=True):
+class HistoryFile(Struct, frozen=True):
     kind: AdKind
     check: str
     rotation_check: str
@@ -38,7 +38,7 @@ class History(Struct, frozen=True):
     without_it: str
 
 
-FINAL = History(
+FINAL = HistoryFile(
     AdKind.FINAL,
     "history",
     "history-rotation",
@@ -46,7 +46,7 @@ FINAL = History(
     "history",
     "a job whose last event is in no log has no known ending",
 )
-EPOCH = History(
+EPOCH = HistoryFile(
     AdKind.EPOCH,
     "epoch-history",
     "epoch-rotation",
@@ -57,7 +57,7 @@ EPOCH = History(
 
 
 async def check_history(
-    client: ScheddClient, installation: Installation, condor: Condor, history: History
+    client: ScheddClient, installation: Installation, condor: Condor, history: HistoryFile
 ) -> list[Finding]:
     """Whether the daemon can have it, and then its rotation."""
     checks = history.check, history.rotation_check
@@ -77,7 +77,7 @@ async def check_history(
     return [await _check_access(client, installation.account, condor, history, Path(path)), rotation]
 
 
-def _check_is_on(history: History, settings: Settings) -> Finding:
+def _check_is_on(history: HistoryFile, settings: Settings) -> Finding:
     if history.setting in settings.values:
         return Finding(history.check, "ok", f"{history.setting} is set.")
     return Finding(
@@ -90,7 +90,7 @@ def _check_is_on(history: History, settings: Settings) -> Finding:
 
 
 async def _check_access(
-    client: ScheddClient, account: str, condor: Condor, history: History, path: Path
+    client: ScheddClient, account: str, condor: Condor, history: HistoryFile, path: Path
 ) -> Finding:
     if not (closed := _why_closed(path)):
         unwritten = "" if os.access(path, os.F_OK) else ", which is not written yet"
@@ -169,7 +169,7 @@ _DEFAULTS = _DEFAULT_SIZE, _DEFAULT_ROTATIONS = 20 << 20, 2
 _ADVISED_SIZE, _ADVISED_ROTATIONS = 100_000_000, 5
 
 
-def check_rotation(history: History, reach: Reach, settings: Settings) -> Finding:
+def check_rotation(history: HistoryFile, reach: Reach, settings: Settings) -> Finding:
     check, values = history.rotation_check, settings.values
     if history is FINAL and values.get("ENABLE_HISTORY_ROTATION") == "false":
         return Finding(check, "ok", f"The history is never rotated{_reaches(reach)}.")

@@ -162,7 +162,7 @@ def _period(story: Story, attempt: AttemptRow, times: LocalTimes) -> Iterator[Fa
         else:
             yield "Seen", period
             whether = "how long" if attempt.executed else "whether"
-            yield "", f"its start is not in the log, so {whether} it ran is unknown"
+            yield "", f"its start is not recorded, so {whether} it ran is unknown"
         return
     wall = format_duration(attempt.wall_seconds or 0)
     if end is None and story.job_detail.is_silent:
@@ -178,7 +178,7 @@ def _period(story: Story, attempt: AttemptRow, times: LocalTimes) -> Iterator[Fa
     else:
         yield "Ran", f"{wall}, {period}"
     if "started_at" in attempt.inferred:
-        yield "", "its start is not in the log; the time comes from its ad"
+        yield "", "no log has its start; the time comes from its ad"
 
 
 def _slot_words(attempt: AttemptRow) -> str | None:
@@ -362,7 +362,7 @@ def _job_facts(story: Story, times: LocalTimes) -> Iterator[Fact]:
         later = job.submitted_at and format_duration(seconds_between(job.submitted_at, job.ended_at))
         yield "Left queue", times.second(job.ended_at) + (f", {later} later" if later else "")
     if "state" in job.inferred:
-        yield "", "(presumed: no event in the log tells its state)"
+        yield "", "(presumed: no event tells its state)"
     if "owner" in job.inferred:
         yield "Owner", "inferred from who owns the log file"
     yield "Batch", job.batch_name
@@ -443,7 +443,9 @@ def _transfer_facts(transfers: list[CommonTransferRow], times: LocalTimes) -> It
 def _total_title(story: Story) -> str:
     if not story.attempts:
         return (
-            "No attempt is recorded" if story.job.missing_attempts else "The log shows no attempt to run it"
+            "No attempt is recorded"
+            if story.job.missing_attempts
+            else "The record shows no attempt to run it"
         )
     time = kept_and_lost(story.attempts)
     if time is None:
@@ -469,9 +471,9 @@ def _total_facts(story: Story) -> Iterator[Fact]:
     untimed = sum(attempt.wall_seconds is None and attempt.executed is not False for attempt in attempts)
     uncounted = []
     if untimed and job.wall_seconds is not None:
-        uncounted.append(f"{counted(untimed, 'attempt')} whose start is not in the log")
+        uncounted.append(f"{counted(untimed, 'attempt')} whose start is not recorded")
     if job.missing_attempts is None and (job.submitted_at is None or story.job_detail.submitted_by_ad):
-        uncounted.append("any attempts from before the log begins")
+        uncounted.append("any attempts from before the record begins")
     if story.job_detail.is_silent:
         uncounted.append("whatever came after its last event")
     yield "Not counted", ", and ".join(uncounted)

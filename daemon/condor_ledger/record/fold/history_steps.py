@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from condor_ledger.events import model as events
 from condor_ledger.events.model import AdKind, Event, HistoryAd, Transfer
-from condor_ledger.record.epochs import WITHOUT_SHADOW, Ending, Epoch, universe_of
+from condor_ledger.record.epochs import WITHOUT_SHADOW, Epoch, ToldEnding, universe_of
 from condor_ledger.record.fold import ads, attempts, checkpoints, endings, results, usage
 from condor_ledger.record.fold.endings import SAME_STEP_SECONDS
 from condor_ledger.record.hosts import Place, place_beside, place_of
@@ -35,7 +35,7 @@ class Saved(FromHistory):
 
 
 class Ended(FromHistory):
-    ending: Ending | None = None
+    ending: ToldEnding | None = None
 
 
 class Left(FromHistory):
@@ -124,7 +124,7 @@ def _take_suspension(attempt: Attempt, epoch: Epoch) -> None:
             attempt.inferred += ("suspended_seconds",)
 
 
-def _exit(job: Job, attempt: Attempt, epoch: Epoch, ending: Ending) -> None:
+def _exit(job: Job, attempt: Attempt, epoch: Epoch, ending: ToldEnding) -> None:
     code, signal = epoch.exit or (None, None)
     head = job.cluster, job.proc, 0, epoch.ended_at
     status = events.Terminated(*head, exit_code=code, exit_signal=signal)
