@@ -8,6 +8,7 @@ import pytest
 from tests.support.http import ask
 from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -132,3 +133,15 @@ def test_a_guessed_year_is_marked_on_every_page_that_shows_it(tmp_path, start_da
         "/reports/waste?by=day",
     ):
         assert "--year" in words(daemon, path), path
+
+
+def test_an_attempts_link_outlasts_the_reading_of_an_older_log(tmp_path, start_daemon):
+    logs = tmp_path / "logs"
+    logs.mkdir()
+    JobLog().execute(500, "later").terminated(600).write(logs / "new.log")
+    daemon = start_daemon(logs, "--timezone", "UTC")
+    (attempt,) = daemon.rows("attempts")
+    assert "Attempt 1 of 1" in words(daemon, f"/jobs/{attempt['attempt_key']}")
+    JobLog().submit().execute(5, "earlier").evicted(100).write(logs / "old.log")
+    wait_until(lambda: len(daemon.rows("attempts")) == 2, "the older log to be read")
+    assert re.search("Attempt 2 of 2 .* Host later Took", words(daemon, f"/jobs/{attempt['attempt_key']}"))
