@@ -111,9 +111,9 @@ def test_a_dag_s_summary_is_the_same_through_a_daemon(tmp_path, start_daemon):
         shutil.copy(log, tmp_path)
     here, there = Ledger(logs=tmp_path), Ledger(url=start_daemon(tmp_path).url)
     wait_until(lambda: there.attempts() == here.attempts(), "the daemon to read both logs")
-    (summary,) = there.summary(18)
+    (summary,) = there.summary("d.dag")
     assert [len(node["tries"]) for node in summary["dag"]["nodes"]] == [1, 3]
-    assert [summary] == here.summary(18)
+    assert [summary] == here.summary("d.dag")
 
 
 def test_a_summary_takes_several_names_and_filters(ledger):
