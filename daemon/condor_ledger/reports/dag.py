@@ -47,7 +47,12 @@ def _dag(db: sqlite3.Connection, runs: list[Run]) -> Dag:
         runs=shown_runs,
         nodes=[node for level in levels for node in level.nodes.values()],
         path=path,
-        notes=[*_notes_on_runs(runs, shown_runs), *_notes_on_nodes(levels), *_notes_on_path(runs, path)],
+        notes=[
+            *_note_on_unnamed_failures(levels),
+            *_notes_on_runs(runs, shown_runs),
+            *_notes_on_path(runs, path),
+            *_note_on_scripts(runs),
+        ],
     )
 
 
@@ -104,37 +109,47 @@ def _notes_on_runs(runs: Sequence[Run], shown: Sequence[DagRun]) -> Iterator[str
         )
     last = next(run for run in reversed(runs) if run.parent is None)
     if last.dagman is None:
-        yield "These logs lack DAGMan's own job, so they cannot tell how the DAG ended or which nodes never ran."
+        yield "Without DAGMan's own job, the DAG's end and the nodes that never ran are unknown."
     elif not any(run.jobs for run in runs):
         yield "These logs have no job of any node; the DAG's .dagman.out file says what DAGMan did."
     elif last.own_counts is None and _result(last) != Result.SUCCEEDED:
         yield "Nodes without a job are not counted: those that never ran, or whose PRE script failed."
     if any(job.has_guessed_dag and job.is_scheduler_universe for run in runs for job in run.jobs):
-        yield "Only the batch name ties these nodes to the DAG, so a sub-DAG's nodes are shown as the DAG's own."
+        yield "These logs lack DAGManJobId, so a sub-DAG's nodes are shown as the outer DAG's own."
 
 
-def _notes_on_nodes(levels: Sequence[Level]) -> Iterator[str]:
-    unnamed = sum(
-        max(0, counts.failed - level.seen["failed"]) for level in levels if (counts := level.final_counts)
-    )
-    tries = [tried for level in levels for node in level.nodes.values() for tried in node.tries]
-    if unnamed:
+def _note_on_unnamed_failures(levels: Sequence[Level]) -> Iterator[str]:
+    counted_by_dagman = ((level.final_counts, level.seen["failed"]) for level in levels)
+    if unnamed := sum(max(0, counts.failed - seen) for counts, seen in counted_by_dagman if counts):
         yield (
-            f"DAGMan counts {counted(unnamed, 'failed node')} that these logs cannot name: a PRE or POST script "
-            "or a submission failed. The DAG's .dagman.out file has the names."
+            f"DAGMan counts {counted(unnamed, 'failed node')} that these logs cannot name, "
+            "as when a PRE or POST script fails; see the DAG's .dagman.out file."
         )
-    elif tries and all(tried.post_script_exit_code is None for tried in tries):
-        yield "No script's result is known: POST results are only in the nodes log, and PRE results in no job log."
-    elif tries:
-        yield "PRE scripts' results are in no job log; a node that has a job passed its PRE script."
+    elif any(map(_failed_unexplained, levels)):
+        yield (
+            "DAGMan failed although no job did, as when a PRE or POST script fails, "
+            "so a node that seems to have succeeded may not have; see the DAG's .dagman.out file."
+        )
+
+
+def _failed_unexplained(level: Level) -> bool:
+    dagman = level.runs[-1].dagman
+    return bool(dagman and dagman.exit_code and level.nodes and not level.seen["failed"])
+
+
+def _note_on_scripts(runs: Sequence[Run]) -> Iterator[str]:
+    if any(job.post_script_exit_code is not None for run in runs for job in run.jobs):
+        yield "No job log has PRE scripts' results, but a node that has a job passed its own."
+    elif any(run.jobs for run in runs):
+        yield "Only the nodes log has POST scripts' results, and no job log has PRE scripts'."
 
 
 def _notes_on_path(runs: Sequence[Run], path: Path | None) -> Iterator[str]:
     if path is None:
         if any(run.jobs for run in runs):
             yield (
-                "These logs have no edges (DAGParentNodeNames), so the deciding path is unknown. "
-                "The history has them, and so has an EVENT_LOG with the settings of `setup`."
+                "These logs have no edges (DAGParentNodeNames), so the deciding path is unknown; "
+                "HTCondor's history has them."
             )
         return
     if "edge" in path.inferred:

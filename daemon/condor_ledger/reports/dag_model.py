@@ -6,7 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 
-class Part(StrEnum):
+class TimeUse(StrEnum):
     """What a second of the path went on."""
 
     RUNNING = "running"
@@ -19,7 +19,7 @@ class Part(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Try(Struct, gc=False):
+class NodeTry(Struct, gc=False):
     """One submission of a node. If that made several jobs, the one that decided it stands for them."""
 
     dag_job_id: str | None
@@ -37,16 +37,19 @@ class Try(Struct, gc=False):
     inferred: tuple[str, ...] = ()
 
 
-class Node(Struct, gc=False):
+class DagNode(Struct, gc=False):
     name: str  # "outer/inner" in a sub-DAG
     state: str  # succeeded, failed, or else the state of its last try
     is_sub_dag: bool
     parents: list[str] | None
-    tries: list[Try]
+    tries: list[NodeTry]
     kept_seconds: int
     lost_seconds: int
     kept_core_hours: float
     lost_core_hours: float
+
+
+Node = DagNode
 
 
 class NodeCounts(Struct):
@@ -73,13 +76,13 @@ class DagRun(Struct):
     inferred: list[str]
 
 
-class Span(Struct, gc=False):
-    part: Part
+class PathSpan(Struct, gc=False):
+    part: TimeUse
     began_at: datetime
     seconds: int
 
 
-class Step(Struct, gc=False):
+class PathStep(Struct, gc=False):
     """A try, with the time that led up to its submission. Without `node`, it is DAGMan's or nobody's time."""
 
     node: str | None
@@ -87,7 +90,7 @@ class Step(Struct, gc=False):
     job_key: str | None
     began_at: datetime
     seconds: int
-    spans: list[Span]
+    spans: list[PathSpan]
     inferred: tuple[str, ...] = ()  # "edge": only timing says that it waited for the step before
 
 
@@ -95,8 +98,8 @@ class Path(Struct):
     began_at: datetime
     ended_at: datetime
     seconds: int
-    parts: dict[Part, int]  # they add up to `seconds`, as do the steps
-    steps: list[Step]
+    parts: dict[TimeUse, int]  # they add up to `seconds`, as do the steps
+    steps: list[PathStep]
     inferred: list[str]
 
 
@@ -110,7 +113,7 @@ class Dag(Struct):
     result: str | None
     counts: NodeCounts
     runs: list[DagRun]
-    nodes: list[Node]
+    nodes: list[DagNode]
     path: Path | None
     notes: list[str]
 

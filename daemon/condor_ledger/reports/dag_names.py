@@ -53,7 +53,11 @@ def _is_in_batch(stem: str) -> str:
 
 _MAY_BE_SEEN = "((SELECT owner FROM asked) IS NULL OR {0}.owner = (SELECT owner FROM asked))"
 _IS_OUTERMOST_DAGMAN = """job.universe = 'scheduler' AND job.dag_job_id IS NULL AND job.proc = 0 AND (
-    job.batch_name LIKE '%+' || job.cluster OR json_extract(job.attributes, '$.DAG_NodesTotal') IS NOT NULL)"""
+    job.batch_name LIKE '%+' || job.cluster OR json_extract(job.attributes, '$.DAG_NodesTotal') IS NOT NULL
+)"""
+_HAS_ASKED_NAME = f"""(
+    job.batch_name = asked.name OR job.batch_name > asked.name || '+' AND job.batch_name < asked.name || ','
+) AND (job.dag_job_id IS NOT NULL OR {_IS_OUTERMOST_DAGMAN})"""
 _ID_OF_RUN = "coalesce(job.dag_job_id, job.cluster || '.0')"
 
 # The run of the node `job`: the key of its DAGMan job, if the record has that. Ids repeat across schedds and
@@ -61,7 +65,8 @@ _ID_OF_RUN = "coalesce(job.dag_job_id, job.cluster || '.0')"
 _RUN_OF_JOB = f"""coalesce((
     SELECT dagman.job_key FROM job_records AS dagman
     WHERE {_has_id("dagman", "job.dag_job_id")} AND dagman.job_key != job.job_key
-        AND coalesce(dagman.universe, 'local') IN ('scheduler', 'local') AND coalesce(dagman.owner = job.owner, 1)
+        AND coalesce(dagman.universe, 'local') IN ('scheduler', 'local')
+        AND coalesce(dagman.owner = job.owner, 1)
         AND (dagman.schedd_id = job.schedd_id OR {_schedd_of("dagman")} IS {_schedd_of("job")})
         AND coalesce(dagman.submitted_at, 0) <= job.last_seen_at + 60
         AND coalesce(dagman.ended_at >= coalesce(job.submitted_at, 0) - 60, 1)
@@ -74,8 +79,7 @@ _CANDIDATES = f"""
 named(id) AS (
     SELECT id FROM asked WHERE id IS NOT NULL
     UNION SELECT {_ID_OF_RUN} FROM asked CROSS JOIN job_records AS job
-    WHERE (job.batch_name = asked.name OR job.batch_name > asked.name || '+' AND job.batch_name < asked.name || ',')
-        AND (job.dag_job_id IS NOT NULL OR {_IS_OUTERMOST_DAGMAN})
+    WHERE {_HAS_ASKED_NAME}
 ),
 above(id) AS (
     SELECT id FROM named
@@ -102,25 +106,28 @@ candidates(id) AS (
 
 _RUNS = f"""
 members AS (
-    SELECT {_RUN_OF_JOB} AS run, id, 1 AS is_node, schedd_id, owner, batch_name, first_seen_at, last_seen_at, result,
-        json_extract(attributes, '$.DAGManNodesLog') AS nodes_log
+    SELECT {_RUN_OF_JOB} AS run, id, 1 AS is_node, schedd_id, owner, batch_name,
+        first_seen_at, last_seen_at, result, json_extract(attributes, '$.DAGManNodesLog') AS nodes_log
     FROM candidates CROSS JOIN job_records AS job WHERE job.dag_job_id = id AND {_MAY_BE_SEEN.format("job")}
     UNION ALL SELECT job_key, id, 0, schedd_id, owner, batch_name, first_seen_at, last_seen_at, NULL, NULL
     FROM candidates CROSS JOIN job_records AS job
     WHERE {_has_id("job", "id")} AND {_IS_OUTERMOST_DAGMAN} AND {_MAY_BE_SEEN.format("job")}
 ),
 runs AS (
-    SELECT run, id, has_nodes, nodes_log, {_schedd_of("its")} AS schedd, coalesce(job.owner, its.owner) AS owner,
+    SELECT run, id, has_nodes, nodes_log, {_schedd_of("its")} AS schedd,
+        coalesce(job.owner, its.owner) AS owner,
         coalesce(job.batch_name, its.batch_name) AS batch_name, coalesce(job.first_seen_at, began) AS began,
         CASE WHEN job.dag_job_id IS NOT NULL THEN {_RUN_OF_JOB} END AS submitted_by,
         -- DAGMan has written no rescue file if it succeeded, and none yet if it still runs.
         CASE WHEN job.job_key IS NULL THEN CASE WHEN has_failures THEN last_seen END
             WHEN job.result IS NOT 'succeeded' THEN job.ended_at END AS failed_at,
         -- A job can exit with 0 and its node still fail.
-        CASE WHEN json_extract(job.attributes, '$.DAG_NodesDone') IS NOT 0 THEN first_success END AS first_success
+        CASE WHEN json_extract(job.attributes, '$.DAG_NodesDone') IS NOT 0 THEN first_success END
+            AS first_success
     FROM (
-        SELECT run, id, schedd_id, max(is_node) AS has_nodes, max(owner) AS owner, max(batch_name) AS batch_name,
-            max(nodes_log) AS nodes_log, min(first_seen_at) AS began, max(last_seen_at) AS last_seen,
+        SELECT run, id, schedd_id, max(is_node) AS has_nodes, max(owner) AS owner,
+            max(batch_name) AS batch_name, max(nodes_log) AS nodes_log,
+            min(first_seen_at) AS began, max(last_seen_at) AS last_seen,
             max(result IS NOT 'succeeded') AS has_failures,
             min(CASE WHEN result = 'succeeded' THEN last_seen_at END) AS first_success
         FROM members GROUP BY run
@@ -128,11 +135,9 @@ runs AS (
 ),
 -- Without its DAGMan job, a sub-DAG is still known by the batch name of the outermost DAG.
 nested AS (
-    SELECT runs.*, coalesce(submitted_by, CASE WHEN batch_name NOT LIKE '%+' || CAST(id AS INTEGER) THEN (
-        SELECT top.run FROM runs AS top
-        WHERE top.batch_name = runs.batch_name AND top.batch_name LIKE '%+' || CAST(top.id AS INTEGER)
-            AND top.schedd IS runs.schedd AND coalesce(top.owner = runs.owner, 1)
-    ) END) AS parent FROM runs
+    SELECT *, coalesce(submitted_by, CASE WHEN NOT names_batch THEN
+        max(CASE WHEN names_batch THEN run END) OVER (PARTITION BY schedd, owner, batch_name) END) AS parent
+    FROM (SELECT *, batch_name LIKE '%+' || CAST(id AS INTEGER) AS names_batch FROM runs)
 )"""
 
 # Whether the run `next` ran again all the nodes with which the DAG so far had begun, and which had succeeded.
@@ -148,50 +153,71 @@ _STARTS_AGAIN = f"""(
     )
 )"""
 
-# `chain` goes through each file's runs in order. Its `base` is the DAG's first run in which a node succeeded.
+# `chain` goes from each run that failed to the next of its file. Its `base` is the DAG's first run in which a
+# node succeeded. A DAGMan that failed before it submitted anything has left nothing to continue.
 _DAGS = f"""
 outermost AS (
-    SELECT *, row_number() OVER (ORDER BY file, began, CAST(id AS INTEGER)) AS place FROM (
+    SELECT *, row_number() OVER turn AS place,
+        coalesce(lag(failed_at) OVER turn <= began, 0) AS follows_failure,
+        failed_at <= lead(began) OVER turn AS is_followed
+    FROM (
         SELECT *, json_array(schedd, stem, {_or_the_only("owner")}, {_or_the_only("nodes_log")}) AS file
-        FROM (SELECT *, coalesce({_stem("batch_name")}, nodes_log, run) AS stem FROM nested WHERE parent IS NULL)
+        FROM (SELECT *, coalesce({_stem("batch_name")}, nodes_log, run) AS stem FROM nested)
+        WHERE parent IS NULL
         WINDOW file AS (PARTITION BY schedd, stem)
-    )
+    ) WINDOW turn AS (PARTITION BY file ORDER BY began, CAST(id AS INTEGER))
 ),
-chain(place, file, run, dag, failed_at, base, first_success) AS (
-    SELECT 0, NULL, NULL, NULL, NULL, NULL, NULL
-    UNION ALL SELECT next.place, next.file, next.run,
-        CASE WHEN goes_on THEN chain.dag ELSE next.run END,
-        CASE WHEN goes_on OR next.has_nodes THEN next.failed_at END,
+chain(place, file, is_followed, run, dag, has_nodes, base, first_success) AS (
+    SELECT place, file, is_followed, run, run, has_nodes, id, first_success
+    FROM outermost WHERE NOT follows_failure
+    UNION ALL SELECT next.place, next.file, next.is_followed, next.run,
+        CASE WHEN goes_on THEN chain.dag ELSE next.run END, goes_on OR next.has_nodes,
         CASE WHEN goes_on AND chain.first_success THEN chain.base ELSE next.id END,
         CASE WHEN goes_on AND chain.first_success THEN chain.first_success ELSE next.first_success END
-    FROM chain JOIN outermost AS next ON next.place = chain.place + 1
+    FROM chain CROSS JOIN outermost AS next ON next.place = chain.place + 1 AND next.file = chain.file
     CROSS JOIN (SELECT 0 AS goes_on UNION ALL SELECT 1)
-    WHERE goes_on = CASE WHEN next.file = chain.file AND chain.failed_at <= next.began
-        THEN {_STARTS_AGAIN} IS NOT 1 ELSE 0 END
+    WHERE chain.is_followed AND goes_on = (chain.has_nodes AND {_STARTS_AGAIN} IS NOT 1)
 ),
 whole(run, dag) AS (
-    SELECT run, dag FROM chain WHERE place > 0
+    SELECT run, dag FROM chain
     UNION SELECT nested.run, dag FROM whole JOIN nested ON nested.parent = whole.run
 ),
 chosen AS (
-    SELECT nested.*, dag FROM whole JOIN nested USING (run)
-    WHERE dag IN (SELECT dag FROM whole JOIN runs USING (run) WHERE id IN named)
+    SELECT * FROM (
+        SELECT *, max(id IN named) OVER (PARTITION BY dag) AS is_named FROM whole JOIN nested USING (run)
+    ) WHERE is_named
 )"""
 
 
-def _over_chosen_runs(query: str, name: str, owner: str | None) -> Sql:
-    cluster = name.removesuffix(".0")
+def _asked(name: str, owner: str | None = None) -> Sql:
+    name = name.strip()
+    cluster = name.removesuffix(".0").removesuffix(".")
     is_id = cluster.isascii() and cluster.isdecimal()
     asked = [None, f"{cluster.lstrip('0')}.0"] if is_id else [name.removesuffix(NODES_LOG_SUFFIX), None]
-    steps = f"asked(name, id, owner) AS (VALUES (?, ?, ?)), {_CANDIDATES}, {_RUNS}, {_DAGS}"
-    return Sql(f"WITH RECURSIVE {steps} {query}", [*asked, owner])
+    return Sql("asked(name, id, owner) AS (VALUES (?, ?, ?))", [*asked, owner])
+
+
+def _over_chosen_runs(query: str, name: str, owner: str | None) -> Sql:
+    asked = _asked(name, owner)
+    return Sql(f"WITH RECURSIVE {asked.text}, {_CANDIDATES}, {_RUNS}, {_DAGS} {query}", asked.values)
+
+
+def sign_of_dag(name: str) -> Sql:
+    """No row if the name is no DAG's. Merely to prepare `runs_named` takes far longer than this."""
+    asked = _asked(name)
+    query = f"""WITH {asked.text}
+        SELECT 1 FROM asked CROSS JOIN job_records AS job WHERE job.dag_job_id = asked.id
+        UNION ALL SELECT 1 FROM asked CROSS JOIN job_records AS job
+        WHERE {_has_id("job", "asked.id")} AND job.universe = 'scheduler'
+        UNION ALL SELECT 1 FROM asked CROSS JOIN job_records AS job WHERE {_HAS_ASKED_NAME} LIMIT 1"""
+    return Sql(query, asked.values)
 
 
 def runs_named(name: str, owner: str | None) -> Sql:
     """All the runs of the DAGs of that name, oldest first."""
     columns = "dag, run, parent, id, schedd, owner, batch_name, nodes_log"
     query = f"SELECT {columns} FROM chosen ORDER BY began, CAST(id AS INTEGER)"
-    return _over_chosen_runs(query, name.strip(), owner)
+    return _over_chosen_runs(query, name, owner)
 
 
 def is_in_run(dag_job_id: str, run: str) -> Sql:
@@ -202,7 +228,8 @@ def nodes_logs_named(name: str) -> Sql:
     """Before HTCondor 25, a nodes log does not name the DAG. Only the log's own name does."""
     ending = f"/{name.strip().removesuffix(NODES_LOG_SUFFIX)}{NODES_LOG_SUFFIX}"
     return Sql(
-        "SELECT file_id FROM files WHERE substr('/' || path, -length(?)) = ? ORDER BY first_at", [ending, ending]
+        "SELECT file_id FROM files WHERE substr('/' || path, -length(?)) = ? ORDER BY first_at",
+        [ending, ending],
     )
 
 
@@ -224,5 +251,5 @@ def is_in_dag(name: str | DagJobs) -> Sql:
         return Sql("job.job_key IN (SELECT value FROM json_each(?))", [name.keys])
     nodes = f"""SELECT job.job_key FROM chosen CROSS JOIN job_records AS job
         WHERE job.dag_job_id = chosen.id AND {_RUN_OF_JOB} = chosen.run"""
-    found = _over_chosen_runs(nodes, name.strip(), None), unnamed_nodes_in(nodes_logs_named(name))
+    found = _over_chosen_runs(nodes, name, None), unnamed_nodes_in(nodes_logs_named(name))
     return any_of(Sql(f"job.job_key IN ({keys.text})", keys.values) for keys in found)

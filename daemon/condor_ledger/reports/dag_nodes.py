@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from condor_ledger.record.model import Result, State
-from condor_ledger.reports.dag_model import Node, NodeCounts, Try, moment_if_known
+from condor_ledger.reports.dag_model import DagNode, NodeCounts, NodeTry, moment_if_known
 from condor_ledger.reports.dag_runs import DagJob, OwnCounts, Run
 
 _COUNTED_AS: dict[str, str] = {
@@ -25,7 +25,7 @@ class Level:
 
     def __init__(self, prefix: str, runs: Sequence[Run], sub_dags: set[str]) -> None:
         self.runs = runs
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, DagNode] = {}
         for run in runs:
             for _, jobs in groupby(run.jobs, attrgetter("cluster")):
                 self._add_try(prefix, run, list(jobs), sub_dags)
@@ -35,7 +35,7 @@ class Level:
     def _add_try(self, prefix: str, run: Run, jobs: list[DagJob], sub_dags: set[str]) -> None:
         first = jobs[0]
         if (node := self.nodes.get(first.node)) is None:
-            node = self.nodes[first.node] = Node(prefix + first.node, "", False, None, [], 0, 0, 0, 0)
+            node = self.nodes[first.node] = DagNode(prefix + first.node, "", False, None, [], 0, 0, 0, 0)
         elif _is_unscripted(node.tries[-1], Result.SUCCEEDED) and self._is_retry(node.tries[-1], run):
             _overrule(node.tries[-1], Result.FAILED)
         if (parents := first.parents) is not None:
@@ -49,7 +49,7 @@ class Level:
             node.kept_core_hours = round(node.kept_core_hours + job.kept_core_seconds / 3600, 6)
             node.lost_core_hours = round(node.lost_core_hours + job.lost_core_seconds / 3600, 6)
 
-    def _is_retry(self, before: Try, run: Run) -> bool:
+    def _is_retry(self, before: NodeTry, run: Run) -> bool:
         """A sub-DAG that succeeded starts from the top if its own node is tried again."""
         earlier = next(each for each in reversed(self.runs) if each.dag_job_id == before.dag_job_id)
         return earlier is run or earlier.dagman is None or earlier.dagman.exit_code != 0
@@ -71,18 +71,15 @@ class Level:
 
     @property
     def final_counts(self) -> OwnCounts | None:
-        """DAGMan's own, if it exited by itself. One that is removed or killed may leave older ones."""
-        last = self.runs[-1]
-        if last.dagman is None or last.own_counts is None or last.dagman.state != State.COMPLETED:
+        """DAGMan's own, if they settle every node. Those from the queue can be out of date."""
+        counts = self.runs[-1].own_counts
+        if counts is None or not self.runs[-1].has_ended or counts.total < len(self.nodes):
             return None
-        counts = last.own_counts
-        is_plausible = counts.failed if last.dagman.exit_code else counts.done
-        return counts if is_plausible and counts.total >= len(self.nodes) else None
+        return counts if counts.done + counts.failed + counts.futile == counts.total else None
 
     def counts(self) -> NodeCounts:
         if final := self.final_counts:
-            not_run = max(0, final.total - final.done - final.failed)
-            return NodeCounts(final.done + final.failed + not_run, final.done, final.failed, not_run=not_run)
+            return NodeCounts(final.total, final.done, final.failed, not_run=final.futile)
         counts = NodeCounts(len(self.nodes), **self.seen)
         if totals := [run.own_counts.total for run in self.runs if run.own_counts]:
             counts.total = max(counts.total, totals[-1])
@@ -90,16 +87,16 @@ class Level:
         return counts
 
 
-def _is_unscripted(tried: Try, result: Result) -> bool:
+def _is_unscripted(tried: NodeTry, result: Result) -> bool:
     return tried.result == result and tried.post_script_exit_code is None
 
 
-def _overrule(tried: Try, result: Result) -> Result:
+def _overrule(tried: NodeTry, result: Result) -> Result:
     tried.result, tried.inferred = result, ("result",)
     return result
 
 
-def _try_of(run: Run, jobs: list[DagJob]) -> Try:
+def _try_of(run: Run, jobs: list[DagJob]) -> NodeTry:
     job = jobs[0] if len(jobs) == 1 else max(jobs, key=_weight)
     script = next((j.post_script_exit_code for j in jobs if j.post_script_exit_code is not None), None)
     ends = [each.ended_at for each in jobs if each.ended_at is not None]
@@ -109,7 +106,7 @@ def _try_of(run: Run, jobs: list[DagJob]) -> Try:
         result = Result.FAILED if script else Result.SUCCEEDED
     elif ended_at is not None and job.has_failed:
         result = Result.FAILED
-    return Try(
+    return NodeTry(
         run.dag_job_id,
         job.job_id,
         job.job_key,

@@ -14,7 +14,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from condor_ledger.record.model import Result, State
-from condor_ledger.reports.dag_model import Part, Path, Span, Step, moment
+from condor_ledger.reports.dag_model import Path, PathSpan, PathStep, TimeUse, moment
 from condor_ledger.reports.dag_runs import DagJob, Run
 from condor_ledger.reports.dag_spans import JobTime, Stretch, read_job_times
 
@@ -119,13 +119,13 @@ def _all_jobs(run: Run) -> list[DagJob]:
     return [*run.jobs, run.dagman] if run.dagman else run.jobs
 
 
-class _Layout:
+class _PathBuilder:
     """Lays steps end to end."""
 
     def __init__(self, began: int, times: dict[str, JobTime]) -> None:
         self.at, self._times = began, times
-        self.steps: list[Step] = []
-        self.parts = dict.fromkeys(Part, 0)
+        self.steps: list[PathStep] = []
+        self.parts = dict.fromkeys(TimeUse, 0)
         self.has_undated_holds = False
         self._prefixes: dict[Run, str] = {}
 
@@ -147,15 +147,17 @@ class _Layout:
         if spans or job:
             job_key = job.job_key if job else run.dagman.job_key if run.dagman else None
             inferred = ("edge",) if leg.is_guessed else ()
-            self.steps.append(Step(node, job_id, job_key, moment(began), self.at - began, spans, inferred))
+            self.steps.append(
+                PathStep(node, job_id, job_key, moment(began), self.at - began, spans, inferred)
+            )
 
     def _stop_until(self, run: Run) -> None:
         """The path can enter a run through a sub-DAG."""
         while run.parent is not None:
             run = run.parent
         began = self.at
-        if spans := self._spans([(Part.STOPPED, began, _beginning(run))]):
-            self.steps.append(Step(None, None, None, moment(began), self.at - began, spans))
+        if spans := self._spans([(TimeUse.STOPPED, began, _beginning(run))]):
+            self.steps.append(PathStep(None, None, None, moment(began), self.at - began, spans))
 
     def _of_job(self, job: DagJob) -> Iterable[Stretch]:
         time = self._times[job.job_key]
@@ -168,22 +170,26 @@ class _Layout:
         if run.dagman is not None:
             for part, since, end in self._times[run.dagman.job_key].between(begin, until):
                 is_queued = run.dagman.began <= since and end <= run.dagman.finished
-                if part is Part.WAITING and since < run.dagman.began < end <= run.dagman.finished:
-                    yield Part.DAGMAN, since, run.dagman.began
+                if part is TimeUse.WAITING and since < run.dagman.began < end <= run.dagman.finished:
+                    yield TimeUse.DAGMAN, since, run.dagman.began
                     since, is_queued = run.dagman.began, True
-                yield part if is_queued and part in (Part.WAITING, Part.HELD) else Part.DAGMAN, since, end
+                yield (
+                    part if is_queued and part in (TimeUse.WAITING, TimeUse.HELD) else TimeUse.DAGMAN,
+                    since,
+                    end,
+                )
         else:
-            yield Part.DAGMAN, begin, until
+            yield TimeUse.DAGMAN, begin, until
 
-    def _spans(self, stretches: Iterable[Stretch]) -> list[Span]:
-        spans: list[Span] = []
+    def _spans(self, stretches: Iterable[Stretch]) -> list[PathSpan]:
+        spans: list[PathSpan] = []
         for part, since, until in stretches:
             if until <= since:
                 continue
             if spans and spans[-1].part is part:
                 spans[-1].seconds += until - since
             else:
-                spans.append(Span(part, moment(since), until - since))
+                spans.append(PathSpan(part, moment(since), until - since))
             self.parts[part] += until - since
             self.at = until
         return spans
@@ -196,7 +202,7 @@ def deciding_path(db: sqlite3.Connection, runs: Sequence[Run]) -> Path | None:
     legs = _legs(runs)
     keys = [job.job_key for leg in legs if (job := leg.job or leg.run.dagman)]
     began = _beginning(next(run for run in runs if run.parent is None))
-    layout = _Layout(began, read_job_times(db, keys))
+    layout = _PathBuilder(began, read_job_times(db, keys))
     for leg in legs:
         layout.add(leg)
     guesses = {"edge": any(leg.is_guessed for leg in legs), "held": layout.has_undated_holds}

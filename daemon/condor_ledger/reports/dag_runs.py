@@ -1,10 +1,11 @@
 """A DAG's runs as they are read from the record: each DAGMan job, and the jobs that it submitted."""
 
+import json
 import posixpath
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -65,12 +66,14 @@ class DagJob(Struct, gc=False):
 def _core_seconds(seconds: str) -> str:
     """As the waste report counts them."""
     cores = "coalesce(cpus, json_array_length(node_hosts), 1)"
-    return f"""CASE WHEN universe IN ('scheduler', 'local', 'grid') THEN 0
-        ELSE (SELECT total({cores} * ({seconds})) FROM attempt_records AS a WHERE a.job_key = job.job_key) END"""
+    return f"""CASE WHEN universe IN ('scheduler', 'local', 'grid') THEN 0 ELSE (
+        SELECT total({cores} * ({seconds})) FROM attempt_records AS a WHERE a.job_key = job.job_key
+    ) END"""
 
 
-_JOB_COLUMNS = f"""job_key, cluster, proc, coalesce(dag_node, cluster || '.' || proc), state, result, exit_code,
-    exit_signal, post_script_exit_code, reason, submitted_at, ended_at, coalesce(submitted_at, first_seen_at),
+_JOB_COLUMNS = f"""job_key, cluster, proc, coalesce(dag_node, cluster || '.' || proc), state, result,
+    exit_code, exit_signal, post_script_exit_code, reason, submitted_at, ended_at,
+    coalesce(submitted_at, first_seen_at),
     CASE WHEN ended_at IS NULL AND (SELECT is_current FROM job_rows WHERE job_key = job.job_key)
         THEN max(last_seen_at, strftime('%s', 'now') + 0)
         WHEN ended_at IS NULL OR post_script_exit_code IS NOT NULL THEN last_seen_at ELSE ended_at END,
@@ -80,7 +83,8 @@ _JOB_COLUMNS = f"""job_key, cluster, proc, coalesce(dag_node, cluster || '.' || 
     coalesce(kept_seconds, 0), coalesce(lost_seconds, 0),
     {_core_seconds("a.kept_seconds")},
     CASE WHEN lost_seconds THEN
-        {_core_seconds("CASE WHEN a.ended_at IS NOT NULL THEN a.wall_seconds - a.kept_seconds END")} ELSE 0 END"""
+        {_core_seconds("CASE WHEN a.ended_at IS NOT NULL THEN a.wall_seconds - a.kept_seconds END")}
+    ELSE 0 END"""
 
 
 class OwnCounts(Struct):
@@ -89,6 +93,7 @@ class OwnCounts(Struct):
     total: int
     done: int
     failed: int
+    futile: int  # below a failed node
 
 
 @dataclass(eq=False)
@@ -120,7 +125,8 @@ class Run:
 def read_runs(db: sqlite3.Connection, name: str, owner: str | None) -> Iterator[list[Run]]:
     """The runs of each DAG of that name, oldest first."""
     dags: defaultdict[str, list[Run]] = defaultdict(list)
-    rows = list(fetch(db, dag_names.runs_named(name, owner)))
+    may_be_dag = any(fetch(db, dag_names.sign_of_dag(name)))
+    rows = list(fetch(db, dag_names.runs_named(name, owner))) if may_be_dag else []
     runs: dict[str, Run] = {}
     for dag, key, _, dag_job_id, schedd, its_owner, batch_name, nodes_log in rows:
         run = runs[key] = Run(key, dag_job_id, _file_name(batch_name, nodes_log), schedd, its_owner)
@@ -141,14 +147,23 @@ def read_runs(db: sqlite3.Connection, name: str, owner: str | None) -> Iterator[
 
 
 def _jobs(db: sqlite3.Connection, condition: Sql, owner: str | None) -> list[DagJob]:
-    query = f"SELECT {_JOB_COLUMNS} FROM job_records AS job WHERE {condition.text} AND (? IS NULL OR owner = ?)"
+    query = (
+        f"SELECT {_JOB_COLUMNS} FROM job_records AS job WHERE {condition.text} AND (? IS NULL OR owner = ?)"
+    )
     jobs = [DagJob(*row) for row in fetch(db, Sql(query, [*condition.values, owner, owner]))]
     return sorted(jobs, key=lambda job: (job.cluster, job.proc))
 
 
+def lifetimes(db: sqlite3.Connection, job_keys: Sequence[str]) -> dict[str, tuple[int, int]]:
+    """When each job was in the queue."""
+    jobs = _jobs(db, Sql("job_key IN (SELECT value FROM json_each(?))", [json.dumps(job_keys)]), None)
+    return {job.job_key: (job.began, job.ended_at or job.finished) for job in jobs}
+
+
 def _own_counts(db: sqlite3.Connection, job_key: str) -> OwnCounts | None:
-    query = """SELECT json_extract(attributes, '$.DAG_NodesTotal'), json_extract(attributes, '$.DAG_NodesDone'),
-        json_extract(attributes, '$.DAG_NodesFailed') FROM job_records WHERE job_key = ?"""
+    query = """SELECT json_extract(attributes, '$.DAG_NodesTotal'),
+        json_extract(attributes, '$.DAG_NodesDone'), json_extract(attributes, '$.DAG_NodesFailed'),
+        coalesce(json_extract(attributes, '$.DAG_NodesFutile'), 0) FROM job_records WHERE job_key = ?"""
     counts = next(fetch(db, Sql(query, [job_key])))
     return OwnCounts(*counts) if all(type(count) is int and count >= 0 for count in counts) else None
 

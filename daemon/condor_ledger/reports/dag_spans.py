@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from condor_ledger.record.model import State
-from condor_ledger.reports.dag_model import Part
+from condor_ledger.reports.dag_model import TimeUse
 from condor_ledger.reports.sql import Sql, fetch
 
-Stretch = tuple[Part, int, int]
+Stretch = tuple[TimeUse, int, int]
 FOR_EVER = 2**62
 
 
 class JobTime(NamedTuple):
     stretches: list[Stretch]  # by their beginnings
-    otherwise: Part  # the time that none of them covers
+    otherwise: TimeUse  # the time that none of them covers
     has_undated_holds: bool  # so some of the waiting can have been a hold, or the reverse
 
     def between(self, begin: int, end: int) -> Iterator[Stretch]:
@@ -50,25 +50,25 @@ def _on_slot(
 ) -> Iterator[Stretch]:
     until = FOR_EVER if ended is None else ended
     if started is None:
-        yield Part.STARTING if executed == 0 else Part.UNKNOWN, opened, until
+        yield TimeUse.STARTING if executed == 0 else TimeUse.UNKNOWN, opened, until
         return
-    yield Part.STARTING, opened, started
+    yield TimeUse.STARTING, opened, started
     if ended is None:
-        yield Part.RUNNING, started, until
+        yield TimeUse.RUNNING, started, until
         return
-    yield Part.RUNNING, started, started + kept
-    yield Part.LOST, started + kept, started + wall
+    yield TimeUse.RUNNING, started, started + kept
+    yield TimeUse.LOST, started + kept, started + wall
 
 
 def _job_time(stretches: list[Stretch], row: Sequence[Any]) -> JobTime:
     hold_list, submitted_at, first_idle_at, state, missing_attempts, by_ad = row
     holds = json.loads(hold_list) if hold_list else []
-    stretches += [(Part.HELD, hold[0], FOR_EVER if hold[1] is None else hold[1]) for hold in holds]
+    stretches += [(TimeUse.HELD, hold[0], FOR_EVER if hold[1] is None else hold[1]) for hold in holds]
     if submitted_at is not None and first_idle_at is not None:
-        stretches.append((Part.HELD, submitted_at, first_idle_at))
+        stretches.append((TimeUse.HELD, submitted_at, first_idle_at))
     if state == State.GONE:
-        stretches.append((Part.UNKNOWN, max((end for _, _, end in stretches), default=0), FOR_EVER))
+        stretches.append((TimeUse.UNKNOWN, max((end for _, _, end in stretches), default=0), FOR_EVER))
     stretches.sort(key=lambda stretch: stretch[1])
     lacks_attempts = missing_attempts or (missing_attempts is None and not by_ad)
     is_undated = bool(by_ad) or any(len(hold) > 5 and hold[5] for hold in holds)
-    return JobTime(stretches, Part.UNKNOWN if lacks_attempts else Part.WAITING, is_undated)
+    return JobTime(stretches, TimeUse.UNKNOWN if lacks_attempts else TimeUse.WAITING, is_undated)

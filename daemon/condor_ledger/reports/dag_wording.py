@@ -7,18 +7,18 @@ from itertools import groupby
 
 from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Result, State
-from condor_ledger.reports.dag_model import Dag, DagRun, Node, Part, Span, Step, Try
+from condor_ledger.reports.dag_model import Dag, DagNode, DagRun, NodeTry, PathSpan, PathStep, TimeUse
 from condor_ledger.text import counted, first_few
 
 PARTS = {
-    Part.RUNNING: "running",
-    Part.WAITING: "waiting",
-    Part.HELD: "held",
-    Part.LOST: "lost",
-    Part.STARTING: "starting",
-    Part.DAGMAN: "DAGMan and scripts",
-    Part.STOPPED: "until the rescue run",
-    Part.UNKNOWN: "not in the logs",
+    TimeUse.RUNNING: "running",
+    TimeUse.WAITING: "waiting",
+    TimeUse.HELD: "held",
+    TimeUse.LOST: "lost",
+    TimeUse.STARTING: "starting",
+    TimeUse.DAGMAN: "DAGMan and scripts",
+    TimeUse.STOPPED: "until the rescue run",
+    TimeUse.UNKNOWN: "not in the logs",
 }
 
 
@@ -53,7 +53,9 @@ def runs_words(dag: Dag) -> str:
     if len(runs) > 3:
         runs[1:-1] = [f"{len(runs) - 2:,} more"]
     sub_dags = list(dict.fromkeys(run.node for run in dag.runs if run.node))
-    return ", then ".join(runs) + (f"; sub-DAG{'s' * (len(sub_dags) > 1)} {first_few(sub_dags, 2)}" * bool(sub_dags))
+    return ", then ".join(runs) + (
+        f"; sub-DAG{'s' * (len(sub_dags) > 1)} {first_few(sub_dags, 2)}" * bool(sub_dags)
+    )
 
 
 def _signal_words(number: int) -> str:
@@ -63,7 +65,7 @@ def _signal_words(number: int) -> str:
         return f"signal {number}"
 
 
-def try_words(tried: Try) -> str:
+def try_words(tried: NodeTry) -> str:
     """How it ended: "exit 0, POST 1"."""
     words = tried.state
     if tried.state == State.COMPLETED and tried.exit_signal is not None:
@@ -77,7 +79,7 @@ def try_words(tried: Try) -> str:
     return words
 
 
-def tries_words(node: Node, most: int) -> str:
+def tries_words(node: DagNode, most: int) -> str:
     """The last few: "exit 1 (13.0, 17.0); exit 0 (19.0)"."""
     shown = node.tries[-most:]
     alike = [f"{words} ({', '.join(t.job_id for t in tries)})" for words, tries in groupby(shown, try_words)]
@@ -86,18 +88,18 @@ def tries_words(node: Node, most: int) -> str:
     return "; ".join(alike)
 
 
-def parts_words(parts: Iterable[tuple[Part, int]]) -> str:
+def parts_words(parts: Iterable[tuple[TimeUse, int]]) -> str:
     return ", ".join(f"{PARTS[part]} {format_duration(seconds)}" for part, seconds in parts if seconds)
 
 
-def parts_of(spans: Iterable[Span]) -> list[tuple[Part, int]]:
-    sums: Counter[Part] = Counter()
+def parts_of(spans: Iterable[PathSpan]) -> list[tuple[TimeUse, int]]:
+    sums: Counter[TimeUse] = Counter()
     for span in spans:
         sums[span.part] += span.seconds
-    return [(part, sums[part]) for part in Part if sums[part]]
+    return [(part, sums[part]) for part in TimeUse if sums[part]]
 
 
-def step_name(step: Step) -> str:
+def step_name(step: PathStep) -> str:
     if step.node is None:
-        return "(stopped)" if step.spans[0].part is Part.STOPPED else "(DAGMan)"
+        return "(stopped)" if step.spans[0].part is TimeUse.STOPPED else "(DAGMan)"
     return f"{step.node}{'?' if step.inferred else ''}"

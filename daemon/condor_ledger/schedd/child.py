@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from condor_ledger.events.history_ads import DAG_ATTRIBUTES
 from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
 from condor_ledger.pipes import framed, read_frames
@@ -44,6 +45,8 @@ _ALWAYS = [
     *FIGURES,
 ]
 _LOGS = ("UserLog", "DAGManNodesLog")
+# Nothing is kept of their absence, so a job that is in no DAG or batch pays nothing for them.
+_WHERE_PRESENT = {name.lower(): name for name in ("JobBatchName", *DAG_ATTRIBUTES)}
 _LONGEST_TEXT = 4096
 
 
@@ -92,7 +95,8 @@ class Bindings:
 
     def _query(self, request: messages.Query) -> messages.Queue:
         location = self._locate()
-        projection = [*_ALWAYS, *request.attributes, *(("Iwd", *_LOGS) if request.with_logs else ())]
+        projection = [*_ALWAYS, *request.attributes, *_WHERE_PRESENT.values()]
+        projection += ("Iwd", *_LOGS) if request.with_logs else ()
         found = self._condor.Schedd(location).query(request.constraint, projection)
         ads = []
         while found:  # frees each ad as it goes
@@ -119,6 +123,9 @@ class Bindings:
         executing_date = number("JobCurrentStartExecutingDate") if start_date else None
         logs = [path for name in _LOGS if request.with_logs and (path := text(name))]
         reschedulings = self._count(ad, RESCHEDULINGS) if "numvacatesbyreason" in present else None
+        names = list(request.attributes)
+        if offered := present.intersection(_WHERE_PRESENT):
+            names += (_WHERE_PRESENT[key] for key in sorted(offered.difference(map(str.lower, names))))
         return messages.QueueAd(
             ad["ClusterId"],
             ad["ProcId"],
@@ -132,7 +139,7 @@ class Bindings:
             text("HoldReason") if held else None,
             number("HoldReasonCode") if held else None,
             number("HoldReasonSubCode") if held else None,
-            {name: value(name) for name in request.attributes},
+            {name: value(name) for name in names},
             tuple(not_scalar),
             tuple(posixpath.join(text("Iwd") or "/", path) for path in logs),
             self._count(ad, INTERRUPTIONS) if "numvacates" in present else None,

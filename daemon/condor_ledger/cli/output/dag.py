@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from condor_ledger.cli.output.screen import Screen, cut, width_of
+from condor_ledger.cli.output.screen import Screen, cut, width_of, wrap
 from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.durations import format_duration
 from condor_ledger.record.model import Result, State
 from condor_ledger.reports import dag_wording
-from condor_ledger.reports.dag_model import Dag, Node, Path
+from condor_ledger.reports.dag_model import Dag, DagNode, Path
 from condor_ledger.text import one_line
 
 _MARGIN = 10
 _MOST_NODES = 4
 _MOST_TRIES = 3
+_MOST_LINES_OF_NOTES = 5
 _LONGEST_NAME = 28
 _NEEDS_ATTENTION = {Result.FAILED: "Failed", State.HELD: "Held"}
 
@@ -27,7 +28,7 @@ def write_dag(screen: Screen, dag: Dag, *, in_full: bool = False) -> None:
     if dag.path is not None:
         _write_path(screen, dag, dag.path, in_full)
     if dag.notes:
-        _write(screen, "Unknown", " ".join(dag.notes))
+        _write_notes(screen, dag.notes, in_full)
     if in_full:
         _write_tables(screen, dag)
 
@@ -40,9 +41,22 @@ def _write_line(screen: Screen, label: str, text: str) -> None:
     _write(screen, label, cut(one_line(text), screen.width - _MARGIN))
 
 
+def _write_notes(screen: Screen, notes: list[str], in_full: bool) -> None:
+    """The most important come first, so the last make room."""
+    for kept in range(len(notes), 0, -1):
+        text = " ".join(notes[:kept]) + (
+            f" (`summary --all` has {len(notes) - kept} more.)" if notes[kept:] else ""
+        )
+        if in_full or len(list(wrap(text, screen.width - _MARGIN))) <= _MOST_LINES_OF_NOTES:
+            break
+    _write(screen, "Unknown", text)
+
+
 def _write_troubled_nodes(screen: Screen, dag: Dag) -> None:
     """Those that failed or are held, and then those that needed more than one try."""
-    troubled = [(label, n) for state, label in _NEEDS_ATTENTION.items() for n in dag.nodes if n.state == state]
+    troubled = [
+        (label, n) for state, label in _NEEDS_ATTENTION.items() for n in dag.nodes if n.state == state
+    ]
     troubled += [("Retried", n) for n in dag.nodes if len(n.tries) > 1 and n.state not in _NEEDS_ATTENTION]
     shown = troubled if len(troubled) <= _MOST_NODES else troubled[: _MOST_NODES - 1]
     before = None
@@ -54,7 +68,7 @@ def _write_troubled_nodes(screen: Screen, dag: Dag) -> None:
         _write_line(screen, "", f"and {', '.join(rest)}")
 
 
-def _node_words(node: Node) -> str:
+def _node_words(node: DagNode) -> str:
     words = f"{cut(one_line(node.name), _LONGEST_NAME)}: {dag_wording.tries_words(node, _MOST_TRIES)}"
     reason = node.tries[-1].reason
     return f"{words}: {reason}" if reason else words
@@ -74,7 +88,9 @@ def _route(path: Path, room: int) -> str:
     for name, group in groupby(steps, dag_wording.step_name):
         seconds = [step.seconds for step in group]
         tries = f" x{len(seconds)}" if len(seconds) > 1 else ""
-        hops.append((sum(seconds), f"{cut(one_line(name), _LONGEST_NAME)}{tries} {format_duration(sum(seconds))}"))
+        hops.append(
+            (sum(seconds), f"{cut(one_line(name), _LONGEST_NAME)}{tries} {format_duration(sum(seconds))}")
+        )
     longest = sorted(range(len(hops)), key=lambda index: -hops[index][0])[:12]
     while True:
         route = " > ".join(_with_gaps([words for _, words in hops], sorted(longest)))
@@ -95,7 +111,12 @@ def _with_gaps(hops: list[str], kept: list[int]) -> Iterator[str]:
 def _write_tables(screen: Screen, dag: Dag) -> None:
     if dag.path is not None:
         screen.write()
-        columns = [Column("ON THE PATH", "name"), Column("JOB"), Column("TIME", "number"), Column("OF WHICH", "prose")]
+        columns = [
+            Column("ON THE PATH", "name"),
+            Column("JOB"),
+            Column("TIME", "number"),
+            Column("OF WHICH", "name"),
+        ]
         steps = (
             (
                 dag_wording.step_name(step),
@@ -118,6 +139,6 @@ def _write_tables(screen: Screen, dag: Dag) -> None:
         write_table(screen, columns, map(_node_row, dag.nodes))
 
 
-def _node_row(node: Node) -> tuple[str, ...]:
+def _node_row(node: DagNode) -> tuple[str, ...]:
     cost = format_duration(node.kept_seconds), format_duration(node.lost_seconds)
     return node.name, node.state, *cost, dag_wording.tries_words(node, len(node.tries))
