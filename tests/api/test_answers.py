@@ -95,7 +95,7 @@ def test_a_report_is_the_command_s_in_each_way(ways, daemon, name):
     assert found[0].columns == found[1].columns == found[2].columns != []
     assert found[0].notes == found[1].notes == found[2].notes
     assert "".join(f"note: {note}\n" for note in found[0].notes) == printed.stderr
-    assert found[0].totals == found[1].totals
+    assert found[0].totals == found[1].totals == found[2].totals
     assert list(pd.DataFrame(found[2], columns=found[2].columns)) == found[0].columns
 
 
@@ -139,15 +139,9 @@ def test_a_report_s_times_are_datetimes(ledger):
     assert {moment.astimezone(UTC).date() for moment in times} == {date(2026, 12, 25)}
 
 
-@pytest.mark.parametrize("way", ["logs", "database"])
-def test_totals_cover_the_rows_beyond_the_limit(ways, way):
-    report = ways[way].report("waste", by=["host"], job=11, limit=1)
+def test_totals_cover_the_rows_beyond_the_limit(ledger):
+    report = ledger.report("waste", by=["host"], job=11, limit=1)
     assert ([row["attempts"] for row in report], report.totals["attempts"]) == ([5], 10)
-
-
-def test_a_daemon_s_totals_are_not_made_up(ways):
-    with pytest.raises(LedgerError, match="not its totals"):
-        _ = ways["url"].report("waste").totals
 
 
 def test_days_are_the_caller_s(ledger, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.summary.sweeps import finished, started, write
 from tests.support.ledger import Daemon, ledger, rows
-from tests.support.paths import RECORDINGS, SHARED_LOGS, needs_shared_logs
+from tests.support.paths import CHECKOUT, RECORDINGS, SHARED_LOGS, needs_shared_logs
 from tests.support.record import import_into
 from tests.support.waiting import wait_until
 
@@ -49,6 +49,17 @@ def test_the_recorded_sweep_s_true_story():
     assert summary["problems"][2]["stderr"].endswith("/sim.7.err")
     assert (summary["peak_memory_mb"]["least"], summary["peak_memory_mb"]["most"]) == (27, 66)
     assert [job["job_id"] for job in summary["stragglers"]] == ["9.35"]
+
+
+def test_the_readme_s_summary_is_that_of_its_recording():
+    command, _, shown = (
+        (CHECKOUT / "README.md").read_text().partition("$ condor-ledger summary ")[2].partition("\n")
+    )
+    log, *options = command.split()
+    assert ledger("summary", CHECKOUT / log, *options, env={"TZ": "UTC"}).stdout == shown.partition("```")[0]
+    (summary,) = rows("summary", CHECKOUT / log)
+    assert [each["job_ids"] for each in summary["problems"]] == [["1.3", "1.14"], ["1.6", "1.20"], ["1.9"]]
+    assert [job["job_id"] for job in summary["stragglers"]] == ["1.17"]
 
 
 def test_a_live_log_shows_the_job_that_has_hung_since_its_last_event(sweep):

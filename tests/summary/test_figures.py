@@ -93,6 +93,15 @@ def test_failures_and_holds_are_grouped_with_their_hosts_and_stderr(summed_up):
     ]
 
 
+def test_a_job_that_was_removed_while_held_has_the_hold_s_reason(summed_up):
+    logs = [started("7.0").held(20, 3, "first").released(30).execute(40).held(50, 12, "no file").aborted(60)]
+    (summary,) = summed_up([*logs, started("7.1").held(20, 12, "no file").released(30).aborted(40)], "7")
+    assert [(p.kind, p.was_held, p.reason, p.reason_code, p.hosts) for p in summary.problems] == [
+        ("removed", True, "no file", 12, {"wn1": 1}),
+        ("removed", False, "via condor_rm (by user alice)", None, {}),
+    ]
+
+
 def test_a_hold_while_idle_blames_no_host(summed_up):
     (summary,) = summed_up([started("7.0").evicted(20).held(900)], "7")
     assert [(p.kind, p.hosts) for p in summary.problems] == [("held", {})]

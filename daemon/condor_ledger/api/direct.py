@@ -28,7 +28,6 @@ from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_a
 from condor_ledger.store.schema import UnusableDatabase, raise_if_damaged
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.tail.model import Source
-from condor_ledger.text import visible
 
 
 class DirectReader(ABC):
@@ -52,7 +51,7 @@ class DirectReader(ABC):
     def report(self, name: str, by: Sequence[str], question: Question) -> ReportRows:
         with self._reading() as db:
             report = REPORTS[name](db, ReportQuery(filters=question.filters, by=by, now=question.now))
-        return ReportRows(report.rows, report.columns, map(visible, report.notes), report.totals)
+        return ReportRows(report.rows, report.columns, report.notes, report.totals)
 
     def summaries(self, names: Sequence[str], question: Question) -> Any:
         with self._reading() as db:

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from condor_ledger.errors import LedgerError
 from condor_ledger.store.rows import JSON_COLUMNS
 
 
@@ -27,18 +26,11 @@ class ReportRows(Rows):
         rows: Iterable[Mapping[str, object]],
         columns: Sequence[str],
         notes: Iterable[str],
-        totals: Mapping[str, object] | None,
+        totals: Mapping[str, object],
     ) -> None:
         super().__init__(plain(list(rows)), columns)
         self.notes = list(notes)
-        self._totals: dict[str, Any] | None = plain(totals)
-
-    @property
-    def totals(self) -> dict[str, Any]:
-        """Over all rows, also those beyond `limit`. It is empty for a report that has none."""
-        if self._totals is None:
-            raise LedgerError("a daemon sends a report's rows and notes, but not its totals")
-        return self._totals
+        self.totals: dict[str, Any] = plain(totals)  # over all rows, also those beyond a limit
 
 
 def plain(value: object) -> Any:

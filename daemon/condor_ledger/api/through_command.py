@@ -4,13 +4,12 @@ Unlike the JSON routes, a command is also answered on the daemon's socket, count
 zone, and is neither paged nor held to `query_timeout`.
 """
 
-import csv
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
 
-from condor_ledger.api.children import messages, run_module, warnings_in
+from condor_ledger.api.children import run_module, warnings_in
 from condor_ledger.api.question import Listing, Question
 from condor_ledger.api.rows import ReportRows, Rows, with_times
 from condor_ledger.errors import LedgerError
@@ -39,20 +38,16 @@ class CommandReader:
         return with_times(_parsed(printed)[0])
 
     def report(self, name: str, by: Sequence[str], question: Question) -> ReportRows:
-        command, arguments = ["report", name], [*(f"--by={each}" for each in by), *question.arguments()]
-        printed, told = self._run(command, arguments)
-        if rows := _parsed(printed):
-            columns = list(rows[0])
-        else:
-            columns = next(csv.reader(self._run(command, arguments, "csv")[0].decode().splitlines()))
-        return ReportRows(rows, columns, messages(told, "note"), None)
+        grouping = [f"--by={each}" for each in by]
+        printed, _ = self._run(["report", name], ["--whole", *grouping, *question.arguments()])
+        return ReportRows(**_parsed(printed)[0])
 
     def summaries(self, names: Sequence[str], question: Question) -> Any:
         printed, _ = self._run(["summary"], [*question.arguments(), *names])
         return with_times(_parsed(printed))
 
-    def _run(self, command: Sequence[str], arguments: Sequence[str], form: str = "json") -> tuple[bytes, str]:
-        typed = [*command, f"--format={form}", *self._options, *arguments]
+    def _run(self, command: Sequence[str], arguments: Sequence[str]) -> tuple[bytes, str]:
+        typed = [*command, "--format=json", *self._options, *arguments]
         # Here `summary` would take a batch's name for a log, if a file has that name too.
         return run_module("condor_ledger", typed, self._settings, directory="/")
 

@@ -41,7 +41,8 @@ def _print_list(
 def jobs(db: sqlite3.Connection, output_format: str, over_limit: bool, **given: Any) -> None:
     """List jobs, with their attempts and time lost.
 
-    JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
+    JOB is 12.0, a cluster, a GlobalJobId, a job_key, or the name of a DAG node, a batch or a DAG.
+    Repeat a filter to allow several values.
     --host, --outcome and --cause select the jobs that have such an attempt; --result is the job's own.
     """
     if over_limit:
@@ -61,7 +62,8 @@ def jobs(db: sqlite3.Connection, output_format: str, over_limit: bool, **given: 
 def attempts(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """List attempts: where each ran and how it ended.
 
-    JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
+    JOB is 12.0, a cluster, a GlobalJobId, a job_key, or the name of a DAG node, a batch or a DAG.
+    Repeat a filter to allow several values.
     """
     rows = list_attempts(db, Filters.at(time.time(), **given))
     _print_list(db, AttemptRow, rows, output_format, lists.write_attempts, "attempts")
@@ -73,7 +75,8 @@ def attempts(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
 def actions(db: sqlite3.Connection, output_format: str, **given: Any) -> None:
     """List what rules decided, and what came of it.
 
-    JOB is 12.0, a cluster, a GlobalJobId or a job_key. Repeat a filter to allow several values.
+    JOB is 12.0, a cluster, a GlobalJobId, a job_key, or the name of a DAG node, a batch or a DAG.
+    Repeat a filter to allow several values.
     """
     rows = list_actions(db, Filters.at(time.time(), **given))
     _print_list(db, ActionRow, rows, output_format, lists.write_actions, "actions")

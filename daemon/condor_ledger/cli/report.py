@@ -9,6 +9,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from condor_ledger.cli.options import filter_options, query_options
+from condor_ledger.cli.output.json_csv import write_json
 from condor_ledger.cli.output.reports import write_report
 from condor_ledger.reports.catalog import REPORTS, ReportKind
 from condor_ledger.reports.filters import Filters
@@ -58,11 +59,18 @@ def _command(name: str, kind: ReportKind) -> click.Command:
     own_options = [_GROUPING_OPTIONS[name]] if name in _GROUPING_OPTIONS else []
 
     @click.command(name, help=kind.help, params=own_options)
+    @click.option("--whole", is_flag=True, hidden=True)  # for the Python API, which also gives the totals
     @filter_options(kind.topic)
     @query_options
-    def command(db: sqlite3.Connection, output_format: str, by: Sequence[str] = (), **given: Any) -> None:
+    def command(
+        db: sqlite3.Connection, output_format: str, whole: bool, by: Sequence[str] = (), **given: Any
+    ) -> None:
         report_query = ReportQuery(filters=Filters.at(time.time(), **given), by=by, now=time.time())
-        write_report(kind(db, report_query), output_format)
+        found = kind(db, report_query)
+        if whole:
+            write_json([{part: getattr(found, part) for part in ("rows", "columns", "notes", "totals")}])
+        else:
+            write_report(found, output_format)
 
     return command
 

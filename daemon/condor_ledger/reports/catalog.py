@@ -11,6 +11,7 @@ from condor_ledger.reports.filters import Topic, filters_for
 from condor_ledger.reports.groupings import USUAL
 from condor_ledger.reports.holds import DEFAULT_KEYS, holds
 from condor_ledger.reports.hosts import hosts
+from condor_ledger.reports.lists import check_names
 from condor_ledger.reports.preemption import preemption
 from condor_ledger.reports.report import Report, ReportQuery
 from condor_ledger.reports.resources import resources
@@ -34,6 +35,7 @@ class ReportKind(Struct, frozen=True):
         if any(report_query.filters[key] for key in unfit):
             name, names = self.compute.__name__, listed(unfit.values(), "or")
             raise UsageError(f"the {name} report weighs all endings, so it takes no {names} filter")
+        check_names(db, report_query.filters)
         return self.compute(db, report_query)
 
 

@@ -49,9 +49,6 @@ class DagNode(Struct, gc=False):
     lost_core_hours: float
 
 
-Node = DagNode
-
-
 class NodeCounts(Struct):
     total: int = 0
     succeeded: int = 0

@@ -21,13 +21,18 @@ _JOB_ORDER = "job.job_number, job.first_seen_at, job.job_key"
 
 def list_jobs(db: sqlite3.Connection, filters: Filters) -> Iterator[JobRow]:
     check_names(db, filters)
+    return select(
+        db, JobRow, "job", _clauses("job_rows AS job", conditions_on_jobs(filters), _JOB_ORDER, filters)
+    )
+
+
+def conditions_on_jobs(filters: Filters) -> list[Sql]:
     on_attempt = filters.conditions("attempt", in_list_of="job")
-    conditions = [
+    return [
         *filters.conditions("job", in_list_of="job"),
         *filters.window.overlaps("coalesce(job.submitted_at, job.first_seen_at)", "job.ended_at"),
         *_exists("attempt_rows AS attempt", "attempt.job_key = job.job_key", on_attempt),
     ]
-    return select(db, JobRow, "job", _clauses("job_rows AS job", conditions, _JOB_ORDER, filters))
 
 
 def list_attempts(db: sqlite3.Connection, filters: Filters) -> Iterator[AttemptRow]:

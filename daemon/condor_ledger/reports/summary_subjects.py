@@ -10,6 +10,7 @@ from condor_ledger.errors import UsageError
 from condor_ledger.reports.dag import Dag, find_dags, jobs_of
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import JobName, parse_job_name
+from condor_ledger.reports.lists import conditions_on_jobs
 from condor_ledger.reports.sql import Sql, all_of, fetch, one_of
 from condor_ledger.reports.story import NoSuchJob
 from condor_ledger.reports.window import Window
@@ -103,14 +104,7 @@ def _narrowed(kind: Kind, name: str, filters: Filters, **values: object) -> Subj
 
 
 def _where(filters: Filters) -> Sql:
-    on_attempt = list(filters.conditions("attempt", in_list_of="job"))
-    its = all_of(on_attempt)
-    has = Sql(
-        f"EXISTS (SELECT 1 FROM attempt_rows AS attempt WHERE attempt.job_key = job.job_key AND {its.text})",
-        its.values,
-    )
-    window = filters.window.overlaps("coalesce(job.submitted_at, job.first_seen_at)", "job.ended_at")
-    return all_of([*filters.conditions("job", in_list_of="job"), *window, *[has] * bool(on_attempt)])
+    return all_of(conditions_on_jobs(filters))
 
 
 def has_jobs(db: sqlite3.Connection, where: Sql) -> bool:

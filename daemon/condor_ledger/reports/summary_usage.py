@@ -177,9 +177,9 @@ def _advice(own: Sequence[JobUse]) -> Iterator[Advice | None]:
         typical = figures.rank(sorted(whole), 0.95) if whole else float("inf")
         return whole + [size for use in unfinished if (size := size_of(use) or 0) > typical]
 
-    yield figures.cpu_advice(
-        Use([use.cores for use in done if use.cores is not None], (use.request_cpus for use in own))
-    )
+    cores = [use.cores for use in done if use.cores is not None]
+    if 2 * len(cores) >= len(done):  # else only the stragglers ran for long enough to tell
+        yield figures.cpu_advice(Use(cores, (use.request_cpus for use in own)))
     memory = sizes(lambda use: use.memory_mb, [use for use in others if not use.was_killed])
     yield figures.size_advice("request_memory", Use(memory, (use.request_memory_mb for use in own), killed))
     disk = sizes(lambda use: use.disk_mb, others)

@@ -61,22 +61,19 @@ def problem_words(problem: Problem) -> str:
     """What follows the count and the kind."""
     how = _exit_words(problem.exit_code, problem.exit_signal)
     if (script := problem.post_script_exit_code) is not None:
-        return f"the POST script {_script_words(script)}"
+        return f"the POST script {wording.script_words(script)}"
     if problem.kind == "gone":
         return "no last event is logged"
     if problem.kind == "failed" or not problem.reason:
         return how or problem.reason or "no reason is logged"
-    return f"{how}: {problem.reason}" if how else problem.reason
+    words = f"{how}: {problem.reason}" if how else problem.reason
+    return f"while held: {words}" if problem.was_held else words
 
 
 def _exit_words(code: int | None, signal: int | None) -> str | None:
     if signal is not None:
-        return wording._signal_words(signal)
+        return wording.signal_words(signal)
     return None if code is None else f"exit code {code}"
-
-
-def _script_words(code: int) -> str:
-    return f"was killed by {wording._signal_words(-code)}" if code < 0 else f"returned {code}"
 
 
 def stderr_label(problem: Problem) -> str:

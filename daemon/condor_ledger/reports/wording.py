@@ -105,12 +105,11 @@ def outcome_words(attempt: AttemptRow, job_detail: JobDetail | None) -> str:
 
 def _completion_words(attempt: AttemptRow, job_detail: JobDetail | None) -> str:
     if (script := _deciding_script(attempt, job_detail)) is not None:
-        did = f"was killed by {_signal_words(-script)}" if script < 0 else f"returned {script}"
-        words = f"{attempt.result}, as its POST script {did}"
+        words = f"{attempt.result}, as its POST script {script_words(script)}"
         if attempt.executed is False:
             return words
         if attempt.exit_signal is not None:
-            return f"{words} (the job was killed by {_signal_words(attempt.exit_signal)})"
+            return f"{words} (the job was killed by {signal_words(attempt.exit_signal)})"
         return (
             words if attempt.exit_code is None else f"{words} (the job's exit code was {attempt.exit_code})"
         )
@@ -123,10 +122,14 @@ def _completion_words(attempt: AttemptRow, job_detail: JobDetail | None) -> str:
     return _exit_words(attempt)
 
 
+def script_words(code: int) -> str:
+    return f"was killed by {signal_words(-code)}" if code < 0 else f"returned {code}"
+
+
 def _exit_words(attempt: AttemptRow) -> str:
     verb = attempt.result or "exited"
     if attempt.exit_signal is not None:
-        return f"{verb} with {_signal_words(attempt.exit_signal)}"
+        return f"{verb} with {signal_words(attempt.exit_signal)}"
     return verb if attempt.exit_code is None else f"{verb} with exit code {attempt.exit_code}"
 
 
@@ -149,7 +152,7 @@ def _signal_name(number: int) -> str:
         return f"signal {number}"
 
 
-def _signal_words(number: int) -> str:
+def signal_words(number: int) -> str:
     name = _signal_name(number)
     return f"signal {number} ({name})" if name.startswith("SIG") else name
 

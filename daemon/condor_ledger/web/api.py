@@ -158,7 +158,6 @@ async def _report(request: web.Request) -> web.StreamResponse:
     report_query = report_query_from(request.query, time.time(), FORMAT)
 
     def query(db: sqlite3.Connection) -> Report:
-        lists.check_names(db, report_query.filters)
         return REPORTS[name](db, report_query)
 
     if is_download(request):

@@ -3,7 +3,7 @@
 import sqlite3
 
 from condor_ledger.reports.dag import find_dags
-from condor_ledger.reports.dag_model import Node
+from condor_ledger.reports.dag_model import DagNode
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import parse_job_name
 from condor_ledger.reports.lists import list_actions, list_attempts, list_jobs
@@ -53,7 +53,7 @@ def dag_export(db: sqlite3.Connection, page_request: PageRequest) -> Download:
     if not dags:
         raise NoSuchJob(f"there is no DAG {page_request.name!r} in the record")
     nodes = (node for node in dags[-1].nodes if not state or node.state == state)
-    return of_list(f"dag-{page_request.name}", Node, nodes)
+    return of_list(f"dag-{page_request.name}", DagNode, nodes)
 
 
 def activity_export(kind: str, db: sqlite3.Connection, page_request: PageRequest) -> Download:

@@ -120,7 +120,6 @@ def read_report(db: sqlite3.Connection, page_request: PageRequest) -> Report:
         raise web.HTTPNotFound
     _settle_window(db, page_request)
     report_query = report_query_from(page_request.query, page_request.now, PAGE)
-    check_names(db, report_query.filters)
     report = REPORTS[page_request.name](db, report_query)
     if not (periods := [name for name in report.columns if name in PERIODS]):
         return report
