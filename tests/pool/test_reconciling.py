@@ -110,8 +110,8 @@ def test_own_logs_bring_no_other_jobs_and_only_this_schedd_s_job_goes_unseen(poo
     daemon = start_daemon(cut_off, config=CONFIG, env=pool.environment)
     wait_for(daemon, "owner", {own: pool.account("alice").name})
     pool.run("condor_rm", own)
-    wait_for(daemon, "state", {own: "gone", "9000.0": "running"})
-    assert [attempt["outcome"] for attempt in attempts(daemon, own)] == ["vanished"]
+    wait_for(daemon, "state", {own: "removed", "9000.0": "running"})  # the schedd's history tells
+    assert [attempt["outcome"] for attempt in attempts(daemon, own)] == ["removed"]
     assert other not in jobs(daemon)
 
 

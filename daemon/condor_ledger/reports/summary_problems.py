@@ -60,7 +60,8 @@ class _TroubledJob(NamedTuple):
 def _why(column: str) -> str:
     """A job that waits for another try has its last attempt's. People remove a job because it is held."""
     of_hold = f"SELECT {column} FROM hold_rows WHERE job_key = job.job_key ORDER BY hold DESC LIMIT 1"
-    return f"CASE WHEN job.state = 'idle' THEN last.{column} WHEN {_WAS_HELD} THEN ({of_hold}) ELSE job.{column} END"
+    return f"""CASE WHEN job.state = 'idle' THEN last.{column} WHEN {_WAS_HELD} THEN ({of_hold})
+        ELSE job.{column} END"""
 
 
 _WAS_HELD = """(job.state = 'removed' AND job.ended_at = json_extract(
@@ -72,7 +73,8 @@ _JOBS = f"""
         nullif(post_script_exit_code, 0), was_held IS 1, CASE WHEN ended_there THEN host END, dag_node,
         cluster || '.' || proc, job_key, CASE WHEN attributes LIKE '%"Err":%' THEN attributes END
     FROM (
-        SELECT job.*, {_why("reason")} AS why, {_why("reason_code")} AS code, {_why("reason_subcode")} AS subcode,
+        SELECT job.*, {_why("reason")} AS why, {_why("reason_code")} AS code,
+            {_why("reason_subcode")} AS subcode,
             {_WAS_HELD} AS was_held, last.host, coalesce(last.exit_code, job.exit_code) AS its_exit_code,
             coalesce(last.exit_signal, job.exit_signal) AS its_signal,
             job.state NOT IN ('held', 'removed') OR job.result = 'failed'
