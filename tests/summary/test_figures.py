@@ -138,6 +138,11 @@ def test_the_advice_fits_all_but_one_in_a_hundred(summed_up):
     ]
 
 
+def test_a_request_that_was_enough_for_all_is_not_raised(summed_up):
+    (summary,) = summed_up([finished(f"7.{n}", 100, 2000) for n in range(9)])
+    assert advice_of(summary)["request_memory"].line == "request_memory = 2 GB"
+
+
 def test_a_killed_job_s_peak_is_a_lower_bound(summed_up):
     killed = started("7.9").ad(10, 1, RequestMemory=2048).held(50, 34, KILLED, 102)
     (summary,) = summed_up([*(finished(f"7.{n}", 100, 1500) for n in range(9)), killed])

@@ -10,6 +10,7 @@ import classad2
 from msgspec import msgpack
 
 from condor_ledger.events.history_ads import history_ad
+from condor_ledger.events.literals import ExpressionText
 from condor_ledger.events.model import AdKind, Header
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 from condor_ledger.schedd.client import ScheddUnavailable
@@ -367,7 +368,8 @@ class ModelSchedd:
         return job
 
     def write_history(self, kind, ad):
-        self.ads[kind].append(history_ad({"Cmd": "job.sh", **ad}, ["TIER"], kind))
+        as_text = {k: ExpressionText(v) for k, v in ad.items() if isinstance(v, classad2.ExprTree)}
+        self.ads[kind].append(history_ad({"Cmd": "job.sh", **ad, **as_text}, ["TIER"], kind))
 
     @property
     def acted(self):

@@ -17,7 +17,14 @@ from condor_ledger.reports.sql import Sql, fetch, snapshot
 from condor_ledger.reports.summary_figures import Spread, spread_of
 from condor_ledger.reports.summary_problems import Problem, problems_of
 from condor_ledger.reports.summary_subjects import Kind, Subject, of_all, of_dag, subjects_named
-from condor_ledger.reports.summary_usage import Requests, Straggler, requests_for, stragglers_of, uses_of
+from condor_ledger.reports.summary_usage import (
+    Requests,
+    Straggler,
+    all_values,
+    measures_of,
+    requests_for,
+    stragglers_of,
+)
 from condor_ledger.reports.wording import SILENCE
 from condor_ledger.store.meta import LOGS_READ_AT, read_meta
 from condor_ledger.text import counted
@@ -80,14 +87,14 @@ def summarise_dag(db: sqlite3.Connection, dag: Dag, now: float) -> Summary:
 
 def summarise(db: sqlite3.Connection, subject: Subject, now: float) -> Summary:
     where, dag = subject.where, subject.dag
-    counts, uses = _counts(db, where), uses_of(db, where)
+    counts = _counts(db, where)
+    uses = measures_of(db, where, is_one_cluster=subject.kind == "cluster")
     states = {str(state): counts[state] for state in State if counts[state]}
     in_queue = sum(jobs for state, jobs in states.items() if state not in LEFT_QUEUE)
     silent = _count_silent(db, where, now) if in_queue else 0
     done = None if silent and silent == in_queue else not in_queue
     # Logs that were read a moment ago would tell of an ending up to now.
     until = int(read_meta(db, LOGS_READ_AT) or scope.known_until(db, now))
-    succeeded = [use for use in uses if use.run_seconds is not None]
     at_least = any(use.is_lower_bound for use in uses) or '"attempts"' in (counts["inferred"] or "")
     return Summary(
         kind=subject.kind,
@@ -104,8 +111,8 @@ def summarise(db: sqlite3.Connection, subject: Subject, now: float) -> Summary:
         attempts=counts["attempts"] or 0,
         problems=problems_of(db, where),
         stragglers=stragglers_of(db, where, uses, until),
-        run_seconds=spread_of([use.run_seconds or 0 for use in succeeded]),
-        peak_memory_mb=spread_of([use.memory_mb for use in succeeded if use.memory_mb]),
+        run_seconds=spread_of(all_values(uses, "run_seconds")),
+        peak_memory_mb=spread_of(all_values(uses, "memory_mb")),
         kept_core_hours=hours(sum(use.kept_core_seconds for use in uses)),
         lost_core_hours=hours(sum(use.lost_core_seconds for use in uses)),
         at_least=at_least,

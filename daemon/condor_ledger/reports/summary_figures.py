@@ -1,7 +1,8 @@
 """What a set of jobs took: its spread, and the requests that would fit. Nothing here reads the record."""
 
 import math
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -40,7 +41,7 @@ class Use(NamedTuple):
     """Of one resource, with an item for each job that has a measurement."""
 
     used: Sequence[float]
-    requested: Iterable[float | None]
+    requested: float | None
     killed_at: Sequence[float] = ()  # of further jobs
 
 
@@ -49,22 +50,30 @@ def rank(ordered: Sequence[float], share: float) -> float:
     return ordered[max(0, math.ceil(round(share * len(ordered), 6)) - 1)]
 
 
-def spread_of(values: Iterable[float]) -> Spread | None:
-    if not (ordered := sorted(values)):
+def spread_of(ordered: Sequence[float]) -> Spread | None:
+    if not ordered:
         return None
     return Spread(len(ordered), ordered[0], rank(ordered, 0.5), rank(ordered, 0.95), ordered[-1])
 
 
 def size_advice(command: str, use: Use) -> Advice | None:
-    needs = sorted([*use.used, *(size * _AFTER_A_KILL / HEADROOM for size in use.killed_at)])
+    used = sorted(use.used)
+    needs = sorted([*used, *(size * _AFTER_A_KILL / HEADROOM for size in use.killed_at)])
     if not needs:
         return None
     value = _rounded_up(rank(needs, _SHARE_TO_FIT) * HEADROOM)
+    if (
+        use.requested
+        and _STEPS_MB[0][1] <= use.requested < value
+        and needs[-1] <= use.requested
+        and not use.killed_at
+    ):
+        value = int(use.requested)  # it was enough for all of them
     size = f"{value // 1024} GB" if value % 1024 == 0 else f"{value} MB"
     killed = sum(at < value for at in use.killed_at)
-    too_large = sum(used > value for used in use.used) + len(use.killed_at) - killed
-    most = max([*use.used, *use.killed_at])
-    return Advice(command, value, f"{command} = {size}", _most(use), most, len(needs), too_large, killed)
+    too_large = len(used) - bisect_right(used, value) + len(use.killed_at) - killed
+    most = max([*used[-1:], *use.killed_at])
+    return Advice(command, value, f"{command} = {size}", use.requested, most, len(needs), too_large, killed)
 
 
 def _rounded_up(megabytes: float) -> int:
@@ -76,9 +85,9 @@ def cpu_advice(use: Use) -> Advice | None:
     if not (used := sorted(use.used)):
         return None
     value = max(1, math.ceil(rank(used, _SHARE_TO_FIT) - _SPARE_CORE))
-    too_large = sum(cores > value + _SPARE_CORE for cores in used)
+    too_large = len(used) - bisect_right(used, value + _SPARE_CORE)
     line = f"request_cpus = {value}"
-    return Advice("request_cpus", value, line, _most(use), round(used[-1], 2), len(used), too_large)
+    return Advice("request_cpus", value, line, use.requested, round(used[-1], 2), len(used), too_large)
 
 
 def gpu_advice(use: Use, idle_below: float) -> Advice | None:
@@ -86,8 +95,4 @@ def gpu_advice(use: Use, idle_below: float) -> Advice | None:
     busy = sum(gpus >= idle_below for gpus in use.used)
     if not use.used or rank(sorted(use.used), _SHARE_TO_FIT) >= idle_below:
         return None
-    return Advice("request_gpus", 0, "request_gpus = 0", _most(use), max(use.used), len(use.used), busy)
-
-
-def _most(use: Use) -> float | None:
-    return max(filter(None, use.requested), default=None)
+    return Advice("request_gpus", 0, "request_gpus = 0", use.requested, max(use.used), len(use.used), busy)

@@ -85,8 +85,9 @@ _JOBS = f"""
                 THEN 'retrying' END AS kind
         FROM job_records AS job
         LEFT JOIN attempt_records AS last ON last.job_key = job.job_key AND last.attempt = job.attempts
-        WHERE (job.result = 'failed' OR (job.result IS NULL AND job.state IN ('held', 'removed', 'gone'))
-            OR (job.state = 'idle' AND job.attempts)) AND {{where}}
+        WHERE job.result IS NOT 'succeeded' AND (job.result = 'failed'
+            OR job.state IN ('held', 'removed', 'gone') OR (job.state = 'idle' AND job.attempts))
+            AND {{where}}
     )
     WHERE kind IS NOT NULL ORDER BY job_number, first_seen_at"""
 

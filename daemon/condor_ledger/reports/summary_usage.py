@@ -1,18 +1,22 @@
 """How long the jobs of a summary ran and what they used, against their siblings and their requests."""
 
+import math
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from condor_ledger.reports import summary_figures as figures
 from condor_ledger.reports.scope import job_known_until
 from condor_ledger.reports.sql import Sql, fetch
-from condor_ledger.reports.summary_figures import Advice, Spread, Use
+from condor_ledger.reports.summary_figures import Advice, Use
 from condor_ledger.reports.usage import IDLE_GPU_SECONDS
 
 LEAST_SIBLINGS = 5
@@ -24,51 +28,76 @@ _UNUSED_GPU = 0.01  # a job that keeps one a little busy still needs it
 _MOST_KINDS = 3
 
 
-class JobUse(NamedTuple):
-    """Of a job that has had an attempt. Its figures are the highest of any."""
+class Measures(Struct, array_like=True):
+    """Of the jobs of one cluster or DAG node. A list has each job's highest figure, where it has one."""
 
     cluster: int
     batch_name: str | None
     dag_node: str | None
-    run_seconds: int | None  # only if it succeeded
     kept_core_seconds: float
     lost_core_seconds: float
     is_lower_bound: int
-    memory_mb: int | None
     request_memory_mb: int | None
-    was_killed: int | None  # for its memory
-    disk_mb: int | None
     request_disk_mb: int | None
-    cores: float | None
     request_cpus: float | None
-    gpus: float | None
     request_gpus: float | None
+    # Of those that succeeded.
+    run_seconds: list[int]
+    memory_mb: list[int]
+    disk_mb: list[int]
+    cores: list[float]
+    gpus: list[float]
+    # Of the others, which may not have reached their peaks.
+    killed_at_mb: list[int]
+    other_memory_mb: list[int]
+    other_disk_mb: list[int]
+
+
+def _list_of(column: str, condition: str) -> str:
+    return f"json('[' || coalesce(group_concat(CASE WHEN {condition} THEN {column} END), '') || ']')"
 
 
 _CORES = "coalesce(cpus, json_array_length(node_hosts), 1)"
-_SUCCEEDED = "job.result = 'succeeded' AND executed AND job.universe IS NOT 'scheduler'"
-_USES = f"""
-    SELECT cluster, batch_name, dag_node,
-        max(CASE WHEN {_SUCCEEDED} THEN job.kept_seconds END),
-        total({_CORES} * a.kept_seconds),
-        total(CASE WHEN a.ended_at THEN {_CORES} * (a.wall_seconds - a.kept_seconds) END),
+_OF_EACH_JOB = f"""
+    SELECT cluster, batch_name, dag_node, job.kept_seconds,
+        job.result IS 'succeeded' AND job.starts AND job.universe IS NOT 'scheduler' AS succeeded,
+        total({_CORES} * a.kept_seconds) AS kept,
+        total(CASE WHEN a.ended_at THEN {_CORES} * (a.wall_seconds - a.kept_seconds) END) AS lost,
         max(CASE WHEN started_at IS NULL THEN executed IS NOT 0
-            ELSE cpus IS NULL OR outcome = 'vanished' END),
-        nullif(max(peak_memory_mb), 0), max(request_memory_mb),
-        max(a.reason_code IN (21, 34) AND a.reason_subcode = 102
-            OR a.reason LIKE '%memory%' AND peak_memory_mb >= 0.9 * coalesce(request_memory_mb, 0)),
-        nullif(max(disk_mb), 0), max(request_disk_mb),
+            ELSE cpus IS NULL OR outcome = 'vanished' END) AS is_lower_bound,
+        max(request_memory_mb) AS request_memory_mb, max(request_disk_mb) AS request_disk_mb,
+        max(request_cpus) AS request_cpus, max(request_gpus) AS request_gpus,
+        nullif(max(peak_memory_mb), 0) AS memory, nullif(max(disk_mb), 0) AS disk,
         max(CASE WHEN a.result = 'succeeded' AND a.wall_seconds >= {_SHORTEST_RUN_FOR_CPU}
-            AND node_hosts IS NULL THEN 1.0 * cpu_seconds / max(1, a.wall_seconds - suspended_seconds) END),
-        max(request_cpus),
-        max(CASE WHEN request_gpus AND a.wall_seconds >= {IDLE_GPU_SECONDS} THEN gpu_usage END),
-        max(request_gpus)
+            AND node_hosts IS NULL THEN 100 * cpu_seconds / max(1, a.wall_seconds - suspended_seconds) END)
+            AS percent_of_core,
+        max(CASE WHEN request_gpus AND a.wall_seconds >= {IDLE_GPU_SECONDS} THEN gpu_usage END) AS gpus,
+        max(CASE WHEN a.reason NOT NULL THEN a.reason_code IN (21, 34) AND a.reason_subcode = 102
+            OR a.reason LIKE '%memory%' AND peak_memory_mb >= 0.9 * coalesce(request_memory_mb, 0) END)
+            AS was_killed
     FROM job_records AS job CROSS JOIN attempt_records AS a ON a.job_key = job.job_key
     WHERE {{where}} GROUP BY job.job_key"""
+# SQLite makes the lists, as handing Python a row for each job takes twice as long.
+_MEASURES = f"""
+    SELECT json_array(
+        cluster, batch_name, dag_node, total(kept), total(lost), max(is_lower_bound),
+        max(request_memory_mb), max(request_disk_mb), max(request_cpus), max(request_gpus),
+        {", ".join(_list_of(name, "succeeded") for name in ("kept_seconds", "memory", "disk"))},
+        {_list_of("percent_of_core || 'e-2'", "succeeded")}, {_list_of("gpus", "succeeded")},
+        {_list_of("memory", "NOT succeeded AND was_killed")},
+        {_list_of("memory", "NOT succeeded AND was_killed IS NOT 1")}, {_list_of("disk", "NOT succeeded")}
+    ), count(*) FROM ({_OF_EACH_JOB})"""
 
 
-def uses_of(db: sqlite3.Connection, where: Sql) -> list[JobUse]:
-    return list(map(JobUse._make, fetch(db, Sql(_USES.format(where=where.text), where.values))))
+def measures_of(db: sqlite3.Connection, where: Sql, *, is_one_cluster: bool) -> list[Measures]:
+    """`is_one_cluster` spares the sorting."""
+    text = _MEASURES.format(where=where.text) + ("" if is_one_cluster else " GROUP BY cluster, dag_node")
+    decoder = msgspec.json.Decoder(Measures)
+    return [decoder.decode(measures) for measures, jobs in fetch(db, Sql(text, where.values)) if jobs]
+
+
+def all_values(measures: Iterable[Measures], field: str) -> list[float]:
+    return sorted(chain.from_iterable(map(attrgetter(field), measures)))
 
 
 @lru_cache(maxsize=1024)
@@ -92,32 +121,37 @@ class Straggler(Struct):
     job_key: str
 
 
-def stragglers_of(db: sqlite3.Connection, where: Sql, uses: Sequence[JobUse], until: int) -> list[Straggler]:
+def stragglers_of(
+    db: sqlite3.Connection, where: Sql, measures: Sequence[Measures], until: int
+) -> list[Straggler]:
     """Those that are still running first, and then the slowest against its siblings."""
     times: defaultdict[object, list[float]] = defaultdict(list)
-    for use in uses:
-        if use.run_seconds is not None:
-            times[_siblings(use.cluster, use.batch_name, use.dag_node)].append(use.run_seconds)
-    spreads = {key: figures.spread_of(own) for key, own in times.items() if len(own) >= LEAST_SIBLINGS}
-    usual = {key: (spread, _limit(spread, sorted(times[key]))) for key, spread in spreads.items() if spread}
+    for each in measures:
+        times[_siblings(each.cluster, each.batch_name, each.dag_node)] += each.run_seconds
+    usual = {key: _usual(sorted(own)) for key, own in times.items() if len(own) >= LEAST_SIBLINGS}
     if not usual:
         return []
-    found = []
-    for *key, job_id, state, host, seconds, job_key in _longer_than(
-        db, where, min(limit for _, limit in usual.values()), until
-    ):
-        spread, limit = usual.get(_siblings(*key), (None, 0))
-        if spread and seconds > limit:
-            found.append(Straggler(job_id, key[2], state, host, seconds, spread.median, spread.jobs, job_key))
+    found, least = [], min(each.limit for each in usual.values())
+    for cluster, batch_name, node, job_id, state, host, seconds, key in _longer_than(db, where, least, until):
+        siblings = usual.get(_siblings(cluster, batch_name, node))
+        if siblings and seconds > siblings.limit:
+            found.append(Straggler(job_id, node, state, host, seconds, siblings.median, siblings.jobs, key))
     return sorted(
         found, key=lambda job: (job.state == "completed", -job.run_seconds / max(1, job.sibling_seconds))
     )
 
 
-def _limit(spread: Spread, ordered: Sequence[float]) -> float:
+class _Usual(NamedTuple):
+    jobs: int
+    median: float
+    limit: float
+
+
+def _usual(ordered: Sequence[float]) -> _Usual:
     # In a small sweep the slowest job is the 95th percentile, and must not excuse itself.
-    p95 = min(spread.p95, ordered[-2])
-    return max(_TIMES_THE_MEDIAN * spread.median, _TIMES_THE_P95 * p95, spread.median + _LEAST_DELAY_SECONDS)
+    median, p95 = figures.rank(ordered, 0.5), min(figures.rank(ordered, 0.95), ordered[-2])
+    limit = max(_TIMES_THE_MEDIAN * median, _TIMES_THE_P95 * p95, median + _LEAST_DELAY_SECONDS)
+    return _Usual(len(ordered), median, limit)
 
 
 def _longer_than(db: sqlite3.Connection, where: Sql, seconds: float, until: int) -> Iterator[Sequence[Any]]:
@@ -140,10 +174,10 @@ class Requests(Struct):
     advice: list[Advice]
 
 
-def requests_for(uses: Sequence[JobUse]) -> list[Requests]:
+def requests_for(measures: Sequence[Measures]) -> list[Requests]:
     """For the few kinds of job that took the most time."""
-    kinds: defaultdict[object, list[JobUse]] = defaultdict(list)
-    for use in uses:
+    kinds: defaultdict[object, list[Measures]] = defaultdict(list)
+    for use in measures:
         kinds[(kind_of_node(use.dag_node),) if use.dag_node else use.batch_name or use.cluster].append(use)
     by_cost = sorted(
         kinds.values(), key=lambda own: -sum(use.kept_core_seconds + use.lost_core_seconds for use in own)
@@ -157,7 +191,7 @@ def requests_for(uses: Sequence[JobUse]) -> list[Requests]:
     return found
 
 
-def _name_of(own: Sequence[JobUse]) -> str:
+def _name_of(own: Sequence[Measures]) -> str:
     first = own[0]
     if first.dag_node:
         is_one = all(use.dag_node == first.dag_node for use in own)
@@ -166,23 +200,19 @@ def _name_of(own: Sequence[JobUse]) -> str:
     return f"cluster {first.cluster}" if is_one else f"batch {first.batch_name}"
 
 
-def _advice(own: Sequence[JobUse]) -> Iterator[Advice | None]:
-    """A job that failed or still runs may not have reached its peak, so it counts only if it needed more."""
-    done = [use for use in own if use.run_seconds is not None]
-    others = [use for use in own if use.run_seconds is None]
-    killed = [use.memory_mb for use in others if use.was_killed and use.memory_mb]
+def _advice(own: Sequence[Measures]) -> Iterator[Advice | None]:
+    def most(field: str) -> float | None:
+        return max(filter(None, map(attrgetter(field), own)), default=None)
 
-    def sizes(size_of: Callable[[JobUse], int | None], unfinished: Sequence[JobUse]) -> list[float]:
-        whole: list[float] = list(filter(None, map(size_of, done)))
-        typical = figures.rank(sorted(whole), 0.95) if whole else float("inf")
-        return whole + [size for use in unfinished if (size := size_of(use) or 0) > typical]
+    def sizes(field: str) -> list[float]:
+        """A job that failed or still runs may not have reached its peak, and counts only if it used more."""
+        whole = all_values(own, field)
+        typical = figures.rank(whole, 0.95) if whole else math.inf
+        return whole + [size for size in all_values(own, f"other_{field}") if size > typical]
 
-    cores = [use.cores for use in done if use.cores is not None]
-    if 2 * len(cores) >= len(done):  # else only the stragglers ran for long enough to tell
-        yield figures.cpu_advice(Use(cores, (use.request_cpus for use in own)))
-    memory = sizes(lambda use: use.memory_mb, [use for use in others if not use.was_killed])
-    yield figures.size_advice("request_memory", Use(memory, (use.request_memory_mb for use in own), killed))
-    disk = sizes(lambda use: use.disk_mb, others)
-    yield figures.size_advice("request_disk", Use(disk, (use.request_disk_mb for use in own)))
-    gpus = [use.gpus for use in done if use.gpus is not None]
-    yield figures.gpu_advice(Use(gpus, (use.request_gpus for use in own)), _UNUSED_GPU)
+    cores, killed_at = all_values(own, "cores"), all_values(own, "killed_at_mb")
+    if 2 * len(cores) >= sum(len(each.run_seconds) for each in own):  # else only stragglers ran long enough
+        yield figures.cpu_advice(Use(cores, most("request_cpus")))
+    yield figures.size_advice("request_memory", Use(sizes("memory_mb"), most("request_memory_mb"), killed_at))
+    yield figures.size_advice("request_disk", Use(sizes("disk_mb"), most("request_disk_mb")))
+    yield figures.gpu_advice(Use(all_values(own, "gpus"), most("request_gpus")), _UNUSED_GPU)
