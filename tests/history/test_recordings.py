@@ -6,10 +6,13 @@ from collections import defaultdict
 from datetime import UTC
 
 import pytest
+from msgspec.structs import replace
 
+from condor_ledger.events.model import HistoryAd
 from condor_ledger.events.parse import ParserState, parse
-from condor_ledger.record.history import history_of
+from condor_ledger.record.history import history_of, history_with_identities
 from condor_ledger.record.segments import Chain, EventChunk, job_number
+from condor_ledger.record.single_runs import job_of_single_run
 from condor_ledger.record.witness import Witness
 from tests.events.history_text import read
 from tests.support.ledger import ledger
@@ -183,9 +186,31 @@ def test_the_quick_way_for_ads_alone_gives_what_matching_them_with_no_events_doe
         for _, finals, epochs in events_by_job(folder)
         for ads in [finals + epochs] * 10
     ]
-    quick = [history_of(chunks).jobs for chunks in cases]
+    quick = [history_with_identities(chunks, ())[0].jobs for chunks in cases]
     monkeypatch.setattr(Witness, "steps", Witness._steps_among)
-    assert quick == [history_of(chunks).jobs for chunks in cases]
+    assert quick == [history_with_identities(chunks, ())[0].jobs for chunks in cases]
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_the_quick_way_for_a_single_run_gives_what_the_fold_does(folder):
+    chance, quick = random.Random(1), 0
+    finals = read((folder / "history").read_bytes()).events
+    donors = finals + [
+        ad for each in (ENDINGS, LATE) for name in FILES[1:] for ad in read((each / name).read_bytes()).events
+    ]
+    fields = [name for name in HistoryAd.__struct_fields__ if name not in ("cluster", "proc", "dating")]
+    for _ in range(3000):
+        ad = replace(chance.choice(finals), status=4, starts=1, matches=1)
+        for name in chance.sample(fields, chance.randrange(6)):
+            value = getattr(chance.choice(donors), name)
+            ad = replace(ad, **{name: value + chance.randint(-2, 2) if type(value) is int else value})
+        chain = Chain(
+            "history", "condor", chance.random() < 0.9, configured_schedd=chance.choice([None, "named"])
+        )
+        chunks = [EventChunk(chain, 0, [ad])]
+        assert history_of(chunks) == history_with_identities(chunks, ())[0], ad
+        quick += job_of_single_run(ad, chain) is not None
+    assert quick > 1000
 
 
 @pytest.mark.parametrize("delay", [-0.5, 0.5, 3])

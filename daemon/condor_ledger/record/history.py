@@ -36,6 +36,7 @@ from condor_ledger.record.segments import (
     on_one_clock,
     segments_of,
 )
+from condor_ledger.record.single_runs import job_of_single_run
 from condor_ledger.record.trust import accepted
 from condor_ledger.record.unread import logs_of
 from condor_ledger.record.witness import Step, Witness, add_logged_epochs, takes_in_order
@@ -199,6 +200,10 @@ class History(Struct):
 
 def history_of(chunks: Sequence[EventChunk], global_logs: Sequence[Chain] = ()) -> History:
     """The chunks of one file must be in the order they were read; no other order matters."""
+    if len(chunks) == 1 and len(chunks[0].events) == 1 and type(ad := chunks[0].events[0]) is HistoryAd:
+        chain = chunks[0].chain
+        if chain.eras.is_plain([ad.created_at]) and (job := job_of_single_run(ad, chain)):
+            return History([job], {}, True)
     return history_with_identities(chunks, global_logs)[0]
 
 
