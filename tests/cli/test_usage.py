@@ -14,7 +14,7 @@ def story_of(case):
 
 def test_an_idle_gpu_is_told_before_the_attempts():
     top, _, attempt = story_of("idle-gpu").partition("Attempt 1 on")
-    assert "Warning: idle GPU The job had 1 GPU for 5h 59m and did not use it." in top
+    assert "Warning: idle GPU The job had 1 GPU for 5h 59m and left it idle." in top
     assert "Site Site-A Memory 900 MB of 24,576 MB requested (4%)" in attempt
     assert "28s of CPU time Disk 977 MB of 1,024 MB requested (95%) GPU 0 of 1 GPU requested" in attempt
 

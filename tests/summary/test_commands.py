@@ -8,6 +8,7 @@ import pytest
 
 from tests.summary.sweeps import finished, started, write
 from tests.support.ledger import Daemon, ledger, rows
+from tests.support.logtext import T0, JobLog
 from tests.support.paths import CHECKOUT, RECORDINGS, SHARED_LOGS, needs_shared_logs
 from tests.support.record import import_into
 from tests.support.waiting import wait_until
@@ -91,6 +92,48 @@ def test_ids_are_refused_where_they_could_mean_other_jobs(tmp_path):
     assert "several schedds" in refused.stderr
 
 
+@pytest.mark.parametrize("how", [(), ("7",), ("--state", "held"), ("7", "--until", "2026-09-22")])
+def test_an_id_that_a_later_job_has_is_left_out(tmp_path, how):
+    logs = [started("7.0").held(20), started("7.1").held(20), started("7.0", start=T0 + 10**6)]
+    assert ledger("summary", write(tmp_path / "a.log", logs), *how, "--ids", "held").stdout == "7.1\n"
+
+
+def test_ids_of_several_owners_need_an_owner(tmp_path):
+    logs = [started(f"{n}.0", owner=owner, JobBatchName="work").held(20) for n, owner in enumerate("ab", 1)]
+    arguments = "summary", "work", write(tmp_path / "a.log", logs), "--ids", "held"
+    assert "several owners" in ledger(*arguments, check=False).stderr
+    assert ledger(*arguments, "--owner", "b").stdout == "2.0\n"
+
+
+def test_a_filter_gives_no_verdict_on_the_whole(sweep):
+    assert ": only the jobs that pass the filters 8 jobs" in said(
+        "summary", "7", sweep, "--result", "succeeded"
+    )
+    assert ": not done 13 jobs" in said("summary", "7", sweep, "--host", "wn1")
+
+
+def dag_run(dagman, node, start):
+    own = JobLog(f"{dagman}.0", start).submit().ad(0, 0, Owner="alice", JobUniverse=7).execute(1, "ap")
+    attributes = {"DAGNodeName": "fit", "DAGManJobId": dagman, "JobBatchName": f"wf.dag+{dagman}"}
+    return own, finished(f"{node}.0", start=start + 5, **attributes)
+
+
+def test_a_held_dagman_is_why_its_dag_is_stuck(tmp_path):
+    dagman, node = dag_run(10, 11, time.time() - 900)
+    log = write(tmp_path / "a.log", [dagman.held(200), node])
+    assert "not done, and DAGMan's own job is held" in said("summary", log)
+    assert ledger("summary", "10", log, "--ids", "held").stdout == "10.0\n"
+
+
+def test_a_dag_s_file_means_the_logs_beside_it_also_after_a_rescue_run(tmp_path):
+    (first, _), (rescue, node) = dag_run(10, 11, T0), dag_run(20, 21, T0 + 1000)
+    write(tmp_path / "wf.dag.dagman.log", [first.terminated(200, 1), rescue.terminated(200)])
+    write(tmp_path / "wf.dag.nodes.log", [node])
+    text = said("summary", tmp_path / "wf.dag")
+    assert text.startswith("DAG wf.dag of alice on ap.example.org: done, and succeeded")
+    assert "each run overwrites the nodes log" in text
+
+
 def test_one_screen_whatever_the_size(tmp_path):
     words = [f"{a}{b}{c}" * 90 for a in "abcdefgh" for b in "abcdefgh" for c in "abcdefgh"]
     logs = [
@@ -119,6 +162,7 @@ def test_with_no_argument_it_covers_the_caller_s_recent_work(tmp_path):
     import_into(tmp_path / "db", recent_work(tmp_path))
     (summary,) = rows("summary", "--db", tmp_path / "db")
     assert [part["name"] for part in summary["parts"]] == ["3", "2"]
+    assert rows("summary", "--db", tmp_path / "db", "--host", "wn1")[0]["jobs"] == 2
     assert rows("summary", "--db", tmp_path / "db", "--since", "60d")[0]["jobs"] == 3
     assert rows("summary", "--db", tmp_path / "db", "--owner", "other")[0]["name"] == "4"
 

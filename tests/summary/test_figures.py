@@ -155,6 +155,32 @@ def test_a_killed_job_s_peak_is_a_lower_bound(summed_up):
     )
 
 
+@pytest.mark.parametrize(
+    ("subcode", "asked", "command", "line"),
+    [
+        (102, {"RequestMemory": 1000}, "request_memory", "request_memory = 1536 MB"),
+        (104, {"RequestDisk": 1024000}, "request_disk", "request_disk = 1536 MB"),
+        (102, {}, "request_memory", None),
+    ],
+)
+def test_a_killed_job_needs_more_than_it_had_whatever_was_last_measured(
+    summed_up, subcode, asked, command, line
+):
+    killed = (
+        started("7.9").ad(10, 1, **asked).image_size(20, 20).held(50, 21, "usage exceeded request", subcode)
+    )
+    (summary,) = summed_up([*(finished(f"7.{n}", 100, 100) for n in range(5)), killed])
+    assert {each.command: each.line for each in summary.requests[0].advice}.get(command) == line
+
+
+def test_failed_starts_are_told_after_the_job_has_moved_on(summed_up):
+    job = JobLog("7.0").submit()
+    for at, host in [(10, "bad"), (100, "bad"), (200, "odd")]:
+        job.input_started(at, host).shadow_exception(at + 1, f"Error from slot1@{host}: it broke")
+    (summary,) = summed_up([job.execute(300).terminated(400)])
+    assert (summary.problems, summary.errors_at) == ([], {"bad": 2, "odd": 1})
+
+
 def test_jobs_that_crashed_early_give_no_advice(summed_up):
     assert summed_up([finished(f"7.{n}", 100, 3, exit_code=1) for n in range(9)])[0].requests == []
 
@@ -169,7 +195,8 @@ def test_each_use_of_a_cluster_s_id_has_its_own_summary(summed_up):
     first = [finished(f"7.{n}") for n in range(3)]
     elsewhere = [finished(f"7.{n}", start=T0 + 5, exit_code=1, schedd="other.org") for n in range(2)]
     again = [finished("7.0", start=T0 + 10**6)]
-    found = summed_up(first + elsewhere + again, "7")
+    assert [part.jobs for part in summed_up([*first, *elsewhere, finished("8.0")])[0].parts] == [2, 1, 3]
+    found = summed_up(first + elsewhere + [finished("8.0")] + again, "7")
     assert [(each.schedds, each.results) for each in found] == [
         (["ap.example.org"], {"succeeded": 3}),
         (["other.org"], {"failed": 2}),

@@ -24,6 +24,8 @@ def sweeps(start):
         started(f"7.{n}", host=f"wn{n}", **of_batch).held(50, 12, f"{MARKUP} {n}") for n in (122, 123, 124)
     ]
     logs += [started("7.125", **of_batch), finished("8.0", **of_batch)]
+    logs += [started("10.0", start=start, JobUniverse=7)]
+    logs += [finished("11.0", start=start + 20, DAGNodeName="a", DAGManJobId=10, JobBatchName="w.dag+10")]
     logs += [finished(f"9.{n}", start=start) for n in range(2)]
     return logs + [finished(f"9.{n}", start=start + 60, exit_code=1, schedd="other.org") for n in range(3)]
 
@@ -34,7 +36,7 @@ def page(tmp_path_factory):
     daemon = Daemon(directory, write(directory / "log", sweeps(time.time() - 7300)), "--timezone", "UTC")
     try:
         daemon.start()
-        wait_until(lambda: len(daemon.rows("jobs")) == 132, "the log to be read")
+        wait_until(lambda: len(daemon.rows("jobs")) == 134, "the log to be read")
         with chromium() as browser:
             yield browser.new_context(base_url=daemon.url).new_page()
     finally:
@@ -83,6 +85,16 @@ def test_a_batch_s_page_lists_its_clusters(page):
     expect(page.locator("h1")).to_contain_text(f"Batch {BATCH}")
     expect(page.get_by_role("group", name="Clusters").locator("tbody th")).to_have_text(["8", "7"])
     assert page.goto("/batches/nothing").status == 404
+
+
+@pytest.mark.parametrize(
+    "path", ["/search?q=10", "/search?q=w.dag%2B10", "/batches/w.dag%2B10", "/jobs/10.0"]
+)
+def test_dagman_s_id_and_its_batch_lead_to_the_dag(page, path):
+    page.goto(path)
+    if path.startswith("/jobs"):
+        page.get_by_role("link", name="The DAG's page").click()
+    expect(page.locator("h1")).to_contain_text("DAG w.dag")
 
 
 def test_nothing_runs_off_a_phone(page):

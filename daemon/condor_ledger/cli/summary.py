@@ -29,9 +29,9 @@ from condor_ledger.reports.over_limit import of_job
 from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.reports.sql import snapshot
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
-from condor_ledger.reports.summary import Summary, subjects_of, summaries, summarise
+from condor_ledger.reports.summary import Summary, subjects_of, summarise
 from condor_ledger.reports.summary_problems import KINDS, Problem
-from condor_ledger.reports.summary_subjects import Subject, dags_named
+from condor_ledger.reports.summary_subjects import Subject, dags_named, still_named
 from condor_ledger.store.reader import path_of
 from condor_ledger.store.rows import AttemptRow, JobRow
 from condor_ledger.web.command_protocol import Task
@@ -41,8 +41,6 @@ T = TypeVar("T")
 _MOST_STORIES = 5
 _RECENT = "7d"
 _FILTERS = [key for key in filters_for("jobs") if key != "jobs"]
-# These narrow the caller's recent work. Any other filter says itself whose work is meant.
-_NARROWING = {"since", "until", "states", "results", "outcomes", "causes", "min_attempts"}
 _STRAGGLERS = "stragglers"
 
 
@@ -93,7 +91,7 @@ def _of_caller_by_default(command: Command) -> Command:
     @functools.wraps(command)
     def with_defaults(**given: Any) -> None:
         context = click.get_current_context()
-        is_told = any(given[key] for key in ("names", "logs", *_FILTERS) if key not in _NARROWING)
+        is_told = given["names"] or given["logs"] or given["owners"]
         if not is_told and context.find_object(Task) is None:
             given["owners"] = [getpass.getuser()]
             context.meta["typed"].insert(1, f"--owner={getpass.getuser()}")
@@ -134,8 +132,12 @@ def summary(
 
     With no argument it covers the --log files, or else your own jobs of the last 7 days.
     """
-    found = summaries(db, names, Filters.at(time.time(), **given), time.time())
+    with snapshot(db):
+        subjects = subjects_of(db, names, Filters.at(time.time(), **given))
+        found = [summarise(db, each if ids is None else still_named(each), time.time()) for each in subjects]
     if ids is not None:
+        if not given["owners"] and len({owner for each in found for owner in each.owners}) > 1:
+            raise UsageError("these jobs are of several owners; say whose ids you mean with --owner")
         sys.stdout.writelines(f"{job_id}\n" for job_id in dict.fromkeys(_ids(found, ids.strip().lower())))
     elif output_format == "json":
         write_json(found)
@@ -157,10 +159,6 @@ def _ids(found: Sequence[Summary], which: str) -> Iterator[str]:
     """An id alone must not lead condor_rm to another job than the one that is meant."""
     if len({schedd for each in found for schedd in each.schedds}) > 1:
         raise UsageError("these jobs are of several schedds, and an id does not say which; use --format json")
-    if len({(each.kind, each.name) for each in found if each.kind == "cluster"}) < sum(
-        each.kind == "cluster" for each in found
-    ):
-        raise UsageError("this cluster's id has been used more than once; choose one use with --since")
     problems = [problem for each in found for problem in each.problems]
     if which == _STRAGGLERS:
         return (job.job_id for each in found for job in each.stragglers if job.state != "completed")

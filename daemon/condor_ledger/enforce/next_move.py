@@ -154,7 +154,7 @@ def _without_closing_event(action: Action, seen: Situation) -> Answer:
         detail = f"the schedd accepted it, but there is no closing event after {format_duration(waited)}"
         return Answer(CallResult.FAILED, detail)
     if ACTIONS[action.action].stops is Stops.JOB:
-        return _how_it_stopped(action, seen.observed)
+        return _how_it_stopped(action, seen)
     if job is not None and (attempt := _vacated_instead(action, job, seen.call_seconds)):
         return Answer(CallResult.DONE, _BY_EVENT, attempt)
     if job is None or not _is_still_waiting(action, seen.waiting):
@@ -168,18 +168,28 @@ def _unless_events_are_lost(action: Action, seen: Situation, why_stale: str) -> 
     """A call that may have worked counts, or it could be made more often than `times` allows."""
     if ACTIONS[action.action].call is Call.REMOVE and seen.ad and seen.ad.status != JobStatus.REMOVED:
         return Answer(CallResult.STALE, why_stale)  # a removal cannot be undone
-    if action.sent_at and seen.job and between(unread_stretches(seen.job), action.sent_at - 1, seen.now):
+    if _lacks_events(action, seen):
         return Answer(CallResult.DONE, "the job has moved on since the call, and no log tells why")
     return Answer(CallResult.STALE, why_stale)
 
 
-def _how_it_stopped(action: Action, observed: ObservedResult) -> Answer:
+def _lacks_events(action: Action, seen: Situation) -> bool:
+    """Whether some since the call can be in no log."""
+    return bool(
+        action.sent_at and seen.job and between(unread_stretches(seen.job), action.sent_at - 1, seen.now)
+    )
+
+
+def _how_it_stopped(action: Action, seen: Situation) -> Answer:
     """The schedd accepted a hold or a removal, and nothing shows its sentence."""
+    observed = seen.observed
     if observed.state == State.COMPLETED:
         return Answer(CallResult.STALE, "the job completed first")
     wanted = State.HELD if ACTIONS[action.action].call is Call.HOLD else State.REMOVED
-    # A removal that is known from the queue alone has no reason.
-    if observed.state == wanted and (observed.reason or wanted is State.HELD):
+    # A removal that is known from the queue alone has no reason, nor has a hold that the history only counts.
+    if observed.state == wanted and (
+        observed.reason or (wanted is State.HELD and not _lacks_events(action, seen))
+    ):
         reason = f"another reason: {observed.reason}" if observed.reason else "no reason"
         return Answer(CallResult.FAILED, f"the job was {wanted}, but with {reason}")
     return Answer(CallResult.DONE, "the schedd accepted it, and the job has moved on")

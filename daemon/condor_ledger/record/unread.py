@@ -303,8 +303,9 @@ def _resume(job: Job, attempt: Attempt, unread_from: float, time: int) -> None:
 
 def _take_checkpoint(job: Job, attempt: Attempt, event: Checked, stretches: list[Stretch]) -> None:
     told = min(event.figures.saved_at or 0, event.time)
-    known = max(attempt.last_checkpoint_at or 0, attempt.started_at or math.inf)
-    if told <= known + 1 or takes_none(job):
+    logged = attempt.last_checkpoint_at or 0
+    known = max(logged, attempt.started_at or math.inf)
+    if told <= max(known, logged + 1) or takes_none(job):
         return
     if _is_unread(told, stretches):
         attempt.last_upload_at = told

@@ -1,6 +1,7 @@
 """How a cluster, a batch or a DAG went: is it done, what failed and why, and what to ask for next time."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -13,10 +14,10 @@ from condor_ledger.reports.dag import Dag
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_details import SILENT_AFTER_SECONDS
 from condor_ledger.reports.report import hours
-from condor_ledger.reports.sql import Sql, fetch, snapshot
+from condor_ledger.reports.sql import Sql, all_of, fetch, one_of, snapshot
 from condor_ledger.reports.summary_figures import Spread, spread_of
 from condor_ledger.reports.summary_problems import Problem, problems_of
-from condor_ledger.reports.summary_subjects import Kind, Subject, of_all, of_dag, subjects_named
+from condor_ledger.reports.summary_subjects import Kind, Subject, has_jobs, of_all, of_dag, subjects_named
 from condor_ledger.reports.summary_usage import (
     Requests,
     Straggler,
@@ -47,6 +48,7 @@ class Part(Struct):
 class Summary(Struct):
     kind: Kind
     name: str | None
+    is_filtered: bool  # the filters leave out some of its jobs, and all below is of the rest
     batch_names: list[str]
     schedds: list[str]
     owners: list[str]
@@ -58,6 +60,7 @@ class Summary(Struct):
     results: dict[str, int]
     attempts: int
     problems: list[Problem]
+    errors_at: dict[str, int]  # attempts by site or host, the most first
     stragglers: list[Straggler]
     run_seconds: Spread | None  # of the jobs that succeeded
     peak_memory_mb: Spread | None
@@ -99,6 +102,7 @@ def summarise(db: sqlite3.Connection, subject: Subject, now: float) -> Summary:
     return Summary(
         kind=subject.kind,
         name=subject.name,
+        is_filtered=subject.left_out is not None and has_jobs(db, subject.left_out),
         batch_names=_distinct(db, where, counts, "batch_name"),
         schedds=_schedds(db, counts["schedd_ids"]),
         owners=_distinct(db, where, counts, "owner"),
@@ -109,7 +113,8 @@ def summarise(db: sqlite3.Connection, subject: Subject, now: float) -> Summary:
         states=states,
         results={str(result): counts[result] for result in Result if counts[result]},
         attempts=counts["attempts"] or 0,
-        problems=problems_of(db, where),
+        problems=[*_held_dagman(db, dag), *problems_of(db, where)],
+        errors_at=dict(Counter(place for use in uses for place in use.errors_at).most_common()),
         stragglers=stragglers_of(db, where, uses, until),
         run_seconds=spread_of(all_values(uses, "run_seconds")),
         peak_memory_mb=spread_of(all_values(uses, "memory_mb")),
@@ -119,8 +124,16 @@ def summarise(db: sqlite3.Connection, subject: Subject, now: float) -> Summary:
         requests=requests_for(uses),
         parts=_parts(db, where) if subject.kind in ("jobs", "batch") else [],
         dag=dag,
-        notes=[*_notes(silent), *scope.guess_notes([counts["inferred"]])],
+        notes=[*subject.notes, *_notes(silent), *scope.guess_notes([counts["inferred"]])],
     )
+
+
+def _held_dagman(db: sqlite3.Connection, dag: Dag | None) -> list[Problem]:
+    """It is not among the jobs of the DAG's nodes, but none of those is submitted until it is released."""
+    held = [
+        run.job_key or "" for run in (dag.runs if dag else ()) if run.state == State.HELD and not run.node
+    ]
+    return problems_of(db, all_of(one_of("job.job_key", held))) if held else []
 
 
 _COUNTS: dict[str, str] = {
@@ -171,14 +184,15 @@ _PARTS = """
     SELECT kind, name, min(batch_name), min(submitted), count(*), total(result = 'succeeded'),
         total(result = 'failed'), total(state = 'held'), total(ended_at IS NULL)
     FROM (
-        SELECT job.*, coalesce(submitted_at, first_seen_at) AS submitted,
+        SELECT job.*, (SELECT shown FROM schedds WHERE schedd_id = job.schedd_id) AS schedd,
+            coalesce(submitted_at, first_seen_at) AS submitted,
             CASE WHEN dag_job_id IS NULL THEN 'cluster' ELSE 'dag' END AS kind,
             CAST(coalesce(dag_job_id, cluster) AS INTEGER) AS name
         FROM job_records AS job WHERE {where} AND NOT (universe IS 'scheduler' AND EXISTS (
             SELECT 1 FROM job_records AS node WHERE node.dag_job_id = job.cluster || '.0'
         ))
     )
-    GROUP BY kind, name ORDER BY 4 DESC, name DESC"""
+    GROUP BY kind, name, schedd ORDER BY 4 DESC, name DESC"""
 
 
 def _parts(db: sqlite3.Connection, where: Sql) -> list[Part]:

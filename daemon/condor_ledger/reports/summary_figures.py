@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 HEADROOM = 1.2
-# A job that was killed for its memory needs more, and nothing tells how much.
+# A job that was killed for its memory or disk needs more, and nothing tells how much.
 _AFTER_A_KILL = 1.5
 # Of a hundred jobs, it is cheaper to run one again than to give all of them its memory.
 _SHARE_TO_FIT = 0.99
@@ -34,7 +34,7 @@ class Advice(Struct):
     most_used: float
     jobs: int  # how many it rests on
     would_not_fit: int
-    killed: int = 0  # for their memory, so they may not fit either
+    killed: int = 0  # for needing more, so they may not fit either
 
 
 class Use(NamedTuple):
@@ -91,8 +91,11 @@ def cpu_advice(use: Use) -> Advice | None:
 
 
 def gpu_advice(use: Use, idle_below: float) -> Advice | None:
-    """An average cannot tell that one GPU would do for two, so this speaks only of GPUs that stood idle."""
+    """An average cannot tell that one GPU would do for two, so this speaks only of GPUs that stood idle.
+
+    Its line is a comment, since a program can need a GPU that it hardly uses.
+    """
     busy = sum(gpus >= idle_below for gpus in use.used)
     if not use.used or rank(sorted(use.used), _SHARE_TO_FIT) >= idle_below:
         return None
-    return Advice("request_gpus", 0, "request_gpus = 0", use.requested, max(use.used), len(use.used), busy)
+    return Advice("request_gpus", 0, "# request_gpus = 0", use.requested, max(use.used), len(use.used), busy)

@@ -11,11 +11,22 @@ from condor_ledger.reports.dag import Dag, find_dags, jobs_of
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import JobName, parse_job_name
 from condor_ledger.reports.lists import conditions_on_jobs
-from condor_ledger.reports.sql import Sql, all_of, fetch, one_of
+from condor_ledger.reports.sql import Sql, all_of, any_of, fetch, one_of
 from condor_ledger.reports.story import NoSuchJob
 from condor_ledger.reports.window import Window
 
 Kind = Literal["cluster", "job", "batch", "dag", "node", "jobs"]
+
+_IS_IN_THE_ONE_DAGMAN_LOG = """(
+    (SELECT count(DISTINCT log) FROM files WHERE log LIKE '%.dagman.log') = 1 AND EXISTS (
+        SELECT 1 FROM event_runs JOIN files USING (file_id)
+        WHERE job_number = job.job_number AND log LIKE '%.dagman.log'
+    )
+)"""
+_OVERWRITTEN = (
+    "DAGMan ran this file before, and each run overwrites the nodes log. So the nodes of earlier runs are "
+    "left out, also those that a rescue run did not have to repeat."
+)
 
 
 class Subject(NamedTuple):
@@ -24,6 +35,8 @@ class Subject(NamedTuple):
     where: Sql  # on `job`, a row of job_records
     filters: Filters  # the same jobs, for a list
     dag: Dag | None = None
+    left_out: Sql | None = None  # its jobs that the filters can have left out
+    notes: tuple[str, ...] = ()
 
 
 def subjects_named(db: sqlite3.Connection, name: str, filters: Filters) -> list[Subject]:
@@ -50,7 +63,7 @@ def dags_named(db: sqlite3.Connection, name: str, filters: Filters) -> list[Subj
 
 def of_dag(dag: Dag, filters: Filters) -> Subject:
     nodes = jobs_of(dag)
-    return Subject("dag", dag.name, all_of([_where(nodes), _where(filters)]), nodes, dag)
+    return _subject("dag", dag.name, _where(nodes), filters)._replace(filters=nodes, dag=dag)
 
 
 def of_batch(name: str, filters: Filters) -> Subject:
@@ -60,7 +73,17 @@ def of_batch(name: str, filters: Filters) -> Subject:
 def of_cluster(cluster: JobName, filters: Filters) -> Subject:
     # The keys of a cluster are one stretch of the table, which is much quicker than looking each up.
     stretch = Sql("job.job_key > ? AND job.job_key < ?", [f"{cluster.id}.", f"{cluster.id}.~"])
-    return Subject("cluster", cluster.id, all_of([stretch, _where(filters)]), filters.changed(jobs=[cluster]))
+    return _subject("cluster", cluster.id, stretch, filters, jobs=[cluster])
+
+
+def still_named(subject: Subject) -> Subject:
+    """Without the jobs whose ids their schedds have since given to others."""
+    schedd = "(SELECT shown FROM schedds WHERE schedd_id = {}.schedd_id)".format
+    is_latest = f"""NOT EXISTS (
+        SELECT 1 FROM job_records AS later WHERE later.job_number = job.job_number
+        AND later.first_seen_at > job.first_seen_at AND coalesce({schedd("later")} = {schedd("job")}, 1)
+    )"""
+    return subject._replace(where=all_of([subject.where, Sql(is_latest)]))
 
 
 def of_all(db: sqlite3.Connection, filters: Filters) -> list[Subject]:
@@ -75,13 +98,13 @@ def of_all(db: sqlite3.Connection, filters: Filters) -> list[Subject]:
     if not jobs:
         return []
     for whole in dags_named(db, dag_job_id, filters) if dag_job_id else ():
-        is_dagman = all_of(one_of("job.cluster || '.0'", whole.dag.dag_job_ids if whole.dag else ()))
-        is_other = Sql(
-            f"NOT coalesce({whole.where.text} OR {is_dagman.text}, 0)",
-            [*whole.where.values, *is_dagman.values],
-        )
-        if not has_jobs(db, all_of([everything.where, is_other])):
+        is_its_dagman = all_of(one_of("job.cluster || '.0'", whole.dag.dag_job_ids if whole.dag else ()))
+        own = any_of([whole.where, is_its_dagman])
+        others = all_of([everything.where, Sql(f"NOT coalesce({own.text}, 0)", own.values)])
+        if not has_jobs(db, others):
             return [whole]
+        if not has_jobs(db, all_of([others, Sql(f"NOT {_IS_IN_THE_ONE_DAGMAN_LOG}")])):
+            return [whole._replace(notes=(_OVERWRITTEN,))]
     if first == last:
         return each_use(db, of_cluster(parse_job_name(str(first)), filters))
     return [of_batch(batch, filters) if in_batches == jobs and batch == other_batch else everything]
@@ -99,12 +122,31 @@ def _readings(name: str, filters: Filters) -> Iterator[Subject]:
 
 
 def _narrowed(kind: Kind, name: str, filters: Filters, **values: object) -> Subject:
-    where = all_of([_where(Filters().changed(**values)), _where(filters)])
-    return Subject(kind, name, where, filters.changed(**values))
+    return _subject(kind, name, _where(Filters().changed(**values)), filters, **values)
+
+
+def _subject(kind: Kind, name: str, named: Sql, filters: Filters, **values: object) -> Subject:
+    """Other owners' jobs do not count as left out, since the caller may not be allowed to know of them."""
+    passes, is_own = _where(filters), _where(Filters(owners=filters["owners"]))
+    left_out = all_of([named, is_own, Sql(f"NOT coalesce({passes.text}, 0)", passes.values)])
+    subject = Subject(kind, name, all_of([named, passes]), filters.changed(**values))
+    return subject if passes == is_own else subject._replace(left_out=left_out)
 
 
 def _where(filters: Filters) -> Sql:
     return all_of(conditions_on_jobs(filters))
+
+
+def is_dagman(db: sqlite3.Connection, job_id: str) -> bool:
+    """Whether any job names it as the one that submitted it."""
+    return has_jobs(db, Sql("job.dag_job_id = ?", [job_id]))
+
+
+def is_default_dag_batch(db: sqlite3.Connection, name: str) -> bool:
+    """Such a batch is one run of a DAG, and tells only part of its story."""
+    return has_jobs(
+        db, Sql("job.batch_name = ? AND job.dag_job_id = ?", [name, f"{name.rpartition('+')[2]}.0"])
+    )
 
 
 def has_jobs(db: sqlite3.Connection, where: Sql) -> bool:
@@ -133,4 +175,5 @@ def each_use(db: sqlite3.Connection, cluster: Subject) -> list[Subject]:
     if len(uses) == 1:
         return [cluster]
     keys = ([JobName("job_key", key, "") for key in use.values()] for use in uses)
-    return [_narrowed("cluster", cluster.name or "", cluster.filters, jobs=own) for own in keys]
+    narrowed = (_narrowed("cluster", cluster.name or "", cluster.filters, jobs=own) for own in keys)
+    return [each._replace(left_out=cluster.left_out) for each in narrowed]

@@ -48,9 +48,11 @@ class Measures(Struct, array_like=True):
     cores: list[float]
     gpus: list[float]
     # Of the others, which may not have reached their peaks.
-    killed_at_mb: list[int]
+    killed_at_memory_mb: list[int]  # what it outgrew, or 0 if nothing tells
+    killed_at_disk_mb: list[int]
     other_memory_mb: list[int]
     other_disk_mb: list[int]
+    errors_at: list[str]  # the site, or else the host, of each attempt that ended in an error
 
 
 def _list_of(column: str, condition: str) -> str:
@@ -58,6 +60,11 @@ def _list_of(column: str, condition: str) -> str:
 
 
 _CORES = "coalesce(cpus, json_array_length(node_hosts), 1)"
+_KILLED_FOR_MEMORY = """a.reason_code IN (21, 34) AND coalesce(a.reason_subcode, 0) = 102
+    OR a.reason_code = 34 AND NOT coalesce(a.reason_subcode, 0)
+    OR a.reason LIKE '%memory%' AND cause != 'host'
+        AND peak_memory_mb >= 0.9 * coalesce(request_memory_mb, 0)"""
+_MEMORY_OF_SLOT = "nullif(CAST(json_extract(machine, '$.Memory') AS INTEGER), 0)"
 _OF_EACH_JOB = f"""
     SELECT cluster, batch_name, dag_node, job.kept_seconds,
         job.result IS 'succeeded' AND job.starts AND job.universe IS NOT 'scheduler' AS succeeded,
@@ -72,9 +79,14 @@ _OF_EACH_JOB = f"""
             AND node_hosts IS NULL THEN 100 * cpu_seconds / max(1, a.wall_seconds - suspended_seconds) END)
             AS percent_of_core,
         max(CASE WHEN request_gpus AND a.wall_seconds >= {IDLE_GPU_SECONDS} THEN gpu_usage END) AS gpus,
-        max(CASE WHEN a.reason NOT NULL THEN a.reason_code IN (21, 34) AND a.reason_subcode = 102
-            OR a.reason LIKE '%memory%' AND peak_memory_mb >= 0.9 * coalesce(request_memory_mb, 0) END)
-            AS was_killed
+        max(CASE WHEN a.reason NOT NULL AND ({_KILLED_FOR_MEMORY}) THEN coalesce(
+            max(coalesce(peak_memory_mb, 0), coalesce(request_memory_mb, {_MEMORY_OF_SLOT})),
+            CASE WHEN a.reason LIKE '%limit of%' THEN peak_memory_mb END, 0
+        ) END) AS killed_at_memory,
+        max(CASE WHEN a.reason_subcode = 104 AND a.reason_code IN (21, 34)
+            THEN coalesce(max(coalesce(disk_mb, 0), request_disk_mb), 0) END) AS killed_at_disk,
+        group_concat(CASE WHEN outcome IN ('error', 'disconnected') OR cause IN ('host', 'network')
+            THEN json_quote(coalesce(site, host, '')) END) AS errors_at
     FROM job_records AS job CROSS JOIN attempt_records AS a ON a.job_key = job.job_key
     WHERE {{where}} GROUP BY job.job_key"""
 # SQLite makes the lists, as handing Python a row for each job takes twice as long.
@@ -84,8 +96,9 @@ _MEASURES = f"""
         max(request_memory_mb), max(request_disk_mb), max(request_cpus), max(request_gpus),
         {", ".join(_list_of(name, "succeeded") for name in ("kept_seconds", "memory", "disk"))},
         {_list_of("percent_of_core || 'e-2'", "succeeded")}, {_list_of("gpus", "succeeded")},
-        {_list_of("memory", "NOT succeeded AND was_killed")},
-        {_list_of("memory", "NOT succeeded AND was_killed IS NOT 1")}, {_list_of("disk", "NOT succeeded")}
+        {", ".join(_list_of(name, "NOT succeeded") for name in ("killed_at_memory", "killed_at_disk"))},
+        {_list_of("memory", "NOT succeeded AND killed_at_memory IS NULL")},
+        {_list_of("disk", "NOT succeeded AND killed_at_disk IS NULL")}, {_list_of("errors_at", "1")}
     ), count(*) FROM ({_OF_EACH_JOB})"""
 
 
@@ -204,15 +217,17 @@ def _advice(own: Sequence[Measures]) -> Iterator[Advice | None]:
     def most(field: str) -> float | None:
         return max(filter(None, map(attrgetter(field), own)), default=None)
 
-    def sizes(field: str) -> list[float]:
+    def size_advice(resource: str) -> Advice | None:
         """A job that failed or still runs may not have reached its peak, and counts only if it used more."""
-        whole = all_values(own, field)
+        whole, killed_at = all_values(own, f"{resource}_mb"), all_values(own, f"killed_at_{resource}_mb")
         typical = figures.rank(whole, 0.95) if whole else math.inf
-        return whole + [size for size in all_values(own, f"other_{field}") if size > typical]
+        whole += [size for size in all_values(own, f"other_{resource}_mb") if size > typical]
+        use = Use(whole, most(f"request_{resource}_mb"), killed_at)
+        return None if 0 in killed_at else figures.size_advice(f"request_{resource}", use)
 
-    cores, killed_at = all_values(own, "cores"), all_values(own, "killed_at_mb")
+    cores = all_values(own, "cores")
     if 2 * len(cores) >= sum(len(each.run_seconds) for each in own):  # else only stragglers ran long enough
         yield figures.cpu_advice(Use(cores, most("request_cpus")))
-    yield figures.size_advice("request_memory", Use(sizes("memory_mb"), most("request_memory_mb"), killed_at))
-    yield figures.size_advice("request_disk", Use(sizes("disk_mb"), most("request_disk_mb")))
+    yield size_advice("memory")
+    yield size_advice("disk")
     yield figures.gpu_advice(Use(all_values(own, "gpus"), most("request_gpus")), _UNUSED_GPU)

@@ -31,6 +31,10 @@ def verdict(summary: Summary) -> tuple[str, str]:
     """The state or result that gives it its colour, and the words."""
     if summary.dag is not None and summary.done and summary.dag.result:
         return summary.dag.result, f"done, and {summary.dag.result}"
+    if summary.dag is not None and any(run.state == State.HELD for run in summary.dag.runs):
+        return "held", "not done, and DAGMan's own job is held"
+    if summary.is_filtered:
+        return "filtered", "only the jobs that pass the filters"
     if summary.done is None:
         return "unknown", "not known to be done"
     if not summary.done:
@@ -98,6 +102,13 @@ def straggler_words(job: Straggler) -> str:
     return f"{verb} {format_duration(job.run_seconds)}{where}; {siblings}"
 
 
+def errors_words(summary: Summary) -> str | None:
+    if not (errors := sum(summary.errors_at.values())):
+        return None
+    places = [f"{place or 'unknown'} ({attempts:,})" for place, attempts in summary.errors_at.items()]
+    return f"{counted(errors, 'attempt')} failed to start or broke down: {first_few(places, _MOST_HOSTS)}"
+
+
 def megabytes(amount: float) -> str:
     return f"{amount:,.0f} MB"
 
@@ -127,7 +138,7 @@ def advice_words(advice: Advice) -> str:
     """Why the line is what it is, as a comment for the submit file."""
     jobs, asked = counted(advice.jobs, "job"), advice.requested
     if advice.command == "request_gpus":
-        return f"{advice.jobs - advice.would_not_fit:,} of {jobs} left the GPU idle"
+        return f"{advice.jobs - advice.would_not_fit:,} of {jobs} left the GPU idle; if they can run without one:"
     if advice.command == "request_cpus":
         used = f"up to {figure(advice.most_used, 2)}" + (
             f" of {counted(asked, 'core')}" if asked else " cores"
@@ -135,7 +146,8 @@ def advice_words(advice: Advice) -> str:
     else:
         used = f"up to {megabytes(advice.most_used)}" + (f" of {megabytes(asked)}" if asked else "")
     unfit = f"{advice.would_not_fit:,} would not have fitted" if advice.would_not_fit else ""
-    killed = f"{advice.killed:,} killed for memory may need still more" if advice.killed else ""
+    killed = f"{advice.killed:,} were killed, and may need more yet" if advice.killed else ""
     return "; ".join(
-        [f"{jobs} used {used}", *filter(None, [unfit, killed])] + ["all fit"] * (not unfit and not killed)
+        [f"{jobs} used {used}", *filter(None, [unfit, killed])]
+        + ["this would fit all"] * (not unfit and not killed)
     )

@@ -61,7 +61,7 @@ def idle_gpu_words(attempts: Sequence[AttemptRow]) -> str | None:
     busy = sum((a.gpu_usage or 0) / (a.gpus or 1) * (a.wall_seconds or 0) for a in idle) / seconds
     which = f"Attempt {idle[0].attempt}" if len(idle) == 1 else f"{len(idle):,} attempts"
     it = "it" if gpus == 1 else "them"
-    use = f"kept {it} only {percentage(busy)} busy" if busy else f"did not use {it}"
+    use = f"kept {it} only {percentage(busy)} busy" if busy else f"left {it} idle"
     return (
         f"{'The job' if len(attempts) == 1 else which} had {counted(gpus, 'GPU')} for "
         f"{format_duration(seconds)} and {use}. "

@@ -36,7 +36,16 @@ _SUMS = {
     **LOWER_BOUNDS,
     "failed_attempts": "counts AND failed",
 }
-_MEASURES = [*_SUMS, "lost_share", "at_least"]
+_SINCE_FIRST_RELEASE = (
+    "attempts_without_end",
+    "failed_attempts",
+    "at_least",
+)  # last, so CSV columns stay put
+_MEASURES = [
+    *(name for name in _SUMS if name not in _SINCE_FIRST_RELEASE),
+    "lost_share",
+    *_SINCE_FIRST_RELEASE,
+]
 
 
 def waste(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
@@ -60,10 +69,11 @@ def waste(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
 def _measures(sums: Mapping[str, float]) -> dict[str, Any]:
     measures = {name: hours(sums[name]) if name.endswith("_hours") else int(sums[name]) for name in _SUMS}
     settled = sums["kept_core_hours"] + sums["lost_core_hours"]
-    return measures | {
+    measures |= {
         "lost_share": round(sums["lost_core_hours"] / settled, 4) if settled else None,
         "at_least": any(sums[name] for name in LOWER_BOUNDS),
     }
+    return {name: measures[name] for name in _MEASURES}
 
 
 def _notes(rows: Sequence[Mapping[str, Any]], totals: Mapping[str, Any]) -> Iterator[str]:

@@ -21,7 +21,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from condor_ledger.record.fold.causes import LEDGER_HOLD_SUBCODE
-from condor_ledger.record.model import Cause, Job, Outcome, State
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State
 from condor_ledger.rules.actions import ACTIONS, Call, Stops
 from condor_ledger.rules.clocks import ON_A_SLOT
 from condor_ledger.rules.decisions import ENDED, NOT_REPEATED, WARN, Decision
@@ -175,10 +175,15 @@ def _has_unread_stretch(job: Job, until: float = math.inf) -> bool:
     return since is None or any(after <= until and before >= since for after, before in job.gaps)
 
 
+def _earliest_start(attempt: Attempt) -> int:
+    """An ad's dates that are out of order, as after a step of the clock, do not tell how long it ran."""
+    return 0 if attempt.ended_in_history and "started_at" in attempt.inferred else attempt.opened_at
+
+
 def _chances(rule: Rule, job: Job, until: float) -> Iterator[tuple[float, float]]:
     """The job's past episodes in which the rule could have acted by this time."""
     runs = [run for run in job.runs() if run[-1] is not job.running and run[0] not in job.current_run]
-    on_slots = [(run[0].opened_at, run[-1].ended_at or run[-1].last_seen_at) for run in runs]
+    on_slots = [(_earliest_start(run[0]), run[-1].ended_at or run[-1].last_seen_at) for run in runs]
     holds = [(hold.held_at, hold.ended_at) for hold in job.hold_list if hold.ended_at is not None]
     spans: list[tuple[int, int]] = []
     if rule.kind.stops is Stops.RUN:

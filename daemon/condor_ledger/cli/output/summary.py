@@ -116,6 +116,8 @@ def _write_figures(screen: Screen, summary: Summary, most_stragglers: int | None
         spread = least if least == most else f"{least} to {most}; median {median}, 95% within {p95}"
         screen.labelled(name.ljust(_LABEL_WIDTH), spread)
     screen.labelled("Core-hours".ljust(_LABEL_WIDTH), words.core_hours_words(summary))
+    if errors := words.errors_words(summary):
+        screen.labelled("Errors".ljust(_LABEL_WIDTH), errors)
     label, shown = "Stragglers", summary.stragglers[:most_stragglers]
     for job in shown:
         name = f"{job.job_id} ({job.dag_node})" if job.dag_node else job.job_id

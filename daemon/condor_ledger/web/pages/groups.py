@@ -10,7 +10,14 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import JobName
 from condor_ledger.reports.lists import jobs_page
 from condor_ledger.reports.summary import summarise
-from condor_ledger.reports.summary_subjects import Subject, each_use, has_jobs, of_batch, of_cluster
+from condor_ledger.reports.summary_subjects import (
+    Subject,
+    each_use,
+    has_jobs,
+    is_default_dag_batch,
+    of_batch,
+    of_cluster,
+)
 from condor_ledger.web.pages.rendering import PageRequest
 from condor_ledger.web.parameters import CURSOR, filters_from, parameters_for
 
@@ -24,6 +31,8 @@ def cluster_page(db: sqlite3.Connection, page_request: PageRequest, cluster: Job
 
 
 def batch_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
+    if is_default_dag_batch(db, page_request.name):
+        return web.Response(status=303, headers={"Location": page_request.links.dag(page_request.name)})
     batch = of_batch(page_request.name, Filters())
     if not has_jobs(db, batch.where):
         return page_request.render("not_found.html", 404, sought=page_request.name, jobs=[])

@@ -15,6 +15,7 @@ from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.over_limit import of_job
 from condor_ledger.reports.overview import knows_host, knows_owner
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
+from condor_ledger.reports.summary_subjects import is_dagman
 from condor_ledger.web.pages.formats import Links
 from condor_ledger.web.pages.groups import cluster_page
 from condor_ledger.web.pages.rendering import PageRequest
@@ -60,6 +61,7 @@ def job_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
         "job.html",
         story=story,
         chosen=chosen,
+        is_dagman=is_dagman(db, story.job.job_id),
         lacks_attempt=bool(name.tag and not chosen),
         over_limit=of_job(db, story.job.job_key, page_request.now),
         shown=shown,
@@ -96,6 +98,8 @@ def _address_of(db: sqlite3.Connection, text: str, links: Links) -> str | None:
         by_id = links.to("jobs", job=name.text)
     elif name.kind != "name":
         by_id = links.job(f"{name.text}-{name.tag}" if name.tag else name.text)
+    if name.kind == "cluster" and is_dagman(db, f"{name.id}.0"):
+        return links.dag(name.id)
     if by_id and has_job(jobs=[name]):
         return by_id
     if knows_owner(db, text):
