@@ -44,7 +44,7 @@ _EVERY_JOB_HAS = frozenset(
     | {"cmd", "iwd", "out", "err", "jobprio", "jobuniverse", "imagesize", "requirements"}
 )
 _APPENDED = "epochwritedate"  # the shadow adds it, whether or not the job has one of its own
-_MOST_CACHED_LINES = 8192
+_MOST_CACHED_LINES = 2048  # a larger cache is slower
 _LONGEST_CACHED_LINE = 1024
 _MOST_CACHED_NAMES = 512
 

@@ -115,7 +115,7 @@ def summarise(db: sqlite3.Connection, subject: Subject, now: float) -> Summary:
         attempts=counts["attempts"] or 0,
         problems=[*_held_dagman(db, dag), *problems_of(db, where)],
         errors_at=dict(Counter(place for use in uses for place in use.errors_at).most_common()),
-        stragglers=stragglers_of(db, where, uses, until),
+        stragglers=stragglers_of(db, where, uses, until if in_queue else None),
         run_seconds=spread_of(all_values(uses, "run_seconds")),
         peak_memory_mb=spread_of(all_values(uses, "memory_mb")),
         kept_core_hours=hours(sum(use.kept_core_seconds for use in uses)),

@@ -106,7 +106,11 @@ def measures_of(db: sqlite3.Connection, where: Sql, *, is_one_cluster: bool) -> 
     """`is_one_cluster` spares the sorting."""
     text = _MEASURES.format(where=where.text) + ("" if is_one_cluster else " GROUP BY cluster, dag_node")
     decoder = msgspec.json.Decoder(Measures)
-    return [decoder.decode(measures) for measures, jobs in fetch(db, Sql(text, where.values)) if jobs]
+    found = [decoder.decode(measures) for measures, jobs in fetch(db, Sql(text, where.values)) if jobs]
+    for each in found:  # these are sorted again and again, which then costs little
+        each.run_seconds.sort()
+        each.memory_mb.sort()
+    return found
 
 
 def all_values(measures: Iterable[Measures], field: str) -> list[float]:
@@ -135,17 +139,22 @@ class Straggler(Struct):
 
 
 def stragglers_of(
-    db: sqlite3.Connection, where: Sql, measures: Sequence[Measures], until: int
+    db: sqlite3.Connection, where: Sql, measures: Sequence[Measures], until: int | None
 ) -> list[Straggler]:
-    """Those that are still running first, and then the slowest against its siblings."""
+    """Those that are still running first, and then the slowest against its siblings.
+
+    `until` is how long the running ones are known to have run, or None if there are none.
+    """
     times: defaultdict[object, list[float]] = defaultdict(list)
     for each in measures:
         times[_siblings(each.cluster, each.batch_name, each.dag_node)] += each.run_seconds
     usual = {key: _usual(sorted(own)) for key, own in times.items() if len(own) >= LEAST_SIBLINGS}
-    if not usual:
+    if not usual or (until is None and all(max(times[key]) <= each.limit for key, each in usual.items())):
         return []
     found, least = [], min(each.limit for each in usual.values())
-    for cluster, batch_name, node, job_id, state, host, seconds, key in _longer_than(db, where, least, until):
+    for cluster, batch_name, node, job_id, state, host, seconds, key in _longer_than(
+        db, where, least, until or 0
+    ):
         siblings = usual.get(_siblings(cluster, batch_name, node))
         if siblings and seconds > siblings.limit:
             found.append(Straggler(job_id, node, state, host, seconds, siblings.median, siblings.jobs, key))

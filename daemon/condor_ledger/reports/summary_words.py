@@ -138,7 +138,8 @@ def advice_words(advice: Advice) -> str:
     """Why the line is what it is, as a comment for the submit file."""
     jobs, asked = counted(advice.jobs, "job"), advice.requested
     if advice.command == "request_gpus":
-        return f"{advice.jobs - advice.would_not_fit:,} of {jobs} left the GPU idle; if they can run without one:"
+        idle = advice.jobs - advice.would_not_fit
+        return f"{idle:,} of {jobs} left the GPU idle; if they can run without one:"
     if advice.command == "request_cpus":
         used = f"up to {figure(advice.most_used, 2)}" + (
             f" of {counted(asked, 'core')}" if asked else " cores"
