@@ -67,7 +67,9 @@ def waste(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
 
 
 def _measures(sums: Mapping[str, float]) -> dict[str, Any]:
-    measures = {name: hours(sums[name]) if name.endswith("_hours") else int(sums[name]) for name in _SUMS}
+    measures: dict[str, Any] = {
+        name: hours(sums[name]) if name.endswith("_hours") else int(sums[name]) for name in _SUMS
+    }
     settled = sums["kept_core_hours"] + sums["lost_core_hours"]
     measures |= {
         "lost_share": round(sums["lost_core_hours"] / settled, 4) if settled else None,
