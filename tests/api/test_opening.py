@@ -223,7 +223,9 @@ os.kill(os.getpid(), 9)"""
 
 
 def test_an_interrupt_ends_the_reading(scratch):
-    argv = [sys.executable, "-c", "import condor_ledger; condor_ledger.Ledger(logs='-')"]
+    # A test run that a shell put in the background ignores SIGINT, and so would this child.
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    argv = [sys.executable, "-c", script + "import condor_ledger; condor_ledger.Ledger(logs='-')"]
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(argv, env=os.environ | {"TMPDIR": str(scratch)}, **pipes) as reader:
         wait_until(lambda: list(scratch.glob("*/ledger.db")), "the scratch database")

@@ -50,6 +50,9 @@ QUESTIONS = [
     "report hosts --format csv",
     "report preemption",
     "report claims",
+    "report holds --by owner",
+    "report resources",
+    "summary 2",
     "rules check",
     "rules test --format csv",
 ]

@@ -28,7 +28,7 @@ from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.over_limit import of_job
 from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.reports.sql import snapshot
-from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, read_stories
+from condor_ledger.reports.story import AmbiguousJob, NoSuchJob, find_jobs, not_among_own_jobs, read_stories
 from condor_ledger.reports.summary import Summary, subjects_of, summarise
 from condor_ledger.reports.summary_problems import KINDS, Problem
 from condor_ledger.reports.summary_subjects import Subject, dags_named, still_named
@@ -245,6 +245,8 @@ def _find(
         example = ambiguity.candidates[-1].job_key
         raise LedgerError(f"{ambiguity}; pick one by its job_key, as in `show {example}`") from None
     except NoSuchJob as missing:
+        if owner and name is not None and name.kind == "cluster":
+            raise not_among_own_jobs(name, owner) from None
         if system := locations.hidden_by(path_of(db)):
             raise NoSuchJob(
                 f"{missing}. That is your own record; for this host's, add --db {system}"

@@ -102,11 +102,15 @@ class Story(Struct, dict=True):
         )
 
 
+def not_among_own_jobs(name: JobName, owner: str) -> NoSuchJob:
+    return NoSuchJob(f"{name.text} is not among the jobs of {owner}, and you may see only your own")
+
+
 def find_jobs(db: sqlite3.Connection, name: JobName, owner: str | None = None) -> list[JobRow]:
     """A cluster's jobs, or the one job that any other name means."""
     jobs = list(list_jobs(db, Filters(jobs=[name], owners=[owner] if owner else [])))
     if not jobs and owner:
-        raise NoSuchJob(f"{name.text} is not among the jobs of {owner}, and you may see only your own")
+        raise not_among_own_jobs(name, owner)
     if not jobs:
         raise NoSuchJob(_why_not_found(db, name))
     if len(jobs) > 1 and name.kind != "cluster":

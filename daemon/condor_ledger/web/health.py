@@ -14,10 +14,10 @@ from condor_ledger.web.access import ACCESS
 HEALTH: web.AppKey[Callable[[], str | None]] = web.AppKey("health")
 
 # Any other label may hold what a log says, such as an owner, a job's id, a host or an attribute.
-_RECORD_LABELS = {"state", "outcome", "cause", "result"}
+_RECORD_LABELS = {"state", "outcome", "cause", "result", "resource_use", "hold_kind"}
 _OPEN_LABELS = _RECORD_LABELS | {"le", "rule", "kind", "action", "target", "trust", "verdict", "version"}
 # These carry `metrics.labels`, where an attribute may well be called Kind or Version.
-_WITH_ATTRIBUTES = re.compile(r"condor_ledger_(jobs|attempts|core_seconds_\w+)")
+_WITH_ATTRIBUTES = re.compile(r"condor_ledger_((held_)?(jobs|attempts)|core_seconds_\w+|reserved_\w+)")
 
 
 class _Nameless:
