@@ -99,6 +99,20 @@ async def test_only_endings_since_the_history_was_first_followed_are_counted(wor
     assert counted_endings(world.path) == {("completed", "job"): 1}
 
 
+async def test_within_the_second_of_the_first_start_the_queue_tells_past_from_present(world):
+    world.history_kinds, world.logs.is_followed = list(AdKind), False
+    past, present = world.schedd.submit().start(), world.schedd.submit().start()
+    world.now += 10
+    past.finish()
+    await world.start("")
+    world.pipeline.history_since = world.now
+    await world.settle()
+    present.finish(1)
+    await world.pass_time(100)
+    assert len(select(world.path, "SELECT 1 FROM attempts WHERE outcome = 'completed'")) == 2
+    assert counted_endings(world.path) == {("completed", "job"): 1}
+
+
 async def test_a_job_that_was_started_before_anything_was_watching_says_how_often(world):
     world.history_kinds, world.logs.is_followed = [AdKind.FINAL], False
     job = world.schedd.submit().start()
@@ -231,3 +245,25 @@ async def test_an_ending_is_not_counted_while_the_history_is_far_behind(world):
     world.reading.history_is_behind = False
     await keep_looking(world, 20)
     assert counted_endings(world.path) == {("evicted", "pool"): 1}
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "state"),
+    [
+        (None, "start", "running"),
+        (None, "hold", "held"),
+        ("hold", "release", "idle"),
+        ("start", "hold", "held"),
+    ],
+)
+async def test_a_change_within_the_second_of_the_last_look_is_taken(world, before, change, state):
+    world.logs.is_followed, world.history_kinds = False, [AdKind.FINAL]
+    job = world.schedd.submit()
+    if before:
+        getattr(job, before)()
+    await world.start('[queue]\ninterval = "2s"')
+    await world.settle()
+    getattr(job, change)()
+    world.now += 2
+    await world.settle()
+    assert first_job(world)[0] == state

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from functools import partial
 
 from condor_ledger.store.event_chunks import unpack
 from tests.store.accounts import as_account, directory_of, need_root, open_directory
@@ -127,7 +128,8 @@ def test_a_first_start_agrees_with_condor_history_before_and_after_the_event_log
         wait_for_agreement(pool, daemon)
         assert endings(daemon, running) == [(NODE_A, "completed", "succeeded")]
         assert daemon.rows("jobs", running)[0]["lost_seconds"] == 0
-        assert daemon.metric("condor_ledger_attempts_total", outcome="completed") == 4
+        completed = partial(daemon.metric, "condor_ledger_attempts_total", outcome="completed")
+        assert wait_until(lambda count=completed: count() >= 4 and count(), "the endings to settle") == 4
         assert not daemon.metric("condor_ledger_log_gaps_total")
         assert daemon.stop() == 0
         assert SECRET not in daemon.output()

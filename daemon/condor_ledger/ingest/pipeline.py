@@ -355,7 +355,7 @@ class Pipeline:
         self._settle(job, increments, but_last=waiting is not None)
         if self._clock and not job.in_queue and job.key not in self._departures_counted:
             self._departures_counted.add(job.key)
-            if not (job.left_in_history and (job.ended_at or 0) <= self.history_since):
+            if not (job.left_in_history and self._is_past(job, job.ended_at)):
                 counter_updates.count_departure(increments, job)
 
     def _settle(self, job: Job, increments: Increments, *, but_last: bool) -> None:
@@ -364,10 +364,12 @@ class Pipeline:
             if index < first_unsaved:
                 self._note_change(job, index)
             attempt = job.attempts[index]
-            if self._clock and not (
-                attempt.ended_in_history and (attempt.ended_at or 0) <= self.history_since
-            ):
+            if self._clock and not (attempt.ended_in_history and self._is_past(job, attempt.ended_at)):
                 counter_updates.count_ending(increments, self.labels, job, attempt)
+
+    def _is_past(self, job: Job, ended_at: int | None) -> bool:
+        """Within the second of the first start, a job that the queue still showed has ended since."""
+        return (ended_at or 0) < self.history_since + (job.queued_at is None)
 
     def _awaits_verdict(self, job: Job) -> bool:
         if not counter_updates.is_completed_node(job):

@@ -30,7 +30,7 @@ from condor_ledger.pacing import Pace, wait_for_wake_up
 from condor_ledger.record.history import History
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
 from condor_ledger.record.model import Job, State, look_up
-from condor_ledger.record.observations import Checked, LeftQueue, Observed
+from condor_ledger.record.observations import DISAGREEMENT_SECONDS, Checked, LeftQueue, Observed
 from condor_ledger.record.schedds import Schedd, schedd_at
 from condor_ledger.record.segments import Chain, number_of
 from condor_ledger.record.unread import has_unread_time, is_news
@@ -270,7 +270,9 @@ class Reconciler:
                 event = observe(
                     ad, job if job.trusted else None, answered_at, as_of=as_of, watched_since=since
                 )
-                status = ad.queued_at, event and event.status, ad.status_since, ad.executing_date
+                # The fold passes over a difference that is young, so that is said once more when it is old.
+                is_young = answered_at - job.state_since < DISAGREEMENT_SECONDS
+                status = ad.queued_at, event and event.status, ad.status_since, ad.executing_date, is_young
                 if event and (event.attributes or self._said.get(job_id) != status):
                     observations.append(event)
                     said[job_id] = status

@@ -164,7 +164,9 @@ def _logs_are_behind(job: Job, event: Observed, since: int) -> bool:
     """A log that has told of a later change knows better than the queue did."""
     if not job.state_known or job.state_since < since or job.state is State.GONE:
         return True
-    if event.time - job.state_since < DISAGREEMENT_SECONDS:
+    # Within one second only the order of two looks tells which state came first.
+    was_shown = job.checked is not None and job.checked.status_since == job.state_since == since
+    if event.time - job.state_since < DISAGREEMENT_SECONDS and not was_shown:
         return False
     return job.in_queue and job.state_since <= since + SAME_START_SECONDS
 
