@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from condor_ledger.reports.sql import Sql, any_of
 
 _ADDRESS = re.compile(r"[0-9.]+|[0-9a-f.]*:[0-9a-f:.]*")
+_FAR_MORE = 10
 
 
 def is_address(host: str) -> bool:
@@ -60,6 +61,10 @@ class HostNames:
 
     def addresses(self, host: str) -> set[str]:
         return self._addresses_of.get(host, set())
+
+    def is_hardly_an_address(self, host: str) -> bool:
+        """Whether names with no address far outnumber the addresses with no name, so few can be those."""
+        return host in self._unplaced and len(self._unplaced) >= _FAR_MORE * len(self._unjoined)
 
     def may_also_be(self, host: str) -> set[str]:
         if is_address(host):

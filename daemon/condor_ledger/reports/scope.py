@@ -56,6 +56,15 @@ def ended_within(filters: Filters, columns: Sql, *also: Sql) -> Sql:
     return _select(filters, columns, "job_records", [within, *also])
 
 
+def running_at_end(filters: Filters, columns: Sql, *also: Sql) -> Sql:
+    """As `ended_within`, for the attempts that opened in the window and had not ended by its end."""
+    since, until = edges(filters.window)
+    opened = Sql("attempt.opened_at >= ? AND attempt.opened_at < ?", [since, until])
+    endings = (Sql("attempt.ended_at IS NULL"), Sql("attempt.ended_at >= ?", [until]))
+    parts = (_select(filters, columns, "job_records", [ending, opened, *also]) for ending in endings)
+    return joined(" UNION ALL ", parts)
+
+
 def overlapping_window(filters: Filters, columns: Sql, *also: Sql) -> Sql:
     """As `ended_within`. In the columns, `{unlogged}` is how long an attempt has run since its last event."""
     since, until = edges(filters.window)

@@ -1,0 +1,244 @@
+"""From the attempts of a pool to each place's episodes and its state at the end. It is pure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from operator import attrgetter
+
+from condor_ledger.reports.host_model import FAST_SECONDS, Attempt, Episode, Judged, Standing, Trial
+from condor_ledger.reports.host_peers import weigh_failures
+from condor_ledger.reports.sequential import LEAST_JOBS, Sign, Step, stretches, threshold
+from condor_ledger.text import counted
+
+_ENOUGH = 3  # attempts: fewer could be chance
+_BLACK_HOLE_SHARE = 0.75
+_LONG_RUN = 8  # fast failures that make a black hole, whatever came before and whoever's they are
+_SUCCEEDED, _LASTED, _UNDECIDED = Step(Sign.SUCCEEDED), Step(Sign.LASTED), Step(Sign.UNDECIDED)
+
+
+class Pool:
+    """The attempts are in order of opening."""
+
+    def __init__(self, attempts: Sequence[Attempt]) -> None:
+        weigh_failures(attempts)
+        self.by_place: defaultdict[str, list[Attempt]] = defaultdict(list)
+        for attempt in attempts:
+            self.by_place[attempt.place].append(attempt)
+        self._limit = threshold(len(self.by_place), len(attempts))
+        self._spans = {place: list(_spans(own, self._limit)) for place, own in self.by_place.items()}
+        # Work that failed only on broken hosts may well be sound.
+        self._fails_anyway = {
+            attempt.work
+            for place, own in self.by_place.items()
+            for outside in _outside(own, self._spans[place])
+            for attempt in outside
+            if attempt.standing is Standing.EXCUSED
+        }
+
+    def judge(self, place: str) -> Judged:
+        return self._judge(self.by_place[place], self._spans[place])
+
+    def judge_as_one(self, *places: str) -> Judged:
+        attempts = [attempt for place in places for attempt in self.by_place[place]]
+        attempts.sort(key=attrgetter("opened_at", "job_key", "number"))
+        return self._judge(attempts, list(_spans(attempts, self._limit)))
+
+    def _judge(self, attempts: Sequence[Attempt], spans: Sequence[slice]) -> Judged:
+        episodes = [self._episode(attempts, span) for span in spans]
+        killed = [failure for episode in episodes for failure in episode.failures]
+        others = _failures_of_place([each for part in _outside(attempts, spans) for each in part])
+        failures = sorted([*killed, *others], key=attrgetter("at"))
+        kinds = Counter(map(attrgetter("kind"), attempts))
+        moved = {each.job_key for each in attempts if each.kind == "rescheduled"}
+        total = kinds["success"] + kinds["moved"] + len(moved) + len(failures)
+        verdict, since, explanation = _state(attempts, spans, episodes, len(failures), total)
+        return Judged(
+            verdict=verdict,
+            since=since,
+            explanation=explanation,
+            trials=_trials(attempts, killed),
+            episodes=episodes,
+            failures=failures,
+            attempts=total,
+            left_out=len(attempts) - kinds["running"] - total,
+        )
+
+    def _episode(self, attempts: Sequence[Attempt], span: slice) -> Episode:
+        decided = [each for each in attempts[span] if each.kind == "success" or self._is_killed(each)]
+        failures = [each for each in decided if each.failed]
+        fast = [each.failed and each.is_fast for each in decided]
+        while not decided[len(fast) - 1].failed:  # successes that are too few to end it
+            fast.pop()
+        is_proved = (
+            len(failures) >= _LONG_RUN
+            or len({each.owner for each in failures}) > 1
+            or sum(each.is_rescued or each.kind == "blamed" for each in failures) >= LEAST_JOBS
+        )
+        is_black_hole = sum(fast) >= _BLACK_HOLE_SHARE * len(fast) or sum(fast[-_LONG_RUN:]) == _LONG_RUN
+        since = min(each.at for each in failures)
+        return Episode(
+            "black_hole" if is_black_hole and is_proved else "suspect",
+            since,
+            None if span.stop is None else max(attempts[span.stop].opened_at, *(f.at for f in failures)),
+            len(decided),
+            failures,
+        )
+
+    def _is_killed(self, attempt: Attempt) -> bool:
+        """Whether an attempt within an episode is one of its failures."""
+        return attempt.failed and not (_is_the_jobs(attempt) and attempt.work in self._fails_anyway)
+
+
+def _spans(attempts: Sequence[Attempt], limit: float) -> Iterator[slice]:
+    if sum(1 for attempt in attempts if attempt.chance) < LEAST_JOBS:
+        return
+    indexes, steps = zip(*_steps(attempts), strict=True)
+    earliest = 0
+    for first, repaired in stretches(steps, limit):
+        stop = None if repaired is None else indexes[repaired]
+        yield slice(_true_beginning(attempts, earliest, indexes[first], stop), stop)
+        earliest = stop or 0
+
+
+def _steps(attempts: Iterable[Attempt]) -> Iterator[tuple[int, Step]]:
+    could_not_start = False
+    moved: set[str] = set()
+    for index, attempt in enumerate(attempts):
+        if attempt.chance:
+            could_not_start = not attempt.started
+            sign = Sign.FAILED_FAST if attempt.is_fast else Sign.FAILED
+            yield index, Step(sign, attempt.chance, attempt.job_key)
+        elif attempt.kind == "success":
+            yield index, _SUCCEEDED
+        elif attempt.failed:
+            if could_not_start and attempt.started:  # at least it started
+                yield index, _UNDECIDED
+        elif attempt.kind != "rescheduled" or attempt.job_key not in moved:
+            if attempt.kind == "rescheduled":
+                moved.add(attempt.job_key)
+            if attempt.started or attempt.kind == "running":
+                yield index, _UNDECIDED if attempt.is_fast else _LASTED
+
+
+def _true_beginning(attempts: Sequence[Attempt], earliest: int, first: int, stop: int | None) -> int:
+    """Failures that proved nothing belong to an episode if they led up to it, and ended in the same way."""
+    proof = [each for each in attempts[first:stop] if each.chance]
+    reasons = {each.reason for each in proof if each.standing is Standing.CONFIRMED}
+    if reasons:  # an untried job that failed in its own way, just before, is no beginning
+        first = next(n for n in range(first, len(attempts)) if _is_like(attempts[n], reasons))
+    for index in range(first - 1, earliest - 1, -1):
+        if attempts[index].kind == "success":
+            break
+        if _is_like(attempts[index], reasons):
+            first = index
+    return first
+
+
+def _is_like(attempt: Attempt, reasons: set[str | None]) -> bool:
+    return attempt.failed and attempt.reason in reasons and not _is_the_jobs(attempt)
+
+
+def _is_the_jobs(failure: Attempt) -> bool:
+    return failure.standing is Standing.EXCUSED and failure.kind == "own" and not failure.is_rescued
+
+
+def _outside(attempts: Sequence[Attempt], spans: Iterable[slice]) -> Iterator[Sequence[Attempt]]:
+    start = 0
+    for span in spans:
+        yield attempts[start : span.start]
+        start = len(attempts) if span.stop is None else span.stop
+    yield attempts[start:]
+
+
+def _failures_of_place(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """Outside an episode, a job's own failure is the place's only if its cluster mostly fails just there."""
+    failures = [each for each in attempts if each.failed]
+    balance = Counter(each.work for each in failures)
+    for attempt in attempts if failures else ():
+        if attempt.kind == "success" and attempt.work in balance:
+            balance[attempt.work] -= 1
+    return [
+        each
+        for each in failures
+        if each.kind == "blamed" or (each.standing is Standing.CONFIRMED and balance[each.work] > 0)
+    ]
+
+
+def _trials(attempts: Iterable[Attempt], killed: Iterable[Attempt]) -> list[Trial]:
+    adopted = set(map(id, killed))
+    trials = []
+    for each in attempts:
+        if each.failed:
+            if each.standing is Standing.CONFIRMED or id(each) in adopted:
+                trials.append(Trial(each.at, True, each.job_key))
+        elif each.kind == "success":
+            trials.append(Trial(each.at, False, each.job_key))
+        elif each.started and not each.is_fast:
+            trials.append(Trial(min(each.at, each.opened_at + FAST_SECONDS), False, each.job_key))
+    return sorted(trials)
+
+
+def _state(
+    attempts: Sequence[Attempt],
+    spans: Sequence[slice],
+    episodes: Sequence[Episode],
+    failures: int,
+    total: int,
+) -> tuple[str | None, int | None, str]:
+    if episodes and episodes[-1].until is None:
+        return episodes[-1].verdict, episodes[-1].since, describe(episodes[-1])
+    telling = (each for each in reversed(attempts) if _is_telling(each))
+    last = list(takewhile(attrgetter("failed"), telling))
+    if len(last) >= _ENOUGH:
+        return None, None, f"Its last {len(last):,} attempts failed, but {_doubt(last)}."
+    if episodes:
+        later = attempts[spans[-1].stop :]
+        failed = len(_failures_of_place(later))
+        tried = failed + sum(1 for each in later if each.started and not each.failed)
+        was = "a black hole" if episodes[-1].verdict == "black_hole" else "suspect"
+        return "ok", episodes[-1].until, f"It was {was}, and since then {_share(failed, tried)}."
+    if total < _ENOUGH:
+        return None, None, "Too few attempts to judge."
+    if 2 * failures > total and sum(each.kind == "success" for each in attempts) < _ENOUGH:
+        return None, None, f"{_share(failures, total)}, but {_doubt([a for a in attempts if a.failed])}."
+    return "ok", None, f"{_share(failures, total)}."
+
+
+def _is_telling(attempt: Attempt) -> bool:
+    if attempt.failed:
+        return not _is_the_jobs(attempt)
+    return attempt.kind == "success" or (attempt.started and not attempt.is_fast)
+
+
+def _doubt(failures: Sequence[Attempt]) -> str:
+    standing = Counter(each.standing for each in failures).most_common(1)[0][0]
+    if standing is Standing.EXCUSED:
+        return "those jobs were failing elsewhere too"
+    if standing is Standing.UNTRIED:
+        return "too little shows that those jobs work elsewhere"
+    jobs = len({each.job_key for each in failures})
+    return f"they were those of only {counted(jobs, 'job')}" if jobs < LEAST_JOBS else "that could be chance"
+
+
+def _share(failures: int, attempts: int) -> str:
+    return f"{failures:,} of {counted(attempts, 'attempt')} failed"
+
+
+def describe(episode: Episode) -> str:
+    """One sentence, without times, which each reader gives in its own zone."""
+    failures = episode.failures
+    owners = {each.owner for each in failures if each.owner}
+    jobs = counted(len({each.job_key for each in failures}), "job")
+    jobs += f" of {counted(len(owners), 'owner')}" if owners else ""
+    fast, never_started = sum(each.is_fast for each in failures), not any(each.started for each in failures)
+    how = " to start" if never_started else ""
+    if fast and not never_started:
+        how = f", {'all' if fast == len(failures) else f'{fast:,}'} within {FAST_SECONDS // 60} minutes"
+    whose = "its last " if episode.until is None else ""
+    is_confirmed = any(each.standing is Standing.CONFIRMED for each in failures)
+    work = "the same work" if is_confirmed else "other work"
+    verb = "starts" if never_started else "succeeds"
+    return (
+        f"{len(failures):,} of {whose}{counted(episode.attempts, 'attempt')} failed{how} ({jobs}), "
+        f"while {work} {verb} elsewhere."
+    )

@@ -1,0 +1,64 @@
+"""What a verdict on a host or a site is made from, and what it says."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+FAST_SECONDS = 300
+
+
+class Standing(Enum):
+    """What other places say of a failure."""
+
+    CONFIRMED = "confirmed"  # the same work did well elsewhere
+    UNTRIED = "untried"  # nothing is known of that work elsewhere
+    EXCUSED = "excused"  # it fails elsewhere too, or the whole pool was failing
+
+
+class Attempt(Struct, gc=False):
+    place: str  # a host or a site
+    job_key: str
+    number: int  # 0 for a transfer of common files
+    work: str  # the same for jobs that run the same program
+    owner: str | None
+    opened_at: int
+    at: int  # when it ended, or how far it is known to have run
+    kind: str  # see host_attempts.py
+    started: bool
+    is_fast: bool  # it never started, or has run for FAST_SECONDS at most
+    reason: str | None
+    site: str | None
+    host: str
+    failed: bool = False
+    # The rest is set when a failure is weighed.
+    standing: Standing | None = None
+    chance: float = 0.0  # of this failure on a sound host; 0 if it is no evidence
+    is_rescued: bool = False  # the very same job got further elsewhere
+
+
+class Trial(NamedTuple):
+    at: int
+    failed: bool
+    job_key: str
+
+
+class Episode(NamedTuple):
+    verdict: str
+    since: int
+    until: int | None  # None while it lasts
+    attempts: int
+    failures: Sequence[Attempt]
+
+
+class Judged(Struct, kw_only=True):
+    verdict: str | None  # at the window's end
+    since: int | None  # None if the window does not show when that state began
+    explanation: str
+    # The attempts that count for or against it, by time. One that outlasts a fast failure counts for it.
+    trials: Sequence[Trial] = ()
+    episodes: Sequence[Episode] = ()  # with the one that lasts, if any
+    failures: Sequence[Attempt] = ()  # those in the whole window that are put down to it, by time
+    attempts: int = 0
+    left_out: int = 0

@@ -1,0 +1,267 @@
+"""How likely each failure was on a sound host, going by the other hosts. It is pure.
+
+A black hole takes far more attempts than a sound host does, so the pool's plain failure rate would excuse it.
+The yardstick is therefore only those attempts whose predecessor on their host did not fail. Where hosts are
+alike that gives the same rate, while a broken host adds one failure to it and no more.
+
+A failure is held against its own cluster and against the whole pool, both over the window and around its own
+time. A failure to start is held against starts, however those attempts went on. Attempts are taken in the
+order in which they opened, with those that still run, because failures end sooner than successes do.
+
+If several hosts break at one moment and nothing starts well elsewhere, that looks like a fault of the pool.
+They are excused until something does.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import accumulate, compress
+from operator import attrgetter
+
+from condor_ledger.reports.host_model import Attempt, Standing
+
+_LEAST_CHANCE = 0.02  # no pool is so good that two or three failures prove anything
+_MOST_CHANCE = 0.5  # work that fails more often says nothing of a host
+_NEARBY = 50  # attempts before a failure, and as many after it
+_CLEAR_EXCESS = 4  # standard deviations
+_POOL_WEIGHT = 20  # attempts' worth of the pool's rate in that of a cluster
+_OUTAGE_HOSTS = _OUTAGE_OVER = 3
+# A job that has got no further anywhere may be broken itself, so only its first few failures are evidence.
+_MOST_BLAMED_TRIES, _MOST_OWN_TRIES = 5, 3
+
+
+def _yardstick(attempts: Iterable[Attempt], of_start: bool) -> list[Attempt]:
+    """Those that could have failed at this stage, and whose predecessor in their place did not."""
+    chosen = []
+    failing: set[str] = set()
+    for attempt in attempts:
+        if attempt.started or (of_start and attempt.failed):
+            if attempt.place not in failing:
+                chosen.append(attempt)
+            if attempt.failed and attempt.started != of_start:
+                failing.add(attempt.place)
+            else:
+                failing.discard(attempt.place)
+    return chosen
+
+
+class _Places:
+    """Where the jobs of one cluster have failed at one stage, and where they got past it."""
+
+    def __init__(self) -> None:
+        self.failed: set[str] = set()
+        self.passed: set[str] = set()
+        self.lasted: set[str] = set()
+
+    @property
+    def works_nowhere(self) -> bool:
+        return len(self.failed) > 1 and not self.passed and not self.lasted
+
+    def vouch_for(self, failure: Attempt) -> bool:
+        return _has_other(self.passed, failure.place) or (
+            failure.is_fast and _has_other(self.lasted, failure.place)
+        )
+
+
+class _Peers:
+    """A yardstick, in order, and its failure rates without any one place."""
+
+    def __init__(self, yardstick: Sequence[Attempt], of_start: bool, by_end: bool = False) -> None:
+        self.yardstick, self._of_start = yardstick, of_start
+        self._time = attrgetter("at" if by_end else "opened_at")
+        self._failed = [each.failed and each.started != of_start for each in yardstick]
+        self._failures = [0, *accumulate(self._failed)]  # among the first so many
+        self._positions: defaultdict[str, list[int]] = defaultdict(list)
+        for position, place in enumerate(map(attrgetter("place"), yardstick)):
+            self._positions[place].append(position)
+        self._needed = min(_OUTAGE_HOSTS, max(2, len(self._positions) // 2 + 1))
+        self._counted: dict[str, tuple[list[int], list[int]]] = {}
+
+    def _own(self, place: str) -> tuple[list[int], list[int]]:
+        """For the place's own attempts: how many of the others' precede each, and its failures so far."""
+        if place not in self._counted:
+            positions = self._positions[place]
+            failures = [0, *accumulate(map(self._failed.__getitem__, positions))]
+            self._counted[place] = [position - n for n, position in enumerate(positions)], failures
+        return self._counted[place]
+
+    def failures(self) -> Iterable[Attempt]:
+        return compress(self.yardstick, self._failed)
+
+    def elsewhere(self, place: str) -> tuple[int, int]:
+        """Failures, and attempts."""
+        others, own_failures = self._own(place)
+        return self._failures[-1] - own_failures[-1], len(self.yardstick) - len(others)
+
+    def nearby(self, failure: Attempt) -> Iterable[tuple[int, int]]:
+        """As `elsewhere`, just before it and just after it."""
+        others, own_failures = self._own(failure.place)
+        position = bisect_left(self._times, self._time(failure))
+        middle = position - bisect_left(self._positions[failure.place], position)
+
+        def failures_in_first(number: int) -> int:
+            own = bisect_left(others, number)
+            return self._failures[number + own] - own_failures[own]
+
+        first, last = max(0, middle - _NEARBY), min(len(self.yardstick) - len(others), middle + _NEARBY)
+        before = failures_in_first(middle)
+        yield before - failures_in_first(first), middle - first
+        yield failures_in_first(last) - before, last - middle
+
+    def was_down_for(self, failure: Attempt) -> bool:
+        return bisect_right(self._outage_edges, self._time(failure)) % 2 == 1
+
+    @cached_property
+    def _times(self) -> list[int]:
+        return list(map(self._time, self.yardstick))
+
+    @cached_property
+    def _outage_edges(self) -> list[int]:
+        """An outage begins when host after host starts to fail, and ends when a few attempts go well."""
+        edges: list[int] = []
+        failing: set[str] = set()
+        since = good = 0
+        for attempt, at, failed in zip(self.yardstick, self._times, self._failed, strict=True):
+            is_down = len(edges) % 2
+            if failed:
+                since, good = since if failing else at, 0
+                failing.add(attempt.place)
+                if not is_down and len(failing) >= self._needed:
+                    edges.append(since)
+                continue
+            if failing:
+                failing = set()
+            if is_down and (self._of_start or attempt.kind == "success" or not attempt.is_fast):
+                since, good = since if good else at, good + 1
+                if good == _OUTAGE_OVER:
+                    edges.append(since)
+        return edges
+
+
+def _has_other(places: set[str], place: str) -> bool:
+    return len(places) > (place in places)
+
+
+class _Stage:
+    """The yardsticks for failures to start, or else for failures after a start."""
+
+    def __init__(self, attempts: Sequence[Attempt], of_start: bool) -> None:
+        self._of_start = of_start
+        self.failures = [each for each in attempts if each.failed and each.started != of_start]
+        self._places = {work: _Places() for work in {failure.work for failure in self.failures}}
+        self._rescued_at: dict[str, set[str]] = {failure.job_key: set() for failure in self.failures}
+        attempts = attempts if self.failures else ()
+        self._note_places(attempts)
+        broken = {work for work, places in self._places.items() if places.works_nowhere}
+        self._attempts = [each for each in attempts if each.work not in broken]
+        self._pool = _Peers(_yardstick(self._attempts, of_start), of_start)
+        by_work: dict[str, list[Attempt]] = {work: [] for work in self._places}
+        for attempt in self._pool.yardstick:
+            if attempt.work in by_work:
+                by_work[attempt.work].append(attempt)
+        self._works = {work: _Peers(own, of_start) for work, own in by_work.items()}
+        self._struck_at: defaultdict[str, set[str]] = defaultdict(set)  # where a job was the first to fail
+        self._excused: Counter[str] = Counter()
+        for attempt in self._pool.failures():
+            self._struck_at[attempt.job_key].add(attempt.place)
+            failures, tried = self._works[attempt.work].elsewhere(attempt.place)
+            if self._was_down_for(attempt) or failures > _MOST_CHANCE * (tried + 2):
+                self._excused[attempt.place] += 1
+        self._all_excused = self._excused.total()
+
+    def _note_places(self, attempts: Iterable[Attempt]) -> None:
+        for failure in self.failures:
+            self._places[failure.work].failed.add(failure.place)
+        for attempt in attempts:
+            if not attempt.started or not (places := self._places.get(attempt.work)):
+                continue
+            if self._of_start or attempt.kind == "success":
+                places.passed.add(attempt.place)
+                if attempt.job_key in self._rescued_at:
+                    self._rescued_at[attempt.job_key].add(attempt.place)
+            elif not attempt.failed and not attempt.is_fast:
+                places.lasted.add(attempt.place)
+
+    @cached_property
+    def _pool_by_end(self) -> _Peers:
+        ended = sorted((each for each in self._attempts if each.kind != "running"), key=attrgetter("at"))
+        return _Peers(_yardstick(ended, self._of_start), self._of_start, by_end=True)
+
+    def _was_down_for(self, failure: Attempt) -> bool:
+        return (
+            self._works[failure.work].was_down_for(failure)
+            or self._pool.was_down_for(failure)
+            or (not failure.is_fast and self._pool_by_end.was_down_for(failure))
+        )
+
+    def usual(self, place: str) -> tuple[int, int]:
+        """Failures and attempts elsewhere, without outages and broken work."""
+        failures, tried = self._pool.elsewhere(place)
+        excused = self._all_excused - self._excused[place]
+        return failures - excused, tried - excused
+
+    def weigh(self, failure: Attempt, usual: float) -> None:
+        work, place = self._works[failure.work], failure.place
+        failure.is_rescued = _has_other(self._rescued_at[failure.job_key], place)
+        is_the_jobs = failure.kind == "own" and not failure.is_rescued
+        failures, tried = work.elsewhere(place)
+        samples = [(failures, tried), *work.nearby(failure)]
+        if tried < _NEARBY:
+            samples += self._pool.nearby(failure)
+        chance = max(
+            usual,
+            (failures + _POOL_WEIGHT * usual) / (tried + _POOL_WEIGHT),
+            0.5 / (tried + 1) if is_the_jobs and tried else 0,
+            *(_rate_if_higher(*sample, usual) for sample in samples),
+        )
+        if (
+            chance > _MOST_CHANCE
+            or self._was_down_for(failure)
+            or (is_the_jobs and _has_other(self._struck_at.get(failure.job_key, set()), place))
+        ):
+            failure.standing = Standing.EXCUSED
+        elif self._places[failure.work].vouch_for(failure):
+            failure.standing, failure.chance = Standing.CONFIRMED, chance
+        elif _has_other(self._places[failure.work].failed, place):
+            failure.standing = Standing.EXCUSED
+        else:
+            failure.standing, failure.chance = Standing.UNTRIED, chance
+
+
+def _rate_if_higher(failures: int, tried: int, usual: float) -> float:
+    is_higher = failures > tried * usual + _CLEAR_EXCESS * math.sqrt(tried * usual * (1 - usual))
+    return (failures + usual) / (tried + 1) if is_higher else 0.0
+
+
+def weigh_failures(attempts: Sequence[Attempt]) -> None:
+    """Sets `standing`, `chance` and `is_rescued` of each failure. The attempts are in order of opening."""
+    starts, runs = _Stage(attempts, of_start=True), _Stage(attempts, of_start=False)
+    for stage, other in ((starts, runs), (runs, starts)):
+        for failure in stage.failures:
+            failures, tried = stage.usual(failure.place)
+            other_failures, other_tried = other.usual(failure.place)
+            usual = (failures + 0.5) / (tried + 1) + other_failures / (other_tried + 1)
+            stage.weigh(failure, min(1.0, max(_LEAST_CHANCE, usual)))
+    _discount_repeats(attempts)
+
+
+def _discount_repeats(attempts: Iterable[Attempt]) -> None:
+    """One broken job, or one owner's untried work, can fail any number of times on a sound host."""
+    tries: Counter[tuple[str, str]] = Counter()
+    owners_in_a_row: defaultdict[str, set[str | None]] = defaultdict(set)
+    for attempt in attempts:
+        if attempt.kind == "success":
+            owners_in_a_row.pop(attempt.place, None)
+        elif attempt.standing is Standing.UNTRIED:
+            if attempt.owner in owners_in_a_row[attempt.place]:
+                attempt.chance = 0.0
+            owners_in_a_row[attempt.place].add(attempt.owner)
+        elif attempt.chance and not attempt.is_rescued:
+            tries[attempt.place, attempt.job_key] += 1
+            tried, is_own = tries[attempt.place, attempt.job_key], attempt.kind == "own"
+            if tried > (_MOST_OWN_TRIES if is_own else _MOST_BLAMED_TRIES):
+                attempt.chance = 0.0
+            elif tried > 1 and is_own:
+                attempt.chance = _MOST_CHANCE

@@ -1,0 +1,91 @@
+"""The state of each host, or of each site, at the end of a window."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.host_attempts import Evidence, read_evidence
+from condor_ledger.reports.host_episodes import Pool
+from condor_ledger.reports.host_model import Attempt, Judged, Trial
+from condor_ledger.reports.host_names import HostNames, is_address
+
+__all__ = ["Judged", "Trial", "hosts_judged", "judge_hosts", "sites_judged"]
+
+_NO_SITE = ""
+
+
+def judge_hosts(db: sqlite3.Connection, filters: Filters) -> dict[str, Judged]:
+    """Every host on which an attempt ended in the window, whatever host, site or result is asked for."""
+    return hosts_judged(read_evidence(db, filters))
+
+
+def hosts_judged(evidence: Evidence) -> dict[str, Judged]:
+    pool = Pool(evidence.attempts)
+    judged = _judge_all(pool)
+    return {host: _unless_mistaken(host, judged, pool, evidence.names) for host in judged}
+
+
+def sites_judged(evidence: Evidence) -> dict[str, Judged]:
+    """A few broken hosts can take most of a site's attempts, so their episodes are not the site's."""
+    sites_of: defaultdict[str, set[str]] = defaultdict(set)
+    for attempt in evidence.attempts:
+        if attempt.site:
+            sites_of[attempt.host].add(attempt.site)
+    if not sites_of:
+        return {}
+
+    def site(attempt: Attempt) -> str:
+        """An attempt that never started may not name its site, though others on its host do."""
+        known = sites_of.get(attempt.host, ())
+        return attempt.site or (next(iter(known)) if len(known) == 1 else _NO_SITE)
+
+    placed = [structs.replace(attempt, place=site(attempt)) for attempt in evidence.attempts]
+    hosts_at: defaultdict[str, set[str]] = defaultdict(set)
+    for attempt in placed:
+        hosts_at[attempt.place].add(attempt.host)
+    by_host = _judge_all(Pool([structs.replace(attempt) for attempt in evidence.attempts]))
+    broken = {host for host, judged in by_host.items() if judged.episodes}
+    mostly_sound = {place for place, hosts in hosts_at.items() if 2 * len(hosts & broken) < len(hosts)}
+    killed = {(f.job_key, f.number) for host in broken for e in by_host[host].episodes for f in e.failures}
+    for attempt in placed:
+        if attempt.failed and attempt.place in mostly_sound and (attempt.job_key, attempt.number) in killed:
+            attempt.failed, attempt.started, attempt.kind = False, False, "left_out"
+    return {place: judged for place, judged in _judge_all(Pool(placed)).items() if place != _NO_SITE}
+
+
+def _judge_all(pool: Pool) -> dict[str, Judged]:
+    judged = {place: pool.judge(place) for place in pool.by_place}
+    return {place: each for place, each in judged.items() if each.attempts or each.left_out}
+
+
+def _unless_mistaken(host: str, judged: Mapping[str, Judged], pool: Pool, names: HostNames) -> Judged:
+    """Takes the verdict back if it rests on which host an address or a name stands for."""
+    own = judged[host]
+    if names.is_shared(host):
+        explanation = "Several hosts have this address, and the log does not say which it was."
+    elif own.verdict and _depends_on_double(host, judged, pool, names):
+        other_way = "name" if is_address(host) else "address"
+        explanation = (
+            f"{own.explanation.removesuffix('.')}; there is no verdict, "
+            f"as attempts that the log gives only by {other_way} may be its own too."
+        )
+    else:
+        return own
+    return structs.replace(own, verdict=None, since=None, explanation=explanation, episodes=())
+
+
+def _depends_on_double(host: str, judged: Mapping[str, Judged], pool: Pool, names: HostNames) -> bool:
+    """Whether it would be judged otherwise if the attempts most at odds with the verdict were its own."""
+    doubles = [other for other in names.may_also_be(host) if other in judged]
+    if not doubles:
+        return False
+    if judged[host].verdict == "ok":
+        double = max(doubles, key=lambda other: (len(judged[other].failures), other))
+    elif names.is_hardly_an_address(host):
+        return False
+    else:
+        double = max(doubles, key=lambda o: (len(pool.by_place[o]) - len(judged[o].failures), o))
+    return pool.judge_as_one(host, double).verdict != judged[host].verdict
