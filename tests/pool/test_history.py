@@ -13,10 +13,11 @@ from tests.support.rules import STARTED, rule, wait_for_states
 from tests.support.waiting import wait_until
 
 SECRET = "hunter2"
-# HTCondor's defaults, under which 23.9 keeps no epoch history, but for a history that rotates all the time.
+# HTCondor's defaults, under which 23.9 keeps no epoch history, but for a history that rotates once.
+# A second rotation within the same second would overwrite the first, and condor_history would lack its jobs.
 STOCK = """
     EVENT_LOG =
-    MAX_HISTORY_LOG = 9000
+    MAX_HISTORY_LOG = 15000
     MAX_HISTORY_ROTATIONS = 100
     if version < 24.0.0
     JOB_EPOCH_HISTORY =
@@ -123,7 +124,7 @@ def test_a_first_start_agrees_with_condor_history_before_and_after_the_event_log
     for job in (running, *later):
         pool.wait_until_gone(job)
     assert f"({running.partition('.')[0]:0>3}." not in pool.event_log.read_text()
-    assert len(list(pool.directory.glob("spool/history.*"))) >= 2
+    assert len(list(pool.directory.glob("spool/history.*"))) == 1
     for daemon in (without, just_after):
         wait_for_agreement(pool, daemon)
         assert endings(daemon, running) == [(NODE_A, "completed", "succeeded")]
