@@ -45,7 +45,8 @@ SENTENCES = {
 }
 
 
-@pytest.mark.parametrize("clock", CLOCKS)
+# No log tells of a stall. See tests/enforce/test_stalls.py.
+@pytest.mark.parametrize("clock", [clock for clock in CLOCKS if clock != "stalled"])
 def test_each_clock_has_its_sentence(clock):
     log, told = SENTENCES[clock]
     assert sentence(clock, log, 1000) == f"r: {told}; the limit is 1m"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import Struct
 
 from condor_ledger.events.model import Attributes, HistoryAd, Value
-from condor_ledger.record.observations import Checked
+from condor_ledger.record.observations import Checked, Watch
 from condor_ledger.record.schedds import Schedd
 
 if TYPE_CHECKING:
@@ -196,6 +196,7 @@ class Attempt(Struct, gc=False):
     may_end_again: bool = False
     may_relabel: bool = False
     ledger_reason: str | None = None
+    watch: Watch | None = None  # as it was last stored
 
     # What is known of its unread stretches. See `unread.py`.
     found_at: int = 0  # the first look at the ad that showed this attempt

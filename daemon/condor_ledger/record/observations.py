@@ -71,6 +71,7 @@ class Figures(Struct, frozen=True, array_like=True, gc=False):
     reschedulings: int | None = None  # None where the schedd has counted no vacate
     checkpoint_number: int | None = None
     has_reconnected: bool = False  # its shadow is younger than its attempt
+    reconnect_tries: int = 0
 
 
 class Checked(Observation, tag=-5):
@@ -91,5 +92,55 @@ class Checked(Observation, tag=-5):
         return self.status, self.status_since, self.start_date, self.executing_date
 
 
+class Report(Struct, frozen=True, array_like=True, gc=False):
+    """What a starter has measured."""
+
+    age: int  # seconds since it started the job, by its own clock
+    cpu: int
+    gpu_average: float | None = None
+
+
+class Pauses(Struct, frozen=True, array_like=True, gc=False):
+    """The figures that change with each suspension, transfer, disconnection or start."""
+
+    is_paused: bool = False
+    suspended_seconds: int = 0
+    uploaded_at: int | None = None
+    checkpoint_number: int | None = None
+    reconnect_tries: int = 0
+    shadow_starts: int = 1
+
+
+class GpuSpell(Struct, frozen=True, array_like=True, gc=False):
+    """The time since a job's GPUs were last known to work."""
+
+    since: int  # its age then
+    average: float  # then
+    seconds: int = 0  # less pauses
+    idle: int = 0  # those of them in which they are proven to have been idle
+
+
+class Watch(Struct, array_like=True, gc=False):
+    """What the looks at one attempt's ad have shown of its progress. See `stalls.py`."""
+
+    report: Report  # the latest
+    pauses: Pauses
+    is_unbroken: bool = False  # the job has run without a pause since that report was made
+    has_gpus: bool = False
+    asks_for_gpus: bool = False  # a static slot can have some that it never wanted
+    cpu_since: int = 0  # its age at its last CPU progress
+    cpu_seconds: int = 0  # since then, less pauses
+    cpu_excess: float = 0  # the CPU time that it has lately used beyond a trickle
+    gpus: GpuSpell | None = None  # None unless their use is monitored
+
+
+class Stalled(Observation, tag=-7):
+    """A stall has begun, grown or ended."""
+
+    number = -7
+    start_date: int = 0
+    watch: Watch | None = None
+
+
 # For loops over every event, where looking up its type is much quicker than `isinstance`.
-OBSERVATIONS: frozenset[type[Event]] = frozenset({Observed, LeftQueue, Acted, Checked})
+OBSERVATIONS: frozenset[type[Event]] = frozenset({Observed, LeftQueue, Acted, Checked, Stalled})

@@ -8,8 +8,9 @@ from msgspec import Struct
 from condor_ledger.durations import format_duration
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.model import Attempt, Job, State
+from condor_ledger.record.stalls import stall_of
 from condor_ledger.rules.facts import JobView
-from condor_ledger.rules.proof import Proven, last_saved_at
+from condor_ledger.rules.proof import Proven, last_saved_at, run_seconds
 
 ON_A_SLOT = frozenset({State.RUNNING, State.SUSPENDED})
 _SPELL = re.compile(r"(?P<state>idle|held)@(?P<since>\d+)#\d+")
@@ -20,6 +21,7 @@ class ClockReading(Struct, gc=False):
     seconds: float
     rate: float = 1  # clock seconds in each real second, until the job's next event
     is_bound: bool = False  # it rests on an unread stretch, and the job may have used more
+    sentence: str | None = None  # in place of the clock's
 
 
 class Clock(Struct, frozen=True):
@@ -44,7 +46,7 @@ class Clock(Struct, frozen=True):
         attempt, on_host = f"attempt {len(job.attempts)}", f" on {host}" if host else ""
         was_rescheduled = view.is_between_slots or len(view.run) > 1
         sentence = self.sentence_for_run if self.sentence_for_run and was_rescheduled else self.sentence
-        return sentence.format(
+        return (reading.sentence or sentence).format(
             time=("at least " if reading.is_bound else "") + (time or format_duration(reading.seconds)),
             attempt=attempt,
             on_host=on_host,
@@ -133,6 +135,18 @@ def _while(began: Callable[[Attempt], int | None]) -> Callable[[JobView], ClockR
     return read
 
 
+def _stalled(view: JobView) -> ClockReading | None:
+    """It stands still between two of the starter's reports, as only the next one can prove more."""
+    attempt = view.job.running
+    if attempt is None or attempt.watch is None or (stall := stall_of(attempt.watch)) is None:
+        return None
+    if attempt.suspended_since or attempt.disconnected_since or attempt.transferring_since:
+        return None
+    seconds = min(stall.seconds, run_seconds(attempt, view.now))  # the execute host's clock can step
+    sentence = "{attempt} has left its GPUs idle for {time}{on_host}" if stall.of_gpus else None
+    return ClockReading(f"{attempt.tag}@stall{stall.since}", seconds, 0, True, sentence)
+
+
 _IN_ALL = "the job has run {time} in all, {now}"
 _REFERENCE_WORK = "the job has done {time} of reference work, {now}"
 CLOCKS = {
@@ -197,5 +211,11 @@ CLOCKS = {
         _while(lambda attempt: attempt.transferring_since),
         "it has been transferring files for {}",
         "{attempt}{on_host} has been transferring files for {time}",
+    ),
+    "stalled": Clock(
+        frozenset({State.RUNNING}),
+        _stalled,
+        "it has made no CPU progress, or left its GPUs idle, for {}",
+        "{attempt} has made no CPU progress for {time}{on_host}",
     ),
 }

@@ -23,6 +23,7 @@ FIGURES = (
     "NumHolds",
     "NumVacates",
     "CheckpointNumber",
+    "TotalJobReconnectAttempts",
 )
 
 
@@ -54,4 +55,5 @@ def figures_of(number: Callable[[str], int | None], reschedulings: int | None) -
         None if number("NumVacates") is None else reschedulings or 0,
         number("CheckpointNumber"),
         bool(start_date) and (number("ShadowBday") or 0) > start_date + SAME_START_SECONDS,
+        number("TotalJobReconnectAttempts") or 0,
     )

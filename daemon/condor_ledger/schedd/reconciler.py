@@ -52,6 +52,7 @@ from condor_ledger.schedd.queue_diff import (
     with_identity_of,
     zone_error_of,
 )
+from condor_ledger.schedd.usage import USAGE, Watches, take_looks
 from condor_ledger.store.event_chunks import in_groups
 from condor_ledger.store.meta import QUEUE_SEEN_AT, save_meta
 
@@ -92,6 +93,7 @@ class Reconciler:
         self._discovered: set[str] = set()
         # What was stored and changed nothing. Saying it again would not either, until the job changes.
         self._said: dict[JobId, object] = {}
+        self._watches = Watches()
         self._warnings = Warnings()
         self._wake = asyncio.Event()
         self._next_pass = 0.0
@@ -99,7 +101,9 @@ class Reconciler:
 
     def configure(self, interval: float, attributes: Iterable[str]) -> None:
         self._interval = self._longest_wait = interval
-        self._attributes = tuple({name.lower(): name for name in [*attributes, *ALWAYS_FETCHED]}.values())
+        kept = {name.lower(): name for name in [*attributes, *ALWAYS_FETCHED]}
+        self._not_kept = tuple(name for name in USAGE if name.lower() not in kept)
+        self._attributes = (*kept.values(), *self._not_kept)
         self._next_pass = 0.0
         self._wake.set()
 
@@ -191,6 +195,7 @@ class Reconciler:
             self._discovered = logs
         ads = [ad for ad in ads if not has_finished(ad, int(answered_at))]
         self._said = {job_id: said for job_id, said in self._said.items() if job_id in ours}
+        self._watches.keep_only(ours)
         await self._read_loop.catch_up(self._read_loop.logs_of(None), _CATCH_UP_SECONDS)
         if self._history is not None:  # or an attempt whose ad is unread would count as vanished
             await self._history.catch_up()
@@ -240,6 +245,7 @@ class Reconciler:
     ) -> None:
         assert self.schedd is not None
         for group in in_groups(ads, _ADS_PER_COMMIT):
+            looks = take_looks(group, self._not_kept)
             histories = await self._dated_histories(group, answered_at)
             observations: list[Event] = []
             said: dict[JobId, object] = {}
@@ -280,6 +286,7 @@ class Reconciler:
             if forgotten:
                 await self._pipeline.refold(forgotten)
             await self.store(self._checks(group, answered_at))
+            await self.store(self._watches.news(looks, self._live_job_of, answered_at))
             self._said |= said
             await asyncio.sleep(0)
 
@@ -306,6 +313,11 @@ class Reconciler:
                 checked.reason, checked.code, checked.subcode = ad.hold_reason, ad.hold_code, ad.hold_subcode
                 checks += [checked] if is_news(job, checked) else []
         return checks
+
+    def _live_job_of(self, ad: QueueAd) -> Job | None:
+        history = self._pipeline.live.get(number_of(ad.cluster, ad.proc))
+        job = self._job_of(ad, history)
+        return None if self._is_misdated(ad, job, history) else job
 
     def _job_of(self, ad: QueueAd, history: History | None) -> Job | None:
         """The ad's job as rules see it. It is trusted, unless it is new and only a user's log tells of it."""

@@ -23,11 +23,11 @@ import msgspec
 import zstandard
 
 from condor_ledger.events.model import Event, LogEvent
-from condor_ledger.record.observations import Acted, Checked, LeftQueue, Observed
+from condor_ledger.record.observations import Acted, Checked, LeftQueue, Observed, Stalled
 from condor_ledger.store.database import Database, Row, Statement
 
 _ENCODER = msgspec.msgpack.Encoder()
-_DECODER = msgspec.msgpack.Decoder(list[LogEvent | Observed | LeftQueue | Acted | Checked])
+_DECODER = msgspec.msgpack.Decoder(list[LogEvent | Observed | LeftQueue | Acted | Checked | Stalled])
 
 # Part of the database's format: stored events cannot be read without these very bytes.
 _DICTIONARY = (

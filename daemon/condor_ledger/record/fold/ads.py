@@ -21,6 +21,7 @@ from condor_ledger.record.observations import (
     JobStatus,
     LeftQueue,
     Observed,
+    Stalled,
 )
 
 # The schedd's own events still carry the values of the last match.
@@ -215,6 +216,14 @@ def is_since(attempt: Attempt, start_date: int) -> bool:
     return attempt.opened_at >= start_date - SAME_START_SECONDS
 
 
+def running_since(job: Job, start_date: int) -> Attempt | None:
+    """The running attempt, if it is the very one that the queue dates so."""
+    for earlier in job.attempts[-2:-1]:
+        if is_since(earlier, start_date) and (earlier.ended_at or 0) > start_date + SAME_START_SECONDS:
+            return None
+    return job.running if job.running and is_since(job.running, start_date) else None
+
+
 def _seen_suspended_or_not(job: Job, attempt: Attempt, event: Observed) -> None:
     if event.status == JobStatus.SUSPENDED and attempt.suspended_since is None:
         attempt.suspended_since = event.time
@@ -228,6 +237,11 @@ def _seen_suspended_or_not(job: Job, attempt: Attempt, event: Observed) -> None:
 
 def left_queue(job: Job, event: LeftQueue) -> None:
     endings.leave(job, event.time)
+
+
+def stalled(job: Job, event: Stalled) -> None:
+    if attempt := running_since(job, event.start_date):
+        attempt.watch = event.watch
 
 
 def acted(job: Job, event: Acted) -> None:

@@ -7,7 +7,7 @@ from condor_ledger.events import model as events
 from condor_ledger.record import unread
 from condor_ledger.record.fold import ads, endings, history_steps, progress
 from condor_ledger.record.model import Job
-from condor_ledger.record.observations import OBSERVATIONS, Acted, Checked, LeftQueue, Observed
+from condor_ledger.record.observations import OBSERVATIONS, Acted, Checked, LeftQueue, Observed, Stalled
 
 # A step that can revise an attempt before the last returns the indexes of those that it has.
 _STEPS: dict[type[events.Event], Callable[[Job, Any], list[int] | None]] = {
@@ -41,6 +41,7 @@ _STEPS: dict[type[events.Event], Callable[[Job, Any], list[int] | None]] = {
     LeftQueue: ads.left_queue,
     Acted: ads.acted,
     Checked: unread.checked,
+    Stalled: ads.stalled,
     history_steps.Opened: history_steps.opened,
     history_steps.Started: history_steps.started,
     history_steps.Saved: history_steps.saved,
