@@ -92,7 +92,7 @@ class Checked(Observation, tag=-5):
         return self.status, self.status_since, self.start_date, self.executing_date
 
 
-class Report(Struct, frozen=True, array_like=True, gc=False):
+class StarterReport(Struct, frozen=True, array_like=True, gc=False):
     """What a starter has measured."""
 
     age: int  # seconds since it started the job, by its own clock
@@ -123,7 +123,7 @@ class GpuSpell(Struct, frozen=True, array_like=True, gc=False):
 class Watch(Struct, array_like=True, gc=False):
     """What the looks at one attempt's ad have shown of its progress. See `stalls.py`."""
 
-    report: Report  # the latest
+    report: StarterReport  # the latest
     pauses: Pauses
     is_unbroken: bool = False  # the job has run without a pause since that report was made
     has_gpus: bool = False

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from condor_ledger.record.observations import Figures, GpuSpell, Pauses, Report, Watch
+from condor_ledger.record.observations import Figures, GpuSpell, Pauses, StarterReport, Watch
 
 IDLE_SHARE = 0.01  # of a core or a GPU. A hung job still polls, and logs that it is waiting
 # The GPU time of a stall is proven to be under this share. To prove 1% would take most of a day.
@@ -30,14 +30,14 @@ _LONGEST_TRICKLE_SECONDS = 3600  # or a long time between two looks could hide r
 # Up to each length, a stall is stored at every multiple of a step. So a round limit is passed on time.
 _STEPS = ((60, 10), (900, 60), (3600, 300), (7200, 900), (21600, 1800), (86400, 3600), (259200, 21600))
 _LONGEST_STEP = 86400
-_AT_THE_START = Report(0, 0)
+_AT_THE_START = StarterReport(0, 0)
 _NO_PAUSES = Pauses()
 
 
 class Look(NamedTuple):
     """What one look at a running job's ad gives."""
 
-    report: Report
+    report: StarterReport
     figures: Figures
     is_running: bool  # by its status
     has_gpus: bool

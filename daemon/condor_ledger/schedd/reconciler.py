@@ -52,7 +52,7 @@ from condor_ledger.schedd.queue_diff import (
     with_identity_of,
     zone_error_of,
 )
-from condor_ledger.schedd.usage import USAGE, Watches, take_looks
+from condor_ledger.schedd.usage import USAGE, UsageWatcher, take_looks
 from condor_ledger.store.event_chunks import in_groups
 from condor_ledger.store.meta import QUEUE_SEEN_AT, save_meta
 
@@ -93,7 +93,7 @@ class Reconciler:
         self._discovered: set[str] = set()
         # What was stored and changed nothing. Saying it again would not either, until the job changes.
         self._said: dict[JobId, object] = {}
-        self._watches = Watches()
+        self._usage = UsageWatcher()
         self._warnings = Warnings()
         self._wake = asyncio.Event()
         self._next_pass = 0.0
@@ -195,7 +195,7 @@ class Reconciler:
             self._discovered = logs
         ads = [ad for ad in ads if not has_finished(ad, int(answered_at))]
         self._said = {job_id: said for job_id, said in self._said.items() if job_id in ours}
-        self._watches.keep_only(ours)
+        self._usage.keep_only(ours)
         await self._read_loop.catch_up(self._read_loop.logs_of(None), _CATCH_UP_SECONDS)
         if self._history is not None:  # or an attempt whose ad is unread would count as vanished
             await self._history.catch_up()
@@ -286,7 +286,7 @@ class Reconciler:
             if forgotten:
                 await self._pipeline.refold(forgotten)
             await self.store(self._checks(group, answered_at))
-            await self.store(self._watches.news(looks, self._live_job_of, answered_at))
+            await self.store(self._usage.news(looks, self._live_job_of, answered_at))
             self._said |= said
             await asyncio.sleep(0)
 

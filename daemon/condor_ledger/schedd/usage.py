@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from condor_ledger.events.model import Event
 from condor_ledger.record.fold.ads import running_since
 from condor_ledger.record.model import Job, as_number, look_up
-from condor_ledger.record.observations import JobStatus, Report, Stalled, Watch
+from condor_ledger.record.observations import JobStatus, Stalled, StarterReport, Watch
 from condor_ledger.record.stalls import Look, follow, is_worth_storing
 from condor_ledger.schedd.messages import QueueAd
 
@@ -31,12 +31,12 @@ def _look_at(ad: QueueAd) -> Look | None:
     )
     if age is None or user is None or system is None:
         return None
-    report = Report(int(age), int(user + system), average)
+    report = StarterReport(int(age), int(user + system), average)
     return Look(report, ad.figures, ad.status == JobStatus.RUNNING, bool(gpus), bool(gpus))
 
 
-class Watches:
-    """One for each running job. After a restart, a stall goes on from where it was last stored."""
+class UsageWatcher:
+    """A `Watch` for each running job. After a restart, a stall goes on from where it was last stored."""
 
     def __init__(self) -> None:
         self._by_job: dict[tuple[int, int], tuple[str | None, Watch]] = {}  # with the attempt's key
