@@ -1,6 +1,6 @@
 import pytest
 
-from condor_ledger.rules.facts import LEDGER_FACTS, JobView, is_fetched_from_queue, likely_meant
+from condor_ledger.rules.facts import OWN_FACTS, JobView, is_fetched_from_queue, likely_meant
 from condor_ledger.rules.settings import WorkSettings
 from condor_ledger.rules.work import Speeds
 from tests.support.logtext import T0, JobLog
@@ -12,11 +12,11 @@ def view(log, at=1000, fresh=None):
 
 
 def facts_of(seen):
-    return {name: seen.my(name) for name in LEDGER_FACTS}
+    return {name: seen.my(name) for name in OWN_FACTS}
 
 
 def test_the_facts_of_a_job_that_has_not_run():
-    assert facts_of(view(JobLog().submit())) == dict.fromkeys(LEDGER_FACTS, 0) | {
+    assert facts_of(view(JobLog().submit())) == dict.fromkeys(OWN_FACTS, 0) | {
         "ExecutionHostHistory": "",
         "LedgerHostChanged": False,
         "LedgerLastOutcome": None,

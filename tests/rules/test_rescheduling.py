@@ -6,7 +6,7 @@ import pytest
 
 from condor_ledger.rules import make_room
 from condor_ledger.rules.clocks import CLOCKS
-from condor_ledger.rules.facts import LEDGER_FACTS, JobView
+from condor_ledger.rules.facts import OWN_FACTS, JobView
 from condor_ledger.rules.settings import WorkSettings
 from condor_ledger.rules.work import Speeds
 from tests.rules.test_engine import engine_with, fire, job_of
@@ -22,7 +22,7 @@ def view(log, at):
 
 
 def facts(log, at):
-    return {name: value_of(view(log, at)) for name, value_of in LEDGER_FACTS.items()}
+    return {name: value_of(view(log, at)) for name, value_of in OWN_FACTS.items()}
 
 
 def ran_80_seconds():

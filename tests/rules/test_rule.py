@@ -161,4 +161,4 @@ def test_one_that_can_is_not(keys):
 
 
 def test_the_built_in_rules_only_observe():
-    assert [(rule.action, rule.enforce) for rule in compile_rules(BUILT_IN_RULES)] == [("notify", False)] * 3
+    assert [(rule.action, rule.enforce) for rule in compile_rules(BUILT_IN_RULES)] == [("notify", False)] * 4

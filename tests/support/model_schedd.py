@@ -121,13 +121,13 @@ def _events(records):
 
 
 class ModelJob:
-    def __init__(self, schedd, cluster, attributes):
-        self._schedd, self.job_id = schedd, f"{cluster}.0"
+    def __init__(self, schedd, cluster, attributes, proc=0):
+        self._schedd, self.job_id = schedd, f"{cluster}.{proc}"
         self._has_silent_shadow = False
         self._saved_at = None
         self.ad = {
             "ClusterId": cluster,
-            "ProcId": 0,
+            "ProcId": proc,
             "QDate": self._now,
             "GlobalJobId": f"ap.example.org#{self.job_id}#{self._now}",
             "JobUniverse": 5,
@@ -362,10 +362,13 @@ class ModelSchedd:
         self._last_cluster = 0
 
     def submit(self, **attributes):
+        return self.submit_cluster(1, **attributes)[0]
+
+    def submit_cluster(self, count, **attributes):
         self._last_cluster += 1
-        job = ModelJob(self, self._last_cluster, attributes)
-        self.jobs[job.job_id] = job
-        return job
+        jobs = [ModelJob(self, self._last_cluster, attributes, proc) for proc in range(count)]
+        self.jobs |= {job.job_id: job for job in jobs}
+        return jobs
 
     def write_history(self, kind, ad):
         as_text = {k: ExpressionText(v) for k, v in ad.items() if isinstance(v, classad2.ExprTree)}

@@ -9,7 +9,7 @@ from condor_ledger.events.model import Event, JobAdInformation, Value
 from condor_ledger.record.model import Span
 from condor_ledger.record.segments import Chain, EventChunk
 from condor_ledger.rules.expressions import Expression, NoValue
-from condor_ledger.rules.facts import JobView, is_fetched_from_queue
+from condor_ledger.rules.facts import PEER_FACTS, JobView, is_fetched_from_queue
 from condor_ledger.rules.rule import Rule, as_seconds
 
 
@@ -18,6 +18,7 @@ class Why(Enum):
     JOB_LACKS = auto()
     MACHINE_LACKS = auto()
     NO_FACT_YET = auto()
+    FEW_SIBLINGS = auto()
     UNUSABLE = auto()  # an error, or the wrong kind of value
 
 
@@ -31,6 +32,7 @@ def diagnostics_of(rule: Rule, view: JobView) -> dict[Diagnostic, str]:
     """Each diagnostic, with the values that led to it."""
     if unrecorded := never_recorded(rule, view):
         return unrecorded
+    view = rule.sees(view)
     if rule.where is not None:
         result = rule.where.result(view.my, view.machine)
         if not isinstance(result, int | float):
@@ -74,7 +76,11 @@ def _explain(key: str, expression: Expression, result: object, view: JobView) ->
 
 def _missing(expression: Expression, view: JobView) -> Iterator[tuple[Why, str]]:
     for name in expression.my_names:
-        if _value_of(name, expression, view) is None:
+        if _value_of(name, expression, view) is not None:
+            continue
+        if name.lower() in map(str.lower, PEER_FACTS):
+            yield Why.FEW_SIBLINGS, name
+        else:
             yield Why.JOB_LACKS if is_fetched_from_queue(name) else Why.NO_FACT_YET, name
     for name in expression.target_names:
         if view.job.attempts and view.machine(name) is None:

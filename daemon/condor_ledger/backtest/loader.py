@@ -17,9 +17,13 @@ from condor_ledger.store.reader import path_of, read_set_aside
 log = logging.getLogger(__name__)
 
 _IDS_AT_ONCE = 200
-_IN_WINDOW = """
+_REACHES_WINDOW = "ended_at IS NULL OR ended_at >= ?1"
+_IN_WINDOW = f"""
     SELECT job_number, min(first_seen_at) AS began FROM job_records
-    WHERE (?1 IS NULL OR ended_at IS NULL OR ended_at >= ?1) AND (?2 IS NULL OR first_seen_at < ?2)
+    WHERE (?2 IS NULL OR first_seen_at < ?2) AND (?1 IS NULL OR {_REACHES_WINDOW} OR ?4 AND (
+        cluster IN (SELECT cluster FROM job_records WHERE {_REACHES_WINDOW})
+        OR dag_job_id IN (SELECT dag_job_id FROM job_records WHERE {_REACHES_WINDOW})
+    ))
     GROUP BY job_number ORDER BY began DESC LIMIT ?3
 """
 
@@ -27,11 +31,19 @@ _IN_WINDOW = """
 class Loader:
     """The job ids that overlap the window, or only the `newest` of them. Use it within one snapshot."""
 
-    def __init__(self, db: sqlite3.Connection, window: Window, newest: int | None = None) -> None:
-        self.window = window
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        window: Window,
+        newest: int | None = None,
+        *,
+        with_siblings: bool = False,
+    ) -> None:
+        """`with_siblings` adds the jobs of their clusters and DAGs that had ended before the window."""
+        self.window = window._replace(since=None) if with_siblings else window
         self._db, self._catalog = db, Catalog.load(db)
         self._damaged = set(read_set_aside(db))  # the command has told of these
-        self._selection = (window.since, window.until, newest or -1)
+        self._selection = (window.since, window.until, newest or -1, with_siblings)
         self._followed_until = float(read_meta(db, DAEMON_SEEN_AT) or 0)
         silent = (
             "SELECT job_number, presumed_until FROM job_rows WHERE ended_at IS NULL AND presumed_until <= ?"

@@ -26,9 +26,10 @@ from condor_ledger.rules.actions import ACTIONS, Stops
 from condor_ledger.rules.clocks import episode_of
 from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.decisions import ENDED, WARN, ActionState, Decision, action_for
-from condor_ledger.rules.engine import Assessment, Engine
+from condor_ledger.rules.engine import Assessment, Engine, interest_of
 from condor_ledger.rules.fitting import Offer, cheapest, price
 from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.siblings import Siblings
 from condor_ledger.rules.work import Speeds, unsaved_seconds
 
 
@@ -80,6 +81,7 @@ class RuleTotals:
     assumes_one_core: bool = False
     exempt: int = 0
     unjudged: int = 0
+    with_few_siblings: int = 0
     diagnostics: Counter[Diagnostic] = field(default_factory=Counter)  # how many jobs each is about
     examples: dict[Diagnostic, tuple[str, str]] = field(default_factory=dict)  # a job's id, and its values
     first_blocked: Hit | None = None
@@ -99,6 +101,7 @@ class RuleTotals:
             self.by_owners_log += job_events.final.vouched is not None
             return
         self.exempt += state.exempt
+        self.with_few_siblings += any(diagnostic.why is Why.FEW_SIBLINGS for diagnostic in state.diagnostics)
         self.unjudged += any(diagnostic.why is Why.NEVER_RECORDED for diagnostic in state.diagnostics)
         for diagnostic, values in state.diagnostics.items():
             self.diagnostics[diagnostic] += 1
@@ -154,7 +157,7 @@ _MOST_NAMES_KEPT = 1000
 
 
 class Replay:
-    """Each rule is tried alone. Jobs are too, unless a rule that makes room needs the whole queue."""
+    """Each rule is tried alone. Jobs are too, unless a rule needs their siblings or the whole queue."""
 
     def __init__(self, rules: Sequence[Rule], speeds: Speeds, window: Window, spool: HitSpool | None) -> None:
         self.rule_totals = [RuleTotals(rule) for rule in rules]
@@ -162,7 +165,10 @@ class Replay:
         self.job_attributes: set[str] = set()
         self.machine_attributes: set[str] = set()
         self.room_pass_seconds = 0.0  # the longest time between two passes
-        self._engines = {rule.name: _enforcing(rule, speeds) for rule in rules}
+        self._siblings = Siblings(
+            interest_of([rule for rule in rules if rule.uses_siblings], speeds.settings)
+        )
+        self._engines = {rule.name: _enforcing(rule, speeds, self._siblings) for rule in rules}
         self.coverage, self._spool = Coverage(rules), spool
         self._since = -math.inf if window.since is None else window.since
         self._until = math.inf if window.until is None else window.until
@@ -175,7 +181,8 @@ class Replay:
     def add(self, jobs_of_id: Sequence[JobEvents]) -> None:
         """No later call may bring a job that began before the first of these."""
         if jobs_of_id:
-            self._run_until(jobs_of_id[0].final.first_seen_at if self._making_room else math.inf)
+            is_together = self._making_room or self._siblings.interest
+            self._run_until(jobs_of_id[0].final.first_seen_at if is_together else math.inf)
         for job_events in jobs_of_id:
             playback = Playback(job_events, self.coverage.recorded_from(job_events), self._bare_names)
             playback.rule_states = {name: RuleState() for name in self._engines}
@@ -186,21 +193,27 @@ class Replay:
         self._run_until(math.inf)
 
     def _run_until(self, time: float) -> None:
-        while (now := min(self._deadlines.next_at(), self._room_pass_at)) < time:
+        while (now := min(self._deadlines.next_at(), self._siblings.next_at(), self._room_pass_at)) < time:
             for key in self._deadlines.pop_due(now, len(self._playing)):
                 self._look_at(self._playing[key], now)
+            for key in self._siblings.refresh(now):
+                for state in self._playing[key].rule_states.values():
+                    state.looked_at = None  # what is due now was not due by what was known before
+                self._deadlines.bring_forward(key, now)
             if self._room_pass_at <= now:
                 self._make_room(now)
 
     def _look_at(self, playback: Playback, now: float) -> None:
         end = min(playback.job_events.known_until + _JUST_BEFORE / 2, self._until)
         if now >= end:
-            self._close(playback)
+            self._close(playback, now)
             return
         changed = playback.advance(now)
         job, again = playback.job, playback.next_change_at
+        if changed:
+            self._siblings.note(job, now)
         if not job.in_queue and playback.next_event_at == math.inf:
-            self._close(playback)
+            self._close(playback, now)
             return
         for totals in self.rule_totals:
             state = playback.rule_states[totals.rule.name]
@@ -297,20 +310,25 @@ class Replay:
         self.room_pass_seconds = max(self.room_pass_seconds, seconds)
         return math.ceil(now / seconds) * seconds
 
-    def _close(self, playback: Playback) -> None:
+    def _close(self, playback: Playback, now: float) -> None:
         final = playback.job_events.final
         del self._playing[final.key]
-        self.jobs += 1
+        self._siblings.forget(final.key, now)
+        is_in_window = (
+            final.ended_at or playback.job_events.known_until
+        ) >= self._since  # else only a sibling
+        self.jobs += is_in_window
         for totals in self.rule_totals:
-            totals.count_job(playback.job_events, playback.rule_states[totals.rule.name])
+            if is_in_window:
+                totals.count_job(playback.job_events, playback.rule_states[totals.rule.name])
             self._engines[totals.rule.name].memory.forget(final.key)
         if len(self.job_attributes) + len(self.machine_attributes) < _MOST_NAMES_KEPT:
             self.job_attributes.update(name for name, value in final.attributes.items() if value is not None)
             self.machine_attributes.update(name for each in final.attempts for name in each.machine or ())
 
 
-def _enforcing(rule: Rule, speeds: Speeds) -> Engine:
-    engine = Engine([Rule(replace(rule.settings, enforce=True))], speeds)
+def _enforcing(rule: Rule, speeds: Speeds, siblings: Siblings) -> Engine:
+    engine = Engine([Rule(replace(rule.settings, enforce=True))], speeds, siblings)
     engine.recheck_seconds = _RECHECK_SECONDS
     return engine
 

@@ -58,7 +58,8 @@ def run_backtest(
 ) -> Backtest:
     """With no spool it only gathers diagnostics."""
     with snapshot(db):
-        loader, backtest = Loader(db, window, newest), Backtest(db, config, rules, window, spool)
+        loader = Loader(db, window, newest, with_siblings=any(rule.uses_siblings for rule in rules))
+        backtest = Backtest(db, config, rules, window, spool)
         # Even outside the window, other jobs show what was being recorded.
         all_jobs = loader if window == Window() else Loader(db, Window(), newest)
         before = all_jobs.size if backtest.coverage.names else 0

@@ -9,8 +9,9 @@ from condor_ledger.backtest.runner import Backtest
 from condor_ledger.config import Config
 from condor_ledger.durations import format_limit
 from condor_ledger.rules.actions import Stops
-from condor_ledger.rules.expressions import Expression
+from condor_ledger.rules.expressions import Expression, Fact
 from condor_ledger.rules.facts import LEDGER_FACTS, likely_meant
+from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS
 from condor_ledger.rules.rule import Rule
 from condor_ledger.text import counted, times
 
@@ -24,6 +25,9 @@ def describe(rule: Rule) -> str:
         sentences.append(f"The slot goes to a job that has waited {waited} and passes `{rule.for_job.text}`.")
     if rule.blame:
         sentences.append("It avoids the hosts of the failures that it counts, and vacates no attempt.")
+    if isinstance(rule.limit, Fact):
+        least = LEAST_LIMIT_SECONDS if settings.least_limit is None else settings.least_limit
+        sentences.append(f"That limit is never under {format_limit(least)}.")
     if rule.command:
         sentences.append(f"The command is `{shlex.join(rule.command)}`.")
     if rule.times:
@@ -48,6 +52,7 @@ def _when(rule: Rule) -> str:
     if rule.clock is None or rule.limit is None:
         return f"when {where} turns true"
     limit = f"`{rule.limit.text}` seconds" if isinstance(rule.limit, Expression) else format_limit(rule.limit)
+    limit = "the limit learned from its siblings" if isinstance(rule.limit, Fact) else limit
     return f"when {rule.clock.when.format(limit)}" + (f", if {where}" if where else "")
 
 
@@ -70,7 +75,8 @@ def warnings_without_history(rule: Rule, config: Config) -> Iterator[str]:
 
 def warnings_from_history(totals: RuleTotals, backtest: Backtest) -> Iterator[str]:
     for diagnostic, jobs in totals.diagnostics.most_common():
-        yield f"{diagnostic.key}: {_explain(diagnostic, jobs, *totals.examples[diagnostic], backtest)}"
+        if said := _explain(diagnostic, jobs, *totals.examples[diagnostic], backtest):
+            yield f"{diagnostic.key}: {said}"
     work = backtest.config.work
     if totals.rule.uses_speeds and work is None:
         yield _NO_WORK_SECTION
@@ -81,7 +87,7 @@ def warnings_from_history(totals: RuleTotals, backtest: Backtest) -> Iterator[st
         )
 
 
-def _explain(diagnostic: Diagnostic, jobs: int, job_id: str, values: str, backtest: Backtest) -> str:
+def _explain(diagnostic: Diagnostic, jobs: int, job_id: str, values: str, backtest: Backtest) -> str | None:
     name, some = diagnostic.subject, f"{counted(jobs, 'job')} ({'such as ' if jobs > 1 else ''}{job_id})"
     match diagnostic.why:
         case Why.NEVER_RECORDED:
@@ -101,6 +107,8 @@ def _explain(diagnostic: Diagnostic, jobs: int, job_id: str, values: str, backte
         case Why.NO_FACT_YET:
             needs = "an attempt's ending has settled" if name.lower().startswith("ledger") else "it is held"
             return f"undefined for {some}: a job has {name} only when {needs}."
+        case Why.FEW_SIBLINGS:  # that is no fault of the rule
+            return None
         case Why.UNUSABLE:
             shown = f" For {job_id}, {values}." if values else ""
             return f"for {some} the result is {name}, so the rule does not fire.{shown}"
@@ -160,6 +168,8 @@ def summary(totals: RuleTotals, backtest: Backtest) -> Iterator[str]:
         yield "The breaker would have stayed closed."
     if totals.exempt:
         yield f"Exempt: {counted(totals.exempt, 'scheduler universe job')}."
+    if totals.with_few_siblings:
+        yield f"Too few siblings had finished to give a limit: {counted(totals.with_few_siblings, 'job')}."
     if totals.unjudged:
         yield f"Could not be judged: {counted(totals.unjudged, 'job')}, for want of an attribute."
     yield from warnings_from_history(totals, backtest)

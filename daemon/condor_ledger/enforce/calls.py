@@ -53,7 +53,8 @@ class Caller:
             case Call.CONDOR_NOW:
                 return await self._hand_over([order, *others])
             case Call.PROGRAM:
-                return await self._commands.start(order, self._engine.view(order.job, self._clock()))
+                view = self._engine.view(order.job, self._clock())
+                return await self._commands.start(order, order.rule.sees(view) if order.rule else view)
         assert call is not None
         return await self._act(call.value, order)
 

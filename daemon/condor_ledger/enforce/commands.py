@@ -104,6 +104,6 @@ def _as_json(action: Action, view: JobView) -> bytes:
         "decided_at": timestamp(action.decided_at),
         "host": job.running.host if job.running else None,
         "attributes": {name: value for name, value in job.attributes.items() if value is not None},
-        "facts": {name: value_of(view) for name, value_of in LEDGER_FACTS.items()},
+        "facts": {name: view.my(name) for name in LEDGER_FACTS},
     }
     return json.dumps(decision).encode() + b"\n"

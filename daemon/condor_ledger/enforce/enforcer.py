@@ -1,8 +1,9 @@
 """The cycle that leads from a deadline to a hold. Read `Enforcer.step` first.
 
 How it works. Each job in the queue has one deadline: the time at which some rule could first fire, worked
-out again whenever its record changes. A step takes the jobs and the pending actions that are due, reads
-their logs up to now, and asks the schedd about them in one query. The rules then judge the jobs that the
+out again whenever its record, or what its siblings say, changes. A step takes the jobs and the pending
+actions that are due, reads their logs up to now, and asks the schedd about them in one query.
+The rules then judge the jobs that the
 schedd confirms, and the pause and the breaker can block what they decide. A decision is committed before
 anything is done about it, and so is the intent to call before each call. A call to the schedd carries a
 guard, a constraint that matches the job only as it was judged. No step waits for an effect: a later step
@@ -38,12 +39,14 @@ from condor_ledger.enforce.scheduler import Scheduler
 from condor_ledger.pacing import wait_for_wake_up
 from condor_ledger.record.model import Job
 from condor_ledger.rules.decisions import Action, Decision
-from condor_ledger.rules.engine import Engine
+from condor_ledger.rules.engine import Engine, interest_of
 from condor_ledger.rules.rule import Rule
+from condor_ledger.rules.siblings import Siblings
 from condor_ledger.rules.work import Speeds
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.store.audit import load_host_speeds
 from condor_ledger.store.database import Database
+from condor_ledger.store.siblings import load_finished
 from condor_ledger.store.switches import Switches
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
 
@@ -76,6 +79,7 @@ class Enforcer:
     async def step(self) -> None:
         self._read_switches()
         self._warn_of_untrusted_logs()
+        await self._recall_siblings()
 
         # Due: jobs whose deadline has come, a job that waits for room, and pending actions.
         keys = self.scheduler.due()
@@ -139,6 +143,10 @@ class Enforcer:
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         if config.work != self.engine.speeds.settings:
             self.engine.speeds = Speeds(config.work, await self._database.read(load_host_speeds, config.work))
+        if (interest := interest_of(rules, config.work)) != self.engine.siblings.interest:
+            self.engine.siblings = Siblings(interest, can_recall=True)
+            for job in self._queue.jobs.values():
+                self.engine.siblings.note(job, self._clock())
         self.engine.rules, self.audit.breaker.settings = rules, config.breaker
         self._wants_trusted_log = any(rule.enforce for rule in rules)
         self.scheduler.watch_all()
@@ -151,6 +159,15 @@ class Enforcer:
         self.executor.on_change(jobs)
         if self.next_at() < soonest:
             self._wake.set()
+
+    async def _recall_siblings(self) -> None:
+        """Those that had left the queue before their group came into memory."""
+        siblings = self.engine.siblings
+        if siblings.interest and (groups := siblings.take_unrecalled()):
+            families = {group.family for group in groups}
+            siblings.recall(
+                groups, await self._database.read(load_finished, families, siblings.interest.speed)
+            )
 
     def _draft(self, decisions: Sequence[tuple[Job, Decision]], confirmation: Confirmation) -> list[Action]:
         paused = self._switches.is_paused()

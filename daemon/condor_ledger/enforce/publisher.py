@@ -13,7 +13,7 @@ from condor_ledger.pacing import Pace, wait_for_wake_up
 from condor_ledger.record.model import Job
 from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.engine import Engine
-from condor_ledger.rules.facts import LEDGER_FACTS, JobView, host_history
+from condor_ledger.rules.facts import OWN_FACTS, JobView, host_history
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.guard import Guard
 
@@ -28,7 +28,7 @@ _REFUSED_SECONDS = 300
 
 def facts_to_publish(view: JobView, max_hosts: int) -> Attributes:
     facts: Attributes = {
-        name: value for name, value_of in LEDGER_FACTS.items() if (value := value_of(view)) is not None
+        name: value for name, value_of in OWN_FACTS.items() if (value := value_of(view)) is not None
     }
     hosts = [host for host in host_history(view.job) if host][-max_hosts:]
     while len(history := ",".join(hosts)) > _LONGEST_HISTORY:

@@ -32,15 +32,20 @@ class Scheduler:
         self._unwatched: list[str] | None = None
 
     def next_at(self) -> float:
-        return 0 if self._unwatched != [] or self._amended else self._deadlines.next_at()
+        if self._unwatched != [] or self._amended:
+            return 0
+        return min(self._deadlines.next_at(), self._engine.siblings.next_at())
 
     def watch_all(self) -> None:
         if self._unwatched is not None:
             self._unwatched = list(self._queue.jobs)
 
     def on_change(self, jobs: list[Job], removed_keys: list[str]) -> None:
-        memory = self._engine.memory
+        memory, siblings, now = self._engine.memory, self._engine.siblings, self._clock()
+        for key in removed_keys:
+            siblings.forget(key, now)
         for job in jobs:
+            siblings.note(job, now)
             self._engine.speeds.learn(job.attempts[-2:])
             if (lost_key := memory.other_key_of(job)) and lost_key not in self._queue.jobs:
                 memory.move(lost_key, job)
@@ -72,7 +77,8 @@ class Scheduler:
     def due(self) -> list[str]:
         """The keys of the jobs of which, by the record alone, a rule has something to say."""
         jobs = self._queue.jobs
-        unwatched = list(jobs) if self._unwatched is None else self._unwatched
+        moved = self._engine.siblings.refresh(self._clock())
+        unwatched = list(jobs) if self._unwatched is None else self._unwatched + moved
         self._watch(jobs[key] for key in unwatched[:_JOBS_PER_STEP] if key in jobs)
         self._unwatched = unwatched[_JOBS_PER_STEP:]
         self._engine.recheck_seconds = max(_RECHECK_SECONDS, len(self._deadlines) / _RECHECKS_PER_SECOND)

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.events.model import Attributes
 from condor_ledger.record.model import Job, State
-from condor_ledger.rules.actions import ACTIONS
-from condor_ledger.rules.clocks import ClockReading, episode_of, is_same_episode, spell_of
+from condor_ledger.rules.actions import ACTIONS, Call
+from condor_ledger.rules.clocks import ON_A_SLOT, ClockReading, episode_of, is_same_episode, spell_of
 from condor_ledger.rules.decisions import (
     DROP_AVOID_LIST,
     ENDED,
@@ -23,10 +23,13 @@ from condor_ledger.rules.decisions import (
 )
 from condor_ledger.rules.facts import JobView
 from condor_ledger.rules.past_decisions import PastDecisions
+from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS
 from condor_ledger.rules.proof import Proof
 from condor_ledger.rules.retry_elsewhere import Blame, last_failure
 from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
-from condor_ledger.rules.sentences import tell
+from condor_ledger.rules.sentences import tell, tell_of_peers
+from condor_ledger.rules.settings import DEFAULT_SPEED, WorkSettings
+from condor_ledger.rules.siblings import Interest, Siblings
 from condor_ledger.rules.work import Speeds
 from condor_ledger.text import one_line, times
 
@@ -42,9 +45,22 @@ class Assessment(Struct):
         self.look_again_at = min(self.look_again_at, time)
 
 
+def interest_of(rules: Sequence[Rule], work: WorkSettings | None) -> Interest | None:
+    """None if no rule needs to know of siblings. A command is given all the facts."""
+    readers = [rule for rule in rules if rule.reads_peers or rule.kind.call is Call.PROGRAM]
+    if not (readers or any(rule.uses_siblings for rule in rules)):
+        return None
+    floors = [rule.settings.least_limit for rule in rules if rule.settings.least_limit is not None]
+    return Interest(
+        work.speed if work else DEFAULT_SPEED,
+        min([LEAST_LIMIT_SECONDS, *floors]),
+        any(rule.for_job or not rule.states <= ON_A_SLOT for rule in readers),
+    )
+
+
 class Engine:
-    def __init__(self, rules: Sequence[Rule], speeds: Speeds) -> None:
-        self.rules, self.speeds = rules, speeds
+    def __init__(self, rules: Sequence[Rule], speeds: Speeds, siblings: Siblings | None = None) -> None:
+        self.rules, self.speeds, self.siblings = rules, speeds, siblings or Siblings()
         self.memory = PastDecisions()
         self.recheck_seconds = 2.0  # for expressions that depend on the time
 
@@ -52,7 +68,7 @@ class Engine:
         return next((rule for rule in self.rules if rule.name == name), None)
 
     def view(self, job: Job, now: float, fresh: Attributes | None = None) -> JobView:
-        return JobView(job, now, self.speeds, fresh)
+        return JobView(job, now, self.speeds, fresh, self.siblings)
 
     def assess(self, job: Job, now: float, fresh: Attributes | None = None) -> Assessment:
         """A rule that makes room is never due by itself: it takes a waiting job too."""
@@ -73,6 +89,8 @@ class Engine:
     def _assess(self, view: JobView) -> Assessment:
         assessment, job = Assessment(), view.job
         for rule in self.rules:
+            if rule.uses_siblings and not self.siblings.are_known(job):
+                continue
             if rule.clock is None:
                 self._note_if_ended(rule, view, assessment)
             if rule.concerns(view):
@@ -110,7 +128,16 @@ class Engine:
             last = None  # the rule has been given something to do since
         if last and (_is_about(last, view, episode) or (rule.outlasts_episodes and last.episode != ENDED)):
             return False
-        return rule.kind.then is not None or not self._is_used_up(rule, job)
+        return not self._has_had_its_say(rule, job)
+
+    def _has_had_its_say(self, rule: Rule, job: Job) -> bool:
+        """A learned limit holds a job only once, so that a long one that its owner releases can finish."""
+        if rule.kind.then is None:
+            return self._is_used_up(rule, job)
+        return (
+            rule.learns_limit
+            and self.memory.times(job.key, rule.name, rule.kind.then, enforce=rule.enforce) > 0
+        )
 
     def next_action(self, rule: Rule, job: Job) -> str:
         return rule.kind.then if rule.kind.then and self._is_used_up(rule, job) else rule.action
@@ -167,7 +194,9 @@ class Engine:
         self, rule: Rule, view: JobView, reading: ClockReading, limit: float, assessment: Assessment
     ) -> None:
         mark = limit
-        if rule.settings.warn_at is not None:
+        if rule.settings.warn_at is not None and not (
+            rule.learns_limit and self._has_had_its_say(rule, view.job)
+        ):
             warned = self.memory.last_in_force(view.job.key, rule.name, enforce=rule.enforce, step=WARN)
             if reading.seconds < limit * rule.settings.warn_at:
                 mark = limit * rule.settings.warn_at
@@ -266,4 +295,7 @@ def _explain(rule: Rule, view: JobView, reading: ClockReading, limit: float, tim
         return f"{rule.name}: {one_line(tell(rule.terms, rule.as_judged(view)) + on_host)}"
     caveat = view.speeds.caveat(view.job) if rule.clock.uses_speeds else None
     told = rule.clock.tell(view, reading, time) + (f" ({caveat})" if caveat else "")
-    return f"{rule.name}: {one_line(told)}; the limit is {format_limit(limit)}"
+    peers = (
+        f"{tell_of_peers(view.peers)}, and " if rule.learns_limit and view.peers.seconds is not None else ""
+    )
+    return f"{rule.name}: {one_line(told)}; {peers}the limit is {format_limit(limit)}"

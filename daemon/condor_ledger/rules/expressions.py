@@ -134,6 +134,19 @@ class Expression:
         return self._classad.ClassAd({name: undefined if v is None else _fit(v) for name, v in pairs})
 
 
+class Fact(Expression):
+    """One of the ledger's facts on its own. It needs no wheel, so a built-in rule can use it anywhere."""
+
+    def __init__(self, name: str) -> None:
+        self.text = self._tree = name
+        self.my_names = self.strict_names = (name,)
+        self.target_names = self.bare_names = ()
+        self.constants, self.divides = [], False
+
+    def result(self, my: LookUp, target: LookUp) -> Value | NoValue:
+        return NoValue.UNDEFINED if (value := my(self.text)) is None else value
+
+
 def is_true(value: Value) -> bool:
     return isinstance(value, int | float) and bool(value)
 

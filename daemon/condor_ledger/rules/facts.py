@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from itertools import groupby, pairwise, product
 
 from condor_ledger.events.model import Attributes, Value
@@ -12,20 +13,32 @@ from condor_ledger.record.observations import JobStatus
 from condor_ledger.record.unread import between
 from condor_ledger.rules.expressions import Expression, LookUp
 from condor_ledger.rules.logged_attributes import as_logged
+from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS
 from condor_ledger.rules.proof import Proof, run_seconds
+from condor_ledger.rules.sibling_group import Peers
+from condor_ledger.rules.siblings import Siblings
 from condor_ledger.rules.work import Speeds
 
 _VERY_MANY = 10**9
 _UNKNOWN_HOSTS = [f"unknown-{number}" for number in range(100)]
+_NO_SIBLINGS = Siblings()
 
 
 class JobView:
     """One job at one time. `fresh` holds attributes that were fetched a moment ago."""
 
-    __slots__ = ("_run", "fresh", "job", "now", "proof", "speeds")
+    __slots__ = ("_given", "_run", "fresh", "job", "now", "proof", "siblings", "speeds")
 
-    def __init__(self, job: Job, now: float, speeds: Speeds, fresh: Attributes | None = None) -> None:
-        self.job, self.now, self.speeds, self.fresh = job, now, speeds, fresh
+    def __init__(
+        self,
+        job: Job,
+        now: float,
+        speeds: Speeds,
+        fresh: Attributes | None = None,
+        siblings: Siblings = _NO_SIBLINGS,
+    ) -> None:
+        self.job, self.now, self.speeds, self.fresh, self.siblings = job, now, speeds, fresh, siblings
+        self._given: Attributes | None = None
         self.proof = Proof(job, now, is_fresh=fresh is not None)
         self._run: list[Attempt] | None = None
 
@@ -44,8 +57,20 @@ class JobView:
             return bool(self.job.attempts and self.run)
         return running.started_at is None and len(self.run) > 1
 
+    @property
+    def peers(self) -> Peers:
+        return self.siblings.peers_of(self.job)
+
+    def given(self, name: str, value: Value) -> "JobView":
+        """The same, but for one attribute or fact."""
+        view = copy(self)
+        view._given = (self._given or {}) | {name.lower(): value}
+        return view
+
     def my(self, name: str) -> Value:
         lowered = name.lower()
+        if self._given and lowered in self._given:
+            return self._given[lowered]
         if known := _KNOWN.get(lowered):
             return known(self)
         return as_logged(self.job, lowered, self._in_ad(name, lowered))
@@ -201,7 +226,18 @@ def _evictions(view: JobView) -> int:
     return sum(attempt.settled and attempt.outcome is Outcome.EVICTED for attempt in view.job.attempts)
 
 
-LEDGER_FACTS: dict[str, Callable[[JobView], Value]] = {
+def peer_limit(view: JobView, least_limit: float = LEAST_LIMIT_SECONDS) -> int | None:
+    limit = view.peers.limit
+    return None if limit is None else max(limit, math.ceil(least_limit))
+
+
+PEER_LIMIT, PEER_SECONDS = "LedgerPeerLimit", "LedgerPeerSeconds"
+PEER_FACTS: dict[str, Callable[[JobView], Value]] = {
+    "LedgerPeers": lambda view: view.peers.succeeded,
+    PEER_SECONDS: lambda view: view.peers.seconds,
+    PEER_LIMIT: peer_limit,
+}
+OWN_FACTS: dict[str, Callable[[JobView], Value]] = {
     "ExecutionHostHistory": lambda view: ",".join(filter(None, host_history(view.job))),
     "LedgerAttempts": _attempts,
     "LedgerStarts": _starts,
@@ -214,6 +250,7 @@ LEDGER_FACTS: dict[str, Callable[[JobView], Value]] = {
     "LedgerHostChanged": _host_changed,
     "LedgerLastOutcome": _last_outcome,
 }
+LEDGER_FACTS = OWN_FACTS | PEER_FACTS
 
 
 def _most_lost_seconds(view: JobView) -> float:

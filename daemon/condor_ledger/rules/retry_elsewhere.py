@@ -69,7 +69,7 @@ def at_last_ending(view: JobView) -> JobView:
     if job.running is None:
         return view
     before = replace(job, attempts=job.attempts[:-1], running=None, state=State.IDLE)
-    return JobView(before, view.now, view.speeds, view.fresh)
+    return JobView(before, view.now, view.speeds, view.fresh, view.siblings)
 
 
 def _was_cut_short(attempt: Attempt) -> bool:

@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 
+from msgspec.structs import replace
+
 from condor_ledger.durations import MOST_SECONDS, Duration, duration_unless_expression
 from condor_ledger.errors import UsageError
 from condor_ledger.events.model import Attributes, Value
@@ -19,6 +21,7 @@ from condor_ledger.rules.expressions import (
     CURRENT_TIME,
     Condition,
     Expression,
+    Fact,
     LookUp,
     NoValue,
     Spelling,
@@ -31,6 +34,7 @@ from condor_ledger.text import listed
 _MOST_SUSPECTS = 8
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}")
 DEFAULT_AVOID_SECONDS = 600
+_LEARNED = re.compile(rf"\b({facts.PEER_LIMIT}|{facts.PEER_SECONDS})\b", re.IGNORECASE)
 _OWNERS_HOLD_CODES = (1, 3, 15)  # condor_hold, the job's own policy, and `hold = true`
 _SPOOLING = 16  # the schedd lets nobody release this hold
 _NO_HOLD_CODES = (0, 9999)  # one on each side of any range
@@ -38,6 +42,9 @@ _NO_HOLD_CODES = (0, 9999)  # one on each side of any range
 
 class Rule:
     def __init__(self, settings: RuleSettings) -> None:
+        self.learns_limit = isinstance(settings.limit, str) and bool(_LEARNED.search(settings.limit))
+        if self.learns_limit and settings.clock is None:
+            settings = replace(settings, clock="attempt")
         self.settings = settings
         self.name, self.action, self.enforce = settings.name, settings.action, settings.enforce
         self._mistakes: list[str] = []
@@ -54,11 +61,18 @@ class Rule:
         self._check_states()
         self.limit = self._limit(settings.limit)
         self.for_job = self._expression("for_job", settings.for_job)
-        self.times = settings.times or self.kind.times
+        self.times = settings.times or (1 if self.learns_limit else self.kind.times)
         self.avoid_seconds = DEFAULT_AVOID_SECONDS if settings.avoid_for is None else settings.avoid_for
         self.waited_seconds = 60 if settings.waited is None else settings.waited
         self.timeout_seconds = 60 if settings.timeout is None else settings.timeout
         self.command = self._command(settings.command)
+        if (
+            settings.least_limit is not None
+            and facts.PEER_LIMIT.lower() not in " ".join(settings.expressions).lower()
+        ):
+            self._mistake(
+                "least_limit", f"it is the floor of {facts.PEER_LIMIT}, which this rule does not use"
+            )
         if self._mistakes:
             raise UsageError("\n".join(self._mistakes))
 
@@ -67,6 +81,10 @@ class Rule:
         pair = (*self.for_job.my_names, *self.for_job.target_names) if self.for_job else ()
         self.attributes = tuple(dict.fromkeys(filter(facts.is_fetched_from_queue, [*names, *pair])))
         mentioned = {name.lower() for name in names}
+        self.reads_peers = not {name.lower() for name in (*names, *pair)}.isdisjoint(
+            map(str.lower, facts.PEER_FACTS)
+        )
+        self.uses_siblings = self.reads_peers
         self._reads_time = CURRENT_TIME.lower() in mentioned
         self.uses_speeds = bool(self.clock and self.clock.uses_speeds) or "ledgerworkseconds" in mentioned
         self._reads_running_total = any(name.lower() in mentioned for name in facts.RUNNING_TOTALS)
@@ -104,10 +122,16 @@ class Rule:
         spares_attempt = self.blame is not None and action == self.kind.then and view.job.running is not None
         return spares_attempt or self.awaits_next_slot(action, view)
 
+    def sees(self, view: JobView) -> JobView:
+        """The job, with the values that depend on the rule."""
+        if self.settings.least_limit is not None:
+            view = view.given(facts.PEER_LIMIT, facts.peer_limit(view, self.settings.least_limit))
+        return view
+
     def as_judged(self, view: JobView) -> JobView:
         is_starting = view.job.running is not None and not view.job.running.executed
         at_last_ending = self.blame or (is_starting and self._counts_failed_starts)
-        return retry_elsewhere.at_last_ending(view) if at_last_ending else view
+        return self.sees(retry_elsewhere.at_last_ending(view) if at_last_ending else view)
 
     def can_take(self, action: str) -> bool:
         return action in (self.action, self.kind.then)
@@ -133,13 +157,14 @@ class Rule:
     def limit_for(self, view: JobView) -> float | None:
         if not isinstance(self.limit, Expression):
             return self.limit
-        limits = [as_seconds(limit) for limit in _results(self.limit, view, is_limit=True)]
+        limits = [as_seconds(limit) for limit in _results(self.limit, self.sees(view), is_limit=True)]
         return None if None in limits else max(limit or 0 for limit in limits)
 
     def condition(self, view: JobView, spell: Spelling) -> str | None:
         """What the rule asks of the job's attributes now, as text for the schedd, if it can be put so."""
         if self.for_job or not self.attributes:
             return None
+        view = self.sees(view)
         tests = [self.where.with_values(view.my, view.machine, self.attributes, spell)] if self.where else []
         if isinstance(self.limit, Expression) and self.clock and (reading := self.clock.read(view)):
             limit = self.limit.with_values(view.my, view.machine, self.attributes, spell)
@@ -150,8 +175,8 @@ class Rule:
     def serves(self, waiting: JobView, running: JobView) -> bool:
         return (pair := self.for_job) is not None and all(
             is_true(pair.evaluate(my, target))
-            for my in waiting.possibilities(pair)
-            for target in running.possibilities(pair, pair.target_names)
+            for my in self.sees(waiting).possibilities(pair)
+            for target in self.sees(running).possibilities(pair, pair.target_names)
         )
 
     def _may_release(self, view: JobView) -> bool:
@@ -237,6 +262,8 @@ class Rule:
             if limit is not None and not 0 <= limit < MOST_SECONDS:
                 self._mistake("limit", f"{limit} is not a number of seconds")
             return limit
+        if limit.strip().lower() == facts.PEER_LIMIT.lower():
+            return Fact(facts.PEER_LIMIT)
         try:
             if (duration := duration_unless_expression(limit)) is not None:
                 return float(duration)

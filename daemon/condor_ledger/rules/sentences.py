@@ -1,14 +1,16 @@
 """What is true of a job that a rule with no clock fires on, in words for its owner."""
 
+import math
 from collections.abc import Callable, Iterator
 
-from condor_ledger.durations import format_duration
+from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.events.model import Value
 from condor_ledger.record.model import Outcome, as_number
 from condor_ledger.rules.expressions import CURRENT_TIME, Condition, Expression, is_true
 from condor_ledger.rules.facts import JobView, is_bound
 from condor_ledger.rules.retry_elsewhere import counts_failed_starts
-from condor_ledger.text import listed, one_line, plural_ending, times
+from condor_ledger.rules.sibling_group import Peers
+from condor_ledger.text import counted, listed, one_line, plural_ending, times
 
 _LONGEST_QUOTE = 200
 _MOST_CLAUSES = 6
@@ -30,6 +32,9 @@ _AMOUNTS: dict[str, tuple[str | None, str]] = {
     "ledgerlostseconds": ("has lost no run time", "has lost {duration} of run time"),
     "ledgerworkseconds": (None, "has done {duration} of reference work"),
     "ledgerattemptseconds": ("is not running", "has run {duration} without a restart"),
+    "ledgerpeers": ("has no sibling that has succeeded", "has {number} finished sibling{s}"),
+    "ledgerpeerseconds": (None, "has siblings of which 95% end within {duration}"),
+    "ledgerpeerlimit": (None, "has a limit of {duration} by its siblings"),
     "remotewallclocktime": (None, "ran {duration} in its earlier attempts"),
     "remoteusercpu": (None, "has used {duration} of CPU time"),
     "memoryusage": (None, "uses {number} MB of memory"),
@@ -70,6 +75,14 @@ def tell(where: Condition, view: JobView) -> str:
     first = clauses[0]
     clauses[0] = f"the job's {first.removeprefix('its ')}" if first.startswith("its ") else first
     return listed(clauses)
+
+
+def tell_of_peers(peers: Peers) -> str:
+    seconds = peers.seconds or 0
+    unit = 1 if seconds < 600 else 60
+    took = f"took under {format_limit(math.ceil(seconds / unit) * unit)}"
+    at_speed = " at this host's speed" if peers.is_scaled else ""
+    return f"95% of its {counted(peers.succeeded, 'finished sibling')} {took}{at_speed}"
 
 
 def _clauses(term: Condition, view: JobView) -> Iterator[str]:

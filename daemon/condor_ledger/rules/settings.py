@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from condor_ledger.durations import Duration, PositiveDuration
 
+DEFAULT_SPEED = "KFlops"
+
 
 class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
@@ -21,6 +23,7 @@ class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     for_job: str | None = None
     command: str | tuple[str, ...] | None = None
     timeout: Duration | None = None
+    least_limit: Duration | None = None  # the floor of LedgerPeerLimit
 
     @property
     def expressions(self) -> list[str]:
@@ -29,7 +32,7 @@ class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class WorkSettings(Struct, frozen=True, forbid_unknown_fields=True):
     reference: float
-    speed: str = "KFlops"
+    speed: str = DEFAULT_SPEED
 
 
 class BreakerSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,4 +46,5 @@ BUILT_IN_RULES = (
     RuleSettings("long-attempt", "notify", clock="attempt", limit="3d"),
     RuleSettings("restart-loop", "notify", where="LedgerAttempts >= 20"),
     RuleSettings("long-hold", "notify", clock="held", limit="7d"),
+    RuleSettings("straggler", "notify", limit="LedgerPeerLimit"),
 )

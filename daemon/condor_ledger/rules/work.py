@@ -2,12 +2,18 @@
 
 from collections.abc import Iterable
 
+from condor_ledger.events.model import Value
 from condor_ledger.record.model import Attempt, Job, as_number, look_up
 from condor_ledger.rules.proof import Proof, last_saved_at, run_seconds
 from condor_ledger.rules.settings import WorkSettings
 
 # A machine can advertise anything, and work that overflows to infinity cannot be told in seconds.
 _IMPOSSIBLE_SPEED = 1e18
+
+
+def as_speed(value: Value) -> float | None:
+    speed = as_number(value)
+    return speed if speed and 0 < speed < _IMPOSSIBLE_SPEED else None
 
 
 def unsaved_seconds(attempt: Attempt, now: float) -> float:
@@ -56,5 +62,4 @@ class Speeds:
         return f"{self.settings.speed} of {attempt.host or 'a host'} is unknown, so {assumed} was used"
 
     def _logged(self, attempt: Attempt) -> float | None:
-        speed = as_number(look_up(attempt.machine, self.settings.speed)) if self.settings else None
-        return speed if speed and 0 < speed < _IMPOSSIBLE_SPEED else None
+        return as_speed(look_up(attempt.machine, self.settings.speed)) if self.settings else None

@@ -1,0 +1,120 @@
+"""Who a job's siblings are, and what one of them tells about the others."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from condor_ledger.events.model import Value
+from condor_ledger.record.model import Attempt, Job, Result, look_up
+from condor_ledger.record.schedds import Schedd
+from condor_ledger.rules.proof import run_seconds
+from condor_ledger.rules.work import as_speed
+
+_SERIAL_NUMBER = re.compile(r"(?=[a-f]*\d)[0-9a-f]{8,}|\d+")
+
+
+class Family(NamedTuple):
+    """A cluster, or one kind of node of a DAG. Ids repeat, so several groups of siblings can share one."""
+
+    trusted: bool  # what a user's log says counts only for other jobs that rest on that user's logs
+    owner: str | None  # None for a trusted cluster, which the schedd gives to one owner
+    cluster: int | None = None
+    dag_job_id: str | None = None
+    kind: str | None = None
+
+
+class Origin(NamedTuple):
+    """What tells apart the groups of one family."""
+
+    schedd: Schedd
+    owner: str | None
+    first_seen_at: int
+    ended_at: int | None
+
+
+class Demand(NamedTuple):
+    """What a job needed to succeed, or has needed so far."""
+
+    seconds: float
+    speed: float | None  # of its hosts
+    memory_mb: int | None
+    grows_from: float | None = None  # each second after this time adds to `seconds`
+
+
+class AttemptDemand(NamedTuple):
+    """One attempt's share of a `Demand`."""
+
+    seconds: float
+    speed: Value
+    memory_mb: int | None
+
+
+class Finished(NamedTuple):
+    """A sibling that succeeded."""
+
+    key: str
+    origin: Origin
+    demand: Demand
+
+
+def kind_of_node(name: str) -> str:
+    """Only the last number or hash is a serial one: `step1_7` and `step2_7` are different programs."""
+    serials = list(_SERIAL_NUMBER.finditer(name))
+    return f"{name[: serials[-1].start()]}#{name[serials[-1].end() :]}" if serials else name
+
+
+def families_of(job: Job) -> list[Family]:
+    """Its cluster comes first. A node counts once in its kind, or one with many jobs would speak for all."""
+    families = [Family(job.trusted, None if job.trusted else job.owner, job.cluster)]
+    if job.dag_node and job.proc == 0 and (dag_job_id := job.dag_job_id):
+        # Anyone can write another's DAG into a job, so here the owner must be known to be the same.
+        families.append(Family(job.trusted, job.owner, None, dag_job_id, kind_of_node(job.dag_node)))
+    return families
+
+
+def origin_of(job: Job) -> Origin:
+    return Origin(job.schedd, job.owner, job.first_seen_at, job.ended_at)
+
+
+def demand_of(job: Job, speed_name: str) -> Demand | None:
+    """None unless it has succeeded or is running, and its run time is known."""
+    if not job.attempts:
+        return None
+    running = job.running
+    if job.in_queue:
+        if not job.current_run:
+            return None
+    elif job.result is not Result.SUCCEEDED or "wall_seconds" in job.inferred_fields:
+        return None
+    demand = summed(
+        AttemptDemand(_useful_seconds(attempt), look_up(attempt.machine, speed_name), attempt.peak_memory_mb)
+        for attempt in job.attempts
+        if attempt.started_at is not None
+    )
+    if demand is None or running is None or running.started_at is None:
+        return demand
+    if running.suspended_since is not None:
+        return demand._replace(seconds=demand.seconds + run_seconds(running, running.suspended_since))
+    paused = sum(until - since for since, until in running.suspensions)
+    return demand._replace(grows_from=running.started_at + paused)
+
+
+def summed(parts: Iterable[AttemptDemand]) -> Demand | None:
+    """Each host's speed counts for as long as the job ran there, or else the last one's."""
+    seconds = timed = work = 0.0
+    speed, memory_mb, is_empty = None, None, True
+    for part in parts:
+        is_empty = False
+        seconds += max(0, part.seconds)
+        memory_mb = max(memory_mb or 0, part.memory_mb or 0) or None
+        if (speed := as_speed(part.speed)) and part.seconds > 0:
+            timed, work = timed + part.seconds, work + part.seconds * speed
+    return None if is_empty else Demand(seconds, work / timed if timed else speed, memory_mb)
+
+
+def _useful_seconds(attempt: Attempt) -> float:
+    if attempt.ended_at is None:
+        return 0
+    suspended = attempt.suspended_between(attempt.opened_at, attempt.ended_at) if attempt.suspensions else 0
+    unread = attempt.unread_suspension if attempt.ended_in_history else 0
+    return (attempt.kept_seconds or 0) - suspended - unread
