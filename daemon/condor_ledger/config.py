@@ -20,6 +20,8 @@ from condor_ledger.errors import UsageError
 from condor_ledger.events.model import ATTRIBUTE_NAME
 from condor_ledger.mirror.settings import MirrorSettings, check_mirror
 from condor_ledger.notify.settings import NotifySettings, check_targets
+from condor_ledger.rules.decisions import QUARANTINE
+from condor_ledger.rules.quarantine import QuarantineSettings
 from condor_ledger.rules.rule import Rule, compile_rules
 from condor_ledger.rules.settings import BUILT_IN_RULES, BreakerSettings, RuleSettings, WorkSettings
 from condor_ledger.schedd.classad_functions import provide_functions_for
@@ -77,6 +79,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     queue: QueueSettings = QueueSettings()
     work: WorkSettings | None = None
     breaker: BreakerSettings = BreakerSettings()
+    quarantine: QuarantineSettings | None = None
     publish: PublishSettings = PublishSettings()
     notify: dict[str, NotifySettings] = {}
     rule: tuple[RuleSettings, ...] = BUILT_IN_RULES
@@ -215,12 +218,26 @@ def _check(config: Config) -> None:
         )
     _check_metrics(config.metrics)
     check_targets(config.notify)
+    if config.quarantine is not None:
+        _check_quarantine(config, config.quarantine)
     if config.mirror is not None:
         check_mirror(config.mirror)
     if config.publish.max_hosts < 1:
         raise UsageError("publish.max_hosts: it must be 1 or more")
     if config.listen is not None:
         split_listen(config.listen)
+
+
+def _check_quarantine(config: Config, settings: QuarantineSettings) -> None:
+    for key, problem in settings.mistakes():
+        raise UsageError(f"quarantine.{key}: {problem}")
+    for name in settings.notify:
+        if name not in config.notify:
+            raise UsageError(f"quarantine.notify: there is no [notify.{name}] section")
+        if config.notify[name].per_owner:
+            raise UsageError(f"quarantine.notify: {name} writes to a job's owner, and a host has none")
+    if any(rule.name == QUARANTINE for rule in config.rule):
+        raise UsageError(f"rule {QUARANTINE!r}: name: [quarantine] has it already")
 
 
 def _check_metrics(settings: MetricsSettings) -> None:

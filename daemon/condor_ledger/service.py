@@ -21,6 +21,7 @@ from condor_ledger.enforce.audit import Audit
 from condor_ledger.enforce.enforcer import Enforcer
 from condor_ledger.enforce.live_queue import LiveQueue
 from condor_ledger.enforce.publisher import Publisher
+from condor_ledger.enforce.quarantine import Quarantines
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.events.model import AdKind
 from condor_ledger.ingest.counter_updates import JobLabels
@@ -32,6 +33,7 @@ from condor_ledger.locations import sockets_of
 from condor_ledger.metrics.background import BackgroundMetrics
 from condor_ledger.metrics.health import HealthMetrics, MirrorMetrics
 from condor_ledger.metrics.jobs import JobMetrics
+from condor_ledger.metrics.quarantine import QuarantineMetrics
 from condor_ledger.metrics.rules import RuleMetrics
 from condor_ledger.mirror.replicator import open_mirror
 from condor_ledger.notify.outbox import Outbox
@@ -123,6 +125,7 @@ class Parts(Struct):
     maintenance: Maintenance
     job_metrics: JobMetrics
     history: HistoryReader | None
+    quarantines: Quarantines
 
     async def configure(self, config: Config, rules: Sequence[Rule]) -> None:
         for part in (self.reconciler, self.history):
@@ -131,6 +134,7 @@ class Parts(Struct):
         self.maintenance.configure(config.retention.keep if config.retention else None)
         self.outbox.configure(config.notify)
         self.publisher.configure(config.publish)
+        self.quarantines.configure(config.quarantine)
         await self.enforcer.configure(config, rules)
 
     async def reload_on(
@@ -164,6 +168,7 @@ async def assemble(
     *,
     has_schedd: bool,
     history: HistoryReader | None = None,
+    restricting: ScheddClient | None = None,
 ) -> Parts:
     """Of the two clients, one is for passes over the queue and one for actions."""
     database, (querying, acting) = pipeline.database, clients
@@ -186,14 +191,17 @@ async def assemble(
     enforcer = Enforcer(database, queue, engine, audit, acting, clock)
     publisher = Publisher(queue, engine, querying, clock)
     maintenance, job_metrics = Maintenance(pipeline, clock), JobMetrics(pipeline, clock)
+    quarantines = Quarantines(database, audit, restricting if reconciler else None, clock)
     # All listeners are here, and are told in this order after a commit. The queue comes first, as the
     # enforcer and the publisher look jobs up in it. None of the others depends on another.
-    pipeline.listeners = [
-        part.on_change for part in (queue, reconciler, enforcer, publisher, maintenance, job_metrics) if part
-    ]
+    listeners = queue, reconciler, enforcer, publisher, maintenance, job_metrics, quarantines
+    pipeline.listeners = [part.on_change for part in listeners if part]
     audit.listeners = [enforcer.scheduler.reconsider, outbox.wake]
     await enforcer.load()
-    return Parts(queue, enforcer, outbox, publisher, reconciler, maintenance, job_metrics, history)
+    await quarantines.load()
+    return Parts(
+        queue, enforcer, outbox, publisher, reconciler, maintenance, job_metrics, history, quarantines
+    )
 
 
 async def _run(launch: Launch, reload: asyncio.Event) -> None:
@@ -221,7 +229,8 @@ async def _run_parts(
     async with AsyncExitStack() as stack:
         # A child each, so that fetching a large queue never delays an action, nor the history either.
         timeout = config.queue.timeout
-        querying, acting, asking = [await stack.enter_async_context(ScheddClient(timeout)) for _ in range(3)]
+        clients = [await stack.enter_async_context(ScheddClient(timeout)) for _ in range(4)]
+        querying, acting, asking, restricting = clients
         condor = await _read_configuration(querying, launch)
         sources = launch.sources or _event_log(condor, launch)
         own_history = _own_history(condor, launch)
@@ -247,7 +256,14 @@ async def _run_parts(
             own_history,
         )
         parts = await assemble(
-            config, pipeline, read_loop, (querying, acting), clock, has_schedd=condor.found, history=history
+            config,
+            pipeline,
+            read_loop,
+            (querying, acting),
+            clock,
+            has_schedd=condor.found,
+            history=history,
+            restricting=restricting,
         )
         await parts.configure(in_force.config, in_force.rules)
         queries = stack.enter_context(closing(Queries(database.path, config.http.query_timeout)))
@@ -257,7 +273,15 @@ async def _run_parts(
         health = HealthMetrics(pipeline, read_loop, parts.reconciler, clock)
         registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=registry)
-        for collector in (parts.job_metrics, rule_metrics, background, health, MirrorMetrics(mirror)):
+        of_hosts = QuarantineMetrics(parts.quarantines, access.base_url)
+        for collector in (
+            parts.job_metrics,
+            rule_metrics,
+            of_hosts,
+            background,
+            health,
+            MirrorMetrics(mirror),
+        ):
             registry.register(collector)
         access.guard(database.path, lambda: pipeline.catalog.private_log)
         application = make_application(registry, read_loop.not_ready_because, queries, access)
@@ -285,6 +309,7 @@ async def _run_parts(
             tasks.create_task(parts.reload_on(reload, launch, access, in_force))
             tasks.create_task(parts.maintenance.run(read_loop))
             tasks.create_task(_enforce(parts.enforcer, read_loop))
+            tasks.create_task(_quarantine(parts.quarantines, read_loop))
             for part in (
                 read_loop,
                 history,
@@ -308,6 +333,11 @@ async def _enforce(enforcer: Enforcer, read_loop: ReadLoop) -> None:
     await enforcer.forget_over_limit()
     await read_loop.wait_for_backlog()  # nothing can be decided before
     await enforcer.run()
+
+
+async def _quarantine(quarantines: Quarantines, read_loop: ReadLoop) -> None:
+    await read_loop.wait_for_backlog()  # or a host would be judged by its past
+    await quarantines.run()
 
 
 async def _upgrade(database: Database, notifier: SystemdNotifier) -> None:

@@ -25,6 +25,7 @@ from condor_ledger.schedd.messages import (
     HistoryAds,
     Queue,
     QueueAd,
+    Restricted,
     Room,
     Totals,
 )
@@ -359,6 +360,7 @@ class ModelSchedd:
         self.after_query = self.before_act = self.after_act = lambda: None
         self.free = {}  # by host: what its partitionable slot has left, if not 3584 MB and no core
         self.ads = {kind: [] for kind in AdKind}
+        self.restriction, self.reconfigurations = "", 0  # LEDGER_QUARANTINE
         self._last_cluster = 0
 
     def submit(self, **attributes):
@@ -369,6 +371,21 @@ class ModelSchedd:
         jobs = [ModelJob(self, self._last_cluster, attributes, proc) for proc in range(count)]
         self.jobs |= {job.job_id: job for job in jobs}
         return jobs
+
+    async def restrict(self, expression):
+        if self.is_down:
+            raise ScheddUnavailable("the schedd is down")
+        if expression != self.restriction:
+            if self.refuses:
+                return Restricted("the schedd does not let this account set it")
+            self.restriction, self.reconfigurations = expression, self.reconfigurations + 1
+        return Restricted()
+
+    def would_start_on(self, host, **slot):
+        """By default on a partitionable slot that runs nothing."""
+        slot = slot or {"PartitionableSlot": True, "NumDynamicSlots": 0}
+        start = classad2.ExprTree((self.restriction or "true").replace("time()", str(int(self.clock()))))
+        return classad2.ClassAd({"SLOT": {"Machine": host, **slot}, "Start": start}).eval("Start")
 
     def write_history(self, kind, ad):
         as_text = {k: ExpressionText(v) for k, v in ad.items() if isinstance(v, classad2.ExprTree)}

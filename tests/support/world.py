@@ -120,7 +120,14 @@ class World:
         clients = self.schedd, self.schedd
         self.history = _ModelHistory(self) if self.history_kinds else None
         self.parts = await assemble(
-            settings, self.pipeline, self.reading, clients, self.clock, has_schedd=True, history=self.history
+            settings,
+            self.pipeline,
+            self.reading,
+            clients,
+            self.clock,
+            has_schedd=True,
+            history=self.history,
+            restricting=self.schedd,
         )
         self.enforcer, self.reconciler = self.parts.enforcer, self.parts.reconciler
         self.jobs = self.parts.queue.jobs

@@ -23,6 +23,7 @@ _COMMANDS = {
     "actions": "queries:actions",
     "report": "report:report",
     "rules": "rules:rules",
+    "quarantine": "quarantine:quarantine",
     "status": "status:status",
     "link": "status:link",
     "doctor": "admin:doctor",

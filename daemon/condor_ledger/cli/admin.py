@@ -88,18 +88,37 @@ def _continued(line: str, width: int) -> Iterator[str]:
     help="Write under this directory, to stage the files.",
 )
 @click.option("--allow-actions", is_flag=True, help="Make the service a queue superuser, to act on any job.")
+@click.option(
+    "--allow-quarantine", is_flag=True, help="Let the service keep the schedd's jobs off broken hosts."
+)
 @click.option("--users-logs", is_flag=True, help="Let the service read logs in users' private directories.")
 @click.option("--utc", is_flag=True, help="Switch the event log to UTC. Only while no job runs.")
-def setup(yes: bool, user: bool, root: Path, allow_actions: bool, users_logs: bool, utc: bool) -> None:
+def setup(
+    yes: bool,
+    user: bool,
+    root: Path,
+    allow_actions: bool,
+    allow_quarantine: bool,
+    users_logs: bool,
+    utc: bool,
+) -> None:
     """Write the files for systemd, HTCondor and Grafana.
 
     It shows its plan first, and never overwrites a file that was edited. It starts and reloads nothing,
     and prints the commands that do. Run it again after an upgrade.
     """
-    flags = {Extra.ACTIONS: allow_actions, Extra.USERS_LOGS: users_logs, Extra.UTC: utc}
+    flags = {
+        Extra.ACTIONS: allow_actions,
+        Extra.QUARANTINE: allow_quarantine,
+        Extra.USERS_LOGS: users_logs,
+        Extra.UTC: utc,
+    }
     asked = {extra for extra, given in flags.items() if given}
     if user and asked:
-        raise UsageError("--allow-actions, --users-logs and --utc are for the system's service, not --user")
+        raise UsageError(
+            "--allow-actions, --allow-quarantine, --users-logs and --utc are for the system's service, "
+            "not --user"
+        )
     if user:
         deployment = for_user(root)
     else:

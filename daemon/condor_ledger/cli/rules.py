@@ -113,7 +113,7 @@ def pause(config_path: Path | None, database_path: Path | None) -> None:
 
     They go on observing and recording. The pause outlasts a restart of the daemon.
     """
-    path = _existing_database(config_path, database_path)
+    path = existing_database(config_path, database_path)
     switches, screen = Switches(path), Screen(sys.stdout)
     was_paused = switches.is_paused()
     if not was_paused:
@@ -129,7 +129,7 @@ def resume(config_path: Path | None, database_path: Path | None) -> None:
 
     Blocked jobs that are still over their limit are decided anew.
     """
-    path = _existing_database(config_path, database_path)
+    path = existing_database(config_path, database_path)
     switches, screen = Switches(path), Screen(sys.stdout)
     was_paused = switches.is_paused()
     switches.resume()
@@ -137,7 +137,7 @@ def resume(config_path: Path | None, database_path: Path | None) -> None:
     screen.paragraph("Any open breaker is now closed, and jobs that were blocked are decided anew.")
 
 
-def _existing_database(config_path: Path | None, database_path: Path | None) -> Path:
+def existing_database(config_path: Path | None, database_path: Path | None) -> Path:
     """A switch beside a mistyped path would seem to work while the daemon goes on."""
     path = database_to_read(database_path, config_path)
     if not os.access(path, os.F_OK) and is_closed(path):

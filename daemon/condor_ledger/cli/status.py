@@ -14,6 +14,7 @@ from condor_ledger.cli.output.json_csv import write_rows
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.locations import database_to_read
 from condor_ledger.reports.overview import daemon_is_running
+from condor_ledger.reports.quarantines import list_quarantines
 from condor_ledger.reports.sources import (
     WITHOUT_EVENT_LOG,
     SourceRow,
@@ -29,7 +30,7 @@ from condor_ledger.store.reader import path_of, read_set_aside
 from condor_ledger.store.switches import Switches
 from condor_ledger.tail.discovery import is_saved_copy
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
-from condor_ledger.text import counted
+from condor_ledger.text import counted, first_few
 
 _FINDINGS_SHOWN = 5
 _SOURCES_SHOWN = 20
@@ -54,6 +55,10 @@ def status(db: sqlite3.Connection, output_format: str, in_full: bool) -> None:
     screen.paragraph("A daemon is following the logs." if running else "No daemon is following the logs.")
     if Switches(path_of(db)).is_paused():
         screen.paragraph("Rules are paused, and touch no job until `condor-ledger rules resume`.")
+    if closed := [row.host for row in list_quarantines(db, now) if row.enforced and row.ends_at]:
+        screen.paragraph(
+            f"In quarantine: {first_few(closed, _FINDINGS_SHOWN)}. `condor-ledger quarantine list` says why."
+        )
     if running and follows_untrusted_logs_alone(db):
         screen.paragraph(f"{WITHOUT_TRUSTED_LOG} {FOLLOW_EVENT_LOG}")
     if running and follows_history_alone(db):

@@ -1,5 +1,6 @@
 """Writing decisions and their results down. The same sentence is the log line and the audit row."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.model import Job
 from condor_ledger.rules.actions import ACTIONS, Call, ObservedResult
 from condor_ledger.rules.breaker import Breaker
-from condor_ledger.rules.decisions import ENDED, Action, ActionState, Decision, action_for
+from condor_ledger.rules.decisions import ENDED, HOST_ACTIONS, Action, ActionState, Decision, action_for
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.repeats import MAY_HAVE_BEEN_DONE, AdCounts, Repeats
 from condor_ledger.schedd.messages import QueueAd
@@ -49,6 +50,7 @@ class Audit:
         self._last_action_id = 0
         self._eras = pipeline.catalog.eras
         self._journal = Journal(self._database.path, self._eras.shifts[0])
+        self._copying = asyncio.Lock()  # rules and quarantine both write the journal
         self._repeats = Repeats(engine, account_name(os.geteuid()))
 
     async def load(self) -> list[Action]:
@@ -65,12 +67,11 @@ class Audit:
 
     def draft(self, job: Job, decision: Decision, ad: QueueAd | None, *, paused: bool) -> Action:
         """The rule counts as having fired from now on. Pass the result to `record`."""
-        self._last_action_id += 1
         now = self._clock()
         decision = self._repeats.review(job, decision, _ad_counts(ad, job), now)
         kind = ACTIONS[decision.action]
-        action = action_for(job, decision, now, ActionState.PENDING)
-        action.action_id, action.schedd = self._last_action_id, self._pipeline.schedds.shown(job.schedd)
+        action = self.numbered(action_for(job, decision, now, ActionState.PENDING))
+        action.schedd = self._pipeline.schedds.shown(job.schedd)
         action.detail = decision.withheld
         if not decision.enforce:
             action.state = ActionState.OBSERVED
@@ -85,6 +86,11 @@ class Audit:
         self._engine.memory.remember(action)
         return action
 
+    def numbered(self, action: Action) -> Action:
+        self._last_action_id += 1
+        action.action_id = self._last_action_id
+        return action
+
     def block_together(self, actions: list[Action]) -> list[Action]:
         """For the drafts of one hand-over: if one victim is spared, the others' slots are of no use."""
         blocked = next((action for action in actions if action.state is ActionState.BLOCKED), None)
@@ -95,8 +101,13 @@ class Audit:
                 action.finished_at = blocked.finished_at
         return actions
 
-    async def record(self, actions: Sequence[Action]) -> None:
-        """Commit actions that are new or have just ended, with their counts and their messages."""
+    async def record(
+        self, actions: Sequence[Action], notify: Sequence[str] = (), along: Sequence[Statement] = ()
+    ) -> None:
+        """Commit actions that are new or have just ended, with their counts and their messages.
+
+        `notify` names the targets for those that belong to no rule.
+        """
         if not actions:
             return
         increments, to_announce = Increments(), []
@@ -105,16 +116,12 @@ class Audit:
                 continue
             increments.add(ACTIONS_COUNTER, action.rule, action.action, action.state.value)
             rule = self._engine.rule(action.rule)
-            if (
-                rule
-                and rule.settings.notify
-                and action.state is not ActionState.STALE
-                and not action.is_withheld
-            ):
-                to_announce.append((action, rule.settings.notify))
+            targets = rule.settings.notify if rule else notify
+            if targets and action.state is not ActionState.STALE and not action.is_withheld:
+                to_announce.append((action, targets))
         breakers = table.save_open_breakers(self.breaker.opened)
         await self._database.commit(
-            [table.save_actions(actions), increments.save(), breakers, *self._announce(to_announce)]
+            [table.save_actions(actions), increments.save(), breakers, *self._announce(to_announce), *along]
         )
         self._pipeline.counters.apply(increments)
         await self._copy(actions)
@@ -181,10 +188,11 @@ class Audit:
         await self._database.commit([table.save_actions(commands)])
 
     async def _copy(self, actions: Sequence[Action]) -> None:
-        if actions and not self._journal.needs_rewrite:
-            await self._journal.append(actions)
-        if actions and self._journal.needs_rewrite:
-            await self._rewrite_journal()
+        async with self._copying:
+            if actions and not self._journal.needs_rewrite:
+                await self._journal.append(actions)
+            if actions and self._journal.needs_rewrite:
+                await self._rewrite_journal()
 
     async def _rewrite_journal(self) -> None:
         recent = [action for _, action in await self._recent(_JOURNAL_SECONDS)]
@@ -212,6 +220,5 @@ def _ad_counts(ad: QueueAd | None, job: Job) -> AdCounts:
 def _log(action: Action) -> None:
     level = logging.WARNING if action.state in (ActionState.FAILED, ActionState.BLOCKED) else logging.INFO
     detail = f" ({action.detail})" if action.detail else ""
-    log.log(
-        level, "job %s, %s %s: %s%s", action.job_id, action.action, action.state, action.explanation, detail
-    )
+    about = "" if action.action in HOST_ACTIONS else f"job {action.job_id}, "
+    log.log(level, "%s%s %s: %s%s", about, action.action, action.state, action.explanation, detail)

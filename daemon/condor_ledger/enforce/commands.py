@@ -16,6 +16,7 @@ from condor_ledger.text import timestamp
 
 log = logging.getLogger(__name__)
 
+RUNNER = (sys.executable, "-P", "-m", "condor_ledger.enforce.command_runner")
 _FIELDS = (
     "action_id",
     "job_key",
@@ -43,7 +44,7 @@ class SiteCommands:
             self._receipts.mkdir(mode=0o700, exist_ok=True)
             # Not asyncio's subprocess, which would be killed when the daemon stops.
             runner = subprocess.Popen(
-                [sys.executable, "-P", "-m", "condor_ledger.enforce.command_runner", *arguments],
+                [*RUNNER, *arguments],
                 stdin=subprocess.PIPE,
                 start_new_session=True,
             )

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from condor_ledger.notify.settings import MAIL, SLACK, NotifySettings
-from condor_ledger.rules.decisions import ActionState
+from condor_ledger.rules.decisions import HOST_ACTIONS, ActionState
 from condor_ledger.store.outbox import Digest, Group, Item, PendingDecisions
 from condor_ledger.text import counted, one_line, timestamp
 
@@ -68,7 +68,12 @@ def _rules(digest: Digest) -> list[str]:
 def _group_line(group: Group) -> str:
     owner = one_line(group.owner or "an unknown owner", _LONGEST_NAME)
     line = f"{one_line(group.rule, _LONGEST_NAME)}: {group.action} {group.state}"
-    line += f" for {counted(group.count, 'job')} of {owner}"
+    is_of_hosts = group.action in HOST_ACTIONS
+    line += (
+        f" for {counted(group.count, 'host')}"
+        if is_of_hosts
+        else f" for {counted(group.count, 'job')} of {owner}"
+    )
     if group.state == ActionState.OBSERVED:
         line += " (the rule only observes: nothing was done)"
     return line
@@ -78,7 +83,8 @@ def _item_line(item: Item) -> str:
     owner = f" of {one_line(item.owner, _LONGEST_NAME)}" if item.owner else ""
     detail = f" ({one_line(item.detail, LONGEST_SENTENCE)})" if item.detail else ""
     explanation = one_line(item.explanation, LONGEST_SENTENCE)
-    return f"job {item.job_id}{owner}, {item.action} {item.state}: {explanation}{detail}"
+    about = "" if item.action in HOST_ACTIONS else f"job {item.job_id}{owner}, "
+    return f"{about}{item.action} {item.state}: {explanation}{detail}"
 
 
 _SLACK_SECTION_LENGTH = 3000

@@ -10,7 +10,15 @@ from condor_ledger.record.fold.causes import LEDGER_HOLD_SUBCODE
 from condor_ledger.record.model import Cause, Hold, Job, Outcome, State
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.rules.clocks import ON_A_SLOT, episode_of
-from condor_ledger.rules.decisions import DROP_AVOID_LIST, NO_ROOM, WARN, Action
+from condor_ledger.rules.decisions import (
+    DROP_AVOID_LIST,
+    END_QUARANTINE,
+    NO_ROOM,
+    PROBE_HOST,
+    QUARANTINE,
+    WARN,
+    Action,
+)
 
 _RUNNING = frozenset({State.RUNNING})  # the schedd vacates no suspended job
 IN_QUEUE = ON_A_SLOT | {State.IDLE, State.HELD}
@@ -179,6 +187,9 @@ ACTIONS = {
     # Telling someone, and undoing our own edit, harm no job.
     WARN: ActionKind("warn of a job", "warns of a job", restrained=False, is_step=True),
     NO_ROOM: ActionKind("say why a job waits", "says why a job waits", restrained=False, is_step=True),
+    QUARANTINE: ActionKind("close a host", "closes a host", is_step=True),
+    PROBE_HOST: ActionKind("probe a host", "probes a host", restrained=False, is_step=True),
+    END_QUARANTINE: ActionKind("open a host", "opens a host", restrained=False, is_step=True),
     DROP_AVOID_LIST: ActionKind(
         "let a job use all hosts again",
         "lets a job use all hosts again",

@@ -13,6 +13,11 @@ from condor_ledger.record.model import Job
 WARN = "warn"
 DROP_AVOID_LIST = "drop_avoid_list"
 NO_ROOM = "no_room"
+# What is done about a host. The first is also the name of the rule in its rows.
+QUARANTINE = "quarantine"
+PROBE_HOST = "probe_host"
+END_QUARANTINE = "end_quarantine"
+HOST_ACTIONS = (QUARANTINE, PROBE_HOST, END_QUARANTINE)
 # Takes the place of the episode of a rule with no clock once its `where` has been false again.
 ENDED = "ended"
 # Starts the detail of a decision that is withheld, as it could be a repeat.

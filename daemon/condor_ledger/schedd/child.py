@@ -18,7 +18,7 @@ from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
 from condor_ledger.pipes import framed, read_frames
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
-from condor_ledger.schedd import history_queries, inspection, messages, slots
+from condor_ledger.schedd import history_queries, inspection, messages, restriction, slots
 from condor_ledger.schedd.figures import FIGURES, figures_of
 from condor_ledger.schedd.guard import INTERRUPTION_COUNTS, INTERRUPTIONS, RESCHEDULINGS, Guard, literal
 
@@ -80,6 +80,8 @@ class Bindings:
                 return self._find_room(Guard(request.cluster, request.proc, {}), request.costs)
             case messages.HandOver():
                 return self._hand_over(request)
+            case messages.Restrict():
+                return restriction.restrict(self._condor, self._locate(), request.expression)
             case messages.ReadSettings():
                 return inspection.read_settings(self._condor, self._classad, request)
             case messages.InspectSchedd():

@@ -81,6 +81,9 @@ class ScheddClient:
     async def hand_over(self, waiting: Guard, victims: dict[str, Guard]) -> messages.HandedOver:
         return await self._call(messages.HandOver(waiting, victims), messages.HandedOver)
 
+    async def restrict(self, expression: str) -> messages.Restricted:
+        return await self._call(messages.Restrict(expression), messages.Restricted)
+
     async def settings(self, names: tuple[str, ...]) -> messages.Settings:
         return await self._call(messages.ReadSettings(names), messages.Settings)
 

@@ -42,7 +42,7 @@ def inspect_schedd(
 ) -> messages.Inspection:
     found = messages.Inspection(location["Name"], _version(location["CondorVersion"]))
     with suppress(Exception):  # a schedd need not tell its configuration
-        look_up = _in_schedd(condor, location)
+        look_up = in_schedd(condor, location)
         found.transforms = _transforms(look_up)
         found.values = _plain(classad, _values(look_up, request.names))
     try:
@@ -57,7 +57,7 @@ def inspect_schedd(
 def read_release_limit(condor: Any, classad: Any, location: Any) -> messages.ReleaseLimit:
     """Asked each time, so that a condor_reconfig counts at once."""
     try:
-        values = _values(_in_schedd(condor, location), (_MAX_RELEASES,))
+        values = _values(in_schedd(condor, location), (_MAX_RELEASES,))
     except Exception:  # a schedd need not tell its configuration
         condor.reload_config()
         values = _values(partial(in_files, condor), (f"SCHEDD.{_MAX_RELEASES}",))
@@ -71,7 +71,7 @@ def find_job(schedd: Any, request: messages.FindJob) -> messages.FoundJob:
     return messages.FoundJob(None, None)
 
 
-def _in_schedd(condor: Any, location: Any) -> Callable[[str], object]:
+def in_schedd(condor: Any, location: Any) -> Callable[[str], object]:
     remote = condor.RemoteParam(location)
     keys = {key.upper(): key for key in remote}
 

@@ -62,6 +62,12 @@ class HandOver(Struct, tag=True):
     victims: dict[str, Guard]  # by slot
 
 
+class Restrict(Struct, tag=True):
+    """Have the schedd start vanilla jobs only where this is true. Empty for anywhere."""
+
+    expression: str
+
+
 class ReadSettings(Struct, tag=True):
     names: tuple[str, ...]  # SCHEDD.HISTORY asks for HISTORY as the schedd sees it, with a prefix or without
 
@@ -92,6 +98,7 @@ Request = (
     | RequireAlso
     | FindRoom
     | HandOver
+    | Restrict
     | ReadSettings
     | InspectSchedd
     | FindJob
@@ -182,6 +189,10 @@ class HandedOver(Struct, tag=True):
     error: str | None = None
 
 
+class Restricted(Struct, tag=True):
+    problem: str | None = None
+
+
 class Settings(Struct, tag=True):
     """HTCondor's configuration as its files have it. What is unset is left out."""
 
@@ -226,6 +237,7 @@ Reply = (
     | Edited
     | Room
     | HandedOver
+    | Restricted
     | Settings
     | Inspection
     | FoundJob

@@ -1,5 +1,8 @@
-"""`rules pause` and `rules resume`. They are files beside the database, which only the daemon may write."""
+"""`rules pause`, `rules resume` and `quarantine lift`. They are files beside the database, as only the
+daemon may write that.
+"""
 
+import glob
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +14,7 @@ class Switches:
     def __init__(self, database: Path) -> None:
         self._paused = Path(f"{database.resolve()}.paused")
         self._resumed = Path(f"{database.resolve()}.resumed")
+        self._lift = f"{database.resolve().name}.lift-"
 
     def is_paused(self) -> bool:
         return self._paused.exists()
@@ -42,6 +46,21 @@ class Switches:
             self._resumed.unlink()
             self._resumed.touch()
             os.utime(self._resumed, (resumed_at, resumed_at))
+
+    def lift(self, host: str) -> None:
+        try:
+            self._paused.with_name(self._lift + host).touch(0o640)
+        except OSError as error:
+            raise self._refused(error) from error
+
+    def lifts(self) -> list[str]:
+        """The hosts that are to be lifted."""
+        files = self._paused.parent.glob(f"{glob.escape(self._lift)}*")
+        return [file.name.removeprefix(self._lift) for file in files]
+
+    def clear_lift(self, host: str) -> None:
+        with suppress(OSError):
+            self._paused.with_name(self._lift + host).unlink()
 
     def _refused(self, error: OSError) -> LedgerError:
         return LedgerError(

@@ -40,6 +40,11 @@ ACTIONS = (
     "anyone's job, and also submit, and so run any command, as any user. Guard that account and "
     f"{SYSTEM_CONFIG} as you would root's. It also keeps owners from editing their jobs' start dates."
 )
+QUARANTINE = (
+    "--allow-quarantine makes the account condor-ledger an administrator of the schedd, and lets it change "
+    "the schedd's configuration while that runs. The schedd runs as root, so guard that account and "
+    f"{SYSTEM_CONFIG} as you would root's. The schedd must be restarted once; running jobs go on meanwhile."
+)
 USERS_LOGS = (
     "--users-logs lets the service, and the programs of its `command` rules, read nearly every file on "
     "this host. The global event log already covers every job of this schedd. Once a private log is read, "
@@ -98,6 +103,8 @@ def next_steps(changes: Sequence[Step], extras: set[Extra]) -> Iterator[str]:
         yield "  systemd-sysusers"
     if changed & {SNIPPET, HISTORY_SNIPPET, Extra.UTC.value, Extra.ACTIONS.value}:
         yield "  systemctl reload condor"
+    if Extra.QUARANTINE.value in changed:
+        yield "  condor_restart -fast -schedd    # it allows changes at run time only from its start"
     if Extra.ACTIONS.value in created:
         yield "  # The schedd also wants a user record, which a first submission makes:"
         yield from (f"  {command}" for command in USER_RECORD)
@@ -105,7 +112,7 @@ def next_steps(changes: Sequence[Step], extras: set[Extra]) -> Iterator[str]:
         yield "  systemctl daemon-reload"
     if UNIT in created:
         yield "  systemctl enable --now condor-ledger"
-    elif changed - {Extra.ACTIONS.value, Extra.UTC.value}:
+    elif changed - {Extra.ACTIONS.value, Extra.QUARANTINE.value, Extra.UTC.value}:
         yield "  systemctl restart condor-ledger"
     yield "  runuser -u condor-ledger -- condor-ledger doctor"
     if created & {UNIT, Extra.USERS_LOGS.value}:
@@ -131,6 +138,7 @@ def next_steps_for_user() -> Iterator[str]:
 _CONSEQUENCES = {
     Extra.UTC: FORMAT_CHANGED,
     Extra.ACTIONS: ACTIONS,
+    Extra.QUARANTINE: QUARANTINE,
     Extra.USERS_LOGS: USERS_LOGS,
 }
 

@@ -28,6 +28,7 @@ class Extra(Enum):
 
     UTC = SNIPPETS / "99-condor-ledger-format.conf"
     ACTIONS = SNIPPETS / "99-condor-ledger-actions.conf"
+    QUARANTINE = SNIPPETS / "99-condor-ledger-quarantine.conf"
     USERS_LOGS = UNIT.with_suffix(".service.d") / "users-logs.conf"
 
 
@@ -48,6 +49,7 @@ def system_files(command: Sequence[str], extras: set[Extra]) -> list[File]:
         File(SNIPPET, _template("event-log.conf")),
         File(HISTORY_SNIPPET, _template("history.conf")),
         File(Extra.ACTIONS.value, _template("actions.conf")),
+        File(Extra.QUARANTINE.value, _template("quarantine.conf")),
         *_grafana(),
         File(RUNBOOKS, (_shipped("docs") / RUNBOOKS.name).read_bytes(), generated=True),
     ]

@@ -190,3 +190,19 @@ CREATE TABLE over_limit (
     detail TEXT,
     PRIMARY KEY (job_key, rule)
 ) WITHOUT ROWID;
+
+-- Hosts that this schedd's jobs are kept off, or lately were. See Quarantine in rules/quarantine.py.
+CREATE TABLE quarantines (
+    host TEXT PRIMARY KEY,
+    stage TEXT NOT NULL,
+    enforced INTEGER NOT NULL,
+    closures INTEGER NOT NULL,
+    since INTEGER NOT NULL,
+    probe_at INTEGER NOT NULL,
+    ends_at INTEGER NOT NULL,
+    explanation TEXT NOT NULL,
+    job_key TEXT NOT NULL,
+    open_since INTEGER NOT NULL,
+    detail TEXT,
+    untold TEXT
+) WITHOUT ROWID;
