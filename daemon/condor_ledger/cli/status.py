@@ -55,7 +55,7 @@ def status(db: sqlite3.Connection, output_format: str, in_full: bool) -> None:
     screen.paragraph("A daemon is following the logs." if running else "No daemon is following the logs.")
     if Switches(path_of(db)).is_paused():
         screen.paragraph("Rules are paused, and touch no job until `condor-ledger rules resume`.")
-    if closed := [row.host for row in list_quarantines(db, now) if row.enforced and row.ends_at]:
+    if closed := [row.host for row in list_quarantines(db, now) if row.enforced and not row.detail]:
         screen.paragraph(
             f"In quarantine: {first_few(closed, _FINDINGS_SHOWN)}. `condor-ledger quarantine list` says why."
         )

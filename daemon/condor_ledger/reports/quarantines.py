@@ -13,7 +13,8 @@ from condor_ledger.reports.host_attempts import read_evidence
 from condor_ledger.reports.host_model import FAST_SECONDS, Standing
 from condor_ledger.reports.host_verdicts import hosts_judged
 from condor_ledger.reports.window import Window
-from condor_ledger.rules.quarantine import HostState, Probe, Stage
+from condor_ledger.rules.decisions import ActionState
+from condor_ledger.rules.quarantine import HostState, Probe, Quarantine, Stage
 from condor_ledger.store.quarantines import read_quarantines
 
 _WINDOW_SECONDS = 6 * 3600
@@ -36,14 +37,22 @@ def list_quarantines(db: sqlite3.Connection, now: float) -> list[QuarantineRow]:
     rows = []
     for each in read_quarantines(db):
         if each.stage is not Stage.ENDED and (now < each.ends_at or each.stage is Stage.BLOCKED):
-            stage = Stage.PROBING if each.is_active and now >= each.probe_at else each.stage
+            state = _state(each, now)
             since, *times = (
                 datetime.fromtimestamp(t, UTC) for t in (each.since, each.probe_at, each.ends_at)
             )
             probe_at, ends_at = times if each.is_active else (None, None)
             rest = each.closures, each.explanation, each.detail
-            rows.append(QuarantineRow(each.host, stage.value, each.enforced, since, probe_at, ends_at, *rest))
+            rows.append(QuarantineRow(each.host, state, each.enforced, since, probe_at, ends_at, *rest))
     return rows
+
+
+def _state(entry: Quarantine, now: float) -> str:
+    if not entry.is_active:
+        return entry.stage.value
+    if entry.detail:  # the schedd has not taken it
+        return ActionState.FAILED.value
+    return (Stage.PROBING if now >= entry.probe_at else Stage.CLOSED).value
 
 
 def host_states(

@@ -181,5 +181,5 @@ def restriction(entries: Collection[Quarantine], probes: int) -> str:
     def any_until(time: str) -> str:
         return " || ".join(f'SLOT.Machine == "{e.host}" && time() < {getattr(e, time)}' for e in closed)
 
-    is_listed = f'stringListIMember(SLOT.Machine, "{",".join(entry.host for entry in closed)}")'
+    is_listed = "member(SLOT.Machine, {" + ", ".join(f'"{entry.host}"' for entry in closed) + "})"
     return f"({is_listed} && ({any_until('probe_at')} || {is_full} && ({any_until('ends_at')}))) =!= true"
