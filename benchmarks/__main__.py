@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import following, history, importing, schedd
+from benchmarks import following, history, importing, quarantine, schedd
 from benchmarks.processes import LEDGER, measure
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "latency": following.latency,
     "queue": following.large_queue,
     "schedd": schedd.large_queue,
+    "quarantine": quarantine.closing_hosts,
     "scale": importing.ten_times,
     "summary": importing.summary,
     "queries": importing.queries,
