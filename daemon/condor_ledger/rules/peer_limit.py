@@ -1,12 +1,31 @@
-"""A limit on run time, learned from a job's siblings."""
+"""A limit on run time, learned from a job's siblings.
 
+How it works. Short jobs finish first, so the successes alone would give too low a figure. The Kaplan-Meier
+estimate also counts each running sibling, as one that needs at least its age. The limit is a multiple of the
+95th percentile, and longer where the slowest successes show a long tail or a second peak. It is much longer
+while more siblings have outlived every success than hangs would explain, as they may be a peak of which none
+has finished yet. The constants were tuned with `benchmarks/peer_limits.py`.
+
+What it assumes. About 1% of jobs hang, and the later jobs of a sweep are like the earlier ones.
+
+How it can fail. A few jobs that are far longer than all others look like hangs until one has finished. If
+over 5% of the siblings hang, there is no limit.
+"""
+
+import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
 LEAST_LIMIT_SECONDS = 600.0
 LEAST_SUCCESSES = 20
-SHARE = 0.95
-MARGIN = 3
+
+_UNFINISHED_SHARE = 0.05 + 1e-9  # so that rounding does not hide exactly 5%
+_MARGIN, _MARGIN_IN_DOUBT = 3, 15
+_TAIL_PERCENTILE = 99
+_MARGIN_OVER_LONGEST, _MOST_MARGIN_FOR_LONGEST = 1.5, 30  # one freak must not put off the limit for ever
+_USUAL_HANGS = 0.01
+_STANDARD_DEVIATIONS = 2
 
 
 class PeerEstimate(NamedTuple):
@@ -20,11 +39,34 @@ def estimate(
     """Both are run times in ascending order. None until there is enough to go on."""
     if len(succeeded) < LEAST_SUCCESSES:
         return None
-    surviving, younger = 1.0, 0
+    seconds, share_left = _kaplan_meier(succeeded, unfinished)
+    if seconds is None:
+        return None
+    longest = succeeded[-1]
+    overdue = len(unfinished) - bisect_right(unfinished, longest)
+    limit = max(
+        least_limit,
+        (_MARGIN_IN_DOUBT if _are_too_many_for_hangs(overdue, share_left) else _MARGIN) * seconds,
+        _MARGIN * succeeded[_TAIL_PERCENTILE * len(succeeded) // 100 - 1],  # never the longest
+        min(_MARGIN_OVER_LONGEST * longest, _MOST_MARGIN_FOR_LONGEST * seconds),
+    )
+    return PeerEstimate(seconds, limit)
+
+
+def _kaplan_meier(succeeded: Sequence[float], unfinished: Sequence[float]) -> tuple[float | None, float]:
+    """The 95th percentile if a success has reached it, and the share that outlives every success."""
+    percentile, share_left, younger = None, 1.0, 0
     for ended, seconds in enumerate(succeeded):
         while younger < len(unfinished) and unfinished[younger] < seconds:
             younger += 1
-        surviving *= 1 - 1 / (len(succeeded) - ended + len(unfinished) - younger)
-        if surviving <= 1 - SHARE + 1e-9:
-            return PeerEstimate(seconds, max(least_limit, MARGIN * seconds))
-    return None
+        share_left *= 1 - 1 / (len(succeeded) - ended + len(unfinished) - younger)
+        if percentile is None and share_left <= _UNFINISHED_SHARE:
+            percentile = seconds
+    return percentile, share_left
+
+
+def _are_too_many_for_hangs(overdue: int, share: float) -> bool:
+    if overdue < 2:
+        return False
+    expected = _USUAL_HANGS * overdue / share
+    return overdue > expected + _STANDARD_DEVIATIONS * math.sqrt(expected)
