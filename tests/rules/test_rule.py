@@ -29,7 +29,7 @@ def mistakes(*rules):
         (
             {"action": "kill"},
             "action: there is no action 'kill'; choose from notify, hold, release, remove, vacate, "
-            "retry_elsewhere, make_room, command",
+            "retry_elsewhere, make_room, raise_memory, command",
         ),
         (
             {"action": "release"},

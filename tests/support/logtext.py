@@ -15,6 +15,10 @@ TABLE = (
 )
 
 
+def memory_table(used, asked, had):
+    return TABLE.replace("     300     2048      2048", f"{used:8} {asked:8} {had:9}")
+
+
 def address(host, ip="192.0.2.7"):
     return f"<{ip}:9618?addrs={ip}-9618&alias={host}&noUDP&sock=startd_1_2>"
 
@@ -85,11 +89,11 @@ class JobLog:
     def checkpointed(self, at):
         return self.event(3, at, "Job was checkpointed.\n" + USAGE.format("Run").rstrip("\n"))
 
-    def evicted(self, at, code=None, reason=None, checkpointed=False, subcode=0):
+    def evicted(self, at, code=None, reason=None, checkpointed=False, subcode=0, table=TABLE):
         first = "Job was evicted." + (f" Code {code} Subcode {subcode}" if code else "")
         second = "(1) Job was checkpointed." if checkpointed else "(0) CPU times"
         why = f"\tReason: {reason}\n" if reason else ""
-        body = f"{first}\n\t{second}\n{USAGE.format('Run')}{BYTES.format('Run')}{why}{TABLE}"
+        body = f"{first}\n\t{second}\n{USAGE.format('Run')}{BYTES.format('Run')}{why}{table}"
         return self.event(4, at, body.rstrip("\n"))
 
     def requeued(self, at, exit_code=1):

@@ -33,7 +33,7 @@ from condor_ledger.schedd.slots import find_room
 from condor_ledger.tail.cursor import Resume
 from condor_ledger.tail.fingerprint import Fingerprint
 from condor_ledger.tail.model import Batch, Gap, LogFile, LogStatus
-from tests.support.logtext import JobLog, address
+from tests.support.logtext import JobLog, address, memory_table
 from tests.support.record import events_of
 from tests.support.rescheduling import reschedule
 
@@ -152,7 +152,7 @@ class ModelJob:
     def request(self, resource):
         return self.ad.get(f"Request{resource}", {"Cpus": 1, "Memory": 128}[resource])
 
-    def start(self, host="wn1", slot="slot1_1"):
+    def start(self, host="wn1", slot="slot1_1", **machine):
         if self.ad.get("TransferringInput"):
             host = self.ad["RemoteHost"].partition("@")[2]
             self.ad |= {"TransferringInput": False, "TransferInFinished": self._now}
@@ -162,7 +162,7 @@ class ModelJob:
         self.ad["RemoteHost"] = f"{slot}@{host}"
         self.ad["JobCurrentStartExecutingDate"] = self._now
         self._count("NumJobStarts")
-        return self._log(lambda log: log.execute(0, host, slot, Cpus=self.request("Cpus")))
+        return self._log(lambda log: log.execute(0, host, slot, Cpus=self.request("Cpus"), **machine))
 
     def start_input(self, host="wn1"):
         """`start` ends the transfer."""
@@ -182,8 +182,8 @@ class ModelJob:
         self._save()
         return self._log(lambda log: log.output_finished(0))
 
-    def grow(self):
-        return self._log(lambda log: log.image_size(0))
+    def grow(self, memory=100):
+        return self._log(lambda log: log.image_size(0, memory))
 
     def disconnect(self):
         self.ad["JobDisconnectedDate"] = self._now
@@ -227,6 +227,23 @@ class ModelJob:
         """`code` is that in the log, and `for_code` that in the ad if the log has none."""
         self._leave_slot(JobStatus.IDLE, code or for_code)
         return self._log(lambda log: log.evicted(0, code=code))
+
+    def start_with_memory(self, host="wn1"):
+        """A partitionable slot rounds the request up."""
+        self._asked_mb = _evaluate("RequestMemory", self.ad)
+        self.ad["MemoryProvisioned"] = -(-self._asked_mb // 128) * 128
+        return self.start(host, Memory=self.ad["MemoryProvisioned"])
+
+    def outgrow(self, used, *, is_held=True):
+        """As under the policy Hold_If_Memory_Exceeded, or else Preempt_If_Memory_Exceeded."""
+        self.ad["MemoryUsage"] = used
+        table = memory_table(used, self._asked_mb, self.ad["MemoryProvisioned"])
+        code, subcode, reason = (
+            (21, 102, "memory usage exceeded request_memory") if is_held else (1011, 0, None)
+        )
+        self._leave_slot(JobStatus.IDLE, code)
+        self._log(lambda log: log.evicted(0, code, reason, subcode=subcode, table=table))
+        return self.hold(reason, code, subcode) if is_held else self
 
     def reschedule(self):
         host = self.ad["RemoteHost"].partition("@")[2]

@@ -49,7 +49,7 @@ def diagnostics_of(rule: Rule, view: JobView) -> dict[Diagnostic, str]:
 def never_recorded(rule: Rule, view: JobView) -> dict[Diagnostic, str]:
     return {
         Diagnostic(key_that_mentions(rule, name), Why.NEVER_RECORDED, name): ""
-        for name in rule.attributes
+        for name in rule.named_attributes
         if not view.has_fetched(name)
     }
 
@@ -106,7 +106,7 @@ class Coverage:
     """
 
     def __init__(self, rules: Iterable[Rule]) -> None:
-        self.names = {name.lower(): name for rule in rules for name in rule.attributes}
+        self.names = {name.lower(): name for rule in rules for name in rule.named_attributes}
         self._spans: dict[tuple[Chain, str], Span] = {}
 
     def learn(self, chunks: Sequence[EventChunk]) -> None:

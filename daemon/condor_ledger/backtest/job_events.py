@@ -9,6 +9,7 @@ from condor_ledger.record.fold.history_steps import take_attributes
 from condor_ledger.record.history import history_with_identities, steps_of
 from condor_ledger.record.model import Job, Result
 from condor_ledger.record.segments import Chain, EventChunk, Segment
+from condor_ledger.rules.raise_memory import OWN_RETRY, REQUEST, was_retried_by_htcondor
 
 TrustedEvent = tuple[Event, bool]  # with whether a trusted log holds it
 
@@ -33,6 +34,8 @@ class JobEvents(Struct):
         job.is_noop = final.is_noop
         if final.submitted_at is not None and final.dag_node is None:
             job.attributes["DAGNodeName"] = None  # its 000 would have named it
+        if was_retried_by_htcondor(final):
+            job.attributes[OWN_RETRY] = REQUEST
         for segment in self.segments:
             if isinstance(first := segment.events[0], HistoryAd):
                 take_attributes(job, [first], is_latest=False)

@@ -28,6 +28,7 @@ from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.decisions import ENDED, WARN, ActionState, Decision, action_for
 from condor_ledger.rules.engine import Assessment, Engine, interest_of
 from condor_ledger.rules.fitting import Offer, cheapest, price
+from condor_ledger.rules.raise_memory import shortage_of
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.siblings import Siblings
 from condor_ledger.rules.work import Speeds, unsaved_seconds
@@ -91,7 +92,7 @@ class RuleTotals:
         self.actions[hit.action] += 1
         self.core_hours_saved += hit.core_hours_saved
         self.core_hours_lost += hit.core_hours_lost
-        state.was_hit |= hit.action != WARN
+        state.was_hit |= not ACTIONS[hit.action].is_step
 
     def count_job(self, job_events: JobEvents, state: RuleState) -> None:
         if state.was_hit:
@@ -234,7 +235,7 @@ class Replay:
             state.exempt |= job.state in rule.states
             if rule.for_job and job.state is State.IDLE and now - job.state_since >= rule.waited_seconds:
                 state.diagnostics = never_recorded(rule, view)
-        elif rule.clock is None or rule.clock.read(view):
+        elif rule.clock.read(view) if rule.clock else not rule.raises_memory or shortage_of(view):
             state.diagnostics = diagnostics_of(rule, view)
         decided_at, is_rechecked = now, rule.changes_with_time(job)
         if assessment.due and is_rechecked and state.looked_at is not None:

@@ -23,6 +23,11 @@ def describe(rule: Rule) -> str:
     if rule.for_job:
         waited = format_limit(rule.waited_seconds)
         sentences.append(f"The slot goes to a job that has waited {waited} and passes `{rule.for_job.text}`.")
+    if rule.raises_memory:
+        sentences.append(
+            f"It multiplies the request by {rule.factor:g}, or goes to what the job or its siblings have "
+            f"used, up to {settings.max_memory:,} MB. A held job is then released."
+        )
     if rule.blame:
         sentences.append("It avoids the hosts of the failures that it counts, and vacates no attempt.")
     if isinstance(rule.limit, Fact):
@@ -49,6 +54,8 @@ def describe(rule: Rule) -> str:
 
 def _when(rule: Rule) -> str:
     where = f"`{rule.where.text}`" if rule.where else None
+    if rule.raises_memory:
+        return "when it is held or evicted for its memory" + (f", if {where}" if where else "")
     if rule.clock is None or rule.limit is None:
         return f"when {where} turns true"
     limit = f"`{rule.limit.text}` seconds" if isinstance(rule.limit, Expression) else format_limit(rule.limit)
@@ -64,7 +71,7 @@ _METHODS = {
 
 
 def warnings_without_history(rule: Rule, config: Config) -> Iterator[str]:
-    for name in rule.attributes:
+    for name in rule.named_attributes:
         if meant := likely_meant(name, [*LEDGER_FACTS, *config.attributes]):
             yield f"{key_that_mentions(rule, name)}: {name} is read from the job ad. Did you mean {meant}?"
     if rule.uses_speeds and config.work is None:

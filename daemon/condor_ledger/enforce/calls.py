@@ -8,12 +8,13 @@ from condor_ledger.enforce.commands import SiteCommands
 from condor_ledger.enforce.episodes import guard_for
 from condor_ledger.enforce.live_queue import LiveQueue
 from condor_ledger.enforce.make_room import confirmed_decisions
-from condor_ledger.enforce.next_move import PAUSED, Answer, CallResult, Order
+from condor_ledger.enforce.next_move import AWAITS_ATTEMPT, PAUSED, Answer, CallResult, Order
 from condor_ledger.record.fold.causes import LEDGER_HOLD_SUBCODE
 from condor_ledger.record.observations import HELD_FROM_SUBMISSION, JobStatus
 from condor_ledger.rules.actions import ACTIONS, Call
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.facts import AVOID_LIST
+from condor_ledger.rules.raise_memory import REQUEST
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.schedd.messages import MOVED_ON, Edited, JobAction
 from condor_ledger.store.switches import Switches
@@ -50,6 +51,8 @@ class Caller:
                 return _refusal(edited) or Answer(CallResult.DONE, "the edit was read back")
             case Call.RELEASE if refusal := _past_release_limit(order, await self._client.max_releases()):
                 return refusal
+            case Call.RAISE_MEMORY:
+                return await self._raise_memory(order)
             case Call.CONDOR_NOW:
                 return await self._hand_over([order, *others])
             case Call.PROGRAM:
@@ -105,6 +108,20 @@ class Caller:
             or (order.avoid and Answer(CallResult.DONE, f"the job now avoids {', '.join(hosts)}"))
             or await self._act("Vacate", order)
         )
+
+    async def _raise_memory(self, order: Order) -> Answer:
+        """Edit first, or the job could start again as it was. To repeat the edit changes nothing."""
+        assert order.memory is not None
+        releases = order.memory.releases
+        if releases and (refusal := _past_release_limit(order, await self._client.max_releases())):
+            return refusal
+        if refusal := _refusal(await self._client.edit(order.guard, {REQUEST: order.memory.megabytes})):
+            return refusal
+        released = await self._act("Release", order) if releases else None
+        if released is None or released.result is CallResult.ACCEPTED:
+            return Answer(CallResult.ACCEPTED, AWAITS_ATTEMPT)
+        # The edit stands, so the call is not taken back: the queue will tell if the job is still held.
+        return released if released.result is CallResult.FAILED else Answer(CallResult.WAIT, released.detail)
 
     async def _hand_over(self, orders: Sequence[Order]) -> Answer:
         """All the jobs are judged once more, and the schedd checks their guards just before the call."""

@@ -30,6 +30,7 @@ _ACTIONS_PER_STEP = 32
 _COMMAND_POLL_SECONDS = 0.2
 _RETRY_SECONDS = 2
 _CHECK_SECONDS = 10
+_AWAIT_START_SECONDS = 300  # the start itself wakes the action
 
 
 class Executor:
@@ -94,7 +95,8 @@ class Executor:
         return seen
 
     async def record_intent(self, order: Order) -> None:
-        action, attempt_key = order.action, order.job.running_key if order.avoid is None else None
+        action = order.action
+        attempt_key = order.job.running_key if order.avoid is None and order.memory is None else None
         if attempt_key != action.attempt_key:  # the job was rescheduled, and the decision follows it
             await self._take_back(action)
             action.attempt_key, action.tries = attempt_key, 0
@@ -133,7 +135,8 @@ class Executor:
             return
         if (action.phase, action.detail) != before:
             await self._audit.note([action])
-        delay = _CHECK_SECONDS if action.phase is Phase.ACCEPTED else _RETRY_SECONDS
+        check = _AWAIT_START_SECONDS if ACTIONS[action.action].call is Call.RAISE_MEMORY else _CHECK_SECONDS
+        delay = check if action.phase is Phase.ACCEPTED else _RETRY_SECONDS
         delay_now = _COMMAND_POLL_SECONDS if result is CallResult.RUNNING else delay
         self._schedule.bring_forward(action.action_id, self._clock() + delay_now)
 

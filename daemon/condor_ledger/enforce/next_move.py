@@ -4,13 +4,16 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from condor_ledger.durations import format_duration
 from condor_ledger.enforce.episodes import confirms, guard_for, was_rescheduled
+from condor_ledger.record.fold.causes import COMMANDED_HOLD
 from condor_ledger.record.hosts import place_of
 from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State, look_up
 from condor_ledger.record.observations import WIND_DOWN_SECONDS, JobStatus
 from condor_ledger.record.unread import between, unread_stretches
+from condor_ledger.rules import raise_memory
 from condor_ledger.rules.actions import ACTIONS, Call, ObservedResult, Stops
 from condor_ledger.rules.clocks import episode_of, spell_of
 from condor_ledger.rules.decisions import Action, Phase
@@ -21,9 +24,11 @@ from condor_ledger.schedd.guard import Guard, literal
 from condor_ledger.schedd.messages import QueueAd
 
 PAUSED = "rules are paused; `condor-ledger rules resume` goes on"
+AWAITS_ATTEMPT = "the request is raised, and the next attempt is awaited"
 _BY_EVENT = "confirmed by the closing event"
 _MOST_CALLS = 5
 _HAND_OVER_SECONDS = 120
+_MATCH_SECONDS = 60  # a match that was made before an edit can start an attempt this long after it
 
 
 class Order(Struct):
@@ -36,6 +41,7 @@ class Order(Struct):
     guard: Guard
     misses: int = 0  # see `guard_for`
     avoid: list[str] | None = None  # if given, these hosts are avoided and no attempt is touched
+    memory: raise_memory.Raise | None = None  # what to ask for, and whether to release the job then
 
 
 class CallResult(Enum):
@@ -81,6 +87,8 @@ def next_move(action: Action, seen: Situation, engine: Engine) -> Order | Answer
     )
     if action.phase is not Phase.DECIDED and ACTIONS[action.action].in_queue(action, status, reason):
         return Answer(CallResult.DONE, "confirmed by the queue")
+    if action.phase is Phase.SENT and _is_raised(action, seen):
+        return Answer(CallResult.ACCEPTED, AWAITS_ATTEMPT)
     if action.phase is Phase.ACCEPTED:
         return _without_closing_event(action, seen)
     if seen.job is None or seen.ad is None or not confirms(seen.ad, seen.job, seen.now):
@@ -90,6 +98,8 @@ def next_move(action: Action, seen: Situation, engine: Engine) -> Order | Answer
 
 def shown_by_record(action: Action, seen: Situation) -> Answer | None:
     """The move, if it needs no query."""
+    if action.phase is not Phase.DECIDED and (wanted := _raise_of(action)):
+        return _by_next_attempt(action, wanted, seen)
     if action.phase is Phase.DECIDED or not ACTIONS[action.action].in_record(action, seen.job, seen.observed):
         return None
     if not _is_still_waiting(action, seen.waiting):
@@ -112,7 +122,7 @@ def _last_checks(action: Action, job: Job, ad: QueueAd, seen: Situation, engine:
         if is_in_episode(job, action):
             return Answer(CallResult.STALE, why)
         return _unless_events_are_lost(action, seen, why)
-    if kind.call is Call.RELEASE and ad.hold_code != job.reason_code:
+    if kind.call in (Call.RELEASE, Call.RAISE_MEMORY) and ad.hold_code != job.reason_code:
         return Answer(CallResult.STALE, "the job had been held again")
     # After a rescheduling, a decision follows the job's run, but a slot cannot.
     only_avoids = rule is not None and rule.only_avoids(action.action)
@@ -126,6 +136,8 @@ def _last_checks(action: Action, job: Job, ad: QueueAd, seen: Situation, engine:
     misses = 0 if has_moved else seen.misses
     if max(misses, action.tries - misses) >= _MOST_CALLS and not has_moved:
         return Answer(CallResult.FAILED, f"gave up after {action.tries} calls: {action.detail}")
+    if rule and (wanted := _raise_of(action)):
+        return _raise_order(action, wanted, rule, job, ad, misses)
     if only_avoids and rule and rule.blame:
         # It is right in any state, and a job that fails to start changes its state every second.
         guard = Guard(ad.cluster, ad.proc, {"Owner": look_up(ad.attributes, "Owner")})
@@ -134,6 +146,63 @@ def _last_checks(action: Action, job: Job, ad: QueueAd, seen: Situation, engine:
     attributes, condition = (rule.attributes, rule.condition(view, literal)) if rule else ((), None)
     guard = guard_for(ad, attributes, whole_run=whole_run, condition=condition, misses=misses)
     return Order(action, rule, job, ad, guard, misses)
+
+
+def _raise_of(action: Action) -> raise_memory.Raise | None:
+    return raise_memory.raise_in(action.episode) if ACTIONS[action.action].call is Call.RAISE_MEMORY else None
+
+
+def _request_in(ad: QueueAd) -> int:
+    return raise_memory.whole_megabytes(look_up(ad.attributes, raise_memory.REQUEST)) or 0
+
+
+def _raise_order(
+    action: Action, wanted: raise_memory.Raise, rule: Rule, job: Job, ad: QueueAd, misses: int
+) -> Order:
+    """One guard serves the edit and the release, so it allows the old request and the new one."""
+    name = raise_memory.REQUEST
+    wanted = wanted._replace(
+        releases=wanted.releases and job.state is State.HELD, megabytes=max(wanted.megabytes, _request_in(ad))
+    )
+    if wanted.releases:
+        guard = guard_for(
+            ad, [each for each in rule.named_attributes if each.lower() != name.lower()], misses=misses
+        )
+    else:  # it is right in any state, and an evicted job can be back on a slot within a second
+        guard = Guard(ad.cluster, ad.proc, {"Owner": look_up(ad.attributes, "Owner")})
+    not_raised_further = None if misses else f"({name} > {wanted.megabytes}) =!= true"
+    return Order(action, rule, job, ad, replace(guard, condition=not_raised_further), misses, memory=wanted)
+
+
+def _is_raised(action: Action, seen: Situation) -> bool:
+    """Whether the queue shows that nothing is left to do of a call whose answer was lost."""
+    wanted, ad = _raise_of(action), seen.ad
+    if wanted is None or ad is None or _request_in(ad) < wanted.megabytes:
+        return False
+    was_held_again = seen.job is not None and seen.job.state_since > action.decided_at
+    return not wanted.releases or ad.status != JobStatus.HELD or was_held_again
+
+
+def _by_next_attempt(action: Action, wanted: raise_memory.Raise, seen: Situation) -> Answer | None:
+    """A raise has worked once an attempt is given the memory. The job can wait days for that."""
+    observed, job, sent_at = seen.observed, seen.job, action.sent_at or 0
+    opened_at = None if observed.next_tag == wanted.tag else observed.next_opened_at
+    if opened_at is not None and (given := observed.next_memory_mb):
+        if given >= wanted.megabytes:
+            return Answer(CallResult.DONE, f"confirmed by the next attempt, which has {given:,.0f} MB")
+        was_released = job is not None and any(map(action.gave, job.release_reasons))
+        if action.accepted and (was_released or opened_at > sent_at + _MATCH_SECONDS):
+            return Answer(
+                CallResult.FAILED, f"the request was raised, but the next attempt has {given:,.0f} MB"
+            )
+    if not action.accepted:
+        return None
+    if job is None:
+        return Answer(CallResult.DONE, "the request was raised; the job left with no attempt to confirm it")
+    is_stuck = job.state is State.HELD and opened_at is None and job.reason_code != COMMANDED_HOLD
+    if is_stuck and wanted.releases and seen.now - sent_at > WIND_DOWN_SECONDS:
+        return Answer(CallResult.FAILED, f"the request was raised, but the job is held: {job.reason}")
+    return Answer(CallResult.WAIT)
 
 
 def _failed_hosts(job: Job, ad: QueueAd, blame: Blame) -> list[str]:

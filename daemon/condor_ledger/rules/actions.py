@@ -9,10 +9,11 @@ from msgspec import Struct
 from condor_ledger.record.fold.causes import LEDGER_HOLD_SUBCODE
 from condor_ledger.record.model import Cause, Hold, Job, Outcome, State
 from condor_ledger.record.observations import JobStatus
-from condor_ledger.rules.clocks import ON_A_SLOT, episode_of
+from condor_ledger.rules.clocks import CLOCKS, ON_A_SLOT, episode_of
 from condor_ledger.rules.decisions import (
     DROP_AVOID_LIST,
     END_QUARANTINE,
+    NO_MORE_MEMORY,
     NO_ROOM,
     PROBE_HOST,
     QUARANTINE,
@@ -33,6 +34,7 @@ class Call(Enum):
     VACATE = "Vacate"
     AVOID_HOSTS = "edit, then vacate"
     ALLOW_HOSTS = "edit"
+    RAISE_MEMORY = "edit, then release"
     CONDOR_NOW = "condor_now"
     PROGRAM = "the site's program"
 
@@ -51,6 +53,10 @@ class ObservedResult(Struct):
     cause: str | None = None
     code: int | None = None
     subcode: int | None = None
+    # Of the job's last attempt that executed, if that opened after the call.
+    next_tag: str | None = None
+    next_opened_at: int | None = None
+    next_memory_mb: float | None = None
 
 
 class ActionKind(Struct, frozen=True):
@@ -176,6 +182,15 @@ ACTIONS = {
         keys=("waited", "for_job"),
         needs=("for_job",),
     ),
+    "raise_memory": ActionKind(
+        "raise a job's request for memory",
+        "raises a job's request for memory",
+        call=Call.RAISE_MEMORY,
+        unfit_clocks=tuple(CLOCKS),
+        ends_episode=True,
+        keys=("factor", "max_memory"),
+        needs=("max_memory",),
+    ),
     "command": ActionKind(
         "run a command for a job",
         "runs a command for a job",
@@ -190,6 +205,12 @@ ACTIONS = {
     QUARANTINE: ActionKind("close a host", "closes a host", is_step=True),
     PROBE_HOST: ActionKind("probe a host", "probes a host", restrained=False, is_step=True),
     END_QUARANTINE: ActionKind("open a host", "opens a host", restrained=False, is_step=True),
+    NO_MORE_MEMORY: ActionKind(
+        "say why a job gets no more memory",
+        "says why a job gets no more memory",
+        restrained=False,
+        is_step=True,
+    ),
     DROP_AVOID_LIST: ActionKind(
         "let a job use all hosts again",
         "lets a job use all hosts again",

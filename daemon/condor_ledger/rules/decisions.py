@@ -13,6 +13,7 @@ from condor_ledger.record.model import Job
 WARN = "warn"
 DROP_AVOID_LIST = "drop_avoid_list"
 NO_ROOM = "no_room"
+NO_MORE_MEMORY = "no_more_memory"
 # What is done about a host. The first is also the name of the rule in its rows.
 QUARANTINE = "quarantine"
 PROBE_HOST = "probe_host"

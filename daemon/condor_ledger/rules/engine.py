@@ -14,6 +14,7 @@ from condor_ledger.rules.clocks import ON_A_SLOT, ClockReading, episode_of, is_s
 from condor_ledger.rules.decisions import (
     DROP_AVOID_LIST,
     ENDED,
+    NO_MORE_MEMORY,
     TIME,
     WARN,
     Action,
@@ -25,6 +26,14 @@ from condor_ledger.rules.facts import JobView
 from condor_ledger.rules.past_decisions import PastDecisions
 from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS
 from condor_ledger.rules.proof import Proof
+from condor_ledger.rules.raise_memory import (
+    REQUEST,
+    Raise,
+    next_request,
+    raise_in,
+    shortage_of,
+    whole_megabytes,
+)
 from condor_ledger.rules.retry_elsewhere import Blame, last_failure
 from condor_ledger.rules.rule import DEFAULT_AVOID_SECONDS, Rule
 from condor_ledger.rules.sentences import tell, tell_of_peers
@@ -91,6 +100,9 @@ class Engine:
         for rule in self.rules:
             if rule.uses_siblings and not self.siblings.are_known(job):
                 continue
+            if rule.raises_memory:
+                self._judge_memory(rule, view, assessment)
+                continue
             if rule.clock is None:
                 self._note_if_ended(rule, view, assessment)
             if rule.concerns(view):
@@ -115,6 +127,11 @@ class Engine:
         if action.action == DROP_AVOID_LIST:
             return spell_of(view.job) == action.episode
         rule = self.rule(action.rule)
+        if rule and rule.raises_memory and (wanted := raise_in(action.episode)):
+            shortage = shortage_of(view) if rule.enforce and rule.has_attributes(view) else None
+            most = max(rule.settings.max_memory or 0, whole_megabytes(view.my(REQUEST)) or 0)
+            is_allowed = wanted.megabytes <= most
+            return bool(shortage and shortage.attempt.tag == wanted.tag and is_allowed and rule.selects(view))
         breach = self.breach(rule, view) if rule and rule.can_take(action.action) else None
         return breach is not None and breach.enforce and breach.episode == action.episode
 
@@ -189,6 +206,46 @@ class Engine:
                 decision = self._decide(rule, view, reading, limit)
                 if not rule.must_wait(decision.action, view):
                     assessment.due.append(decision)
+
+    def _judge_memory(self, rule: Rule, view: JobView, assessment: Assessment) -> None:
+        job = view.job
+        if not rule.concerns(view) or (shortage := shortage_of(view)) is None or self._is_used_up(rule, job):
+            return
+        if not rule.has_attributes(view):
+            assessment.needs_attributes = True
+            return
+        if rule.changes_with_time(job):
+            assessment.look_again(view.now + self.recheck_seconds)
+        megabytes, told = next_request(shortage, view, rule.factor, rule.settings.max_memory or 0)
+        name, wanted = (
+            rule.action if megabytes else NO_MORE_MEMORY,
+            Raise(shortage.attempt.tag, shortage.is_held, megabytes or 0),
+        )
+        if self._may_raise(rule, job, name, wanted) and rule.selects(view):
+            explanation = f"{rule.name}: {one_line(told)}"
+            since = shortage.attempt.ended_at or 0
+            assessment.due.append(
+                Decision(
+                    rule.name,
+                    name,
+                    wanted.episode,
+                    explanation,
+                    rule.enforce,
+                    due_since=since,
+                    only_avoids=True,
+                )
+            )
+
+    def _may_raise(self, rule: Rule, job: Job, name: str, wanted: Raise) -> bool:
+        """An attempt earns one release at most. After a raise that did not help, more would only loop."""
+        for action in self.memory.of(job.key):
+            is_its_own = (action.rule, action.action) == (rule.name, name)
+            if is_its_own and self.memory.is_in_force(action, enforce=rule.enforce):
+                earlier = raise_in(action.episode)
+                is_answered = earlier and earlier.tag == wanted.tag and earlier.releases >= wanted.releases
+                if is_answered or action.state is ActionState.FAILED:
+                    return False
+        return True
 
     def _before_limit(
         self, rule: Rule, view: JobView, reading: ClockReading, limit: float, assessment: Assessment

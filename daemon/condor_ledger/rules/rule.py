@@ -14,7 +14,7 @@ from condor_ledger.errors import UsageError
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.fold.causes import COMMANDED_HOLD, LEDGER_HOLD_SUBCODE
 from condor_ledger.record.model import Job, State, as_number
-from condor_ledger.rules import facts, retry_elsewhere
+from condor_ledger.rules import facts, raise_memory, retry_elsewhere
 from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Call, Stops
 from condor_ledger.rules.clocks import CLOCKS
 from condor_ledger.rules.expressions import (
@@ -32,6 +32,7 @@ from condor_ledger.rules.settings import RuleSettings
 from condor_ledger.text import listed
 
 _MOST_SUSPECTS = 8
+_GREATEST_FACTOR = 100
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}")
 DEFAULT_AVOID_SECONDS = 600
 _LEARNED = re.compile(rf"\b({facts.PEER_LIMIT}|{facts.PEER_SECONDS})\b", re.IGNORECASE)
@@ -49,6 +50,7 @@ class Rule:
         self.name, self.action, self.enforce = settings.name, settings.action, settings.enforce
         self._mistakes: list[str] = []
         self.kind = RULE_ACTIONS.get(self.action, ActionKind("", ""))  # a wrong name is reported below
+        self.raises_memory = self.kind.call is Call.RAISE_MEMORY
         self._check_keys()
         self.clock = CLOCKS.get(settings.clock or "")
         self.where = self._expression("where", settings.where)
@@ -79,12 +81,15 @@ class Rule:
         self.expressions = [each for each in (self.where, self.limit) if isinstance(each, Expression)]
         names = [name for each in self.expressions for name in each.my_names]
         pair = (*self.for_job.my_names, *self.for_job.target_names) if self.for_job else ()
-        self.attributes = tuple(dict.fromkeys(filter(facts.is_fetched_from_queue, [*names, *pair])))
+        self.named_attributes = tuple(dict.fromkeys(filter(facts.is_fetched_from_queue, [*names, *pair])))
+        # Those to fetch. The action's own are used where they are known, so a replay can do without them.
+        self.attributes = self.named_attributes + (raise_memory.ATTRIBUTES if self.raises_memory else ())
+        self.factor = settings.factor or raise_memory.DEFAULT_FACTOR
         mentioned = {name.lower() for name in names}
         self.reads_peers = not {name.lower() for name in (*names, *pair)}.isdisjoint(
             map(str.lower, facts.PEER_FACTS)
         )
-        self.uses_siblings = self.reads_peers
+        self.uses_siblings = self.reads_peers or self.raises_memory
         self._reads_time = CURRENT_TIME.lower() in mentioned
         self.uses_speeds = bool(self.clock and self.clock.uses_speeds) or "ledgerworkseconds" in mentioned
         self._reads_running_total = any(name.lower() in mentioned for name in facts.RUNNING_TOTALS)
@@ -103,7 +108,7 @@ class Rule:
         return self.clock is None and not self.kind.ends_episode
 
     def has_attributes(self, view: JobView) -> bool:
-        return all(map(view.has_fetched, self.attributes))
+        return all(map(view.has_fetched, self.named_attributes))
 
     def concerns(self, view: JobView) -> bool:
         job = view.job
@@ -115,7 +120,7 @@ class Rule:
         return ACTIONS[action].stops is Stops.RUN and self._spans_slots and view.is_between_slots
 
     def only_avoids(self, action: str) -> bool:
-        return self.blame is not None and action == self.action
+        return (self.blame is not None or self.raises_memory) and action == self.action
 
     def must_wait(self, action: str, view: JobView) -> bool:
         """A job is held for its failures only while it is idle, as the running attempt may be healthy."""
@@ -126,6 +131,8 @@ class Rule:
         """The job, with the values that depend on the rule."""
         if self.settings.least_limit is not None:
             view = view.given(facts.PEER_LIMIT, facts.peer_limit(view, self.settings.least_limit))
+        if self.raises_memory and (shortage := raise_memory.shortage_of(view)):
+            view = view.given(raise_memory.REQUEST, shortage.asked)  # or the edit could stop its own release
         return view
 
     def as_judged(self, view: JobView) -> JobView:
@@ -200,7 +207,9 @@ class Rule:
         chosen = {state for state in timed if self.terms is None or _can_hold(self.terms, state)}
         usable = {State.IDLE} if self.blame else self.states
         usable |= {State.IDLE} if clock and clock.spans_slots and self.kind.stops is not Stops.RUN else set()
-        if not self.states or name in self.kind.unfit_clocks:
+        if self.raises_memory and clock:
+            self._mistake("clock", f"{self.action} takes none, as it acts when a job has run out of memory")
+        elif not self.states or name in self.kind.unfit_clocks:
             others = _actions_for(clock.states if clock else IN_QUEUE, name)
             self._mistake(
                 "action", f"{self.action} does nothing to a job whose {name} clock runs; use {others}"
@@ -226,7 +235,7 @@ class Rule:
         self._choose("action", settings.action, RULE_ACTIONS)
         if settings.clock is not None:
             self._choose("clock", settings.clock, CLOCKS)
-        elif settings.where is None and settings.limit is None:
+        elif settings.where is None and settings.limit is None and not self.raises_memory:
             self._mistake("where", "a rule needs a clock with a limit, a `where`, or both")
         for action, kind in RULE_ACTIONS.items():
             for key in kind.keys:
@@ -235,6 +244,8 @@ class Rule:
                     self._mistake(key, f'it belongs to action = "{action}"')
                 if not given and self.action == action and key in kind.needs:
                     self._mistake(key, f'action = "{action}" needs it')
+        if settings.factor is not None and not 1 < settings.factor <= _GREATEST_FACTOR:
+            self._mistake("factor", f"it must be above 1 and at most {_GREATEST_FACTOR}, such as 1.5 or 2")
         if settings.times is not None and settings.times < 1:
             self._mistake("times", "it must be 1 or more")
         if settings.warn_at is not None and not 0 < settings.warn_at < 1:
@@ -330,6 +341,7 @@ def _actions_for(states: Collection[State], clock: str | None) -> str:
         name
         for name, kind in RULE_ACTIONS.items()
         if not kind.states.isdisjoint(states) and clock not in kind.unfit_clocks
+        if kind.call is not Call.RAISE_MEMORY  # it stands in for no other
     )
 
 

@@ -1,10 +1,26 @@
 """Rules as the configuration file states them."""
 
+import math
+import re
+from typing import Self
+
 from msgspec import Struct
 
 from condor_ledger.durations import Duration, PositiveDuration
 
 DEFAULT_SPEED = "KFlops"
+_SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?) ?(?:([MGT])i?B?)?", re.IGNORECASE | re.ASCII)
+
+
+class Megabytes(int):
+    """Written as `request_memory` is in a submit file."""
+
+    __slots__ = ()
+
+    def __new__(cls, text: object) -> Self:
+        if not (size := _SIZE.fullmatch(str(text).strip())) or not float(size[1]):
+            raise ValueError(f'{text!r} is not a number of megabytes, or a size such as "16 GB"')
+        return super().__new__(cls, math.ceil(float(size[1]) * 1024 ** "MGT".index((size[2] or "M").upper())))
 
 
 class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,6 +40,8 @@ class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     command: str | tuple[str, ...] | None = None
     timeout: Duration | None = None
     least_limit: Duration | None = None  # the floor of LedgerPeerLimit
+    factor: float | None = None
+    max_memory: Megabytes | None = None
 
     @property
     def expressions(self) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import astuple
 
-from condor_ledger.rules.actions import ObservedResult
+from condor_ledger.rules.actions import ACTIONS, Call, ObservedResult
 from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.rules.settings import WorkSettings
 from condor_ledger.store.database import Database, Statement, insert_or_replace
@@ -14,6 +14,10 @@ from condor_ledger.store.meta import DAEMON_SEEN_AT
 
 _SELECT = f"SELECT {', '.join(Action.__struct_fields__)} FROM action_records"
 _IS_QUEUED = "job_key IN (SELECT job_key FROM job_records WHERE ended_at IS NULL)"
+_LAST_START = """
+    SELECT tag, opened_at, coalesce(json_extract(machine, '$.Memory') + 0, request_memory_mb)
+    FROM attempt_records WHERE job_key = ? AND executed AND opened_at >= ? ORDER BY attempt DESC LIMIT 1
+"""
 
 
 def save_actions(actions: Sequence[Action]) -> Statement:
@@ -82,7 +86,11 @@ async def load_observed_result(database: Database, action: Action) -> ObservedRe
         """,
         (action.job_key, action.attempt_key),
     )
-    return ObservedResult(*rows[0]) if rows else ObservedResult()
+    observed = ObservedResult(*rows[0]) if rows else ObservedResult()
+    if ACTIONS[action.action].call is Call.RAISE_MEMORY and action.sent_at is not None:
+        for row in await database.query(_LAST_START, (action.job_key, int(action.sent_at))):
+            observed.next_tag, observed.next_opened_at, observed.next_memory_mb = row
+    return observed
 
 
 async def load_open_breakers(database: Database) -> dict[tuple[str, str], float]:

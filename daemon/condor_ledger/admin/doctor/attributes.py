@@ -200,7 +200,9 @@ def _machine_needs(installation: Installation, rules: Sequence[Rule]) -> list[Ne
 
 
 def _job_needs(installation: Installation) -> list[Need]:
-    needs = [Need(name, f"rule {rule.name!r}") for rule in installation.rules for name in rule.attributes]
+    needs = [
+        Need(name, f"rule {rule.name!r}") for rule in installation.rules for name in rule.named_attributes
+    ]
     if installation.config:
         needs += [Need(name, "`attributes`") for name in installation.config.attributes]
         needs += [Need(name, "metrics.labels") for name in installation.config.metrics.labels]
@@ -268,7 +270,7 @@ def check_editable(installation: Installation, condor: Condor) -> Finding:
 
 def _check_editable(installation: Installation, rules: Sequence[Rule], values: Mapping[str, str]) -> Finding:
     fixed = {"owner"}.union(*(names_in(values.get(setting, "")) for setting in PROTECTING_SETTINGS))
-    read = [Need(name, f"rule {rule.name!r}") for rule in rules for name in rule.attributes]
+    read = [Need(name, f"rule {rule.name!r}") for rule in rules for name in rule.named_attributes]
     needs = distinct(
         n for n in [*read, *carriers(installation, rules, values)] if n.name.lower() not in fixed
     )
