@@ -77,6 +77,23 @@ async def test_a_second_wave_of_long_jobs_takes_the_limit_away(world):
     assert await world.actions() == []
 
 
+async def test_one_long_success_spares_its_like_at_once_also_in_a_large_sweep(world):
+    await world.start(straggler())
+    first, second, *others = world.schedd.submit_cluster(402)
+    for job in others:
+        job.start()
+    for job in (first, second):
+        await world.pass_time(10)
+        job.start()
+    await world.pass_time(40)
+    for job in others:
+        job.finish()
+    await world.pass_time(548)
+    first.finish()  # after 598 s, and 12 s before the second would reach the floor
+    await world.pass_time(100)
+    assert await world.actions() == []
+
+
 @pytest.mark.parametrize("ends_while_down", [False, True])
 async def test_siblings_that_have_left_count_after_a_restart(world, ends_while_down):
     await world.start(straggler())

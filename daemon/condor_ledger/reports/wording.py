@@ -17,7 +17,7 @@ from condor_ledger.reports.job_details import JobDetail
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.story import CommonTransferRow, Story
 from condor_ledger.rules.actions import ACTIONS
-from condor_ledger.rules.decisions import NO_ROOM, Mode
+from condor_ledger.rules.decisions import NO_MORE_MEMORY, NO_ROOM, Mode
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.text import counted
 
@@ -255,4 +255,6 @@ def outlook_words(row: OverLimitRow) -> str:
 def action_words(action: ActionRow) -> str:
     if action.action == NO_ROOM:
         return "no room"
+    if action.action == NO_MORE_MEMORY:
+        return "no more memory"
     return f"{action.action}, {_ACTION_STATES.get(action.state, action.state)}"

@@ -15,7 +15,7 @@ from condor_ledger.rules.expressions import Expression, LookUp
 from condor_ledger.rules.logged_attributes import as_logged
 from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS
 from condor_ledger.rules.proof import Proof, run_seconds
-from condor_ledger.rules.sibling_group import Peers
+from condor_ledger.rules.sibling_group import PeerFigures
 from condor_ledger.rules.siblings import Siblings
 from condor_ledger.rules.work import Speeds
 
@@ -58,7 +58,7 @@ class JobView:
         return running.started_at is None and len(self.run) > 1
 
     @property
-    def peers(self) -> Peers:
+    def peers(self) -> PeerFigures:
         return self.siblings.peers_of(self.job)
 
     def given(self, name: str, value: Value) -> "JobView":

@@ -9,7 +9,7 @@ from condor_ledger.record.model import Outcome, as_number
 from condor_ledger.rules.expressions import CURRENT_TIME, Condition, Expression, is_true
 from condor_ledger.rules.facts import JobView, is_bound
 from condor_ledger.rules.retry_elsewhere import counts_failed_starts
-from condor_ledger.rules.sibling_group import Peers
+from condor_ledger.rules.sibling_group import PeerFigures
 from condor_ledger.text import counted, listed, one_line, plural_ending, times
 
 _LONGEST_QUOTE = 200
@@ -77,7 +77,7 @@ def tell(where: Condition, view: JobView) -> str:
     return listed(clauses)
 
 
-def tell_of_peers(peers: Peers) -> str:
+def tell_of_peers(peers: PeerFigures) -> str:
     seconds = peers.seconds or 0
     unit = 1 if seconds < 600 else 60
     took = f"took under {format_limit(math.ceil(seconds / unit) * unit)}"

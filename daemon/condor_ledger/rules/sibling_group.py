@@ -11,10 +11,12 @@ from condor_ledger.rules.peer_limit import PeerEstimate, estimate
 # Siblings are in the queue together, or follow each other within this time. After it, the id is another's.
 LONGEST_BREAK_SECONDS = 3600
 _SAMPLE_SIZE = 1000  # an estimate is made from up to twice as many successes
+_COST_PER_CHANGE = 32  # in run times that are looked at
+NOTICEABLE_SHARE = 0.05
 _MEMORY_SHARE = 0.95
 
 
-class Peers(NamedTuple):
+class PeerFigures(NamedTuple):
     """What its siblings say of one job, in seconds on its own host."""
 
     succeeded: int = 0
@@ -27,7 +29,7 @@ class SiblingGroup:
     __slots__ = (
         *("_peaks", "_reference", "_scaled", "_speeds_differ", "_times", "changed_at", "changes"),
         *("estimated_at", "family", "first_at", "last_at", "number", "owner", "plain", "queued", "running"),
-        *("scaled", "schedd", "succeeded", "told"),
+        *("_longest", "scaled", "schedd", "succeeded", "told"),
     )
 
     def __init__(self, number: int, family: Family, origin: Origin) -> None:
@@ -43,6 +45,7 @@ class SiblingGroup:
         self.told: tuple[float, ...] | None = None  # the figures by which its jobs were last judged
         self._reference: float | None = None  # the first speed seen. An unknown one counts as this
         self._speeds_differ = False
+        self._longest = 0.0  # of the successes, at the last estimate
         # In ascending order: the successes' run times, the same at the reference speed, and peaks of memory.
         self._times: list[float] = []
         self._scaled: list[float] = []
@@ -98,12 +101,15 @@ class SiblingGroup:
             figures.sort()
 
     @property
-    def cost(self) -> int:
-        """How many run times an estimate has to look at."""
-        return len(self.running) + min(len(self.succeeded), 2 * _SAMPLE_SIZE)
+    def has_changed_much(self) -> bool:
+        """Enough to pay for a new estimate. One long success can do it, as it shows that long jobs exist."""
+        cost = len(self.running) + min(len(self.succeeded), 2 * _SAMPLE_SIZE)
+        has_longer = bool(self._times) and self._times[-1] > (1 + NOTICEABLE_SHARE) * self._longest
+        return has_longer or self.changes * _COST_PER_CHANGE >= cost
 
     def estimate_anew(self, now: float) -> None:
         self.changes, self.estimated_at = 0, now
+        self._longest = self._times[-1] if self._times else 0
         demands = self.running.values() if self.succeeded else ()
         ages = [n.seconds + (0 if n.grows_from is None else max(0, now - n.grows_from)) for n in demands]
         self.plain = self.scaled = _estimate(self._times, ages)
@@ -116,14 +122,14 @@ class SiblingGroup:
         """All that rules can see of the group."""
         return (len(self.succeeded), *(self.plain or ()), *(self.scaled or ()))
 
-    def peers(self, speed: float | None) -> Peers:
+    def peers(self, speed: float | None) -> PeerFigures:
         """A fast host shortens nothing, as it does not hurry a job that waits for files or the network."""
         plain, scaled, count = self.plain, self.scaled, len(self.succeeded)
         if plain is None or scaled is None:
-            return Peers(count)
+            return PeerFigures(count)
         slowness = self._reference / speed if speed and self._reference else 0
         seconds, limit = (max(own, other * slowness) for own, other in zip(plain, scaled, strict=True))
-        return Peers(count, _whole(seconds), _whole(limit), _whole(seconds) > _whole(plain.seconds))
+        return PeerFigures(count, _whole(seconds), _whole(limit), _whole(seconds) > _whole(plain.seconds))
 
     def memory_above(self, megabytes: int) -> int | None:
         """What was enough for nearly all of the siblings that have used more than this."""

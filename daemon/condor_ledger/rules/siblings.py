@@ -24,13 +24,16 @@ from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.kinship import Family, Finished, Origin, demand_of, families_of, origin_of
 from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS
 from condor_ledger.rules.settings import DEFAULT_SPEED
-from condor_ledger.rules.sibling_group import LONGEST_BREAK_SECONDS, Peers, SiblingGroup
+from condor_ledger.rules.sibling_group import (
+    LONGEST_BREAK_SECONDS,
+    NOTICEABLE_SHARE,
+    PeerFigures,
+    SiblingGroup,
+)
 from condor_ledger.rules.work import as_speed
 
 _GROUPS_PER_STEP = 2000
-_COST_PER_CHANGE = 32
 _ESTIMATES_PER_LIMIT = 10
-_NOTICEABLE_SHARE = 0.05
 
 
 class Interest(NamedTuple):
@@ -51,9 +54,9 @@ class Siblings:
         self._unrecalled: dict[int, SiblingGroup] = {}
         self._timers, self._numbers = Deadlines[int](), count()
 
-    def peers_of(self, job: Job) -> Peers:
+    def peers_of(self, job: Job) -> PeerFigures:
         if self.interest is None or (group := self._closest(job)) is None:
-            return Peers()
+            return PeerFigures()
         attempts = job.current_run if group.plain else ()
         speeds = (as_speed(look_up(attempt.machine, self.interest.speed)) for attempt in attempts)
         return group.peers(min(filter(None, speeds), default=None))
@@ -156,14 +159,14 @@ class Siblings:
         if is_news:
             group.changes, group.changed_at = group.changes + 1, now
         if not group.queued:
-            is_worth_keeping = group.told is not None and len(group.succeeded) > self._can_recall
+            least = 2 if self._can_recall else 1  # or each job that is a cluster of its own would linger
+            is_worth_keeping = group.told is not None and len(group.succeeded) >= least
             if is_worth_keeping:
                 self._timers.set(group.number, now + LONGEST_BREAK_SECONDS + 1)
             else:
                 self._drop(group)
         elif group.told is not None and group.changes and (group.succeeded or group.told[0]):
-            is_much = group.changes * _COST_PER_CHANGE >= group.cost
-            due_at = now if is_much else max(now, group.estimated_at + self._rest(group))
+            due_at = now if group.has_changed_much else max(now, group.estimated_at + self._rest(group))
             self._timers.bring_forward(group.number, due_at)
 
     def _rest(self, group: SiblingGroup) -> float:
@@ -183,4 +186,4 @@ class Siblings:
 def _differ_noticeably(new: Sequence[float], old: Sequence[float]) -> bool:
     if len(new) != len(old):
         return True
-    return any(abs(one - other) > _NOTICEABLE_SHARE * other for one, other in zip(new, old, strict=True))
+    return any(abs(one - other) > NOTICEABLE_SHARE * other for one, other in zip(new, old, strict=True))
