@@ -3,7 +3,7 @@
 groups:
   - name: condor-ledger-jobs
     rules:
-      # In these three, max_over_time carries the alert over a restart of the daemon.
+      # In these four, max_over_time carries the alert over a restart of the daemon.
       - alert: CondorRunawayJob
         expr: max_over_time(condor_ledger_job_over_limit_seconds{kind="runaway"}[2m])
         for: 5m
@@ -18,6 +18,22 @@ groups:
             {{ $value | humanizeDuration }} past the limit of rule {{ $labels.rule }}: {{ $labels.url }}
           link: "{{ $labels.url }}"
           runbook: docs/runbooks.md#runaway-job
+
+      - alert: CondorStragglerJob
+        expr: max_over_time(condor_ledger_job_over_limit_seconds{kind="straggler"}[2m])
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Job {{ $labels.job_id }} of {{ or $labels.owner "an unknown owner" }} runs far longer than its
+            siblings, on {{ or $labels.host "an unknown host" }}
+          description: >-
+            Job {{ $labels.job_id }} from {{ or $labels.schedd $labels.instance }} is
+            {{ $value | humanizeDuration }} past the limit that rule {{ $labels.rule }} has learned:
+            {{ $labels.url }}
+          link: "{{ $labels.url }}"
+          runbook: docs/runbooks.md#straggler
 
       # Without the host, or each restart would begin a new alert.
       - alert: CondorRestartLoop
@@ -101,6 +117,16 @@ groups:
             {{ if $labels.rule }}Actions of rule {{ $labels.rule }} failed in the last 30 minutes.
             {{- else }}Actions are waiting for a schedd that does not answer.{{ end }}
           runbook: docs/runbooks.md#actions-failing
+
+      - alert: CondorLedgerQuarantineFailing
+        expr: condor_ledger_quarantine_failing == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The schedd at {{ $labels.instance }} does not take the ledger's quarantine
+          description: Jobs may still go to broken hosts, or stay off mended ones.
+          runbook: docs/runbooks.md#quarantine-failing
 
       - alert: CondorLedgerBreakerOpen
         expr: condor_ledger_breaker_open == 1

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 import pytest
 
-from condor_ledger.admin.setup.files import HISTORY_SNIPPET, SNIPPET, system_files
+from condor_ledger.admin.setup.files import HISTORY_SNIPPET, SNIPPET, Extra, system_files
 from tests.store.accounts import as_account
 from tests.support.ledger import COMMAND
 from tests.support.ports import free_port
@@ -103,6 +103,23 @@ def test_bindings_that_refuse_an_older_schedd(start_pool):
     assert version("htcondor") in found["bindings"]["message"]
     assert found["bindings"]["fix_lines"][0].endswith("pip install htcondor==24.0.20")
     assert "CHANNEL_BINDING" not in json.dumps(found)
+
+
+def test_quarantine_needs_the_file_of_setup_and_a_restart(start_pool):
+    pool, config = start_pool(), "[quarantine]\nenforce = true"
+    (file,) = (
+        each for each in system_files(["x"], {Extra.QUARANTINE}) if each.path == Extra.QUARANTINE.value
+    )
+    with pool.config_path.open("a") as settings:
+        settings.write(file.content.decode().replace("condor-ledger@", "bob@"))
+    reconfigure(pool, "SETTABLE_ATTRS_ADMINISTRATOR", "LEDGER_QUARANTINE")
+    finding = doctor(pool, config, "bob")["quarantine"]
+    assert (finding["status"], finding["fix_lines"][-1]) == ("failure", "condor_restart -fast -schedd")
+    pool.restart_schedd()
+    assert [doctor(pool, config, user)["quarantine"]["status"] for user in ("bob", "alice")] == [
+        "ok",
+        "failure",
+    ]
 
 
 def test_condor_now_and_a_hung_schedd(pool):

@@ -85,7 +85,7 @@ def test_the_runbooks_that_the_alerts_name_are_written_too(tmp_path):
 
 
 def test_a_second_run_touches_nothing_and_keeps_the_extras(tmp_path):
-    said = " ".join(done(tmp_path, "--allow-actions", "--users-logs", "--utc").split())
+    said = " ".join(done(tmp_path, "--allow-actions", "--allow-quarantine", "--users-logs", "--utc").split())
     before = snapshot(tmp_path)
 
     assert "Nothing to change" in run(tmp_path).output

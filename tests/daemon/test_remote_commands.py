@@ -53,6 +53,7 @@ QUESTIONS = [
     "report holds --by owner",
     "report resources",
     "summary 2",
+    "quarantine list",
     "rules check",
     "rules test --format csv",
 ]

@@ -40,9 +40,10 @@ class Backtest(Replay):
         for hit in spool.in_order():
             is_restrained = ACTIONS[hit.action].restrained
             if is_restrained and breaker.admit(hit.rule, hit.owner, hit.decided_at.timestamp()):
-                hit.breaker_open, totals = True, rule_totals[hit.rule]
-                totals.blocked += 1
-                totals.first_blocked = totals.first_blocked or hit
+                hit.breaker_open = True
+                if totals := rule_totals.get(hit.rule):  # quarantine has none
+                    totals.blocked += 1
+                    totals.first_blocked = totals.first_blocked or hit
             yield hit
 
 

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from condor_ledger.backtest import quarantine
 from condor_ledger.backtest.hits import Hit, HitSpool
 from condor_ledger.backtest.over_limit import OverLimitSearch
 from condor_ledger.backtest.runner import Backtest, run_backtest
@@ -36,6 +37,7 @@ from condor_ledger.reports.over_limit import OverLimitRow, list_over_limit, rows
 from condor_ledger.reports.overview import daemon_is_running
 from condor_ledger.reports.sql import snapshot
 from condor_ledger.reports.window import Window, parse_window
+from condor_ledger.rules.decisions import QUARANTINE
 from condor_ledger.rules.rule import Rule
 from condor_ledger.store.switches import Switches
 from condor_ledger.tail.discovery import relies_on_untrusted_logs
@@ -65,7 +67,8 @@ def check(**record: Any) -> None:
     check_secrets(config, path)
     checked, backtest = load_rules(config, path), None
     try:
-        backtest = _backtest(config, checked, Window(), record, newest=_JOBS_CHECKED)
+        with open_record(**record) as db:
+            backtest = _replay(db, config, checked, Window(), newest=_JOBS_CHECKED)
     except LedgerError as error:
         if any(value for name, value in record.items() if name != "config_path"):
             raise
@@ -94,16 +97,20 @@ def try_out(
     """
     path = _config_with_rules(record["config_path"])
     config, configured = _load(path)
-    chosen, window = _chosen(configured, names), parse_window(since, until, time.time())
-    with closing(HitSpool()) as spool:
-        backtest = _backtest(config, chosen, window, record, spool=spool)
+    chosen, window = _chosen(config, configured, names), parse_window(since, until, time.time())
+    with closing(HitSpool()) as spool, open_record(**record) as db:
+        backtest, closings = _replay(db, config, chosen, window, spool=spool), None
+        if config.quarantine and (not names or QUARANTINE in names):
+            with snapshot(db):
+                closings = quarantine.replay_quarantine(db, config.quarantine, window)
+                quarantine.add_hits(db, closings, spool)
         screen = Screen(sys.stdout if output_format == "table" else sys.stderr)
         if output_format != "table":
             write_rows(output_format, Hit, backtest.hits(spool))
         elif output.write_hits(screen, backtest.hits(spool)):
             screen.write()
     sys.stdout.flush()
-    output.write_summaries(screen, backtest)
+    output.write_summaries(screen, backtest, closings)
 
 
 @rules.command()
@@ -165,8 +172,8 @@ def _load(path: Path | None) -> tuple[Config, list[Rule]]:
         raise
 
 
-def _chosen(configured: list[Rule], names: Sequence[str]) -> list[Rule]:
-    known = [rule.name for rule in configured]
+def _chosen(config: Config, configured: list[Rule], names: Sequence[str]) -> list[Rule]:
+    known = [rule.name for rule in configured] + [QUARANTINE] * bool(config.quarantine)
     if not known:
         raise UsageError("the configuration has no rules to test")
     for name in names:
@@ -175,10 +182,10 @@ def _chosen(configured: list[Rule], names: Sequence[str]) -> list[Rule]:
     return [rule for rule in configured if not names or rule.name in names]
 
 
-def _backtest(
-    config: Config, chosen: list[Rule], window: Window, record: Mapping[str, Any], **how: Any
+def _replay(
+    db: sqlite3.Connection, config: Config, chosen: list[Rule], window: Window, **how: Any
 ) -> Backtest:
-    with progress_bar("Reading") as update, open_record(**record) as db:
+    with progress_bar("Reading") as update:
 
         def on_progress(done: int, total: int) -> None:
             update(description="Replaying", completed=done, total=total)

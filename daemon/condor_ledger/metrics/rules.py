@@ -14,7 +14,7 @@ from condor_ledger.enforce.live_queue import LiveQueue
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import counters, gauge, gauges
 from condor_ledger.notify import outbox
-from condor_ledger.rules.decisions import WARN, ActionState
+from condor_ledger.rules.decisions import QUARANTINE, WARN, ActionState
 from condor_ledger.rules.rule import Rule
 
 _RESTART_FACTS = {"ledgerattempts", "ledgerstarts", "ledgerevictions", "ledgerholds"}
@@ -29,6 +29,8 @@ _NOTIFICATIONS = {
 def kind_of(rule: Rule) -> str:
     """Lets the shipped alerts tell what a site's rule is about, whatever it is called."""
     kind = rule.clock.kind if rule.clock else "other"
+    if kind == "runaway" and rule.reads_peers:
+        return "straggler"  # a learned limit is a likelihood, and no reason to wake anyone
     names = (name.lower() for name in rule.where.my_names) if rule.where else ()
     return "restart_loop" if kind != "runaway" and _RESTART_FACTS.intersection(names) else kind
 
@@ -57,7 +59,8 @@ class RuleMetrics:
         yield gauge("actions_pending", "Actions that are not yet confirmed.", len(enforcer.executor.pending))
         opened = {rule for rule, _ in enforcer.audit.breaker.opened}
         text = "1 while a rule's breaker is open, for one owner or for all."
-        yield gauges("breaker_open", text, ["rule"], {(rule.name,): rule.name in opened for rule in rules})
+        names = [*(rule.name for rule in rules), *opened.intersection([QUARANTINE])]
+        yield gauges("breaker_open", text, ["rule"], {(name,): name in opened for name in names})
         yield gauge("rules_paused", "1 between `rules pause` and `rules resume`.", enforcer.paused)
         targets = [(target,) for rule in rules for target in rule.settings.notify]
         for name, text in _NOTIFICATIONS.items():

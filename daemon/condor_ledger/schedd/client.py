@@ -81,7 +81,7 @@ class ScheddClient:
     async def hand_over(self, waiting: Guard, victims: dict[str, Guard]) -> messages.HandedOver:
         return await self._call(messages.HandOver(waiting, victims), messages.HandedOver)
 
-    async def restrict(self, expression: str) -> messages.Restricted:
+    async def restrict(self, expression: str | None) -> messages.Restricted:
         return await self._call(messages.Restrict(expression), messages.Restricted)
 
     async def settings(self, names: tuple[str, ...]) -> messages.Settings:

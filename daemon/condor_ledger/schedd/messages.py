@@ -65,7 +65,7 @@ class HandOver(Struct, tag=True):
 class Restrict(Struct, tag=True):
     """Have the schedd start vanilla jobs only where this is true. Empty for anywhere."""
 
-    expression: str
+    expression: str | None  # None changes nothing, and only tries the right to do it
 
 
 class ReadSettings(Struct, tag=True):

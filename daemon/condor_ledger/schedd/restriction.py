@@ -12,19 +12,20 @@ _POLL_SECONDS = 0.05
 _RECONFIG_SECONDS = 10
 
 
-def restrict(condor: Any, location: Any, expression: str) -> messages.Restricted:
-    """A schedd that has it already is not disturbed. An empty expression takes it back."""
+def restrict(condor: Any, location: Any, expression: str | None) -> messages.Restricted:
+    """A schedd that has it already is not disturbed."""
 
-    def has_it() -> bool:
-        return (in_schedd(condor, location)(_SETTING) or "") == expression
+    def present() -> str:
+        return str(in_schedd(condor, location)(_SETTING) or "")
 
-    if not has_it():
-        try:
-            _set_and_reconfigure(condor, location, expression)
-        except condor.HTCondorException:
-            return messages.Restricted(f"the schedd does not let this account set {_SETTING}; {_HOW}")
+    if expression is None:
+        return messages.Restricted(_set(condor, location, present()))
+    if present() != expression:
+        if refusal := _set(condor, location, expression):
+            return messages.Restricted(refusal)
+        condor.send_command(location, condor.DaemonCommand.Reconfig)
         deadline = time.monotonic() + _RECONFIG_SECONDS
-        while not has_it():
+        while present() != expression:
             if time.monotonic() > deadline:
                 return messages.Restricted("the schedd has not read its configuration again")
             time.sleep(_POLL_SECONDS)
@@ -33,9 +34,13 @@ def restrict(condor: Any, location: Any, expression: str) -> messages.Restricted
     return messages.Restricted()
 
 
-def _set_and_reconfigure(condor: Any, location: Any, expression: str) -> None:
+def _set(condor: Any, location: Any, expression: str) -> str | None:
+    """It takes effect at the next reconfiguration. Returns why it was refused."""
     remote = condor.RemoteParam(location)
     # The schedd asks nobody who they are for this command, and then refuses them as anonymous.
     condor.param["SEC_CLIENT_AUTHENTICATION"] = "REQUIRED"
-    remote[_SETTING] = expression
-    condor.send_command(location, condor.DaemonCommand.Reconfig)
+    try:
+        remote[_SETTING] = expression
+    except condor.HTCondorException:
+        return f"the schedd does not let this account set {_SETTING}; {_HOW}"
+    return None

@@ -11,6 +11,7 @@ from condor_ledger.admin.doctor.condor import Condor, reach_condor
 from condor_ledger.admin.doctor.event_log import Sample, check_rotation, sample_log
 from condor_ledger.admin.doctor.history import EPOCH, FINAL, check_history
 from condor_ledger.admin.doctor.model import Finding, Installation, describe_account, skipped
+from condor_ledger.admin.doctor.quarantine import check_quarantine
 from condor_ledger.admin.doctor.settings import check_reconfig, judge, with_installed_defaults
 from condor_ledger.config import load_config, load_rules
 from condor_ledger.config_secrets import check_secrets
@@ -50,6 +51,7 @@ async def examine(installation: Installation) -> list[Finding]:
             check_reconfig(condor),
             *await rights.check_rights(client, installation, condor),
             rights.check_condor_now(installation),
+            await check_quarantine(client, installation, condor),
             *_about_daemon(installation, state),
         ]
 

@@ -4,17 +4,18 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from condor_ledger.backtest import summary
+from condor_ledger.backtest import quarantine, summary
 from condor_ledger.backtest.hits import Hit
 from condor_ledger.backtest.runner import Backtest
 from condor_ledger.backtest.summary import describe
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.config import Config
+from condor_ledger.rules.decisions import QUARANTINE
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.settings import BUILT_IN_RULES
 from condor_ledger.tail.trust import FOLLOW_EVENT_LOG, WITHOUT_TRUSTED_LOG
-from condor_ledger.text import counted
+from condor_ledger.text import counted, percentage
 
 _HIT_COLUMNS = [
     Column("JOB"),
@@ -45,6 +46,13 @@ def write_check(path: Path | None, config: Config, rules: Sequence[Rule], backte
             warnings = summary.warnings_without_history(rule, config)
         for warning in warnings:
             screen.paragraph(f"warning: {warning}", indent=2, hanging=2, colour="yellow")
+    if settings := config.quarantine:
+        screen.write()
+        screen.paragraph(f"{QUARANTINE} ({'enforces' if settings.enforce else 'observes'})", bold=True)
+        length, share = settings.duration.text, percentage(settings.max_share)
+        screen.paragraph(
+            f"It closes a black hole for {length} at first, and at most {share} of the hosts.", indent=2
+        )
     if not rules:
         return
     screen.write()
@@ -78,9 +86,12 @@ def write_hits(screen: Screen, hits: Iterable[Hit]) -> int:
     return write_table(screen, _HIT_COLUMNS, rows)
 
 
-def write_summaries(screen: Screen, backtest: Backtest) -> None:
-    for totals in backtest.rule_totals:
-        headline, *details = summary.summary(totals, backtest)
+def write_summaries(
+    screen: Screen, backtest: Backtest, closings: Sequence[quarantine.Closing] | None
+) -> None:
+    summaries = [list(summary.summary(totals, backtest)) for totals in backtest.rule_totals]
+    summaries += [] if closings is None else [list(quarantine.summary(closings))]
+    for headline, *details in summaries:
         screen.paragraph(headline, hanging=4, bold=True)
         for detail in details:
             screen.paragraph(detail, indent=2, hanging=2)
