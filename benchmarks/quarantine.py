@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -21,6 +23,12 @@ ALLOWING = CHECKOUT / "daemon/condor_ledger/admin/setup/templates/quarantine.con
 HOSTS = [f"wn{number}.example.org" for number in range(100)]
 JOBS_PER_SUBMISSION = 5000
 AFTERMATH_SECONDS = 10
+# condor_qedit and Schedd.edit both turn a cluster's id into an edit of each of its jobs.
+EDIT_CLUSTERS = """
+import htcondor2, sys
+from htcondor2.htcondor2_impl import _schedd_edit_job_ids
+_schedd_edit_job_ids(htcondor2.Schedd()._addr, sys.stdin.read(), "Requirements", sys.argv[1], 0)
+"""
 
 
 def _submit(pool: Pool, jobs: int, cluster_size: int) -> None:
@@ -48,7 +56,11 @@ def _restrict(pool: Pool) -> None:
 def _edit(pool: Pool, clusters: set[str]) -> None:
     """All the cluster ads in one transaction, which is the best case for edits."""
     avoiding = f'false && !stringListIMember(TARGET.Machine, "{",".join(HOSTS)}")'
-    pool.run("condor_qedit", *(f"{cluster}.-1" for cluster in clusters), "Requirements", avoiding)
+    command, ids = (
+        [sys.executable, "-c", EDIT_CLUSTERS, avoiding],
+        ",".join(f"{each}.-1" for each in clusters),
+    )
+    subprocess.run(command, input=ids.encode(), env=os.environ | pool.environment, check=True)
 
 
 def _cost(pool: Pool, change: Callable[[], None]) -> str:
@@ -76,5 +88,6 @@ def closing_hosts(directory: Path, jobs: int) -> Iterator[Result]:
                 f"- closing {len(HOSTS)} hosts, as quarantine does", _cost(pool, partial(_restrict, pool))
             )
             yield Result("- the same by editing each cluster", _cost(pool, partial(_edit, pool, clusters)))
+            assert HOSTS[0] in pool.run("condor_q", "1.1", "-af:r", "Requirements")
         finally:
             pool.stop()
