@@ -44,7 +44,7 @@ def verdicts(sample, **filters):
 @pytest.mark.parametrize("fails", [breaks, exits])
 def test_jobs_that_fail_fast_and_succeed_elsewhere_show_a_black_hole(sample, fails):
     cluster(sample, 1, fails("bad"), fails("bad"), good("fine"))
-    cluster(sample, 2, good("bad"), jobs=2)
+    cluster(sample, 2, good("bad"), jobs=2, at=NOON - 1000)
     report = ask("hosts", sample.connection)
     assert keyed(report, "attempts", "failures", "failure_rate", "owners_hit", "verdict") == {
         "bad": (8, 6, 0.75, 1, "black_hole"),
@@ -52,12 +52,12 @@ def test_jobs_that_fail_fast_and_succeed_elsewhere_show_a_black_hole(sample, fai
     }
     assert report.summary == "2 hosts: 1 black hole, 1 ok."
     assert verdicts(sample, hosts=["BAD.example.org"]) == {"bad": "black_hole"}
-    assert verdicts(sample, until=NOON) == {}
+    assert verdicts(sample, until=NOON - 1000) == {}
 
 
-def test_without_retries_it_takes_two_owners(sample):
-    cluster(sample, 1, exits("bad"))
-    cluster(sample, 1, good("fine"), first=3)
+def test_without_retries_a_few_failures_take_two_owners(sample):
+    cluster(sample, 1, exits("bad"), jobs=5)
+    cluster(sample, 1, good("fine"), first=5, jobs=5)
     assert verdicts(sample)["bad"] == "suspect"
     sample.job("2.0", exits("bad"), owner="bob", dag_node="A")
     sample.job("3.0", good("fine"), owner="bob", dag_node="B")
@@ -65,17 +65,20 @@ def test_without_retries_it_takes_two_owners(sample):
 
 
 def test_two_black_holes_do_not_excuse_each_other(sample):
-    cluster(sample, 1, *[exits("bad1"), exits("bad2")] * 5, good("fine"))
+    for proc in range(10):
+        sample.job(f"1.{proc}", *[exits("bad1"), exits("bad2")] * 5, good("fine"), at=NOON + 150 * proc)
     assert verdicts(sample) == {"bad1": "black_hole", "bad2": "black_hole", "fine": "ok"}
 
 
 def test_slow_failures_make_a_suspect(sample):
-    cluster(sample, 1, breaks("bad", wall_seconds=301), good("fine"))
+    cluster(sample, 1, breaks("bad", wall_seconds=301), good("fine"), jobs=5)
     assert verdicts(sample)["bad"] == "suspect"
 
 
-@pytest.mark.parametrize(("fails", "verdict"), [(exits, "ok"), (breaks, None)])
-@pytest.mark.parametrize("hosts", [["a"], ["a", "b"]])
+@pytest.mark.parametrize(
+    ("fails", "hosts", "verdict"),
+    [(exits, ["a", "b"], "ok"), (exits, ["a"], None), (breaks, ["a", "b"], None), (breaks, ["a"], None)],
+)
 def test_one_users_broken_jobs_condemn_no_host(sample, fails, verdict, hosts):
     cluster(sample, 1, *map(fails, hosts * 5), jobs=10, owner="bob")
     cluster(sample, 2, good("a"))
@@ -117,15 +120,18 @@ def test_an_address_is_joined_to_its_name(sample):
 
 
 def test_a_name_that_may_be_one_of_the_addresses_gets_no_verdict(sample):
-    cluster(sample, 1, breaks("wn1"), good("192.0.2.2"))
-    cluster(sample, 2, good("192.0.2.1"), jobs=30)
-    assert verdicts(sample)["wn1"] is None
+    cluster(sample, 1, breaks("wn1"), good("192.0.2.2"), jobs=6)
+    cluster(sample, 2, good("192.0.2.1"), jobs=30, at=NOON + 500)
+    row = keyed(ask("hosts", sample.connection))["wn1"]
+    assert (row["verdict"], row["verdict_since"]) == (None, None)
+    assert "only by address may be its own too" in row["explanation"]
 
 
 def test_an_address_that_hosts_share_gets_no_verdict(sample):
-    cluster(sample, 1, breaks("192.0.2.9"), good("a", address="192.0.2.9"))
-    cluster(sample, 2, good("b", address="192.0.2.9"))
-    assert verdicts(sample) == {"192.0.2.9": None, "a": None, "b": None}
+    cluster(sample, 1, good("a", address="192.0.2.9"), jobs=8, at=NOON - 1000)
+    cluster(sample, 1, good("b", address="192.0.2.9"), jobs=8, first=8, at=NOON - 1000)
+    cluster(sample, 1, breaks("192.0.2.9"), good("c"), jobs=8, first=16)
+    assert verdicts(sample) == {"192.0.2.9": None, "a": None, "b": None, "c": "ok"}
 
 
 def test_a_recording_agrees_with_a_second_reading(tmp_path):
@@ -149,9 +155,9 @@ def test_failures_with_nothing_to_compare_them_with_are_shown_but_not_judged(tmp
 
 
 def test_the_result_decides_and_not_the_exit_code(sample):
-    cluster(sample, 1, exits("bad", exit_code=0), good("fine", exit_code=3))
+    cluster(sample, 1, exits("bad", exit_code=0), good("fine", exit_code=3), jobs=5)
     report = ask("hosts", sample.connection)
-    assert keyed(report, "failures", "verdict") == {"bad": (3, "black_hole"), "fine": (0, "ok")}
+    assert keyed(report, "failures", "verdict") == {"bad": (5, "black_hole"), "fine": (0, "ok")}
 
 
 def test_a_post_scripts_verdict_is_given_as_the_reason(sample):
@@ -167,7 +173,7 @@ def test_an_exit_with_no_known_result_neither_accuses_nor_vouches(sample):
 
 
 def test_a_result_filter_picks_rows_and_changes_no_verdict(sample):
-    cluster(sample, 1, exits("bad"), good("fine"))
+    cluster(sample, 1, exits("bad"), good("fine"), jobs=5)
     assert verdicts(sample, results=["failed"]) == {"bad": "black_hole"}
     assert verdicts(sample, results=["succeeded"]) == {"fine": "ok"}
 
@@ -193,7 +199,7 @@ def test_a_job_that_is_rescheduled_often_does_not_hide_a_hosts_failures(sample, 
     [
         ("plugin-broken-on-host", "wn1.example.org", 4, "black_hole"),
         ("host-out-of-memory", "wn1.example.org", 2, None),
-        ("on-exit-hold-bad-host", "bad.example.org", 18, "suspect"),
+        ("on-exit-hold-bad-host", "bad.example.org", 18, "black_hole"),
     ],
 )
 def test_a_hosts_faults_count_against_it_and_no_other(tmp_path, name, host, failures, verdict):
@@ -202,8 +208,9 @@ def test_a_hosts_faults_count_against_it_and_no_other(tmp_path, name, host, fail
     assert set(rows.values()) <= {(0, "ok")}
 
 
-def test_it_takes_no_grouping_and_no_filter_that_would_skew_the_rate(sample):
-    with pytest.raises(UsageError, match="cannot be grouped"):
-        ask("hosts", sample.connection, "owner")
+def test_it_takes_no_other_grouping_and_no_filter_that_would_skew_the_rate(sample):
+    for by in (["owner"], ["host", "site"], ["job", "episode"]):
+        with pytest.raises(UsageError, match="cannot be grouped"):
+            ask("hosts", sample.connection, *by)
     with pytest.raises(UsageError, match="no outcome or cause"):
         ask("hosts", sample.connection, outcomes=["error"])

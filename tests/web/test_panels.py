@@ -8,6 +8,7 @@ import pytest
 from condor_ledger.reports import overview
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.sql import Sql, fetch
+from condor_ledger.web.pages import summaries
 from condor_ledger.web.queries import Panels, Queries
 from tests.reports.asking import database_of
 from tests.support.logtext import JobLog
@@ -39,7 +40,7 @@ def test_only_a_slow_answer_is_reused_and_only_for_a_minute():
 async def test_a_page_outlives_its_slow_panels(database, monkeypatch, path, left_out):
     now, tries = [0.0], []
 
-    def endless(ledger, question):
+    def endless(ledger, question, *kind):
         def tick():
             now[0] += 1e-5
 
@@ -48,6 +49,7 @@ async def test_a_page_outlives_its_slow_panels(database, monkeypatch, path, left
         list(fetch(ledger, Sql(FOREVER.replace("count(*)", "count(tick())"))))
 
     monkeypatch.setitem(REPORTS, "hosts", endless)
+    monkeypatch.setattr(summaries, "verdict_view", endless)
     monkeypatch.setitem(REPORTS, "waste", endless)
     monkeypatch.setattr(overview, "endings", endless)
     with closing(Queries(database, 10, clock=lambda: now[0])) as queries:

@@ -15,6 +15,7 @@ from condor_ledger.reports.catalog import REPORTS, ReportKind
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.groupings import CHOICES, FIELDS, USUAL
 from condor_ledger.reports.holds import DEFAULT_KEYS, OWN_KEYS
+from condor_ledger.reports.hosts import DETAILS, PLACES
 from condor_ledger.reports.report import ReportQuery, parse_grouping
 from condor_ledger.reports.scope import DEFAULT_TIER
 from condor_ledger.reports.window import PERIODS
@@ -44,6 +45,17 @@ _GROUPING_OPTIONS = {
     "waste": _by_option(PERIODS, ["owner"]),
     "resources": _by_option(PERIODS, ["owner"]),
     "holds": _by_option(OWN_KEYS, DEFAULT_KEYS),
+    "hosts": click.Option(
+        ["--by"],
+        multiple=True,
+        callback=lambda context, option, texts: parse_grouping(texts),
+        metavar="NAME,...",
+        shell_complete=lambda context, option, typed: [
+            name for name in (*PLACES, *DETAILS, "site,episode", "site,job") if name.startswith(typed)
+        ],
+        help="host or site. Add episode for each time that one was failing, or job for the jobs that it "
+        "killed. Default: host.",
+    ),
     "preemption": click.Option(
         ["--tier", "--by", "by"],
         default=DEFAULT_TIER,

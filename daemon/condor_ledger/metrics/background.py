@@ -4,9 +4,10 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from prometheus_client.core import Metric
@@ -16,10 +17,9 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import gauge, gauges
 from condor_ledger.metrics.jobs import JobMetrics
 from condor_ledger.pacing import Pace
-from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.host_verdicts import judge_hosts
 from condor_ledger.reports.job_details import silent_keys
-from condor_ledger.reports.report import ReportQuery
 from condor_ledger.reports.window import Window
 from condor_ledger.store.reader import open_for_queries
 
@@ -32,13 +32,19 @@ _HOSTS_NAMED = 20
 _PACE = Pace(rest_per_working_second=200, shortest_rest=5, longest_rest=600)
 
 
+class _Suspect(NamedTuple):
+    host: str
+    verdict: str
+    failures: int
+
+
 class BackgroundMetrics:
     def __init__(
         self, pipeline: Pipeline, jobs: JobMetrics, base_url: Callable[[], str], clock: Callable[[], float]
     ) -> None:
         self._pipeline, self._jobs, self._base_url, self._clock = pipeline, jobs, base_url, clock
         self._size = _size_of(pipeline.database.path)
-        self._suspects: Sequence[Mapping[str, object]] = ()
+        self._suspects: Sequence[_Suspect] = ()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -72,24 +78,28 @@ class BackgroundMetrics:
                 rest = _PACE.rest_after(self._clock() - now)
             await asyncio.sleep(_PACE.shortest_rest)
 
-    def _judge_hosts(self, now: float) -> list[Mapping[str, object]]:
-        report_query = ReportQuery(filters=Filters(window=Window(now - _HOSTS_WINDOW_SECONDS)), now=now)
+    def _judge_hosts(self, now: float) -> list[_Suspect]:
         with closing(open_for_queries(self._pipeline.database.path)) as db:
-            rows = REPORTS["hosts"](db, report_query).rows
-        return [row for verdict in _VERDICTS for row in rows if row["verdict"] == verdict]
+            judged = judge_hosts(db, Filters(window=Window(now - _HOSTS_WINDOW_SECONDS)))
+        suspects = [
+            _Suspect(host, each.verdict, len(each.failures))
+            for host, each in judged.items()
+            if each.verdict in _VERDICTS
+        ]
+        return sorted(suspects, key=lambda each: (_VERDICTS.index(each.verdict), -each.failures, each.host))
 
     def collect(self) -> Iterator[Metric]:
         yield gauge("database_size_bytes", "The database file and its write-ahead log.", self._size)
-        counts = Counter(row["verdict"] for row in self._suspects)
-        text = "Hosts where jobs have been failing in the last six hours."
+        counts = Counter(row.verdict for row in self._suspects)
+        text = "Hosts that are failing jobs now, going by the last six hours."
         yield gauges(
             "suspect_hosts", text, ["verdict"], {(verdict,): counts[verdict] for verdict in _VERDICTS}
         )
         named: dict[tuple[str, ...], float] = {}
         for row in self._suspects[:_HOSTS_NAMED]:
-            host = str(row["host"])[:255]
+            host = row.host[:255]
             url = f"{self._base_url()}/hosts/{quote(host, safe='')}"
-            named[host, str(row["verdict"]), url] = float(str(row["failures"]))
+            named[host, row.verdict, url] = row.failures
         text = "Failed attempts on each of the worst suspect hosts in the last six hours."
         yield gauges("suspect_host_failures", text, ["host", "verdict", "url"], named)
 

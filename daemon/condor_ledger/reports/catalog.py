@@ -72,10 +72,12 @@ _KINDS = (
     ReportKind(
         hosts,
         "Where jobs fail that succeed elsewhere.",
-        """Failures on each host, with black holes flagged.
+        """Each host's or site's state, and its failures.
 
-        A black hole is a host where jobs fail fast that succeed elsewhere. What users and policy did
-        themselves is left out. --host and --result pick the rows, and change no verdict.""",
+        A black hole is a host where jobs fail fast that succeed elsewhere. The verdict is the state at the
+        window's end. What users and policy did themselves is left out. --host, --site and --result pick
+        the rows, and change no verdict.""",
+        groupings=("host", "site", "episode", "job"),
     ),
     ReportKind(
         preemption,

@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -47,13 +47,27 @@ _COLUMNS = f"""'', attempt.job_key, attempt.attempt, {_WORK}, job.owner, attempt
 _ON_AN_EXECUTE_HOST = Sql(f"coalesce(job.universe, '') NOT IN ('scheduler', 'local') AND {scope.GOT_A_SLOT}")
 
 
+class Seen(NamedTuple):
+    host: str
+    site: str | None
+    result: str | None
+
+
 class Evidence(NamedTuple):
     attempts: list[Attempt]  # in order of opening, each placed on its host
     names: HostNames
-    results: dict[str, set[str | None]]  # by host
+    seen: set[Seen]  # in the attempts that ended
     untrusted: int
     nameless_failures: int
     guesses: set[str | None]
+
+
+class _Shared(dict[object, object]):
+    """One copy of each text, as a window can hold a million attempts."""
+
+    def __missing__(self, text: object) -> object:
+        self[text] = text
+        return text
 
 
 def read_evidence(db: sqlite3.Connection, filters: Filters) -> Evidence:
@@ -61,12 +75,19 @@ def read_evidence(db: sqlite3.Connection, filters: Filters) -> Evidence:
     filters = filters.changed(hosts=(), results=(), sites=())
     attempts: list[Attempt] = []
     pairs: set[tuple[str, str | None]] = set()
-    results: set[tuple[str, str | None]] = set()
+    seen: set[tuple[str, str | None, str | None]] = set()
     guesses: set[str | None] = set()
     unjudged: Counter[str] = Counter()
+    shared: Callable[[Any], Any] = _Shared().__getitem__
     with snapshot(db):
         for row in fetch(db, _attempts(db, filters)):
             attempt, (trusted, address, nodes, result, inferred) = Attempt(*row[:13]), row[13:]
+            attempt.work, attempt.owner = shared(attempt.work), shared(attempt.owner)
+            attempt.kind, attempt.host, attempt.site = (
+                shared(attempt.kind),
+                shared(attempt.host),
+                shared(attempt.site),
+            )
             attempt.failed, has_ended = attempt.kind in _FAILURES, attempt.kind != "running"
             if has_ended:
                 guesses.add(inferred)
@@ -79,23 +100,23 @@ def read_evidence(db: sqlite3.Connection, filters: Filters) -> Evidence:
                 for each in _on_each_node(attempt, nodes) if nodes else (attempt,):
                     attempts.append(each)
                     if has_ended:
-                        results.add((each.host, result))
-        attempts += (Attempt(*row) for row in _failed_common_transfers(db, filters))
+                        seen.add((each.host, each.site, result))
+        transfers = [Attempt(*row) for row in _failed_common_transfers(db, filters)]
+    attempts += transfers
+    seen.update((each.host, None, None) for each in transfers)
     names = HostNames(pairs)
     name_of = {host: names.joined(host) for host in set(map(attrgetter("host"), attempts))}
     for attempt in attempts:
         attempt.place = attempt.host = name_of[attempt.host]
-    by_host: defaultdict[str, set[str | None]] = defaultdict(set)
-    for host, result in results:
-        by_host[name_of[host]].add(result)
+    placed = {Seen(name_of[host], site, result) for host, site, result in seen}
     attempts.sort(key=attrgetter("opened_at", "job_key", "number"))
-    return Evidence(attempts, names, by_host, unjudged["untrusted"], unjudged["nameless"], guesses)
+    return Evidence(attempts, names, placed, unjudged["untrusted"], unjudged["nameless"], guesses)
 
 
 def _attempts(db: sqlite3.Connection, filters: Filters) -> Sql:
     """Those that ended in the window, and those that opened in it and still ran at its end."""
     until = scope.edges(filters.window)[1]
-    end = min(until, last_event_at(db) or 0)
+    end = min(until, last_event_at(db) or until)
     ended = f"""attempt.ended_at, {_KIND},
         coalesce(attempt.executed, attempt.started_at IS NOT NULL OR attempt.result IS NOT NULL),
         coalesce(

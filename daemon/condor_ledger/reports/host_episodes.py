@@ -1,18 +1,23 @@
 """From the attempts of a pool to each place's episodes and its state at the end. It is pure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from operator import attrgetter
 
+from msgspec import structs
+
 from condor_ledger.reports.host_model import FAST_SECONDS, Attempt, Episode, Judged, Standing, Trial
 from condor_ledger.reports.host_peers import weigh_failures
+from condor_ledger.reports.host_shared import Meanwhile
 from condor_ledger.reports.sequential import LEAST_JOBS, Sign, Step, stretches, threshold
 from condor_ledger.text import counted
 
 _ENOUGH = 3  # attempts: fewer could be chance
 _BLACK_HOLE_SHARE = 0.75
 _LONG_RUN = 8  # fast failures that make a black hole, whatever came before and whoever's they are
+# A host that cannot start jobs is often handed the same one again. After so many tries it counts as another.
+_AS_ANOTHER = 4
 _SUCCEEDED, _LASTED, _UNDECIDED = Step(Sign.SUCCEEDED), Step(Sign.LASTED), Step(Sign.UNDECIDED)
 
 
@@ -25,7 +30,8 @@ class Pool:
         for attempt in attempts:
             self.by_place[attempt.place].append(attempt)
         self._limit = threshold(len(self.by_place), len(attempts))
-        self._spans = {place: list(_spans(own, self._limit)) for place, own in self.by_place.items()}
+        self._meanwhile = Meanwhile(attempts)
+        self._spans = self._own_spans(self.by_place)
         # Work that failed only on broken hosts may well be sound.
         self._fails_anyway = {
             attempt.work
@@ -39,9 +45,25 @@ class Pool:
         return self._judge(self.by_place[place], self._spans[place])
 
     def judge_as_one(self, *places: str) -> Judged:
-        attempts = [attempt for place in places for attempt in self.by_place[place]]
+        attempts = [
+            structs.replace(each, place=places[0]) for place in places for each in self.by_place[place]
+        ]
         attempts.sort(key=attrgetter("opened_at", "job_key", "number"))
-        return self._judge(attempts, list(_spans(attempts, self._limit)))
+        return self._judge(attempts, self._own_spans({places[0]: attempts})[places[0]])
+
+    def _own_spans(self, by_place: Mapping[str, Sequence[Attempt]]) -> dict[str, list[slice]]:
+        """The earliest first, as a host that is known to be broken excuses no other."""
+        possible = [(own, span) for own in by_place.values() for span in _spans(own, self._limit)]
+        spans: dict[str, list[slice]] = {place: [] for place in by_place}
+        for own, span in sorted(possible, key=lambda pair: pair[0][pair[1].start].opened_at):
+            failures = [each for each in own[span] if each.failed and not _is_the_jobs(each)]
+            if self._meanwhile.others_failed_too(failures):
+                for failure in failures:
+                    failure.standing, failure.chance = Standing.EXCUSED, 0.0
+            else:
+                self._meanwhile.explain(failures)
+                spans[own[0].place].append(span)
+        return spans
 
     def _judge(self, attempts: Sequence[Attempt], spans: Sequence[slice]) -> Judged:
         episodes = [self._episode(attempts, span) for span in spans]
@@ -81,7 +103,7 @@ class Pool:
             since,
             None if span.stop is None else max(attempts[span.stop].opened_at, *(f.at for f in failures)),
             len(decided),
-            failures,
+            sorted(failures, key=attrgetter("at")),
         )
 
     def _is_killed(self, attempt: Attempt) -> bool:
@@ -102,12 +124,17 @@ def _spans(attempts: Sequence[Attempt], limit: float) -> Iterator[slice]:
 
 def _steps(attempts: Iterable[Attempt]) -> Iterator[tuple[int, Step]]:
     could_not_start = False
+    refusals: Counter[str] = Counter()
     moved: set[str] = set()
     for index, attempt in enumerate(attempts):
         if attempt.chance:
             could_not_start = not attempt.started
             sign = Sign.FAILED_FAST if attempt.is_fast else Sign.FAILED
-            yield index, Step(sign, attempt.chance, attempt.job_key)
+            yield (
+                index,
+                Step(sign, attempt.chance, f"{attempt.job_key} {refusals[attempt.job_key] // _AS_ANOTHER}"),
+            )
+            refusals[attempt.job_key] += attempt.kind == "blamed" and not attempt.started
         elif attempt.kind == "success":
             yield index, _SUCCEEDED
         elif attempt.failed:
@@ -206,7 +233,7 @@ def _state(
 
 def _is_telling(attempt: Attempt) -> bool:
     if attempt.failed:
-        return not _is_the_jobs(attempt)
+        return attempt.kind == "blamed" or not attempt.works_nowhere
     return attempt.kind == "success" or (attempt.started and not attempt.is_fast)
 
 

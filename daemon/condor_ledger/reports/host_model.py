@@ -36,6 +36,17 @@ class Attempt(Struct, gc=False):
     standing: Standing | None = None
     chance: float = 0.0  # of this failure on a sound host; 0 if it is no evidence
     is_rescued: bool = False  # the very same job got further elsewhere
+    succeeded_elsewhere: bool = False
+    works_nowhere: bool = False  # its cluster has failed in several places, and done well in none
+
+    @property
+    def elsewhere(self) -> str:
+        """How the work of a failure fared there."""
+        if self.is_rescued:
+            return f"the job {'succeeded' if self.succeeded_elsewhere else 'started'}"
+        if self.standing is Standing.CONFIRMED:
+            return f"its cluster {'works' if self.started else 'starts'}"
+        return "not tried" if self.standing is Standing.UNTRIED else "failing too"
 
 
 class Trial(NamedTuple):

@@ -62,6 +62,12 @@ class HostNames:
     def addresses(self, host: str) -> set[str]:
         return self._addresses_of.get(host, set())
 
+    def logged_as(self, host: str) -> list[str]:
+        """The addresses that stand in for this name in some attempts."""
+        return sorted(
+            each for each in self.addresses(host) & self._bare_addresses if self.joined(each) == host
+        )
+
     def is_hardly_an_address(self, host: str) -> bool:
         """Whether names with no address far outnumber the addresses with no name, so few can be those."""
         return host in self._unplaced and len(self._unplaced) >= _FAR_MORE * len(self._unjoined)

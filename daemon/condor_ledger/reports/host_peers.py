@@ -13,12 +13,13 @@ They are excused until something does.
 """
 
 import math
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import accumulate, compress
-from operator import attrgetter
+from functools import cached_property, partial
+from itertools import accumulate, compress, count
+from operator import attrgetter, sub
 
 from condor_ledger.reports.host_model import Attempt, Standing
 
@@ -29,7 +30,8 @@ _CLEAR_EXCESS = 4  # standard deviations
 _POOL_WEIGHT = 20  # attempts' worth of the pool's rate in that of a cluster
 _OUTAGE_HOSTS = _OUTAGE_OVER = 3
 # A job that has got no further anywhere may be broken itself, so only its first few failures are evidence.
-_MOST_BLAMED_TRIES, _MOST_OWN_TRIES = 5, 3
+_MOST_TRIES = 4
+_FORGOTTEN_AFTER = 20  # successes, which outweigh one failure
 
 
 def _yardstick(attempts: Iterable[Attempt], of_start: bool) -> list[Attempt]:
@@ -72,19 +74,19 @@ class _Peers:
         self.yardstick, self._of_start = yardstick, of_start
         self._time = attrgetter("at" if by_end else "opened_at")
         self._failed = [each.failed and each.started != of_start for each in yardstick]
-        self._failures = [0, *accumulate(self._failed)]  # among the first so many
-        self._positions: defaultdict[str, list[int]] = defaultdict(list)
+        self._failures = array("i", accumulate(self._failed, initial=0))  # among the first so many
+        self._positions: defaultdict[str, array[int]] = defaultdict(partial(array, "i"))
         for position, place in enumerate(map(attrgetter("place"), yardstick)):
             self._positions[place].append(position)
         self._needed = min(_OUTAGE_HOSTS, max(2, len(self._positions) // 2 + 1))
-        self._counted: dict[str, tuple[list[int], list[int]]] = {}
+        self._counted: dict[str, tuple[Sequence[int], Sequence[int]]] = {}
 
-    def _own(self, place: str) -> tuple[list[int], list[int]]:
+    def _own(self, place: str) -> tuple[Sequence[int], Sequence[int]]:
         """For the place's own attempts: how many of the others' precede each, and its failures so far."""
         if place not in self._counted:
             positions = self._positions[place]
-            failures = [0, *accumulate(map(self._failed.__getitem__, positions))]
-            self._counted[place] = [position - n for n, position in enumerate(positions)], failures
+            failures = array("i", accumulate(map(self._failed.__getitem__, positions), initial=0))
+            self._counted[place] = array("i", map(sub, positions, count())), failures
         return self._counted[place]
 
     def failures(self) -> Iterable[Attempt]:
@@ -152,6 +154,7 @@ class _Stage:
         self.failures = [each for each in attempts if each.failed and each.started != of_start]
         self._places = {work: _Places() for work in {failure.work for failure in self.failures}}
         self._rescued_at: dict[str, set[str]] = {failure.job_key: set() for failure in self.failures}
+        self._succeeded_at: dict[str, str] = {}
         attempts = attempts if self.failures else ()
         self._note_places(attempts)
         broken = {work for work, places in self._places.items() if places.works_nowhere}
@@ -181,6 +184,8 @@ class _Stage:
                 places.passed.add(attempt.place)
                 if attempt.job_key in self._rescued_at:
                     self._rescued_at[attempt.job_key].add(attempt.place)
+                    if attempt.kind == "success":
+                        self._succeeded_at[attempt.job_key] = attempt.place
             elif not attempt.failed and not attempt.is_fast:
                 places.lasted.add(attempt.place)
 
@@ -205,6 +210,8 @@ class _Stage:
     def weigh(self, failure: Attempt, usual: float) -> None:
         work, place = self._works[failure.work], failure.place
         failure.is_rescued = _has_other(self._rescued_at[failure.job_key], place)
+        failure.succeeded_elsewhere = self._succeeded_at.get(failure.job_key, place) != place
+        failure.works_nowhere = self._places[failure.work].works_nowhere
         is_the_jobs = failure.kind == "own" and not failure.is_rescued
         failures, tried = work.elsewhere(place)
         samples = [(failures, tried), *work.nearby(failure)]
@@ -219,7 +226,7 @@ class _Stage:
         if (
             chance > _MOST_CHANCE
             or self._was_down_for(failure)
-            or (is_the_jobs and _has_other(self._struck_at.get(failure.job_key, set()), place))
+            or (not failure.is_rescued and _has_other(self._struck_at.get(failure.job_key, set()), place))
         ):
             failure.standing = Standing.EXCUSED
         elif self._places[failure.work].vouch_for(failure):
@@ -232,11 +239,11 @@ class _Stage:
 
 def _rate_if_higher(failures: int, tried: int, usual: float) -> float:
     is_higher = failures > tried * usual + _CLEAR_EXCESS * math.sqrt(tried * usual * (1 - usual))
-    return (failures + usual) / (tried + 1) if is_higher else 0.0
+    return (failures + usual) / (tried + 1) if is_higher and failures > 1 else 0.0
 
 
 def weigh_failures(attempts: Sequence[Attempt]) -> None:
-    """Sets `standing`, `chance` and `is_rescued` of each failure. The attempts are in order of opening."""
+    """Fills in the last fields of each failure. The attempts are in order of opening."""
     starts, runs = _Stage(attempts, of_start=True), _Stage(attempts, of_start=False)
     for stage, other in ((starts, runs), (runs, starts)):
         for failure in stage.failures:
@@ -247,21 +254,42 @@ def weigh_failures(attempts: Sequence[Attempt]) -> None:
     _discount_repeats(attempts)
 
 
-def _discount_repeats(attempts: Iterable[Attempt]) -> None:
+def _discount_repeats(attempts: Sequence[Attempt]) -> None:
     """One broken job, or one owner's untried work, can fail any number of times on a sound host."""
     tries: Counter[tuple[str, str]] = Counter()
-    owners_in_a_row: defaultdict[str, set[str | None]] = defaultdict(set)
+    successes: Counter[str] = Counter()
+    counts_again: dict[tuple[str, str | None], int] = {}  # when the place has had so many successes
+    again = min(_MOST_CHANCE, _chance_of_failing_again(attempts))
     for attempt in attempts:
+        place = attempt.place
         if attempt.kind == "success":
-            owners_in_a_row.pop(attempt.place, None)
+            successes[place] += 1
+        elif not attempt.chance:
+            continue
         elif attempt.standing is Standing.UNTRIED:
-            if attempt.owner in owners_in_a_row[attempt.place]:
+            if successes[place] < counts_again.get((place, attempt.owner), 0):
                 attempt.chance = 0.0
-            owners_in_a_row[attempt.place].add(attempt.owner)
-        elif attempt.chance and not attempt.is_rescued:
-            tries[attempt.place, attempt.job_key] += 1
-            tried, is_own = tries[attempt.place, attempt.job_key], attempt.kind == "own"
-            if tried > (_MOST_OWN_TRIES if is_own else _MOST_BLAMED_TRIES):
-                attempt.chance = 0.0
-            elif tried > 1 and is_own:
-                attempt.chance = _MOST_CHANCE
+            else:
+                counts_again[place, attempt.owner] = successes[place] + _FORGOTTEN_AFTER
+        elif not attempt.is_rescued and (attempt.started or attempt.kind == "own"):
+            tries[place, attempt.job_key] += 1
+            if (tried := tries[place, attempt.job_key]) > 1:
+                attempt.chance = max(attempt.chance, again) if tried <= _MOST_TRIES else 0.0
+
+
+def _chance_of_failing_again(attempts: Iterable[Attempt]) -> float:
+    """For a job that has failed once by itself, on a host whose attempt before that did not fail."""
+    failing: set[str] = set()
+    struck: dict[str, bool] = {}  # by job: whether its next attempt is awaited
+    failures = tried = 0
+    for attempt in attempts:
+        if struck.get(attempt.job_key):
+            struck[attempt.job_key] = False
+            failures, tried = failures + attempt.failed, tried + 1
+        if not attempt.failed:
+            failing.discard(attempt.place)
+        elif attempt.place not in failing:
+            failing.add(attempt.place)
+            if attempt.chance and attempt.started:
+                struck.setdefault(attempt.job_key, True)
+    return (failures + 1) / (tried + 2)

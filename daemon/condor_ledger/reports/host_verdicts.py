@@ -28,12 +28,12 @@ def hosts_judged(evidence: Evidence) -> dict[str, Judged]:
     return {host: _unless_mistaken(host, judged, pool, evidence.names) for host in judged}
 
 
-def sites_judged(evidence: Evidence) -> dict[str, Judged]:
+def sites_judged(evidence: Evidence, by_host: Mapping[str, Judged]) -> dict[str, Judged]:
     """A few broken hosts can take most of a site's attempts, so their episodes are not the site's."""
     sites_of: defaultdict[str, set[str]] = defaultdict(set)
-    for attempt in evidence.attempts:
-        if attempt.site:
-            sites_of[attempt.host].add(attempt.site)
+    for seen in evidence.seen:
+        if seen.site:
+            sites_of[seen.host].add(seen.site)
     if not sites_of:
         return {}
 
@@ -42,11 +42,12 @@ def sites_judged(evidence: Evidence) -> dict[str, Judged]:
         known = sites_of.get(attempt.host, ())
         return attempt.site or (next(iter(known)) if len(known) == 1 else _NO_SITE)
 
-    placed = [structs.replace(attempt, place=site(attempt)) for attempt in evidence.attempts]
+    placed = [
+        structs.replace(each, place=site(each), standing=None, chance=0.0) for each in evidence.attempts
+    ]
     hosts_at: defaultdict[str, set[str]] = defaultdict(set)
     for attempt in placed:
         hosts_at[attempt.place].add(attempt.host)
-    by_host = _judge_all(Pool([structs.replace(attempt) for attempt in evidence.attempts]))
     broken = {host for host, judged in by_host.items() if judged.episodes}
     mostly_sound = {place for place, hosts in hosts_at.items() if 2 * len(hosts & broken) < len(hosts)}
     killed = {(f.job_key, f.number) for host in broken for e in by_host[host].episodes for f in e.failures}

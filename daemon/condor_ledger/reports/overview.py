@@ -68,6 +68,10 @@ def knows_host(db: sqlite3.Connection, host: str) -> bool:
     return has_attempts(db, Filters(hosts=[host]))
 
 
+def knows_site(db: sqlite3.Connection, site: str) -> bool:
+    return has_attempts(db, Filters(sites=[site]))
+
+
 def has_attempts(db: sqlite3.Connection, filters: Filters) -> bool:
     where = _attempts_matching(filters)
     query = Sql(f"SELECT 1 FROM attempt_rows AS attempt WHERE {where.text} LIMIT 1", where.values)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from condor_ledger.reports.filters import Filters
 
-Unit = Literal["text", "host", "verdict", "sentence", "count", "hours", "seconds", "share"]
+Unit = Literal["text", "host", "site", "verdict", "sentence", "time", "count", "hours", "seconds", "share"]
 
 
 class ReportQuery(Struct, frozen=True, kw_only=True):
@@ -43,6 +43,13 @@ class Section(NamedTuple):
     fields: Sequence[Field]
 
 
+class Aside(NamedTuple):
+    """A table for people with rows of its own, which JSON and CSV leave out."""
+
+    section: Section
+    rows: Sequence[Mapping[str, object]]
+
+
 class Report(Struct):
     columns: Sequence[str]  # the keys of each row, in order
     rows: Sequence[Mapping[str, object]]
@@ -50,6 +57,7 @@ class Report(Struct):
     sections: Sequence[Section] = ()
     totals: Mapping[str, object] = {}  # over all rows, also those beyond a limit; only what adds up
     summary: str = ""  # the answer in a sentence
+    asides: Sequence[Aside] = ()
 
 
 def hours(seconds: float) -> float:

@@ -35,7 +35,7 @@ class Sign(Enum):
 class Step(NamedTuple):
     sign: Sign
     chance: float = 0.0  # of this failure on a sound host
-    job: str = ""
+    job: str = ""  # an episode needs failures of LEAST_JOBS different ones
 
 
 class Stretch(NamedTuple):
@@ -62,12 +62,15 @@ def stretches(steps: Sequence[Step], limit: float) -> Iterator[Stretch]:
 
 
 def _alarm(steps: Sequence[Step], start: int, limit: float) -> tuple[int, int] | None:
-    """Where the next episode began, and the step that proved it."""
+    """Where the next episode began, and the step that proved it.
+
+    The gentler sum is slow to forget a chance failure, so it counts only up to where the other one began.
+    """
     found = None
     for killed in _KILLED_SHARES:
         total, first, spared = 0.0, start, math.log(1 - killed)
         jobs: set[str] = set()
-        for index in range(start, found[1] if found else len(steps)):
+        for index in range(start, found[0] if found else len(steps)):
             _, chance, job = steps[index]
             if not chance:
                 total = max(0.0, total + spared) if total else 0.0

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from condor_ledger.cli.messages import tell
 from condor_ledger.cli.output.json_csv import write_json, write_rows
-from condor_ledger.cli.output.screen import Screen, cut
+from condor_ledger.cli.output.screen import LocalTimes, Screen, cut
 from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.durations import format_duration
 from condor_ledger.reports.report import Field, Report, Section
@@ -42,17 +43,23 @@ def _write_tables(screen: Screen, report: Report) -> None:
         if index or report.summary:
             screen.write()
         screen.paragraph(section.title, bold=True)
-        _write_section(screen, section, report)
+        _write_section(screen, section, report.rows, report.totals)
+    for aside in report.asides:
+        screen.write()
+        screen.paragraph(aside.section.title, bold=True)
+        _write_section(screen, aside.section, aside.rows, {})
     for note in report.notes:
         screen.write()
         screen.paragraph(note)
 
 
-def _write_section(screen: Screen, section: Section, report: Report) -> None:
-    rows = list(report.rows)
-    if report.totals and len(rows) > 1:
+def _write_section(
+    screen: Screen, section: Section, own: Sequence[Mapping[str, object]], totals: Mapping[str, object]
+) -> None:
+    rows = list(own)
+    if totals and len(rows) > 1:
         keys = {field.key: _BLANK for field in section.fields if field.unit not in _NUMBERS}
-        rows.append({**keys, section.fields[0].key: "(all)", **report.totals})
+        rows.append({**keys, section.fields[0].key: "(all)", **totals})
     fields = [field for field in section.fields if not field.optional or any(row[field.key] for row in rows)]
     decimals = _decimals(fields, rows)
     cells = ([_cell(field, row, decimals) for field in fields] for row in rows)
@@ -64,7 +71,7 @@ def _column(field: Field) -> Column:
     if field.unit in _NUMBERS:
         is_least_needed = field.key in _LEAST_NEEDED or field.key.endswith("_share")
         return Column(heading, "number", spare=2 if is_least_needed else int(field.optional))
-    if field.key == "hour":
+    if field.key == "hour" or field.unit == "time":
         return Column(heading, "time")
     if field.unit == "sentence":
         return Column(heading, "note")
@@ -94,6 +101,8 @@ def _cell(field: Field, row: Mapping[str, Any], decimals: int) -> object:
             return format_duration(value)
         case "text" if field.key == "hour" and value[0].isdigit():  # not the row of totals
             return with_zone(value)
+        case "time":
+            return LocalTimes().minute(datetime.fromisoformat(value))
         case "verdict":
             return value.replace("_", " ")
         case "sentence" if value == _BLANK or row.get("verdict") == "ok" or row.get("failures") == 0:

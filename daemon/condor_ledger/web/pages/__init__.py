@@ -35,6 +35,7 @@ def page_routes() -> list[web.RouteDef]:
         "/over-limit": served(over_limit_page, exports.over_limit_export),
         "/actions": served(partial(list_page, "actions", actions_page), exports.actions_export),
         f"/hosts/{_NAME}": served(partial(activity_page, "host"), partial(exports.activity_export, "host")),
+        f"/sites/{_NAME}": served(partial(activity_page, "site"), partial(exports.activity_export, "site")),
         f"/owners/{_NAME}": served(
             partial(activity_page, "owner"), partial(exports.activity_export, "owner")
         ),

@@ -57,7 +57,7 @@ def dag_export(db: sqlite3.Connection, page_request: PageRequest) -> Download:
 
 
 def activity_export(kind: str, db: sqlite3.Connection, page_request: PageRequest) -> Download:
-    """The attempts of a host or an owner."""
+    """The attempts of a host, a site or an owner."""
     filters = activity_filters(db, page_request, kind).changed(backwards=True)
     return of_list(f"attempts-{page_request.name}", AttemptRow, list_attempts(db, filters))
 

@@ -31,9 +31,12 @@ def clock(moment: datetime | float) -> str:
     return f"{local(moment):%Y-%m-%d %H:%M:%S %Z}"
 
 
-def when(moment: datetime | float | None) -> str:
+def when(moment: datetime | float | str | None) -> str:
+    """A report's rows have their times as text."""
     if moment is None:
         return NOTHING
+    if isinstance(moment, str):
+        moment = datetime.fromisoformat(moment)
     time, _, zone = clock(moment).rpartition(" ")
     written = Markup('<time datetime="{}">{} <span class="zone">{}</span></time>')
     return written.format(local(moment).isoformat(), time, zone)
@@ -94,6 +97,9 @@ class Links:
 
     def host(self, name: str) -> str:
         return self._named("hosts", "host", name)
+
+    def site(self, name: str) -> str:
+        return self._named("sites", "site", name)
 
     def owner(self, name: str) -> str:
         return self._named("owners", "owner", name)

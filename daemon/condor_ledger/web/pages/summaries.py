@@ -1,4 +1,4 @@
-"""The pages that sum up a window: the overview, a host, an owner and the reports."""
+"""The pages that sum up a window: the overview, a host, a site, an owner and the reports."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ from condor_ledger.errors import UsageError
 from condor_ledger.reports import overview
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters, Parameter
+from condor_ledger.reports.host_view import VerdictView, verdict_view
+from condor_ledger.reports.hosts import FAILING_SITES
 from condor_ledger.reports.lists import check_names, list_actions
 from condor_ledger.reports.over_limit import list_over_limit
 from condor_ledger.reports.report import Report, ReportQuery
@@ -31,6 +33,7 @@ from condor_ledger.web.parameters import (
 _WEEK = 7 * 86400
 _LATEST_ACTIONS = 8
 _LATEST_ATTEMPTS = 20
+_KNOWS = {"host": overview.knows_host, "site": overview.knows_site, "owner": overview.knows_owner}
 
 
 def overview_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
@@ -47,6 +50,7 @@ def overview_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Resp
         # The daemon keeps the sizes current, and a look at a hung file system would hold up the page.
         sources=sorted(list_sources(db, page_request.now, lambda path: None), key=most_pressing_first),
         hosts=_hosts_panel(db, page_request, filters),
+        failing_sites=FAILING_SITES,
         chart=_chart_panel(db, page_request, filters),
     )
 
@@ -62,9 +66,9 @@ def over_limit_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Re
 
 
 def activity_page(kind: str, db: sqlite3.Connection, page_request: PageRequest) -> web.Response:
-    """Of a host or an owner."""
+    """Of a host, a site or an owner."""
     name, parameters = page_request.name, _parameters_beside(kind)
-    if not (overview.knows_host if kind == "host" else overview.knows_owner)(db, name):
+    if not _KNOWS[kind](db, name):
         return page_request.render("not_found.html", 404, sought=name, jobs=[])
     try:
         filters = activity_filters(db, page_request, kind)
@@ -72,9 +76,9 @@ def activity_page(kind: str, db: sqlite3.Connection, page_request: PageRequest) 
         return _mistake(page_request, f"{kind.capitalize()} {name}", parameters, error)
     page_request.links.narrow(kind, name)
     own: dict[str, object] = (
-        {"hosts": _hosts_panel(db, page_request, filters)}
-        if kind == "host"
-        else _queue_panels(db, page_request, filters)
+        _queue_panels(db, page_request, filters)
+        if kind == "owner"
+        else {"verdicts": _verdict_panel(db, page_request, filters, kind)}
     )
     return page_request.render(
         "activity.html",
@@ -156,6 +160,14 @@ def _queue_panels(db: sqlite3.Connection, page_request: PageRequest, filters: Fi
 def _hosts_panel(db: sqlite3.Connection, page_request: PageRequest, filters: Filters) -> Report | None:
     report_query = ReportQuery(filters=filters.changed(outcomes=(), causes=()), now=page_request.now)
     return page_request.panel("hosts", lambda: REPORTS["hosts"](db, report_query))
+
+
+def _verdict_panel(
+    db: sqlite3.Connection, page_request: PageRequest, filters: Filters, kind: str
+) -> VerdictView | None:
+    return page_request.panel(
+        "verdict", lambda: verdict_view(db, filters.changed(outcomes=(), causes=()), kind)
+    )
 
 
 def _chart_panel(db: sqlite3.Connection, page_request: PageRequest, filters: Filters) -> Chart | None:

@@ -1,0 +1,61 @@
+"""What the page of one host or site says of its verdict."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.host_killed import killed_rows, killed_summary
+from condor_ledger.reports.host_model import Attempt, Judged
+from condor_ledger.reports.hosts import episode_rows, find, notes_on, place_rows
+
+_MOST_PLACES = 5  # a short name can stand for several hosts
+_MOST_ROWS = 10
+
+_Row = Mapping[str, Any]
+
+
+class PlaceView(NamedTuple):
+    row: _Row  # as in the hosts report
+    addresses: Sequence[str]  # that the log gives in place of its name
+    failures: Sequence[Attempt]  # the latest first
+    all_failures: int  # behind the verdict
+    is_failing: bool
+    past: Sequence[_Row]
+    killed: Sequence[_Row]
+    all_killed: int
+    killed_summary: str
+
+
+class VerdictView(NamedTuple):
+    places: Sequence[PlaceView]
+    notes: Sequence[str]
+
+
+def verdict_view(db: sqlite3.Connection, filters: Filters, kind: str) -> VerdictView:
+    found = find(db, filters, kind)
+    places = [
+        _place_view(db, kind, place, judged, found.evidence.names.logged_as(place) if kind == "host" else [])
+        for place, judged in list(found.judged.items())[:_MOST_PLACES]
+    ]
+    return VerdictView(places, list(notes_on(found)))
+
+
+def _place_view(
+    db: sqlite3.Connection, kind: str, place: str, judged: Judged, addresses: Sequence[str]
+) -> PlaceView:
+    alone = {place: judged}
+    is_failing = judged.verdict in ("black_hole", "suspect")
+    failures = judged.episodes[-1].failures if is_failing else judged.failures
+    killed = killed_rows(db, kind, alone)
+    return PlaceView(
+        row=place_rows(kind, alone)[0],
+        addresses=addresses,
+        failures=failures[: -_MOST_ROWS - 1 : -1],
+        all_failures=len(failures),
+        is_failing=is_failing,
+        past=[row for row in episode_rows(kind, alone) if row["ended_at"]][:_MOST_ROWS],
+        killed=killed[:_MOST_ROWS],
+        all_killed=len(killed),
+        killed_summary=killed_summary(kind, killed),
+    )
