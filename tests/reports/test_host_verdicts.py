@@ -219,7 +219,7 @@ def test_windows_hosts_that_start_nothing(tmp_path):
     log = SHARED_LOGS / "public" / "usgs-windows-crlf.log"
     import_into(tmp_path / "ledger.db", log)
     report = ask("hosts", tmp_path / "ledger.db")
-    refusals = re.findall(r"Error from \w+@(\S+): Failed to create a user nobody", log.read_text())
+    refusals = re.findall(r"Error from (?:\w+@)?(\S+): Failed to create a user nobody", log.read_text())
     expected = Counter(map(str.lower, refusals))
     assert {row["host"]: row["failures"] for row in report.rows if row["failures"]} == expected
     named = {row["host"] for row in report.rows if row["verdict"] == "black_hole"}

@@ -73,7 +73,7 @@ def test_a_hosts_page_shows_what_is_behind_its_verdict(page, width):
     page.set_viewport_size({"width": width, "height": 1000})
     page.goto("/hosts/sick")
     expect(page.get_by_role("heading", name="black hole since 2026-03-02 09:06:43")).to_be_visible()
-    expect(page.get_by_text("The latest 10 of 12")).to_be_visible()
+    expect(page.get_by_text("12 failures of 12 jobs; the latest 10 jobs")).to_be_visible()
     expect(rows_of(page, "Failures behind the verdict")).to_contain_text(["exit code 127"] * 10)
     expect(rows_of(page, "Past episodes")).to_contain_text([MARKUP])
     expect(page.locator("#injected")).to_have_count(0)

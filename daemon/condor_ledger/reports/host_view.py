@@ -1,7 +1,9 @@
 """What the page of one host or site says of its verdict."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from condor_ledger.reports.filters import Filters
@@ -18,8 +20,9 @@ _Row = Mapping[str, Any]
 class PlaceView(NamedTuple):
     row: _Row  # as in the hosts report
     addresses: Sequence[str]  # that the log gives in place of its name
-    failures: Sequence[Attempt]  # the latest first
+    failures: Sequence[tuple[Attempt, int]]  # the latest jobs: the last failure of each, and how many it had
     all_failures: int  # behind the verdict
+    failed_jobs: int
     is_failing: bool
     past: Sequence[_Row]
     killed: Sequence[_Row]
@@ -47,12 +50,16 @@ def _place_view(
     alone = {place: judged}
     is_failing = judged.verdict in ("black_hole", "suspect")
     failures = judged.episodes[-1].failures if is_failing else judged.failures
+    last = {failure.job_key: failure for failure in failures}
+    latest = sorted(last.values(), key=attrgetter("at"), reverse=True)[:_MOST_ROWS]
+    times = Counter(failure.job_key for failure in failures)
     killed = killed_rows(db, kind, alone)
     return PlaceView(
         row=place_rows(kind, alone)[0],
         addresses=addresses,
-        failures=failures[: -_MOST_ROWS - 1 : -1],
+        failures=[(failure, times[failure.job_key]) for failure in latest],
         all_failures=len(failures),
+        failed_jobs=len(last),
         is_failing=is_failing,
         past=[row for row in episode_rows(kind, alone) if row["ended_at"]][:_MOST_ROWS],
         killed=killed[:_MOST_ROWS],

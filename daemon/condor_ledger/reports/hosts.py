@@ -75,14 +75,15 @@ def hosts(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
         summary = f"{counted(len(episodes), 'episode')}, {lasting:,} not over."
         summary = summary if episodes else f"No {kind} had an episode of failures."
         return Report((kind, *_EPISODE_COLUMNS), episodes[: filters.limit], notes, [section], summary=summary)
-    rows = place_rows(kind, found.judged)
+    rows, sites = place_rows(kind, found.judged), _failing_sites(db, filters, found)
+    also = f" Jobs are failing at {counted(len(sites.rows), 'site')}, listed below the hosts."
     return Report(
         (kind, *_COLUMNS),
         rows[: filters.limit],
         notes,
         [Section(f"Failures by {kind}", [_place_field(kind), *_FIELDS])],
-        summary=_summary(kind, rows),
-        asides=[aside for aside in (_failing_sites(db, filters, found), _past(kind, episodes)) if aside.rows],
+        summary=_summary(kind, rows) + (also if sites.rows else ""),
+        asides=[aside for aside in (sites, _past(kind, episodes)) if aside.rows],
     )
 
 
