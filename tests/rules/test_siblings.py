@@ -63,6 +63,12 @@ def test_the_limit_has_a_floor_that_the_rule_can_set(keys, limit):
     assert [bool(engine.assess(job, T0 + at).due) for at in (limit - 1, limit)] == [False, True]
 
 
+def test_a_long_limit_is_rounded_up_to_what_a_sentence_can_show():
+    job = hung()
+    view = engine_with(job, *jobs(sweep(ENOUGH, 1201))).view(job, T0)
+    assert view.my("LedgerPeerLimit") == 61 * 60  # 3 times 1,201 s is 60m 3s
+
+
 def test_a_floor_needs_a_learned_limit():
     with pytest.raises(UsageError, match="least_limit: it is the floor of LedgerPeerLimit"):
         Rule(RuleSettings("r", "hold", clock="attempt", limit="1h", least_limit=5))

@@ -129,7 +129,7 @@ class SiblingGroup:
             return PeerFigures(count)
         slowness = self._reference / speed if speed and self._reference else 0
         seconds, limit = (max(own, other * slowness) for own, other in zip(plain, scaled, strict=True))
-        return PeerFigures(count, _whole(seconds), _whole(limit), _whole(seconds) > _whole(plain.seconds))
+        return PeerFigures(count, _whole(seconds), _as_told(limit), _whole(seconds) > _whole(plain.seconds))
 
     def memory_above(self, megabytes: int) -> int | None:
         """What was enough for nearly all of the siblings that have used more than this."""
@@ -149,6 +149,12 @@ def _estimate(succeeded: list[float], unfinished: list[float]) -> PeerEstimate |
     """Of a large group, every so many are taken, from the longest down. That keeps the shares as they are."""
     step = max(1, len(succeeded) // _SAMPLE_SIZE)
     return estimate(succeeded[::-step][::-1], sorted(unfinished)[::-step][::-1], least_limit=0)
+
+
+def _as_told(limit: float) -> int:
+    """A sentence gives a clock in two units, and must not show it short of the limit that it has passed."""
+    unit = 1 if limit < 3600 else 60 if limit < 2 * 86400 else 3600
+    return _whole(limit / unit) * unit
 
 
 def _whole(seconds: float) -> int:
