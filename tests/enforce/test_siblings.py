@@ -2,7 +2,9 @@
 
 import pytest
 
+from condor_ledger.enforce import enforcer
 from condor_ledger.record.observations import JobStatus
+from condor_ledger.store.siblings import load_finished
 from tests.support.logtext import JobLog
 from tests.support.rules import rule
 from tests.support.sweeps import as_one, sweep
@@ -174,6 +176,26 @@ async def test_a_rule_can_read_the_facts_of_a_job_that_waits(world):
     await world.pass_time(130)
     assert waiting.status == JobStatus.REMOVED
     assert "the job is idle and has 41 finished siblings" in (await world.actions())[0].explanation
+
+
+async def test_a_dag_is_read_from_the_record_once_however_many_kinds_it_has(world, monkeypatch):
+    asked = []
+
+    def load(db, families, speed_name):
+        asked.extend(family for family in families if family.dag_job_id)
+        return load_finished(db, families, speed_name)
+
+    monkeypatch.setattr(enforcer, "load_finished", load)
+    await world.start('attributes = ["DAGManJobId"]\n' + straggler())
+    for number in range(25):  # one at a time, so that a kind has no job in the queue in between
+        for name in (f"fit_{number}", f"sample{number}_step1"):
+            node = world.schedd.submit(DAGManJobId=7, DAGNodeName=name).start()
+            await world.pass_time(10)
+            node.finish()
+    hung = world.schedd.submit(DAGManJobId=7, DAGNodeName="fit_99").start()
+    await world.pass_time(601)
+    assert "95% of its 25 finished siblings took under 10s" in hung.ad["HoldReason"]
+    assert len(asked) == 1
 
 
 async def test_the_built_in_rule_only_observes(world):

@@ -68,8 +68,7 @@ class OverLimitSearch:
         for job_events in chain.from_iterable(self._loader.jobs()):
             now = max(now, job_events.known_until)
             siblings.note(job_events.final, now)
-        groups = siblings.take_unrecalled()
-        families = {group.family for group in groups}
+        groups, families = siblings.take_unrecalled(now)
         siblings.recall(groups, load_finished(self._db, families, siblings.interest.speed))
         while siblings.next_at() <= now:
             siblings.refresh(now)

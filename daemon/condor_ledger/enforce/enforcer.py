@@ -2,13 +2,13 @@
 
 How it works. Each job in the queue has one deadline: the time at which some rule could first fire, worked
 out again whenever its record, or what its siblings say, changes. A step takes the jobs and the pending
-actions that are due, reads their logs up to now, and asks the schedd about them in one query.
-The rules then judge the jobs that the
-schedd confirms, and the pause and the breaker can block what they decide. A decision is committed before
-anything is done about it, and so is the intent to call before each call. A call to the schedd carries a
-guard, a constraint that matches the job only as it was judged. No step waits for an effect: a later step
-finds a hold's closing event, or a command's end. A step handles a bounded number of jobs, and the whole
-queue is gone through only after a start, a reload or a resume, and by the paced pass of `make_room`.
+actions that are due, reads their logs up to now, and asks the schedd about them in one query. The rules then
+judge the jobs that the schedd confirms, and the pause and the breaker can block what they decide. A decision
+is committed before anything is done about it, and so is the intent to call before each call. A call to the
+schedd carries a guard, a constraint that matches the job only as it was judged. No step waits for an effect:
+a later step finds a hold's closing event, or a command's end. A step handles a bounded number of jobs, and
+the whole queue is gone through only after a start, a reload or a resume, and by the paced pass of
+`make_room`.
 
 What it assumes. Only one step runs at a time, but the record changes, and rules can be reloaded, at every
 `await`. The schedd shares this host's clock, and evaluates a guard atomically with the call.
@@ -163,8 +163,8 @@ class Enforcer:
     async def _recall_siblings(self) -> None:
         """Those that had left the queue before their group came into memory."""
         siblings = self.engine.siblings
-        if siblings.interest and (groups := siblings.take_unrecalled()):
-            families = {group.family for group in groups}
+        groups, families = siblings.take_unrecalled(self._clock())
+        if siblings.interest and groups:
             siblings.recall(
                 groups, await self._database.read(load_finished, families, siblings.interest.speed)
             )

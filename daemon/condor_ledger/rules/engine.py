@@ -22,7 +22,7 @@ from condor_ledger.rules.decisions import (
     Decision,
     Violation,
 )
-from condor_ledger.rules.facts import JobView
+from condor_ledger.rules.facts import PEER_COUNT, JobView
 from condor_ledger.rules.past_decisions import PastDecisions
 from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS
 from condor_ledger.rules.proof import Proof
@@ -64,6 +64,7 @@ def interest_of(rules: Sequence[Rule], work: WorkSettings | None) -> Interest | 
         work.speed if work else DEFAULT_SPEED,
         min([LEAST_LIMIT_SECONDS, *floors]),
         any(rule.for_job or not rule.states <= ON_A_SLOT for rule in readers),
+        any(PEER_COUNT.lower() in rule.peer_facts for rule in rules),
     )
 
 

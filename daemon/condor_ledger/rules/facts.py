@@ -231,9 +231,9 @@ def peer_limit(view: JobView, least_limit: float = LEAST_LIMIT_SECONDS) -> int |
     return None if limit is None else max(limit, math.ceil(least_limit))
 
 
-PEER_LIMIT, PEER_SECONDS = "LedgerPeerLimit", "LedgerPeerSeconds"
+PEER_COUNT, PEER_SECONDS, PEER_LIMIT = "LedgerPeers", "LedgerPeerSeconds", "LedgerPeerLimit"
 PEER_FACTS: dict[str, Callable[[JobView], Value]] = {
-    "LedgerPeers": lambda view: view.peers.succeeded,
+    PEER_COUNT: lambda view: view.peers.succeeded,
     PEER_SECONDS: lambda view: view.peers.seconds,
     PEER_LIMIT: peer_limit,
 }

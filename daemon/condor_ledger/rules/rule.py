@@ -86,9 +86,8 @@ class Rule:
         self.attributes = self.named_attributes + (raise_memory.ATTRIBUTES if self.raises_memory else ())
         self.factor = settings.factor or raise_memory.DEFAULT_FACTOR
         mentioned = {name.lower() for name in names}
-        self.reads_peers = not {name.lower() for name in (*names, *pair)}.isdisjoint(
-            map(str.lower, facts.PEER_FACTS)
-        )
+        self.peer_facts = {name.lower() for name in (*names, *pair)} & {*map(str.lower, facts.PEER_FACTS)}
+        self.reads_peers = bool(self.peer_facts)
         self.uses_siblings = self.reads_peers or self.raises_memory
         self._reads_time = CURRENT_TIME.lower() in mentioned
         self.uses_speeds = bool(self.clock and self.clock.uses_speeds) or "ledgerworkseconds" in mentioned

@@ -119,7 +119,7 @@ class SiblingGroup:
 
     @property
     def figures(self) -> tuple[float, ...]:
-        """All that rules can see of the group."""
+        """All that rules can see of the group, beginning with the number of successes."""
         return (len(self.succeeded), *(self.plain or ()), *(self.scaled or ()))
 
     def peers(self, speed: float | None) -> PeerFigures:

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 from condor_ledger.record.model import Job, look_up
 from condor_ledger.rules.deadlines import Deadlines
+from condor_ledger.rules.finished_nodes import FinishedNodes
 from condor_ledger.rules.kinship import Family, Finished, Origin, demand_of, families_of, origin_of
 from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS
 from condor_ledger.rules.settings import DEFAULT_SPEED
@@ -42,6 +43,7 @@ class Interest(NamedTuple):
     speed: str = DEFAULT_SPEED  # the machine attribute
     least_limit: float = LEAST_LIMIT_SECONDS  # the lowest of the rules' floors
     in_waiting_jobs: bool = False  # a rule reads the facts of jobs that are idle or held
+    in_count: bool = False  # a rule reads LedgerPeers
 
 
 class Siblings:
@@ -52,6 +54,7 @@ class Siblings:
         self._numbered: dict[int, SiblingGroup] = {}
         self._groups_of: dict[str, list[SiblingGroup]] = {}  # by the key of a job in the queue
         self._unrecalled: dict[int, SiblingGroup] = {}
+        self._finished_nodes = FinishedNodes()
         self._timers, self._numbers = Deadlines[int](), count()
 
     def peers_of(self, job: Job) -> PeerFigures:
@@ -79,6 +82,10 @@ class Siblings:
         origin, demand = origin_of(job), demand_of(job, self.interest.speed)
         groups = []
         for family in families_of(job):
+            if family.dag_job_id:
+                self._finished_nodes.note(
+                    family, key, Finished(key, origin, demand) if demand and not job.in_queue else None
+                )
             group = next((each for each in self._families.get(family, ()) if each.admits(origin)), None)
             if group is None and (job.in_queue or not self._can_recall):
                 group = self._new_group(family, origin, now)
@@ -96,15 +103,25 @@ class Siblings:
         """For a job in the queue of which no more will be heard."""
         self._leave(job_key, self._groups_of.pop(job_key, ()), now)
 
-    def take_unrecalled(self) -> list[SiblingGroup]:
-        """Pass these to `recall`, with what the record has of their families."""
+    def take_unrecalled(self, now: float) -> tuple[list[SiblingGroup], set[Family]]:
+        """Pass the groups to `recall`, with what the record has of these clusters and whole DAGs."""
         groups, self._unrecalled = list(self._unrecalled.values()), {}
-        return groups
+        self._finished_nodes.expire(now)
+        families = (group.family for group in groups)
+        return groups, {
+            each
+            for each in families
+            if not each.dag_job_id or self._finished_nodes.begin(each.dag_job_id, now)
+        }
 
     def recall(self, groups: Iterable[SiblingGroup], finished: Mapping[Family, Sequence[Finished]]) -> None:
+        self._finished_nodes.add(finished)
         for group in groups:
             if group.number in self._numbered:
-                group.recall(finished.get(group.family, ()))
+                family = group.family
+                group.recall(
+                    self._finished_nodes.of(family) if family.dag_job_id else finished.get(family, ())
+                )
                 self._timers.set(group.number, 0)
 
     def next_at(self) -> float:
@@ -122,7 +139,7 @@ class Siblings:
             is_at_rest = not group.changes
             group.estimate_anew(now)
             figures, told = group.figures, group.told
-            if told is None or (figures != told and (is_at_rest or _differ_noticeably(figures, told))):
+            if told is None or (figures != told and (is_at_rest or self._differ_noticeably(figures, told))):
                 group.told = figures
                 keys += sorted(
                     group.queued if told is None or self.interest.in_waiting_jobs else group.running
@@ -182,8 +199,9 @@ class Siblings:
         if not self._families[group.family]:
             del self._families[group.family]
 
-
-def _differ_noticeably(new: Sequence[float], old: Sequence[float]) -> bool:
-    if len(new) != len(old):
-        return True
-    return any(abs(one - other) > NOTICEABLE_SHARE * other for one, other in zip(new, old, strict=True))
+    def _differ_noticeably(self, new: Sequence[float], old: Sequence[float]) -> bool:
+        first = 0 if self.interest and self.interest.in_count else 1
+        pairs = zip(new[first:], old[first:], strict=False)
+        return len(new) != len(old) or any(
+            abs(one - other) > NOTICEABLE_SHARE * other for one, other in pairs
+        )

@@ -29,7 +29,7 @@ _OF_DAGS = _SUCCEEDED.format("dag_job_id = asked.value AND dag_node IS NOT NULL 
 def load_finished(
     db: sqlite3.Connection, families: Collection[Family], speed_name: str
 ) -> dict[Family, list[Finished]]:
-    """Latest first."""
+    """Latest first. For one kind of node, it gives all the kinds of that DAG."""
     found: defaultdict[Family, list[Finished]] = defaultdict(list)
     clusters = {number_of(each.cluster, 0) for each in families if each.cluster is not None}
     for (trusted, owner, cluster, _, _), finished in _load(db, _OF_CLUSTERS, clusters, speed_name):
