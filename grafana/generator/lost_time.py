@@ -111,4 +111,10 @@ def _hosts():
             "short",
             over_time(f"max by (verdict) ({metric('suspect_hosts')})", "{{verdict}}"),
         ),
+        graph(
+            "Hosts in quarantine",
+            "Closed or being probed, and black holes that are blocked or only observed. Needs `[quarantine]`.",
+            "short",
+            over_time(f"max by (state) ({metric('quarantined_hosts')})", "{{state}}"),
+        ),
     ]

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.support.paths import CHECKOUT
 from tests.support.waiting import wait_until
 from tests.systemd.submit_host import CLONE, SubmitHost, readme_steps
 
@@ -51,6 +52,13 @@ cd /var/lib/condor-ledger
 grep -c '^[*][*][*]' $(condor_config_val HISTORY JOB_EPOCH_HISTORY) >in-files
 condor_history -name $(condor_status -schedd -af Name) -scanlimit 100 -af Owner >asked
 """
+LEAVE_A_QUARANTINE = f"""
+import sqlite3, time
+now = int(time.time())
+with sqlite3.connect("{STATE}/ledger.db") as db:
+    row = "'wn12', 'closed', 1, 1, ?, ?, ?, 'it is broken', '1.0-a', 0, NULL, NULL"
+    db.execute(f"INSERT INTO quarantines VALUES ({{row}})", (now, now + 1800, now + 3600))
+"""
 # Holds 1,100 idle connections to the service's port and as many to its socket, and renews those it loses.
 CROWD = """
 import pathlib, socket
@@ -93,6 +101,7 @@ def test_the_readme_deploys_a_service_that_acts_and_recovers(host):
         read_the_history_in_the_sandbox,
         refuse_a_broken_reload,
         keep_a_secret,
+        close_a_host,
         come_back_after_sigkill,
         come_back_after_a_hang,
         read_a_private_log,
@@ -240,6 +249,24 @@ def keep_a_secret(host):
     host.run(re.search(r"it holds a secret.*? Run `(.*?)`", host.journal())[1])
     host.run("systemctl reload condor-ledger")
     assert host.rows("jobs") == host.rows("jobs", "root")
+
+
+def close_a_host(host):
+    """The pool has no second host to break, so the quarantine is one that an earlier daemon left."""
+    commands = re.search(r"```sh\n(.*?)```", (CHECKOUT / "docs/quarantine.md").read_text(), re.DOTALL)[1]
+    schedd = host.run("pgrep -ox condor_schedd")
+    host.run(commands.replace("--allow-quarantine", "--allow-quarantine --yes"))
+    host.wait_for(f"! kill -0 {schedd} && condor_q")
+    host.run(f"cat >>{CONFIG}", stdin="[quarantine]\nenforce = true\n")
+    host.run("systemctl stop condor-ledger")
+    host.run("runuser -u condor-ledger -- python3", stdin=LEAVE_A_QUARANTINE)
+    host.run("systemctl start condor-ledger")
+    closed = "condor_config_val -schedd START_VANILLA_UNIVERSE | grep -q wn12"
+    host.wait_for(closed)
+    assert "wn12  closed" in host.run("runuser -u bob -- condor-ledger quarantine list")
+    assert host.attempt("runuser -u bob -- condor-ledger quarantine lift wn12").returncode == 1
+    assert host.run("condor-ledger quarantine lift wn12") == "wn12 is open again."
+    assert host.attempt(closed).returncode == 1
 
 
 def wait_for_restart(host, old_pid):
