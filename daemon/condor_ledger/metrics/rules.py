@@ -29,7 +29,7 @@ _NOTIFICATIONS = {
 def kind_of(rule: Rule) -> str:
     """Lets the shipped alerts tell what a site's rule is about, whatever it is called."""
     kind = rule.clock.kind if rule.clock else "other"
-    if kind == "runaway" and rule.reads_peers:
+    if kind == "runaway" and rule.learns_limit:
         return "straggler"  # a learned limit is a likelihood, and no reason to wake anyone
     names = (name.lower() for name in rule.where.my_names) if rule.where else ()
     return "restart_loop" if kind != "runaway" and _RESTART_FACTS.intersection(names) else kind

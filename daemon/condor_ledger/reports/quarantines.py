@@ -14,7 +14,7 @@ from condor_ledger.reports.host_model import FAST_SECONDS, Standing
 from condor_ledger.reports.host_verdicts import hosts_judged
 from condor_ledger.reports.window import Window
 from condor_ledger.rules.decisions import ActionState
-from condor_ledger.rules.quarantine import HostState, Probe, Quarantine, Stage
+from condor_ledger.rules.quarantine import HostResult, HostState, Quarantine, Stage
 from condor_ledger.store.quarantines import read_quarantines
 
 _WINDOW_SECONDS = 6 * 3600
@@ -63,16 +63,16 @@ def host_states(
     judged = hosts_judged(evidence)
     since = {host: each.since or 0 for host, each in judged.items() if each.verdict == "black_hole"}
     killed = {id(failure) for host in since for failure in judged[host].episodes[-1].failures}
-    probes: defaultdict[str, list[Probe]] = defaultdict(list)
+    probes: defaultdict[str, list[HostResult]] = defaultdict(list)
     for each in evidence.attempts:
         if each.host not in since and each.host not in watched:
             continue
         if each.failed:
             if each.standing is not Standing.EXCUSED or id(each) in killed:
-                probes[each.host].append(Probe(each.opened_at, each.at, True, each.job_key, each.owner))
+                probes[each.host].append(HostResult(each.opened_at, each.at, True, each.job_key, each.owner))
         elif each.kind == "success" or (each.started and not each.is_fast):
             at = min(each.at, each.opened_at + FAST_SECONDS)
-            probes[each.host].append(Probe(each.opened_at, at, False, each.job_key, each.owner))
+            probes[each.host].append(HostResult(each.opened_at, at, False, each.job_key, each.owner))
     states = {
         host: HostState(
             since.get(host),

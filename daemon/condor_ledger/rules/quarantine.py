@@ -73,7 +73,7 @@ class Quarantine(Struct, frozen=True):
         return self.stage in (Stage.CLOSED, Stage.PROBING)
 
 
-class Probe(NamedTuple):
+class HostResult(NamedTuple):
     """An attempt that says something of its host."""
 
     opened_at: int
@@ -86,7 +86,7 @@ class Probe(NamedTuple):
 class HostState(NamedTuple):
     black_hole_since: int | None
     explanation: str
-    probes: Sequence[Probe]  # by `at`
+    probes: Sequence[HostResult]  # by `at`
 
 
 def next_stage(
@@ -113,7 +113,9 @@ def next_stage(
     return ended(old, now, "its time is up, and too few jobs probed it") if now >= old.ends_at else None
 
 
-def _last_failure(state: HostState, open_since: int, settings: QuarantineSettings, now: int) -> Probe | None:
+def _last_failure(
+    state: HostState, open_since: int, settings: QuarantineSettings, now: int
+) -> HostResult | None:
     """Only if the host is failing now, and not just by an old log or by failures that were forgiven."""
     if state.black_hole_since is None:
         return None
@@ -123,7 +125,7 @@ def _last_failure(state: HostState, open_since: int, settings: QuarantineSetting
 
 
 def _closed(
-    host: str, old: Quarantine | None, settings: QuarantineSettings, now: int, failure: Probe, why: str
+    host: str, old: Quarantine | None, settings: QuarantineSettings, now: int, failure: HostResult, why: str
 ) -> Quarantine:
     earlier = old.closures if old else 0
     seconds = math.ceil(min(settings.duration * 2 ** min(earlier, _MOST_DOUBLINGS), settings.longest))
