@@ -1,14 +1,18 @@
 """Verdicts as they stand at a moment: on small samples, on real logs, and in a simulated pool."""
 
+import random
 import re
 from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
 
+from condor_ledger.errors import LedgerError
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.host_verdicts import Trial, judge_hosts
+from condor_ledger.reports.host_attempts import read_evidence
+from condor_ledger.reports.host_verdicts import Trial, hosts_judged, judge_hosts
 from condor_ledger.text import timestamp
+from condor_ledger.web.queries import _STEPS_BETWEEN_LOOKS
 from tests.reports.asking import ask, case, keyed
 from tests.reports.samples import NOON, Sample
 from tests.reports.simulated_pool import DAEMONS_WINDOW, HOUR, Fault, SimulatedPool
@@ -181,6 +185,15 @@ def test_each_killed_job_says_what_it_needs(pool):
     assert not ask("hosts", pool.connection, "job", hosts=["b"]).rows
 
 
+def test_a_pages_time_limit_holds_after_the_attempts_are_read(pool):
+    pool.rounds(3, good("a"))
+    evidence = read_evidence(pool.connection, Filters())
+    pool.connection.set_progress_handler(lambda: True, _STEPS_BETWEEN_LOOKS)
+    for step in (evidence.stop_if_late, lambda: hosts_judged(evidence)):
+        with pytest.raises(LedgerError, match="interrupted"):
+            step()
+
+
 def test_a_site_is_judged_though_none_of_its_hosts_can_be(tmp_path):
     database = case(tmp_path, "bad-site")
     assert keyed(ask("hosts", database, "site"), "verdict", "attempts", "failures") == {
@@ -279,3 +292,28 @@ def test_an_owners_or_the_pools_fault_condemns_no_host(fault):
     assert len(fault.struck_at) > 50
     # Until a second host has met the fault, nothing can tell it from a fault of the first.
     assert not condemned(pool, 3 * HOUR + 300, 3 * HOUR + 600, 4 * HOUR)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_ending_is_counted_once_whatever_the_mix(pool, seed):
+    rolls = random.Random(seed)
+    others = [{"cause": "user"}, {"cause": "pool"}, {"outcome": "rescheduled"}, {"wall_seconds": 900}]
+    ended = Counter()
+    for cluster in range(2, 40):
+        favoured = {host: rolls.choice([good, good, exits, breaks, refuses]) for host in "abcd"}
+        for proc in range(rolls.randint(1, 12)):
+            attempts = [
+                favoured[host](host, site="Near" if host < "c" else "Far", **rolls.choice([{}] * 20 + others))
+                for host in rolls.choices("abcd", k=rolls.randint(1, 4))
+            ]
+            at = NOON + 600 * cluster + rolls.randrange(300)
+            pool.job(f"{cluster}.{proc}", *attempts, at=at, owner=f"user{cluster % 3}")
+            ended.update(place for attempt in attempts for place in (attempt["host"], attempt["site"]))
+    for kind in ("host", "site"):
+        episodes = ask("hosts", pool.connection, kind, "episode").rows
+        for row in ask("hosts", pool.connection, kind).rows:
+            assert row["attempts"] + row["left_out"] == ended[row[kind]]
+            own = [episode for episode in episodes if episode[kind] == row[kind]]
+            assert sum(episode["failures"] for episode in own) <= row["failures"] <= row["attempts"]
+            lasting = [episode["verdict"] for episode in own if not episode["ended_at"]]
+            assert lasting == [row["verdict"]] * (row["verdict"] in ("black_hole", "suspect"))

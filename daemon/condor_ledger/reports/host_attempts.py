@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_model import FAST_SECONDS, Attempt
 from condor_ledger.reports.host_names import HostNames
 from condor_ledger.reports.overview import last_event_at
-from condor_ledger.reports.sql import Sql, all_of, fetch, joined, snapshot
+from condor_ledger.reports.sql import Sql, all_of, fetch, joined, snapshot, stop_if_late
 
 # "moved" is an eviction by the pool, which is neither a success nor a failure.
 # So is "rescheduled", but a job counts once on each host, or frequent checkpoints would hide its failures.
@@ -60,6 +61,7 @@ class Evidence(NamedTuple):
     untrusted: int
     nameless_failures: int
     guesses: set[str | None]
+    stop_if_late: Callable[[], None]  # judging takes longer than reading did
 
 
 class _Shared(dict[object, object]):
@@ -110,7 +112,15 @@ def read_evidence(db: sqlite3.Connection, filters: Filters) -> Evidence:
         attempt.place = attempt.host = name_of[attempt.host]
     placed = {Seen(name_of[host], site, result) for host, site, result in seen}
     attempts.sort(key=attrgetter("opened_at", "job_key", "number"))
-    return Evidence(attempts, names, placed, unjudged["untrusted"], unjudged["nameless"], guesses)
+    return Evidence(
+        attempts,
+        names,
+        placed,
+        unjudged["untrusted"],
+        unjudged["nameless"],
+        guesses,
+        partial(stop_if_late, db),
+    )
 
 
 def _attempts(db: sqlite3.Connection, filters: Filters) -> Sql:

@@ -16,7 +16,7 @@ import math
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, compress, count
 from operator import attrgetter, sub
@@ -242,10 +242,14 @@ def _rate_if_higher(failures: int, tried: int, usual: float) -> float:
     return (failures + usual) / (tried + 1) if is_higher and failures > 1 else 0.0
 
 
-def weigh_failures(attempts: Sequence[Attempt]) -> None:
+def weigh_failures(attempts: Sequence[Attempt], between_steps: Callable[[], None]) -> None:
     """Fills in the last fields of each failure. The attempts are in order of opening."""
-    starts, runs = _Stage(attempts, of_start=True), _Stage(attempts, of_start=False)
-    for stage, other in ((starts, runs), (runs, starts)):
+    stages = []
+    for of_start in (True, False):
+        between_steps()
+        stages.append(_Stage(attempts, of_start))
+    for stage, other in (stages, stages[::-1]):
+        between_steps()
         for failure in stage.failures:
             failures, tried = stage.usual(failure.place)
             other_failures, other_tried = other.usual(failure.place)

@@ -23,7 +23,7 @@ def judge_hosts(db: sqlite3.Connection, filters: Filters) -> dict[str, Judged]:
 
 
 def hosts_judged(evidence: Evidence) -> dict[str, Judged]:
-    pool = Pool(evidence.attempts)
+    pool = Pool(evidence.attempts, evidence.stop_if_late)
     judged = _judge_all(pool)
     return {host: _unless_mistaken(host, judged, pool, evidence.names) for host in judged}
 
@@ -54,7 +54,8 @@ def sites_judged(evidence: Evidence, by_host: Mapping[str, Judged]) -> dict[str,
     for attempt in placed:
         if attempt.failed and attempt.place in mostly_sound and (attempt.job_key, attempt.number) in killed:
             attempt.failed, attempt.started, attempt.kind = False, False, "left_out"
-    return {place: judged for place, judged in _judge_all(Pool(placed)).items() if place != _NO_SITE}
+    by_site = _judge_all(Pool(placed, evidence.stop_if_late))
+    return {place: judged for place, judged in by_site.items() if place != _NO_SITE}
 
 
 def _judge_all(pool: Pool) -> dict[str, Judged]:
