@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import following, history, importing, quarantine, schedd
+from benchmarks import following, history, importing, peer_limits, quarantine, schedd, verdicts
 from benchmarks.processes import LEDGER, measure
 
 PARTS = {
@@ -20,6 +20,8 @@ PARTS = {
     "queue": following.large_queue,
     "schedd": schedd.large_queue,
     "quarantine": quarantine.closing_hosts,
+    "verdicts": verdicts.verdicts,
+    "limits": peer_limits.planted_hangs,
     "scale": importing.ten_times,
     "summary": importing.summary,
     "queries": importing.queries,

@@ -113,7 +113,7 @@ def _hosts():
         ),
         graph(
             "Hosts in quarantine",
-            "Closed or being probed, and black holes that are blocked or only observed. Needs `[quarantine]`.",
+            "Closed or probed, and black holes that are blocked or only observed. Needs `[quarantine]`.",
             "short",
             over_time(f"max by (state) ({metric('quarantined_hosts')})", "{{state}}"),
         ),
