@@ -75,6 +75,15 @@ async def test_a_trickle_is_no_progress(world, cpu, seconds):
     assert starter.stalled == seconds
 
 
+async def test_frequent_reports_do_not_round_a_slow_job_s_progress_away(world):
+    await world.start(hung(limit="10s") + '[queue]\ninterval = "1s"')
+    starter = Starter(world)
+    for _ in range(100):
+        starter.report(2, cpu=0.05)  # a whole second in every twenty
+        await world.pass_time(2)
+    assert await world.actions() == []
+
+
 async def test_system_time_is_progress(world):
     await world.start("")
     starter = Starter(world)

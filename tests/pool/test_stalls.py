@@ -6,15 +6,6 @@ from tests.support.paths import CHECKOUT
 from tests.support.recipes import wait_for_actions, wait_for_start
 
 OFTEN = "STARTER_UPDATE_INTERVAL = 2\nSHADOW_QUEUE_UPDATE_INTERVAL = 2"
-# Two fifths of a core, in one process that lasts, as the test pool has no cgroups.
-WORKING = """
-    #!/bin/bash
-    while :; do
-        until=$((${EPOCHREALTIME/./} + 200000))
-        while ((${EPOCHREALTIME/./} < until)); do :; done
-        sleep 0.3
-    done
-"""
 
 
 def example(limit):
@@ -24,9 +15,9 @@ def example(limit):
 
 def test_a_hung_job_is_held_and_no_other(start_pool, start_daemon):
     pool = start_pool(f"{OFTEN}\nMACHINE_RESOURCE_GPUs = CUDA0")
-    daemon = start_daemon(config=example("20s") + '[queue]\ninterval = "1s"\n', env=pool.environment)
+    daemon = start_daemon(config=example("30s") + '[queue]\ninterval = "1s"\n', env=pool.environment)
     others = {
-        "working": pool.submit(executable=pool.script("work", WORKING)),
+        "working": pool.submit(executable=pool.script("work", "while :; do :; done")),
         "exempt": pool.submit(**{"MY.MayWait": True}),
         "with GPUs that are not monitored": pool.submit(request_gpus=1),
         "suspended": pool.submit(),
@@ -42,9 +33,9 @@ def test_a_hung_job_is_held_and_no_other(start_pool, start_daemon):
     assert (action["job_id"], action["state"]) == (hung, "done")
     ad = pool.job(hung, "JobStatus", "HoldReason", "StatsLifetimeStarter")
     assert ad["JobStatus"] == 5
-    assert ad["StatsLifetimeStarter"] >= 20
+    assert ad["StatsLifetimeStarter"] >= 30
     assert re.match(
-        r"hung: attempt 1 has made no CPU progress for at least 2\ds on node-.\.pool\.test; the limit is 20s",
+        r"hung: attempt 1 has made no CPU progress for at least 3\ds on node-.\.pool\.test; the limit is 30s",
         ad["HoldReason"],
     )
     pool.wait_for_job(others["working"], f"StatsLifetimeStarter > {ad['StatsLifetimeStarter']} + 5")

@@ -26,6 +26,7 @@ IDLE_SHARE = 0.01  # of a core or a GPU. A hung job still polls, and logs that i
 _DOUBTFUL_SHARE = 0.05
 GPU_LAG_SECONDS = 600  # twice the startd's default UPDATE_INTERVAL, at which it hands the average on
 _ROUNDING_SECONDS = 2  # user and system time each come in whole seconds
+_SHORTEST_SECONDS = 30  # without cgroups, HTCondor samples CPU time only every 15 s
 _LONGEST_TRICKLE_SECONDS = 3600  # or a long time between two looks could hide real work at its end
 # Up to each length, a stall is stored at every multiple of a step. So a round limit is passed on time.
 _STEPS = ((60, 10), (900, 60), (3600, 300), (7200, 900), (21600, 1800), (86400, 3600), (259200, 21600))
@@ -72,7 +73,7 @@ def stall_of(watch: Watch) -> Stall | None:
         stall = Stall(gpus.since, gpus.idle, of_gpus=True)
     else:
         stall = Stall(watch.cpu_since, min(watch.cpu_seconds, gpus.idle))
-    return stall if stall.seconds >= _STEPS[0][1] else None
+    return stall if stall.seconds >= _SHORTEST_SECONDS else None
 
 
 def is_worth_storing(watch: Watch, stored: Watch | None) -> bool:
@@ -103,7 +104,7 @@ def follow(last: Watch | None, look: Look) -> Watch:
     watch = Watch(report, pauses, is_unbroken, look.has_gpus, look.asks_for_gpus, cpu_since=report.age)
     used = report.cpu - last.report.cpu
     excess = max(0, last.cpu_excess + used - _trickle(counted))
-    if passed > 0 and used >= 0 and excess <= (_ROUNDING_SECONDS if last.cpu_seconds else 0):
+    if passed > 0 and used >= 0 and excess <= min(_ROUNDING_SECONDS, _trickle(last.cpu_seconds)):
         watch.cpu_since, watch.cpu_excess = last.cpu_since, excess
         watch.cpu_seconds = last.cpu_seconds + counted
     if look.has_gpus:
