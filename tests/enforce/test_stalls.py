@@ -9,6 +9,8 @@ from condor_ledger.record.observations import JobStatus, Stalled
 from condor_ledger.rules.clocks import CLOCKS
 from condor_ledger.rules.decisions import ActionState
 from tests.backtest.trying import tried
+from tests.support.logtext import JobLog
+from tests.support.record import import_into
 from tests.support.rules import rule
 
 
@@ -242,6 +244,16 @@ async def test_a_rule_fires_once_in_each_stall_and_a_trial_finds_the_same(world)
     await world.stop()
     hits, _ = await asyncio.to_thread(tried, world.path, "notify", clock="stalled", limit="30m")
     assert [hit.decided_at.timestamp() for hit in hits] == [int(action.decided_at) for action in actions]
+
+
+def test_a_trial_says_that_it_cannot_replay_a_log(tmp_path):
+    (log := tmp_path / "log").write_text(JobLog().submit().execute(10).terminated(9000).text)
+    import_into(tmp_path / "db", log)
+    assert tried(tmp_path / "db", "hold", clock="stalled", limit="1h")[1] == [
+        "r: would have hit 0 of 1 job.",
+        "Cannot be replayed: 1 job that no daemon saw in the queue. "
+        "Logs and the history do not give the stalled clock.",
+    ]
 
 
 async def test_a_busy_job_stores_nothing_and_a_stalled_one_little(world):

@@ -82,6 +82,7 @@ class RuleTotals:
     assumes_one_core: bool = False
     exempt: int = 0
     unjudged: int = 0
+    unwatched: int = 0  # they ran, and the rule's clock needs the queue, in which no daemon saw them
     with_few_siblings: int = 0
     diagnostics: Counter[Diagnostic] = field(default_factory=Counter)  # how many jobs each is about
     examples: dict[Diagnostic, tuple[str, str]] = field(default_factory=dict)  # a job's id, and its values
@@ -101,6 +102,8 @@ class RuleTotals:
             self.unfinished += job_events.final.in_queue
             self.by_owners_log += job_events.final.vouched is not None
             return
+        final, clock = job_events.final, self.rule.clock
+        self.unwatched += bool(clock and clock.needs_queue and final.queued_at is None and final.hosts)
         self.exempt += state.exempt
         self.with_few_siblings += any(diagnostic.why is Why.FEW_SIBLINGS for diagnostic in state.diagnostics)
         self.unjudged += any(diagnostic.why is Why.NEVER_RECORDED for diagnostic in state.diagnostics)

@@ -155,6 +155,11 @@ def summary(totals: RuleTotals, backtest: Backtest) -> Iterator[str]:
         unfinished = f"; {totals.unfinished:,} had not finished" if totals.unfinished else ""
         yield f"Went on to succeed: {totals.succeeded:,} of {totals.jobs:,}{unfinished}."
         yield from _savings(totals)
+    if totals.unwatched:
+        yield (
+            f"Cannot be replayed: {counted(totals.unwatched, 'job')} that no daemon saw in the queue. Logs "
+            f"and the history do not give the {totals.rule.settings.clock} clock."
+        )
     if totals.by_owners_log:
         yield (
             f"Replayed from the owner's log: {counted(totals.by_owners_log, 'job')}. The daemon judges such "

@@ -34,6 +34,7 @@ class Clock(Struct, frozen=True):
     kind: str = "other"  # the metrics' label, which the shipped alerts go by
     adds_up: bool = False  # over all the job's attempts, rather than within one episode
     uses_speeds: bool = False  # so it can run faster than the job ages
+    needs_queue: bool = False  # no log tells of it, so it can be replayed only where a daemon watched
 
     @property
     def spans_slots(self) -> bool:
@@ -217,5 +218,6 @@ CLOCKS = {
         _stalled,
         "it has made no CPU progress, or left its GPUs idle, for {}",
         "{attempt} has made no CPU progress for {time}{on_host}",
+        needs_queue=True,
     ),
 }
