@@ -11,6 +11,7 @@ from condor_ledger.config import load_config
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.quarantines import list_quarantines
 from condor_ledger.store.switches import Switches
+from tests.support.ledger import ledger
 from tests.support.record import select
 
 ENFORCING = "[quarantine]\nenforce = true\n"
@@ -322,3 +323,37 @@ def test_a_mistake_in_the_section_is_named(tmp_path, lines, problem):
     (tmp_path / "config.toml").write_text(f"[quarantine]\n{lines}")
     with pytest.raises(UsageError, match=problem):
         load_config(tmp_path / "config.toml")
+
+
+async def test_deleting_the_section_has_the_site_s_command_open_what_it_closed(world, tmp_path):
+    await with_a_black_hole(world, ENFORCING + "restrict_schedd = false\n" + appending_to(tmp_path / "told"))
+    await world.reload("")
+    await turn(world)
+    told = [json.loads(line)["action"] for line in (tmp_path / "told").read_text().splitlines()]
+    assert told == ["quarantine", "end_quarantine"]
+    assert (await world.actions())[-1].detail == "sh exited with 0"
+
+
+@pytest.mark.parametrize("config", ["", "[quarantine]"])
+async def test_switching_it_off_while_the_schedd_does_not_answer_opens_the_host_later(world, config):
+    await with_a_black_hole(world)
+    world.schedd.is_down = True
+    await world.reload(config)
+    await turn(world)
+    await turn(world)
+    await world.start()
+    world.schedd.is_down = False
+    await turn(world, 10)
+    await turn(world)
+    assert world.schedd.would_start_on("bad")
+    assert select(world.path, "SELECT * FROM quarantines WHERE enforced") == []
+
+
+async def test_a_lift_with_no_daemon_says_that_the_site_s_command_has_not_run(world, tmp_path):
+    await with_a_black_hole(world, ENFORCING + "restrict_schedd = false\n" + appending_to(tmp_path / "told"))
+    await world.stop()
+    lifted = ledger("quarantine", "lift", "bad", "--db", world.path, "--config", tmp_path / "config.toml")
+    assert " ".join(lifted.stdout.split()) == (
+        "The ledger has lifted bad, but only the daemon runs the site's `command`, and it has not answered. "
+        "What that command closed stays closed until it does."
+    )

@@ -15,7 +15,7 @@ from condor_ledger.cli.output.json_csv import write_rows
 from condor_ledger.cli.output.screen import LocalTimes, Screen
 from condor_ledger.cli.output.table import Column, write_table
 from condor_ledger.cli.rules import existing_database
-from condor_ledger.config import load_config
+from condor_ledger.config import Config, load_config
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.locations import find_config
 from condor_ledger.reports.host_names import plain_host
@@ -89,15 +89,23 @@ def lift(names: Sequence[str], every: bool, config_path: Path | None, database_p
         return
     for host in hosts:
         switches.lift(host)
+    awaits_command = False
     if _is_taken_by_daemon(path, switches, hosts):
         with closing(open_for_queries(path)) as db:
             problem = next((e.detail for e in read_quarantines(db) if e.host in hosts and e.detail), None)
     else:
-        lifted = switches.lifts()
-        problem = _tell_schedd([entry for entry in active if entry.host not in lifted], config_path)
+        config, lifted = load_config(find_config(config_path)), switches.lifts()
+        problem = _tell_schedd([entry for entry in active if entry.host not in lifted], config)
+        awaits_command = bool(config.quarantine and config.quarantine.enforce and config.quarantine.command)
     if problem:
         raise LedgerError(f"the ledger has lifted {listed(hosts)}, but the schedd has not: {problem}")
-    screen.paragraph(f"{listed(hosts)} {'is' if len(hosts) == 1 else 'are'} open again.")
+    if awaits_command:
+        screen.paragraph(
+            f"The ledger has lifted {listed(hosts)}, but only the daemon runs the site's `command`, and it "
+            "has not answered. What that command closed stays closed until it does."
+        )
+    else:
+        screen.paragraph(f"{listed(hosts)} {'is' if len(hosts) == 1 else 'are'} open again.")
 
 
 def _meant(name: str, hosts: Sequence[str]) -> str:
@@ -122,17 +130,17 @@ def _is_taken_by_daemon(path: Path, switches: Switches, hosts: Sequence[str]) ->
     return True
 
 
-def _tell_schedd(remaining: Sequence[Quarantine], config_path: Path | None) -> str | None:
+def _tell_schedd(remaining: Sequence[Quarantine], config: Config) -> str | None:
     """Where no daemon has answered. One that finds the request later records it."""
     from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 
-    config = load_config(find_config(config_path))
     settings = config.quarantine or QuarantineSettings()
+    if not settings.restrict_schedd:
+        return None
 
     async def tell() -> str | None:
         async with ScheddClient(config.queue.timeout) as client:
-            wanted = restriction(remaining if settings.restrict_schedd else (), settings.probes)
-            return (await client.restrict(wanted)).problem
+            return (await client.restrict(restriction(remaining, settings.probes))).problem
 
     try:
         return asyncio.run(tell())

@@ -29,7 +29,7 @@ from condor_ledger.pacing import Pace, wait_for_wake_up
 from condor_ledger.record.model import Job
 from condor_ledger.reports.quarantines import host_states
 from condor_ledger.rules import quarantine as policy
-from condor_ledger.rules.decisions import QUARANTINE, Action, ActionState
+from condor_ledger.rules.decisions import PROBE_HOST, QUARANTINE, Action, ActionState
 from condor_ledger.rules.quarantine import HostState, Quarantine, QuarantineSettings, Stage
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.store.database import Database
@@ -62,16 +62,22 @@ class Quarantines:
         self._given: str | None = ""  # the expression that the schedd was last given; None if that is unknown
         self._checked_at = -math.inf
         self._interrupted: set[str] = set()
+        self._closed_under: dict[str, QuarantineSettings] = {}  # by host, for a command that a reload drops
         self._telling: dict[str, asyncio.Task[None]] = {}
         self._wake = asyncio.Event()
 
     async def load(self) -> None:
         self.entries = {entry.host: entry for entry in await self._database.read(read_quarantines)}
         self._interrupted = {host for host, entry in self.entries.items() if entry.untold}
-        if any(entry.enforced and (entry.is_active or entry.untold) for entry in self.entries.values()):
+        if any(
+            e.enforced and (e.is_active or e.untold or _is_left_in_schedd(e)) for e in self.entries.values()
+        ):
             self._given = None
 
     def configure(self, settings: QuarantineSettings | None) -> None:
+        if self.settings and self.settings.command:
+            closed = (host for host, entry in self.entries.items() if entry.is_active and entry.enforced)
+            self._closed_under = dict.fromkeys(closed, self.settings)
         self.settings, self._has_news = settings, True
         if settings and settings.enforce and settings.restrict_schedd:
             self._given = None  # a lost database can have left one behind
@@ -126,6 +132,8 @@ class Quarantines:
             old = self.entries.get(host)
             if old and old.untold:
                 continue
+            if old and _is_left_in_schedd(old) and not (settings and settings.enforce):
+                continue  # it keeps the schedd being asked, also after a restart
             if old and (settings is None or settings.enforce != old.enforced):
                 new = policy.ended(old, now, "quarantine no longer enforces")
                 if not (old.is_active and old.enforced):
@@ -196,14 +204,18 @@ class Quarantines:
 
     async def _tell(self, entry: Quarantine) -> None:
         assert entry.untold is not None
-        settings, decided_at = self.settings or _UNSET, self._clock()
+        former = self._closed_under.get(entry.host)
+        if entry.untold != PROBE_HOST:
+            self._closed_under.pop(entry.host, None)
+        settings, decided_at = self.settings or former or _UNSET, self._clock()
+        of_command = former if former and entry.untold != QUARANTINE and not settings.command else settings
         if entry.stage is Stage.BLOCKED:
             state, details = ActionState.BLOCKED, [entry.detail]
         elif not entry.enforced:
             state, details = ActionState.OBSERVED, []
         else:
             results = [(not self.problem, self.problem or "the schedd has it")] * settings.restrict_schedd
-            results += [await self._run_command(entry, settings)] if settings.command else []
+            results += [await self._run_command(entry, of_command)] if of_command.command else []
             state = ActionState.DONE if all(worked for worked, _ in results) else ActionState.FAILED
             details = [detail for _, detail in results]
         self._interrupted.discard(entry.host)
@@ -219,7 +231,8 @@ class Quarantines:
             detail="; ".join(filter(None, details)) or None,
         )
         self.entries[entry.host] = told = replace(self.entries[entry.host], untold=None)
-        await self._audit.record([self._audit.numbered(action)], settings.notify, [save_quarantines([told])])
+        targets = (self.settings or _UNSET).notify
+        await self._audit.record([self._audit.numbered(action)], targets, [save_quarantines([told])])
 
     async def _run_command(self, entry: Quarantine, settings: QuarantineSettings) -> tuple[bool, str]:
         if entry.host in self._interrupted:
@@ -241,3 +254,8 @@ class Quarantines:
         if said:  # not in the record, which every account can read
             log.info("quarantine: the command for %s printed: %s", entry.host, said)
         return worked, detail
+
+
+def _is_left_in_schedd(entry: Quarantine) -> bool:
+    """It has ended, but the schedd has not taken the expression without it."""
+    return entry.enforced and entry.stage is Stage.ENDED and entry.detail is not None
