@@ -3,6 +3,7 @@
 import classad2
 import pytest
 
+from condor_ledger.metrics.rules import RuleMetrics
 from condor_ledger.record.observations import JobStatus
 from tests.support.rules import rule
 
@@ -203,3 +204,25 @@ async def test_a_blocked_raise_edits_nothing_until_a_resume(world, obstacle):
     world.resume()
     await world.pass_time(1)
     assert state_of(job) == (JobStatus.IDLE, 2048)
+
+
+async def test_a_hold_for_something_else_fails_no_raise_and_the_job_is_raised_again(world):
+    await world.start(more_memory())
+    job = await outgrown(world)
+    await world.pass_time(10)
+    job.start_input().hold("Transfer input files failure at access point", 13)
+    await world.pass_time(3600)
+    job.release().start_with_memory()
+    await world.pass_time(10)
+    job.outgrow(2100)
+    await world.pass_time(10)
+    assert (state_of(job), await world.states()) == ((JobStatus.IDLE, 4096), ["done", "pending"])
+
+
+async def test_a_raise_that_only_awaits_the_next_start_is_not_pending_in_the_metrics(world):
+    await world.start(more_memory())
+    await outgrown(world)
+    await world.pass_time(10)
+    metrics = RuleMetrics(world.enforcer, world.parts.queue, world.pipeline, 1, str, world.clock)
+    (pending,) = (each for each in metrics.collect() if each.name == "condor_ledger_actions_pending")
+    assert (await world.states(), pending.samples[0].value) == (["pending"], 0)

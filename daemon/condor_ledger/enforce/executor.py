@@ -51,6 +51,13 @@ class Executor:
     def next_at(self) -> float:
         return self._schedule.next_at()
 
+    def count_unconfirmed(self) -> int:
+        """A raise that the schedd has taken is left out, as its job can wait days for a slot."""
+        return sum(
+            not (action.accepted and ACTIONS[action.action].call is Call.RAISE_MEMORY)
+            for action in self.pending.values()
+        )
+
     def take(self, actions: Sequence[Action]) -> list[Action]:
         """Returns those that are pending."""
         pending = [action for action in actions if action.state is ActionState.PENDING]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from condor_ledger.durations import format_duration
 from condor_ledger.enforce.episodes import confirms, guard_for, was_rescheduled
-from condor_ledger.record.fold.causes import COMMANDED_HOLD
+from condor_ledger.record.hold_kinds import hold_kind
 from condor_ledger.record.hosts import place_of
 from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State, look_up
 from condor_ledger.record.observations import WIND_DOWN_SECONDS, JobStatus
@@ -29,6 +29,7 @@ _BY_EVENT = "confirmed by the closing event"
 _MOST_CALLS = 5
 _HAND_OVER_SECONDS = 120
 _MATCH_SECONDS = 60  # a match that was made before an edit can start an attempt this long after it
+_HOLDS_AGAINST_A_RAISE = ("memory", "job_policy", "pool_policy", "unknown")
 
 
 class Order(Struct):
@@ -199,7 +200,8 @@ def _by_next_attempt(action: Action, wanted: raise_memory.Raise, seen: Situation
         return None
     if job is None:
         return Answer(CallResult.DONE, "the request was raised; the job left with no attempt to confirm it")
-    is_stuck = job.state is State.HELD and opened_at is None and job.reason_code != COMMANDED_HOLD
+    is_by_policy = hold_kind(job.reason_code, job.reason_subcode, job.reason) in _HOLDS_AGAINST_A_RAISE
+    is_stuck = job.state is State.HELD and opened_at is None and is_by_policy
     if is_stuck and wanted.releases and seen.now - sent_at > WIND_DOWN_SECONDS:
         return Answer(CallResult.FAILED, f"the request was raised, but the job is held: {job.reason}")
     return Answer(CallResult.WAIT)

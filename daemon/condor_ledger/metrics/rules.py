@@ -56,7 +56,9 @@ class RuleMetrics:
         yield counters(
             ACTIONS_COUNTER, text, ("rule", "action", "state"), stored.series(ACTIONS_COUNTER), known
         )
-        yield gauge("actions_pending", "Actions that are not yet confirmed.", len(enforcer.executor.pending))
+        yield gauge(
+            "actions_pending", "Actions that are not yet confirmed.", enforcer.executor.count_unconfirmed()
+        )
         opened = {rule for rule, _ in enforcer.audit.breaker.opened}
         text = "1 while a rule's breaker is open, for one owner or for all."
         names = [*(rule.name for rule in rules), *opened.intersection([QUARANTINE])]
