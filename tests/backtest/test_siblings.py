@@ -1,8 +1,17 @@
 """A replay knows of a job's siblings only what was known at the time."""
 
+import weakref
+from contextlib import closing
+
 import pytest
 
+from condor_ledger.backtest.playback import Playback
+from condor_ledger.backtest.runner import run_backtest
+from condor_ledger.config import Config, load_rules
 from condor_ledger.reports.window import Window
+from condor_ledger.rules import siblings
+from condor_ledger.rules.siblings import Siblings
+from condor_ledger.store.reader import open_for_queries
 from tests.backtest.trying import tried
 from tests.support.ledger import rows
 from tests.support.logtext import T0
@@ -63,3 +72,28 @@ def test_a_straggler_is_listed_with_no_daemon(stored):
     database = stored(*sweep(60, 60), ran("1.0", None).image_size(900))
     (row,) = rows("jobs", "--over-limit", "--db", database)
     assert (row["job_id"], row["rule"], row["limit_seconds"]) == ("1.0", "straggler", 600)
+
+
+def test_only_one_cluster_or_dag_is_in_memory_at_a_time(stored, monkeypatch):
+    in_memory, note = [], Siblings.note
+
+    def counting(self, job, now):
+        note(self, job, now)
+        in_memory.append(len(playing))
+
+    playing, begin = weakref.WeakSet(), Playback.__init__
+    monkeypatch.setattr(Playback, "__init__", lambda self, *rest: (playing.add(self), begin(self, *rest))[1])
+    monkeypatch.setattr(Siblings, "note", counting)
+    clusters = [log for cluster in (1, 3, 5) for log in sweep(40, 60, cluster)]
+    in_dag = {"ad": {"DAGManJobId": 9}}
+    nodes = [ran(f"{2 * n}.0", 60, node=f"fit_{n}", **in_dag) for n in range(1, 41)]
+    database = stored(*clusters, *nodes, ran("3.0", 9000), ran("90.0", 9000, node="fit_0", **in_dag))
+    assert when(tried(database, "hold", **LEARNED)[0]) == [("3.0", 600), ("90.0", 600)]
+    assert max(in_memory) == 41
+
+
+def test_checking_the_built_in_rules_gathers_no_siblings(stored, monkeypatch):
+    database, config = stored(*sweep(3, 60)), Config()
+    monkeypatch.setattr(siblings, "SiblingGroup", None)
+    with closing(open_for_queries(database)) as db:
+        assert run_backtest(db, config, load_rules(config, None), Window()).jobs == 3

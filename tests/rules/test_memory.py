@@ -120,3 +120,11 @@ def test_a_replay_raises_the_held_job_and_not_the_one_that_htcondor_retried(tmp_
         "its request goes from 100 MB to 293 MB"  # 300,000 KB
     ]
     assert summary[0] == "r: would have hit 1 of 2 jobs (1 raise_memory)."
+
+
+def test_a_replay_tells_of_a_job_whose_log_does_not_say_how_much_it_had(tmp_path):
+    log = JobLog().submit().execute(0).held(60, 34, CGROUP)
+    import_into(tmp_path / "db", log.write(tmp_path / "log"), timezone="UTC")
+    hits, summary = tried(tmp_path / "db", "raise_memory", max_memory=4096)
+    assert (hits, summary[1]) == ([], "Could not be judged: 1 job, for want of an attribute.")
+    assert summary[2].startswith("action: MemoryProvisioned was never recorded for 1 job (1.0).")

@@ -19,12 +19,16 @@ log = logging.getLogger(__name__)
 _IDS_AT_ONCE = 200
 _REACHES_WINDOW = "ended_at IS NULL OR ended_at >= ?1"
 _IN_WINDOW = f"""
-    SELECT job_number, min(first_seen_at) AS began FROM job_records
+    SELECT job_number, min(first_seen_at) AS began, cluster FROM job_records
     WHERE (?2 IS NULL OR first_seen_at < ?2) AND (?1 IS NULL OR {_REACHES_WINDOW} OR ?4 AND (
         cluster IN (SELECT cluster FROM job_records WHERE {_REACHES_WINDOW})
         OR dag_job_id IN (SELECT dag_job_id FROM job_records WHERE {_REACHES_WINDOW})
     ))
     GROUP BY job_number ORDER BY began DESC LIMIT ?3
+"""
+_BY_BATCH = f"""
+    SELECT job_number, min(began) OVER (PARTITION BY batch) AS opened, batch
+    FROM (SELECT *, batch_of(cluster) AS batch FROM ({_IN_WINDOW})) ORDER BY opened, batch, began, job_number
 """
 
 
@@ -38,8 +42,14 @@ class Loader:
         newest: int | None = None,
         *,
         with_siblings: bool = False,
+        by_batch: bool = False,
     ) -> None:
-        """`with_siblings` adds the jobs of their clusters and DAGs that had ended before the window."""
+        """`with_siblings` adds the jobs of their clusters and DAGs that had ended before the window.
+
+        `by_batch` gives all of one batch before the next. No job has a sibling outside its batch.
+        """
+        self._by_batch = by_batch
+        self._dag_batches = _dag_batches(db) if by_batch else {}
         self.window = window._replace(since=None) if with_siblings else window
         self._db, self._catalog = db, Catalog.load(db)
         self._damaged = set(read_set_aside(db))  # the command has told of these
@@ -69,13 +79,19 @@ class Loader:
                         job_events.known_until = max(event.time for event, _ in job_events.steps)
                 yield [job_events for job_events in of_id if self._overlaps(job_events)]
 
+    def batch_of(self, cluster: int) -> int:
+        return self._dag_batches.get(cluster, cluster) if self._by_batch else 0
+
     def _overlaps(self, job_events: JobEvents) -> bool:
         since, until = self.window
         end = job_events.known_until if job_events.final.ended_at is None else job_events.final.ended_at
         return (since is None or end >= since) and (until is None or job_events.final.first_seen_at < until)
 
     def _numbers(self) -> Iterator[list[int]]:
-        cursor = self._db.execute(f"SELECT * FROM ({_IN_WINDOW}) ORDER BY 2, 1", self._selection)
+        query = f"SELECT * FROM ({_IN_WINDOW}) ORDER BY 2, 1"
+        if self._by_batch:
+            self._db.create_function("batch_of", 1, self.batch_of)
+        cursor = self._db.execute(_BY_BATCH if self._by_batch else query, self._selection)
         while rows := cursor.fetchmany(_IDS_AT_ONCE):
             yield [row[0] for row in rows]
 
@@ -97,6 +113,22 @@ class Loader:
                 (f"{job_id}-", f"{job_id}.", number),
             ).fetchall()
         return names
+
+
+def _dag_batches(db: sqlite3.Connection) -> dict[int, int]:
+    """A DAG is one batch, named by one of its clusters. Ids repeat, so one cluster can tie two DAGs."""
+    parents: dict[int, int] = {}
+    firsts: dict[str, int] = {}
+
+    def root(cluster: int) -> int:
+        while (parent := parents.setdefault(cluster, cluster)) != cluster:
+            parents[cluster] = parents[parent]
+            cluster = parent
+        return cluster
+
+    for cluster, dag in db.execute("SELECT cluster, dag_job_id FROM job_records WHERE dag_job_id NOT NULL"):
+        parents[root(cluster)] = root(firsts.setdefault(dag, cluster))
+    return {cluster: root(cluster) for cluster in parents}
 
 
 def _name(job_events: JobEvents, stored: list[sqlite3.Row]) -> None:

@@ -21,6 +21,7 @@ class RuleState:
     is_over: bool = False  # it was held or removed, so the rest of its life would not have happened
     vacated: str | None = None  # the run whose rest would not have
     looked_at: float | None = None  # since the job last changed
+    look_again_at: float = math.inf
     diagnostics: dict[Diagnostic, str] = field(default_factory=dict)
 
 

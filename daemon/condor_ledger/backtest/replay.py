@@ -27,8 +27,9 @@ from condor_ledger.rules.clocks import episode_of
 from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.decisions import ENDED, WARN, ActionState, Decision, action_for
 from condor_ledger.rules.engine import Assessment, Engine, interest_of
+from condor_ledger.rules.expressions import Fact
 from condor_ledger.rules.fitting import Offer, cheapest, price
-from condor_ledger.rules.raise_memory import shortage_of
+from condor_ledger.rules.raise_memory import PROVISIONED, is_of_unknown_size, shortage_of
 from condor_ledger.rules.rule import Rule
 from condor_ledger.rules.siblings import Siblings
 from condor_ledger.rules.work import Speeds, unsaved_seconds
@@ -166,12 +167,13 @@ class Replay:
     def __init__(self, rules: Sequence[Rule], speeds: Speeds, window: Window, spool: HitSpool | None) -> None:
         self.rule_totals = [RuleTotals(rule) for rule in rules]
         self.jobs = 0
+        # With no spool only warnings are wanted, and a learned limit on its own can give none.
+        self._tried = [totals for totals in self.rule_totals if spool or not _has_only_a_fact(totals.rule)]
+        self.using_siblings = [totals.rule for totals in self._tried if totals.rule.uses_siblings]
         self.job_attributes: set[str] = set()
         self.machine_attributes: set[str] = set()
         self.room_pass_seconds = 0.0  # the longest time between two passes
-        self._siblings = Siblings(
-            interest_of([rule for rule in rules if rule.uses_siblings], speeds.settings)
-        )
+        self._siblings = Siblings(interest_of(self.using_siblings, speeds.settings))
         self._engines = {rule.name: _enforcing(rule, speeds, self._siblings) for rule in rules}
         self.coverage, self._spool = Coverage(rules), spool
         self._since = -math.inf if window.since is None else window.since
@@ -183,7 +185,7 @@ class Replay:
         self._room_pass_at = math.inf
 
     def add(self, jobs_of_id: Sequence[JobEvents]) -> None:
-        """No later call may bring a job that began before the first of these."""
+        """Until `finish`, no later call may bring a job that began before the first of these."""
         if jobs_of_id:
             is_together = self._making_room or self._siblings.interest
             self._run_until(jobs_of_id[0].final.first_seen_at if is_together else math.inf)
@@ -201,7 +203,8 @@ class Replay:
             for key in self._deadlines.pop_due(now, len(self._playing)):
                 self._look_at(self._playing[key], now)
             for key in self._siblings.refresh(now):
-                for state in self._playing[key].rule_states.values():
+                for rule in self.using_siblings:
+                    state = self._playing[key].rule_states[rule.name]
                     state.looked_at = None  # what is due now was not due by what was known before
                 self._deadlines.bring_forward(key, now)
             if self._room_pass_at <= now:
@@ -219,12 +222,14 @@ class Replay:
         if not job.in_queue and playback.next_event_at == math.inf:
             self._close(playback, now)
             return
-        for totals in self.rule_totals:
+        for totals in self._tried:
             state = playback.rule_states[totals.rule.name]
             if changed:
                 state.looked_at = None
             if job.in_queue and _is_judged(playback, state):
-                again = min(again, self._judge(totals, playback, now, end))
+                if state.looked_at is None or state.look_again_at <= now:
+                    state.look_again_at = self._judge(totals, playback, now, end)
+                again = min(again, state.look_again_at)
         self._deadlines.set(job.key, min(again, end))
         if self._making_room and changed:
             self._room_pass_at = min(self._room_pass_at, self._next_room_pass(now))
@@ -240,6 +245,8 @@ class Replay:
                 state.diagnostics = never_recorded(rule, view)
         elif rule.clock.read(view) if rule.clock else not rule.raises_memory or shortage_of(view):
             state.diagnostics = diagnostics_of(rule, view)
+        elif rule.raises_memory and is_of_unknown_size(view):
+            state.diagnostics = {Diagnostic("action", Why.NEVER_RECORDED, PROVISIONED): ""}
         decided_at, is_rechecked = now, rule.changes_with_time(job)
         if assessment.due and is_rechecked and state.looked_at is not None:
             decided_at, assessment = _first_due(engine, playback, state.looked_at, now, assessment)
@@ -335,6 +342,10 @@ def _enforcing(rule: Rule, speeds: Speeds, siblings: Siblings) -> Engine:
     engine = Engine([Rule(replace(rule.settings, enforce=True))], speeds, siblings)
     engine.recheck_seconds = _RECHECK_SECONDS
     return engine
+
+
+def _has_only_a_fact(rule: Rule) -> bool:
+    return rule.learns_limit and isinstance(rule.limit, Fact) and not (rule.where or rule.for_job)
 
 
 def _is_judged(playback: Playback, state: RuleState) -> bool:

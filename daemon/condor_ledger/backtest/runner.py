@@ -59,15 +59,20 @@ def run_backtest(
 ) -> Backtest:
     """With no spool it only gathers diagnostics."""
     with snapshot(db):
-        loader = Loader(db, window, newest, with_siblings=any(rule.uses_siblings for rule in rules))
         backtest = Backtest(db, config, rules, window, spool)
+        with_siblings = bool(backtest.using_siblings)
+        by_batch = with_siblings and not any(rule.for_job for rule in rules)  # which needs the whole queue
+        loader = Loader(db, window, newest, with_siblings=with_siblings, by_batch=by_batch)
         # Even outside the window, other jobs show what was being recorded.
         all_jobs = loader if window == Window() else Loader(db, Window(), newest)
         before = all_jobs.size if backtest.coverage.names else 0
         for done, chunks in enumerate(all_jobs.chunks() if before else (), 1):
             backtest.coverage.learn(chunks)
             on_progress(done, before + loader.size)
+        batch = None
         for done, jobs_of_id in enumerate(loader.jobs(), before + 1):
+            if jobs_of_id and batch != (batch := loader.batch_of(jobs_of_id[0].final.cluster)):
+                backtest.finish()
             backtest.add(jobs_of_id)
             on_progress(done, before + loader.size)
         backtest.finish()

@@ -80,6 +80,16 @@ def shortage_of(view: JobView) -> Shortage | None:
     return shortage if _is_for_memory(attempt, shortage) or (was_preempted and used > had) else None
 
 
+def is_of_unknown_size(view: JobView) -> bool:
+    """Whether the job is held for its memory, and nothing says how much it had."""
+    job = view.job
+    if job.state is not State.HELD or not job.attempts or whole_megabytes(view.my(PROVISIONED)):
+        return False
+    last = job.attempts[-1]
+    is_for_memory = hold_kind(job.reason_code, job.reason_subcode, job.reason) == "memory"
+    return is_for_memory and not (allocation_of(last) or last.request_memory_mb)
+
+
 def next_request(shortage: Shortage, view: JobView, factor: float, most: int) -> tuple[int | None, str]:
     """In MB, or None if the most that is allowed would not be enough. With it, the words for it all."""
     attempt, number, asked, had, used, _ = shortage
