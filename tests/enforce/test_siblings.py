@@ -3,6 +3,7 @@
 import pytest
 
 from condor_ledger.enforce import enforcer
+from condor_ledger.events.model import AdKind
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.store.siblings import load_finished
 from tests.support.logtext import JobLog
@@ -204,3 +205,33 @@ async def test_the_built_in_rule_only_observes(world):
     await world.pass_time(600)
     assert [(action.rule, action.state) for action in await world.actions()] == [("straggler", "observed")]
     assert hung.status == JobStatus.RUNNING
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(
+    ("own", "status"),
+    [
+        ({"Cmd": "/dag/0/fit_0.sh", "JobSubmitFile": "fit.sub"}, JobStatus.HELD),
+        ({"Cmd": "/dag/0/merge.sh", "JobSubmitFile": "fit.sub"}, JobStatus.RUNNING),
+        ({"Cmd": "/dag/0/fit_0.sh", "JobSubmitFile": "merge.sub"}, JobStatus.RUNNING),
+    ],
+)
+async def test_nodes_that_are_named_alike_are_no_siblings_of_another_program(world, own, status, restarts):
+    world.history_kinds = (AdKind.FINAL,)
+    await world.start('attributes = ["DAGManJobId"]\n' + straggler())
+    long = world.schedd.submit(DAGManJobId=7, DAGNodeName="job0", **own).start()
+    others = [
+        world.schedd.submit(
+            DAGManJobId=7, DAGNodeName=f"job{n}", Cmd=f"/dag/{n}/fit_{n}.sh", JobSubmitFile="fit.sub"
+        ).start()
+        for n in range(1, SIZE + 1)
+    ]
+    world.schedd.submit(DAGManJobId=7, DAGNodeName="job99", Cmd="/dag/plot.sh").start().finish()
+    await world.pass_time(60)
+    for job in others:
+        job.finish()
+    await world.settle()
+    if restarts:
+        await world.start()
+    await world.pass_time(600)
+    assert long.status == status

@@ -86,3 +86,17 @@ def test_a_job_that_outgrows_its_request_finishes_with_no_one_s_help(start_pool,
     assert sorted((each["job_id"], each["state"], each["detail"]) for each in actions) == [
         (job, "done", "confirmed by the next attempt, which has 256 MB") for job in raised
     ]
+
+
+def test_the_queue_tells_the_program_of_a_dag_node_and_of_no_other_job(pool, start_daemon):
+    daemon = start_daemon(config='[queue]\ninterval = "1s"', env=pool.environment)
+    script, dag = pool.script("fit.sh", "sleep 600"), pool.work_directory() / "programs.dag"
+    dag.with_name("fit.sub").write_text(f"executable = {script}\nrequest_memory = 32\nqueue\n")
+    dag.write_text("JOB job1 fit.sub\n")
+    pool.run("condor_submit_dag", dag.name, user="alice")
+
+    def programs():
+        found = [(job["dag_node"], job["attributes"]) for job in daemon.rows("jobs")]
+        return [(node, ad["Cmd"], ad.get("JobSubmitFile")) for node, ad in found if "Cmd" in ad]
+
+    assert wait_until(programs, "the node's ad", 60, 1) == [("job1", str(script), "fit.sub")]

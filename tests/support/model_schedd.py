@@ -9,7 +9,7 @@ from collections import defaultdict
 import classad2
 from msgspec import msgpack
 
-from condor_ledger.events.history_ads import history_ad
+from condor_ledger.events.history_ads import PROGRAM_ATTRIBUTES, history_ad
 from condor_ledger.events.literals import ExpressionText
 from condor_ledger.events.model import AdKind, Header
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
@@ -524,6 +524,7 @@ def _number(value):
 def _queue_ad(ad, attributes):
     status, lowered = ad["JobStatus"], {name.lower(): value for name, value in ad.items()}
     lowered |= {name: _evaluate(name, ad) for name, v in lowered.items() if isinstance(v, classad2.ExprTree)}
+    attributes = [*attributes, *(name for name in PROGRAM_ATTRIBUTES if name in ad and "DAGManJobId" in ad)]
     start_date = ad.get("JobCurrentStartDate") if status in ON_A_SLOT else None
     executing_date = ad.get("JobCurrentStartExecutingDate") or 0
     return QueueAd(

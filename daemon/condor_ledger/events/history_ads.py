@@ -31,6 +31,8 @@ DAG_ATTRIBUTES = (
     *("DAGManJobId", "DAGParentNodeNames", "DAGManNodesLog"),
     *("DAG_NodesTotal", "DAG_NodesDone", "DAG_NodesFailed", "DAG_NodesFutile"),
 )
+# Kept of a DAG node alone, to tell apart nodes that are named alike.
+PROGRAM_ATTRIBUTES = ("Cmd", "JobSubmitFile")
 # Where a job's stderr went. They would take a tenth of the record if every job kept them.
 _IF_NOT_SUCCEEDED = ("Err", "Iwd")
 _WHERE_PRESENT = (
@@ -157,6 +159,7 @@ def wanted_attributes(named: Iterable[str]) -> tuple[str, ...]:
         *_OTHERS,
         *_WHERE_PRESENT,
         *_IF_NOT_SUCCEEDED,
+        *PROGRAM_ATTRIBUTES,
         *_EVEN_IF_ABSENT,
         *_MATCHED_SITES,
     )
@@ -271,9 +274,10 @@ def _job_attributes(ad: Mapping[str, Value], named: tuple[str, ...]) -> Attribut
     is_whole = "cmd" in ad  # every job has one, so the output was not cut down to some attributes
     has_succeeded = ad.get("exitcode") == 0 and not ad.get("exitbysignal") and not ad.get("numholds")
     of_stderr = () if has_succeeded or ad.get("err") in (None, "/dev/null") else _IF_NOT_SUCCEEDED
+    of_node = PROGRAM_ATTRIBUTES if "dagnodename" in ad else ()
     return {
         name: _kept(name, ad.get(key))
-        for key, name, even_if_absent in _kept_names(named, of_stderr)
+        for key, name, even_if_absent in _kept_names(named, of_stderr + of_node)
         if (not _is_unevaluated(ad[key]) if key in ad else even_if_absent and is_whole)
     }
 

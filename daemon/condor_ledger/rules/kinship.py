@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from condor_ledger.events.model import Value
+from condor_ledger.events.history_ads import PROGRAM_ATTRIBUTES
+from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.model import Attempt, Job, Result, look_up
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.rules.proof import run_seconds
@@ -21,6 +22,7 @@ class Family(NamedTuple):
     cluster: int | None = None
     dag_job_id: str | None = None
     kind: str | None = None
+    program: str | None = None  # None for all the nodes of the kind
 
 
 class Origin(NamedTuple):
@@ -30,6 +32,7 @@ class Origin(NamedTuple):
     owner: str | None
     first_seen_at: int
     ended_at: int | None
+    program: str | None = None  # of a DAG node, if it is known
 
 
 class Demand(NamedTuple):
@@ -63,17 +66,34 @@ def kind_of_node(name: str) -> str:
     return f"{name[: serials[-1].start()]}#{name[serials[-1].end() :]}" if serials else name
 
 
-def families_of(job: Job) -> list[Family]:
+def program_of(node: str | None, attributes: Attributes) -> str | None:
+    """Each node can have its own folder, and its own serial number in the names of its files."""
+    if not node:
+        return None
+    serial = _SERIAL_NUMBER.findall(node)[-1:]
+    paths = (look_up(attributes, name) for name in PROGRAM_ATTRIBUTES)
+    names = "/".join(path.rpartition("/")[2] for path in paths if isinstance(path, str))
+    return _SERIAL_NUMBER.sub(lambda found: "#" if found[0] in serial else found[0], names) or None
+
+
+def node_families(trusted: bool, dag_job_id: str, node: str, origin: Origin) -> list[Family]:
+    """Anyone can write another's DAG into a job, so here the owner must be known to be the same."""
+    kind = Family(trusted, origin.owner, None, dag_job_id, kind_of_node(node))
+    return [kind, kind._replace(program=origin.program)] if origin.program else [kind]
+
+
+def families_of(job: Job, origin: Origin) -> list[Family]:
     """Its cluster comes first. A node counts once in its kind, or one with many jobs would speak for all."""
     families = [Family(job.trusted, None if job.trusted else job.owner, job.cluster)]
     if job.dag_node and job.proc == 0 and (dag_job_id := job.dag_job_id):
-        # Anyone can write another's DAG into a job, so here the owner must be known to be the same.
-        families.append(Family(job.trusted, job.owner, None, dag_job_id, kind_of_node(job.dag_node)))
+        families += node_families(job.trusted, dag_job_id, job.dag_node, origin)
     return families
 
 
 def origin_of(job: Job) -> Origin:
-    return Origin(job.schedd, job.owner, job.first_seen_at, job.ended_at)
+    return Origin(
+        job.schedd, job.owner, job.first_seen_at, job.ended_at, program_of(job.dag_node, job.attributes)
+    )
 
 
 def demand_of(job: Job, speed_name: str) -> Demand | None:

@@ -29,13 +29,14 @@ class SiblingGroup:
     __slots__ = (
         *("_peaks", "_reference", "_scaled", "_speeds_differ", "_times", "changed_at", "changes"),
         *("estimated_at", "family", "first_at", "last_at", "number", "owner", "plain", "queued", "running"),
-        *("_longest", "scaled", "schedd", "succeeded", "told"),
+        *("_longest", "_program", "is_mixed", "scaled", "schedd", "succeeded", "told"),
     )
 
     def __init__(self, number: int, family: Family, origin: Origin) -> None:
         self.number, self.family = number, family
         self.schedd, self.owner = origin.schedd, origin.owner
         self.first_at = self.last_at = origin.first_seen_at
+        self._program, self.is_mixed = origin.program, False  # its nodes run different programs
         self.queued: set[str] = set()  # all of these go by job key
         self.running: dict[str, Demand] = {}
         self.succeeded: dict[str, Demand] = {}
@@ -61,6 +62,8 @@ class SiblingGroup:
 
     def take_in(self, origin: Origin) -> None:
         self.schedd, self.owner = self.schedd.completed_by(origin.schedd), self.owner or origin.owner
+        self._program = self._program or origin.program
+        self.is_mixed |= origin.program not in (None, self._program)
         self.first_at = min(self.first_at, origin.first_seen_at)
         self.last_at = max(self.last_at, origin.ended_at or origin.first_seen_at)
 
@@ -120,7 +123,7 @@ class SiblingGroup:
     @property
     def figures(self) -> tuple[float, ...]:
         """All that rules can see of the group, beginning with the number of successes."""
-        return (len(self.succeeded), *(self.plain or ()), *(self.scaled or ()))
+        return (len(self.succeeded), *(self.plain or ()), *(self.scaled or ()), self.is_mixed)
 
     def peers(self, speed: float | None) -> PeerFigures:
         """A fast host shortens nothing, as it does not hurry a job that waits for files or the network."""

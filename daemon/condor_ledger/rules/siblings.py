@@ -81,7 +81,7 @@ class Siblings:
             return
         origin, demand = origin_of(job), demand_of(job, self.interest.speed)
         groups = []
-        for family in families_of(job):
+        for family in families_of(job, origin):
             if family.dag_job_id:
                 self._finished_nodes.note(
                     family, key, Finished(key, origin, demand) if demand and not job.in_queue else None
@@ -150,11 +150,16 @@ class Siblings:
         return keys
 
     def _closest(self, job: Job) -> SiblingGroup | None:
-        """A DAG node goes by its kind, unless it has several jobs."""
+        """A DAG node goes by its kind, unless it has several jobs, or the kind has several programs.
+
+        A short node can leave the queue with its program unknown, so an unmixed kind counts as a whole.
+        """
         if not (groups := self._groups_of.get(job.key)):
             return None
-        cluster = groups[0]
-        return cluster if cluster.succeeded or len(cluster.queued) > 1 else groups[-1]
+        cluster, *of_node = groups
+        if cluster.succeeded or len(cluster.queued) > 1:
+            return cluster
+        return next((group for group in of_node if not group.is_mixed), cluster)
 
     def _new_group(self, family: Family, origin: Origin, now: float) -> SiblingGroup:
         group = SiblingGroup(next(self._numbers), family, origin)

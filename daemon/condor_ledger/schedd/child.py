@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from condor_ledger.events.history_ads import DAG_ATTRIBUTES
+from condor_ledger.events.history_ads import DAG_ATTRIBUTES, PROGRAM_ATTRIBUTES
 from condor_ledger.events.literals import conceal
 from condor_ledger.events.model import Value
 from condor_ledger.pipes import framed, read_frames
@@ -47,6 +47,7 @@ _ALWAYS = [
 _LOGS = ("UserLog", "DAGManNodesLog")
 # Nothing is kept of their absence, so a job that is in no DAG or batch pays nothing for them.
 _WHERE_PRESENT = {name.lower(): name for name in ("JobBatchName", *DAG_ATTRIBUTES)}
+_OF_A_NODE = _WHERE_PRESENT | {name.lower(): name for name in PROGRAM_ATTRIBUTES}
 _LONGEST_TEXT = 4096
 
 
@@ -97,7 +98,7 @@ class Bindings:
 
     def _query(self, request: messages.Query) -> messages.Queue:
         location = self._locate()
-        projection = [*_ALWAYS, *request.attributes, *_WHERE_PRESENT.values()]
+        projection = [*_ALWAYS, *request.attributes, *_OF_A_NODE.values()]
         projection += ("Iwd", *_LOGS) if request.with_logs else ()
         found = self._condor.Schedd(location).query(request.constraint, projection)
         ads = []
@@ -126,8 +127,8 @@ class Bindings:
         logs = [path for name in _LOGS if request.with_logs and (path := text(name))]
         reschedulings = self._count(ad, RESCHEDULINGS) if "numvacatesbyreason" in present else None
         names = list(request.attributes)
-        if offered := present.intersection(_WHERE_PRESENT):
-            names += (_WHERE_PRESENT[key] for key in sorted(offered.difference(map(str.lower, names))))
+        if offered := present.intersection(_OF_A_NODE if "dagmanjobid" in present else _WHERE_PRESENT):
+            names += (_OF_A_NODE[key] for key in sorted(offered.difference(map(str.lower, names))))
         return messages.QueueAd(
             ad["ClusterId"],
             ad["ProcId"],

@@ -10,11 +10,20 @@ from operator import itemgetter
 from condor_ledger.record.model import look_up
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.record.segments import number_of
-from condor_ledger.rules.kinship import AttemptDemand, Family, Finished, Origin, kind_of_node, summed
+from condor_ledger.rules.kinship import (
+    AttemptDemand,
+    Family,
+    Finished,
+    Origin,
+    node_families,
+    program_of,
+    summed,
+)
 
 _SUCCEEDED = """
     SELECT job.job_key, job.trusted, owner, cluster, dag_job_id, dag_node, first_seen_at, job.ended_at,
-        name, alias, schedds.address, attempt.kept_seconds - suspended_seconds, machine, peak_memory_mb
+        CASE WHEN dag_node IS NOT NULL THEN job.attributes END, name, alias, schedds.address,
+        attempt.kept_seconds - suspended_seconds, machine, peak_memory_mb
     FROM json_each(?) AS asked CROSS JOIN job_records AS job ON {}
     CROSS JOIN attempt_records AS attempt ON attempt.job_key = job.job_key
     LEFT JOIN schedds USING (schedd_id)
@@ -35,8 +44,9 @@ def load_finished(
     for (trusted, owner, cluster, _, _), finished in _load(db, _OF_CLUSTERS, clusters, speed_name):
         found[Family(trusted, None if trusted else owner, cluster)].append(finished)
     dags = {each.dag_job_id for each in families if each.dag_job_id}
-    for (trusted, owner, _, dag_job_id, node), finished in _load(db, _OF_DAGS, dags, speed_name):
-        found[Family(trusted, owner, None, dag_job_id, kind_of_node(node))].append(finished)
+    for (trusted, _, _, dag_job_id, node), finished in _load(db, _OF_DAGS, dags, speed_name):
+        for family in node_families(trusted, dag_job_id, node, finished.origin):
+            found[family].append(finished)
     return found
 
 
@@ -44,12 +54,13 @@ def _load(
     db: sqlite3.Connection, query: str, asked: Collection[int | str], speed_name: str
 ) -> Iterator[tuple[tuple[bool, str | None, int, str, str], Finished]]:
     rows = db.execute(query, [json.dumps(list(asked))]) if asked else ()
-    for job, attempts in groupby(map(tuple, rows), itemgetter(slice(11))):
-        key, trusted, owner, cluster, dag_job_id, node, first_seen_at, ended_at, *schedd = job
+    for job, attempts in groupby(map(tuple, rows), itemgetter(slice(12))):
+        key, trusted, owner, cluster, dag_job_id, node, first_seen_at, ended_at, attributes, *schedd = job
         demand = summed(
             AttemptDemand(seconds, look_up(json.loads(machine or "{}"), speed_name), memory_mb)
             for *_, seconds, machine, memory_mb in attempts
         )
         assert demand is not None
-        origin = Origin(Schedd(*schedd), owner, first_seen_at, ended_at)
+        program = program_of(node, json.loads(attributes)) if attributes else None
+        origin = Origin(Schedd(*schedd), owner, first_seen_at, ended_at, program)
         yield (bool(trusted), owner, cluster, dag_job_id, node), Finished(key, origin, demand)
