@@ -65,7 +65,7 @@ async def test_a_job_that_hangs_is_held_once_the_reports_prove_the_limit(world):
     await starter.run(1)
     assert starter.job.status == JobStatus.HELD
     assert await sentences(world) == [
-        "hung: attempt 1 has made no CPU progress for at least 1h 0m on wn1; the limit is 1h"
+        "hung: attempt 1 has shown no CPU progress for at least 1h 0m on wn1; the limit is 1h"
     ]
 
 

@@ -35,7 +35,8 @@ def test_a_hung_job_is_held_and_no_other(start_pool, start_daemon):
     assert ad["JobStatus"] == 5
     assert ad["StatsLifetimeStarter"] >= 30
     assert re.match(
-        r"hung: attempt 1 has made no CPU progress for at least 3\ds on node-.\.pool\.test; the limit is 30s",
+        r"hung: attempt 1 has shown no CPU progress for at least 3\ds on node-.\.pool\.test; "
+        "the limit is 30s",
         ad["HoldReason"],
     )
     pool.wait_for_job(others["working"], f"StatsLifetimeStarter > {ad['StatsLifetimeStarter']} + 5")

@@ -216,8 +216,8 @@ CLOCKS = {
     "stalled": Clock(
         frozenset({State.RUNNING}),
         _stalled,
-        "it has made no CPU progress, or left its GPUs idle, for {}",
-        "{attempt} has made no CPU progress for {time}{on_host}",
+        "it has shown no CPU progress, or left its GPUs idle, for {}",
+        "{attempt} has shown no CPU progress for {time}{on_host}",
         needs_queue=True,
     ),
 }
