@@ -5,17 +5,20 @@ import random
 
 import pytest
 
+from condor_ledger.errors import UsageError
 from condor_ledger.record.observations import JobStatus, Stalled
 from condor_ledger.rules.clocks import CLOCKS
 from condor_ledger.rules.decisions import ActionState
+from condor_ledger.rules.rule import Rule, compile_rules
+from condor_ledger.rules.settings import RuleSettings
 from tests.backtest.trying import tried
 from tests.support.logtext import JobLog
 from tests.support.record import import_into
 from tests.support.rules import rule
 
 
-def hung(action="hold", limit="1h"):
-    return rule("hung", action, "stalled", limit)
+def hung(action="hold", limit="1h", trust_cpu_time=True):
+    return rule("hung", action, "stalled", limit, trust_cpu_time=trust_cpu_time)
 
 
 class Starter:
@@ -278,6 +281,33 @@ async def test_a_figure_that_a_rule_names_is_still_kept(world):
     starter = Starter(world)
     await starter.run(2, cpu=1)
     assert starter.job.status == JobStatus.HELD
+
+
+class TestHostsWithoutCgroups:
+    """There a busy script of short processes reports no CPU time."""
+
+    @pytest.mark.parametrize("action", ["hold", "remove", "vacate", "retry_elsewhere"])
+    def test_a_rule_that_acts_must_say_whether_it_trusts_cpu_time(self, action):
+        with pytest.raises(UsageError, match="trust_cpu_time: on a host without cgroups"):
+            compile_rules([RuleSettings("r", action, clock="stalled", limit="1h", enforce=True)])
+
+    def test_no_other_clock_takes_the_key(self):
+        with pytest.raises(UsageError, match='trust_cpu_time: it belongs to clock = "stalled"'):
+            Rule(RuleSettings("r", "hold", clock="attempt", limit="1h", trust_cpu_time=True))
+
+    @pytest.mark.parametrize(("action", "enforce"), [("hold", False), ("notify", True)])
+    async def test_one_that_leaves_the_job_alone_need_not(self, world, action, enforce):
+        await world.start(rule("hung", action, "stalled", "1h", enforce))
+        starter = Starter(world)
+        await starter.run(4)
+        assert (starter.job.status, len(await world.actions())) == (JobStatus.RUNNING, 1)
+
+    @pytest.mark.parametrize(("gpus", "status"), [(0, JobStatus.RUNNING), (1, JobStatus.HELD)])
+    async def test_without_trust_only_idle_gpus_count(self, world, gpus, status):
+        await world.start(hung(trust_cpu_time=False))
+        starter = Starter(world, RequestGPUs=gpus)
+        await starter.run(5, gpu=0)
+        assert starter.job.status == status
 
 
 class TestGpus:

@@ -11,7 +11,8 @@ than its report, which leaves that product in doubt, the more so the busier the 
 
 What it assumes. HTCondor sees all of the job's processes. The GPU average is at most `GPU_LAG_SECONDS` old.
 
-How it can fail. Without cgroups HTCondor misses processes that live for a second or so. A GPU monitor that
+How it can fail. Without cgroups HTCondor misses processes that live for a second or so, and nothing in
+the job's ad tells such a host, so a rule acts on CPU time only with `trust_cpu_time`. A GPU monitor that
 dies while the average is exactly 0 looks like idle GPUs. Owners can edit the figures, or just burn CPU.
 """
 

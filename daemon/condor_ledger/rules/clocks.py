@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from condor_ledger.durations import format_duration
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
@@ -35,6 +36,8 @@ class Clock(Struct, frozen=True):
     adds_up: bool = False  # over all the job's attempts, rather than within one episode
     uses_speeds: bool = False  # so it can run faster than the job ages
     needs_queue: bool = False  # no log tells of it, so it can be replayed only where a daemon watched
+    # Only a clock that rests on HTCondor's count of CPU time has this. It is the clock without that part.
+    without_cpu_time: "Clock | None" = None
 
     @property
     def spans_slots(self) -> bool:
@@ -144,10 +147,22 @@ def _stalled(view: JobView) -> ClockReading | None:
     if attempt.suspended_since or attempt.disconnected_since or attempt.transferring_since:
         return None
     seconds = min(stall.seconds, run_seconds(attempt, view.now))  # the execute host's clock can step
-    sentence = "{attempt} has left its GPUs idle for {time}{on_host}" if stall.of_gpus else None
+    sentence = _GPUS_IDLE.sentence if stall.of_gpus else None
     return ClockReading(f"{attempt.tag}@stall{stall.since}", seconds, 0, True, sentence)
 
 
+def _gpus_idle(view: JobView) -> ClockReading | None:
+    watch = view.job.running.watch if view.job.running else None
+    return _stalled(view) if watch and watch.asks_for_gpus else None
+
+
+_GPUS_IDLE = Clock(
+    frozenset({State.RUNNING}),
+    _gpus_idle,
+    "it has left its GPUs idle for {}",
+    "{attempt} has left its GPUs idle for {time}{on_host}",
+    needs_queue=True,
+)
 _IN_ALL = "the job has run {time} in all, {now}"
 _REFERENCE_WORK = "the job has done {time} of reference work, {now}"
 CLOCKS = {
@@ -213,11 +228,11 @@ CLOCKS = {
         "it has been transferring files for {}",
         "{attempt}{on_host} has been transferring files for {time}",
     ),
-    "stalled": Clock(
-        frozenset({State.RUNNING}),
-        _stalled,
-        "it has shown no CPU progress, or left its GPUs idle, for {}",
-        "{attempt} has shown no CPU progress for {time}{on_host}",
-        needs_queue=True,
+    "stalled": replace(
+        _GPUS_IDLE,
+        read=_stalled,
+        when="it has shown no CPU progress, or left its GPUs idle, for {}",
+        sentence="{attempt} has shown no CPU progress for {time}{on_host}",
+        without_cpu_time=_GPUS_IDLE,
     ),
 }

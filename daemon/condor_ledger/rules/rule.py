@@ -16,7 +16,7 @@ from condor_ledger.record.fold.causes import COMMANDED_HOLD, LEDGER_HOLD_SUBCODE
 from condor_ledger.record.model import Job, State, as_number
 from condor_ledger.rules import facts, raise_memory, retry_elsewhere
 from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Call, Stops
-from condor_ledger.rules.clocks import CLOCKS
+from condor_ledger.rules.clocks import CLOCKS, Clock
 from condor_ledger.rules.expressions import (
     CURRENT_TIME,
     Condition,
@@ -52,7 +52,7 @@ class Rule:
         self.kind = RULE_ACTIONS.get(self.action, ActionKind("", ""))  # a wrong name is reported below
         self.raises_memory = self.kind.call is Call.RAISE_MEMORY
         self._check_keys()
-        self.clock = CLOCKS.get(settings.clock or "")
+        self.clock = self._clock()
         self.where = self._expression("where", settings.where)
         self.terms = Condition(self.where) if self.where else None
         self.blame: retry_elsewhere.Blame | None = None
@@ -252,6 +252,14 @@ class Rule:
         if settings.warn_at is not None and settings.clock is None:
             self._mistake("warn_at", "it needs a clock and a limit")
 
+    def _clock(self) -> Clock | None:
+        clock, is_trusted = CLOCKS.get(self.settings.clock or ""), self.settings.trust_cpu_time
+        if clock is None or clock.without_cpu_time is None:
+            if is_trusted is not None:
+                self._mistake("trust_cpu_time", 'it belongs to clock = "stalled"')
+            return clock
+        return clock.without_cpu_time if is_trusted is False else clock
+
     def _command(self, command: str | Sequence[str] | None) -> tuple[str, ...]:
         try:
             words = tuple(shlex.split(command) if isinstance(command, str) else command or ())
@@ -412,6 +420,18 @@ def compile_rules(
         if each.clock in CLOCKS and CLOCKS[each.clock].uses_speeds and not has_work:
             mistakes.append(
                 f"rule {each.name!r}: clock: the {each.clock} clock needs a [work] section with a `reference`"
+            )
+        acts = each.enforce and each.action != "notify"
+        if (
+            acts
+            and each.trust_cpu_time is None
+            and each.clock in CLOCKS
+            and CLOCKS[each.clock].without_cpu_time
+        ):
+            mistakes.append(
+                f"rule {each.name!r}: trust_cpu_time: on a host without cgroups, a busy script of short "
+                "processes shows no CPU time; set it to true if this rule's jobs all run in cgroups, "
+                "or to false to judge only idle GPUs"
             )
         for target in each.notify:
             if target not in targets:

@@ -40,6 +40,7 @@ class RuleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     command: str | tuple[str, ...] | None = None
     timeout: Duration | None = None
     least_limit: Duration | None = None  # the floor of LedgerPeerLimit
+    trust_cpu_time: bool | None = None  # whether HTCondor sees all of it, for the stalled clock
     factor: float | None = None
     max_memory: Megabytes | None = None
 
