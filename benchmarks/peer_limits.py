@@ -13,6 +13,7 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -20,7 +21,7 @@ from typing import NamedTuple
 
 from benchmarks.results import Result, at_least, at_most
 from condor_ledger.durations import format_duration
-from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS, estimate
+from condor_ledger.rules.peer_limit import LEAST_LIMIT_SECONDS, estimate, has_turned_longer
 
 TRACE_VARIABLE = "CONDOR_LEDGER_BENCH_LOBSTER"
 SEED = 2028  # the estimate was tuned on the seeds 1 to 3
@@ -53,6 +54,7 @@ def replay(sweep: Sweep, tally: Tally) -> None:
     started: dict[int, float] = {}  # of the running jobs, oldest first
     endings: list[tuple[float, int]] = []
     succeeded: list[float] = []
+    succeeded_at: list[float] = []
     now, limit, estimated_at, changes, following = 0.0, math.inf, 0.0, 0, 0
     while True:
         while len(started) < sweep.slots and following < len(sweep.run_times):
@@ -75,6 +77,7 @@ def replay(sweep: Sweep, tally: Tally) -> None:
         if now == ends_at:
             job = heapq.heappop(endings)[1]
             insort(succeeded, sweep.run_times[job])
+            succeeded_at.append(now)
             del started[job]
             changes += 1
         elif now == passes_at:
@@ -86,6 +89,9 @@ def replay(sweep: Sweep, tally: Tally) -> None:
             changes += 1
         if now >= looks_at or changes >= CHANGED_SHARE * (len(succeeded) + len(started)):
             found = estimate(succeeded, [now - start for start in reversed(started.values())])
+            running = ((start, now - start) for start in started.values())
+            if found and has_turned_longer(found.limit, running, succeeded_at):
+                found = None
             limit, estimated_at, changes = found.limit if found else math.inf, now, 0
 
 
@@ -139,12 +145,20 @@ def _two_peaks(least: float, most: float) -> Callable[[Random], Draw]:
     return kind
 
 
+def _in_order(chance: Random) -> Draw:
+    """As in a sweep over sizes, the long jobs come last. A small sweep may end before them."""
+    quick, factor = _between(chance, *MEDIANS), _between(chance, 3, 20)
+    first_long, numbers = _between(chance, *SWEEP_SIZES), count()
+    return lambda: quick * (factor if next(numbers) >= first_long else 1) * chance.lognormvariate(0, 0.25)
+
+
 WORKLOADS = {
     "alike (lognormal, sigma 0.1 to 0.5)": _lognormal(0.1, 0.5),
     "heavy-tailed (lognormal, sigma 0.5 to 1.5)": _lognormal(0.5, 1.5),
     "heavy-tailed (Pareto, alpha 1.5 to 3)": _pareto,
     "two-peaked (5% to 50% take 3 to 20 times as long)": _two_peaks(0.05, 0.5),
     "two-peaked (1% to 5% do)": _two_peaks(0.01, 0.05),
+    "in order (the later jobs take 3 to 20 times as long)": _in_order,
 }
 
 

@@ -81,6 +81,14 @@ class TestBenchmark:
     def test_a_long_job_is_hit(self):
         assert self.replayed([3001] + [1000] * 40, 41) == Tally(41, 1, 0, [])
 
+    @pytest.mark.parametrize("slots", [2, 10, 50])
+    @pytest.mark.parametrize("factor", [5, 30, 100])
+    def test_long_jobs_at_the_end_of_a_sweep_are_not_hit(self, slots, factor):
+        assert self.replayed([600] * 1500 + [600 * factor] * 100, slots).hit == 0
+
+    def test_two_hangs_side_by_side_are_no_longer_work(self):
+        assert self.replayed([600] * 1500 + [math.inf] * 2 + [600] * 100, 10).caught_after == [1800] * 2
+
     def test_a_hang_with_too_few_siblings_is_missed(self):
         assert self.replayed([math.inf] + [1000] * 19, 20) == Tally(19, 0, 1, [])
 

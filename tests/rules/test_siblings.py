@@ -63,6 +63,15 @@ def test_the_limit_has_a_floor_that_the_rule_can_set(keys, limit):
     assert [bool(engine.assess(job, T0 + at).due) for at in (limit - 1, limit)] == [False, True]
 
 
+@pytest.mark.parametrize(("early", "held"), [(ENOUGH * 4, False), (ENOUGH, True)])
+def test_slow_jobs_are_taken_for_hangs_only_if_others_succeed_beside_them(early, held):
+    # All successes take 600 s. They end before the three slow jobs start, or 300 of them after.
+    slow = jobs(sweep(3, None, first=1000, start=700))
+    done = jobs([*sweep(early, 600), *sweep(ENOUGH * 4 - early, 600, first=500, start=700)])
+    engine = engine_with(*slow, *done)
+    assert [bool(engine.assess(job, T0 + HOUR).due) for job in slow] == [held] * 3
+
+
 def test_a_long_limit_is_rounded_up_to_what_a_sentence_can_show():
     job = hung()
     view = engine_with(job, *jobs(sweep(ENOUGH, 1201))).view(job, T0)

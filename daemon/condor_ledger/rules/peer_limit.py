@@ -6,7 +6,8 @@ estimate also counts each running sibling, as one that needs at least its age. T
 while more siblings have outlived every success than hangs would explain, as they may be a peak of which none
 has finished yet. The constants were tuned with `benchmarks/peer_limits.py`.
 
-What it assumes. About 1% of jobs hang, and the later jobs of a sweep are like the earlier ones.
+What it assumes. About 1% of jobs hang, and the later jobs of a sweep are like the earlier ones. Where
+`has_turned_longer` finds that they are not, there is no limit.
 
 How it can fail. A few jobs that are far longer than all others look like hangs until one has finished. If
 over 5% of the siblings hang, there is no limit.
@@ -14,7 +15,7 @@ over 5% of the siblings hang, there is no limit.
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 LEAST_LIMIT_SECONDS = 600.0
@@ -26,6 +27,7 @@ _TAIL_PERCENTILE = 99
 _MARGIN_OVER_LONGEST, _MOST_MARGIN_FOR_LONGEST = 1.5, 30  # one freak must not put off the limit for ever
 _USUAL_HANGS = 0.01
 _STANDARD_DEVIATIONS = 2
+_FEWEST_SUCCESSES_PER_HANG = 3
 
 
 class PeerEstimate(NamedTuple):
@@ -51,6 +53,19 @@ def estimate(
         min(_MARGIN_OVER_LONGEST * longest, _MOST_MARGIN_FOR_LONGEST * seconds),
     )
     return PeerEstimate(seconds, limit)
+
+
+def has_turned_longer(limit: float, running: Iterable[tuple[float, float]], endings: Sequence[float]) -> bool:
+    """Whether the sweep has come to longer work, which its many early successes would hide.
+
+    `running` has each sibling's start and run time, and `endings` the times of the successes in ascending
+    order. Others go on succeeding after a hang has started, but hardly any do once the slots have long jobs.
+    """
+    starts = sorted((start for start, seconds in running if seconds > limit / 2), reverse=True)
+    return any(
+        len(endings) - bisect_right(endings, start) <= _FEWEST_SUCCESSES_PER_HANG * slow
+        for slow, start in enumerate(starts[1:], 2)
+    )
 
 
 def _kaplan_meier(succeeded: Sequence[float], unfinished: Sequence[float]) -> tuple[float | None, float]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from condor_ledger.rules.kinship import Demand, Family, Finished, Origin
-from condor_ledger.rules.peer_limit import PeerEstimate, estimate
+from condor_ledger.rules.peer_limit import PeerEstimate, estimate, has_turned_longer
 
 # Siblings are in the queue together, or follow each other within this time. After it, the id is another's.
 LONGEST_BREAK_SECONDS = 3600
@@ -30,6 +30,7 @@ class SiblingGroup:
         *("_peaks", "_reference", "_scaled", "_speeds_differ", "_times", "changed_at", "changes"),
         *("estimated_at", "family", "first_at", "last_at", "number", "owner", "plain", "queued", "running"),
         *("_longest", "_program", "is_mixed", "scaled", "schedd", "succeeded", "told"),
+        *("_ended_at", "_endings"),
     )
 
     def __init__(self, number: int, family: Family, origin: Origin) -> None:
@@ -51,6 +52,8 @@ class SiblingGroup:
         self._times: list[float] = []
         self._scaled: list[float] = []
         self._peaks: list[int] = []
+        self._ended_at: dict[str, int] = {}  # of the successes
+        self._endings: list[int] = []  # the same, in ascending order
 
     def admits(self, origin: Origin) -> bool:
         is_anothers = origin.owner and self.owner and origin.owner != self.owner
@@ -90,6 +93,14 @@ class SiblingGroup:
         only_grew = old and demand and old._replace(memory_mb=demand.memory_mb) == demand
         return not only_grew or had_succeeded != has_succeeded
 
+    def note_ending(self, key: str, ended_at: int | None) -> None:
+        """Call it after `put`."""
+        if (old := self._ended_at.pop(key, None)) is not None:
+            del self._endings[bisect_left(self._endings, old)]
+        if ended_at is not None and key in self.succeeded:
+            self._ended_at[key] = ended_at
+            insort(self._endings, ended_at)
+
     def recall(self, finished: Iterable[Finished]) -> None:
         """Give them latest first, as each can show that the group goes further back."""
         for key, origin, demand in finished:
@@ -100,7 +111,10 @@ class SiblingGroup:
                 self._times.append(demand.seconds)
                 self._scaled.append(demand.seconds * self._factor(demand))
                 self._peaks += [demand.memory_mb] if demand.memory_mb else []
-        for figures in (self._times, self._scaled, self._peaks):
+                if origin.ended_at is not None:
+                    self._ended_at[key] = origin.ended_at
+                    self._endings.append(origin.ended_at)
+        for figures in (self._times, self._scaled, self._peaks, self._endings):
             figures.sort()
 
     @property
@@ -116,7 +130,10 @@ class SiblingGroup:
         demands = self.running.values() if self.succeeded else ()
         ages = [n.seconds + (0 if n.grows_from is None else max(0, now - n.grows_from)) for n in demands]
         self.plain = self.scaled = _estimate(self._times, ages)
-        if self._speeds_differ:
+        running = ((n.grows_from, age) for age, n in zip(ages, demands, strict=True) if n.grows_from)
+        if self.plain and has_turned_longer(self.plain.limit, running, self._endings):
+            self.plain = self.scaled = None
+        elif self._speeds_differ:
             scaled = [age * self._factor(demand) for age, demand in zip(ages, demands, strict=True)]
             self.scaled = _estimate(self._scaled, scaled)
 

@@ -98,6 +98,7 @@ class Siblings:
             group.take_in(origin)
             (group.queued.add if job.in_queue else group.queued.discard)(key)
             self._after_change(group, group.put(key, demand, has_succeeded=not job.in_queue), now)
+            group.note_ending(key, origin.ended_at)
 
     def forget(self, job_key: str, now: float) -> None:
         """For a job in the queue of which no more will be heard."""
@@ -176,6 +177,7 @@ class Siblings:
         for group in groups:
             group.queued.discard(key)
             self._after_change(group, group.put(key, None), now)
+            group.note_ending(key, None)
 
     def _after_change(self, group: SiblingGroup, is_news: bool, now: float) -> None:
         if is_news:
