@@ -10,7 +10,7 @@ import pytest
 from condor_ledger.errors import LedgerError
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_attempts import read_evidence
-from condor_ledger.reports.host_verdicts import Trial, hosts_judged, judge_hosts
+from condor_ledger.reports.host_verdicts import hosts_judged, judge_hosts
 from condor_ledger.text import timestamp
 from condor_ledger.web.queries import _STEPS_BETWEEN_LOOKS
 from tests.reports.asking import ask, case, keyed
@@ -69,10 +69,6 @@ def test_a_good_week_does_not_hide_a_broken_host(pool):
         "150 of its last 150 attempts failed, all within 5 minutes (150 jobs of 1 owner), "
         "while the same work succeeds elsewhere."
     )
-    assert judged.trials[1999:2001] == [
-        Trial(broke, False, "1.3998-aaaa0000"),
-        Trial(broke + 100, True, "1.4000-aaaa0000"),
-    ]
     assert keyed(ask("hosts", pool.connection, until=broke), "verdict")["a"] == ("ok",)
 
 
@@ -115,7 +111,7 @@ def test_a_failure_to_start_is_confirmed_by_a_start_whatever_follows(pool):
 
 def test_a_host_that_is_handed_one_job_again_and_again_and_cannot_start_it(pool):
     pool.rounds(10, good("b"))
-    pool.rounds(1, [refuses("a")] * 9)
+    pool.rounds(1, [refuses("a")] * 9, good("b"))
     assert pool.verdicts()["a"] == "black_hole"
 
 
@@ -148,8 +144,74 @@ def test_nor_does_one_that_only_two_of_many_hosts_were_free_to_meet(pool):
 @pytest.mark.parametrize("tries", [1, 2])
 def test_in_a_small_pool_ten_failures_of_one_cluster_are_enough(pool, fails, others, tries):
     pool.rounds(4, *map(good, others))
-    pool.rounds(10 // tries, [fails("a")] * tries)
+    pool.rounds(1, good("b"), [fails("a")] * tries)
+    pool.rounds(10 // tries - 1, [fails("a")] * tries)
     assert pool.verdicts() == {"a": "black_hole"} | dict.fromkeys(others, "ok")
+
+
+@pytest.mark.parametrize("fails", [exits, refuses])
+def test_the_first_host_to_meet_a_fault_is_named_only_if_the_work_still_runs_elsewhere(pool, fails):
+    pool.rounds(20, *map(good, "abcd"))
+    pool.rounds(20, fails("a"))
+    judged = pool.judged()["a"]
+    assert (judged.verdict, list(judged.episodes)) == (None, [])
+    assert judged.explanation == (
+        "Its last 20 attempts failed, but that work was not seen to run well elsewhere meanwhile, "
+        "so the jobs or the pool may be at fault."
+    )
+    pool.job("2.0", good("b"), at=pool.now, owner="bob")  # says nothing of alice's cluster
+    assert pool.verdicts()["a"] is None
+    pool.rounds(1, good("b"))
+    assert pool.verdicts()["a"] == "black_hole"
+
+
+@pytest.mark.parametrize(("sound", "black_holes"), [(300, 100), (0, 0)])
+def test_a_hundred_hosts_that_break_together_are_held_against_a_sample_of_the_others(
+    pool, sound, black_holes
+):
+    broken = [f"b{n}" for n in range(100)]
+    pool.rounds(3, *(good(f"g{n}") for n in range(300)), *map(good, broken))
+    for turn in range(30):
+        pool.rounds(1, *map(exits, broken), *(good(f"g{n}") for n in range(turn, sound, 30)))
+    assert Counter(pool.verdicts().values())["black_hole"] == black_holes
+
+
+def test_two_owners_failures_are_confirmed_by_any_work(pool):
+    for proc in range(12):
+        pool.job(f"2.{proc}", (good("b") if proc < 6 else exits("a")), at=NOON + 200 * proc, owner="bob")
+    pool.rounds(12, *map(good, "abcd"))
+    pool.rounds(12, exits("a"))
+    assert pool.verdicts()["a"] is None
+    pool.job("3.0", good("b"), at=pool.now, owner="carol")
+    assert pool.verdicts()["a"] == "black_hole"
+
+
+def test_a_job_that_has_only_just_started_elsewhere_confirms_no_exit(pool):
+    pool.rounds(20, *map(good, "abcd"))
+    pool.rounds(20, exits("a"))
+    began = pool.rounds(1, runs("b")) + 40
+    for seconds, verdict in ((60, None), (140, "black_hole")):  # the failures took 60 s
+        assert keyed(ask("hosts", pool.connection, until=began + seconds), "verdict")["a"] == (verdict,)
+
+
+@pytest.mark.parametrize(("idle_rounds", "episodes"), [(0, 0), (10, 1)])
+def test_a_fault_that_ended_everywhere_at_once_leaves_no_episode(pool, idle_rounds, episodes):
+    pool.rounds(20, *map(good, "abcd"))
+    pool.rounds(20, exits("a"))
+    pool.rounds(idle_rounds, good("b"))
+    pool.rounds(10, *map(good, "abcd"))
+    assert len(ask("hosts", pool.connection, "episode").rows) == episodes
+
+
+def test_a_host_that_alone_takes_work_and_kills_fifty_jobs_is_suspect(pool):
+    pool.rounds(20, *map(good, "abcd"))
+    pool.rounds(49, exits("a"))
+    assert pool.verdicts()["a"] is None
+    pool.rounds(1, exits("a"))
+    judged = pool.judged()["a"]
+    assert judged.verdict == "suspect"
+    assert judged.explanation.endswith("so the jobs or the pool may be at fault.")
+    assert len(ask("hosts", pool.connection, "job").rows) == 50
 
 
 def test_jobs_that_were_tried_nowhere_else_are_among_an_episodes_victims(pool):
@@ -183,6 +245,14 @@ def test_each_killed_job_says_what_it_needs(pool):
         ("1.17", "removed", None, 1),
     ]
     assert not ask("hosts", pool.connection, "job", hosts=["b"]).rows
+
+
+def test_a_killed_job_that_someone_then_held_by_hand_needs_no_release(pool):
+    pool.rounds(10, refuses("a"), good("b"), state="idle")
+    pool.rounds(1, refuses("a"), state="held", reason_code=1, reason="via condor_hold (by user alice)")
+    pool.rounds(1, refuses("a"), state="held", reason_code=26, reason="SYSTEM_PERIODIC_HOLD")
+    needs = keyed(ask("hosts", pool.connection, "job"), "needs")
+    assert (needs["1.20"], needs["1.21"]) == ((None,), ("release",))
 
 
 def test_a_pages_time_limit_holds_after_the_attempts_are_read(pool):
@@ -290,8 +360,16 @@ def test_a_host_that_loses_half_its_jobs_late_is_suspect():
 def test_an_owners_or_the_pools_fault_condemns_no_host(fault):
     pool = SimulatedPool(4, 100, 5 * HOUR, [fault], slots=4)
     assert len(fault.struck_at) > 50
-    # Until a second host has met the fault, nothing can tell it from a fault of the first.
-    assert not condemned(pool, 3 * HOUR + 300, 3 * HOUR + 600, 4 * HOUR)
+    assert not condemned(pool, *sorted(fault.struck_at)[4:40:5], 3 * HOUR + 300, 3 * HOUR + 600, 4 * HOUR)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("ending", ["exit", "no start"])
+@pytest.mark.parametrize("whose", [{"until": 3 * HOUR + 300}, {"owner": "user0"}], ids=["pool", "owner"])
+def test_nor_the_first_host_to_meet_it_where_slots_seldom_come_free(seed, ending, whose):
+    fault = Fault(ending, 3 * HOUR, **whose)
+    pool = SimulatedPool(seed, 20, 4 * HOUR, [fault], owners=4)
+    assert not condemned(pool, *sorted(fault.struck_at)[4:40:3])
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -2,14 +2,14 @@ import math
 
 import pytest
 
-from condor_ledger.reports.sequential import Sign, Step, Stretch, stretches, threshold
+from condor_ledger.reports.sequential import Reading, Sign, Stretch, stretches, threshold
 
 SIGNS = {"F": Sign.FAILED_FAST, "f": Sign.FAILED, ".": Sign.SUCCEEDED, "L": Sign.LASTED, "?": Sign.UNDECIDED}
 LIMIT = math.log(2000 * 1000 * 100)  # 19.1; each failure adds log(0.05 + 0.95 / 0.06) = 2.77
 
 
 def found(text, chance=0.06, jobs=1000):
-    steps = [Step(SIGNS[c], chance if c in "Ff" else 0, str(n % jobs)) for n, c in enumerate(text)]
+    steps = [Reading(SIGNS[c], chance if c in "Ff" else 0, str(n % jobs)) for n, c in enumerate(text)]
     return list(stretches(steps, LIMIT))
 
 

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.host_model import FAST_SECONDS, Attempt
+from condor_ledger.reports.host_model import FAST_SECONDS, HostAttempt
 from condor_ledger.reports.host_names import HostNames
 from condor_ledger.reports.overview import last_event_at
 from condor_ledger.reports.sql import Sql, all_of, fetch, joined, snapshot, stop_if_late
@@ -41,7 +41,7 @@ _REASON = """CASE WHEN attempt.result IS NOT 'succeeded' THEN coalesce(
         THEN 'the POST script returned ' || job.post_script_exit_code END,
     'signal ' || attempt.exit_signal, 'exit code ' || attempt.exit_code
 ) END"""
-# The fields of `Attempt`, and then what is needed to place it.
+# The fields of `HostAttempt`, and then what is needed to place it.
 _COLUMNS = f"""'', attempt.job_key, attempt.attempt, {_WORK}, job.owner, attempt.opened_at, {{ending}},
     attempt.site, attempt.host,
     attempt.trusted, attempt.address, attempt.node_hosts, attempt.result, job.inferred"""
@@ -54,8 +54,8 @@ class Seen(NamedTuple):
     result: str | None
 
 
-class Evidence(NamedTuple):
-    attempts: list[Attempt]  # in order of opening, each placed on its host
+class HostEvidence(NamedTuple):
+    attempts: list[HostAttempt]  # in order of opening, each placed on its host
     names: HostNames
     seen: set[Seen]  # in the attempts that ended
     untrusted: int
@@ -72,10 +72,10 @@ class _Shared(dict[object, object]):
         return text
 
 
-def read_evidence(db: sqlite3.Connection, filters: Filters) -> Evidence:
+def read_evidence(db: sqlite3.Connection, filters: Filters) -> HostEvidence:
     """A host is judged on all its results and against the others, so some filters are set aside."""
     filters = filters.changed(hosts=(), results=(), sites=())
-    attempts: list[Attempt] = []
+    attempts: list[HostAttempt] = []
     pairs: set[tuple[str, str | None]] = set()
     seen: set[tuple[str, str | None, str | None]] = set()
     guesses: set[str | None] = set()
@@ -83,8 +83,10 @@ def read_evidence(db: sqlite3.Connection, filters: Filters) -> Evidence:
     shared: Callable[[Any], Any] = _Shared().__getitem__
     with snapshot(db):
         for row in fetch(db, _attempts(db, filters)):
-            attempt, (trusted, address, nodes, result, inferred) = Attempt(*row[:13]), row[13:]
+            attempt, (trusted, address, nodes, result, inferred) = HostAttempt(*row[:13]), row[13:]
             attempt.work, attempt.owner = shared(attempt.work), shared(attempt.owner)
+            if attempt.reason:
+                attempt.reason = shared(attempt.reason)
             attempt.kind, attempt.host, attempt.site = (
                 shared(attempt.kind),
                 shared(attempt.host),
@@ -103,7 +105,7 @@ def read_evidence(db: sqlite3.Connection, filters: Filters) -> Evidence:
                     attempts.append(each)
                     if has_ended:
                         seen.add((each.host, each.site, result))
-        transfers = [Attempt(*row) for row in _failed_common_transfers(db, filters)]
+        transfers = [HostAttempt(*row) for row in _failed_common_transfers(db, filters)]
     attempts += transfers
     seen.update((each.host, None, None) for each in transfers)
     names = HostNames(pairs)
@@ -111,8 +113,13 @@ def read_evidence(db: sqlite3.Connection, filters: Filters) -> Evidence:
     for attempt in attempts:
         attempt.place = attempt.host = name_of[attempt.host]
     placed = {Seen(name_of[host], site, result) for host, site, result in seen}
-    attempts.sort(key=attrgetter("opened_at", "job_key", "number"))
-    return Evidence(
+    for field in (
+        "number",
+        "job_key",
+        "opened_at",
+    ):  # a tuple for each attempt would take a fifth more memory
+        attempts.sort(key=attrgetter(field))
+    return HostEvidence(
         attempts,
         names,
         placed,
@@ -142,7 +149,7 @@ def _attempts(db: sqlite3.Connection, filters: Filters) -> Sql:
     return joined(" UNION ALL ", parts)
 
 
-def _on_each_node(attempt: Attempt, nodes: str) -> list[Attempt]:
+def _on_each_node(attempt: HostAttempt, nodes: str) -> list[HostAttempt]:
     return [structs.replace(attempt, host=host) for host in dict.fromkeys(json.loads(nodes)) if host]
 
 

@@ -7,10 +7,10 @@ from operator import attrgetter
 
 from msgspec import structs
 
-from condor_ledger.reports.host_model import FAST_SECONDS, Attempt, Episode, Judged, Standing, Trial
+from condor_ledger.reports.host_model import FAST_SECONDS, Episode, HostAttempt, Judged, Standing
 from condor_ledger.reports.host_peers import weigh_failures
 from condor_ledger.reports.host_shared import Meanwhile
-from condor_ledger.reports.sequential import LEAST_JOBS, Sign, Step, stretches, threshold
+from condor_ledger.reports.sequential import LEAST_JOBS, Reading, Sign, stretches, threshold
 from condor_ledger.text import counted
 
 _ENOUGH = 3  # attempts: fewer could be chance
@@ -18,16 +18,21 @@ _BLACK_HOLE_SHARE = 0.75
 _LONG_RUN = 8  # fast failures that make a black hole, whatever came before and whoever's they are
 # A host that cannot start jobs is often handed the same one again. After so many tries it counts as another.
 _AS_ANOTHER = 4
-_SUCCEEDED, _LASTED, _UNDECIDED = Step(Sign.SUCCEEDED), Step(Sign.LASTED), Step(Sign.UNDECIDED)
+_LATEST = 50  # attempts, which are enough to begin or to end an episode
+_TOO_MANY_TO_WAIT = 50  # failures that make a suspect, though no other host has had that work since
+_UNCOMPARED = (
+    "that work was not seen to run well elsewhere meanwhile, so the jobs or the pool may be at fault"
+)
+_SUCCEEDED, _LASTED, _UNDECIDED = Reading(Sign.SUCCEEDED), Reading(Sign.LASTED), Reading(Sign.UNDECIDED)
 
 
 class Pool:
     """The attempts are in order of opening. `between_steps` can give up by raising an error."""
 
-    def __init__(self, attempts: Sequence[Attempt], between_steps: Callable[[], None]) -> None:
+    def __init__(self, attempts: Sequence[HostAttempt], between_steps: Callable[[], None]) -> None:
         weigh_failures(attempts, between_steps)
         between_steps()
-        self.by_place: defaultdict[str, list[Attempt]] = defaultdict(list)
+        self.by_place: defaultdict[str, list[HostAttempt]] = defaultdict(list)
         for attempt in attempts:
             self.by_place[attempt.place].append(attempt)
         self._limit = threshold(len(self.by_place), len(attempts))
@@ -46,14 +51,15 @@ class Pool:
     def judge(self, place: str) -> Judged:
         return self._judge(self.by_place[place], self._spans[place])
 
-    def judge_as_one(self, *places: str) -> Judged:
-        attempts = [
-            structs.replace(each, place=places[0]) for place in places for each in self.by_place[place]
-        ]
+    def judge_as_one(self, place: str, other: str) -> Judged:
+        """Only the other's latest attempts, as a thousand places can each be held against one black hole."""
+        own = self.by_place[place]
+        latest = self.by_place[other][-max(len(own), _LATEST) :]
+        attempts = [structs.replace(each, place=place) for each in (*own, *latest)]
         attempts.sort(key=attrgetter("opened_at", "job_key", "number"))
-        return self._judge(attempts, self._own_spans({places[0]: attempts})[places[0]])
+        return self._judge(attempts, self._own_spans({place: attempts})[place])
 
-    def _own_spans(self, by_place: Mapping[str, Sequence[Attempt]]) -> dict[str, list[slice]]:
+    def _own_spans(self, by_place: Mapping[str, Sequence[HostAttempt]]) -> dict[str, list[slice]]:
         """The earliest first, as a host that is known to be broken excuses no other."""
         possible = [(own, span) for own in by_place.values() for span in _spans(own, self._limit)]
         spans: dict[str, list[slice]] = {place: [] for place in by_place}
@@ -62,12 +68,17 @@ class Pool:
             if self._meanwhile.others_failed_too(failures):
                 for failure in failures:
                     failure.standing, failure.chance = Standing.EXCUSED, 0.0
-            else:
+            elif self._meanwhile.others_did_well(failures, own):
                 self._meanwhile.explain(failures)
                 spans[own[0].place].append(span)
+            else:
+                for failure in failures:
+                    failure.is_uncompared = True
+                if len(failures) >= _TOO_MANY_TO_WAIT:
+                    spans[own[0].place].append(span)
         return spans
 
-    def _judge(self, attempts: Sequence[Attempt], spans: Sequence[slice]) -> Judged:
+    def _judge(self, attempts: Sequence[HostAttempt], spans: Sequence[slice]) -> Judged:
         episodes = [self._episode(attempts, span) for span in spans]
         killed = [failure for episode in episodes for failure in episode.failures]
         others = _failures_of_place([each for part in _outside(attempts, spans) for each in part])
@@ -75,19 +86,20 @@ class Pool:
         kinds = Counter(map(attrgetter("kind"), attempts))
         moved = {each.job_key for each in attempts if each.kind == "rescheduled"}
         total = kinds["success"] + kinds["moved"] + len(moved) + len(failures)
-        verdict, since, explanation = _state(attempts, spans, episodes, len(failures), total)
+        doubtful = _last_failures(attempts)
+        verdict, since, explanation = _state(attempts, spans, episodes, doubtful, len(failures), total)
         return Judged(
             verdict=verdict,
             since=since,
             explanation=explanation,
-            trials=_trials(attempts, killed),
             episodes=episodes,
             failures=failures,
+            doubtful=doubtful if verdict is None else (),
             attempts=total,
             left_out=len(attempts) - kinds["running"] - total,
         )
 
-    def _episode(self, attempts: Sequence[Attempt], span: slice) -> Episode:
+    def _episode(self, attempts: Sequence[HostAttempt], span: slice) -> Episode:
         decided = [each for each in attempts[span] if each.kind == "success" or self._is_killed(each)]
         failures = [each for each in decided if each.failed]
         fast = [each.failed and each.is_fast for each in decided]
@@ -99,21 +111,23 @@ class Pool:
             or sum(each.is_rescued or each.kind == "blamed" for each in failures) >= LEAST_JOBS
         )
         is_black_hole = sum(fast) >= _BLACK_HOLE_SHARE * len(fast) or sum(fast[-_LONG_RUN:]) == _LONG_RUN
+        is_compared = not any(each.is_uncompared for each in failures)
         since = min(each.at for each in failures)
         return Episode(
-            "black_hole" if is_black_hole and is_proved else "suspect",
+            "black_hole" if is_black_hole and is_proved and is_compared else "suspect",
             since,
             None if span.stop is None else max(attempts[span.stop].opened_at, *(f.at for f in failures)),
             len(decided),
             sorted(failures, key=attrgetter("at")),
+            is_compared,
         )
 
-    def _is_killed(self, attempt: Attempt) -> bool:
+    def _is_killed(self, attempt: HostAttempt) -> bool:
         """Whether an attempt within an episode is one of its failures."""
         return attempt.failed and not (_is_the_jobs(attempt) and attempt.work in self._fails_anyway)
 
 
-def _spans(attempts: Sequence[Attempt], limit: float) -> Iterator[slice]:
+def _spans(attempts: Sequence[HostAttempt], limit: float) -> Iterator[slice]:
     if sum(1 for attempt in attempts if attempt.chance) < LEAST_JOBS:
         return
     indexes, steps = zip(*_steps(attempts), strict=True)
@@ -124,7 +138,7 @@ def _spans(attempts: Sequence[Attempt], limit: float) -> Iterator[slice]:
         earliest = stop or 0
 
 
-def _steps(attempts: Iterable[Attempt]) -> Iterator[tuple[int, Step]]:
+def _steps(attempts: Iterable[HostAttempt]) -> Iterator[tuple[int, Reading]]:
     could_not_start = False
     refusals: Counter[str] = Counter()
     moved: set[str] = set()
@@ -134,7 +148,9 @@ def _steps(attempts: Iterable[Attempt]) -> Iterator[tuple[int, Step]]:
             sign = Sign.FAILED_FAST if attempt.is_fast else Sign.FAILED
             yield (
                 index,
-                Step(sign, attempt.chance, f"{attempt.job_key} {refusals[attempt.job_key] // _AS_ANOTHER}"),
+                Reading(
+                    sign, attempt.chance, f"{attempt.job_key} {refusals[attempt.job_key] // _AS_ANOTHER}"
+                ),
             )
             refusals[attempt.job_key] += attempt.kind == "blamed" and not attempt.started
         elif attempt.kind == "success":
@@ -149,7 +165,7 @@ def _steps(attempts: Iterable[Attempt]) -> Iterator[tuple[int, Step]]:
                 yield index, _UNDECIDED if attempt.is_fast else _LASTED
 
 
-def _true_beginning(attempts: Sequence[Attempt], earliest: int, first: int, stop: int | None) -> int:
+def _true_beginning(attempts: Sequence[HostAttempt], earliest: int, first: int, stop: int | None) -> int:
     """Failures that proved nothing belong to an episode if they led up to it, and ended in the same way."""
     proof = [each for each in attempts[first:stop] if each.chance]
     reasons = {each.reason for each in proof if each.standing is Standing.CONFIRMED}
@@ -163,15 +179,15 @@ def _true_beginning(attempts: Sequence[Attempt], earliest: int, first: int, stop
     return first
 
 
-def _is_like(attempt: Attempt, reasons: set[str | None]) -> bool:
+def _is_like(attempt: HostAttempt, reasons: set[str | None]) -> bool:
     return attempt.failed and attempt.reason in reasons and not _is_the_jobs(attempt)
 
 
-def _is_the_jobs(failure: Attempt) -> bool:
+def _is_the_jobs(failure: HostAttempt) -> bool:
     return failure.standing is Standing.EXCUSED and failure.kind == "own" and not failure.is_rescued
 
 
-def _outside(attempts: Sequence[Attempt], spans: Iterable[slice]) -> Iterator[Sequence[Attempt]]:
+def _outside(attempts: Sequence[HostAttempt], spans: Iterable[slice]) -> Iterator[Sequence[HostAttempt]]:
     start = 0
     for span in spans:
         yield attempts[start : span.start]
@@ -179,7 +195,7 @@ def _outside(attempts: Sequence[Attempt], spans: Iterable[slice]) -> Iterator[Se
     yield attempts[start:]
 
 
-def _failures_of_place(attempts: Sequence[Attempt]) -> list[Attempt]:
+def _failures_of_place(attempts: Sequence[HostAttempt]) -> list[HostAttempt]:
     """Outside an episode, a job's own failure is the place's only if its cluster mostly fails just there."""
     failures = [each for each in attempts if each.failed]
     balance = Counter(each.work for each in failures)
@@ -193,32 +209,17 @@ def _failures_of_place(attempts: Sequence[Attempt]) -> list[Attempt]:
     ]
 
 
-def _trials(attempts: Iterable[Attempt], killed: Iterable[Attempt]) -> list[Trial]:
-    adopted = set(map(id, killed))
-    trials = []
-    for each in attempts:
-        if each.failed:
-            if each.standing is Standing.CONFIRMED or id(each) in adopted:
-                trials.append(Trial(each.at, True, each.job_key))
-        elif each.kind == "success":
-            trials.append(Trial(each.at, False, each.job_key))
-        elif each.started and not each.is_fast:
-            trials.append(Trial(min(each.at, each.opened_at + FAST_SECONDS), False, each.job_key))
-    return sorted(trials)
-
-
 def _state(
-    attempts: Sequence[Attempt],
+    attempts: Sequence[HostAttempt],
     spans: Sequence[slice],
     episodes: Sequence[Episode],
+    last: Sequence[HostAttempt],
     failures: int,
     total: int,
 ) -> tuple[str | None, int | None, str]:
     if episodes and episodes[-1].until is None:
         return episodes[-1].verdict, episodes[-1].since, describe(episodes[-1])
-    telling = (each for each in reversed(attempts) if _is_telling(each))
-    last = list(takewhile(attrgetter("failed"), telling))
-    if len(last) >= _ENOUGH:
+    if last:
         return None, None, f"Its last {len(last):,} attempts failed, but {_doubt(last)}."
     if episodes:
         later = attempts[spans[-1].stop :]
@@ -233,18 +234,26 @@ def _state(
     return "ok", None, f"{_share(failures, total)}."
 
 
-def _is_telling(attempt: Attempt) -> bool:
+def _last_failures(attempts: Sequence[HostAttempt]) -> list[HostAttempt]:
+    """Those with which its attempts end, if they are enough to keep it from being called ok."""
+    last = list(takewhile(attrgetter("failed"), filter(_is_telling, reversed(attempts))))
+    return sorted(last, key=attrgetter("at")) if len(last) >= _ENOUGH else []
+
+
+def _is_telling(attempt: HostAttempt) -> bool:
     if attempt.failed:
         return attempt.kind == "blamed" or not attempt.works_nowhere
     return attempt.kind == "success" or (attempt.started and not attempt.is_fast)
 
 
-def _doubt(failures: Sequence[Attempt]) -> str:
+def _doubt(failures: Sequence[HostAttempt]) -> str:
     standing = Counter(each.standing for each in failures).most_common(1)[0][0]
     if standing is Standing.EXCUSED:
         return "those jobs were failing elsewhere too"
     if standing is Standing.UNTRIED:
         return "too little shows that those jobs work elsewhere"
+    if failures[0].is_uncompared or failures[-1].is_uncompared:
+        return _UNCOMPARED
     jobs = len({each.job_key for each in failures})
     return f"they were those of only {counted(jobs, 'job')}" if jobs < LEAST_JOBS else "that could be chance"
 
@@ -267,7 +276,7 @@ def describe(episode: Episode) -> str:
     is_confirmed = any(each.standing is Standing.CONFIRMED for each in failures)
     work = "the same work" if is_confirmed else "other work"
     verb = "starts" if never_started else "succeeds"
+    others = f"while {work} {verb} elsewhere" if episode.is_compared else f"but {_UNCOMPARED}"
     return (
-        f"{len(failures):,} of {whose}{counted(episode.attempts, 'attempt')} failed{how} ({jobs}), "
-        f"while {work} {verb} elsewhere."
+        f"{len(failures):,} of {whose}{counted(episode.attempts, 'attempt')} failed{how} ({jobs}), {others}."
     )

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from condor_ledger.reports.host_model import Attempt, Judged
+from condor_ledger.record.hold_kinds import hold_kind
+from condor_ledger.reports.host_model import HostAttempt, Judged
 from condor_ledger.reports.report import Field, Report, Section
 from condor_ledger.reports.sql import Sql, fetch
 from condor_ledger.reports.wording import label
@@ -41,29 +42,31 @@ def killed_report(
 
 def killed_rows(db: sqlite3.Connection, kind: str, judged: Mapping[str, Judged]) -> list[dict[str, Any]]:
     """One for each job, under the place of its last such failure."""
-    by_job: defaultdict[str, list[Attempt]] = defaultdict(list)
+    by_job: defaultdict[str, list[HostAttempt]] = defaultdict(list)
     for each in judged.values():
         for episode in each.episodes:
             for failure in episode.failures:
                 by_job[failure.job_key].append(failure)
     rows = []
-    for key, job_id, owner, state, result, attempts, is_node in _jobs(db, list(by_job)):
+    for key, job_id, owner, state, result, attempts, is_node, *why in _jobs(db, list(by_job)):
         last = max(by_job[key], key=lambda failure: (failure.at, failure.number))
-        needs = _needs(state, is_node) if last.number == attempts and result != "succeeded" else None
+        is_left_so = last.number == attempts and result != "succeeded"
+        needs = _needs(state, is_node, hold_kind(*why)) if is_left_so else None
         values = (job_id, key, owner, label(state, result), needs, len(by_job[key]), timestamp(last.at))
         rows.append(dict(zip((*_COLUMNS, kind), (*values, last.reason, last.place), strict=True)))
     return sorted(rows, key=lambda row: list(_NEEDS).index(row["needs"]))
 
 
 def _jobs(db: sqlite3.Connection, keys: Sequence[str]) -> Iterator[Sequence[Any]]:
-    text = """SELECT job_key, cluster || '.' || proc, owner, state, result, attempts, dag_node IS NOT NULL
+    text = """SELECT job_key, cluster || '.' || proc, owner, state, result, attempts, dag_node IS NOT NULL,
+        reason_code, reason_subcode, reason
         FROM job_records WHERE job_key IN (SELECT value FROM json_each(?)) ORDER BY job_number, job_key"""
     return fetch(db, Sql(text, [json.dumps(keys)]))
 
 
-def _needs(state: str, is_node: bool) -> str | None:
+def _needs(state: str, is_node: bool, hold: str) -> str | None:
     if state == "held":
-        return "release"
+        return None if hold == "command" else "release"  # whoever ran condor_hold wants it held
     if state in ("idle", "running", "suspended"):
         return None
     return "dag" if is_node else "resubmit"

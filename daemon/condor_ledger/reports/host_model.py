@@ -17,7 +17,7 @@ class Standing(Enum):
     EXCUSED = "excused"  # it fails elsewhere too, or the whole pool was failing
 
 
-class Attempt(Struct, gc=False):
+class HostAttempt(Struct, gc=False):
     place: str  # a host or a site
     job_key: str
     number: int  # 0 for a transfer of common files
@@ -38,21 +38,20 @@ class Attempt(Struct, gc=False):
     is_rescued: bool = False  # the very same job got further elsewhere
     succeeded_elsewhere: bool = False
     works_nowhere: bool = False  # its cluster has failed in several places, and done well in none
+    is_uncompared: bool = (
+        False  # it is one of a run, during which that work was not seen to do well elsewhere
+    )
 
     @property
     def elsewhere(self) -> str:
         """How the work of a failure fared there."""
         if self.is_rescued:
             return f"the job {'succeeded' if self.succeeded_elsewhere else 'started'}"
+        if self.standing is Standing.CONFIRMED and self.is_uncompared:
+            return "not seen meanwhile"
         if self.standing is Standing.CONFIRMED:
             return f"its cluster {'works' if self.started else 'starts'}"
         return "not tried" if self.standing is Standing.UNTRIED else "failing too"
-
-
-class Trial(NamedTuple):
-    at: int
-    failed: bool
-    job_key: str
 
 
 class Episode(NamedTuple):
@@ -60,16 +59,16 @@ class Episode(NamedTuple):
     since: int
     until: int | None  # None while it lasts
     attempts: int
-    failures: Sequence[Attempt]
+    failures: Sequence[HostAttempt]
+    is_compared: bool  # the work did well elsewhere after these failures began
 
 
 class Judged(Struct, kw_only=True):
     verdict: str | None  # at the window's end
     since: int | None  # None if the window does not show when that state began
     explanation: str
-    # The attempts that count for or against it, by time. One that outlasts a fast failure counts for it.
-    trials: Sequence[Trial] = ()
     episodes: Sequence[Episode] = ()  # with the one that lasts, if any
-    failures: Sequence[Attempt] = ()  # those in the whole window that are put down to it, by time
+    failures: Sequence[HostAttempt] = ()  # those in the whole window that are put down to it, by time
+    doubtful: Sequence[HostAttempt] = ()  # its last failures, by time, if these leave it with no verdict
     attempts: int = 0
     left_out: int = 0

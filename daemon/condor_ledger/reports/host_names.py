@@ -47,8 +47,8 @@ class HostNames:
             if address is not None:
                 addresses.add(address)
                 self._names_at[address].add(host)
-        self._unplaced = {name for name, addresses in self._addresses_of.items() if not addresses}
-        self._unjoined = {each for each in self._bare_addresses if self.joined(each) == each}
+        self._unplaced = frozenset(name for name, addresses in self._addresses_of.items() if not addresses)
+        self._unjoined = frozenset(each for each in self._bare_addresses if self.joined(each) == each)
 
     def joined(self, host: str) -> str:
         """The name behind an address, if there is exactly one."""
@@ -72,7 +72,7 @@ class HostNames:
         """Whether names with no address far outnumber the addresses with no name, so few can be those."""
         return host in self._unplaced and len(self._unplaced) >= _FAR_MORE * len(self._unjoined)
 
-    def may_also_be(self, host: str) -> set[str]:
+    def may_also_be(self, host: str) -> frozenset[str]:
         if is_address(host):
-            return self._names_at.get(host, set()) | self._unplaced
+            return self._unplaced | self._names_at[host] if host in self._names_at else self._unplaced
         return self._unjoined if host in self._unplaced else self._unjoined & self.addresses(host)

@@ -16,12 +16,12 @@ import math
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, compress, count
 from operator import attrgetter, sub
 
-from condor_ledger.reports.host_model import Attempt, Standing
+from condor_ledger.reports.host_model import HostAttempt, Standing
 
 _LEAST_CHANCE = 0.02  # no pool is so good that two or three failures prove anything
 _MOST_CHANCE = 0.5  # work that fails more often says nothing of a host
@@ -34,7 +34,7 @@ _MOST_TRIES = 4
 _FORGOTTEN_AFTER = 20  # successes, which outweigh one failure
 
 
-def _yardstick(attempts: Iterable[Attempt], of_start: bool) -> list[Attempt]:
+def _yardstick(attempts: Iterable[HostAttempt], of_start: bool) -> list[HostAttempt]:
     """Those that could have failed at this stage, and whose predecessor in their place did not."""
     chosen = []
     failing: set[str] = set()
@@ -50,7 +50,7 @@ def _yardstick(attempts: Iterable[Attempt], of_start: bool) -> list[Attempt]:
 
 
 class _Places:
-    """Where the jobs of one cluster have failed at one stage, and where they got past it."""
+    """Where the jobs of one cluster have failed at one stage, and two places where they got past it."""
 
     def __init__(self) -> None:
         self.failed: set[str] = set()
@@ -61,24 +61,27 @@ class _Places:
     def works_nowhere(self) -> bool:
         return len(self.failed) > 1 and not self.passed and not self.lasted
 
-    def vouch_for(self, failure: Attempt) -> bool:
+    def vouch_for(self, failure: HostAttempt) -> bool:
         return _has_other(self.passed, failure.place) or (
             failure.is_fast and _has_other(self.lasted, failure.place)
         )
 
 
 class _Peers:
-    """A yardstick, in order, and its failure rates without any one place."""
+    """A yardstick, in order, and its failure rates without any one of the places that `asking` names."""
 
-    def __init__(self, yardstick: Sequence[Attempt], of_start: bool, by_end: bool = False) -> None:
+    def __init__(
+        self, yardstick: Sequence[HostAttempt], of_start: bool, asking: Collection[str], by_end: bool = False
+    ) -> None:
         self.yardstick, self._of_start = yardstick, of_start
         self._time = attrgetter("at" if by_end else "opened_at")
-        self._failed = [each.failed and each.started != of_start for each in yardstick]
+        self._failed = bytes([each.failed and each.started != of_start for each in yardstick])
         self._failures = array("i", accumulate(self._failed, initial=0))  # among the first so many
         self._positions: defaultdict[str, array[int]] = defaultdict(partial(array, "i"))
-        for position, place in enumerate(map(attrgetter("place"), yardstick)):
-            self._positions[place].append(position)
-        self._needed = min(_OUTAGE_HOSTS, max(2, len(self._positions) // 2 + 1))
+        places = list(map(attrgetter("place"), yardstick))
+        for position in compress(count(), map(asking.__contains__, places)):
+            self._positions[places[position]].append(position)
+        self._needed = min(_OUTAGE_HOSTS, max(2, len(set(places)) // 2 + 1))
         self._counted: dict[str, tuple[Sequence[int], Sequence[int]]] = {}
 
     def _own(self, place: str) -> tuple[Sequence[int], Sequence[int]]:
@@ -89,7 +92,7 @@ class _Peers:
             self._counted[place] = array("i", map(sub, positions, count())), failures
         return self._counted[place]
 
-    def failures(self) -> Iterable[Attempt]:
+    def failures(self) -> Iterable[HostAttempt]:
         return compress(self.yardstick, self._failed)
 
     def elsewhere(self, place: str) -> tuple[int, int]:
@@ -97,10 +100,10 @@ class _Peers:
         others, own_failures = self._own(place)
         return self._failures[-1] - own_failures[-1], len(self.yardstick) - len(others)
 
-    def nearby(self, failure: Attempt) -> Iterable[tuple[int, int]]:
+    def nearby(self, failure: HostAttempt) -> Iterable[tuple[int, int]]:
         """As `elsewhere`, just before it and just after it."""
         others, own_failures = self._own(failure.place)
-        position = bisect_left(self._times, self._time(failure))
+        position = bisect_left(self.yardstick, self._time(failure), key=self._time)
         middle = position - bisect_left(self._positions[failure.place], position)
 
         def failures_in_first(number: int) -> int:
@@ -112,12 +115,8 @@ class _Peers:
         yield before - failures_in_first(first), middle - first
         yield failures_in_first(last) - before, last - middle
 
-    def was_down_for(self, failure: Attempt) -> bool:
+    def was_down_for(self, failure: HostAttempt) -> bool:
         return bisect_right(self._outage_edges, self._time(failure)) % 2 == 1
-
-    @cached_property
-    def _times(self) -> list[int]:
-        return list(map(self._time, self.yardstick))
 
     @cached_property
     def _outage_edges(self) -> list[int]:
@@ -125,8 +124,11 @@ class _Peers:
         edges: list[int] = []
         failing: set[str] = set()
         since = good = 0
-        for attempt, at, failed in zip(self.yardstick, self._times, self._failed, strict=True):
-            is_down = len(edges) % 2
+        position = self._failed.find(1)
+        while 0 <= position < len(self.yardstick):
+            attempt, is_down = self.yardstick[position], len(edges) % 2
+            at, failed = self._time(attempt), self._failed[position]
+            position = position + 1 if failed or is_down else self._failed.find(1, position)
             if failed:
                 since, good = since if failing else at, 0
                 failing.add(attempt.place)
@@ -146,55 +148,61 @@ def _has_other(places: set[str], place: str) -> bool:
     return len(places) > (place in places)
 
 
-class _Stage:
+class _Yardsticks:
     """The yardsticks for failures to start, or else for failures after a start."""
 
-    def __init__(self, attempts: Sequence[Attempt], of_start: bool) -> None:
+    def __init__(
+        self, attempts: Sequence[HostAttempt], failures: Sequence[HostAttempt], of_start: bool
+    ) -> None:
         self._of_start = of_start
-        self.failures = [each for each in attempts if each.failed and each.started != of_start]
+        self.failures = [each for each in failures if each.started != of_start]
+        failing = {each.place for each in failures}
         self._places = {work: _Places() for work in {failure.work for failure in self.failures}}
         self._rescued_at: dict[str, set[str]] = {failure.job_key: set() for failure in self.failures}
         self._succeeded_at: dict[str, str] = {}
         attempts = attempts if self.failures else ()
         self._note_places(attempts)
         broken = {work for work, places in self._places.items() if places.works_nowhere}
-        self._attempts = [each for each in attempts if each.work not in broken]
-        self._pool = _Peers(_yardstick(self._attempts, of_start), of_start)
-        by_work: dict[str, list[Attempt]] = {work: [] for work in self._places}
+        self._attempts = [each for each in attempts if each.work not in broken] if broken else attempts
+        self._pool = _Peers(_yardstick(self._attempts, of_start), of_start, failing)
+        by_work: dict[str, list[HostAttempt]] = {work: [] for work in self._places}
         for attempt in self._pool.yardstick:
             if attempt.work in by_work:
                 by_work[attempt.work].append(attempt)
-        self._works = {work: _Peers(own, of_start) for work, own in by_work.items()}
+        self._works = {
+            work: _Peers(own, of_start, self._places[work].failed) for work, own in by_work.items()
+        }
         self._struck_at: defaultdict[str, set[str]] = defaultdict(set)  # where a job was the first to fail
         self._excused: Counter[str] = Counter()
         for attempt in self._pool.failures():
             self._struck_at[attempt.job_key].add(attempt.place)
-            failures, tried = self._works[attempt.work].elsewhere(attempt.place)
-            if self._was_down_for(attempt) or failures > _MOST_CHANCE * (tried + 2):
+            failed, tried = self._works[attempt.work].elsewhere(attempt.place)
+            if self._was_down_for(attempt) or failed > _MOST_CHANCE * (tried + 2):
                 self._excused[attempt.place] += 1
         self._all_excused = self._excused.total()
 
-    def _note_places(self, attempts: Iterable[Attempt]) -> None:
+    def _note_places(self, attempts: Iterable[HostAttempt]) -> None:
         for failure in self.failures:
             self._places[failure.work].failed.add(failure.place)
         for attempt in attempts:
             if not attempt.started or not (places := self._places.get(attempt.work)):
                 continue
             if self._of_start or attempt.kind == "success":
-                places.passed.add(attempt.place)
+                if len(places.passed) < 2:
+                    places.passed.add(attempt.place)
                 if attempt.job_key in self._rescued_at:
                     self._rescued_at[attempt.job_key].add(attempt.place)
                     if attempt.kind == "success":
                         self._succeeded_at[attempt.job_key] = attempt.place
-            elif not attempt.failed and not attempt.is_fast:
+            elif not attempt.failed and not attempt.is_fast and len(places.lasted) < 2:
                 places.lasted.add(attempt.place)
 
     @cached_property
     def _pool_by_end(self) -> _Peers:
         ended = sorted((each for each in self._attempts if each.kind != "running"), key=attrgetter("at"))
-        return _Peers(_yardstick(ended, self._of_start), self._of_start, by_end=True)
+        return _Peers(_yardstick(ended, self._of_start), self._of_start, (), by_end=True)
 
-    def _was_down_for(self, failure: Attempt) -> bool:
+    def _was_down_for(self, failure: HostAttempt) -> bool:
         return (
             self._works[failure.work].was_down_for(failure)
             or self._pool.was_down_for(failure)
@@ -207,7 +215,7 @@ class _Stage:
         excused = self._all_excused - self._excused[place]
         return failures - excused, tried - excused
 
-    def weigh(self, failure: Attempt, usual: float) -> None:
+    def weigh(self, failure: HostAttempt, usual: float) -> None:
         work, place = self._works[failure.work], failure.place
         failure.is_rescued = _has_other(self._rescued_at[failure.job_key], place)
         failure.succeeded_elsewhere = self._succeeded_at.get(failure.job_key, place) != place
@@ -242,12 +250,14 @@ def _rate_if_higher(failures: int, tried: int, usual: float) -> float:
     return (failures + usual) / (tried + 1) if is_higher and failures > 1 else 0.0
 
 
-def weigh_failures(attempts: Sequence[Attempt], between_steps: Callable[[], None]) -> None:
+def weigh_failures(attempts: Sequence[HostAttempt], between_steps: Callable[[], None]) -> None:
     """Fills in the last fields of each failure. The attempts are in order of opening."""
-    stages = []
+    stages, failed = [], list(filter(attrgetter("failed"), attempts))
+    if not failed:
+        return
     for of_start in (True, False):
         between_steps()
-        stages.append(_Stage(attempts, of_start))
+        stages.append(_Yardsticks(attempts, failed, of_start))
     for stage, other in (stages, stages[::-1]):
         between_steps()
         for failure in stage.failures:
@@ -258,7 +268,7 @@ def weigh_failures(attempts: Sequence[Attempt], between_steps: Callable[[], None
     _discount_repeats(attempts)
 
 
-def _discount_repeats(attempts: Sequence[Attempt]) -> None:
+def _discount_repeats(attempts: Sequence[HostAttempt]) -> None:
     """One broken job, or one owner's untried work, can fail any number of times on a sound host."""
     tries: Counter[tuple[str, str]] = Counter()
     successes: Counter[str] = Counter()
@@ -281,7 +291,7 @@ def _discount_repeats(attempts: Sequence[Attempt]) -> None:
                 attempt.chance = max(attempt.chance, again) if tried <= _MOST_TRIES else 0.0
 
 
-def _chance_of_failing_again(attempts: Iterable[Attempt]) -> float:
+def _chance_of_failing_again(attempts: Iterable[HostAttempt]) -> float:
     """For a job that has failed once by itself, on a host whose attempt before that did not fail."""
     failing: set[str] = set()
     struck: dict[str, bool] = {}  # by job: whether its next attempt is awaited

@@ -3,16 +3,15 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 
 from msgspec import structs
 
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.host_attempts import Evidence, read_evidence
+from condor_ledger.reports.host_attempts import HostEvidence, read_evidence
 from condor_ledger.reports.host_episodes import Pool
-from condor_ledger.reports.host_model import Attempt, Judged, Trial
+from condor_ledger.reports.host_model import HostAttempt, Judged
 from condor_ledger.reports.host_names import HostNames, is_address
-
-__all__ = ["Judged", "Trial", "hosts_judged", "judge_hosts", "sites_judged"]
 
 _NO_SITE = ""
 
@@ -22,13 +21,14 @@ def judge_hosts(db: sqlite3.Connection, filters: Filters) -> dict[str, Judged]:
     return hosts_judged(read_evidence(db, filters))
 
 
-def hosts_judged(evidence: Evidence) -> dict[str, Judged]:
+def hosts_judged(evidence: HostEvidence) -> dict[str, Judged]:
     pool = Pool(evidence.attempts, evidence.stop_if_late)
     judged = _judge_all(pool)
-    return {host: _unless_mistaken(host, judged, pool, evidence.names) for host in judged}
+    doubles = _Doubles(judged, pool, evidence.names)
+    return {host: _unless_mistaken(host, own, doubles, evidence.names) for host, own in judged.items()}
 
 
-def sites_judged(evidence: Evidence, by_host: Mapping[str, Judged]) -> dict[str, Judged]:
+def sites_judged(evidence: HostEvidence, by_host: Mapping[str, Judged]) -> dict[str, Judged]:
     """A few broken hosts can take most of a site's attempts, so their episodes are not the site's."""
     sites_of: defaultdict[str, set[str]] = defaultdict(set)
     for seen in evidence.seen:
@@ -37,13 +37,14 @@ def sites_judged(evidence: Evidence, by_host: Mapping[str, Judged]) -> dict[str,
     if not sites_of:
         return {}
 
-    def site(attempt: Attempt) -> str:
+    def site(attempt: HostAttempt) -> str:
         """An attempt that never started may not name its site, though others on its host do."""
         known = sites_of.get(attempt.host, ())
         return attempt.site or (next(iter(known)) if len(known) == 1 else _NO_SITE)
 
     placed = [
-        structs.replace(each, place=site(each), standing=None, chance=0.0) for each in evidence.attempts
+        structs.replace(each, place=site(each), standing=None, chance=0.0, is_uncompared=False)
+        for each in evidence.attempts
     ]
     hosts_at: defaultdict[str, set[str]] = defaultdict(set)
     for attempt in placed:
@@ -63,12 +64,11 @@ def _judge_all(pool: Pool) -> dict[str, Judged]:
     return {place: each for place, each in judged.items() if each.attempts or each.left_out}
 
 
-def _unless_mistaken(host: str, judged: Mapping[str, Judged], pool: Pool, names: HostNames) -> Judged:
+def _unless_mistaken(host: str, own: Judged, doubles: "_Doubles", names: HostNames) -> Judged:
     """Takes the verdict back if it rests on which host an address or a name stands for."""
-    own = judged[host]
     if names.is_shared(host):
         explanation = "Several hosts have this address, and the log does not say which it was."
-    elif own.verdict and _depends_on_double(host, judged, pool, names):
+    elif own.verdict and doubles.would_change(host):
         other_way = "name" if is_address(host) else "address"
         explanation = (
             f"{own.explanation.removesuffix('.')}; there is no verdict, "
@@ -79,15 +79,24 @@ def _unless_mistaken(host: str, judged: Mapping[str, Judged], pool: Pool, names:
     return structs.replace(own, verdict=None, since=None, explanation=explanation, episodes=())
 
 
-def _depends_on_double(host: str, judged: Mapping[str, Judged], pool: Pool, names: HostNames) -> bool:
-    """Whether it would be judged otherwise if the attempts most at odds with the verdict were its own."""
-    doubles = [other for other in names.may_also_be(host) if other in judged]
-    if not doubles:
-        return False
-    if judged[host].verdict == "ok":
-        double = max(doubles, key=lambda other: (len(judged[other].failures), other))
-    elif names.is_hardly_an_address(host):
-        return False
-    else:
-        double = max(doubles, key=lambda o: (len(pool.by_place[o]) - len(judged[o].failures), o))
-    return pool.judge_as_one(host, double).verdict != judged[host].verdict
+class _Doubles:
+    """The addresses and names that may stand for one host."""
+
+    def __init__(self, judged: Mapping[str, Judged], pool: Pool, names: HostNames) -> None:
+        self._judged, self._pool, self._names = judged, pool, names
+        self._most_at_odds = cache(self._find_most_at_odds)  # most hosts have the same doubles
+
+    def would_change(self, host: str) -> bool:
+        """Whether it would be judged otherwise if the attempts most at odds with the verdict were its own."""
+        verdict = self._judged[host].verdict
+        if verdict != "ok" and self._names.is_hardly_an_address(host):
+            return False
+        double = self._most_at_odds(self._names.may_also_be(host), verdict == "ok")
+        return double is not None and self._pool.judge_as_one(host, double).verdict != verdict
+
+    def _find_most_at_odds(self, doubles: frozenset[str], is_ok: bool) -> str | None:
+        def odds(other: str) -> tuple[int, str]:
+            failures = len(self._judged[other].failures)
+            return failures if is_ok else len(self._pool.by_place[other]) - failures, other
+
+        return max((other for other in doubles if other in self._judged), key=odds, default=None)

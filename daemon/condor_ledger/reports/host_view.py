@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_killed import killed_rows, killed_summary
-from condor_ledger.reports.host_model import Attempt, Judged
+from condor_ledger.reports.host_model import HostAttempt, Judged
+from condor_ledger.reports.host_names import plain_host
 from condor_ledger.reports.hosts import episode_rows, find, notes_on, place_rows
+from condor_ledger.reports.quarantines import QuarantineRow, list_quarantines
 
 _MOST_PLACES = 5  # a short name can stand for several hosts
 _MOST_ROWS = 10
@@ -20,10 +22,13 @@ _Row = Mapping[str, Any]
 class PlaceView(NamedTuple):
     row: _Row  # as in the hosts report
     addresses: Sequence[str]  # that the log gives in place of its name
-    failures: Sequence[tuple[Attempt, int]]  # the latest jobs: the last failure of each, and how many it had
+    failures: Sequence[
+        tuple[HostAttempt, int]
+    ]  # the latest jobs: the last failure of each, and how many it had
     all_failures: int  # behind the verdict
     failed_jobs: int
     is_failing: bool
+    is_doubtful: bool  # they are its last failures, which prove nothing yet
     past: Sequence[_Row]
     killed: Sequence[_Row]
     all_killed: int
@@ -44,12 +49,23 @@ def verdict_view(db: sqlite3.Connection, filters: Filters, kind: str) -> Verdict
     return VerdictView(places, list(notes_on(found)))
 
 
+def quarantines_of(
+    db: sqlite3.Connection, name: str, view: VerdictView | None, now: float
+) -> list[QuarantineRow]:
+    """A host that is closed may have no attempt in the window, and so no place in the view."""
+    name = plain_host(name)
+    hosts = {name, *(place.row["host"] for place in (view.places if view else ()))}
+    return [
+        row for row in list_quarantines(db, now) if hosts & {row.host} or row.host.partition(".")[0] == name
+    ]
+
+
 def _place_view(
     db: sqlite3.Connection, kind: str, place: str, judged: Judged, addresses: Sequence[str]
 ) -> PlaceView:
     alone = {place: judged}
     is_failing = judged.verdict in ("black_hole", "suspect")
-    failures = judged.episodes[-1].failures if is_failing else judged.failures
+    failures = judged.episodes[-1].failures if is_failing else judged.doubtful or judged.failures
     last = {failure.job_key: failure for failure in failures}
     latest = sorted(last.values(), key=attrgetter("at"), reverse=True)[:_MOST_ROWS]
     times = Counter(failure.job_key for failure in failures)
@@ -61,6 +77,7 @@ def _place_view(
         all_failures=len(failures),
         failed_jobs=len(last),
         is_failing=is_failing,
+        is_doubtful=bool(judged.doubtful),
         past=[row for row in episode_rows(kind, alone) if row["ended_at"]][:_MOST_ROWS],
         killed=killed[:_MOST_ROWS],
         all_killed=len(killed),

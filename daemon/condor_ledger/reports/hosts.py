@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.host_attempts import Evidence, read_evidence
+from condor_ledger.reports.host_attempts import HostEvidence, read_evidence
 from condor_ledger.reports.host_episodes import describe
 from condor_ledger.reports.host_killed import killed_report
-from condor_ledger.reports.host_model import Attempt, Judged
+from condor_ledger.reports.host_model import HostAttempt, Judged
 from condor_ledger.reports.host_names import HostNames, ran_on
 from condor_ledger.reports.host_verdicts import hosts_judged, sites_judged
 from condor_ledger.reports.report import Aside, Field, Report, ReportQuery, Section
@@ -57,7 +57,7 @@ class Findings(NamedTuple):
 
     kind: str  # one of PLACES
     judged: Mapping[str, Judged]
-    evidence: Evidence
+    evidence: HostEvidence
     all_hosts: Mapping[str, Judged]
 
 
@@ -105,7 +105,7 @@ def find(db: sqlite3.Connection, filters: Filters, kind: str) -> Findings:
 
 
 def _picked(
-    db: sqlite3.Connection, filters: Filters, kind: str, judged: Mapping[str, Judged], evidence: Evidence
+    db: sqlite3.Connection, filters: Filters, kind: str, judged: Mapping[str, Judged], evidence: HostEvidence
 ) -> dict[str, Judged]:
     places = set(judged)
     if filters["hosts"] or filters["sites"] or filters["results"]:
@@ -162,7 +162,7 @@ def _values(judged: Judged) -> tuple[object, ...]:
     )
 
 
-def _owners_hit(failures: Sequence[Attempt]) -> int | None:
+def _owners_hit(failures: Sequence[HostAttempt]) -> int | None:
     owners = {each.owner for each in failures if each.owner}
     return len(owners) if owners or not failures else None
 

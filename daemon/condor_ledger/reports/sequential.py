@@ -32,7 +32,7 @@ class Sign(Enum):
     UNDECIDED = "undecided"  # it keeps an episode from beginning, and ends none
 
 
-class Step(NamedTuple):
+class Reading(NamedTuple):
     sign: Sign
     chance: float = 0.0  # of this failure on a sound host
     job: str = ""  # an episode needs failures of LEAST_JOBS different ones
@@ -54,14 +54,14 @@ def threshold(hosts: int, attempts: int) -> float:
     return math.log(chances / _FALSE_ALARMS)
 
 
-def stretches(steps: Sequence[Step], limit: float) -> Iterator[Stretch]:
+def stretches(steps: Sequence[Reading], limit: float) -> Iterator[Stretch]:
     start: int | None = 0
     while start is not None and (alarm := _alarm(steps, start, limit)):
         start = _repair(steps, *alarm)
         yield Stretch(alarm[0], start)
 
 
-def _alarm(steps: Sequence[Step], start: int, limit: float) -> tuple[int, int] | None:
+def _alarm(steps: Sequence[Reading], start: int, limit: float) -> tuple[int, int] | None:
     """Where the next episode began, and the step that proved it.
 
     The gentler sum is slow to forget a chance failure, so it counts only up to where the other one began.
@@ -85,7 +85,7 @@ def _alarm(steps: Sequence[Step], start: int, limit: float) -> tuple[int, int] |
     return found
 
 
-def _repair(steps: Sequence[Step], first: int, proved: int) -> int | None:
+def _repair(steps: Sequence[Reading], first: int, proved: int) -> int | None:
     total, since, rate, is_fast = 0.0, None, _MOST_RATE, True
     decided = failed = fast = 0
     for index in range(first, len(steps)):

@@ -10,7 +10,7 @@ from condor_ledger.errors import UsageError
 from condor_ledger.reports import overview
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters, Parameter
-from condor_ledger.reports.host_view import VerdictView, verdict_view
+from condor_ledger.reports.host_view import VerdictView, quarantines_of, verdict_view
 from condor_ledger.reports.hosts import FAILING_SITES
 from condor_ledger.reports.lists import check_names, list_actions
 from condor_ledger.reports.over_limit import list_over_limit
@@ -75,11 +75,13 @@ def activity_page(kind: str, db: sqlite3.Connection, page_request: PageRequest) 
     except UsageError as error:
         return _mistake(page_request, f"{kind.capitalize()} {name}", parameters, error)
     page_request.links.narrow(kind, name)
-    own: dict[str, object] = (
-        _queue_panels(db, page_request, filters)
-        if kind == "owner"
-        else {"verdicts": _verdict_panel(db, page_request, filters, kind)}
-    )
+    own: dict[str, object]
+    if kind == "owner":
+        own = _queue_panels(db, page_request, filters)
+    else:
+        verdicts = _verdict_panel(db, page_request, filters, kind)
+        quarantines = quarantines_of(db, name, verdicts, page_request.now) if kind == "host" else []
+        own = {"verdicts": verdicts, "quarantines": quarantines}
     return page_request.render(
         "activity.html",
         kind=kind,
