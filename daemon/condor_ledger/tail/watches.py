@@ -28,7 +28,7 @@ _CHANGES: list[type[FileSystemEvent]] = [
 _RETRY_SECONDS = 5.0
 
 
-class _Watch(FileSystemEventHandler):
+class _DirectoryWatch(FileSystemEventHandler):
     """One directory. It has an observer to itself, as a hanging directory holds the observer's lock."""
 
     def __init__(self, directory: str, on_change: Callable[[str], None]) -> None:
@@ -71,7 +71,7 @@ class Watches:
     def __init__(self, limit: int, on_change: Callable[[str], None]) -> None:
         """`on_change` is called from other threads, with a file's path or a watched directory's."""
         self._limit, self._on_change = limit, on_change
-        self._watches: dict[str, _Watch] = {}
+        self._watches: dict[str, _DirectoryWatch] = {}
 
     def __contains__(self, directory: str) -> bool:
         return directory in self._watches
@@ -82,7 +82,7 @@ class Watches:
         for directory in self._watches.keys() - wanted:
             self._watches.pop(directory).stopping.set()
         for directory in wanted - self._watches.keys():
-            self._watches[directory] = _Watch(directory, self._on_change)
+            self._watches[directory] = _DirectoryWatch(directory, self._on_change)
 
     def close(self) -> list[threading.Thread]:
         """Return the threads that are now stopping."""
