@@ -39,15 +39,17 @@ MAIL = /bin/true
 """
 
 
-def readme_steps():
-    section = (CHECKOUT / "README.md").read_text().partition("\n## Deploy\n")[2].partition("\n## ")[0]
+def steps(heading):
+    """The blocks of commands under a heading of the manual's page."""
+    page = (CHECKOUT / "docs/deployment.md").read_text()
+    section = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     return re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
 
 
 def _wheels():
-    """What the README's pip would fetch, as the container has no network."""
+    """What the manual's pip would fetch, as the container has no network."""
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
-    bindings = re.search(r"bindings=([\d.]+)", readme_steps()[0])[1]
+    bindings = re.search(r"bindings=([\d.]+)", steps("Install from a clone")[0])[1]
     wanted = [
         *project["build-system"]["requires"],
         *project["project"]["dependencies"],

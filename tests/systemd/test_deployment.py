@@ -1,4 +1,4 @@
-"""The README's deployment, under a real systemd beside a real pool. One boot, so one test in stages."""
+"""The manual's deployment, under a real systemd beside a real pool. One boot, so one test in stages."""
 
 import json
 import re
@@ -6,9 +6,8 @@ import time
 
 import pytest
 
-from tests.support.paths import CHECKOUT
 from tests.support.waiting import wait_until
-from tests.systemd.submit_host import CLONE, SubmitHost, readme_steps
+from tests.systemd.submit_host import CLONE, SubmitHost, steps
 
 pytestmark = [pytest.mark.pool, pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -89,9 +88,9 @@ def host(tmp_path):
         host.stop()
 
 
-def test_the_readme_deploys_a_service_that_acts_and_recovers(host):
+def test_the_manual_deploys_a_service_that_acts_and_recovers(host):
     for stage in (
-        follow_the_readme,
+        follow_the_manual,
         check_the_units,
         keep_the_database_private,
         hold_a_runaway,
@@ -124,8 +123,9 @@ def exposure(host):
     return float(re.search(r"Overall exposure level for \S+ ([\d.]+)", report)[1])
 
 
-def follow_the_readme(host):
-    install, allow_actions, take_up_rules = readme_steps()
+def follow_the_manual(host):
+    (install,) = steps("Install from a clone")
+    allow_actions, take_up_rules, _ = steps("Rights to act")
 
     said = host.run(f"cd {CLONE}\nexec 2>&1\n{install}")
     assert "warning:" not in said
@@ -253,9 +253,8 @@ def keep_a_secret(host):
 
 def close_a_host(host):
     """The pool has no second host to break, so the quarantine is one that an earlier daemon left."""
-    commands = re.search(r"```sh\n(.*?)```", (CHECKOUT / "docs/quarantine.md").read_text(), re.DOTALL)[1]
     schedd = host.run("pgrep -ox condor_schedd")
-    host.run(commands.replace("--allow-quarantine", "--allow-quarantine --yes"))
+    host.run(steps("Rights to act")[2])
     host.wait_for(f"! kill -0 {schedd} && condor_q")
     host.run(f"cat >>{CONFIG}", stdin="[quarantine]\nenforce = true\n")
     host.run("systemctl stop condor-ledger")
