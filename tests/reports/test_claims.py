@@ -1,10 +1,12 @@
+import random
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from condor_ledger.record.model import merged
-from condor_ledger.reports.claims import WaitingJobs
+from condor_ledger.reports.backlog import WaitingJobs
 from tests.reports.asking import ask, database_of, keyed
 from tests.support.logtext import T0, JobLog
 from tests.support.record import select
@@ -101,4 +103,24 @@ def test_the_backlog_agrees_with_counting_second_by_second(waits, claimed):
     waiting = [(owner, t) for owner, span in waits for t in range(*span) if owner != "a" and t in seconds]
     backlog = WaitingJobs(changes)
     assert backlog.seconds_others_waited("a", merged(claimed)) == len({t for _, t in waiting})
-    assert backlog.job_seconds_of_others("a", merged(claimed)) == Counter(owner for owner, _ in waiting)
+    assert backlog.others("a", merged(claimed))[:2] == (len({owner for owner, _ in waiting}), len(waiting))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_among_many_owners_the_most_delayed_is_found_as_by_counting(seed):
+    rng = random.Random(seed)
+    changes, idle = Counter(), []
+    for _ in range(40 * 2**seed):
+        owner, start = f"user{rng.randrange(60)}", rng.randrange(300)
+        end = start + rng.choice([1, 3, 40])
+        changes[start, owner] += 1
+        changes[end, owner] -= 1
+        idle += [(second, owner) for second in range(start, end)]
+    backlog = WaitingJobs(changes)
+    for _ in range(60):
+        starts = rng.sample(range(350), rng.randint(1, 3))
+        claimed = merged((start, start + rng.choice([0, 1, 5, 30, 200])) for start in starts)
+        seconds = {second for span in claimed for second in range(*span)}
+        delays = Counter(owner for second, owner in idle if second in seconds and owner != "user0")
+        most = next((owner for _, owner in sorted(idle) if 0 < delays[owner] == max(delays.values())), None)
+        assert backlog.others("user0", claimed) == (len(delays), delays.total(), most)

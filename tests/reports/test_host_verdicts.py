@@ -7,12 +7,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from condor_ledger.errors import LedgerError
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.host_attempts import read_evidence
-from condor_ledger.reports.host_verdicts import hosts_judged, judge_hosts
+from condor_ledger.reports.host_verdicts import judge_hosts
 from condor_ledger.text import timestamp
-from condor_ledger.web.queries import _STEPS_BETWEEN_LOOKS
 from tests.reports.asking import ask, case, keyed
 from tests.reports.samples import NOON, Sample
 from tests.reports.simulated_pool import DAEMONS_WINDOW, HOUR, Fault, SimulatedPool
@@ -253,15 +250,6 @@ def test_a_killed_job_that_someone_then_held_by_hand_needs_no_release(pool):
     pool.rounds(1, refuses("a"), state="held", reason_code=26, reason="SYSTEM_PERIODIC_HOLD")
     needs = keyed(ask("hosts", pool.connection, "job"), "needs")
     assert (needs["1.20"], needs["1.21"]) == ((None,), ("release",))
-
-
-def test_a_pages_time_limit_holds_after_the_attempts_are_read(pool):
-    pool.rounds(3, good("a"))
-    evidence = read_evidence(pool.connection, Filters())
-    pool.connection.set_progress_handler(lambda: True, _STEPS_BETWEEN_LOOKS)
-    for step in (evidence.stop_if_late, lambda: hosts_judged(evidence)):
-        with pytest.raises(LedgerError, match="interrupted"):
-            step()
 
 
 def test_a_site_is_judged_though_none_of_its_hosts_can_be(tmp_path):

@@ -1,9 +1,8 @@
 """Owners who kept a claim for job after job while other owners waited."""
 
 import sqlite3
-from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,61 +10,10 @@ import msgspec
 from condor_ledger.errors import UsageError
 from condor_ledger.record.model import Span, merged
 from condor_ledger.reports import scope
+from condor_ledger.reports.backlog import WaitingJobs
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, fetch, snapshot
 from condor_ledger.text import counted
-
-
-class _Steps:
-    """A level that changes at given times, in their order."""
-
-    def __init__(self) -> None:
-        self._times, self._levels, self._areas = [0], [0], [0]
-
-    def change(self, time: int, by: int) -> None:
-        level = self._levels[-1]
-        self._areas.append(self._areas[-1] + level * (time - self._times[-1]))
-        self._levels.append(level + by)
-        self._times.append(time)
-
-    def area(self, spans: Iterable[Span]) -> int:
-        return sum(self._area_until(end) - self._area_until(start) for start, end in spans)
-
-    def _area_until(self, time: int) -> int:
-        index = bisect_right(self._times, time) - 1
-        return 0 if index < 0 else self._areas[index] + self._levels[index] * (time - self._times[index])
-
-
-class WaitingJobs:
-    def __init__(self, changes: Mapping[tuple[int, str], int]) -> None:
-        """`changes` says by how many an owner's idle jobs grew at a time."""
-        self._jobs: defaultdict[str, _Steps] = defaultdict(_Steps)
-        self._alone: defaultdict[str, _Steps] = defaultdict(_Steps)  # 1 while only this owner waits
-        self._anyone = _Steps()
-        idle: Counter[str] = Counter()
-        for (time, owner), change in sorted(changes.items()):
-            self._jobs[owner].change(time, change)
-            if idle[owner] and idle[owner] + change:
-                idle[owner] += change
-                continue
-            self._mark(time, idle, -1)
-            idle[owner] += change
-            if not idle[owner]:
-                del idle[owner]
-            self._mark(time, idle, +1)
-
-    def _mark(self, time: int, idle: Mapping[str, int], by: int) -> None:
-        if idle:
-            self._anyone.change(time, by)
-        if len(idle) == 1:
-            self._alone[next(iter(idle))].change(time, by)
-
-    def seconds_others_waited(self, owner: str, spans: Sequence[Span]) -> int:
-        return self._anyone.area(spans) - self._alone[owner].area(spans)
-
-    def job_seconds_of_others(self, owner: str, spans: Sequence[Span]) -> Counter[str]:
-        return +Counter({other: jobs.area(spans) for other, jobs in self._jobs.items() if other != owner})
-
 
 _MANY_JOBS = 3
 _FIELDS = [
@@ -198,17 +146,17 @@ def _row(owner: str, kept: Sequence[_Claim], backlog: WaitingJobs) -> dict[str, 
     if not contested:
         return None
     spans = merged(claim.reused for claim in contested)
-    others = backlog.job_seconds_of_others(owner, spans)
+    others = backlog.others(owner, spans)
     return {
         "owner": owner,
         "claims": len(contested),
         "jobs": sum(claim.jobs for claim in contested),
         "longest_claim_seconds": max(claim.seconds for claim in contested),
-        "owners_waiting": len(others),
+        "owners_waiting": others.owners,
         "others_waited_hours": hours(backlog.seconds_others_waited(owner, spans)),
-        "most_delayed_owner": others.most_common(1)[0][0],
+        "most_delayed_owner": others.most_delayed,
         "most_jobs_on_a_claim": max(claim.jobs for claim in contested),
         "reused_claim_hours": hours(sum(claim.reused[1] - claim.reused[0] for claim in contested)),
-        "waited_job_hours": hours(others.total()),
+        "waited_job_hours": hours(others.job_seconds),
         "at_least": any(claim.at_least for claim in contested),
     }

@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_model import FAST_SECONDS, HostAttempt
 from condor_ledger.reports.host_names import HostNames
 from condor_ledger.reports.overview import last_event_at
-from condor_ledger.reports.sql import Sql, all_of, fetch, joined, snapshot, stop_if_late
+from condor_ledger.reports.sql import Sql, all_of, fetch, joined, snapshot
 
 # "moved" is an eviction by the pool, which is neither a success nor a failure.
 # So is "rescheduled", but a job counts once on each host, or frequent checkpoints would hide its failures.
@@ -61,7 +60,6 @@ class HostEvidence(NamedTuple):
     untrusted: int
     nameless_failures: int
     guesses: set[str | None]
-    stop_if_late: Callable[[], None]  # judging takes longer than reading did
 
 
 class _Shared(dict[object, object]):
@@ -126,7 +124,6 @@ def read_evidence(db: sqlite3.Connection, filters: Filters) -> HostEvidence:
         unjudged["untrusted"],
         unjudged["nameless"],
         guesses,
-        partial(stop_if_late, db),
     )
 
 

@@ -1,7 +1,7 @@
 """From the attempts of a pool to each place's episodes and its state at the end. It is pure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from operator import attrgetter
 
@@ -27,18 +27,16 @@ _SUCCEEDED, _LASTED, _UNDECIDED = Reading(Sign.SUCCEEDED), Reading(Sign.LASTED),
 
 
 class Pool:
-    """The attempts are in order of opening. `between_steps` can give up by raising an error."""
+    """The attempts are in order of opening."""
 
-    def __init__(self, attempts: Sequence[HostAttempt], between_steps: Callable[[], None]) -> None:
-        weigh_failures(attempts, between_steps)
-        between_steps()
+    def __init__(self, attempts: Sequence[HostAttempt]) -> None:
+        weigh_failures(attempts)
         self.by_place: defaultdict[str, list[HostAttempt]] = defaultdict(list)
         for attempt in attempts:
             self.by_place[attempt.place].append(attempt)
         self._limit = threshold(len(self.by_place), len(attempts))
         self._meanwhile = Meanwhile(attempts)
         self._spans = self._own_spans(self.by_place)
-        between_steps()
         # Work that failed only on broken hosts may well be sound.
         self._fails_anyway = {
             attempt.work

@@ -16,7 +16,7 @@ import math
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, compress, count
 from operator import attrgetter, sub
@@ -250,16 +250,14 @@ def _rate_if_higher(failures: int, tried: int, usual: float) -> float:
     return (failures + usual) / (tried + 1) if is_higher and failures > 1 else 0.0
 
 
-def weigh_failures(attempts: Sequence[HostAttempt], between_steps: Callable[[], None]) -> None:
+def weigh_failures(attempts: Sequence[HostAttempt]) -> None:
     """Fills in the last fields of each failure. The attempts are in order of opening."""
     stages, failed = [], list(filter(attrgetter("failed"), attempts))
     if not failed:
         return
     for of_start in (True, False):
-        between_steps()
         stages.append(_Yardsticks(attempts, failed, of_start))
     for stage, other in (stages, stages[::-1]):
-        between_steps()
         for failure in stage.failures:
             failures, tried = stage.usual(failure.place)
             other_failures, other_tried = other.usual(failure.place)

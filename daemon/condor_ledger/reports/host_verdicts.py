@@ -22,7 +22,7 @@ def judge_hosts(db: sqlite3.Connection, filters: Filters) -> dict[str, Judged]:
 
 
 def hosts_judged(evidence: HostEvidence) -> dict[str, Judged]:
-    pool = Pool(evidence.attempts, evidence.stop_if_late)
+    pool = Pool(evidence.attempts)
     judged = _judge_all(pool)
     doubles = _Doubles(judged, pool, evidence.names)
     return {host: _unless_mistaken(host, own, doubles, evidence.names) for host, own in judged.items()}
@@ -55,7 +55,7 @@ def sites_judged(evidence: HostEvidence, by_host: Mapping[str, Judged]) -> dict[
     for attempt in placed:
         if attempt.failed and attempt.place in mostly_sound and (attempt.job_key, attempt.number) in killed:
             attempt.failed, attempt.started, attempt.kind = False, False, "left_out"
-    by_site = _judge_all(Pool(placed, evidence.stop_if_late))
+    by_site = _judge_all(Pool(placed))
     return {place: judged for place, judged in by_site.items() if place != _NO_SITE}
 
 

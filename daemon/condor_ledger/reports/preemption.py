@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from condor_ledger.errors import UsageError
@@ -61,7 +61,7 @@ def preemption(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
         sum(jobs for jobs, _ in waiting.values()),
         max((longest for _, longest in waiting.values()), default=None),
     )
-    totals = _measures(sum(evictions.values(), Counter()), sum(waited.values(), Counter()), all_waiting)
+    totals = _measures(_added(evictions.values()), _added(waited.values()), all_waiting)
     return Report(
         _COLUMNS,
         rows[: filters.limit],
@@ -70,6 +70,13 @@ def preemption(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
         totals,
         _summary(totals) if rows else "No attempts match.",
     )
+
+
+def _added(counters: Iterable[Counter[Any]]) -> Counter[Any]:
+    total: Counter[Any] = Counter()
+    for counter in counters:
+        total.update(counter)
+    return total
 
 
 def _evictions(

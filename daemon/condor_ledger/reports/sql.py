@@ -55,13 +55,6 @@ def fetch(db: sqlite3.Connection, statement: Sql) -> Iterator[Sequence[Any]]:
         raise LedgerError(f"cannot read the database: {error}") from error
 
 
-def stop_if_late(db: sqlite3.Connection) -> None:
-    """For long work outside SQLite. A connection's time limit is looked at only while a statement runs."""
-    # It takes more steps than the web's connections leave between two looks.
-    busy = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 15000) SELECT max(i) FROM n"
-    list(fetch(db, Sql(busy)))
-
-
 def select(db: sqlite3.Connection, row_type: type[Row], alias: str, clauses: Sql) -> Iterator[Row]:
     """The row type's fields, from the view that `clauses` (FROM onwards) calls `alias`."""
     names = row_type.__struct_fields__

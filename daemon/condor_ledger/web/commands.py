@@ -3,6 +3,8 @@
 Each runs in a child process, cli/remote_child.py, so it takes neither the daemon's time nor its memory, and
 has the caller's time zone. Only a few run at once, and the rest wait their turn. A child ends when its
 caller hangs up or stops taking the answer, as it may hold a snapshot that keeps the write-ahead log growing.
+It also ends when it has worked for `query_timeout` and printed nothing. That is counted in processor time, as
+a child has a low priority and must not be blamed for a busy host.
 """
 
 import asyncio
@@ -30,10 +32,12 @@ from condor_ledger.web.command_protocol import (
     frame,
 )
 from condor_ledger.web.connections import ANSWER_SECONDS, CONNECTIONS, REQUEST_SECONDS
+from condor_ledger.web.queries import QUERIES, QueryTooSlow, stopped_after
 
 _AT_ONCE = 6
 _AT_ONCE_FOR_A_PEER = 2
 _LONGEST_SECONDS = 900
+_LOOK_SECONDS = 0.25
 
 
 class RemoteCommands:
@@ -54,7 +58,7 @@ class RemoteCommands:
         of_peer = self._semaphores_by_peer.setdefault(peer, asyncio.Semaphore(_AT_ONCE_FOR_A_PEER))
         response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE, "X-Accel-Buffering": "no"})
         frames: asyncio.Queue[bytes | None] = asyncio.Queue(1)
-        work = asyncio.create_task(self._run(task, of_peer, frames))
+        work = asyncio.create_task(self._run(task, of_peer, frames, request.app[QUERIES].timeout))
         try:
             await response.prepare(request)
             while content := await _next_frame(frames):
@@ -67,11 +71,15 @@ class RemoteCommands:
             work.cancel()
         return response
 
-    async def _run(self, task: Task, of_peer: asyncio.Semaphore, frames: asyncio.Queue[bytes | None]) -> None:
+    async def _run(
+        self, task: Task, of_peer: asyncio.Semaphore, frames: asyncio.Queue[bytes | None], limit: float
+    ) -> None:
         problem = None
         try:
             async with of_peer, self._semaphore, asyncio.timeout(_LONGEST_SECONDS):
-                await _relay(task, frames)
+                await _relay(task, frames, limit)
+        except QueryTooSlow as error:
+            problem = str(error)
         except TimeoutError:
             problem = f"the daemon stopped the command after {_LONGEST_SECONDS // 60} minutes; narrow it"
         except (OSError, asyncio.IncompleteReadError):
@@ -94,7 +102,7 @@ async def _read_invocation(request: web.Request) -> Invocation:
         raise UsageError(f"the command was not understood: {error}") from error
 
 
-async def _relay(task: Task, frames: asyncio.Queue[bytes | None]) -> None:
+async def _relay(task: Task, frames: asyncio.Queue[bytes | None], limit: float) -> None:
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "condor_ledger.cli.remote_child"),
         stdin=PIPE,
@@ -108,13 +116,32 @@ async def _relay(task: Task, frames: asyncio.Queue[bytes | None]) -> None:
         child.stdin.close()
         kind = None
         while kind != Kind.EXIT:
-            header = await child.stdout.readexactly(HEADER.size)
+            header = await _next_header(child.pid, child.stdout, limit)
             kind, length = HEADER.unpack(header)
             await frames.put(header + await child.stdout.readexactly(length))
         await child.wait()
     finally:
         kill(child)
         await child.communicate()  # its pipe is closed only once it has been read to the end
+
+
+async def _next_header(pid: int, output: asyncio.StreamReader, limit: float) -> bytes:
+    began = _processor_seconds(pid)
+    while True:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOOK_SECONDS):
+                return await output.readexactly(HEADER.size)
+        if _processor_seconds(pid) - began > limit:
+            raise QueryTooSlow(stopped_after(limit))
+
+
+def _processor_seconds(pid: int) -> float:
+    """0 once it has ended, and on a system with no /proc."""
+    try:
+        user, system = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[11:13]
+    except (OSError, ValueError):
+        return 0
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 async def _next_frame(frames: asyncio.Queue[bytes | None]) -> bytes | None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncGenerator, Callable, Generator, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -16,6 +17,7 @@ from condor_ledger.durations import format_limit
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.reports.story import AmbiguousJob, NoSuchJob
 from condor_ledger.store.reader import open_for_queries
+from condor_ledger.web.alarms import Alarms, Overdue
 
 T = TypeVar("T")
 
@@ -71,7 +73,8 @@ class _Current(threading.local):
 
 class Queries:
     def __init__(self, database: Path, timeout: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self.database, self._timeout, self._clock = database, timeout, clock
+        self.database, self.timeout, self._clock = database, timeout, clock
+        self._alarms = Alarms()
         self._threads = ThreadPoolExecutor(_THREADS, "query")
         self._current, self._panels = _Current(), Panels(clock)
         self._closed = False
@@ -79,7 +82,7 @@ class Queries:
 
     async def run(self, query: Callable[[sqlite3.Connection], T]) -> T:
         """The time that a query waits for a thread counts too, so a crowd cannot build up a backlog."""
-        deadline = self._clock() + self._timeout
+        deadline = self._clock() + self.timeout
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, query, deadline)
 
     async def stream(self, query: Callable[[sqlite3.Connection], Iterator[T]]) -> AsyncGenerator[T, None]:
@@ -90,7 +93,7 @@ class Queries:
                 yield from query(db)
 
         try:
-            await asyncio.wait_for(self._streams.acquire(), self._timeout)
+            await asyncio.wait_for(self._streams.acquire(), self.timeout)
         except TimeoutError:
             raise QueryTooSlow(f"{_STREAMS} other downloads are under way; try again soon") from None
         pieces = connected()
@@ -98,7 +101,7 @@ class Queries:
         try:
             while True:
                 step = self._threads.submit(
-                    self._by, self._clock() + self._timeout, lambda: next(pieces, None)
+                    self._by, self._clock() + self.timeout, lambda: next(pieces, None)
                 )
                 if (piece := await asyncio.wrap_future(step)) is None:
                     return
@@ -139,22 +142,34 @@ class Queries:
         return self._in_time(query)
 
     def _is_late(self) -> bool:
-        return self._closed or self._clock() > self._current.deadline
+        return self._is_past(self._current.deadline)
+
+    def _is_past(self, deadline: float) -> bool:
+        return self._closed or self._clock() > deadline
 
     def _in_time(self, query: Callable[[], T]) -> T:
+        is_late = partial(self._is_past, self._current.deadline)
         try:
-            if not self._is_late():
-                return query()
+            if not is_late():
+                return self._alarms.run(query, is_late)
+        except Overdue:
+            pass
         except (sqlite3.Error, LedgerError) as error:
             cause = error if isinstance(error, sqlite3.Error) else error.__cause__
-            if getattr(cause, "sqlite_errorcode", None) != sqlite3.SQLITE_INTERRUPT:
+            # An alarm within a function that SQLite has called comes out as a plain error.
+            code = getattr(cause, "sqlite_errorcode", None)
+            if code != sqlite3.SQLITE_INTERRUPT and not (code == sqlite3.SQLITE_ERROR and is_late()):
                 if cause is error:
                     raise LedgerError(f"cannot read the database: {error}") from error
                 raise
-        raise QueryTooSlow(
-            f"the query was stopped after {format_limit(self._timeout)}; narrow it with `since`, "
-            "or use the command line, which has no limit"
-        )
+        raise QueryTooSlow(stopped_after(self.timeout))
+
+
+def stopped_after(timeout: float) -> str:
+    return (
+        f"the query was stopped after {format_limit(timeout)}; narrow it with `since`, "
+        "or use the command line as the daemon's account, which has no limit"
+    )
 
 
 QUERIES = web.AppKey("queries", Queries)
