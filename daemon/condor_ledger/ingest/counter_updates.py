@@ -148,9 +148,10 @@ def is_completed_node(job: Job) -> bool:
 
 
 def count_late_verdicts(increments: Increments, earlier: Sequence[KeyedJob], jobs: Sequence[Job]) -> None:
+    last_of = {old.key: old.attempts[-1:] for old in earlier}
     for job in jobs:
         if job.post_script_exit_code is not None and job.result is not None:
-            counted = (a for old in earlier if old.key == job.key for a in old.attempts[-1:] if a.settled)
+            counted = (attempt for attempt in last_of.get(job.key, ()) if attempt.settled)
             if any(attempt.result not in (None, job.result) for attempt in counted):
                 increments.add(LATE_VERDICTS, job.result.value)
 

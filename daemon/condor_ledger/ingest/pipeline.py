@@ -6,7 +6,6 @@ import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
-from itertools import product
 
 from condor_ledger.events.model import Event, HistoryAd
 from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE
@@ -309,10 +308,11 @@ class Pipeline:
             live = self.live.get(number)
             earlier = [*map(keyed, live.jobs)] if live else keyed_jobs.get(number, [])
             self._hand_over(earlier, history.jobs, transaction)
-            for was, job in product(live.jobs, history.jobs) if live else ():
-                if job.key == was.key:
-                    self._note_change(job, _first_difference(was.attempts, job.attempts))
-            if self._clock and earlier:
+            if live:
+                attempts_of = {was.key: was.attempts for was in live.jobs}
+                for job in (job for job in history.jobs if job.key in attempts_of):
+                    self._note_change(job, _first_difference(attempts_of[job.key], job.attempts))
+            if self._clock and any(old.attempts for old in earlier):
                 counter_updates.count_late_verdicts(transaction.increments, earlier, history.jobs)
             if len(history.jobs) > 1:
                 self._warnings.about_history(history)
@@ -331,13 +331,16 @@ class Pipeline:
         for key, merged_into in inherit_keys(jobs, earlier, self.catalog.eras).items():
             transaction.records.drop(key, merged_into)
             transaction.removed_keys.append(key)
-        for key in {job.key for job in jobs} - {old.key for old in earlier} if earlier else ():
-            transaction.records.note_new_key(key)
+        if not earlier:
+            return
+        unclaimed = {job.key: job for job in jobs}
         for old in earlier:
-            job = next((job for job in jobs if job.key == old.key), None)
+            job = unclaimed.pop(old.key, None)
             transaction.records.note_successor(old, job)
             if job and len(job.attempts) < len(old.attempts):
                 transaction.records.drop_attempts_after_last(job)
+        for key in unclaimed:
+            transaction.records.note_new_key(key)
 
     def _save(self, histories: dict[int, History], transaction: _Transaction) -> None:
         for number, history in histories.items():

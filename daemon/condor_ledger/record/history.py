@@ -18,15 +18,15 @@ from typing import cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from condor_ledger.events.model import Event, HistoryAd, Submit
+from condor_ledger.events.model import Event, Guess, HistoryAd, Submit
 from condor_ledger.record.dates.alignment import DAYLIGHT_SAVING_STEPS, align
 from condor_ledger.record.dates.repeated_hour import is_ambiguous
 from condor_ledger.record.dates.zones import CERTAIN, Dating, Uncertainty, rests_on_guess
 from condor_ledger.record.fold.dispatch import fold
-from condor_ledger.record.identity import Identity, identify
-from condor_ledger.record.merge import EventKind, kind_of, merge
+from condor_ledger.record.identity import Identity, as_one_job, identify
+from condor_ledger.record.merge import EventKind, interleave, kind_of, merge
 from condor_ledger.record.model import NO_MOVES, Job, Span
-from condor_ledger.record.observations import ON_A_SLOT, LeftQueue, Observation, Observed
+from condor_ledger.record.observations import ON_A_SLOT, Checked, LeftQueue, Observation, Observed, Stalled
 from condor_ledger.record.segments import (
     Chain,
     EventChunk,
@@ -34,6 +34,7 @@ from condor_ledger.record.segments import (
     identity_in,
     is_noop_stand_in,
     on_one_clock,
+    segment_of,
     segments_of,
 )
 from condor_ledger.record.single_runs import job_of_single_run
@@ -83,6 +84,7 @@ class UnrepeatedEvents:
 
 _File = tuple[Chain, float]
 _TIME = attrgetter("time")
+_LOOKS = frozenset({Observed, Checked, Stalled})
 
 
 class History(Struct):
@@ -204,7 +206,65 @@ def history_of(chunks: Sequence[EventChunk], global_logs: Sequence[Chain] = ()) 
         chain = chunks[0].chain
         if chain.eras.is_plain([ad.created_at]) and (job := job_of_single_run(ad, chain)):
             return History([job], {}, True)
-    return history_with_identities(chunks, global_logs)[0]
+    return _usual_history(chunks, global_logs) or history_with_identities(chunks, global_logs)[0]
+
+
+def _usual_history(chunks: Sequence[EventChunk], global_logs: Sequence[Chain]) -> History | None:
+    """The short cut for one job that one trusted log tells from its start, and the queue may have shown."""
+    if not chunks or chunks[0].chain.eras.present:
+        return None
+    by_file: dict[_File, list[Event]] = {}
+    for chunk in chunks:
+        by_file.setdefault(_file(chunk.chain, chunk.rank), []).extend(chunk.chain.dating.date(chunk.events))
+    latest: dict[_File, int] = {}
+    log = queue = None
+    last_rank = -math.inf
+    events: list[Event] = []
+    looks: list[Event] = []
+    for file, own in by_file.items():
+        chain = file[0]
+        if not chain.trusted:
+            return None
+        if type(own[0]) in _LOOKS and queue is None and chain.is_queue:
+            queue, looks = chain, own
+        elif log is None:
+            log, events = chain, own
+        elif chain is log and file[1] > last_rank and min(map(_TIME, own)) >= max(map(_TIME, events)):
+            events = events + own
+        else:
+            return None
+        if chain is log:
+            last_rank = file[1]
+        latest[file] = max(map(_TIME, own))
+    if log is None or type(first := events[0]) is not Submit or first.cluster == 0:
+        return None
+    if list(map(type, events)).count(Submit) > 1:
+        return None
+    logged, is_guess = segment_of(log, events), type(first.dating) is Guess or rests_on_guess(events)
+    if logged.uncertainty.hour:
+        return None
+    job = Job(first.cluster, first.proc, first.time, 0, first.time, logged.schedd)
+    job.gaps = log.gaps
+    if queue is None:
+        job.logs = logs_of(job, [logged], global_logs)
+    else:
+        queued_at = cast("Observation", looks[0]).queued_at
+        for look in cast("list[Observation]", looks):
+            if (
+                type(look) not in _LOOKS
+                or look.dating
+                or look.queued_at != queued_at
+                or look.time < first.time
+            ):
+                return None
+        if not (identity := as_one_job(logged, segment_of(queue, looks), queued_at)):
+            return None
+        job.schedd = identity.schedd
+        job.logs, events = logs_of(job, identity.segments, global_logs), interleave(events, looks)
+    if logged.uncertainty is not CERTAIN:
+        job.inferred = logged.uncertainty.inferred
+    fold(job, events)
+    return History([job], latest, True, {}, ((log, log.dating, logged.uncertainty),) if is_guess else ())
 
 
 def history_with_identities(
@@ -225,7 +285,7 @@ def history_with_identities(
     if len(segments) == 1:  # the usual case
         identities = [Identity(segments, segments[0].schedd)]
     else:
-        settled &= not guesses or align(segments)
+        settled &= not guesses or _is_one_log(segments) or align(segments)
         identities = [each for each in identify(segments) if not (guesses and _is_stranded(each))]
     folded = [(job, each) for each in identities if (job := _job_of(each, global_logs))]
     folded.sort(key=lambda pair: pair[0].first_seen_at)
@@ -243,6 +303,10 @@ def history_with_identities(
             history._is_covered(each.events) for each in segments if not each.chain.trusted
         )
     return history, [identity for _, identity in folded]
+
+
+def _is_one_log(segments: list[Segment]) -> bool:
+    return len({segment.chain for segment in segments if segment.queued_at is None}) < 2
 
 
 def _is_stranded(identity: Identity) -> bool:

@@ -16,7 +16,8 @@ ended within a day. Evidence that is read later puts that right, by merging or s
 """
 
 import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 
 from msgspec import Struct, msgpack
 
@@ -25,6 +26,7 @@ from condor_ledger.record.merge import CopyKey, copy_keys
 from condor_ledger.record.observations import LeftQueue
 from condor_ledger.record.schedds import Schedd, is_named_after, names_one_job
 from condor_ledger.record.segments import Segment, is_departure, is_noop_stand_in
+from condor_ledger.record.time_index import FEW_JOBS, TimeIndex
 
 # QDate is the client's clock and the 000 the schedd's, stamped after the commit.
 SUBMIT_SLACK_SECONDS = 60
@@ -56,13 +58,15 @@ class Identity(Struct, eq=False):
         self.segments.append(segment)
 
 
-def identify(segments: Iterable[Segment]) -> list[Identity]:
+def identify(segments: Sequence[Segment]) -> list[Identity]:
     """Trusted segments are placed first, so that nothing an untrusted log says can regroup them."""
     jobs: list[Identity] = []
+    index = _JobIndex() if len(segments) > FEW_JOBS else None
     for segment in sorted(segments, key=_placing_order):
-        candidates = [job for job in jobs if _may_join(job, segment)]
+        possible = index.possible_for(segment) if index else jobs
+        candidates = [job for job in possible if _may_join(job, segment)]
         if segment.is_history:
-            job = _by_ads(jobs, segment)
+            job = _by_ads(possible, segment)
         elif segment.queued_at is not None:
             job = _by_queue_date(candidates, segment, segment.queued_at)
         else:
@@ -70,8 +74,82 @@ def identify(segments: Iterable[Segment]) -> list[Identity]:
         if job:
             job.add(segment)
         else:
-            jobs.append(Identity([segment], segment.schedd))
+            jobs.append(job := Identity([segment], segment.schedd))
+        if index:
+            index.note(job, segment)
     return jobs
+
+
+def as_one_job(logged: Segment, seen: Segment, queued_at: int) -> Identity | None:
+    """What `identify` makes of a trusted log's job and the queue's, if they are the same."""
+    job = Identity([logged], logged.schedd)
+    if not (_may_join(job, seen) and _could_be_seen(job, seen, queued_at)):
+        return None
+    job.add(seen)
+    return job
+
+
+class _JobIndex:
+    """It leaves out only jobs that the rules below would refuse, so that each segment is tried on few."""
+
+    def __init__(self) -> None:
+        self._jobs: list[Identity] = []
+        self._numbers: dict[Identity, int] = {}
+        self._spans: dict[int, tuple[int, int]] = {}
+        self._lives = TimeIndex()
+        self._by_submit: defaultdict[int, set[int]] = defaultdict(set)
+        self._by_global_id: defaultdict[str | None, set[int]] = defaultdict(set)
+        self._queue_dates = TimeIndex()
+        self._headless: set[int] = set()
+        self._nameless: set[int] = set()  # those of them with no GlobalJobId either
+
+    def note(self, job: Identity, added: Segment) -> None:
+        number = self._numbers.setdefault(job, len(self._jobs))
+        if number == len(self._jobs):
+            self._jobs.append(job)
+            self._headless.add(number)
+            self._nameless.add(number)
+        times = [*self._spans.get(number, ()), *(event.time for event in added.events)]
+        if self._spans.get(number) != (span := (min(times), max(times))):
+            self._spans[number] = span
+            self._lives.add(number, *span)
+        if added.queued_at is not None:
+            self._queue_dates.add(number, added.queued_at, added.queued_at)
+        if added.submit:
+            self._by_submit[added.submit.time].add(number)
+            self._headless.discard(number)
+        if added.global_job_id:
+            self._by_global_id[added.global_job_id].add(number)
+        if added.submit or added.global_job_id:
+            self._nameless.discard(number)
+
+    def possible_for(self, segment: Segment) -> list[Identity]:
+        """In the order in which they were made, which breaks ties."""
+        if segment.submit:
+            numbers = self._by_submit[segment.submit.time] | self._headless
+        elif (queued_at := segment.queued_at) is None:  # a log has only one such segment
+            return self._jobs
+        else:
+            numbers = (
+                self._for_ads(segment, queued_at) if segment.is_history else self._seen(segment, queued_at)
+            )
+            named = self._by_global_id[segment.global_job_id]
+            numbers |= named if names_one_job(segment.global_job_id) else set()
+        return [self._jobs[number] for number in sorted(numbers)]
+
+    def _seen(self, seen: Segment, queued_at: int) -> set[int]:
+        ends = seen.chain.eras.earliest(queued_at) - SUBMIT_SLACK_SECONDS, seen.first_at + 1
+        return self._lives.touching(min(ends), max(ends))
+
+    def _for_ads(self, told: Segment, queued_at: int) -> set[int]:
+        created_at, last_at, slack = _first_ad(told).created_at, told.events[-1].time, SUBMIT_SLACK_SECONDS
+        numbers = self._lives.touching(created_at - slack, created_at + slack)
+        numbers |= self._lives.touching(last_at - slack, last_at)
+        numbers |= self._queue_dates.touching(created_at - slack, created_at + slack)
+        numbers |= self._queue_dates.touching(queued_at, queued_at)
+        if not told.global_job_id:
+            return numbers | self._headless
+        return numbers | self._nameless | (self._by_global_id[told.global_job_id] & self._headless)
 
 
 class _ByContent(Struct, eq=False):

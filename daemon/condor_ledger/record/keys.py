@@ -26,6 +26,7 @@ from condor_ledger.record.dates.alignment import DAYLIGHT_SAVING_STEPS
 from condor_ledger.record.dates.clock_steps import NO_STEPS, Eras
 from condor_ledger.record.model import Attempt, Job, Result
 from condor_ledger.record.schedds import Schedd
+from condor_ledger.record.time_index import FEW_JOBS, TimeIndex
 
 
 class KeyedAttempt(Struct, gc=False):
@@ -71,9 +72,17 @@ def inherit_keys(
         jobs[0].key = _new_key(jobs[0], set())
         tag_new_attempts(jobs[0])
         return {}
+    if len(earlier) == len(jobs) == 1 and _has_stayed(earlier[0], jobs[0]):
+        jobs[0].key = earlier[0].key
+        if jobs[0].attempts:
+            _inherit_tags(jobs[0].attempts, earlier[0].attempts)
+            _carry_over_counts(jobs, earlier)
+            tag_new_attempts(jobs[0])
+        return {}
     successors: dict[str, Job] = {}
-    earlier = _at_their_new_times([_past_steps(old, jobs, eras) for old in earlier], jobs)
-    pairs = [(old, job) for old in earlier for job in jobs if _may_be(old, job)]
+    index = _JobsByTime(jobs)
+    earlier = _at_their_new_times([_past_steps(old, index, eras) for old in earlier], index)
+    pairs = [(old, job) for old in earlier for job in index.meeting(old) if _may_be(old, job)]
     if len(pairs) > 1:
         pairs.sort(key=lambda pair: _likeness(*pair), reverse=True)
     for old, job in pairs:
@@ -84,33 +93,73 @@ def inherit_keys(
     for job in jobs:
         job.key = job.key or _new_key(job, taken)
         taken.add(job.key)
-    if any(attempt.settled for old in earlier for attempt in old.attempts):
-        _carry_over_counts(jobs, earlier)
+    _carry_over_counts(jobs, earlier)
     for job in jobs:
         tag_new_attempts(job)
-    return {
-        old.key: next((job for other, job in pairs if other is old and _absorbs(job, old)), None)
-        for old in earlier
-        if old.key not in successors
-    }
+    absorbers = {old.key: job for old, job in pairs[::-1] if old.key not in successors and _absorbs(job, old)}
+    return {old.key: absorbers.get(old.key) for old in earlier if old.key not in successors}
 
 
-def _past_steps(old: KeyedJob, jobs: Sequence[Job], eras: Eras) -> KeyedJob:
+def _has_stayed(old: KeyedJob, job: Job) -> bool:
+    if (old.first_seen_at, old.submitted_at) != (job.first_seen_at, job.submitted_at):
+        return False
+    return not old.attempts or {a.opened_at for a in old.attempts} <= {a.opened_at for a in job.attempts}
+
+
+class _JobsByTime:
+    """The jobs that an earlier one can have become, in their order. Of a few jobs, that is all."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self.jobs, self.beginnings = jobs, {job.first_seen_at for job in jobs}
+        self._lives, self._queue_dates = TimeIndex(), TimeIndex()
+        for number, job in enumerate(jobs) if len(jobs) > FEW_JOBS else ():
+            times = [time for time in (*_moments(job), job.submitted_at) if time is not None]
+            self._lives.add(number, min(times), max(times))
+            if job.queued_at is not None:
+                self._queue_dates.add(number, job.queued_at, job.queued_at)
+
+    def beginning_near(self, old: KeyedJob, reach: int) -> Sequence[Job]:
+        if len(self.jobs) <= FEW_JOBS:
+            return self.jobs
+        if old.submitted_at is None and old.queued_at is not None:
+            return ()
+        time = old.first_seen_at if old.submitted_at is None else old.submitted_at
+        numbers = self._lives.touching(time - reach, time + reach)
+        return [self.jobs[number] for number in sorted(numbers)]
+
+    def meeting(self, old: KeyedJob) -> Sequence[Job]:
+        if len(self.jobs) <= FEW_JOBS:
+            return self.jobs
+        numbers = self._lives.touching(old.first_seen_at, _last(old))
+        if old.submitted_at is not None:
+            numbers |= self._lives.touching(old.submitted_at, old.submitted_at)
+        if old.queued_at is not None:
+            numbers |= self._queue_dates.touching(old.queued_at, old.queued_at)
+        return [self.jobs[number] for number in sorted(numbers)]
+
+
+def _past_steps(old: KeyedJob, index: _JobsByTime, eras: Eras) -> KeyedJob:
     """A step of the host's clock moves the jobs that live through it."""
-    shifts = [(job.first_seen_at - old.first_seen_at, job) for job in jobs] if eras.present else []
+    if not eras.present or old.first_seen_at in index.beginnings:
+        return old
+    shifts = [(job.first_seen_at - old.first_seen_at, job) for job in index.jobs]
     shift, job = min(
         (each for each in shifts if eras.is_move(each[0])), key=lambda each: abs(each[0]), default=(0, None)
     )
     return _shifted(old, job, shift) if job and shift else old
 
 
-def _at_their_new_times(earlier: Sequence[KeyedJob], jobs: Sequence[Job]) -> list[KeyedJob]:
+def _at_their_new_times(earlier: Sequence[KeyedJob], index: _JobsByTime) -> list[KeyedJob]:
     """Learning a log's zone moves its jobs. Those that stayed come first, to keep their keys in a merge."""
     stayed: list[KeyedJob] = []
     shifted: list[KeyedJob] = []
     for old in earlier:
-        shifts = [(shift, job) for job in jobs if (shift := _shift(old, job)) is not None]
-        shift, job = min(shifts, key=lambda each: abs(each[0]), default=(0, None))
+        for reach in (0, WIDEST_ZONE_DIFFERENCE):
+            jobs = index.beginning_near(old, reach)
+            shifts = [(by, job) for job in jobs if (by := _shift(old, job)) is not None]
+            shift, job = min(shifts, key=lambda each: abs(each[0]), default=(0, None))
+            if job and not shift:
+                break
         (shifted if shift else stayed).append(_shifted(old, job, shift) if job else old)
     return stayed + shifted
 
@@ -195,6 +244,8 @@ def _absorbs(job: Job, old: KeyedJob) -> bool:
 
 def _carry_over_counts(jobs: Sequence[Job], earlier: Sequence[KeyedJob]) -> None:
     """An ending that was counted stays counted when its attempt moves to another job."""
+    if not any(attempt.settled for old in earlier for attempt in old.attempts):
+        return
     kept = {(job.key, attempt.tag) for job in jobs for attempt in job.attempts if attempt.tag}
     counted = Counter(
         attempt.ended_at

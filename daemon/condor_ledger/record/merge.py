@@ -116,6 +116,20 @@ def merge(
                 stack.pop()
 
 
+def interleave(logged: list[Event], observations: list[Event]) -> list[Event]:
+    """As `merge` does it, for one log and observations among which is no action."""
+    merged: list[Event] = []
+    position = 0
+    for seen in observations:
+        while position < len(logged) and (event := logged[position]).time <= seen.time:
+            if event.time == seen.time and _rank(kind_of(event), _RANKS_WHILE_IDLE) == _LAST_RANK:
+                break
+            merged.append(event)
+            position += 1
+        merged.append(seen)
+    return merged + logged[position:]
+
+
 def _up_to_an_action(newest_first: list[CopyKey]) -> Iterator[CopyKey]:
     """Each action, and the observations of its second that came before it and would hold it back."""
     acted_at = None

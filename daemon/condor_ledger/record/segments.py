@@ -191,7 +191,7 @@ def segments_of(chunks: Sequence[EventChunk]) -> Iterator[Segment]:
     sequences = [(chunks[0].chain, chunks[0].events)] if alone else _sequences(chunks)
     for chain, sequence in sequences:
         for stretch in _cut(sequence):
-            yield _segment(chain, stretch)
+            yield segment_of(chain, stretch)
 
 
 def _cut(sequence: Sequence[Event]) -> Iterable[list[Event]]:
@@ -246,7 +246,7 @@ def _in_order(files: list[list[Event]]) -> list[Event]:
     return files[0] if len(files) == 1 else list(heapq.merge(*files, key=attrgetter("time")))
 
 
-def _segment(chain: Chain, events: list[Event]) -> Segment:
+def segment_of(chain: Chain, events: list[Event]) -> Segment:
     submit = events[0] if isinstance(events[0], Submit) else None
     global_job_id, owner = identity_in(events)
     name = chain.configured_schedd or schedd_name_in(global_job_id)
