@@ -1,5 +1,7 @@
 """The command line. Each command's module is imported only when it is used, to keep queries quick."""
 
+import atexit
+import gc
 import os
 import sqlite3
 import sys
@@ -58,10 +60,11 @@ def cli() -> None:
     To see what happened to your jobs, with no set-up: condor-ledger summary job.log
     """
     start_logging()
-    collect_garbage_rarely()
 
 
 def main(arguments: list[str] | None = None, task: object = None) -> None:
+    collect_garbage_rarely()  # before the command's modules are imported
+    atexit.register(gc.freeze)  # which spares a last search of them for garbage
     try:
         try:
             cli(arguments, prog_name="condor-ledger", obj=task)

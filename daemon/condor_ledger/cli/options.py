@@ -16,6 +16,7 @@ from condor_ledger.errors import UsageError
 from condor_ledger.events.timestamps import YEARS
 from condor_ledger.locations import database_to_read
 from condor_ledger.reports.filters import FILTERS, Topic, filters_for
+from condor_ledger.reports.job_names import JobName
 from condor_ledger.rules.settings import BUILT_IN_RULES
 from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
 from condor_ledger.tail.history_names import is_daemon_history
@@ -113,12 +114,18 @@ def attributes_to_keep(config_path: Path | None) -> tuple[str, ...]:
     return named_attributes(config, [] if config.rule == BUILT_IN_RULES else load_rules(config, config_path))
 
 
-def query_options(command: Command) -> Command:
-    """Adds the options that choose what to query, and calls the command with `db` open."""
+def query_options(
+    command: Command, only_job: Callable[[dict[str, Any]], JobName | None] = lambda given: None
+) -> Command:
+    """Adds the options that choose what to query, and calls the command with `db` open.
+
+    `only_job` tells from the other options whether the command needs just one job's story.
+    """
 
     @functools.wraps(command)
     def with_db(**given: Any) -> None:
-        with open_record(*(given.pop(name) for name in _RECORD_OPTIONS)) as db:
+        record = {name: given.pop(name) for name in _RECORD_OPTIONS}
+        with open_record(**record, only_job=only_job(given)) as db:
             command(db=db, **given)
 
     return format_option(record_options(with_db))
@@ -137,6 +144,7 @@ def open_record(
     timezone: str | None,
     year: int | None,
     schedd: str | None,
+    only_job: JobName | None = None,
 ) -> Iterator[sqlite3.Connection]:
     """The database, or a scratch one that holds the logs."""
     if not logs:
@@ -148,10 +156,18 @@ def open_record(
     if database_path is not None:
         raise UsageError("--log answers with no database; give either --log or --db")
     named = attributes_to_keep(config_path)
-    from condor_ledger.ingest.importer import scratch_database
-
     # Nothing is kept and nothing is acted on, so whoever owns the file, it is taken at its word.
     sources = sources_of(logs, timezone, year, schedd, trusted=True)
+    if only_job is not None:
+        from condor_ledger.ingest.one_job import record_of_job
+
+        key = only_job.text if only_job.kind == "job_key" else None
+        with record_of_job(sources, only_job.id, key) as its_record:
+            if its_record is not None:
+                yield its_record
+                return
+    from condor_ledger.ingest.importer import scratch_database
+
     with scratch_database(sources, named) as path, closing(open_for_queries(path)) as db:
         yield db
 

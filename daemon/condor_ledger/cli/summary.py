@@ -183,11 +183,16 @@ def _rule(screen: Screen) -> None:
     screen.write()
 
 
+def _one_job(given: dict[str, Any]) -> JobName | None:
+    name = _job_name(given["names"][0]) if len(given["names"]) == 1 else None
+    return name if name and name.kind != "cluster" else None
+
+
 @click.command()
 @click.argument("names", metavar="[JOB]", nargs=-1)
 @click.option("--all", "in_full", is_flag=True, help="Tell every attempt, and every job of a cluster.")
 @_taking_logs_as_names
-@query_options
+@functools.partial(query_options, only_job=_one_job)
 def show(db: sqlite3.Connection, output_format: str, names: Sequence[str], in_full: bool) -> None:
     """Tell one job's story, attempt by attempt.
 

@@ -22,6 +22,8 @@ _HEADERS_ONLY_BYTES = 4096
 _YEAR_CHUNK_BYTES = 256 << 10
 _UNTRUSTED_YEAR_SEARCH_BYTES = 1 << 30
 
+Parser = Callable[..., Parsed]  # of an event log: `parse`, or one that takes the same arguments
+
 
 class Resume(Struct, omit_defaults=True):
     """The content of `LogFile.resume`. This is a storage format: add fields with defaults."""
@@ -167,6 +169,7 @@ class Cursor:
         zone: tzinfo,
         source: Source,
         named: Sequence[str] = (),
+        parser: Parser = parse,
     ) -> Batch:
         """Parse about `limit` more bytes.
 
@@ -181,7 +184,7 @@ class Cursor:
             chunks = self._chunks(descriptor, status.st_size)
             first = first_year(chunks, zone=zone, modified_at=int(status.st_mtime), year=source.year)
             state = ParserState(year=first.year, clues=Clues(year_is_guess=first.is_guess))
-        parse_on: Callable[..., Parsed] = partial(parse, zone=zone, zone_is_guess=source.timezone is None)
+        parse_on: Parser = partial(parser, zone=zone, zone_is_guess=source.timezone is None)
         if resume.layout is not None:
             parse_on = partial(parse_history, named=named)
             final |= resume.layout is Layout.ONE_AD  # such a file gets its name once it is whole
@@ -229,7 +232,7 @@ class Cursor:
             resume.parser = parsed.state
             resume.unfinished_bytes = end - whole
             resume.unfinished_events = max(resume.unfinished_events, len(parsed.events)) - whole_events
-            self.identity.mark_tail(window[: lead + end - start], end)
+            self.identity.mark_tail(window[max(0, lead + end - start - MARK_BYTES) : lead + end - start], end)
         if events:
             resume.first_time = resume.first_time or events[0].time
             resume.last_time = events[-1].time

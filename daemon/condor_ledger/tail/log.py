@@ -17,8 +17,9 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from condor_ledger.events.parse import parse
 from condor_ledger.permissions import is_world_readable
-from condor_ledger.tail.cursor import Cursor, TruncatedError, is_history
+from condor_ledger.tail.cursor import Cursor, Parser, TruncatedError, is_history
 from condor_ledger.tail.files import (
     DescriptorBudget,
     Entry,
@@ -81,7 +82,9 @@ class Log:
         first_number: int = 0,
         clock: Callable[[], float] = time.time,
         named: Sequence[str] = (),
+        parser: Parser = parse,
     ) -> None:
+        self._parser = parser
         self.named = named  # the site's attributes, to be kept of each ad
         self._trust, self._descriptors, self._clock = trust, descriptors, clock
         self._following = descriptors is not None
@@ -355,6 +358,7 @@ class Log:
                     zone=zone,
                     source=source,
                     named=self.named,
+                    parser=self._parser,
                 )
         if entry is None and cursor.scanned >= cursor.file.size:
             cursor.unsaved |= not cursor.resume.drained

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.events.parse import parse
+from condor_ledger.tail.cursor import Parser
 from condor_ledger.tail.discovery import Search, check_sources, is_stream, unite
 from condor_ledger.tail.files import Target, cannot_read
 from condor_ledger.tail.log import Log, Progress
@@ -25,6 +27,7 @@ def read_to_end(
     trust: Trust,
     *,
     named: Sequence[str] = (),
+    parser: Parser = parse,
     batch_bytes: int = 8 << 20,
     on_total: Callable[[int], None] = lambda total: None,
     on_skip: Callable[[str], None] = lambda path: None,
@@ -50,7 +53,9 @@ def read_to_end(
 
         def open_log(target: Target) -> tuple[Log, Spool]:
             spool = spools.get(target.log) or stack.enter_context(Spool.of_files(target))
-            log = Log(target, files_by_log.get(target.log, ()), trust, files=spool, named=named)
+            log = Log(
+                target, files_by_log.get(target.log, ()), trust, files=spool, named=named, parser=parser
+            )
             # Reads nothing, but sizes the work, and fails for a named log before any other is read.
             poll = log.match()
             if poll.progress is Progress.FAILED and target.named:

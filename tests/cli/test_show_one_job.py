@@ -1,0 +1,211 @@
+"""`show JOB --log` passes over the other jobs' events, and tells the same as after reading them all."""
+
+import gzip
+import random
+import re
+from contextlib import closing
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from condor_ledger.events.parse import ParserState, parse
+from condor_ledger.events.sieve import Sieve
+from condor_ledger.ingest import one_job
+from condor_ledger.ingest.importer import scratch_database
+from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.job_names import parse_job_name
+from condor_ledger.reports.lists import list_jobs
+from condor_ledger.reports.story import read_stories
+from condor_ledger.store.reader import open_for_queries
+from condor_ledger.tail.model import Source
+from tests.support.ledger import ledger
+from tests.support.logtext import T0, JobLog
+from tests.support.paths import RECORDINGS
+
+BERLIN = ZoneInfo("Europe/Berlin")
+# Shortly before Berlin's clocks go back, before they go forward, and before its new year.
+STARTS = [T0, 1_792_889_400, 1_774_745_400, 1_798_757_400]
+JSON_EVENT = (
+    '{\n  "Cluster": 7,\n  "EventTime": "%s",\n  "EventTypeNumber": 12,\n  "MyType": "JobHeldEvent",\n'
+    '  "Proc": 1,\n  "Subproc": 0\n}\n'
+)
+XML_EVENT = (
+    '<c>\n    <a n="Cluster"><i>7</i></a>\n    <a n="EventTime"><s>%s</s></a>\n'
+    '    <a n="EventTypeNumber"><i>12</i></a>\n    <a n="Proc"><i>1</i></a>\n</c>\n'
+)
+
+
+def life(rng, job_id, start, *, tickets, ads):
+    """A job's records, each with its time."""
+    job, at = JobLog(job_id, start), 0
+    if rng.random() < 0.9:
+        job.submit(at, *rng.choice([()] * 9 + [("ap2.example.org", "192.0.2.2")]))
+        if rng.random() < ads:
+            job.ad(at, 0, GlobalJobId=f"schedd@ap.example.org#{job_id}#{start}")
+    for left in range(rng.randint(1, 3), 0, -1):
+        job.execute(at := at + rng.randint(1, 90), f"wn{rng.randrange(3)}")
+        job.image_size(at := at + rng.randint(1, 200))
+        if rng.random() < ads:
+            job.ad(at, 6, TIER="Low")
+        exited = datetime.fromtimestamp(start + at, UTC)
+        if rng.random() < 0.5:
+            job.output_started(at).output_finished(at := at + rng.choice([1, 100, 900]))
+        if left > 1:
+            job.evicted(at)
+        elif rng.random() < 0.9:
+            ticket = f"\n\tJob terminated of its own accord at {exited:%Y-%m-%dT%H:%M:%SZ} with exit-code 0."
+            job.terminated(at)
+            if rng.random() < tickets:
+                job.records[-1] = job.records[-1].replace("\n...\n", f"\n{ticket}\n...\n")
+    return [(datetime.fromisoformat(f"{each[18:37]}Z").timestamp(), each) for each in job.records]
+
+
+def spoiled(rng, record, stamp):
+    quoted = f"012 (007.001.000) {stamp} Job was held.\n\tnot really\n\tCode 1 Subcode 0"
+    torn = record[: rng.randrange(len(record))]
+    return rng.choice(
+        [
+            torn,
+            torn + "\0" * 9,
+            record[:-12] + JSON_EVENT % stamp[:19],
+            record[:-5] + " {\n  " + '"Cluster": 7\n  }\n...\n',
+            record[:-5] + ' <c>\n    <a n="Cluster"><i>7</i></a>\n  </c>\n...\n',
+            record + rng.choice([JSON_EVENT, XML_EVENT]) % stamp[:19],
+            record + "no event\n",
+            record.replace("\n", "\r\n"),
+            record.replace("Job", "Jöb"),
+            re.sub(r" \d\d:", " 25:", record, count=1),
+            f'028 (008.000.000) {stamp} Job ad information event triggered.\nA = "x\n...\n{quoted}\n...\n'
+            f'001 (008.000.000) {stamp} y"\nTriggerEventTypeNumber = 6\n...\n',
+            f'001 (008.000.000) {stamp} Job executing on host: <a>\n\tA = "x\n...\n{quoted}\n...\n',
+            f"007 (007.-1002.000) {stamp} Shadow exception!\n\tno common files\n...\n",
+        ]
+    )
+
+
+def random_records(rng):
+    start, span = rng.choice(STARTS), rng.choice([30, 2000, 6000])
+    tickets, ads, damage = rng.choice([0, 0.03, 1]), rng.choice([0, 0, 0.1, 1]), rng.choice([0, 0.01, 0.05])
+    zone, disorder = rng.choice([UTC, BERLIN, BERLIN]), rng.choice([0, 3, 100])
+    form = rng.choice(["%Y-%m-%d %H:%M:%S"] * 3 + ["%m/%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.250%z"])
+    ids = [f"{cluster}.{proc}" for cluster in (7, 8, 17) for proc in (0, 1, 2, 11)] + ["7.1"]
+    ids += [f"9.{proc}" for proc in range(20)]
+    timed = [
+        each
+        for job_id in ids
+        for each in life(rng, job_id, start + rng.randrange(span), tickets=tickets, ads=ads)
+    ]
+    records = []
+    for at, record in sorted(timed, key=lambda each: each[0] + rng.uniform(0, disorder)):
+        stamp = datetime.fromtimestamp(at, zone).strftime(form)
+        record = record[:18] + stamp + record[37:]
+        records.append(spoiled(rng, record, stamp) if rng.random() < damage else record)
+    return records
+
+
+def write_logs(rng, directory, records):
+    """As one file, a packed one, rotated ones, or two logs that overlap."""
+    cut = rng.randrange(len(records))
+    header = JobLog().header().text * rng.randrange(2)
+    files = rng.choice(
+        [
+            {"a.log": records},
+            {"a.log": records},
+            {"a.log.gz": records},
+            {"a.log.1": [header, *records[:cut]], "a.log": [header.replace("=1 ", "=2 ", 1), *records[cut:]]},
+            {"a.log": records[:cut], "b.log": records[cut // 2 :]},
+        ]
+    )
+    for name, part in files.items():
+        data = "".join(part).encode()
+        (directory / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+
+
+def stories(db, name):
+    return list(read_stories(db, list(list_jobs(db, Filters(jobs=[name])))))
+
+
+def warnings(caplog):
+    """But for those about other jobs."""
+    found = [message for message in caplog.messages if "appears twice" not in message]
+    caplog.clear()
+    return found
+
+
+def compare(sources, choose, caplog):
+    """Returns for how many of the chosen ids the quick way gave an answer."""
+    answered = 0
+    with scratch_database(sources) as path, closing(open_for_queries(path)) as everything:
+        warned = warnings(caplog)
+        for job_id in choose(sorted({job.job_id for job in list_jobs(everything, Filters())})):
+            name = parse_job_name(job_id)
+            with one_job.record_of_job(sources, job_id) as db:
+                assert warnings(caplog) == ([] if db is None else warned), job_id
+                if db is not None:
+                    assert stories(db, name) == stories(everything, name), job_id
+                    answered += 1
+    return answered
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_story_is_the_same_in_random_logs(seed, tmp_path, caplog, monkeypatch):
+    rng, answered = random.Random(seed), 0
+    for number in range(10):
+        (directory := tmp_path / str(number)).mkdir()
+        write_logs(rng, directory, random_records(rng))
+        monkeypatch.setattr(one_job, "_BATCH_BYTES", rng.choice([9000, 1 << 20]))
+        source = Source(str(directory), timezone=rng.choice([None, None, "Europe/Berlin"]), trusted=True)
+        answered += compare([source], lambda ids: ["7.1", rng.choice(ids)], caplog)
+    assert answered >= 5
+
+
+def test_the_parser_learns_the_same_from_what_the_sieve_leaves():
+    rng = random.Random(0)
+    for _ in range(150):
+        data = "".join(random_records(rng)).encode()
+        data = data[: rng.randint(len(data) // 2, len(data))]
+        how = {
+            "offset": 100,
+            "state": ParserState(year=2026),
+            "zone": rng.choice([UTC, BERLIN]),
+            "final": rng.random() < 0.5,
+            "zone_is_guess": rng.random() < 0.7,
+        }
+        assert learned(Sieve(7, 1, expects_tickets=True).parse(data, **how)) == learned(parse(data, **how))
+
+
+def learned(parsed):
+    events = parsed.events
+    return (
+        [event for event in events if (event.cluster, event.proc) == (7, 1)],
+        [event.dating.stated for event in events if getattr(event.dating, "stated", None)],
+        (events[0].time, events[-1].time, max(event.time for event in events)),
+        (parsed.damage, parsed.consumed, parsed.state, parsed.first_event_offset),
+    )
+
+
+@pytest.mark.parametrize("folder", sorted(path.name for path in RECORDINGS.iterdir() if path.is_dir()))
+def test_the_story_is_the_same_in_the_recordings(folder, caplog):
+    rng = random.Random(folder)
+    logs = sorted(path for path in (RECORDINGS / folder).rglob("*") if path.name.endswith((".log", "Log")))
+    answered = sum(
+        compare([Source(str(log), trusted=True)], lambda ids: rng.sample(ids, min(2, len(ids))), caplog)
+        for log in logs
+    )
+    assert answered
+
+
+def test_the_other_jobs_are_not_in_the_record(tmp_path):
+    jobs = [JobLog(f"1.{proc}").submit().execute(5).terminated(9) for proc in range(50)]
+    (log := tmp_path / "job.log").write_text("".join(job.text for job in jobs))
+    with one_job.record_of_job([Source(str(log), trusted=True)], "1.20") as db:
+        assert [(job.job_id, job.wall_seconds) for job in list_jobs(db, Filters())] == [("1.20", 4)]
+
+
+def test_another_job_names_the_schedd_and_damage_is_reported_once(tmp_path):
+    other = JobLog("1.0").submit().ad(0, 0, GlobalJobId=f"pool-a@ap.example.org#1.0#{T0}")
+    (log := tmp_path / "job.log").write_text(f"{other.text}no event\n{JobLog('2.0').submit(5).text}")
+    shown = ledger("show", "2.0", "--log", log)
+    assert shown.stdout.startswith("Job 2.0 on pool-a@ap.example.org:")
+    assert shown.stderr.count("not an event") == 1
