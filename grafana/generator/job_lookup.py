@@ -13,6 +13,8 @@ from grafana.generator.layout import dashboard
 _PLUGIN = "grafana-postgresql-datasource"
 _DATASOURCE = {"type": _PLUGIN, "uid": "${mirror}"}
 
+# Grafana puts a backslash before each double quote, which PostgreSQL takes as part of the text.
+_VALUE = r"""replace(${value:sqlstring}, '\"', '"')"""
 # Each comparison has an index. A value is tried as text, and as the number or boolean that it spells.
 _FOUND = """\
 WITH found AS (
@@ -21,14 +23,14 @@ WITH found AS (
         AND (${job:sqlstring} = '' OR job_id = ${job:sqlstring} OR global_job_id = ${job:sqlstring}
             OR split_part(job_id, '.', 1) = ${job:sqlstring})
         AND (${attribute:sqlstring} = ''
-            OR attributes @> jsonb_build_object(${attribute:sqlstring}::text, ${value:sqlstring}::text)
+            OR attributes @> jsonb_build_object(${attribute:sqlstring}::text, @value::text)
             OR attributes @> jsonb_build_object(${attribute:sqlstring}::text, coalesce(
-                substring(${value:sqlstring}
+                substring(@value
                     FROM '^(true|false|-?(?:0|[1-9][0-9]{0,30})(?:[.][0-9]+)?)$')::jsonb,
-                to_jsonb(${value:sqlstring}::text))))
+                to_jsonb(@value::text))))
     ORDER BY submitted_at DESC NULLS LAST LIMIT 200
 )
-"""
+""".replace("@value", _VALUE)
 
 
 class _Sql(Dataquery, Builder):
@@ -46,11 +48,11 @@ class _Sql(Dataquery, Builder):
 
 
 def build():
+    boxes = {"job": "Job id, cluster or GlobalJobId", "attribute": "Attribute", "value": "Value"}
     variables = [
         DatasourceVariable("mirror").label("Mirror").type(_PLUGIN),
-        TextBoxVariable("job").label("Job id, cluster or GlobalJobId"),
-        TextBoxVariable("attribute").label("Attribute"),
-        TextBoxVariable("value").label("Value"),
+        # With no default, Grafana 11.3 and later fill in nothing at all for an empty box, not even quotes.
+        *(TextBoxVariable(name).label(label).default_value("") for name, label in boxes.items()),
     ]
     sections = {"Found": [[_jobs()], [_attempts()], [_actions()]], "Mirror": [[_ledgers()]]}
     description = "Any job's attempts on any submit host, whatever the time range."

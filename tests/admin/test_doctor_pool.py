@@ -3,8 +3,8 @@
 import json
 import os
 import subprocess
+import sys
 import time
-from importlib.metadata import version
 
 import pytest
 
@@ -12,10 +12,27 @@ from condor_ledger.admin.setup.files import HISTORY_SNIPPET, SNIPPET, Extra, sys
 from tests.store.accounts import as_account
 from tests.support.ledger import COMMAND
 from tests.support.ports import free_port
+from tests.support.provisioning import cached, run_step
 from tests.support.rules import STARTED, rule
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
+
+
+def wheel(release):
+    """A folder with these bindings, to put before the installed ones."""
+
+    def install(folder, lock):
+        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--only-binary=:all:", "--target", folder]
+        run_step("fetching bindings", [*pip, f"htcondor=={release}"], lock)
+
+    return cached(f"bindings-{release}-{sys.implementation.cache_tag}", install)
+
+
+@pytest.fixture(params=[None, "24.0.20"], ids=["newest", "bindings24"])
+def bindings(request, monkeypatch):
+    if request.param:
+        monkeypatch.setenv("PYTHONPATH", str(wheel(request.param)))
 
 
 def doctor(pool, config="", user=None):
@@ -47,6 +64,7 @@ def reconfigure(pool, setting, word):
     wait_until(lambda: word in pool.run("condor_config_val", "-schedd", setting, check=False), "the reconfig")
 
 
+@pytest.mark.usefixtures("bindings")
 def test_superuser_and_user_record_are_told_apart_and_mended(start_pool):
     pool, rights = start_pool(), ("superuser", "user-record")
     assert statuses(doctor(pool, user="bob"), *rights) == ["warning", "warning"]
@@ -90,17 +108,29 @@ def test_missing_attributes_are_named_and_mended(start_pool):
     assert found["rotation"]["status"] == "skipped"
 
 
-def test_bindings_that_refuse_an_older_schedd(start_pool):
+@pytest.mark.usefixtures("bindings")
+def test_failed_authentication_and_denied_authorization_are_told_apart(start_pool):
+    pool = start_pool("ALLOW_WRITE = alice@*")
+    assert "add bob to ALLOW_WRITE" in doctor(pool, rule(), "bob")["bindings"]["fix"]
+    with pool.config_path.open("a") as config:
+        config.write("TOOL.SEC_CLIENT_AUTHENTICATION_METHODS = KERBEROS\n")
+    finding = doctor(pool, rule(), "alice")["bindings"]
+    assert (finding["status"], "cannot authenticate alice" in finding["message"]) == ("failure", True)
+
+
+@pytest.mark.parametrize("release", ["24.0.24", "25.14.1"])
+def test_bindings_that_refuse_an_older_schedd(start_pool, monkeypatch, release):
+    monkeypatch.setenv("PYTHONPATH", str(wheel(release)))
     pool = start_pool()
     lines = pool.config_path.read_text().splitlines(keepends=True)
     pool.config_path.write_text("".join(line for line in lines if "CHANNEL_BINDING" not in line))
     schedd = pool.run("condor_version").split()[1]
-    if not schedd.startswith("23.") or version("htcondor") in ("24.0.20", "25.10.1"):
+    if not schedd.startswith("23."):
         pytest.skip("these bindings accept this schedd")
     found = doctor(pool, rule())
     assert statuses(found, "schedd", "bindings", "superuser") == ["ok", "failure", "skipped"]
     assert schedd in found["bindings"]["message"]
-    assert version("htcondor") in found["bindings"]["message"]
+    assert release in found["bindings"]["message"]
     assert found["bindings"]["fix_lines"][0].endswith("pip install htcondor==24.0.20")
     assert "CHANNEL_BINDING" not in json.dumps(found)
 

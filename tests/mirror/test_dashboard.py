@@ -4,6 +4,7 @@ import re
 import pytest
 
 from tests.mirror.ledgers import act_on, ledger_with, sync
+from tests.monitoring.shipped import interpolated
 from tests.support.paths import CHECKOUT
 from tests.support.postgres import query
 
@@ -14,18 +15,21 @@ QUERIES = {p["title"]: p["targets"][0]["rawSql"] for p in DASHBOARD["panels"] if
 
 
 def filled_in(title, variables):
-    """As Grafana's `sqlstring` format does."""
-    quoted = {name: value.replace("'", "''") for name, value in variables.items()}
-    return re.sub(r"\$\{(\w+):sqlstring\}", lambda name: f"'{quoted.get(name[1], '')}'", QUERIES[title])
+    return interpolated(QUERIES[title], DASHBOARD, variables)
 
 
 @pytest.fixture(scope="module")
 def pool_url(postgres, tmp_path_factory):
     postgres.start()
     url, directory = postgres.new_database(), tmp_path_factory.mktemp("ledgers")
-    for name, tier, last in (("ap1", "Low", 2), ("ap2", "O'Brien", 2), ("ap3", "Bulk", 0)):
-        path = ledger_with(directory, name, range(1, last + 1) or range(100, 900), tier=tier)
-        if last:
+    for name, tier, clusters in (
+        ("ap1", "Low", [1, 2]),
+        ("ap2", "O'Brien", [1, 2]),
+        ("ap3", "Bulk", range(100, 900)),
+        ("ap4", r"a \"b\"", [7]),
+    ):
+        path = ledger_with(directory, name, clusters, tier=tier)
+        if 1 in clusters:
             act_on(path, "1.0")
         sync(path, url, name)
     query(url, "VACUUM ANALYZE")
@@ -42,6 +46,7 @@ def pool_url(postgres, tmp_path_factory):
         ({"attribute": "TIER", "value": "O'Brien"}, ["ap2 1.0", "ap2 2.0"]),
         ({"attribute": "Rank", "value": "2"}, ["ap1 2.0", "ap2 2.0"]),
         ({"job": "1", "attribute": "TIER", "value": "Low"}, ["ap1 1.0"]),
+        ({"attribute": "TIER", "value": 'a "b"'}, ["ap4 7.0"]),
         ({"job": "x' OR '1' = '1"}, []),
     ],
 )
@@ -56,7 +61,7 @@ def test_a_look_up_finds_the_jobs_with_their_attempts_and_actions(pool_url, vari
 
 
 def test_each_ledger_is_listed(pool_url):
-    assert [row["host"] for row in query(pool_url, QUERIES["Ledgers"])] == ["ap1", "ap2", "ap3"]
+    assert [row["host"] for row in query(pool_url, QUERIES["Ledgers"])] == ["ap1", "ap2", "ap3", "ap4"]
 
 
 def test_every_variable_is_quoted():

@@ -1,6 +1,7 @@
 """Two daemons, one beside a real pool, watched by a real Prometheus and Alertmanager."""
 
 import contextlib
+import json
 import math
 import re
 import time
@@ -8,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.monitoring.shipped import prometheus_queries, prometheus_variable_queries
+from tests.monitoring.shipped import dashboards, interpolated, prometheus_queries, prometheus_variable_queries
 from tests.monitoring.workload import BLACK_HOLE, busy_hour, configuration
 from tests.support.ledger import Daemon
 from tests.support.pool_config import NODE_B
@@ -104,21 +105,17 @@ def test_every_rule_evaluates_and_healthy_daemons_raise_no_alert_about_themselve
     )
 
 
-def filled_in(expression, instances):
-    for variable, value in {"$instance": instances, "$__rate_interval": "5m", "$__range": "1h"}.items():
-        expression = expression.replace(variable, value)
-    return expression
-
-
-def test_every_panel_query_returns_numbers_and_the_labels_that_the_panel_shows(site):
-    both = f"({instance(site.real)}|{instance(site.written)})"
+@pytest.mark.parametrize("is_as_opened", [True, False])
+def test_every_panel_query_returns_numbers_and_the_labels_that_the_panel_shows(site, is_as_opened):
+    chosen = {} if is_as_opened else {"instance": [instance(site.real), instance(site.written)]}
+    boards = {json.dumps(panel): board for board in dashboards() for panel in board["panels"]}
 
     def answers(panel, target):
         shown = set(re.findall(r"\{\{(\w+)\}\}", target["legendFormat"]))
         for step in panel.get("transformations", ()):
             shown |= step["options"]["renameByName"].keys() - {"Value"}
         shown |= set(re.findall(r"__data\.fields\.(\w+)", str(panel["fieldConfig"])))
-        series = site.prometheus.query(filled_in(target["expr"], both))
+        series = site.prometheus.query(interpolated(target["expr"], boards[json.dumps(panel)], chosen))
         return any(math.isfinite(value) and shown <= labels.keys() for labels, value in series)
 
     empty = prometheus_queries()

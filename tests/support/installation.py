@@ -120,6 +120,11 @@ class DebianInstallation(Installation):
         for tool in (self.root / "usr/bin").glob("condor_*"):
             (tools / tool.name).write_text(f'#!/bin/sh\nPATH={self.path} exec {enter} {tool.name} "$@"\n')
             (tools / tool.name).chmod(0o755)
+        # `doctor` runs this one as an account that cannot enter the root.
+        (loader,) = self.root.glob("usr/lib/*-linux-gnu/ld-linux*")
+        libraries = f"{loader.parent}:{self.root}/usr/lib:{self.root}/usr/lib/condor"
+        direct = f"{loader} --library-path {libraries} {self.root}/usr/bin/condor_qusers"
+        (tools / "condor_qusers").write_text(f'#!/bin/sh\nexec {direct} "$@"\n')
 
     def launcher(self, directory):
         passwd = directory / "passwd.debian"

@@ -42,7 +42,7 @@ async def open_mirror(database: Database, settings: MirrorSettings | None) -> "M
     return mirror
 
 
-def _server_class() -> type["Server"]:
+def server_class() -> type["Server"]:
     try:
         from condor_ledger.mirror.server import Server
     except ImportError as error:
@@ -61,7 +61,7 @@ class Mirror:
         self.sent = self.failures = self.fills = 0
         self._database = database
         self._settings = settings
-        self._new_server = _server_class()
+        self._new_server = server_class()
         self._server: Server | None = None
         self._limit = _BATCH_CHANGES
         self._counting_on: dict[str, bool] = {}  # what the mirror was last told of each running job

@@ -30,17 +30,42 @@ async def prepare(connection: Connection) -> None:
         version, missing = await _inspect(connection)  # another ledger may have been quicker
         if version == len(migrations()) and not missing:
             return
-        if missing >= _TABLES - {"ledgers"} and (taken := (_TABLES | _VIEWS) - missing):
-            raise MirrorError(
-                f"the database already has {', '.join(sorted(taken))}, but no ledger_format. "
-                "Give the mirror a database or a schema of its own"
-            )
+        _refuse_if_foreign(missing)
         for script in _with_views_last(migrations()[0 if missing else version :]):
             await connection.execute(script)
         if not version or missing & _TABLES:  # a TRUNCATE of any table clears the version
             await connection.execute("UPDATE ledgers SET mark = NULL")
         await connection.execute("DELETE FROM ledger_format")
         await connection.execute("INSERT INTO ledger_format VALUES (%s)", [len(migrations())])
+
+
+async def check_rights(connection: Connection) -> None:
+    """Raises what `prepare` or a write would, without trying either."""
+    version, missing = await _inspect(connection)
+    _refuse_if_foreign(missing)
+    cursor = await connection.execute(
+        """SELECT current_user, current_setting('transaction_read_only')::bool,
+        coalesce(has_schema_privilege(current_schema(), 'CREATE'), false), (
+            SELECT min(name) FROM unnest(%s::text[]) AS name, unnest('{INSERT,UPDATE,DELETE}'::text[]) AS need
+            WHERE NOT has_table_privilege(name, need)
+        )""",
+        [list(_TABLES - missing - {"ledger_format"})],
+    )
+    ((role, is_read_only, may_create, closed_table),) = await cursor.fetchall()
+    if is_read_only:
+        raise MirrorError("the server is read-only, as a standby is")
+    if closed_table:
+        raise MirrorError(f"the role {role} may not write to {closed_table}")
+    if (missing or version < len(migrations())) and not may_create:
+        raise MirrorError(f"the role {role} may not create tables; let it own the database or a schema")
+
+
+def _refuse_if_foreign(missing: set[str]) -> None:
+    if missing >= _TABLES - {"ledgers"} and (taken := (_TABLES | _VIEWS) - missing):
+        raise MirrorError(
+            f"the database already has {', '.join(sorted(taken))}, but no ledger_format. "
+            "Give the mirror a database or a schema of its own"
+        )
 
 
 def _with_views_last(scripts: list[str]) -> list[str]:

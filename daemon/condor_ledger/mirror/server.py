@@ -16,6 +16,7 @@ from condor_ledger.mirror.settings import MirrorError, RowsRefused, belongs_to
 
 T = TypeVar("T")
 
+OLDEST_VERSION = 11  # for hashtextextended, and triggers with EXECUTE FUNCTION
 _REFUSALS = ("22", "23", "54")  # the SQLSTATE classes of bad data, constraints and size limits
 # The server is to drop a session whose host has gone, as its lock would keep the ledger out.
 _SESSION = """
@@ -43,21 +44,36 @@ class Server:
     async def write(self, batch: MirrorBatch, after: str | None, mark: str) -> None:
         await self._guarded(self._write(batch, after, mark))
 
+    async def examine(self) -> str:
+        """Changes nothing, and leaves a daemon's session alone. Returns the server's version."""
+        return await self._guarded(self._examine())
+
     async def close(self) -> None:
         if self._connection is not None:
             await self._connection.close()
 
-    async def _connected(self) -> schema.Connection:
-        if self._connection is not None:
-            return self._connection
+    async def _examine(self) -> str:
+        connection = await self._connect()
+        await schema.check_rights(connection)
+        return (connection.info.parameter_status("server_version") or "").partition(" ")[0]
+
+    async def _connect(self) -> schema.Connection:
         parameters = {"application_name": "condor-ledger", **self._parameters, "client_encoding": "UTF8"}
         # Nothing is prepared, as the tables may be dropped and made again under this session.
         connection = self._connection = await psycopg.AsyncConnection.connect(
             autocommit=True, prepare_threshold=None, **parameters
         )
+        if (version := connection.info.server_version // 10000) < OLDEST_VERSION:
+            raise MirrorError(f"it runs PostgreSQL {version}, and the oldest that works is {OLDEST_VERSION}")
         if connection.info.parameter_status("server_encoding") != "UTF8":
             raise MirrorError("its database must be created with ENCODING 'UTF8'")
         await connection.execute(_SESSION.format(min(int(self._timeout * 1000), 2**31 - 1)))
+        return connection
+
+    async def _connected(self) -> schema.Connection:
+        if self._connection is not None:
+            return self._connection
+        connection = await self._connect()
         cursor = await connection.execute(
             "SELECT pg_try_advisory_lock(hashtextextended(%s, 0))", [self._ledger_id]
         )

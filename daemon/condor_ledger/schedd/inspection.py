@@ -2,9 +2,11 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from condor_ledger.schedd import messages
@@ -45,13 +47,30 @@ def inspect_schedd(
         look_up = in_schedd(condor, location)
         found.transforms = _transforms(look_up)
         found.values = _plain(classad, _values(look_up, request.names))
+    schedd, is_own = condor.Schedd(location), f"Owner =?= {literal(request.account)}"
+    found.authentication_error = _authentication_error(condor, schedd)
     try:
-        # Of all calls, this one says why authentication failed.
-        records = condor.Schedd(location).queryUserAds(f"Owner =?= {literal(request.account)}")
-        found.has_user_record = any(record.get("Owner") == request.account for record in records)
+        if hasattr(schedd, "queryUserAds"):
+            owners = [record.get("Owner") for record in schedd.queryUserAds(is_own)]
+        else:  # bindings 24.0
+            listing = ["condor_qusers", "-constraint", is_own, "-af", "Owner"]
+            owners = subprocess.run(listing, capture_output=True, text=True, check=True).stdout.split()
+        found.has_user_record = request.account in owners
     except Exception as error:
         found.user_record_error = " ".join(str(error).split())
     return found
+
+
+def _authentication_error(condor: Any, schedd: Any) -> str:
+    """The bindings raise the same error whatever the cause, and tell that only to their log."""
+    with NamedTemporaryFile("r", errors="replace") as log:
+        condor.param["TOOL_LOG"], condor.param["TOOL_DEBUG"] = log.name, "D_SECURITY"
+        condor.enable_log()
+        with suppress(condor.HTCondorException):
+            schedd.act(condor.JobAction.Release, "false")
+        condor.param["TOOL_LOG"] = os.devnull
+        condor.enable_log()
+        return "".join(re.findall(r"AUTHENTICATE:1003:.*|no auth method", log.read())[-1:])
 
 
 def read_release_limit(condor: Any, classad: Any, location: Any) -> messages.ReleaseLimit:

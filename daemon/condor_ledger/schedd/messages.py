@@ -208,6 +208,7 @@ class Inspection(Struct, tag=True):
     values: dict[str, str] | None = None  # the settings that it runs with, if it tells them
     has_user_record: bool | None = None
     user_record_error: str = ""
+    authentication_error: str = ""
     transforms: dict[str, str] = {}
 
 

@@ -41,7 +41,7 @@ def back_up(database: Path, destination: Path, *, replace: bool, even_if_damaged
                         f"no backup was written, as {written.damage}",
                         "To save what there is, give --even-if-damaged and the name of a new file",
                     )
-                if written.jobs is None:
+                if written.jobs is None and not copy.exists():
                     _copy_pages(source, copy)
                 _share_like(database, copy)
                 flush_to_disk(copy)
@@ -58,23 +58,23 @@ def _copy_and_check(source: sqlite3.Connection, database: Path, copy: Path) -> W
     if version_of(source, database, len(migrations())) == 0:
         raise LedgerError(f"the database {database} is empty")
     try:
-        # Copying makes a new structure, which can hide what the old one had lost.
-        check_structure(source, database)
-        source.execute("VACUUM INTO ?", (str(copy),))
+        _copy_pages(source, copy)
+        with closing(connect_read_only(copy)) as written:
+            check_structure(written, database)
+            found = find_damage(written, database)
+            (jobs,) = written.execute("SELECT count(*) FROM job_records").fetchone()
     except sqlite3.Error as error:
         raise_if_damaged(database, error)
         raise
-    with closing(connect_read_only(copy)) as written:
-        found = find_damage(written, database)
-        (jobs,) = written.execute("SELECT count(*) FROM job_records").fetchone()
     return Written(jobs, str(found.as_error(database)) if found else None)
 
 
 def _copy_pages(source: sqlite3.Connection, copy: Path) -> None:
     """Page by page, which needs no sound structure, and leaves all there is to `sqlite3`'s `.recover`."""
-    copy.unlink(missing_ok=True)
     with closing(sqlite3.connect(copy)) as target:
         source.backup(target)
+        with suppress(sqlite3.DatabaseError):  # if it is too damaged for that
+            target.execute("PRAGMA journal_mode = DELETE")  # so that it is one file, readable anywhere
 
 
 def _check(database: Path, destination: Path, replace: bool) -> None:

@@ -10,6 +10,7 @@ from condor_ledger.admin.doctor.access import check_access, check_port
 from condor_ledger.admin.doctor.condor import Condor, reach_condor
 from condor_ledger.admin.doctor.event_log import Sample, check_rotation, sample_log
 from condor_ledger.admin.doctor.history import EPOCH, FINAL, check_history
+from condor_ledger.admin.doctor.mirror import check_mirror
 from condor_ledger.admin.doctor.model import Finding, Installation, describe_account, skipped
 from condor_ledger.admin.doctor.quarantine import check_quarantine
 from condor_ledger.admin.doctor.settings import check_reconfig, judge, with_installed_defaults
@@ -53,6 +54,7 @@ async def examine(installation: Installation) -> list[Finding]:
             rights.check_condor_now(installation),
             await check_quarantine(client, installation, condor),
             *_about_daemon(installation, state),
+            await check_mirror(installation),
         ]
 
 

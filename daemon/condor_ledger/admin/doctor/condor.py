@@ -121,7 +121,7 @@ def _unreachable(installation: Installation, error: ScheddUnavailable) -> Findin
 def _authentication_failure(
     installation: Installation, settings: Settings, schedd: Inspection, status: Status
 ) -> Finding | None:
-    error, ours = schedd.user_record_error, settings.bindings_version
+    error, ours = schedd.authentication_error, settings.bindings_version
     if _CHANNEL_BINDING_REFUSED in error and ours != schedd.version:
         return Finding(
             "bindings",
@@ -131,7 +131,7 @@ def _authentication_failure(
             "Install bindings that match the schedd, and restart the daemon:",
             (f"{shlex.quote(sys.executable)} -m pip install htcondor=={matching_bindings(schedd.version)}",),
         )
-    if "AUTHENTICATE" not in error:
+    if not error:
         return None
     reason = re.sub(r"^\w+:\d+:", "", error.rpartition("|")[2])
     return Finding(

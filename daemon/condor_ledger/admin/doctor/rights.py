@@ -134,7 +134,8 @@ def _superuser(
         installation,
         "superuser",
         f"{account} is a queue superuser by the configuration but was refused an edit of {probe.job}",
-        "SchedLog says why. The domain in QUEUE_SUPER_USERS must be the one that the account maps to.",
+        "SchedLog says why. The account needs a user record, and the domain in QUEUE_SUPER_USERS must be "
+        "the one that it maps to.",
     )
 
 
@@ -147,7 +148,11 @@ def _user_record(
     if probe.accepted if probe else _runs_condor(settings):
         return Finding("user-record", "ok", f"{account} needs no user record in this schedd.")
     if schedd.has_user_record is None:
-        return Finding("user-record", "skipped", "The schedd does not list its user records.")
+        message = sentence(f"the schedd's user records cannot be listed: {schedd.user_record_error}")
+        if probe is None:
+            return Finding("user-record", "skipped", message)
+        fix = f"If `condor_qusers` does not list {account}, submit one held job as {account} and remove it:"
+        return Finding("user-record", "warning", message, fix, _MAKE_USER_RECORD)
     refused = f" and refused an edit of {probe.job}" if probe else ""
     return _lacking(
         installation,
