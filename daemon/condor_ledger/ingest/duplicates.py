@@ -19,6 +19,11 @@ from condor_ledger.tail.model import Batch
 _Key = tuple[int, EventKind, int]
 
 
+def may_repeat(batch: Batch, catalog: Catalog) -> bool:
+    """If not, `note_repeats` has nothing to say of it."""
+    return any(file.position.chain != batch.file.chain for file in catalog.files_of(batch.file.log))
+
+
 async def note_repeats(batches: Sequence[Batch], catalog: Catalog, database: Database) -> list[Batch]:
     """The batches with their repeats noted, after some that take repeated damage off the older files."""
     by_file: defaultdict[tuple[str, int], list[Batch]] = defaultdict(list)

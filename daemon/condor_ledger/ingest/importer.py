@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from condor_ledger.events.model import HistoryAd
+from condor_ledger.ingest.parallel_fold import ParallelFold
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_ahead import ReadingSettings, read_batches
 from condor_ledger.store.database import Database, open_database
@@ -25,6 +26,8 @@ _EVENTS_PER_COMMIT = 250_000
 _BYTES_PER_COMMIT = 128 << 20
 # A job has few ads, so small commits cost little. They keep the parser and the writer busy at once.
 _EVENTS_PER_AD = 50
+# Less is folded before other processes have started. Ads are so quick to fold that they never gain.
+_BYTES_FOR_WORKERS = 16 << 20
 
 
 class ImportSummary(Struct):
@@ -62,21 +65,30 @@ async def import_logs(
     jobs_before, attempts_before = await _totals(database)
     files: set[tuple[str, int]] = set()
     untrusted: dict[str, str] = {}
+    total = events = size = 0
 
     def skipped(path: str) -> None:
         summary.skipped_files += 1
 
+    def note_total(amount: int) -> None:
+        nonlocal total
+        on_total(total := amount)
+
     site = ReadingSettings(event_log, tuple(histories), tuple(named))
-    batches = read_batches(sources, pipeline.catalog.positions(), site, on_total, skipped)
-    for group in _grouped(batches, on_progress):
-        await pipeline.ingest(group)
-        for batch in group:
+    async with ParallelFold(pipeline) as folding:
+        for batch in read_batches(sources, pipeline.catalog.positions(), site, note_total, skipped):
+            await folding.add(batch, is_large=total >= _BYTES_FOR_WORKERS and not _holds_ads(batch))
             files.add((batch.file.log, batch.file.number))
             if batch.events and not batch.file.trusted:
                 untrusted.setdefault(batch.file.owner, batch.file.path)
             _add(summary, batch)
-        group.clear()
-    await pipeline.fold_stale()
+            on_progress(batch.bytes_read)
+            events += len(batch.events) * (_EVENTS_PER_AD if _holds_ads(batch) else 1)
+            size += batch.bytes_read
+            if events >= _EVENTS_PER_COMMIT or size >= _BYTES_PER_COMMIT:
+                await folding.end_group()
+                events = size = 0
+        await folding.fold_stale()
     for owner, path in list(untrusted.items())[:3]:
         log.warning(
             "%s belongs to %s, so it counts only for that account's jobs, where no trusted log covers them. "
@@ -102,21 +114,6 @@ def scratch_database(sources: Sequence[Source], named: Sequence[str] = ()) -> It
         path = Path(directory, "ledger.db")
         asyncio.run(fill(path))
         yield path
-
-
-def _grouped(batches: Iterator[Batch], on_progress: Callable[[int], None]) -> Iterator[list[Batch]]:
-    group: list[Batch] = []
-    events = size = 0
-    for batch in batches:
-        group.append(batch)
-        events += len(batch.events) * (_EVENTS_PER_AD if _holds_ads(batch) else 1)
-        size += batch.bytes_read
-        on_progress(batch.bytes_read)
-        if events >= _EVENTS_PER_COMMIT or size >= _BYTES_PER_COMMIT:
-            yield group
-            group, events, size = [], 0, 0
-    if group:
-        yield group
 
 
 def _holds_ads(batch: Batch) -> bool:

@@ -26,7 +26,7 @@ from condor_ledger.store.database import Database, Statement
 from condor_ledger.store.files import queue_as_file
 from condor_ledger.store.meta import HISTORY_SINCE, PRIVATE_LOG_IN_ACTIONS, read_meta
 from condor_ledger.store.reader import read_set_aside
-from condor_ledger.store.records import RecordChanges
+from condor_ledger.store.records import FoldedRows, RecordChanges
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.tail.model import Batch
 
@@ -156,6 +156,42 @@ class Pipeline:
             self._save(folded, transaction)
         for batch in batches:
             self._warnings.about_batch(batch)
+
+    async def stage(
+        self, batches: Sequence[Batch], statements: list[Statement], chunks: event_chunks.UnwrittenChunks
+    ) -> None:
+        """Add what stores these batches, and fold nothing. That is left to `parallel_fold.py`."""
+        self._let_go()
+        batches = await note_repeats(batches, self.catalog, self.database)
+        horizons = await self._horizons(batches)
+        for batch in batches:
+            file_id, of_file = self.catalog.add(batch, None)
+            statements += of_file
+            events = self._with_eras(file_id, batch.events)
+            if horizons:
+                dated = zip(events, self.catalog.true_times(file_id, events), strict=True)
+                events = [e for e, time in dated if _age(e, time) > horizons.get(job_number(e), -math.inf)]
+            chunks.add(file_id, map(job_number, events), events)
+            self._warnings.about_batch(batch)
+
+    async def save_folded(self, numbers: Sequence[int], rows: FoldedRows) -> None:
+        self._let_go()
+        async with self._transaction() as transaction:
+            transaction.records.adopt(rows)
+            transaction.statements.append(event_chunks.clear_stale(numbers))
+
+    async def fold_and_let_go(self, numbers: Sequence[int]) -> None:
+        async with self._transaction() as transaction:
+            self._save(await self._fold_again(numbers, {}, transaction), transaction)
+            transaction.statements.append(event_chunks.clear_stale(numbers))
+        self._let_go()
+
+    def _let_go(self) -> None:
+        """Of the jobs in memory, which know nothing of what other processes fold."""
+        assert self._clock is None
+        self._forget([job.key for history in self.live.values() for job in history.jobs])
+        self.live.clear()
+        self._unsettled.clear()
 
     async def observe(self, schedd_name: str, address: str, observations: list[Event]) -> None:
         if observations:

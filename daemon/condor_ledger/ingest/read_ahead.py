@@ -25,8 +25,8 @@ from condor_ledger.tail.trust import Trust
 # Below this a second interpreter takes longer to start than it saves.
 _WORTHWHILE_BYTES = 16 << 20
 _FEW_SOURCES = 100
-_BATCH_BYTES = 4 << 20
-_BATCHES_AHEAD = 16
+_BATCH_BYTES = 1 << 20
+_BATCHES_AHEAD = 96
 
 
 class ReadingSettings(msgspec.Struct, frozen=True):

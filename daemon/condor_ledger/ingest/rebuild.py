@@ -6,6 +6,7 @@ from pathlib import Path
 
 from condor_ledger.errors import LedgerError
 from condor_ledger.ingest.catalog import Catalog
+from condor_ledger.ingest.parallel_fold import ParallelFold
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.observations import LeftQueue, Observed
 from condor_ledger.record.segments import QUEUE_PREFIX
@@ -132,7 +133,8 @@ async def _drop_absences(database: Database, known: list[StoredFile], file_ids: 
 
 
 async def _fold_stale(database: Database, on_progress: Callable[[int], None] = lambda done: None) -> None:
-    await (await Pipeline.open(database)).fold_stale(on_progress)
+    async with ParallelFold(await Pipeline.open(database)) as folding:
+        await folding.fold_stale(on_progress)
     await database.commit([schedds.DELETE_UNUSED])
     await database.commit([(await database.read(schedds.ScheddTable.load)).save(always=True)])
 

@@ -67,7 +67,7 @@ class Database:
         self._lock_seconds = lock_seconds  # how long to wait for a lock even without that
         self._connection = connection
         self._lock = asyncio.Lock()
-        self._is_upgrading = False
+        self._is_in_one_transaction = False
 
     async def query(self, sql: str, parameters: Row = ()) -> list[Any]:
         async def fetch() -> list[Any]:
@@ -95,7 +95,25 @@ class Database:
             await self._connection.commit()
 
         if work:
-            await self._with_retry(execute if self._is_upgrading else transaction)
+            await self._with_retry(execute if self._is_in_one_transaction else transaction)
+
+    @asynccontextmanager
+    async def one_transaction(self) -> AsyncIterator[None]:
+        """All that is committed within is committed at the end, or not at all."""
+        await self._with_retry(lambda: self._connection.execute_fetchall("BEGIN IMMEDIATE"))
+        self._is_in_one_transaction = True
+        try:
+            yield
+            await self._connection.commit()
+        except sqlite3.Error as error:
+            schema.raise_if_damaged(self.path, error)
+            raise LedgerError(
+                f"cannot write to the database {self.path}: {error}. What was committed before is intact"
+            ) from error
+        finally:
+            self._is_in_one_transaction = False
+            with suppress(sqlite3.Error):
+                await self._connection.rollback()
 
     async def version(self) -> int:
         return int((await self.query("PRAGMA user_version"))[0][0])
@@ -105,7 +123,7 @@ class Database:
         script = schema.upgrade_script(await self.version(), schema.migrations(), commit=False)
         deadline, reported = time.monotonic() + self._lock_seconds, None
         while True:
-            self._is_upgrading = True
+            self._is_in_one_transaction = True
             try:
                 _demand_room(self.path)
                 await self._connection.executescript(script)
@@ -120,7 +138,7 @@ class Database:
                 if problem != reported:
                     log.error("%s; waiting for that to pass", reported := problem)
             finally:
-                self._is_upgrading = False
+                self._is_in_one_transaction = False
                 with suppress(sqlite3.Error):
                     await self._connection.rollback()
                     await self._connection.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -142,7 +160,9 @@ class Database:
         return int(in_wal - moved)
 
     async def _with_retry(self, work: Callable[[], Awaitable[T]]) -> T:
-        if self._is_upgrading:  # an error ends the whole transaction, so `upgrade` has to begin again
+        if (
+            self._is_in_one_transaction
+        ):  # an error ends the whole transaction, so one part cannot be tried again
             return await work()
         async with self._lock:
             deadline = time.monotonic() + self._lock_seconds

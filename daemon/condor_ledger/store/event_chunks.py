@@ -17,6 +17,8 @@ import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -50,7 +52,10 @@ _CODEC = _Codec()
 
 
 def pack(events: Sequence[Event]) -> bytes:
-    plain = _ENCODER.encode(events)
+    return _compressed(_ENCODER.encode(events))
+
+
+def _compressed(plain: bytes) -> bytes:
     return plain if len(plain) < _WORTH_COMPRESSING else _CODEC.compress(plain)
 
 
@@ -91,6 +96,32 @@ def _checksum(job_number: int, file_id: int, blob: bytes) -> int:
 def chunk_row(job_number: int, file_id: int, events: Sequence[Event]) -> Row:
     blob = pack(events)
     return job_number, file_id, blob, _checksum(job_number, file_id, blob)
+
+
+class UnwrittenChunks:
+    """It encodes each event as it comes. They then take a fifth of the memory, and are quicker to join."""
+
+    def __init__(self) -> None:
+        self._by_file: defaultdict[int, defaultdict[int, list[bytes]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+
+    def add(self, file_id: int, job_numbers: Iterable[int], events: Iterable[Event]) -> None:
+        by_job = self._by_file[file_id]
+        for number, encoded in zip(job_numbers, map(_ENCODER.encode, events), strict=True):
+            by_job[number].append(encoded)
+
+    def rows(self) -> Iterator[Row]:
+        """As `chunk_row` makes them."""
+        for file_id, by_job in self._by_file.items():
+            for number, events in by_job.items():
+                blob = _compressed(_array_header(len(events)) + b"".join(events))
+                yield number, file_id, blob, _checksum(number, file_id, blob)
+
+
+@lru_cache(maxsize=256)
+def _array_header(length: int) -> bytes:
+    return _ENCODER.encode([None] * length)[:-length]
 
 
 def save_chunks(rows: Sequence[Row]) -> list[Statement]:
@@ -135,20 +166,20 @@ def replace_chunks_where(condition: str, parameters: Sequence[Row], kept: Sequen
     ]
 
 
-def _load_rows(db: sqlite3.Connection, job_numbers: Sequence[int]) -> tuple[list[Row], set[int]]:
+def load_rows(db: sqlite3.Connection, job_numbers: Sequence[int]) -> tuple[list[Row], set[int]]:
     """Rows as `chunk_row` makes them, and the damaged ids. One query, so that no commit comes between."""
     found = db.execute(
         f"SELECT run_id, {_CHUNK}, CAST(checksum AS INTEGER) FROM event_runs WHERE {_OF_THESE} UNION ALL "
-        f"SELECT NULL, job_number, NULL, NULL, CAST(total AS INTEGER) FROM event_totals WHERE {_OF_THESE} "
-        "ORDER BY 1",
+        f"SELECT 0, job_number, NULL, NULL, CAST(total AS INTEGER) FROM event_totals WHERE {_OF_THESE}",
         (json.dumps(list(job_numbers)),),
     ).fetchall()
     rows: list[Row] = []
     damaged: set[int] = set()
     stored: dict[int, int] = {}
     totals: dict[int, int] = {}
-    for run_id, number, file_id, blob, checksum in found:
-        if run_id is None:
+    found.sort(key=itemgetter(0))  # SQLite would copy every chunk to sort it
+    for _, number, file_id, blob, checksum in found:
+        if blob is None:
             stored[number] = checksum
             continue
         rows.append((number, file_id, blob, checksum))
@@ -160,7 +191,7 @@ def _load_rows(db: sqlite3.Connection, job_numbers: Sequence[int]) -> tuple[list
 
 
 def load_chunks(db: sqlite3.Connection, job_numbers: Sequence[int]) -> Loaded:
-    rows, damaged = _load_rows(db, job_numbers) if job_numbers else ([], set())
+    rows, damaged = load_rows(db, job_numbers) if job_numbers else ([], set())
     chunks = [(number, file_id, unpack(blob)) for number, file_id, blob, _ in rows if number not in damaged]
     damaged.update(number for number, _, events in chunks if not events)
     return Loaded([chunk for chunk in chunks if chunk[0] not in damaged], damaged)
@@ -168,7 +199,7 @@ def load_chunks(db: sqlite3.Connection, job_numbers: Sequence[int]) -> Loaded:
 
 def find_damaged(db: sqlite3.Connection, job_numbers: Sequence[int]) -> set[int]:
     """By the checksums alone, which is several times quicker than loading."""
-    return _load_rows(db, job_numbers)[1]
+    return load_rows(db, job_numbers)[1]
 
 
 def next_numbers(db: sqlite3.Connection, after: int | None) -> list[int]:
@@ -191,7 +222,7 @@ def totals_without(db: sqlite3.Connection, file_ids: Collection[int]) -> list[St
     renewed: list[Row] = []
     kept: list[Row] = []
     for numbers in in_groups([number for (number,) in affected]):
-        rows, damaged = _load_rows(db, numbers)
+        rows, damaged = load_rows(db, numbers)
         left = [(number, None, None, crc) for number, file_id, _, crc in rows if file_id not in file_ids]
         damaged &= {row[0] for row in left}
         renewed += [(number,) for number in numbers if number not in damaged]
@@ -261,7 +292,7 @@ async def load_stale(database: Database, limit: int) -> list[int]:
 
 
 def clear_stale(job_numbers: Sequence[int]) -> Statement:
-    return "DELETE FROM stale WHERE job_number = ?", [(number,) for number in job_numbers]
+    return f"DELETE FROM stale WHERE {_OF_THESE}", [(json.dumps(list(job_numbers)),)] if job_numbers else []
 
 
 async def load_horizons(database: Database, job_numbers: Sequence[int]) -> dict[int, int]:

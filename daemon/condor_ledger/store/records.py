@@ -5,6 +5,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +15,7 @@ from condor_ledger.record.fold.checkpoints import rests_on_transfers
 from condor_ledger.record.fold.waits import wait_after_attempts
 from condor_ledger.record.keys import KeyedAttempt, KeyedJob
 from condor_ledger.record.model import NONE_MISSING, Attempt, Hold, Job, Result
+from condor_ledger.record.schedds import Schedd
 from condor_ledger.store import audit
 from condor_ledger.store.database import Database, Row, Statement, insert_or_replace
 from condor_ledger.store.rows import AttemptRow, JobRow
@@ -37,6 +39,19 @@ _TAG = re.compile(r"-?[0-9a-f]+(\.\d+)?")
 _RESULTS = (None, *Result)
 
 
+class FoldedRows(NamedTuple):
+    """Rows that were made in another process, which has numbered the schedds in its own way."""
+
+    jobs: Statement
+    attempts: Statement
+    schedds: dict[int, tuple[Schedd, bool]]
+    schedd_column: int
+
+
+def leaves_its_schedd(old: KeyedJob, job: Job | None) -> bool:
+    return old.trusted and not (job and job.trusted and job.schedd.tells_all_of(old.schedd))
+
+
 class RecordChanges:
     """The rows to write for one commit."""
 
@@ -44,6 +59,7 @@ class RecordChanges:
         self._schedds = schedds
         self._jobs: list[tuple[Job, _Values]] = []
         self._attempts: list[tuple[Attempt, _Values]] = []
+        self._adopted: list[Statement] = []
         self._shortened: list[Row] = []
         self._removed_keys: list[Row] = []
         self._merged: dict[str, Job] = {}  # by the key that it has absorbed
@@ -55,6 +71,21 @@ class RecordChanges:
         self._jobs.append((job, _job_values(job_number, self._schedds.id_of(job.schedd, job.trusted), job)))
         for ordinal, attempt in enumerate(job.attempts[first_changed:], first_changed + 1):
             self._attempts.append((attempt, _attempt_values(job.key, ordinal, attempt)))
+
+    def as_rows(self) -> FoldedRows:
+        """Of what `save` was given."""
+        schedds = {
+            self._schedds.id_of(job.schedd, job.trusted): (job.schedd, job.trusted) for job, _ in self._jobs
+        }
+        column = list(self._jobs[0][1]).index("schedd_id") if self._jobs else 0
+        return FoldedRows(*self._replacements(), schedds, column)
+
+    def adopt(self, folded: FoldedRows) -> None:
+        (sql, rows), at = folded.jobs, folded.schedd_column
+        ids = {theirs: self._schedds.id_of(*schedd) for theirs, schedd in folded.schedds.items()}
+        if any(theirs != ours for theirs, ours in ids.items()):
+            rows = [(*row[:at], ids[row[at]], *row[at + 1 :]) for row in rows]
+        self._adopted += [(sql, rows), folded.attempts]
 
     def drop_attempts_after_last(self, job: Job) -> None:
         self._shortened.append((job.key, len(job.attempts)))
@@ -69,7 +100,7 @@ class RecordChanges:
         self._unmerged.append((job_key,))
 
     def note_successor(self, old: KeyedJob, job: Job | None) -> None:
-        if old.trusted and not (job and job.trusted and job.schedd.tells_all_of(old.schedd)):
+        if leaves_its_schedd(old, job):
             self._left[self._schedds.id_of(old.schedd, True)].add(old.key)
 
     async def drop_unused_schedds(self, database: Database) -> None:
@@ -103,9 +134,13 @@ class RecordChanges:
             ("DELETE FROM merged_jobs WHERE job_key = ?", self._unmerged),
             ("UPDATE merged_jobs SET merged_into = ?2 WHERE merged_into = ?1", merged),
             ("INSERT OR REPLACE INTO merged_jobs VALUES (?, ?)", merged),
-            _replace("job_records", JobRow, self._jobs),
-            _replace("attempt_records", AttemptRow, self._attempts),
+            *self._replacements(),
+            *self._adopted,
         ]
+
+    def _replacements(self) -> tuple[Statement, Statement]:
+        jobs = _replace("job_records", JobRow, self._jobs)
+        return jobs, _replace("attempt_records", AttemptRow, self._attempts)
 
 
 def _replace(table: str, row_type: type[Struct], rows: Sequence[tuple[Job | Attempt, _Values]]) -> Statement:

@@ -1,0 +1,245 @@
+"""Folding many jobs on several cores, for `import`, `rebuild` and upgrades.
+
+How it works. This process alone reads and writes the database. It hands the stored events of a few hundred
+job ids at a time to `fold_worker.py`, with the chains as they are then, and writes the rows that come back.
+If a chain has changed meanwhile, or a worker has declined a job id, the pipeline folds it as any other.
+
+An import stores several groups of events in one transaction. After each it folds the jobs that have left the
+queue, and before the commit all the others. So most jobs are folded once, and positions still commit together
+with their events and their rows.
+"""
+
+import asyncio
+import fcntl
+import logging
+import os
+import pickle
+import queue
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
+from types import TracebackType
+from typing import Self
+
+from msgspec import msgpack
+
+from condor_ledger.events.model import Aborted, Terminated
+from condor_ledger.ingest.duplicates import may_repeat
+from condor_ledger.ingest.fold_worker import FoldOrder, FoldResult
+from condor_ledger.ingest.pipeline import Pipeline
+from condor_ledger.pipes import LENGTH, read_frames
+from condor_ledger.record.segments import NOT_A_JOB, EventChunk, job_number
+from condor_ledger.store import event_chunks, records
+from condor_ledger.store.database import Statement
+from condor_ledger.tail.model import Batch
+
+log = logging.getLogger(__name__)
+
+# With more, the one writer is the limit, and they would only take memory.
+_MOST_WORKERS = 4
+# Below this the workers take longer to start than they save.
+_WORTHWHILE_JOBS = 4000
+_JOBS_PER_ORDER = 500
+_STALE_AT_ONCE = 100_000
+_GROUPS_PER_COMMIT = 6
+_ENDINGS = frozenset({Terminated, Aborted})
+_SERVE = "from condor_ledger.ingest.fold_worker import serve; serve()"
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+class _FoldWorkers:
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._threads = ThreadPoolExecutor(count)
+        self._children: list[subprocess.Popen[bytes]] = []
+        self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
+        self._has_failed = False
+
+    def start(self) -> None:
+        command, pipe = [sys.executable, "-P", "-c", _SERVE], subprocess.PIPE
+        while len(self._children) < self.count and not self._has_failed:
+            try:
+                child = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+            except OSError:
+                self._fail()
+                return
+            self._children.append(child)
+            self._idle.put(child)
+            for end in filter(None, (child.stdin, child.stdout)):
+                with suppress(OSError):  # each refill of a pipe has to wait for the GIL
+                    fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+    def submit(self, order: FoldOrder) -> "asyncio.Future[FoldResult | None]":
+        self.start()
+        return asyncio.wrap_future(self._threads.submit(self._ask, pickle.dumps(order)))
+
+    def _ask(self, order: bytes) -> FoldResult | None:
+        if self._has_failed:
+            return None
+        child, reply = self._idle.get(), None
+        assert child.stdin is not None
+        assert child.stdout is not None
+        with suppress(OSError):
+            child.stdin.write(LENGTH.pack(len(order)) + order)
+            child.stdin.flush()
+            reply = next(read_frames(child.stdout), None)
+        self._idle.put(child)
+        if reply is None:
+            self._fail()
+        return msgpack.decode(reply, type=FoldResult) if reply else None
+
+    def _fail(self) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            log.warning("a process that folds jobs has failed, so the rest is done on one core")
+
+    def close(self) -> None:
+        self._has_failed = True
+        for child in self._children:
+            child.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for child in self._children:
+            with suppress(OSError), child:
+                pass
+
+
+class ParallelFold:
+    """It stands for a pipeline that has no clock. What `add` has taken is committed by the exit."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._database = pipeline, pipeline.database
+        self._workers = _FoldWorkers(min(_cores(), _MOST_WORKERS))
+        self._transaction = AsyncExitStack()
+        self._groups = 0  # in the open transaction
+        self._is_parallel: bool | None = None  # of the present group
+        self._waiting: list[Batch] = []
+        self._statements: list[Statement] = []
+        self._chunks = event_chunks.UnwrittenChunks()
+        self._unfolded: set[int] = set()
+        self._ended: set[int] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            if error is None:
+                await self._finish()
+            else:
+                await self._transaction.__aexit__(kind, error, trace)
+        finally:
+            self._workers.close()
+
+    async def add(self, batch: Batch, *, is_large: bool) -> None:
+        """The first batch with events decides whether its group is worth the workers."""
+        self._waiting.append(batch)
+        if self._is_parallel is None and batch.events:
+            self._is_parallel = is_large and self._workers.count > 1
+            if self._is_parallel:
+                self._workers.start()
+        # Repeats are found among the stored events, so such batches wait for those before them.
+        if self._is_parallel and not any(may_repeat(each, self._pipeline.catalog) for each in self._waiting):
+            await self._stage()
+
+    async def end_group(self) -> None:
+        """The events that a file has of a job in one group make one chunk."""
+        if not self._is_parallel:
+            if self._waiting:
+                await self._commit()
+                await self._pipeline.ingest(self._waiting)
+            self._waiting, self._is_parallel = [], None
+            return
+        if not self._groups:
+            await self._transaction.enter_async_context(self._database.one_transaction())
+        self._groups, self._is_parallel = self._groups + 1, None
+        await self._store()
+        if self._waiting:
+            await self._stage()
+            await self._store()
+        ended, self._ended = self._ended & self._unfolded, set()
+        self._unfolded -= ended
+        await self._fold(sorted(ended))
+        if self._groups >= _GROUPS_PER_COMMIT:
+            await self._commit()
+
+    async def _stage(self) -> None:
+        batches, self._waiting = self._waiting, []
+        await self._pipeline.stage(batches, self._statements, self._chunks)
+        self._ended.update([job_number(e) for batch in batches for e in batch.events if type(e) in _ENDINGS])
+
+    async def _store(self) -> None:
+        statements, rows = self._statements, list(self._chunks.rows())
+        self._statements, self._chunks = [], event_chunks.UnwrittenChunks()
+        self._unfolded.update(row[0] for row in rows if row[0] != NOT_A_JOB)
+        await self._database.commit([*statements, *event_chunks.save_chunks(rows)])
+
+    async def fold_stale(self, on_progress: Callable[[int], None] = lambda done: None) -> None:
+        await self._finish()
+        while self._workers.count > 1:
+            numbers = await event_chunks.load_stale(self._database, _STALE_AT_ONCE)
+            if len(numbers) < _WORTHWHILE_JOBS:
+                break
+            await self._fold(numbers, on_progress)
+        await self._pipeline.fold_stale(on_progress)
+
+    async def _finish(self) -> None:
+        async with self._transaction:
+            await self.end_group()
+            await self._commit()
+
+    async def _commit(self) -> None:
+        async with self._transaction:
+            await self._fold(sorted(self._unfolded))
+        self._groups, self._unfolded = 0, set()
+
+    async def _fold(
+        self, numbers: Sequence[int], on_progress: Callable[[int], None] = lambda done: None
+    ) -> None:
+        waiting: deque[tuple[Sequence[int], set[int], bytes, asyncio.Future[FoldResult | None]]] = deque()
+
+        async def take_oldest() -> None:
+            group, file_ids, chains, result = waiting.popleft()
+            await self._take(group, file_ids, chains, await result)
+            on_progress(len(group))
+
+        for group in event_chunks.in_groups(numbers, _JOBS_PER_ORDER):
+            rows, damaged = await self._database.read(event_chunks.load_rows, group)
+            earlier, unreadable = await self._database.read(
+                records.load_keyed_jobs, self._pipeline.schedds, group
+            )
+            declined = damaged | unreadable | self._pipeline.damaged
+            declined.update(number for number, jobs in earlier.items() if len(jobs) > 1)
+            rows = [row for row in rows if row[0] not in declined]
+            chains = self._chains(file_ids := {row[1] for row in rows})
+            waiting.append((group, file_ids, chains, self._workers.submit(FoldOrder(chains, rows, earlier))))
+            if len(waiting) > 2 * self._workers.count:
+                await take_oldest()
+        while waiting:
+            await take_oldest()
+
+    def _chains(self, file_ids: Iterable[int]) -> bytes:
+        catalog = self._pipeline.catalog
+        return pickle.dumps(
+            ({file_id: catalog.place_of(file_id) for file_id in file_ids}, catalog.global_logs)
+        )
+
+    async def _take(
+        self, numbers: Sequence[int], file_ids: set[int], chains: bytes, result: FoldResult | None
+    ) -> None:
+        catalog, taken = self._pipeline.catalog, set()
+        if result is not None:
+            offsets = [(EventChunk(*catalog.place_of(file_id), ()), each) for file_id, each in result.offsets]
+            await self._database.commit(catalog.borrow([offsets]))
+            if self._chains(file_ids) == chains:
+                await self._pipeline.save_folded(result.numbers, result.rows)
+                taken = set(result.numbers)
+        if rest := [number for number in numbers if number not in taken]:
+            await self._pipeline.fold_and_let_go(rest)
