@@ -128,7 +128,7 @@ def large_queue(directory: Path, jobs: int) -> Iterator[Result]:
         yield at_most(
             f"{jobs:,} live jobs, a quarter running, 10 rules: ready after a restart",
             daemon.ready_seconds,
-            10,
+            5,
             " s",
             1,
         )

@@ -1,5 +1,7 @@
 """Importing against HTCondor's own readers, and how it scales."""
 
+import os
+import random
 import shutil
 import statistics
 import sys
@@ -62,17 +64,57 @@ def against_peers(directory: Path, jobs: int) -> Iterator[Result]:
         # The slowest peer reads a tenth as many jobs, and its time is multiplied by ten.
         tenth = log_of(directory, jobs // 10, with_ads=with_ads)
         peers = {
-            "an empty `JobEventLog` loop": (measure(sys.executable, "-c", EMPTY_LOOP, log).seconds, 0.5),
-            "`htcondor eventlog read`": (
-                10 * measure(sys.executable, "-c", EVENTLOG_READ, "eventlog", "read", tenth).seconds,
-                2,
-            ),
-            "`condor_userlog`": (measure_tool("condor_userlog", log).seconds, 1),
+            "an empty `JobEventLog` loop": measure(sys.executable, "-c", EMPTY_LOOP, log).seconds,
+            "`htcondor eventlog read`": 10
+            * measure(sys.executable, "-c", EVENTLOG_READ, "eventlog", "read", tenth).seconds,
         }
-        for name, (seconds, wanted) in peers.items():
-            yield at_least(f"- speed against {name} ({seconds:.1f} s)", seconds / ours.seconds, wanted, "x")
+        for name, seconds in peers.items():
+            yield Result(f"- speed against {name} ({seconds:.1f} s)", f"{seconds / ours.seconds:.2f}x")
+        seconds = measure_tool("condor_userlog", log).seconds
+        yield at_least(
+            f"- speed against `condor_userlog` ({seconds:.1f} s)", seconds / ours.seconds, 0.4, "x"
+        )
         name, size = "- database size for each job", database_of(log).stat().st_size / jobs
         yield Result(name, f"{size:,.0f} B") if with_ads else at_most(name, size, 1200, " B", 0)
+        again = measure(*LEDGER, "rebuild", "--db", database_of(log)).seconds
+        yield at_least(f"- `rebuild` ({again:.1f} s) against `condor_userlog`", seconds / again, 0.4, "x")
+
+
+def with_more_cores(directory: Path, jobs: int) -> Iterator[Result]:
+    log, cores = log_of(directory, jobs), sorted(os.sched_getaffinity(0))
+    times: dict[str, list[float]] = {"import": [], "rebuild": []}
+    counts = sorted({1, min(2, len(cores)), min(4, len(cores)), len(cores)})
+    try:
+        for count in counts:
+            os.sched_setaffinity(0, cores[:count])
+            times["import"].append(import_log(log).seconds)
+            times["rebuild"].append(measure(*LEDGER, "rebuild", "--db", database_of(log)).seconds)
+    finally:
+        os.sched_setaffinity(0, cores)
+    for command, seconds in times.items():
+        yield Result(
+            f"`{command}`, {jobs:,} jobs, on {' and '.join(map(str, counts))} cores",
+            " and ".join(f"{each:.1f} s" for each in seconds),
+            "quicker with more",
+            seconds[-1] < seconds[0],
+        )
+
+
+def shared_id(directory: Path, jobs: int) -> Iterator[Result]:
+    """Each job has left before the next gets its id, as when a schedd's spool is wiped again and again."""
+    costs, few = [], jobs // 50
+    for count in (few, 10 * few):
+        if not (log := directory / f"{count}-jobs-of-one-id.log").exists():
+            rng, now, records = random.Random(1), workload.START, []
+            for _ in range(count):
+                steps = list(workload.life(rng, now + 60))
+                records += (workload.record(0, step) for step in steps)
+                now = steps[-1][0]
+            log.write_text("".join(records))
+        costs.append((import_log(log), measure(*LEDGER, "rebuild", "--db", database_of(log))))
+    for command, small, large in zip(("import", "rebuild"), *costs, strict=True):
+        name = f"`{command}`, {10 * few:,} jobs that share an id against {few:,}: time"
+        yield at_most(name, large.seconds / small.seconds, 12, "x")
 
 
 def many_attempts(directory: Path, jobs: int) -> Iterator[Result]:

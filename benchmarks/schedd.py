@@ -41,7 +41,7 @@ def large_queue(directory: Path, jobs: int) -> Iterator[Result]:
             name = f"{jobs:,} idle jobs in a real schedd, 10 rules: resident after the first start"
             yield at_most(name, resident_mb(daemon.pid), 400, " MB", 0)
         with running(directory, pool.event_log, **pool.environment) as daemon:
-            yield at_most("- ready after a restart", daemon.ready_seconds, 10, " s", 1)
+            yield at_most("- ready after a restart", daemon.ready_seconds, 5, " s", 1)
             before, peak = cpu_seconds(daemon.pid), _wait_until_quiet(daemon)
             cost = cpu_seconds(daemon.pid) - before
             yield Result("- comparing with the whole queue", f"{cost:.0f} s of a core, {peak:.0f} MB")
