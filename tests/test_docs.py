@@ -1,10 +1,14 @@
-"""The manual's links lead somewhere, and its lists of pages, filters and files are true."""
+"""The manual's links lead somewhere, and its lists of pages, keys, events, filters and files are true."""
 
 import re
 import tomllib
+import typing
 
+import msgspec
 import pytest
 
+from condor_ledger.config import Config, convert
+from condor_ledger.events import model
 from condor_ledger.reports.filters import FILTERS
 from tests.support.paths import CHECKOUT
 
@@ -47,6 +51,48 @@ def test_the_manual_s_table_of_filters_is_the_code_s():
         ("JOB" if each.name == "job" else f"{each.flag} {each.metavar or each.name.upper()}", each.name)
         for each in FILTERS.values()
     }
+
+
+def settings(kind=Config, heading="Keys"):
+    """Yield each key's field, with the heading that its table has in the manual."""
+    for field in msgspec.structs.fields(kind):
+        types = (field.type, *typing.get_args(field.type))
+        table = next((each for each in types if hasattr(each, "__struct_fields__")), None)
+        if table is None:
+            yield heading, field
+        else:
+            form = {tuple: "`[[{}]]`", dict: "`[{}.NAME]`"}.get(typing.get_origin(field.type), "`[{}]`")
+            yield from settings(table, form.format(field.encode_name))
+
+
+def documented_defaults():
+    sections = re.split(r"^#+ (.+)$", prose(CHECKOUT / "docs" / "configuration.md"), flags=re.MULTILINE)
+    return {
+        (heading, key): default.strip()
+        for heading, text in zip(sections[1::2], sections[2::2], strict=True)
+        for keys, default in re.findall(r"^\| (`.*?) \|(.*?)\| \S.* \|$", text, re.MULTILINE)
+        for key in re.findall(r"`(\w+)`", keys)
+    }
+
+
+def test_one_page_defines_each_configuration_key_and_no_other():
+    assert set(documented_defaults()) == {(heading, field.encode_name) for heading, field in settings()}
+
+
+def test_that_page_gives_the_code_s_defaults():
+    documented = documented_defaults()
+    for heading, field in settings():
+        default = documented[heading, field.encode_name]
+        assert (default == "Required") == field.required, (heading, field.name)
+        if not field.required and field.default not in (None, ()):
+            value = tomllib.loads(f"value = {default.strip('`')}")["value"]
+            assert convert(value, field.type) == field.default, (heading, field.name)
+
+
+def test_the_glossary_lists_each_event_that_the_parser_knows():
+    listed = re.findall(r"\| (\d{3}) (?=\|)", (CHECKOUT / "docs" / "glossary.md").read_text())
+    numbers = {getattr(each, "number", None) for each in vars(model).values() if isinstance(each, type)}
+    assert sorted(map(int, listed)) == sorted(each for each in numbers if isinstance(each, int) and each >= 0)
 
 
 def test_the_architecture_names_only_files_that_exist():
