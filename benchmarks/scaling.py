@@ -22,7 +22,7 @@ rule = [
     {name = "restart-loop", action = "notify", where = "LedgerAttempts >= 20"},
     {name = "long-hold", action = "notify", clock = "held", limit = "7d"},
     {name = "straggler", action = "notify", limit = "LedgerPeerLimit"},
-    {name = "each-attempt", action = "vacate", clock = "attempt", limit = "5s", times = 1000000},
+    {name = "each-attempt", action = "vacate", clock = "attempt", limit = "5s"},
     {name = "each-hold", action = "notify", clock = "held", limit = "2s"},
     {name = "in-all", action = "hold", clock = "total", limit = "900d"},
     {name = "budget", action = "hold", clock = "work", limit = "900d"},

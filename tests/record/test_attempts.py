@@ -131,7 +131,7 @@ def test_one_hold_logged_twice_is_one_hold():
 
 def test_a_hold_keeps_its_reason_after_a_release_or_a_removal():
     job = job_from(log().held(5, 13, "No input", 2).released(9).held(20, 1, "Wait").aborted(30))
-    assert job.hold_list == (Hold(T0 + 5, T0 + 9, "No input", 13, 2), Hold(T0 + 20, T0 + 30, "Wait", 1, 0))
+    assert job.hold_list == [Hold(T0 + 5, T0 + 9, "No input", 13, 2), Hold(T0 + 20, T0 + 30, "Wait", 1, 0)]
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 
 from condor_ledger.backtest.diagnostics import Diagnostic
 from condor_ledger.backtest.job_events import JobEvents
+from condor_ledger.record.carried import Carried
 from condor_ledger.record.fold.attempts import settle, settles_at
 from condor_ledger.record.fold.dispatch import fold
-from condor_ledger.record.keys import tag_new_attempts
-from condor_ledger.record.model import Outcome, look_up
+from condor_ledger.record.model import Outcome, look_up, spelling_in
+
+_MANY_ATTEMPTS = 8  # for fewer, carrying sums forward costs more than it saves
 
 
 @dataclass
@@ -33,6 +35,8 @@ class Playback:
         self.rule_states: dict[str, RuleState] = {}  # by rule
         self._recorded_from, self._bare_names = recorded_from, bare_names
         self._position = 0
+        if len(job_events.final.attempts) >= _MANY_ATTEMPTS:
+            self.job.carried = Carried()
 
     @property
     def next_event_at(self) -> float:
@@ -60,10 +64,21 @@ class Playback:
             event, trusted = self.job_events.steps[self._position]
             first_changed = min(first_changed, fold(job, [event], trusted=trusted))
             self._position += 1
-        tag_new_attempts(job, first_changed)
+        for index in range(first_changed, len(job.attempts)):
+            job.attempts[index].tag = f"{index:x}"  # it only has to tell the job's attempts apart
         settle(job, first_changed, but_last=now < settles_at(job))
         self._note_undefined(now)
+        if job.carried:
+            self._note_final_attempts(job.carried, first_changed, now)
         return True
+
+    def _note_final_attempts(self, carried: Carried, first_changed: int, now: float) -> None:
+        """A later event can still revise one, but the fold then says so."""
+        carried.note_change(first_changed)
+        for attempt in self.job.attempts[carried.final_attempts : -2]:
+            if not attempt.settled or max(attempt.ended_at or 0, attempt.alive_at) > now:
+                break
+            carried.final_attempts += 1
 
     def _note_undefined(self, now: float) -> None:
         """Leave in the job what a query of the queue would have: None for an attribute that it lacks."""
@@ -74,5 +89,5 @@ class Playback:
                 name for name in self._bare_names if look_up(job.attempts[-1].machine, name) is not None
             )
         for name in names:
-            if name.lower() not in map(str.lower, [*job.attributes, *job.own_attributes()]):
+            if spelling_in(job.attributes, name) is None and name.lower() not in job.own_attributes():
                 job.attributes[name] = None

@@ -3,22 +3,27 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum, StrEnum
+from functools import reduce
+from itertools import islice
 from operator import attrgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from condor_ledger.events.model import Attributes, HistoryAd, Value
+from condor_ledger.record.carried import Carried
 from condor_ledger.record.observations import Checked, Watch
 from condor_ledger.record.schedds import Schedd
+from condor_ledger.record.suspensions import Suspensions
 
 if TYPE_CHECKING:
     from condor_ledger.record.segments import Chain
 
 Span = tuple[int, int]
 _Time = TypeVar("_Time", int, float)
+_T = TypeVar("_T")
 
 UNIVERSES = {
     1: "standard",
@@ -177,7 +182,7 @@ class Attempt(Struct, gc=False):
     wait_is_upper_bound: bool = False
     checkpoints: list[Checkpoint] = []
     undated_checkpoints: int = 0  # earlier ones, which the history only counts
-    suspensions: tuple[Span, ...] = ()
+    past_suspensions: Suspensions | None = None
     suspended_since: int | None = None
     disconnected_since: int | None = None
     transferring_since: int | None = None
@@ -285,11 +290,16 @@ class Attempt(Struct, gc=False):
             return 0
         return (self.wall_seconds or 0) - (self.kept_seconds or 0)
 
+    @property
+    def suspensions(self) -> tuple[Span, ...]:
+        """A copy of those that have ended."""
+        return tuple(self.past_suspensions.spans) if self.past_suspensions else ()
+
     def suspended_between(self, start: float, end: float) -> float:
-        spans: list[tuple[float, float]] = list(self.suspensions)
+        seconds = self.past_suspensions.seconds_between(start, end) if self.past_suspensions else 0
         if self.suspended_since is not None:
-            spans.append((self.suspended_since, end))
-        return sum(max(0, min(end, until) - max(start, since)) for since, until in spans)
+            seconds += max(0, end - max(start, self.suspended_since))
+        return seconds
 
 
 class Missing(Struct, frozen=True, gc=False):
@@ -323,6 +333,17 @@ class Moves(Struct, frozen=True):
         return self.stamps.get(time, time)
 
 
+class RunCounts(NamedTuple):
+    """What a job's runs come to, up to some attempt."""
+
+    first: int = 0  # the index at which the last run begins
+    goes_on: bool = False  # the next attempt continues it, unless the job is held first
+    has_executed: bool = False  # in that run
+    tries: int = 0
+    starts: int = 0
+    last_hosts: tuple[str | None, ...] = ()  # the two latest that a start or a rescheduling took it to
+
+
 NO_MOVES = Moves()
 _DAG_BATCH_NAME = re.compile(r".+\+([1-9][0-9]{0,9})")
 NONE_MISSING = Missing()
@@ -352,7 +373,7 @@ class Job(Struct, gc=False):
     exit_code: int | None = None
     exit_signal: int | None = None
     post_script_exit_code: int | None = None  # as DAGMan gives it: a signal is its number, negated
-    hold_list: tuple[Hold, ...] = ()
+    hold_list: Sequence[Hold] = ()  # see `appended`
     common_transfers: tuple[CommonTransfer, ...] = ()
     attributes: Attributes = {}  # None: fetched, and undefined
     attempts: list[Attempt] = []
@@ -374,7 +395,7 @@ class Job(Struct, gc=False):
     first_idle_at: int | None = None  # its submission, or its release if it was submitted on hold
     released_at: int | None = None
     unpaired_release_at: int | None = None  # of the last release whose hold no log shows
-    release_reasons: tuple[str, ...] = ()
+    release_reasons: Sequence[str] = ()
     is_noop: bool = False
     submit_address: str | None = None
     grid_resource: str | None = None
@@ -382,6 +403,8 @@ class Job(Struct, gc=False):
     memory_logged_mb: int | None = None
     memory_rounded_mb: int | None = None  # that figure as the schedd hands it to the next shadow
     skipped: bool = False  # as a dataflow job whose outputs are up to date
+    heeded: tuple[Hashable, int] | None = None  # see `ads.heed`
+    carried: Carried | None = None  # only in a replay
     vouched: "Job | None" = None  # the same job by trusted evidence alone, if a user's log has a say in this
 
     @property
@@ -467,22 +490,65 @@ class Job(Struct, gc=False):
     def hosts(self) -> list[str | None]:
         return [attempt.host for attempt in self.attempts if attempt.executed]
 
+    def over_attempts(self, name: Hashable, step: Callable[[_T, int], _T], start: _T, first: int = 0) -> _T:
+        """Apply the step to each attempt's index in turn. `Carried` says what the name must be."""
+        indexes, carried = range(first, len(self.attempts)), self.carried
+        if carried is None:
+            return reduce(step, indexes, start)
+        return carried.reduce(name, step, start, indexes, carried.final_attempts)
+
+    def sum_over_attempts(self, name: Hashable, term: Callable[[Attempt], _Time]) -> _Time:
+        if self.carried is None:
+            return sum(map(term, self.attempts))
+
+        def add(so_far: _Time, index: int) -> _Time:
+            return so_far + term(self.attempts[index])
+
+        nothing: _Time = 0
+        return self.over_attempts(name, add, nothing)
+
+    def count_holds(self, name: Hashable, counts: Callable[[Hold], bool]) -> int:
+        holds = self.hold_list
+        if self.carried is None:
+            return sum(map(counts, holds))
+        return self.carried.reduce(
+            name, lambda so_far, index: so_far + counts(holds[index]), 0, range(len(holds)), len(holds) - 1
+        )
+
     def runs(self, first: int = 0) -> Iterator[list[Attempt]]:
         """The attempts from this index on, each with those that continue it after a rescheduling.
 
         A run is what would be one attempt if HTCondor left the job on its slot after a checkpoint. A start
         that fails in between does not end it. A hold does, as it would have ended that one attempt.
         """
-        run: list[Attempt] = []
-        goes_on = False
-        for attempt in self.attempts[first:]:
-            if run and not (goes_on and not self._was_released(run[-1].opened_at, attempt.opened_at)):
-                yield run
-                run, goes_on = [], False
-            run.append(attempt)
-            goes_on = attempt.outcome is Outcome.RESCHEDULED or (goes_on and attempt.failed_to_start)
-        if run:
-            yield run
+        counts = RunCounts(first)
+        for index in range(first, len(self.attempts)):
+            began, counts = counts.first, self._count_attempt(counts, index)
+            if counts.first > began:
+                yield self.attempts[began:index]
+        if first < len(self.attempts):
+            yield self.attempts[counts.first :]
+
+    @property
+    def run_counts(self) -> RunCounts:
+        return self.over_attempts("runs", self._count_attempt, RunCounts())
+
+    def _count_attempt(self, before: RunCounts, index: int) -> RunCounts:
+        attempt, hosts = self.attempts[index], before.last_hosts
+        continues = before.goes_on and not self._was_released(
+            self.attempts[index - 1].opened_at, attempt.opened_at
+        )
+        executed, had_executed = bool(attempt.executed), continues and before.has_executed
+        if executed and not (had_executed and hosts[-1] == attempt.host):
+            hosts = (*hosts[-1:], attempt.host)
+        return RunCounts(
+            before.first if continues else index,
+            attempt.outcome is Outcome.RESCHEDULED or (continues and attempt.failed_to_start),
+            had_executed or executed,
+            before.tries + (not continues or attempt.failed_to_start),
+            before.starts + (executed and not had_executed),
+            hosts,
+        )
 
     @property
     def _was_ever_rescheduled(self) -> bool:
@@ -498,19 +564,20 @@ class Job(Struct, gc=False):
     @property
     def current_run(self) -> list[Attempt]:
         """The run that the job is in, on a slot or waiting for its next one. Empty if there is none."""
+        if self.carried is not None:
+            if "run" not in self.carried.current:
+                self.carried.current["run"] = self._current_run()
+            return self.carried.current["run"]  # type: ignore[no-any-return]
         if not self._was_ever_rescheduled:
             return [] if self.running is None else [self.running]
-        attempts = self.attempts
-        first = len(attempts)
-        for index in reversed(range(len(attempts))):
-            if attempts[index].outcome is Outcome.RESCHEDULED or attempts[index] is self.running:
-                first = index
-            elif not attempts[index].failed_to_start:
-                break
-        run = [[], *self.runs(first)][-1]
+        return self._current_run()
+
+    def _current_run(self) -> list[Attempt]:
+        counts = self.run_counts
+        run = self.attempts[counts.first :]
         if self.running is not None or not run:
             return run
-        waits = self.state is State.IDLE and run[0].outcome is Outcome.RESCHEDULED
+        waits = self.state is State.IDLE and counts.goes_on
         if self.testimony and self.checked and self.checked.figures.holds > (self.testimony.last.holds or 0):
             return []  # it has been held since its last ad
         return run if waits and not self._was_released(run[-1].opened_at, float("inf")) else []
@@ -518,9 +585,9 @@ class Job(Struct, gc=False):
     @property
     def tries(self) -> int:
         """The attempts that do not merely continue a rescheduled one. A start that fails is a try."""
-        if not self._was_ever_rescheduled:
+        if self.carried is None and not self._was_ever_rescheduled:
             return len(self.attempts)
-        return sum(1 + sum(attempt.failed_to_start for attempt in run[1:]) for run in self.runs())
+        return self.run_counts.tries
 
     def own_attributes(self) -> Attributes:
         """The job attributes that have fields of their own, by their names in lower case."""
@@ -539,17 +606,49 @@ class Job(Struct, gc=False):
         return f"{self.key}-{attempt.tag}"
 
 
+class ManyAttributes(Attributes):
+    """With an index of their names in lower case. None may be deleted."""
+
+    def __init__(self, attributes: Attributes) -> None:
+        super().__init__(attributes)
+        self._spellings: dict[str, str] = {}
+        self._indexed = 0
+
+    def spelling_of(self, lowered: str) -> str | None:
+        for name in reversed([*islice(reversed(self), len(self) - self._indexed)]):
+            self._spellings.setdefault(name.lower(), name)
+        self._indexed = len(self)
+        return self._spellings.get(lowered)
+
+
+def spelling_in(attributes: Attributes, name: str) -> str | None:
+    """The name under which an attribute is there. As in ClassAds, its case does not matter."""
+    if name in attributes:
+        return name
+    wanted = name.lower()
+    if type(attributes) is ManyAttributes:
+        return attributes.spelling_of(wanted)
+    for key in attributes:
+        if key.lower() == wanted:
+            return key
+    return None
+
+
 def look_up(attributes: Attributes | None, name: str) -> Value:
-    """An attribute's value. As in ClassAds, the case of its name does not matter."""
+    """An attribute's value, whatever the case of its name."""
     if not attributes:
         return None
     if name in attributes:
         return attributes[name]
-    wanted = name.lower()
-    for key in attributes:
-        if key.lower() == wanted:
-            return attributes[key]
-    return None
+    key = spelling_in(attributes, name)
+    return None if key is None else attributes[key]
+
+
+def appended(items: Sequence[_T], item: _T) -> list[_T]:
+    """For a field that starts as `()`, which spares most jobs a list."""
+    grown = items if isinstance(items, list) else list(items)
+    grown.append(item)
+    return grown
 
 
 def as_number(value: Value) -> int | float | None:

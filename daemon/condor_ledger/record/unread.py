@@ -151,7 +151,8 @@ def before_event(job: Job, event: events.Event) -> None:
     if is_sign and (not attempt.ran_at or attempt.ran_at[-1] < end):
         attempt.ran_at += (time,)
     if isinstance(event, events.Unsuspended):
-        if attempt.suspended_since is None and (not attempt.suspensions or attempt.suspensions[-1][1] < end):
+        past = attempt.past_suspensions
+        if attempt.suspended_since is None and (past is None or past.spans[-1][1] < end):
             attempt.suspended_since = int(end)
     elif is_sign and attempt.suspended_since is not None:
         lost = between(unread, attempt.suspended_since, time)

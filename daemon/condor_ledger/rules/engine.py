@@ -318,7 +318,8 @@ def _is_about(action: Action, view: JobView, episode: str) -> bool:
     if is_same_episode(action.episode, action.decided_at, episode):
         return True
     # A run is named after its first attempt, and a log that is read late can show an earlier one.
-    return any(each.tag == action.episode for each in view.run) and episode == view.run[0].tag
+    run = view.run
+    return bool(run) and episode == run[0].tag and any(each.tag == action.episode for each in run)
 
 
 def _violation(rule: Rule, view: JobView, reading: ClockReading, limit: float) -> Violation:

@@ -4,11 +4,11 @@ import difflib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from itertools import groupby, pairwise, product
+from itertools import groupby, islice, product
 
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.fold.checkpoints import takes_none
-from condor_ledger.record.model import Attempt, Job, Outcome, State, as_number, look_up
+from condor_ledger.record.model import Attempt, Job, Outcome, State, as_number, look_up, spelling_in
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.record.unread import between
 from condor_ledger.rules.expressions import Expression, LookUp
@@ -122,7 +122,7 @@ class JobView:
 
 
 def _has(attributes: Attributes, name: str) -> bool:
-    return name in attributes or any(name.lower() == known.lower() for known in attributes)
+    return spelling_in(attributes, name) is not None
 
 
 def host_history(job: Job) -> list[str | None]:
@@ -135,7 +135,7 @@ def host_history(job: Job) -> list[str | None]:
 
 def _starts(view: JobView) -> int:
     job, figures = view.job, view.proof.figures
-    starts = sum(any(attempt.executed for attempt in run) for run in job.runs())
+    starts = job.run_counts.starts
     if not view.proof.unread:
         return starts
     counted = _without_reschedulings(view, figures.job_starts if figures else 0)
@@ -161,7 +161,11 @@ def _unsure_restarts(view: JobView) -> int:
             )
         return attempt.outcome is Outcome.VANISHED
 
-    return sum(may_be_untold(a) and b.executed is not False for a, b in pairwise(view.job.attempts))
+    def add(so_far: int, index: int) -> int:
+        return so_far + (may_be_untold(attempts[index - 1]) and attempts[index].executed is not False)
+
+    attempts = view.job.attempts
+    return view.job.over_attempts(("unsure", view.proof.basis), add, 0, first=1)
 
 
 def _without_reschedulings(view: JobView, starts: int) -> int:
@@ -171,19 +175,23 @@ def _without_reschedulings(view: JobView, starts: int) -> int:
         return starts - figures.reschedulings
     if view.proof.may_hide_checkpoints:
         return min(starts, 1)
-    return starts - sum(attempt.outcome is Outcome.RESCHEDULED for attempt in view.job.attempts)
+    return starts - view.job.sum_over_attempts(
+        "rescheduled", lambda each: each.outcome is Outcome.RESCHEDULED
+    )
 
 
 def _failures(view: JobView) -> int:
     """The attempts that are known not to have executed."""
-    unread, attempts = view.proof.unread, view.job.attempts
-    return sum(
-        each.executed is False
-        and each.outcome is not Outcome.VANISHED
-        and (each.ended_at is not None or not view.is_between_slots)
-        and not between(unread, each.opened_at, each.ended_at or view.now)
-        for each in attempts
-    )
+
+    def has_failed(each: Attempt) -> bool:
+        return (
+            each.executed is False
+            and each.outcome is not Outcome.VANISHED
+            and (each.ended_at is not None or not view.is_between_slots)
+            and not between(view.proof.unread, each.opened_at, each.ended_at or view.now)
+        )
+
+    return view.job.sum_over_attempts(("failures", view.proof.basis), has_failed)
 
 
 def _most_attempts(view: JobView) -> float:
@@ -196,34 +204,46 @@ def _holds(view: JobView) -> int:
 
 
 def _checkpoints(view: JobView) -> int:
-    return sum(len(attempt.checkpoints) + bool(attempt.unread_checkpoint_at) for attempt in view.job.attempts)
+    return view.job.sum_over_attempts(
+        "checkpoints", lambda each: len(each.checkpoints) + bool(each.unread_checkpoint_at)
+    )
 
 
 def _lost_seconds(view: JobView) -> int:
     """Of an attempt with an unread stretch, only what follows it: a checkpoint may have saved the rest."""
-    seconds = 0
-    for attempt in view.job.attempts:
+
+    def lost_in(attempt: Attempt) -> int:
         lost, end = attempt.lost_seconds or 0, attempt.ended_at or 0
         if lost and view.proof.unread and (unread := between(view.proof.unread, end - lost, end)):
             is_told = attempt.outcome is not Outcome.VANISHED
             ran_at = next((time for time in attempt.ran_at if time >= unread[-1][1]), end)
             lost = min(lost, max(0, end - ran_at)) if is_told else 0
-        seconds += lost
-    return seconds
+        return lost
+
+    return view.job.sum_over_attempts(("proven loss", view.proof.basis), lost_in)
 
 
 def _host_changed(view: JobView) -> bool:
-    hosts = host_history(view.job)
-    return len(hosts) > 1 and None not in hosts[-2:] and hosts[-1] != hosts[-2]
+    hosts = view.job.run_counts.last_hosts
+    return len(hosts) > 1 and None not in hosts and hosts[0] != hosts[1]
 
 
 def _last_outcome(view: JobView) -> str | None:
-    settled = (attempt.outcome for attempt in reversed(view.job.attempts) if attempt.settled)
-    return next((outcome.value for outcome in settled if outcome is not Outcome.RESCHEDULED), None)
+    def latest(so_far: str | None, index: int) -> str | None:
+        attempt = view.job.attempts[index]
+        return (
+            attempt.outcome.value
+            if attempt.settled and attempt.outcome is not Outcome.RESCHEDULED
+            else so_far
+        )
+
+    return view.job.over_attempts("last outcome", latest, None)
 
 
 def _evictions(view: JobView) -> int:
-    return sum(attempt.settled and attempt.outcome is Outcome.EVICTED for attempt in view.job.attempts)
+    return view.job.sum_over_attempts(
+        "evictions", lambda each: each.settled and each.outcome is Outcome.EVICTED
+    )
 
 
 def peer_limit(view: JobView, least_limit: float = LEAST_LIMIT_SECONDS) -> int | None:
@@ -255,7 +275,11 @@ LEDGER_FACTS = OWN_FACTS | PEER_FACTS
 
 def _most_lost_seconds(view: JobView) -> float:
     job, proof = view.job, view.proof
-    return math.inf if proof.hidden_endings else sum(each.lost_seconds or 0 for each in job.attempts)
+    return (
+        math.inf
+        if proof.hidden_endings
+        else job.sum_over_attempts("loss", lambda each: each.lost_seconds or 0)
+    )
 
 
 def _most_attempt_seconds(view: JobView) -> float:
@@ -263,17 +287,26 @@ def _most_attempt_seconds(view: JobView) -> float:
         return math.inf  # the run may go back beyond a rescheduling that no log told
     if view.job.running and view.job.running.started_at is None and view.job.running.executed is not False:
         return math.inf
-    return sum(run_seconds(attempt, attempt.ended_at or view.now) for attempt in view.run)
+    attempts = view.job.attempts
+    first = len(attempts) - len(view.run)
+
+    def add(so_far: float, index: int) -> float:
+        return so_far + run_seconds(attempts[index], attempts[index].ended_at or view.now)
+
+    return view.job.over_attempts(("longest run", first), add, 0.0, first)
 
 
 def _most_work_seconds(view: JobView) -> float:
     if view.proof.hidden_endings and view.proof.may_hide_checkpoints:
         return math.inf
-    return sum(
-        view.speeds.factor(attempt) * run_seconds(attempt, attempt.ended_at or view.now)
-        for attempt in view.job.attempts
-        if attempt is view.job.running or attempt.kept_seconds or view.proof.may_hide_checkpoints
-    )
+    may_be_kept = view.proof.may_hide_checkpoints
+
+    def work_of(attempt: Attempt) -> float:
+        if attempt is view.job.running or attempt.kept_seconds or may_be_kept:
+            return view.speeds.factor(attempt) * run_seconds(attempt, attempt.ended_at or view.now)
+        return 0
+
+    return view.job.sum_over_attempts(("most work", may_be_kept), work_of)
 
 
 # For a job with an unread stretch, the facts above give the least that a number can be, and these the most.
@@ -298,15 +331,15 @@ def _values_of(name: str, view: JobView, marks: Sequence[Value]) -> Sequence[Val
         numbers = (number for mark in marks if (number := as_number(mark)) and least <= number <= most)
         near = {int(number) + step for number in numbers for step in (-1, 0, 1)}
         return sorted({least, most, *(number for number in near if least < number < most)})
-    ended = [attempt for attempt in view.job.attempts if attempt.settled]
     if name == "ledgerlastoutcome":
-        is_known = not proof.hidden_endings or (ended and (ended[-1].ended_at or 0) >= proof.unread[-1][1])
+        ended = next((attempt for attempt in reversed(view.job.attempts) if attempt.settled), None)
+        is_known = not proof.hidden_endings or (ended and (ended.ended_at or 0) >= proof.unread[-1][1])
         return [known] if is_known else [known, None, *(outcome.value for outcome in Outcome)]
-    started = [attempt.opened_at for attempt in view.job.attempts if attempt.executed]
     if not proof.hidden_attempts:
         return [known]
     if name == "ledgerhostchanged":
-        return [known] if len(started) > 1 and started[-2] >= proof.unread[-1][1] else [True, False]
+        started = list(islice((each.opened_at for each in reversed(view.job.attempts) if each.executed), 2))
+        return [known] if len(started) > 1 and started[1] >= proof.unread[-1][1] else [True, False]
     others = [mark for mark in marks if isinstance(mark, str)] + _UNKNOWN_HOSTS
     return [known, ",".join(filter(None, [*others, str(known)]))]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 from condor_ledger.events.history_ads import PROGRAM_ATTRIBUTES
@@ -106,35 +107,54 @@ def demand_of(job: Job, speed_name: str) -> Demand | None:
             return None
     elif job.result is not Result.SUCCEEDED or "wall_seconds" in job.inferred_fields:
         return None
-    demand = summed(
-        AttemptDemand(_useful_seconds(attempt), look_up(attempt.machine, speed_name), attempt.peak_memory_mb)
-        for attempt in job.attempts
-        if attempt.started_at is not None
-    )
+
+    def add(so_far: _DemandSum, index: int) -> _DemandSum:
+        attempt = job.attempts[index]
+        if attempt.started_at is None:
+            return so_far
+        speed = look_up(attempt.machine, speed_name)
+        return so_far.plus(AttemptDemand(_useful_seconds(attempt), speed, attempt.peak_memory_mb))
+
+    demand = job.over_attempts(("demand", speed_name), add, _DemandSum()).demand
     if demand is None or running is None or running.started_at is None:
         return demand
     if running.suspended_since is not None:
         return demand._replace(seconds=demand.seconds + run_seconds(running, running.suspended_since))
-    paused = sum(until - since for since, until in running.suspensions)
+    paused = running.past_suspensions.seconds if running.past_suspensions else 0
     return demand._replace(grows_from=running.started_at + paused)
+
+
+class _DemandSum(NamedTuple):
+    seconds: float = 0.0
+    timed: float = 0.0  # those of them on a host of known speed
+    work: float = 0.0
+    speed: float | None = None
+    memory_mb: int | None = None
+    is_empty: bool = True
+
+    def plus(self, part: AttemptDemand) -> "_DemandSum":
+        timed, work = self.timed, self.work
+        if (speed := as_speed(part.speed)) and part.seconds > 0:
+            timed, work = timed + part.seconds, work + part.seconds * speed
+        memory_mb = max(self.memory_mb or 0, part.memory_mb or 0) or None
+        return _DemandSum(self.seconds + max(0, part.seconds), timed, work, speed, memory_mb, False)
+
+    @property
+    def demand(self) -> Demand | None:
+        speed = self.work / self.timed if self.timed else self.speed
+        return None if self.is_empty else Demand(self.seconds, speed, self.memory_mb)
 
 
 def summed(parts: Iterable[AttemptDemand]) -> Demand | None:
     """Each host's speed counts for as long as the job ran there, or else the last one's."""
-    seconds = timed = work = 0.0
-    speed, memory_mb, is_empty = None, None, True
-    for part in parts:
-        is_empty = False
-        seconds += max(0, part.seconds)
-        memory_mb = max(memory_mb or 0, part.memory_mb or 0) or None
-        if (speed := as_speed(part.speed)) and part.seconds > 0:
-            timed, work = timed + part.seconds, work + part.seconds * speed
-    return None if is_empty else Demand(seconds, work / timed if timed else speed, memory_mb)
+    return reduce(_DemandSum.plus, parts, _DemandSum()).demand
 
 
 def _useful_seconds(attempt: Attempt) -> float:
     if attempt.ended_at is None:
         return 0
-    suspended = attempt.suspended_between(attempt.opened_at, attempt.ended_at) if attempt.suspensions else 0
+    suspended = (
+        attempt.suspended_between(attempt.opened_at, attempt.ended_at) if attempt.past_suspensions else 0
+    )
     unread = attempt.unread_suspension if attempt.ended_in_history else 0
     return (attempt.kept_seconds or 0) - suspended - unread

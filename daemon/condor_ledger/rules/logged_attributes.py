@@ -12,6 +12,9 @@ from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
 from condor_ledger.record.model import Attempt, Job, as_number
 from condor_ledger.record.observations import HELD_FROM_SUBMISSION
+from condor_ledger.record.suspensions import Suspensions
+
+_NONE = Suspensions()
 
 
 def as_logged(job: Job, lowered: str, value: Value) -> Value:
@@ -28,8 +31,12 @@ def _at_least(value: Value, logged: int, slack: int = 0) -> Value:
     return _within(value, logged - slack, math.inf, logged) if logged else value
 
 
-def _logged(job: Job) -> list[Attempt]:
-    return [attempt for attempt in job.attempts if "opened_at" not in attempt.inferred]
+def _is_logged(attempt: Attempt) -> bool:
+    return "opened_at" not in attempt.inferred
+
+
+def _sum_of_logged(job: Job, name: str, term: Callable[[Attempt], int]) -> int:
+    return job.sum_over_attempts(("logged", name), lambda each: term(each) if _is_logged(each) else 0)
 
 
 def _running(job: Job) -> Attempt | None:
@@ -44,9 +51,9 @@ def _queue_date(job: Job, value: Value) -> Value:
 
 
 def _first_start_date(job: Job, value: Value) -> Value:
-    if not (attempts := _logged(job)):
+    if (first := next(filter(_is_logged, job.attempts), None)) is None:
         return value
-    return _within(value, 0, attempts[0].opened_at + SAME_START_SECONDS, attempts[0].opened_at)
+    return _within(value, 0, first.opened_at + SAME_START_SECONDS, first.opened_at)
 
 
 def _start_date(job: Job, value: Value) -> Value:
@@ -72,17 +79,26 @@ def _remote_host(job: Job, value: Value) -> Value:
 
 
 def _shadow_starts(job: Job, value: Value) -> Value:
-    return value if job.ran_in_schedd or job.grid_resource else _at_least(value, len(_logged(job)))
+    if job.ran_in_schedd or job.grid_resource:
+        return value
+    return _at_least(value, _sum_of_logged(job, "attempts", lambda _: 1))
+
+
+def _job_starts(job: Job, value: Value) -> Value:
+    return _at_least(value, _sum_of_logged(job, "starts", lambda each: bool(each.started_at)))
 
 
 def _wall_clock(job: Job, value: Value) -> Value:
-    ended = [attempt.wall_seconds or 0 for attempt in _logged(job) if attempt.ended_at is not None]
-    return _at_least(value, sum(ended), SAME_START_SECONDS * len(ended))
+    ended = _sum_of_logged(job, "endings", lambda each: each.ended_at is not None)
+    seconds = _sum_of_logged(
+        job, "seconds", lambda each: 0 if each.ended_at is None else each.wall_seconds or 0
+    )
+    return _at_least(value, seconds, SAME_START_SECONDS * ended)
 
 
 def _is_wholly_logged(job: Job) -> bool:
     since = job.submitted_at
-    if since is None or any(attempt.inferred for attempt in job.attempts):
+    if since is None or job.sum_over_attempts("inferred", lambda each: bool(each.inferred)):
         return False
     return all(end < since for _, end in job.gaps)
 
@@ -90,12 +106,17 @@ def _is_wholly_logged(job: Job) -> bool:
 def _suspended_seconds(job: Job, value: Value) -> Value:
     if not _is_wholly_logged(job):
         return value
-    spans = [until - since for attempt in job.attempts for since, until in attempt.suspensions]
-    return _within(value, 0, sum(spans) + SAME_START_SECONDS * len(spans), sum(spans))
+    seconds = job.sum_over_attempts("suspended", lambda each: (each.past_suspensions or _NONE).seconds)
+    return _within(value, 0, seconds + SAME_START_SECONDS * _past_suspensions(job), seconds)
+
+
+def _past_suspensions(job: Job) -> int:
+    return job.sum_over_attempts("suspensions", lambda each: len((each.past_suspensions or _NONE).spans))
 
 
 def _suspensions(job: Job, value: Value) -> Value:
-    count = sum(len(each.suspensions) + (each.suspended_since is not None) for each in job.attempts)
+    count = _past_suspensions(job)
+    count += job.sum_over_attempts("open suspensions", lambda each: each.suspended_since is not None)
     return _within(value, 0, count, count) if _is_wholly_logged(job) else value
 
 
@@ -107,10 +128,10 @@ _CHECKS: dict[str, Callable[[Job, Value], Value]] = {
     "jobcurrentstartdate": _start_date,
     "jobcurrentstartexecutingdate": _executing_date,
     "remotehost": _remote_host,
-    "numjobstarts": lambda job, value: _at_least(value, sum(bool(each.started_at) for each in _logged(job))),
+    "numjobstarts": _job_starts,
     "numshadowstarts": _shadow_starts,
     "numholds": lambda job, value: _at_least(
-        value, sum(hold.reason_code not in HELD_FROM_SUBMISSION for hold in job.hold_list)
+        value, job.count_holds("logged holds", lambda hold: hold.reason_code not in HELD_FROM_SUBMISSION)
     ),
     "remotewallclocktime": _wall_clock,
     "cumulativesuspensiontime": _suspended_seconds,

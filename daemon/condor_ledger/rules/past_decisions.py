@@ -17,10 +17,13 @@ class PastDecisions:
         self._serving: dict[str, list[Action]] = {}  # the victims' actions, by the waiting job's key
         self._keys: dict[str | None, str] = {}  # job keys by GlobalJobId
         self._unselected: dict[str, set[str]] = {}  # by job key: the rules whose `where` has been false
+        self._avoiding: set[str] = set()  # the keys of the jobs that a decision has told to avoid hosts
 
     def remember(self, action: Action) -> None:
         self._actions.setdefault(action.job_key, []).append(action)
         self._keys[action.global_job_id] = action.job_key
+        if ACTIONS[action.action].call is Call.AVOID_HOSTS:
+            self._avoiding.add(action.job_key)
         if action.for_job_key:
             self._serving.setdefault(action.for_job_key, []).append(action)
 
@@ -29,6 +32,7 @@ class PastDecisions:
             self._keys.pop(action.global_job_id, None)
         self._serving.pop(job_key, None)
         self._unselected.pop(job_key, None)
+        self._avoiding.discard(job_key)
 
     def note_unselected(self, job_key: str, rule: str) -> None:
         self._unselected.setdefault(job_key, set()).add(rule)
@@ -38,6 +42,9 @@ class PastDecisions:
 
     def move(self, removed_key: str, job: Job) -> None:
         """A job has turned out to be part of this one, which has then had its decisions too."""
+        if removed_key in self._avoiding:
+            self._avoiding.remove(removed_key)
+            self._avoiding.add(job.key)
         for action in self._actions.pop(removed_key, ()):
             action.move_to(job)
             self._keys[action.global_job_id] = job.key
@@ -85,7 +92,7 @@ class PastDecisions:
     def retries_in_force(self, job_key: str) -> list[Action]:
         """Those whose hosts may be on the job's avoid list, even if the vacate then failed."""
         retries: list[Action] = []
-        for action in self.of(job_key):
+        for action in self.of(job_key) if job_key in self._avoiding else ():
             avoids = ACTIONS[action.action].call is Call.AVOID_HOSTS
             if avoids and (action.tries or action.state is ActionState.PENDING):
                 retries.append(action)

@@ -14,6 +14,7 @@ them in which the job gave no sign of running. It can take no other time.
 """
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from condor_ledger.record.fold.checkpoints import takes_none
@@ -33,7 +34,7 @@ def run_seconds(attempt: Attempt, until: float, since: float | None = None) -> f
     if attempt.started_at is None:
         return 0
     start = max(attempt.started_at, since or 0)
-    if attempt.suspensions or attempt.suspended_since is not None:
+    if attempt.past_suspensions or attempt.suspended_since is not None:
         return max(0, until - start - attempt.suspended_between(start, until))
     return max(0, until - start)
 
@@ -58,6 +59,11 @@ class Proof:
     def is_unwatched(self) -> bool:
         """Whether no log covers the job now."""
         return bool(self.unread) and self.unread[-1][1] > self._now
+
+    @property
+    def basis(self) -> Hashable:
+        """All that the proven time of an attempt that has ended depends on, beside the attempt."""
+        return *self.unread, self.is_unwatched
 
     @property
     def figures(self) -> Figures | None:
@@ -110,28 +116,39 @@ class Proof:
         return self.run_time(attempt, self._now, saved_at, spared=spared)
 
     def of_run(self, run: list[Attempt]) -> Proven:
-        """Back to the start of the run, or to where an unread stretch can hide a restart."""
-        seconds, is_bound, later = 0.0, False, self._now
-        for attempt in reversed(run):
-            ended_at = attempt.ended_at
-            if ended_at is not None and between(self.unread, ended_at, later) and self._may_hide_restart:
-                return Proven(seconds, True)
-            part = self.run_time(attempt, ended_at or self._now)
-            seconds, is_bound, later = seconds + part.seconds, is_bound or part.is_bound, attempt.opened_at
-            if part.is_cut:
-                break
-        return Proven(seconds, is_bound)
+        """Back to the start of the current run, or to where an unread stretch can hide a restart."""
+        if not run:
+            return Proven(0.0)
+        attempts = self._job.attempts
+        may_hide_restart = bool(self.unread) and self._may_hide_restart
+
+        def add(so_far: Proven, index: int) -> Proven:
+            ended_at = attempts[index].ended_at
+            later = attempts[index + 1].opened_at if index + 1 < len(attempts) else self._now
+            if may_hide_restart and ended_at is not None and between(self.unread, ended_at, later):
+                return Proven(0.0, True)
+            part = self.run_time(attempts[index], ended_at or self._now)
+            earlier = Proven(0.0) if part.is_cut else so_far
+            return Proven(earlier.seconds + part.seconds, earlier.is_bound or part.is_bound)
+
+        first = len(attempts) - len(run)
+        return self._job.over_attempts(("run", first, may_hide_restart, self.basis), add, Proven(0.0), first)
 
     def total(self) -> Proven:
-        seconds, is_bound, later = 0.0, bool(self.unread), self._now
-        for attempt in reversed(self._job.attempts):
+        attempts = self._job.attempts
+
+        def add(so_far: Proven, index: int) -> Proven:
+            attempt, later = attempts[index], self._now
             # One that vanished can have been given the events of the next.
+            if index + 1 < len(attempts) and "opened_at" in attempts[index + 1].inferred:
+                later = attempts[index + 1].opened_at
             until = min(max(attempt.ended_at or later, attempt.vouched_at), later)
             part = self.run_time(attempt, until, in_one_go=False)
-            seconds += part.seconds + self._seen_running(attempt)
-            is_bound |= part.is_bound
-            later = attempt.opened_at if "opened_at" in attempt.inferred else self._now
-        return Proven(seconds, is_bound)
+            return Proven(
+                so_far.seconds + part.seconds + self._seen_running(attempt), so_far.is_bound or part.is_bound
+            )
+
+        return self._job.over_attempts(("total", self.basis), add, Proven(0.0, bool(self.unread)))
 
     def _seen_running(self, attempt: Attempt) -> float:
         """Of one that ended before its lost start was found, the time from its first event."""
@@ -186,7 +203,9 @@ class Proof:
         """The most endings that no log told."""
         if not self.unread:
             return 0
-        return self.hidden_attempts + sum(each.outcome is Outcome.VANISHED for each in self._job.attempts)
+        return self.hidden_attempts + self._job.sum_over_attempts(
+            "vanished", lambda each: each.outcome is Outcome.VANISHED
+        )
 
     @property
     def may_hide_checkpoints(self) -> bool:

@@ -57,14 +57,19 @@ def raise_in(episode: str) -> Raise | None:
 def shortage_of(view: JobView) -> Shortage | None:
     """Of the job's last attempt that ran, unless HTCondor or the owner has taken care of it."""
     job = view.job
-    ran = (n for n in range(len(job.attempts), 0, -1) if _has_run_and_ended(job.attempts[n - 1]))
-    if (number := next(ran, None)) is None or REQUEST.lower() in str(view.my(OWN_RETRY)).lower():
+
+    def go_on(so_far: tuple[int, int], index: int) -> tuple[int, int]:
+        each = job.attempts[index]
+        return index + 1 if _has_run_and_ended(each) else so_far[0], max(so_far[1], each.peak_memory_mb or 0)
+
+    number, peak = job.over_attempts("last run and peak", go_on, (0, 0))
+    if not number or REQUEST.lower() in str(view.my(OWN_RETRY)).lower():
         return None
     attempt = job.attempts[number - 1]
     provisioned = whole_megabytes(view.my(PROVISIONED)) if attempt is job.attempts[-1] else None
     if not (had := allocation_of(attempt) or max(attempt.request_memory_mb or 0, provisioned or 0)):
         return None
-    used = min(_MOST_MB, max(each.peak_memory_mb or 0 for each in job.attempts))
+    used = min(_MOST_MB, peak)
     asked = min(attempt.request_memory_mb or had, had)
     shortage = Shortage(attempt, number, asked, had, used, job.state is State.HELD)
     if shortage.is_held:

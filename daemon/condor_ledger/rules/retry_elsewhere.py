@@ -68,7 +68,8 @@ def at_last_ending(view: JobView) -> JobView:
     job = view.job
     if job.running is None:
         return view
-    before = replace(job, attempts=job.attempts[:-1], running=None, state=State.IDLE)
+    carried = job.carried and job.carried.for_copy()
+    before = replace(job, attempts=job.attempts[:-1], running=None, state=State.IDLE, carried=carried)
     return JobView(before, view.now, view.speeds, view.fresh, view.siblings)
 
 

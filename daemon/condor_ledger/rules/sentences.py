@@ -90,7 +90,9 @@ def _clauses(term: Condition, view: JobView) -> Iterator[str]:
     names = [name for name in expression.my_names if name.lower() != CURRENT_TIME.lower()]
     now = view.now if len(names) < len(expression.my_names) else None
     if counts_failed_starts(expression):
-        failed = sum(attempt.executed is False for attempt in view.job.attempts if attempt.ended_at)
+        failed = view.job.sum_over_attempts(
+            "unstarted", lambda each: bool(each.ended_at) and each.executed is False
+        )
         yield (
             f"the job has failed to start {times(failed)}" if failed else "the job has never failed to start"
         )

@@ -60,9 +60,13 @@ class Siblings:
     def peers_of(self, job: Job) -> PeerFigures:
         if self.interest is None or (group := self._closest(job)) is None:
             return PeerFigures()
-        attempts = job.current_run if group.plain else ()
-        speeds = (as_speed(look_up(attempt.machine, self.interest.speed)) for attempt in attempts)
-        return group.peers(min(filter(None, speeds), default=None))
+        name, first = self.interest.speed, len(job.attempts) - len(job.current_run if group.plain else ())
+
+        def slowest(so_far: float | None, index: int) -> float | None:
+            speed = as_speed(look_up(job.attempts[index].machine, name))
+            return min(speed, so_far) if speed and so_far else speed or so_far
+
+        return group.peers(job.over_attempts(("slowest", first), slowest, None, first))
 
     def memory_above(self, job: Job, megabytes: int) -> int | None:
         group = self._closest(job)

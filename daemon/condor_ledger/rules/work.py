@@ -44,20 +44,26 @@ class Speeds:
 
     def work_seconds(self, job: Job, now: float, proof: Proof | None = None) -> float:
         """What earlier attempts kept, and all of the running one."""
-        proof, seconds = proof or Proof(job, now), 0.0
-        for attempt in job.attempts:
-            if attempt.started_at is not None:
-                kept_until = attempt.started_at + (attempt.kept_seconds or 0)
-                until = now if attempt is job.running else max(kept_until, attempt.unread_checkpoint_at)
-                seconds += self.factor(attempt) * proof.run_time(attempt, until).seconds
-        return seconds
+        proven = proof or Proof(job, now)
+
+        def work_of(attempt: Attempt) -> float:
+            if attempt.started_at is None:
+                return 0.0
+            kept_until = attempt.started_at + (attempt.kept_seconds or 0)
+            until = now if attempt is job.running else max(kept_until, attempt.unread_checkpoint_at)
+            return self.factor(attempt) * proven.run_time(attempt, until).seconds
+
+        return float(job.sum_over_attempts(("work", proven.basis), work_of))
 
     def caveat(self, job: Job) -> str | None:
         """Says so if a speed that counts had to be assumed."""
-        counted = [a for a in job.attempts if (a is job.running or a.kept_seconds) and not self._logged(a)]
-        if not counted or self.settings is None:
+
+        def last_assumed(so_far: Attempt | None, index: int) -> Attempt | None:
+            each = job.attempts[index]
+            return each if (each is job.running or each.kept_seconds) and not self._logged(each) else so_far
+
+        if self.settings is None or (attempt := job.over_attempts("assumed", last_assumed, None)) is None:
             return None
-        attempt = counted[-1]
         assumed = "its last known value" if attempt.host in self._last_known else "the reference"
         return f"{self.settings.speed} of {attempt.host or 'a host'} is unknown, so {assumed} was used"
 

@@ -11,7 +11,7 @@ from condor_ledger.events.utc_offsets import created_at
 from condor_ledger.record.fold import attempts, checkpoints, endings, results, usage, waits
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.hosts import place_beside, place_of
-from condor_ledger.record.model import UNIVERSES, Attempt, Job, State
+from condor_ledger.record.model import UNIVERSES, Attempt, Job, ManyAttributes, State, look_up, spelling_in
 from condor_ledger.record.observations import (
     DISAGREEMENT_SECONDS,
     HELD_FROM_SUBMISSION,
@@ -31,6 +31,7 @@ _BESIDE_SCHEDD = ("scheduler", "local")
 _OWN_FIELDS = frozenset({"owner", "globaljobid", "jobuniverse", "dagnodename"})
 WEIGHED_ATTRIBUTES = (results.SUCCESS_CODE, *checkpoints.CHECKPOINT_ATTRIBUTES)
 _WEIGHED = frozenset(map(str.lower, WEIGHED_ATTRIBUTES))
+_MANY = 100  # attributes or attempts, from which on it pays not to go over them all
 
 
 def job_ad_information(job: Job, event: events.JobAdInformation) -> list[int]:
@@ -57,9 +58,18 @@ def job_ad_information(job: Job, event: events.JobAdInformation) -> list[int]:
 
 def heed(job: Job, names: Iterable[str]) -> list[int]:
     """Some attributes change what earlier events mean."""
-    if job.attempts and not _WEIGHED.isdisjoint(map(str.lower, names)):
-        return results.judge_again(job) + checkpoints.heed_ad(job)
-    return []
+    if not job.attempts or _WEIGHED.isdisjoint(map(str.lower, names)):
+        return []
+    first = 0
+    if len(job.attempts) >= _MANY:  # each 028 repeats them, and then only the newer attempts can change
+        basis = (
+            look_up(job.attributes, results.SUCCESS_CODE),
+            job.post_script_exit_code,
+            checkpoints.takes_none(job),
+        )
+        first = job.heeded[1] if job.heeded and job.heeded[0] == basis else 0
+        job.heeded = basis, len(job.attempts) - 1
+    return results.judge_again(job, first) + checkpoints.heed_ad(job, first)
 
 
 def describe_match(attempt: Attempt, name: str, lowered: str, value: Value) -> None:
@@ -91,11 +101,9 @@ def _set(job: Job, name: str, value: Value) -> None:
     if lowered in _OWN_FIELDS:
         _set_own_field(job, lowered, value)
         return
-    for key in job.attributes:
-        if key.lower() == lowered:
-            name = key
-            break
-    job.attributes[name] = value
+    if len(job.attributes) >= _MANY and type(job.attributes) is dict:
+        job.attributes = ManyAttributes(job.attributes)
+    job.attributes[spelling_in(job.attributes, name) or name] = value
 
 
 def _set_own_field(job: Job, lowered: str, value: Value) -> None:

@@ -7,6 +7,7 @@ from condor_ledger.record.fold import usage, waits
 from condor_ledger.record.hosts import Place
 from condor_ledger.record.model import LEFT_QUEUE, Attempt, Cause, Job, Outcome, State
 from condor_ledger.record.observations import ON_A_SLOT
+from condor_ledger.record.suspensions import Suspensions
 
 # Until this long after an ending, another event may still tell more about it.
 SETTLE_SECONDS = 30
@@ -122,7 +123,8 @@ def describe_machine(attempt: Attempt, attributes: Attributes) -> None:
 
 def end_suspension(attempt: Attempt, time: int) -> None:
     if attempt.suspended_since is not None:
-        attempt.suspensions += ((attempt.suspended_since, max(time, attempt.suspended_since)),)
+        attempt.past_suspensions = attempt.past_suspensions or Suspensions()
+        attempt.past_suspensions.add(attempt.suspended_since, max(time, attempt.suspended_since))
         attempt.suspended_since = None
 
 

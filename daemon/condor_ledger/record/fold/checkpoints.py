@@ -17,6 +17,7 @@ from condor_ledger.record.model import (
     Outcome,
     Upload,
     look_up,
+    spelling_in,
 )
 
 # `checkpoint_exit_code` sets the first. With neither, the starter uploads no checkpoint.
@@ -48,17 +49,16 @@ def note_output_transfer(job: Job, attempt: Attempt, time: int) -> None:
 
 
 def takes_none(job: Job) -> bool:
-    asked = CHECKPOINT_ATTRIBUTES[0].lower()
-    if not any(name.lower() == asked for name in job.attributes):
+    if spelling_in(job.attributes, CHECKPOINT_ATTRIBUTES[0]) is None:
         return False
     return not any(look_up(job.attributes, name) for name in CHECKPOINT_ATTRIBUTES)
 
 
-def heed_ad(job: Job) -> list[int]:
+def heed_ad(job: Job, first: int) -> list[int]:
     """The ad can be fetched after the transfers that it explains. Returns the indexes that changed."""
-    revised = []
-    has_uploads = any(attempt.checkpoints or attempt.last_output for attempt in job.attempts)
-    for index, attempt in enumerate(job.attempts if has_uploads and takes_none(job) else ()):
+    revised, attempts = [], job.attempts[first:]
+    has_uploads = any(attempt.checkpoints or attempt.last_output for attempt in attempts)
+    for index, attempt in enumerate(attempts if has_uploads and takes_none(job) else (), first):
         attempt.last_output = None
         if rests_on_transfers(attempt):
             attempt.checkpoints = [each for each in attempt.checkpoints if each.evidence != _TRANSFER_ALONE]

@@ -4,7 +4,7 @@ from condor_ledger.events import model as events
 from condor_ledger.record.fold import attempts, causes, checkpoints, results, usage
 from condor_ledger.record.fold.progress import total_over_nodes
 from condor_ledger.record.hosts import place_in_message, place_of
-from condor_ledger.record.model import Account, Attempt, Cause, Evidence, Hold, Job, Outcome, State
+from condor_ledger.record.model import Account, Attempt, Cause, Evidence, Hold, Job, Outcome, State, appended
 
 # The events that one step of HTCondor writes lie this close together.
 SAME_STEP_SECONDS = 2
@@ -189,7 +189,7 @@ def held(job: Job, event: events.Held) -> None:
 
 def hold(job: Job, time: int, reason: str | None, code: int | None, subcode: int | None) -> None:
     if job.state is not State.HELD:  # one hold is often logged twice
-        job.hold_list += (Hold(time),)
+        job.hold_list = appended(job.hold_list, Hold(time))
     attempts.enter(job, State.HELD, time)
     job.reason, job.reason_code, job.reason_subcode = reason or job.reason, code, subcode
     latest = job.hold_list[-1]
@@ -235,7 +235,7 @@ def released(job: Job, event: events.Released) -> None:
     if job.state is not State.HELD and event.time - (job.released_at or 0) > SAME_STEP_SECONDS:
         job.unpaired_release_at = event.time
     if job.state is State.HELD or job.released_at != event.time:
-        job.release_reasons += (event.reason or "",)
+        job.release_reasons = appended(job.release_reasons, event.reason or "")
     job.released_at = event.time
     if job.running is None:
         attempts.enter(job, State.IDLE, event.time)

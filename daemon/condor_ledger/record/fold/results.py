@@ -39,10 +39,10 @@ def judge(job: Job, attempt: Attempt) -> None:
     attempt.result = Result.SUCCEEDED if succeeded else Result.FAILED
 
 
-def judge_again(job: Job) -> list[int]:
+def judge_again(job: Job, first: int) -> list[int]:
     """The success code can become known after the exits that it judges. Returns the indexes that changed."""
     revised = []
-    for index, attempt in enumerate(job.attempts):
+    for index, attempt in enumerate(job.attempts[first:], first):
         before = attempt.result
         judge(job, attempt)
         if attempt.result is not before:
