@@ -33,7 +33,10 @@ OnMessage = Callable[[str], None]
 
 _REPORT_SECONDS = 5
 _OF_DAMAGED = "job_key IN (SELECT job_key FROM job_records JOIN damaged_jobs USING (job_number))"
-_GUESSED = "inferred = json_insert(coalesce(inferred, '[]'), '$[#]', 'result')"
+# SQLite 3.26, as EL8 has it, lacks the path $[#].
+_GUESSED = """inferred = json_insert(
+    coalesce(inferred, '[]'), '$[' || json_array_length(coalesce(inferred, '[]')) || ']', 'result'
+)"""
 _OWN_ATTEMPTS = "FROM attempt_records AS a WHERE a.job_key = job_records.job_key"
 # A damaged job cannot be folded again, and format 1 took its failures for successes.
 _JUDGE_BY_EXIT_CODES: list[Statement] = [
