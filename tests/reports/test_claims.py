@@ -93,15 +93,18 @@ def test_only_a_hash_of_the_claim_id_is_stored(tmp_path):
 spans = st.tuples(st.integers(0, 20), st.integers(1, 10)).map(lambda pair: (pair[0], sum(pair)))
 
 
+def backlog_of(waits):
+    owners = {owner for owner, _ in waits}
+    return WaitingJobs(
+        {o: tuple(zip(*(span for its, span in waits if its == o), strict=True)) for o in owners}
+    )
+
+
 @given(st.lists(st.tuples(st.sampled_from("abc"), spans)), st.lists(spans))
 def test_the_backlog_agrees_with_counting_second_by_second(waits, claimed):
-    changes = Counter()
-    for owner, (start, end) in waits:
-        changes[start, owner] += 1
-        changes[end, owner] -= 1
     seconds = {second for span in claimed for second in range(*span)}
     waiting = [(owner, t) for owner, span in waits for t in range(*span) if owner != "a" and t in seconds]
-    backlog = WaitingJobs(changes)
+    backlog = backlog_of(waits)
     assert backlog.seconds_others_waited("a", merged(claimed)) == len({t for _, t in waiting})
     assert backlog.others("a", merged(claimed))[:2] == (len({owner for owner, _ in waiting}), len(waiting))
 
@@ -109,14 +112,13 @@ def test_the_backlog_agrees_with_counting_second_by_second(waits, claimed):
 @pytest.mark.parametrize("seed", range(4))
 def test_among_many_owners_the_most_delayed_is_found_as_by_counting(seed):
     rng = random.Random(seed)
-    changes, idle = Counter(), []
+    waits, idle = [], []
     for _ in range(40 * 2**seed):
         owner, start = f"user{rng.randrange(60)}", rng.randrange(300)
         end = start + rng.choice([1, 3, 40])
-        changes[start, owner] += 1
-        changes[end, owner] -= 1
+        waits.append((owner, (start, end)))
         idle += [(second, owner) for second in range(start, end)]
-    backlog = WaitingJobs(changes)
+    backlog = backlog_of(waits)
     for _ in range(60):
         starts = rng.sample(range(350), rng.randint(1, 3))
         claimed = merged((start, start + rng.choice([0, 1, 5, 30, 200])) for start in starts)

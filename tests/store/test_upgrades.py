@@ -87,7 +87,10 @@ def kept_in(path):
 
 def dump(path):
     with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
-        return connection.execute("PRAGMA user_version").fetchone()[0], list(connection.iterdump())
+        lines = [
+            line for line in connection.iterdump() if 'INTO "hour_stamps"' not in line
+        ]  # those are random
+        return connection.execute("PRAGMA user_version").fetchone()[0], lines
 
 
 def results(path):

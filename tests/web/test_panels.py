@@ -1,11 +1,12 @@
 """A slow part of a page is remembered or left out."""
 
+import asyncio
 import itertools
 from contextlib import closing
 
 import pytest
 
-from condor_ledger.reports import overview
+from condor_ledger.reports import activity
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.sql import Sql, fetch
 from condor_ledger.web.pages import summaries
@@ -51,7 +52,7 @@ async def test_a_page_outlives_its_slow_panels(database, monkeypatch, path, left
     monkeypatch.setitem(REPORTS, "hosts", endless)
     monkeypatch.setattr(summaries, "verdict_view", endless)
     monkeypatch.setitem(REPORTS, "waste", endless)
-    monkeypatch.setattr(overview, "endings", endless)
+    monkeypatch.setattr(activity, "endings", endless)
     with closing(Queries(database, 10, clock=lambda: now[0])) as queries:
         async with client_of(queries, on_loopback=True) as client:
             answer = await client.get(path)
@@ -60,3 +61,22 @@ async def test_a_page_outlives_its_slow_panels(database, monkeypatch, path, left
             if left_out:
                 assert (await client.get(path)).status == 200
                 assert len(tries) == left_out
+
+
+@pytest.mark.parametrize("path", ["/", "/hosts/wn1"])
+async def test_the_end_of_a_window_that_is_too_large_is_judged_and_the_page_says_so(
+    tmp_path, monkeypatch, path
+):
+    jobs = [
+        JobLog(f"{n}.0").submit().execute(600 * n, f"wn{n % 2}").terminated(600 * n + 60) for n in range(9)
+    ]
+    with closing(Queries(await asyncio.to_thread(database_of, tmp_path, *jobs), 10)) as queries:
+        async with client_of(queries, on_loopback=True) as client:
+            whole = await (await client.get(path)).text()
+            monkeypatch.setattr(summaries, "_TOO_MANY_TO_JUDGE", 9)
+            monkeypatch.setattr(summaries, "_JUDGED_INSTEAD", 6)
+            end = await (await client.get(f"{path}?since=")).text()
+    assert ("too many attempts" in whole, "too many attempts" in end) == (False, True)
+    if path != "/":
+        assert "0 of 4 attempts failed" in whole
+        assert "0 of 3 attempts failed" in end

@@ -1,7 +1,11 @@
-"""Metrics that take a look at the disk. They are worked out in the background, never in a scrape."""
+"""Metrics that take a look at the disk. They are worked out in the background, never in a scrape.
+
+The reports' hourly sums are made here too, as they take the same kind of look.
+"""
 
 import asyncio
 import logging
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +24,7 @@ from condor_ledger.pacing import Pace
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_verdicts import judge_hosts
 from condor_ledger.reports.job_details import silent_keys
+from condor_ledger.reports.usual import sum_in_advance
 from condor_ledger.reports.window import Window
 from condor_ledger.store.reader import open_for_queries
 
@@ -30,6 +35,9 @@ _HOSTS_WINDOW_SECONDS = 6 * 3600
 _HOSTS_NAMED = 20
 # The longest rest is short enough for verdicts, which also lapse as the window moves on.
 _PACE = Pace(rest_per_working_second=200, shortest_rest=5, longest_rest=600)
+_SUMMING_PACE = Pace(rest_per_working_second=400, shortest_rest=60, longest_rest=1800)
+_FIRST_SUMMING_SECONDS = 5  # the start comes first
+_STEPS_BETWEEN_LOOKS = 200_000
 
 
 class _Suspect(NamedTuple):
@@ -50,6 +58,27 @@ class BackgroundMetrics:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_judging_hosts())
             tasks.create_task(self._keep_finding_silent_jobs())
+            tasks.create_task(self._keep_summing())
+
+    async def _keep_summing(self) -> None:
+        stamps: dict[int, int] = {}
+        stopped = threading.Event()
+        try:
+            await asyncio.sleep(_FIRST_SUMMING_SECONDS)
+            while True:
+                began = time.monotonic()
+                try:
+                    stamps = await asyncio.to_thread(self._sum, stamps, stopped)
+                except Exception as error:
+                    log.warning("cannot sum up the last hours for the reports: %s", error)
+                await asyncio.sleep(_SUMMING_PACE.rest_after(time.monotonic() - began))
+        finally:
+            stopped.set()  # the process waits for its threads
+
+    def _sum(self, stamps: dict[int, int], stopped: threading.Event) -> dict[int, int]:
+        with closing(open_for_queries(self._pipeline.database.path)) as db:
+            db.set_progress_handler(stopped.is_set, _STEPS_BETWEEN_LOOKS)
+            return sum_in_advance(db, self._clock(), stamps)
 
     async def _keep_finding_silent_jobs(self) -> None:
         while True:

@@ -1,10 +1,12 @@
 """Whose jobs were idle at each time, and for how long within given spans. It is pure."""
 
+from array import array
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
-from operator import or_
+from functools import partial, reduce
+from itertools import accumulate, chain, compress, count, pairwise
+from operator import gt, or_, sub
 from typing import NamedTuple
 
 from condor_ledger.record.model import Span
@@ -12,27 +14,34 @@ from condor_ledger.record.model import Span
 _BLOCK = 16
 
 
-class _Steps:
-    """A level that changes at given times, in their order."""
+class _Pile:
+    """Spans that may overlap. Which start goes with which end makes no difference here."""
 
-    def __init__(self) -> None:
-        self._times, self._levels, self._areas = [0], [0], [0]
-
-    def change(self, time: int, by: int) -> None:
-        level = self._levels[-1]
-        self._areas.append(self._areas[-1] + level * (time - self._times[-1]))
-        self._levels.append(level + by)
-        self._times.append(time)
+    def __init__(self, starts: Iterable[int] = (), ends: Iterable[int] = ()) -> None:
+        self.starts, self.ends = sorted(starts), sorted(ends)
+        self._start_sums = array("q", accumulate(self.starts, initial=0))
+        self._end_sums = array("q", accumulate(self.ends, initial=0))
 
     def peak(self) -> int:
-        return max(self._levels)
+        """The most that overlap at one time."""
+        return int(max(map(sub, count(1), map(partial(bisect_right, self.ends), self.starts))))
+
+    def turns(self) -> list[int]:
+        """The times at which a first span begins and a last one ends, in no order."""
+        is_gap = list(map(gt, self.starts[1:], self.ends))
+        return [
+            self.starts[0],
+            *compress(self.starts[1:], is_gap),
+            *compress(self.ends, is_gap),
+            self.ends[-1],
+        ]
 
     def area(self, spans: Iterable[Span]) -> int:
         return sum(self._area_until(end) - self._area_until(start) for start, end in spans)
 
     def _area_until(self, time: int) -> int:
-        index = bisect_right(self._times, time) - 1
-        return 0 if index < 0 else self._areas[index] + self._levels[index] * (time - self._times[index])
+        begun, ended = bisect_right(self.starts, time), bisect_right(self.ends, time)
+        return (begun - ended) * time - self._start_sums[begun] + self._end_sums[ended]
 
 
 class _Presence:
@@ -82,43 +91,26 @@ class OthersWaiting(NamedTuple):
 
 
 class WaitingJobs:
-    def __init__(self, changes: Mapping[tuple[int, str], int]) -> None:
-        """`changes` says by how many an owner's idle jobs grew at a time."""
-        self._jobs: defaultdict[str, _Steps] = defaultdict(_Steps)
-        self._alone: defaultdict[str, _Steps] = defaultdict(_Steps)  # 1 while only this owner waits
-        self._anyone, self._all_jobs = _Steps(), _Steps()
-        idle: Counter[str] = Counter()
-        turns: list[tuple[int, str]] = []  # an owner began or ceased to wait
-        for (time, owner), change in sorted(changes.items()):
-            self._jobs[owner].change(time, change)
-            self._all_jobs.change(time, change)
-            if not change:
-                continue
-            if idle[owner] and idle[owner] + change:
-                idle[owner] += change
-                continue
-            turns.append((time, owner))
-            self._mark(time, idle, -1)
-            idle[owner] += change
-            if not idle[owner]:
-                del idle[owner]
-            self._mark(time, idle, +1)
+    def __init__(self, waits: Mapping[str, tuple[Sequence[int], Sequence[int]]]) -> None:
+        """For each owner, the starts and the ends of its jobs' waits. None of those is empty."""
+        self._jobs = {owner: _Pile(*own) for owner, own in waits.items()}
+        self._all_jobs = _Pile(
+            chain.from_iterable(own.starts for own in self._jobs.values()),
+            chain.from_iterable(own.ends for own in self._jobs.values()),
+        )
+        turns = sorted((time, owner) for owner, own in self._jobs.items() for time in own.turns())
+        self._anyone, self._alone = _anyone_and_alone(turns)
         # Those with the most idle jobs at once come first, as they can have been delayed the most.
+        by_first_wait = sorted(self._jobs, key=lambda owner: (self._jobs[owner].starts[0], owner))
         self._ranked = sorted(
-            ((jobs.peak(), -order, owner) for order, (owner, jobs) in enumerate(self._jobs.items())),
+            ((self._jobs[owner].peak(), -order, owner) for order, owner in enumerate(by_first_wait)),
             reverse=True,
         )
         self._bit_of = {owner: bit for bit, (_, _, owner) in enumerate(self._ranked)}
         self._presence = _Presence([time for time, _ in turns], [self._bit_of[owner] for _, owner in turns])
 
-    def _mark(self, time: int, idle: Mapping[str, int], by: int) -> None:
-        if idle:
-            self._anyone.change(time, by)
-        if len(idle) == 1:
-            self._alone[next(iter(idle))].change(time, by)
-
     def seconds_others_waited(self, owner: str, spans: Sequence[Span]) -> int:
-        return self._anyone.area(spans) - self._alone[owner].area(spans)
+        return self._anyone.area(spans) - (self._alone[owner].area(spans) if owner in self._alone else 0)
 
     def others(self, owner: str, spans: Sequence[Span]) -> OthersWaiting:
         """The spans do not overlap."""
@@ -135,6 +127,22 @@ class WaitingJobs:
             if (delay := (self._jobs[other].area(spans), precedence)) > most:
                 most, most_delayed = delay, other
         return OthersWaiting(present.bit_count(), job_seconds, most_delayed)
+
+
+def _anyone_and_alone(turns: Sequence[tuple[int, str]]) -> tuple[_Pile, dict[str, _Pile]]:
+    """When anyone waited, and when each owner was the only one."""
+    anyone: list[Span] = []
+    alone: defaultdict[str, list[Span]] = defaultdict(list)
+    idle: set[str] = set()
+    for (time, owner), (next_time, _) in pairwise(turns):
+        idle ^= {owner}
+        if idle:
+            anyone.append((time, next_time))
+        if len(idle) == 1:
+            idle = set(idle)  # finding the member of a set that has shrunk takes as long as it once was
+            alone[next(iter(idle))].append((time, next_time))
+    piles = {owner: _Pile(*zip(*spans, strict=True)) for owner, spans in alone.items()}
+    return _Pile(*zip(*anyone, strict=True)), piles
 
 
 def _bits_of(number: int) -> Iterator[int]:

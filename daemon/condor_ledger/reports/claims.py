@@ -2,14 +2,16 @@
 
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from condor_ledger.errors import UsageError
 from condor_ledger.record.model import Span, merged
-from condor_ledger.reports import scope
+from condor_ledger.reports import hourly, scope
 from condor_ledger.reports.backlog import WaitingJobs
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, fetch, snapshot
@@ -87,58 +89,74 @@ def _kept_claims(
         coalesce(attempt.ended_at, attempt.last_seen_at + {unlogged}) AS ended_at"""
     )
     ran = Sql(f"{scope.NEEDS_A_SLOT} AND (attempt.executed OR attempt.claim IS NOT NULL)")
-    attempts = scope.overlapping_window(filters, columns, ran, has_result)
-    # The many claims with few jobs come back as one row for each owner.
-    statement = Sql(
-        f"""SELECT owner, claim IS NOT NULL, CASE WHEN jobs >= ? THEN claim END, sum(attempts),
-            jobs, opened_at, first_end, last_end, vanished_at IS last_end, {scope.GUESSES}
-        FROM (
-            SELECT claim, owner, count(*) AS attempts, count(DISTINCT job_key) AS jobs,
-                min(opened_at) AS opened_at, min(ended_at) AS first_end, max(ended_at) AS last_end,
-                max(CASE WHEN outcome = 'vanished' THEN ended_at END) AS vanished_at,
-                {scope.GUESSES} AS job_inferred
-            FROM ({attempts.text}) GROUP BY claim, owner
-        ) GROUP BY 1, 2, 3""",
-        [_MANY_JOBS, *attempts.values],
+    listed = ", ".join(
+        f"CASE WHEN claim IS NOT NULL THEN json_group_array({column}) END"
+        for column in ("claim", "job_key", "opened_at", "ended_at", "outcome = 'vanished'")
     )
-    kept: defaultdict[str, list[_Claim]] = defaultdict(list)
+
+    def statement(part: hourly.RecordPart) -> Sql:
+        attempts = part.select(columns, ran, has_result)
+        return Sql(
+            f"""SELECT {hourly.KEYS}, owner, count(*), {scope.GUESSES}, {listed} FROM ({attempts.text})
+            GROUP BY {hourly.KEYS}, owner, claim IS NULL""",
+            attempts.values,
+        )
+
     seen: Counter[str] = Counter()
     inferred = set()
-    for owner, has_claim, claim, number, *about, guesses in fetch(db, statement):
-        jobs, opened_at, first_end, last_end, vanished = about
+    of_owner = defaultdict(list)
+    for owner, number, guesses, *lists in hourly.overlapping(db, filters, statement, by_owner=True):
         inferred.add(guesses)
         seen["attempts"] += number
-        seen["without_claim"] += number * (not has_claim)
+        seen["without_claim"] += number * (lists[0] is None)
         seen["without_owner"] += number * (owner is None)
-        if claim is not None and owner is not None:
-            end = min(last_end, window[1])
-            seconds = max(0, end - max(opened_at, window[0]))
-            kept[owner].append(
-                _Claim(jobs, seconds, (min(first_end, end), end), vanished and end < window[1])
-            )
+        if owner is not None and lists[0] is not None:
+            of_owner[owner].append(lists)
+    kept = {owner: its for owner, parts in of_owner.items() if (its := list(_with_many_jobs(parts, window)))}
     return kept, seen, inferred
+
+
+def _with_many_jobs(parts: Sequence[Sequence[str]], window: Span) -> Iterator[_Claim]:
+    """Each part has some of one owner's attempts, as a JSON list for each column."""
+    names, keys, *rest = (
+        msgspec.json.decode(f"[{','.join(text[1:-1] for text in column)}]")
+        for column in zip(*parts, strict=True)
+    )
+    jobs = Counter(map(itemgetter(0), set(zip(names, keys, strict=True))))
+    many: dict[str, list[Sequence[Any]]] = {name: [] for name, number in jobs.items() if number >= _MANY_JOBS}
+    for attempt in compress(zip(names, *rest, strict=True), map(many.__contains__, names)) if many else ():
+        many[attempt[0]].append(attempt)
+    for name, attempts in many.items():
+        _, opened, ended, vanished = zip(*attempts, strict=True)
+        end = min(max(ended), window[1])
+        seconds = max(0, end - max(min(opened), window[0]))
+        lacks_end = end < window[1] and end in compress(ended, vanished)
+        yield _Claim(jobs[name], seconds, (min(*ended, end), end), lacks_end)
 
 
 def _backlog(db: sqlite3.Connection, window: Span) -> WaitingJobs:
     """Everyone's waits, whatever the filters say: those that an attempt ended, and each job's last."""
     where = f"""(job.ended_at IS NULL OR job.ended_at >= ?1) AND job.first_seen_at < ?2
         AND job.owner IS NOT NULL AND {scope.NEEDS_A_SLOT}"""
-    unbroken = "json_array(json_array(attempt.opened_at - attempt.waited_seconds, attempt.opened_at))"
-    idle = Sql(
-        f"""SELECT job.owner, coalesce(attempt.idle_spans, {unbroken}), NULL
+    # Nearly all waits are unbroken, and those come back in one row for each owner.
+    unbroken = "CASE WHEN attempt.idle_spans IS NULL THEN attempt.opened_at END"
+    by_owner = f"""SELECT job.owner, group_concat({unbroken} - attempt.waited_seconds),
+            group_concat({unbroken}), group_concat(attempt.idle_spans), NULL
         FROM job_records AS job CROSS JOIN attempt_records AS attempt ON attempt.job_key = job.job_key
-        WHERE {where} AND attempt.waited_seconds > 0 AND {scope.GOT_A_SLOT}
-        UNION ALL SELECT job.owner, job.idle_spans, {scope.job_known_until(window[1])}
-        FROM job_records AS job WHERE {where} AND job.idle_spans IS NOT NULL""",
-        window,
-    )
-    changes: defaultdict[tuple[int, str], int] = defaultdict(int)
-    for owner, spans, known_until in fetch(db, idle):
-        for start, end in msgspec.json.decode(spans):
+        WHERE {where} AND attempt.waited_seconds > 0 AND {scope.GOT_A_SLOT} GROUP BY job.owner
+        UNION ALL SELECT job.owner, NULL, NULL, job.idle_spans, {scope.job_known_until(window[1])}
+        FROM job_records AS job WHERE {where} AND job.idle_spans IS NOT NULL"""
+    waits: defaultdict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for owner, *lists, known_until in fetch(db, Sql(by_owner, window)):
+        starts, ends, broken = (msgspec.json.decode(f"[{text or ''}]") for text in lists)
+        for start, end in chain.from_iterable(broken):
             if start < (end := end or known_until):
-                changes[start, owner] += 1
-                changes[end, owner] -= 1
-    return WaitingJobs(changes)
+                starts.append(start)
+                ends.append(end)
+        if starts:
+            waits[owner][0].extend(starts)
+            waits[owner][1].extend(ends)
+    return WaitingJobs(waits)
 
 
 def _row(owner: str, kept: Sequence[_Claim], backlog: WaitingJobs) -> dict[str, Any] | None:

@@ -21,13 +21,19 @@ def plain_host(text: str) -> str:
 
 def ran_on(attempt: str, hosts: Iterable[str]) -> Sql:
     """Either the user or the log may have left the domain out. Part of an IP address is no short name."""
-    text = f"""{attempt}.address = ? OR EXISTS (
+    text = f"""{attempt}.address = ? OR (instr({attempt}.hosts, ?) AND EXISTS (
         SELECT 1 FROM json_each({attempt}.hosts) AS node
         WHERE node.value IN (?, ?) OR (instr(node.value, ?) = 1 AND node.value GLOB '*[^0-9.]*')
-    )"""
+    ))"""
     return any_of(
-        Sql(text, [name, name, name.partition(".")[0], f"{name}."]) for name in map(plain_host, hosts)
+        Sql(text, [name, _plain_start(name), name, name.partition(".")[0], f"{name}."])
+        for name in map(plain_host, hosts)
     )
+
+
+def _plain_start(name: str) -> str:
+    """What the JSON of every match must hold. Looking for that first spares parsing the rest."""
+    return re.split("[^a-z0-9-]", name)[0]
 
 
 class HostNames:

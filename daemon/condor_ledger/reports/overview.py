@@ -1,12 +1,10 @@
 """Small queries of the whole record: whether a daemon keeps it, how many, and what happened last."""
 
 import sqlite3
-from typing import NamedTuple
 
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.sql import Sql, all_of, fetch, one_of, select
+from condor_ledger.reports.sql import Sql, all_of, fetch, one_of
 from condor_ledger.store.meta import DAEMON_SEEN_AT, read_meta
-from condor_ledger.store.rows import AttemptRow
 
 _DAEMON_SILENCE_SECONDS = 60  # as in the views
 
@@ -39,27 +37,6 @@ def last_event_at(db: sqlite3.Connection) -> int | None:
     return None if last is None else int(last)
 
 
-def latest_attempts(db: sqlite3.Connection, filters: Filters, most: int) -> list[AttemptRow]:
-    where = _attempts_matching(filters)
-    clauses = f"FROM attempt_rows AS attempt WHERE {where.text} ORDER BY opened_at DESC, attempt DESC LIMIT ?"
-    return list(select(db, AttemptRow, "attempt", Sql(clauses, [*where.values, most])))
-
-
-class EndingCount(NamedTuple):
-    outcome: str
-    result: str | None
-    cause: str | None
-    attempts: int
-
-
-def endings(db: sqlite3.Connection, filters: Filters) -> list[EndingCount]:
-    """The commonest first."""
-    where = _attempts_matching(filters)
-    query = f"""SELECT outcome, result, cause, count(*) FROM attempt_rows AS attempt WHERE {where.text}
-        GROUP BY outcome, result, cause ORDER BY 4 DESC, 1, 2, 3"""
-    return [EndingCount(*row) for row in fetch(db, Sql(query, where.values))]
-
-
 def knows_owner(db: sqlite3.Connection, owner: str) -> bool:
     return any(fetch(db, Sql("SELECT 1 FROM job_records WHERE owner = ? LIMIT 1", [owner])))
 
@@ -73,12 +50,12 @@ def knows_site(db: sqlite3.Connection, site: str) -> bool:
 
 
 def has_attempts(db: sqlite3.Connection, filters: Filters) -> bool:
-    where = _attempts_matching(filters)
+    where = attempts_matching(filters)
     query = Sql(f"SELECT 1 FROM attempt_rows AS attempt WHERE {where.text} LIMIT 1", where.values)
     return any(fetch(db, query))
 
 
-def _attempts_matching(filters: Filters) -> Sql:
+def attempts_matching(filters: Filters) -> Sql:
     conditions = [
         *filters.window.overlaps("attempt.opened_at", "attempt.ended_at"),
         *one_of("attempt.owner", filters["owners"]),

@@ -6,8 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import msgspec
+
 from condor_ledger.errors import UsageError
-from condor_ledger.reports import scope
+from condor_ledger.reports import hourly, scope
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.groupings import grouping_notes, groupings
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
@@ -91,14 +93,19 @@ def _evictions(
         json_array_length(attempt.node_hosts) AS nodes, job.inferred AS job_inferred""",
         [*tier.values, *promised.values],
     )
-    evicted = scope.ended_within(filters, columns, Sql("attempt.outcome = 'evicted'"), has_result)
     sums = ", ".join(f"total({each})" for each in _SUMS.values())
-    # The LIMIT keeps SQLite from copying the attribute look-ups into every sum.
-    statement = Sql(
-        f"SELECT tier, {scope.GUESSES}, {sums} FROM ({evicted.text} LIMIT -1) GROUP BY tier", evicted.values
-    )
+
+    def statement(part: hourly.RecordPart) -> Sql:
+        evicted = part.select(columns, Sql("attempt.outcome = 'evicted'"), has_result)
+        # The LIMIT keeps SQLite from copying the attribute look-ups into every sum.
+        return Sql(
+            f"""SELECT {hourly.KEYS}, tier, {scope.GUESSES}, {sums} FROM ({evicted.text} LIMIT -1)
+            GROUP BY {hourly.KEYS}, tier""",
+            evicted.values,
+        )
+
     found: defaultdict[Any, Counter[str]] = defaultdict(Counter)
-    for each, guesses, *amounts in fetch(db, statement):
+    for each, guesses, *amounts in hourly.ended(db, filters, statement):
         found[each].update(dict(zip(_SUMS, amounts, strict=True)))
         inferred.add(guesses)
     return found
@@ -112,18 +119,21 @@ def _waits(
     columns = Sql(
         f"{tier.text} AS tier, attempt.waited_seconds AS wait, job.inferred AS job_inferred", tier.values
     )
-    opened = Sql("attempt.opened_at >= ?", scope.edges(filters.window)[:1])
-    ended = scope.overlapping_window(
-        filters, columns, opened, Sql(scope.NEEDS_A_SLOT), Sql(scope.GOT_A_SLOT), has_result
-    )
+
+    def statement(part: hourly.RecordPart) -> Sql:
+        opened = Sql("attempt.opened_at >= ?", part.edges[:1])
+        ended = part.select(columns, opened, Sql(scope.NEEDS_A_SLOT), Sql(scope.GOT_A_SLOT), has_result)
+        return Sql(
+            f"""SELECT {hourly.KEYS}, tier, group_concat(wait), {scope.GUESSES} FROM ({ended.text})
+            GROUP BY {hourly.KEYS}, tier""",
+            ended.values,
+        )
+
     lengths: defaultdict[Any, Counter[int]] = defaultdict(Counter)
-    statement = Sql(
-        f"SELECT tier, wait, count(*), {scope.GUESSES} FROM ({ended.text}) GROUP BY 1, 2", ended.values
-    )
-    for each, seconds, number, guesses in fetch(db, statement):
+    for each, waits, guesses in hourly.overlapping(db, filters, statement):
         inferred.add(guesses)
-        if seconds is not None:
-            lengths[each][seconds] = number
+        if waits is not None:
+            lengths[each].update(msgspec.json.decode(f"[{waits}]"))
     return lengths
 
 

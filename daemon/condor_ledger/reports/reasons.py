@@ -18,6 +18,6 @@ _PARTICULARS = re.compile(
 def general_reason(reason: str | None, host: str | None = None) -> str:
     """The reason with `*` for each of its particulars. It is for comparing, not for showing."""
     text = (reason or "")[:_COMPARED_LENGTH]
-    if host:
+    if host and host in text:
         text = re.sub(rf"\b{re.escape(host)}\b", "*", text)
     return " ".join(_PARTICULARS.sub("*", text).split())

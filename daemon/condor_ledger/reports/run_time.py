@@ -3,14 +3,15 @@
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from condor_ledger.reports import scope
+from condor_ledger.reports import hourly, scope
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.groupings import Grouping
 from condor_ledger.reports.host_names import HostNames, is_address
-from condor_ledger.reports.sql import Sql, fetch, joined
-from condor_ledger.reports.window import PERIODS, Periods, period_name
+from condor_ledger.reports.sql import Sql, joined
+from condor_ledger.reports.window import PERIODS, Periods, period_name, zone_in_force
 from condor_ledger.text import counted
 
 _RUN = {
@@ -53,35 +54,49 @@ def sum_run_time(
     fields = [each.field for each in by]
     db.create_function("period_end", 1, Periods("hour" if "hour" in fields else "day").end)
     once = {name: sum_.replace("counts", "is_first") for name, sum_ in sums.items() if "counts" in sum_}
-    statement = _statement(filters, by, {**_RUN, **columns}, [*sums.values(), *once.values()], also)
-    found = [tuple(row) for row in fetch(db, statement)]
-    hosts = _host_names(db, filters, [row[fields.index("host")] for row in found] if "host" in fields else [])
+    statement = partial(_statement, by, {**_RUN, **columns}, [*sums.values(), *once.values()], also)
+    found = hourly.overlapping(
+        db,
+        filters,
+        statement,
+        by_owner=all(field in ("owner", *PERIODS) for field in fields),
+        depends_on=(zone_in_force(), "hour" in fields) if {*fields} & {*PERIODS} else None,
+    )
+    parts: defaultdict[Sequence[Any], list[Sequence[Any]]] = defaultdict(list)
+    for row in found:
+        parts[row[: len(by)]].append(row)
+    hosts = _host_names(db, filters, [key[fields.index("host")] for key in parts] if "host" in fields else [])
 
     groups: defaultdict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
     overall: Counter[str] = Counter()
-    for *row, _ in found:
-        key = tuple(_shown(field, value, hosts) for field, value in zip(fields, row, strict=False))
-        amounts = dict(zip(sums, row[len(by) :], strict=False))
+    for stored, rows in parts.items():
+        key = tuple(_shown(field, value, hosts) for field, value in zip(fields, stored, strict=True))
+        added = list(map(sum, list(zip(*rows, strict=True))[len(by) : -1]))
+        amounts = dict(zip(sums, added, strict=False))
         groups[key].update(amounts)
-        overall.update(amounts | dict(zip(once, row[len(by) + len(sums) :], strict=True)))
+        overall.update(amounts | dict(zip(once, added[len(sums) :], strict=True)))
     names = [each.name for each in by]
     return Summed(
         [(dict(zip(names, key, strict=True)), amounts) for key, amounts in groups.items()],
         overall,
-        list(scope.guess_notes(row[-1] for row in found)),
+        list(scope.guess_notes({row[-1] for row in found})),
     )
 
 
 def _statement(
-    filters: Filters, by: Sequence[Grouping], columns: Mapping[str, str], sums: list[str], also: Sequence[Sql]
+    by: Sequence[Grouping],
+    columns: Mapping[str, str],
+    sums: list[str],
+    also: Sequence[Sql],
+    part: hourly.RecordPart,
 ) -> Sql:
     fields = [each.field for each in by]
     values = {name: Sql(text) for name, text in columns.items()}
     values |= {f"key{index}": each.of_attempt for index, each in enumerate(by) if each.field not in PERIODS}
     selected = [Sql(f"{value.text} AS {alias}", value.values) for alias, value in values.items()]
-    selected.append(Sql("max(attempt.opened_at, ?) AS since, ? AS until", scope.edges(filters.window)))
-    runs = scope.overlapping_window(filters, joined(", ", selected), *also)
-    carried = ", ".join([*values, "until"])
+    selected.append(Sql("max(attempt.opened_at, ?) AS since, ? AS until", part.edges))
+    runs = part.select(joined(", ", selected), *also)
+    carried = ", ".join([*values, "until", hourly.KEYS])
 
     if any(field in PERIODS for field in fields):
         pieces = f"""
@@ -105,10 +120,11 @@ def _statement(
     else:
         shares = "SELECT *, 1 AS share, is_first_piece AS is_first, 1 AS counts FROM piece"
 
+    grouped = ", ".join([hourly.KEYS, *keys])
     totals = ", ".join(f"total({each})" for each in sums)
     return Sql(
         f"""WITH RECURSIVE run AS ({runs.text}), piece AS ({pieces})
-        SELECT {", ".join(keys)}, {totals}, {scope.GUESSES} FROM ({shares}) GROUP BY {", ".join(keys)}""",
+        SELECT {grouped}, {totals}, {scope.GUESSES} FROM ({shares}) GROUP BY {grouped}""",
         runs.values,
     )
 
@@ -116,9 +132,12 @@ def _statement(
 def _host_names(db: sqlite3.Connection, filters: Filters, hosts: Sequence[str | None]) -> HostNames:
     if not any(host and is_address(host) for host in hosts):
         return HostNames([])
-    columns = Sql("DISTINCT attempt.host, attempt.address")
-    pairs = scope.overlapping_window(filters, columns, Sql("attempt.trusted"))
-    return HostNames((host, address) for host, address in fetch(db, pairs))
+
+    def statement(part: hourly.RecordPart) -> Sql:
+        pairs = part.select(Sql("attempt.host, attempt.address"), Sql("attempt.trusted"))
+        return Sql(f"SELECT DISTINCT {hourly.KEYS}, host, address FROM ({pairs.text})", pairs.values)
+
+    return HostNames({(host, address) for host, address in hourly.overlapping(db, filters, statement)})
 
 
 def _shown(field: str | None, value: Any, hosts: HostNames) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from condor_ledger.record.reservations import SLOTLESS_UNIVERSES
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.overview import daemon_is_running, last_event_at
-from condor_ledger.reports.sql import Sql, all_of, joined, one_of
+from condor_ledger.reports.sql import Sql, all_of, fetch, joined, one_of
 from condor_ledger.reports.window import Window
 
 DEFAULT_TIER = "TIER"
@@ -65,14 +65,18 @@ def running_at_end(filters: Filters, columns: Sql, *also: Sql) -> Sql:
     return joined(" UNION ALL ", parts)
 
 
-def overlapping_window(filters: Filters, columns: Sql, *also: Sql) -> Sql:
-    """As `ended_within`. In the columns, `{unlogged}` is how long an attempt has run since its last event."""
+def overlapping_window(filters: Filters, columns: Sql, *also: Sql, ended_from: int | None = None) -> Sql:
+    """As `ended_within`. In the columns, `{unlogged}` is how long an attempt has run since its last event.
+
+    `ended_from` leaves out the attempts that ended before that time.
+    """
     since, until = edges(filters.window)
-    ended = Sql("attempt.ended_at >= ?", [since])
+    first = since if ended_from is None else ended_from
+    ended = Sql("attempt.ended_at >= ?", [first])
     if filters.window.until is not None:
         # The index alone gives this bound. Without it SQLite fetches every attempt that ended later.
         last = "SELECT max(+ended_at) FROM attempt_records WHERE ended_at >= ? AND opened_at < ?"
-        ended = Sql(f"attempt.ended_at BETWEEN ? AND ({last})", [since, since, until])
+        ended = Sql(f"attempt.ended_at BETWEEN ? AND ({last})", [first, first, until])
     # A silent job's time ends at its last event.
     not_ended = Sql("attempt.ended_at IS NULL AND (job.last_seen_at >= ? OR NOT job.is_silent)", [since])
     parts = [
@@ -100,6 +104,14 @@ def _select(filters: Filters, columns: Sql, jobs: str, also: Iterable[Sql]) -> S
         f"WHERE {where.text}",
         [*columns.values, *where.values],
     )
+
+
+def start_of_last(db: sqlite3.Connection, window: Window, attempts: int) -> int:
+    """From when on so many attempts ended in the window, which must hold that many."""
+    text = """SELECT ended_at FROM attempt_records WHERE ended_at >= ? AND ended_at < ?
+        ORDER BY ended_at DESC LIMIT 1 OFFSET ?"""
+    ((since,),) = fetch(db, Sql(text, [*edges(window), attempts - 1]))
+    return int(since)
 
 
 def known_until(db: sqlite3.Connection, now: float) -> int:

@@ -1,6 +1,8 @@
 """The stretch of time that `since` and `until` name, and its local days and hours."""
 
+import os
 import re
+import time as system_time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, time, timedelta
@@ -92,6 +94,11 @@ class Periods:
             return moment + 3600 - 60 * local.minute - local.second
         midnight = int(datetime.combine(local.date() + timedelta(days=1), time.min).timestamp())
         return max(midnight, moment + QUARTER_HOUR)
+
+
+def zone_in_force() -> tuple[str, ...]:
+    """What tells this process's time zone from any other."""
+    return os.environ.get("TZ", os.path.realpath("/etc/localtime")), *system_time.tzname
 
 
 def period_name(unit: str, end: int) -> str:

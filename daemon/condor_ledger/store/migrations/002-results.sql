@@ -206,3 +206,42 @@ CREATE TABLE quarantines (
     detail TEXT,
     untold TEXT
 ) WITHOUT ROWID;
+
+CREATE INDEX jobs_ever_held ON job_records (ended_at) WHERE hold_list IS NOT NULL OR state = 'held';
+
+-- A stamp for each hour in which attempts ended. It changes in the commit that changes one of those attempts,
+-- or a column of its job that reports/hourly.py names, so sums that were made under a stamp hold while it
+-- does. It is random, so that no restored or new database takes another's sums for its own.
+CREATE TABLE hour_stamps (hour INTEGER PRIMARY KEY, stamp INTEGER NOT NULL);
+INSERT INTO hour_stamps SELECT ended_at / 3600, random() FROM attempt_records WHERE ended_at NOT NULL GROUP BY 1;
+
+-- A row that INSERT OR REPLACE takes out fires no trigger of its own.
+CREATE TRIGGER stamp_attempt_written BEFORE INSERT ON attempt_records BEGIN
+    UPDATE hour_stamps SET stamp = random() WHERE hour = (
+        SELECT ended_at / 3600 FROM attempt_records WHERE job_key = NEW.job_key AND attempt = NEW.attempt
+    );
+    INSERT INTO hour_stamps SELECT NEW.ended_at / 3600, random() WHERE NEW.ended_at NOT NULL
+    ON CONFLICT (hour) DO UPDATE SET stamp = excluded.stamp;
+END;
+CREATE TRIGGER stamp_attempt_updated AFTER UPDATE ON attempt_records BEGIN
+    UPDATE hour_stamps SET stamp = random() WHERE hour = OLD.ended_at / 3600;
+    INSERT INTO hour_stamps SELECT NEW.ended_at / 3600, random() WHERE NEW.ended_at NOT NULL
+    ON CONFLICT (hour) DO UPDATE SET stamp = excluded.stamp;
+END;
+CREATE TRIGGER stamp_attempt_deleted AFTER DELETE ON attempt_records BEGIN
+    UPDATE hour_stamps SET stamp = random() WHERE hour = OLD.ended_at / 3600;
+END;
+CREATE TRIGGER stamp_job_written BEFORE INSERT ON job_records
+WHEN EXISTS (SELECT 1 FROM attempt_records WHERE job_key = NEW.job_key) AND NOT EXISTS (
+    SELECT 1 FROM job_records WHERE job_key = NEW.job_key
+        AND (owner, universe, inferred, attributes, dag_node, batch_name, dag_job_id)
+        IS (NEW.owner, NEW.universe, NEW.inferred, NEW.attributes, NEW.dag_node, NEW.batch_name, NEW.dag_job_id)
+) BEGIN
+    UPDATE hour_stamps SET stamp = random()
+    WHERE hour IN (SELECT ended_at / 3600 FROM attempt_records WHERE job_key = NEW.job_key);
+END;
+CREATE TRIGGER stamp_job_updated
+AFTER UPDATE OF owner, universe, inferred, attributes, dag_node, batch_name, dag_job_id ON job_records BEGIN
+    UPDATE hour_stamps SET stamp = random()
+    WHERE hour IN (SELECT ended_at / 3600 FROM attempt_records WHERE job_key = NEW.job_key);
+END;

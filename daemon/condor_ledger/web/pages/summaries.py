@@ -7,7 +7,7 @@ from aiohttp import web
 from msgspec import structs
 
 from condor_ledger.errors import UsageError
-from condor_ledger.reports import overview
+from condor_ledger.reports import activity, hourly, overview, scope
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters, Parameter
 from condor_ledger.reports.host_view import VerdictView, quarantines_of, verdict_view
@@ -33,6 +33,8 @@ from condor_ledger.web.parameters import (
 _WEEK = 7 * 86400
 _LATEST_ACTIONS = 8
 _LATEST_ATTEMPTS = 20
+# Verdicts cannot be summed up by the hour. A window of so many attempts would use up a panel's time.
+_TOO_MANY_TO_JUDGE, _JUDGED_INSTEAD = 250_000, 15_000
 _KNOWS = {"host": overview.knows_host, "site": overview.knows_site, "owner": overview.knows_owner}
 
 
@@ -43,13 +45,15 @@ def overview_page(db: sqlite3.Connection, page_request: PageRequest) -> web.Resp
         filters = _filters(db, page_request)
     except UsageError as error:
         return _mistake(page_request, "Overview", parameters, error)
+    judged = _few_enough_to_judge(db, filters)
     return page_request.render(
         "overview.html",
         parameters=parameters,
         **_queue_panels(db, page_request, filters),
         # The daemon keeps the sizes current, and a look at a hung file system would hold up the page.
         sources=sorted(list_sources(db, page_request.now, lambda path: None), key=most_pressing_first),
-        hosts=_hosts_panel(db, page_request, filters),
+        hosts=_hosts_panel(db, page_request, judged),
+        judged_since=None if judged is filters else judged.window.since,
         failing_sites=FAILING_SITES,
         chart=_chart_panel(db, page_request, filters),
     )
@@ -79,18 +83,20 @@ def activity_page(kind: str, db: sqlite3.Connection, page_request: PageRequest) 
     if kind == "owner":
         own = _queue_panels(db, page_request, filters)
     else:
-        verdicts = _verdict_panel(db, page_request, filters, kind)
+        judged = _few_enough_to_judge(db, filters)
+        verdicts = _verdict_panel(db, page_request, judged, kind)
         quarantines = quarantines_of(db, name, verdicts, page_request.now) if kind == "host" else []
         own = {"verdicts": verdicts, "quarantines": quarantines}
+        own["judged_since"] = None if judged is filters else judged.window.since
     return page_request.render(
         "activity.html",
         kind=kind,
         name=name,
         parameters=parameters,
         attempts=page_request.panel(
-            "attempts", lambda: overview.latest_attempts(db, filters, _LATEST_ATTEMPTS)
+            "attempts", lambda: activity.latest_attempts(db, filters, _LATEST_ATTEMPTS)
         ),
-        endings=page_request.panel("endings", lambda: overview.endings(db, filters)),
+        endings=page_request.panel("endings", lambda: activity.endings(db, filters)),
         chart=_chart_panel(db, page_request, filters),
         **own,
     )
@@ -157,6 +163,14 @@ def _queue_panels(db: sqlite3.Connection, page_request: PageRequest, filters: Fi
         "over_limit": list_over_limit(db, Filters(owners=filters["owners"]), page_request.now),
         "actions": list(list_actions(db, filters.changed(backwards=True, limit=_LATEST_ACTIONS))),
     }
+
+
+def _few_enough_to_judge(db: sqlite3.Connection, filters: Filters) -> Filters:
+    """A verdict is the state at the window's end, so the end can stand in for a window that is too large."""
+    if any(scope.job_conditions(filters)) or not hourly.is_large(db, filters.window, _TOO_MANY_TO_JUDGE):
+        return filters
+    since = scope.start_of_last(db, filters.window, _JUDGED_INSTEAD)
+    return filters.changed(window=filters.window._replace(since=since // 60 * 60))
 
 
 def _hosts_panel(db: sqlite3.Connection, page_request: PageRequest, filters: Filters) -> Report | None:
