@@ -327,6 +327,7 @@ async def _connect(path: Path, scripts: Sequence[str], scratch: bool) -> _Connec
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = {"OFF" if scratch else "FULL"};
             PRAGMA cache_size = -32768;
+            PRAGMA temp_store = MEMORY;  -- a trigger gives each row a journal, which would go to a file
             PRAGMA wal_autocheckpoint = 4096;
             PRAGMA journal_size_limit = {32 << 20};
             {schema.upgrade_script(version, scripts) if migrates else ""}
