@@ -124,6 +124,27 @@ def test_jobs_of_one_id_are_told_apart_and_keep_their_keys_as_by_trying_every_pa
         assert folded_twice(before, after) == expected, seed
 
 
+def test_copies_of_many_jobs_are_dated_as_by_trying_every_pair(monkeypatch):
+    moved = 0
+    for seed in range(40):
+        chance, start, events = random.Random(seed), T0, []
+        for _ in range(6):
+            start += chance.choice((7, 900, 3600, 200_000))
+            events += events_of(life(chance, "1.0", start))
+        chunks = []
+        for name in ("log", "copy"):
+            offset = chance.choice((0, 3600, -900))
+            dating = chance.choice([Guess(offset)] * 3 + [0])
+            read = [replace(e, time=e.time - offset * bool(dating), dating=dating) for e in events]
+            chunks.append(EventChunk(Chain(name, "alice", True), 0, read))
+        with monkeypatch.context() as plain:
+            plain.setattr(history, "_possible_copies", lambda segments: [segments])
+            expected = history_of(chunks)
+        assert history_of(chunks) == expected, seed
+        moved += chunks[0].events[0].time != chunks[1].events[0].time and len(expected.jobs) == 6
+    assert moved > 5
+
+
 def test_the_index_finds_the_spans_that_touch_a_stretch():
     chance, index = random.Random(1), TimeIndex()
 

@@ -13,12 +13,13 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter, itemgetter
-from typing import cast
+from typing import Any, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from condor_ledger.events.model import Event, Guess, HistoryAd, Submit
+from condor_ledger.events.timestamps import QUARTER_HOUR
 from condor_ledger.record.dates.alignment import DAYLIGHT_SAVING_STEPS, align
 from condor_ledger.record.dates.repeated_hour import is_ambiguous
 from condor_ledger.record.dates.zones import CERTAIN, Dating, Uncertainty, rests_on_guess
@@ -38,6 +39,7 @@ from condor_ledger.record.segments import (
     segments_of,
 )
 from condor_ledger.record.single_runs import job_of_single_run
+from condor_ledger.record.time_index import FEW_JOBS
 from condor_ledger.record.trust import accepted
 from condor_ledger.record.unread import logs_of
 from condor_ledger.record.witness import Step, Witness, add_logged_epochs, takes_in_order
@@ -246,7 +248,7 @@ def _usual_history(chunks: Sequence[EventChunk], global_logs: Sequence[Chain]) -
     job = Job(first.cluster, first.proc, first.time, 0, first.time, logged.schedd)
     job.gaps = log.gaps
     if queue is None:
-        job.logs = logs_of(job, [logged], global_logs)
+        job.logs = _shared(logs_of(job, [logged], global_logs))
     else:
         queued_at = cast("Observation", looks[0]).queued_at
         for look in cast("list[Observation]", looks):
@@ -260,11 +262,18 @@ def _usual_history(chunks: Sequence[EventChunk], global_logs: Sequence[Chain]) -
         if not (identity := as_one_job(logged, segment_of(queue, looks), queued_at)):
             return None
         job.schedd = identity.schedd
-        job.logs, events = logs_of(job, identity.segments, global_logs), interleave(events, looks)
+        job.logs, events = _shared(logs_of(job, identity.segments, global_logs)), interleave(events, looks)
     if logged.uncertainty is not CERTAIN:
-        job.inferred = logged.uncertainty.inferred
+        job.inferred = _shared(logged.uncertainty.inferred)
     fold(job, events)
-    return History([job], latest, True, {}, ((log, log.dating, logged.uncertainty),) if is_guess else ())
+    guesses = _shared(((log, log.dating, logged.uncertainty),)) if is_guess else ()
+    return History([job], latest, True, {}, guesses)
+
+
+@lru_cache(maxsize=256)
+def _shared(value: tuple[Any, ...]) -> tuple[Any, ...]:
+    """One tuple for all the jobs that have its like."""
+    return value
 
 
 def history_with_identities(
@@ -285,7 +294,7 @@ def history_with_identities(
     if len(segments) == 1:  # the usual case
         identities = [Identity(segments, segments[0].schedd)]
     else:
-        settled &= not guesses or _is_one_log(segments) or align(segments)
+        settled &= not guesses or sum(not align(group) for group in _possible_copies(segments)) == 0
         identities = [each for each in identify(segments) if not (guesses and _is_stranded(each))]
     folded = [(job, each) for each in identities if (job := _job_of(each, global_logs))]
     folded.sort(key=lambda pair: pair[0].first_seen_at)
@@ -305,8 +314,25 @@ def history_with_identities(
     return history, [identity for _, identity in folded]
 
 
-def _is_one_log(segments: list[Segment]) -> bool:
-    return len({segment.chain for segment in segments if segment.queued_at is None}) < 2
+def _possible_copies(segments: list[Segment]) -> Iterable[list[Segment]]:
+    """In groups, such that no segment can be dated by one of another group."""
+    logged = [segment for segment in segments if segment.queued_at is None]
+    if len({segment.chain for segment in logged}) < 2:
+        return ()
+    submits = [segment.submit for segment in logged if segment.submit]
+    if len(logged) <= FEW_JOBS or len(submits) < len(logged):
+        return [logged]
+    # Copies have the same local stamp, or at least differ by whole quarter hours.
+    stamps = [
+        each.time + each.dating.offset for each in submits if type(each.dating) is Guess and each.dating.zone
+    ]
+    times = [each.time for each in submits]
+    if len(stamps) < len(times) or len({*zip(times, stamps, strict=True)}) > len({*times}):
+        stamps = [time % QUARTER_HOUR for time in times]
+    groups: dict[int, list[Segment]] = {}
+    for stamp, segment in zip(stamps, logged, strict=True):
+        groups.setdefault(stamp, []).append(segment)
+    return groups.values()
 
 
 def _is_stranded(identity: Identity) -> bool:
