@@ -26,6 +26,7 @@ from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.events.model import AdKind
 from condor_ledger.ingest.counter_updates import JobLabels
 from condor_ledger.ingest.maintenance import Maintenance
+from condor_ledger.ingest.parallel_fold import load_live_jobs
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_loop import ReadLoop
 from condor_ledger.ingest.upgrade import upgrade
@@ -292,7 +293,7 @@ async def _run_parts(
         log.info("condor-ledger %s follows %s into %s", __version__, paths, database.path)
         stack.push_async_callback(read_loop.sign_off)
         with making_lasting_objects():
-            await pipeline.load_live_jobs()
+            await load_live_jobs(pipeline)
         await stack.enter_async_context(follower)
         notifier.tell("READY=1")
         stack.callback(_tell_if_stopping, notifier)

@@ -11,7 +11,7 @@ from condor_ledger.ingest import fold_worker, importer, parallel_fold, rebuild
 from condor_ledger.ingest.parallel_fold import ParallelFold
 from condor_ledger.ingest.pipeline import Pipeline
 from tests.ingest.test_properties import any_files, record_of
-from tests.record.feeding import RESTART, File, at_once, feed, in_pieces, keep_up
+from tests.record.feeding import LONG_AFTER, RESTART, File, at_once, feed, in_pieces, keep_up
 from tests.support.logtext import T0, JobLog
 from tests.support.paths import RECORDINGS
 from tests.support.record import events_of, import_into, select, whole_record
@@ -24,6 +24,7 @@ def taken(monkeypatch):
     """The job numbers that workers have folded. They are used however few the jobs are."""
     numbers, save = [], Pipeline.save_folded
     monkeypatch.setattr(parallel_fold, "_WORTHWHILE_JOBS", 1)
+    monkeypatch.setattr(parallel_fold, "_WORTHWHILE_LIVE_JOBS", 1)
     monkeypatch.setattr(parallel_fold, "_JOBS_PER_ORDER", 3)
     monkeypatch.setattr(parallel_fold, "_cores", lambda: 2)
     monkeypatch.setattr(importer, "_BYTES_FOR_WORKERS", 0)
@@ -87,6 +88,31 @@ def test_any_import_and_rebuild_give_the_same_record(tmp_path, taken, workers_in
         keep_up(other, rebuild.rebuild)
         assert stored(other) == stored(one), seed
     assert len(taken) > 30
+
+
+async def restart(database):
+    """The same catalog serves both, so that their jobs are equal only if they refer to its chains."""
+    plain, parallel = [await Pipeline.open(database, lambda: LONG_AFTER) for _ in range(2)]
+    parallel.catalog, told = plain.catalog, {plain: [], parallel: []}
+    for pipeline, jobs in told.items():
+        pipeline.listeners = [lambda changed, removed, jobs=jobs: jobs.extend(changed)]
+    await parallel_fold.load_live_jobs(parallel)
+    await plain.load_live_jobs()
+    assert (parallel.live, parallel._unsettled) == (plain.live, plain._unsettled)
+    assert told[parallel] == told[plain]
+    assert all(job.running is None or job.running is job.attempts[-1] for job in told[parallel])
+
+
+def test_any_restart_has_the_same_jobs_in_memory(tmp_path, taken, workers_in_this_process, monkeypatch):
+    loaded, load = [], parallel_fold.load_histories
+    monkeypatch.setattr(
+        parallel_fold, "load_histories", lambda *given: loaded.extend(load(*given)) or load(*given)
+    )
+    for seed in range(30):
+        chance = random.Random(seed)
+        steps = in_pieces(chance, any_files(chance))[:6]
+        keep_up(feed(tmp_path / str(seed), steps, daemon=True, settle=False), restart)
+    assert len(loaded) > 10
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])

@@ -1,12 +1,14 @@
-"""A process that folds stored events into rows. It opens no file, and keeps nothing between two orders.
+"""A process that folds stored events. It opens no file, and keeps nothing between two orders.
 
-It takes only the job ids whose folding changes nothing but their own rows. The pipeline does the rest.
+It takes only the job ids whose folding changes nothing but their own job. The pipeline does the rest.
 """
 
+import io
 import pickle
 import sys
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from condor_ledger.events.model import StatedOffset
 from condor_ledger.events.timestamps import QUARTER_HOUR
@@ -14,7 +16,7 @@ from condor_ledger.pipes import framed, read_frames
 from condor_ledger.processes import collect_garbage_rarely
 from condor_ledger.record.dates.alignment import borrowed_offsets
 from condor_ledger.record.fold.attempts import settle
-from condor_ledger.record.history import history_of
+from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import KeyedJob, inherit_keys
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import Chain, EventChunk
@@ -24,47 +26,94 @@ from condor_ledger.store.records import FoldedRows, RecordChanges, leaves_its_sc
 from condor_ledger.store.schedds import ScheddTable
 
 
+class FilePlaces(NamedTuple):
+    """What folding needs of the catalog."""
+
+    of_files: dict[int, tuple[Chain, float]]  # the chain and the rank, by file id
+    global_logs: list[Chain]
+
+    @property
+    def chains(self) -> list[Chain]:
+        return [*(chain for chain, _ in self.of_files.values()), *self.global_logs]
+
+
 class FoldOrder(NamedTuple):
-    chains: bytes  # pickled: the chain and rank of each file by its id, and the global logs
+    places: bytes  # pickled
     chunks: list[Row]  # as `chunk_row` makes them
     earlier: dict[int, list[KeyedJob]]
+    wants_rows: bool  # or else the jobs themselves
 
 
 class FoldResult(NamedTuple):
     numbers: list[int]  # those that were taken
-    rows: FoldedRows
     offsets: list[tuple[int, StatedOffset]]  # to be borrowed, each for a file id
+    rows: FoldedRows
+    histories: bytes  # for `load_histories`
 
 
 def fill(order: FoldOrder) -> FoldResult:
-    places: dict[int, tuple[Chain, float]]
-    places, global_logs = pickle.loads(order.chains)
-    file_ids = {place: file_id for file_id, place in places.items()}
-    blobs: defaultdict[int, list[tuple[tuple[Chain, float], bytes]]] = defaultdict(list)
-    for number, file_id, blob, _ in order.chunks:
-        blobs[number].append((places[file_id], blob))
-    changes, taken, offsets = RecordChanges(ScheddTable({})), [], {}
-    for number, own in blobs.items():
-        chunks = [EventChunk(chain, rank, unpack(blob)) for (chain, rank), blob in own]
-        if not all(chunk.events for chunk in chunks):
+    places: FilePlaces = pickle.loads(order.places)
+    file_ids = {place: file_id for file_id, place in places.of_files.items()}
+    changes, histories, taken, offsets = RecordChanges(ScheddTable({})), [], [], {}
+    for number, chunks in _unpacked(order.chunks, places):
+        history, earlier = history_of(chunks, places.global_logs), order.earlier.get(number, [])
+        if len(history.jobs) != 1 or inherit_keys(history.jobs, earlier, chunks[0].chain.eras):
             continue
-        jobs, earlier = history_of(chunks, global_logs).jobs, order.earlier.get(number, [])
-        if len(jobs) != 1 or inherit_keys(jobs, earlier, chunks[0].chain.eras):
+        if earlier and not _only_replaces(history.jobs[0], earlier[0]):
             continue
-        if earlier and not _only_replaces(jobs[0], earlier[0]):
+        job = history.jobs[0]
+        if order.wants_rows and not _has_uncounted_ending(earlier):
+            settle(job, 0, but_last=False)
+            changes.save(number, job)
+        elif not order.wants_rows and earlier and job.post_script_exit_code is None:  # which may be counted
+            histories.append(history)
+        else:
             continue
-        settle(jobs[0], 0, but_last=False)
-        changes.save(number, jobs[0])
         taken.append(number)
         for chunk, stated in borrowed_offsets(chunks) if len(chunks) > 1 else ():
             file_id = file_ids[chunk.chain, chunk.rank]
             offsets[file_id, stated.time // QUARTER_HOUR, stated.offset, stated.agrees] = file_id, stated
-    return FoldResult(taken, changes.as_rows(), list(offsets.values()))
+    rows = changes.as_rows()
+    return FoldResult(taken, list(offsets.values()), rows, _dump_histories(histories, places.chains))
+
+
+def _unpacked(rows: list[Row], places: FilePlaces) -> Iterator[tuple[int, list[EventChunk]]]:
+    blobs: defaultdict[int, list[tuple[tuple[Chain, float], bytes]]] = defaultdict(list)
+    for number, file_id, blob, _ in rows:
+        blobs[number].append((places.of_files[file_id], blob))
+    for number, own in blobs.items():
+        chunks = [EventChunk(chain, rank, unpack(blob)) for (chain, rank), blob in own]
+        if all(chunk.events for chunk in chunks):
+            yield number, chunks
 
 
 def _only_replaces(job: Job, old: KeyedJob) -> bool:
-    is_left_to_daemon = any(last.ended_at is not None and not last.settled for last in old.attempts[-1:])
-    return len(job.attempts) >= len(old.attempts) and not (is_left_to_daemon or leaves_its_schedd(old, job))
+    return len(job.attempts) >= len(old.attempts) and not leaves_its_schedd(old, job)
+
+
+def _has_uncounted_ending(earlier: list[KeyedJob]) -> bool:
+    return any(
+        last.ended_at is not None and not last.settled for old in earlier for last in old.attempts[-1:]
+    )
+
+
+def _dump_histories(histories: list[History], chains: list[Chain]) -> bytes:
+    """Jobs must refer to the catalog's own chains, so these are pickled as `Chain(index)`."""
+    indexes = {chain: index for index, chain in enumerate(chains)}
+    pickler = pickle.Pickler(file := io.BytesIO())
+    pickler.dispatch_table = {Chain: lambda chain: (Chain, (indexes[chain],))}
+    pickler.dump(histories)
+    return file.getvalue()
+
+
+def load_histories(pickled: bytes, chains: Sequence[Chain]) -> list[History]:
+    class WithOwnChains(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Callable[..., Any]:
+            found = super().find_class(module, name)
+            return chains.__getitem__ if found is Chain else found
+
+    histories: list[History] = WithOwnChains(io.BytesIO(pickled)).load()
+    return histories
 
 
 def serve() -> None:

@@ -1,7 +1,7 @@
-"""Folding many jobs on several cores, for `import`, `rebuild` and upgrades.
+"""Folding many jobs on several cores, for `import`, `rebuild`, upgrades and the daemon's start.
 
 How it works. This process alone reads and writes the database. It hands the stored events of a few hundred
-job ids at a time to `fold_worker.py`, with the chains as they are then, and writes the rows that come back.
+job ids at a time to `fold_worker.py`, with the chains as they are then, and takes the rows or jobs they give.
 If a chain has changed meanwhile, or a worker has declined a job id, the pipeline folds it as any other.
 
 An import stores several groups of events in one transaction. After each it folds the jobs that have left the
@@ -18,9 +18,9 @@ import queue
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from types import TracebackType
 from typing import Self
 
@@ -28,7 +28,7 @@ from msgspec import msgpack
 
 from condor_ledger.events.model import Aborted, Terminated
 from condor_ledger.ingest.duplicates import may_repeat
-from condor_ledger.ingest.fold_worker import FoldOrder, FoldResult
+from condor_ledger.ingest.fold_worker import FilePlaces, FoldOrder, FoldResult, load_histories
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.pipes import LENGTH, read_frames
 from condor_ledger.record.segments import NOT_A_JOB, EventChunk, job_number
@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 _MOST_WORKERS = 4
 # Below this the workers take longer to start than they save.
 _WORTHWHILE_JOBS = 4000
+_WORTHWHILE_LIVE_JOBS = 20_000
 _JOBS_PER_ORDER = 500
 _STALE_AT_ONCE = 100_000
 _GROUPS_PER_COMMIT = 6
@@ -54,9 +55,9 @@ def _cores() -> int:
 
 
 class _FoldWorkers:
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._threads = ThreadPoolExecutor(count)
+    def __init__(self) -> None:
+        self.count = min(_cores(), _MOST_WORKERS)
+        self._threads = ThreadPoolExecutor(self.count)
         self._children: list[subprocess.Popen[bytes]] = []
         self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
         self._has_failed = False
@@ -114,7 +115,7 @@ class ParallelFold:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._database = pipeline, pipeline.database
-        self._workers = _FoldWorkers(min(_cores(), _MOST_WORKERS))
+        self._workers = _FoldWorkers()
         self._transaction = AsyncExitStack()
         self._groups = 0  # in the open transaction
         self._is_parallel: bool | None = None  # of the present group
@@ -203,43 +204,57 @@ class ParallelFold:
     async def _fold(
         self, numbers: Sequence[int], on_progress: Callable[[int], None] = lambda done: None
     ) -> None:
-        waiting: deque[tuple[Sequence[int], set[int], bytes, asyncio.Future[FoldResult | None]]] = deque()
-
-        async def take_oldest() -> None:
-            group, file_ids, chains, result = waiting.popleft()
-            await self._take(group, file_ids, chains, await result)
+        async for group, result, _ in _fold_in_workers(
+            self._pipeline, self._workers, numbers, wants_rows=True
+        ):
+            if result:
+                await self._pipeline.save_folded(result.numbers, result.rows)
+            if declined := sorted({*group} - {*(result.numbers if result else ())}):
+                await self._pipeline.fold_and_let_go(declined)
             on_progress(len(group))
 
-        for group in event_chunks.in_groups(numbers, _JOBS_PER_ORDER):
-            rows, damaged = await self._database.read(event_chunks.load_rows, group)
-            earlier, unreadable = await self._database.read(
-                records.load_keyed_jobs, self._pipeline.schedds, group
+
+async def load_live_jobs(pipeline: Pipeline) -> None:
+    """As the pipeline's method does. When it returns, every queued job is in memory."""
+    numbers = await records.load_numbers_in_queue(pipeline.database)
+    with closing(_FoldWorkers()) as workers:
+        if workers.count < 2 or len(numbers) < _WORTHWHILE_LIVE_JOBS:
+            await pipeline.load_live_jobs()
+            return
+        async for group, result, places in _fold_in_workers(pipeline, workers, numbers, wants_rows=False):
+            folded = (
+                zip(result.numbers, load_histories(result.histories, places.chains), strict=True)
+                if result
+                else ()
             )
-            declined = damaged | unreadable | self._pipeline.damaged
+            await pipeline.take_live_jobs(group, dict(folded))
+
+
+async def _fold_in_workers(
+    pipeline: Pipeline, workers: _FoldWorkers, numbers: Sequence[int], *, wants_rows: bool
+) -> AsyncIterator[tuple[Sequence[int], FoldResult | None, FilePlaces]]:
+    """Each group of the numbers in turn, with what was made of it unless its chains have changed since."""
+    database, catalog = pipeline.database, pipeline.catalog
+    groups = deque(event_chunks.in_groups(numbers, _JOBS_PER_ORDER))
+    ordered: deque[tuple[Sequence[int], set[int], bytes, asyncio.Future[FoldResult | None]]] = deque()
+
+    def places_of(file_ids: set[int]) -> FilePlaces:
+        return FilePlaces({file_id: catalog.place_of(file_id) for file_id in file_ids}, catalog.global_logs)
+
+    while groups or ordered:
+        while groups and len(ordered) <= 2 * workers.count:
+            rows, damaged = await database.read(event_chunks.load_rows, group := groups.popleft())
+            earlier, unreadable = await database.read(records.load_keyed_jobs, pipeline.schedds, group)
+            declined = damaged | unreadable | pipeline.damaged
             declined.update(number for number, jobs in earlier.items() if len(jobs) > 1)
             rows = [row for row in rows if row[0] not in declined]
-            chains = self._chains(file_ids := {row[1] for row in rows})
-            waiting.append((group, file_ids, chains, self._workers.submit(FoldOrder(chains, rows, earlier))))
-            if len(waiting) > 2 * self._workers.count:
-                await take_oldest()
-        while waiting:
-            await take_oldest()
-
-    def _chains(self, file_ids: Iterable[int]) -> bytes:
-        catalog = self._pipeline.catalog
-        return pickle.dumps(
-            ({file_id: catalog.place_of(file_id) for file_id in file_ids}, catalog.global_logs)
-        )
-
-    async def _take(
-        self, numbers: Sequence[int], file_ids: set[int], chains: bytes, result: FoldResult | None
-    ) -> None:
-        catalog, taken = self._pipeline.catalog, set()
-        if result is not None:
+            pickled = pickle.dumps(places_of(file_ids := {row[1] for row in rows}))
+            ordered.append(
+                (group, file_ids, pickled, workers.submit(FoldOrder(pickled, rows, earlier, wants_rows)))
+            )
+        group, file_ids, pickled, pending = ordered.popleft()
+        if result := await pending:
             offsets = [(EventChunk(*catalog.place_of(file_id), ()), each) for file_id, each in result.offsets]
-            await self._database.commit(catalog.borrow([offsets]))
-            if self._chains(file_ids) == chains:
-                await self._pipeline.save_folded(result.numbers, result.rows)
-                taken = set(result.numbers)
-        if rest := [number for number in numbers if number not in taken]:
-            await self._pipeline.fold_and_let_go(rest)
+            await database.commit(catalog.borrow([offsets]))
+        places = places_of(file_ids)
+        yield group, result if pickle.dumps(places) == pickled else None, places

@@ -133,13 +133,17 @@ class Pipeline:
         return self.live.get(number_of(job.cluster, job.proc))
 
     async def load_live_jobs(self) -> None:
-        for numbers in event_chunks.in_groups(
-            await records.load_numbers_in_queue(self.database), _JOBS_PER_STEP
-        ):
-            async with self._transaction() as transaction:
-                for number, history in (await self._fold_again(numbers, {}, transaction)).items():
-                    self._keep_if_live(number, history)
-                    transaction.changed += history.jobs
+        in_queue = await records.load_numbers_in_queue(self.database)
+        for numbers in event_chunks.in_groups(in_queue, _JOBS_PER_STEP):
+            await self.take_live_jobs(numbers, {})
+
+    async def take_live_jobs(self, numbers: Sequence[int], folded: dict[int, History]) -> None:
+        """Put these job ids into memory. Some may have been folded, and given their keys, elsewhere."""
+        async with self._transaction() as transaction:
+            folded |= await self._fold_again([n for n in numbers if n not in folded], {}, transaction)
+            for number in filter(folded.__contains__, numbers):
+                self._keep_if_live(number, folded[number])
+                transaction.changed += folded[number].jobs
 
     async def ingest(self, batches: Sequence[Batch], submit_address: str | None = None) -> None:
         async with self._transaction() as transaction:

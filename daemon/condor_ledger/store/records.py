@@ -270,27 +270,27 @@ def load_keyed_jobs(
         [_json(job_numbers)],
     )
     for number, key, schedd_id, *of_job, tag, opened_at, last_seen_at, ended_at, settled, result in rows:
-        attempt = KeyedAttempt(tag, opened_at, last_seen_at, ended_at, bool(settled), result)
-        if schedd_id not in schedds or not _is_readable(of_job[:2], attempt):
+        attempt = (
+            None
+            if tag is None
+            else KeyedAttempt(tag, opened_at, last_seen_at, ended_at, bool(settled), result)
+        )
+        has_times = type(of_job[0]) is int and type(of_job[1]) is int
+        if not (has_times and schedd_id in schedds and (attempt is None or _is_readable(attempt))):
             damaged.add(number)
             continue
         if not (jobs := found[number]) or jobs[-1].key != key:
             jobs.append(KeyedJob(key, schedds.schedd(schedd_id), *of_job))
-        if tag is not None:
+        if attempt is not None:
             jobs[-1].attempts.append(attempt)
     return {number: own for number, own in found.items() if number not in damaged}, damaged
 
 
-def _is_readable(times: Row, attempt: KeyedAttempt) -> bool:
+def _is_readable(attempt: KeyedAttempt) -> bool:
     """Records have no checksums, but a flipped bit in one must not stop the folding of all."""
-    if attempt.tag is not None:
-        if (
-            not (isinstance(attempt.tag, str) and _TAG.fullmatch(attempt.tag))
-            or attempt.result not in _RESULTS
-        ):
-            return False
-        times = (*times, attempt.opened_at, attempt.last_seen_at, attempt.ended_at or 0)
-    return all(isinstance(time, int) for time in times)
+    if not (isinstance(attempt.tag, str) and _TAG.fullmatch(attempt.tag)) or attempt.result not in _RESULTS:
+        return False
+    return type(attempt.opened_at) is type(attempt.last_seen_at) is type(attempt.ended_at or 0) is int
 
 
 async def load_numbers_unsettled(database: Database, after: float, until: float) -> list[int]:
