@@ -106,6 +106,21 @@ def _chain_of_nodes(count: int) -> str:
     return dag.end(10 * count + 1, Total=count, Done=count, Failed=0).text
 
 
+def _fan_of_nodes(count: int) -> str:
+    dag = DagLog(1)
+    for number in range(count):
+        dag.node(2 + number, f"n{number}", 1, 9 + number)
+    dag.node(2 + count, "last", count + 10, count + 20, ",".join(f"n{number}" for number in range(count)))
+    return dag.end(count + 21, Total=count + 1, Done=count + 1, Failed=0).text
+
+
+def _retried_node(count: int) -> str:
+    dag = DagLog(1)
+    for number in range(count):
+        dag.node(2 + number, "n", 10 * number + 1, 10 * number + 9, exit_code=1)
+    return dag.end(10 * count + 1, 1, Total=1, Done=0, Failed=1).text
+
+
 def _set_attribute(job: JobLog, at: int) -> JobLog:
     return job.event(33, at, f"Setting job attribute Step{at} to 1")
 
@@ -118,11 +133,19 @@ DIMENSIONS: dict[str, Callable[[int], str]] = {
     "checkpoints": _repeated(
         lambda job, at: job.output_started(at).output_finished(at + 1).image_size(at + 9), in_one_attempt=True
     ),
+    "attempts that checkpoint": _repeated(
+        lambda job, at: job.execute(at).output_started(at + 1).output_finished(at + 2).evicted(at + 30)
+    ),
+    "attempts with 028s": _repeated(
+        lambda job, at: job.execute(at).ad(at, 1, JobSuccessExitCode=2).requeued(at + 9)
+    ),
     "suspensions": _repeated(lambda job, at: job.suspended(at).unsuspended(at + 9), in_one_attempt=True),
     "attributes": _repeated(_set_attribute, in_one_attempt=True),
     "hosts": _many(lambda number: _ran(f"1.{number}", number, host=f"wn{number}")),
     "owners": _many(lambda number: _ran(f"{1 + number}.0", number, owner=f"user{number}")),
     "DAG nodes": _chain_of_nodes,
+    "parents of a DAG node": _fan_of_nodes,
+    "retries of a DAG node": _retried_node,
     "files": _many(lambda number: _ran(f"1.{number}", number)),
 }
 

@@ -67,7 +67,7 @@ _AD_MARKS = (
 class Sighted(Struct):
     """What the log holds beside the job's own events."""
 
-    job_ads: bool = False
+    schedd_names: bool = False
     aliases: bool = False
     siblings_files: bool = False  # another job of the cluster prompted a transfer of common files
     late_tickets: bool = False  # of execution, after output transfers that they may need were passed over
@@ -81,7 +81,7 @@ class Sieve:
         self._cluster, self._proc = cluster, proc
         self._own = rb"0*%d\." % cluster + (b"" if proc is None else rb"0*%d\." % proc)
         self._expects_tickets = expects_tickets
-        self._has_skipped = False
+        self._has_skipped = self._has_ads = False
         self._minute = _minute_pattern(self._own, with_ads=False)
 
     def parse(
@@ -95,9 +95,8 @@ class Sieve:
         whole = Parsed([], [], [], 0, state, None, 0, 0)
         suspects, reached = _Suspects(data), 0
         while True:
-            start = whole.consumed
             if whole.state.framing.skipping_from is None:
-                self._add_plain(whole, data, suspects.next_from(start), offset, parse_on)
+                self._add_plain(whole, data, suspects.next_from(whole.consumed), offset, parse_on)
             start = whole.consumed
             # A record that the last step left unfinished gets twice the room.
             found = data.find(_END, max(start + _LEAST_PARSED_IN_FULL, 2 * reached - start))
@@ -108,6 +107,8 @@ class Sieve:
             parsed = parse_on(window, offset=offset + start, state=whole.state, final=final and is_last)
             self._add(whole, parsed, parsed.consumed)
             if is_last:
+                if self._has_ads and not self.sighted.schedd_names:
+                    self.sighted.schedd_names = b"globaljobid" in data.lower()
                 return whole
 
     def _note_ticket(self) -> None:
@@ -139,7 +140,7 @@ class Sieve:
         """A place within each record that matters beyond its date."""
         marks: list[re.Pattern[bytes]] = []
         marks += _TICKET_MARKS if self._expects_tickets else ()
-        marks += _AD_MARKS if self.sighted.job_ads else ()
+        marks += _AD_MARKS if self._has_ads else ()
         for mark in marks:
             yield from (found.start() + 1 for found in mark.finditer(data, start, end))
         if submit := _SUBMIT.search(data, start, end):
@@ -156,8 +157,8 @@ class Sieve:
 
     def _sifted(self, events: list[Event]) -> Iterator[Event]:
         """The job's own events, and stand-ins for those that tell a file's times, zone and schedd."""
-        if not self.sighted.job_ads and JobAdInformation in map(type, events):
-            self.sighted.job_ads, self._minute = True, _minute_pattern(self._own, with_ads=True)
+        if not self._has_ads and JobAdInformation in map(type, events):
+            self._has_ads, self._minute = True, _minute_pattern(self._own, with_ads=True)
         submit = next((event for event in events if type(event) is Submit and not _is_noop(event)), None)
         latest, last, dating = max(events, key=attrgetter("time")), events[-1], None
         for event in events:

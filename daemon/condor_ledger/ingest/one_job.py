@@ -107,7 +107,7 @@ def _stands_alone(db: sqlite3.Connection, key: str | None, sighted: Sighted) -> 
         if universe == "scheduler":  # a DAG is summed up with its nodes
             return False
         # Other jobs can tell what a schedd is called.
-        if schedd_name is None and (sighted.job_ads or (alias is None and sighted.aliases)):
+        if schedd_name is None and (sighted.schedd_names or (alias is None and sighted.aliases)):
             return False
     # A key is kept as it was first made, which can be before a long log has shown its zone.
     return key is None or any(key == its_key for its_key, *_ in found)

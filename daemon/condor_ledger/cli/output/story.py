@@ -1,10 +1,14 @@
 """A job's story for its owner: how it stands, each attempt, and the time kept and lost."""
 
 import json
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import cached_property
 from itertools import chain
+
+from msgspec.structs import astuple
 
 from condor_ledger.cli.output.screen import COLOUR_OF, LocalTimes, Screen
 from condor_ledger.durations import format_duration
@@ -40,7 +44,20 @@ _MOST_HOSTS = 6
 _MOST_KINDS = 6
 
 
-def attempt_facts(story: Story, attempt: AttemptRow, times: LocalTimes) -> Iterator[Fact]:
+class IndexedStory(Story):
+    """With what each of very many attempts would otherwise have to search for."""
+
+    @cached_property
+    def held_at(self) -> list[datetime]:
+        return sorted(hold.held_at for hold in self.holds)
+
+    @cached_property
+    def attempts_with_uploads(self) -> set[str]:
+        evidence = Evidence.OUTPUT_TRANSFER.name.lower()
+        return {each.attempt_key for each in self.checkpoints if each.evidence == evidence}
+
+
+def attempt_facts(story: IndexedStory, attempt: AttemptRow, times: LocalTimes) -> Iterator[Fact]:
     yield "Waited", _wait_words(story, attempt)
     yield from _period(story, attempt, times)
     if attempt.suspended_seconds:
@@ -63,7 +80,7 @@ def attempt_facts(story: Story, attempt: AttemptRow, times: LocalTimes) -> Itera
         yield "Time", kept_and_lost([attempt])
 
 
-def stretch_facts(story: Story, stretch: AttemptGroup, times: LocalTimes) -> Iterator[Fact]:
+def stretch_facts(story: IndexedStory, stretch: AttemptGroup, times: LocalTimes) -> Iterator[Fact]:
     first, last = stretch[0], stretch[-1]
     end = times.second(last.ended_at or last.opened_at, first.opened_at)
     yield "Between", f"{times.second(first.opened_at)} and {end}"
@@ -129,17 +146,16 @@ def kept_and_lost(attempts: list[AttemptRow]) -> str | None:
     return f"{words}, {format_duration(unsaved)} not yet saved" if unsaved else words
 
 
-def _without_holds(story: Story, first: AttemptRow, last: AttemptRow) -> str:
+def _without_holds(story: IndexedStory, first: AttemptRow, last: AttemptRow) -> str:
     """A remark for waits that a hold interrupted, as they are shorter than the dates suggest."""
     since = story.attempts[first.attempt - 2].ended_at if first.attempt > 1 else None
-    was_held = any(
-        (since is None or since <= hold.held_at) and hold.held_at < last.opened_at for hold in story.holds
-    )
+    earlier = 0 if since is None else bisect_left(story.held_at, since)
+    was_held = earlier < bisect_left(story.held_at, last.opened_at)
     was_held |= first.attempt == 1 and story.seconds_held_from_submission > 0
     return ", not counting the time on hold" if was_held else ""
 
 
-def _wait_words(story: Story, attempt: AttemptRow) -> str | None:
+def _wait_words(story: IndexedStory, attempt: AttemptRow) -> str | None:
     if attempt.waited_seconds is None:
         return None
     words = f"{_at_most([attempt])}{format_duration(attempt.waited_seconds)} in the queue"
@@ -203,15 +219,14 @@ def _stretch_usage_facts(story: Story, stretch: AttemptGroup) -> Iterator[Fact]:
             yield label, f"attempt {largest.attempt}: {words}"
 
 
-def _checkpoint_words(story: Story, attempt: AttemptRow, times: LocalTimes) -> str | None:
+def _checkpoint_words(story: IndexedStory, attempt: AttemptRow, times: LocalTimes) -> str | None:
     if attempt.last_checkpoint_at is None:
         return f"{attempt.checkpoints:,}, at times that are not known" if attempt.checkpoints else None
     last = times.second(attempt.last_checkpoint_at, attempt.started_at or attempt.opened_at)
     words = f"{attempt.checkpoints:,}, {'the last ' if attempt.checkpoints > 1 else ''}at {last}"
     if "checkpoints" not in attempt.inferred:
         return words
-    dated = [each.evidence for each in story.checkpoints if each.attempt_key == attempt.attempt_key]
-    is_by_transfers = Evidence.OUTPUT_TRANSFER.name.lower() in dated
+    is_by_transfers = attempt.attempt_key in story.attempts_with_uploads
     return f"{words} ({'inferred from output transfers' if is_by_transfers else 'by the count in its ad'})"
 
 
@@ -246,6 +261,7 @@ _LONGEST_TEXT = 600
 
 
 def write_story(screen: Screen, story: Story, over_limit: Iterable[OverLimitRow], *, in_full: bool) -> None:
+    story = IndexedStory(*astuple(story))
     times, job = LocalTimes(_moments(story)), story.job
     shortened = False
 
