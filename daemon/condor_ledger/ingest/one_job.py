@@ -25,7 +25,7 @@ from condor_ledger.tail.model import Batch, Source
 from condor_ledger.tail.read_all import read_to_end
 from condor_ledger.tail.trust import Trust
 
-_BATCH_BYTES = 1 << 20  # stays in the processor's cache for each pattern that goes over it
+_BATCH_BYTES = 4 << 20
 
 
 @contextmanager

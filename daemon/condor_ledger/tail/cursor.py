@@ -189,13 +189,13 @@ class Cursor:
             parse_on = partial(parse_history, named=named)
             final |= resume.layout is Layout.ONE_AD  # such a file gets its name once it is whole
         lead = min(start, MARK_BYTES)
+        leading = os.pread(descriptor, lead, start - lead)
         limit = max(limit, before - start)
         while True:
-            window = os.pread(descriptor, lead + max(0, min(limit, status.st_size - start)), start - lead)
+            data = os.pread(descriptor, max(0, min(limit, status.st_size - start)), start)
             # Checked after reading, so that a truncation cannot fall between the two.
             if status.st_size < before or not self.identity.tail.is_in(descriptor):
                 raise TruncatedError
-            data = window[lead:]
             parsed = parse_on(data, offset=start, state=state, final=False)
             at_end = len(data) < limit or start + len(data) >= status.st_size
             if at_end or start + parsed.consumed > before:
@@ -232,7 +232,7 @@ class Cursor:
             resume.parser = parsed.state
             resume.unfinished_bytes = end - whole
             resume.unfinished_events = max(resume.unfinished_events, len(parsed.events)) - whole_events
-            self.identity.mark_tail(window[max(0, lead + end - start - MARK_BYTES) : lead + end - start], end)
+            self.identity.mark_tail(leading + data[max(0, end - start - MARK_BYTES) : end - start], end)
         if events:
             resume.first_time = resume.first_time or events[0].time
             resume.last_time = events[-1].time
