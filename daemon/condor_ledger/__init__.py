@@ -1,5 +1,7 @@
 """A durable record of every attempt of every HTCondor job. `Ledger` reads it from Python."""
 
+import sys
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -37,3 +39,15 @@ else:
 
     def __dir__():
         return [*globals(), *__all__]
+
+    class _HostBindingsFinder:
+        """It is here because every one of our processes must make the same choice. See `bindings`."""
+
+        @staticmethod
+        def find_spec(name, path=None, target=None):
+            if name in ("classad2", "htcondor2"):
+                from condor_ledger.bindings import find_on_host
+
+                return find_on_host(name, sys._getframe(1))
+
+    sys.meta_path.insert(0, _HostBindingsFinder)

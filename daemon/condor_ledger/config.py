@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import tomllib
 import typing
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
@@ -15,6 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from condor_ledger.config_files import ConfigFiles
 from condor_ledger.durations import PositiveDuration
 from condor_ledger.errors import UsageError
 from condor_ledger.events.model import ATTRIBUTE_NAME
@@ -88,19 +88,22 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
 def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
+    files = ConfigFiles(path)
+    # A key that one file lacks may be in another, so only the whole is checked for missing ones.
+    is_alone = len(files.documents) == 1
+    mistakes = [
+        f"{file}: {mistake}"
+        for file, document in files.documents.items()
+        for mistake in _mistakes_in_table(document, Config, is_whole=is_alone)
+    ]
+    if mistakes:
+        raise UsageError("\n".join(mistakes))
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        config = _convert(document)
+        config = _convert(files.merged())
         _check(config)
-    except OSError as error:
-        raise UsageError(f"cannot read the configuration {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text") from error
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
     except UsageError as error:
-        raise _in_file(path, error) from error
-    return _anchored(config, path.absolute().parent)
+        raise _in_files(files, error) from error
+    return _anchored(config, files)
 
 
 def load_rules(config: Config, path: Path | None) -> list[Rule]:
@@ -111,7 +114,9 @@ def load_rules(config: Config, path: Path | None) -> list[Rule]:
     try:
         return compile_rules(settings, config.notify, has_work=config.work is not None)
     except UsageError as error:
-        raise _in_file(path, error) from error
+        if path is None:
+            raise
+        raise _in_files(ConfigFiles(path), error) from error
 
 
 def named_attributes(config: Config, rules: Iterable[Rule]) -> tuple[str, ...]:
@@ -124,8 +129,8 @@ def named_attributes(config: Config, rules: Iterable[Rule]) -> tuple[str, ...]:
     return tuple({name.lower(): name for name in names}.values())
 
 
-def _in_file(path: Path | None, error: UsageError) -> UsageError:
-    return UsageError("\n".join(f"{path}: {mistake}" for mistake in str(error).splitlines()))
+def _in_files(files: ConfigFiles, error: UsageError) -> UsageError:
+    return UsageError("\n".join(map(files.attributed, str(error).splitlines())))
 
 
 def needing_restart(running: Config, new: Config) -> list[str]:
@@ -159,21 +164,25 @@ def _convert(document: dict[str, Any]) -> Config:
         raise UsageError("\n".join(_mistakes_in_table(document, Config))) from None
 
 
-def _mistakes_in_table(table: dict[str, Any], kind: Any, place: str = "", joint: str = "") -> Iterator[str]:
+def _mistakes_in_table(
+    table: dict[str, Any], kind: Any, place: str = "", joint: str = "", is_whole: bool = True
+) -> Iterator[str]:
     """msgspec stops at the first mistake and names no rule, so each key is tried by itself."""
     fields, heading = {field.name: field for field in msgspec.structs.fields(kind)}, place and f"{place}: "
     for key, value in table.items():
         if key in fields:
-            yield from _mistakes_in_value(value, fields[key].type, f"{place}{joint}{key}")
+            yield from _mistakes_in_value(value, fields[key].type, f"{place}{joint}{key}", ".", is_whole)
         else:
             close = difflib.get_close_matches(key, fields, n=1)
             yield f"{heading}unknown key `{key}`" + (f"; did you mean `{close[0]}`?" if close else "")
     for key, field in fields.items():
-        if field.required and key not in table:
+        if is_whole and field.required and key not in table:
             yield f"{heading}the key `{key}` is missing"
 
 
-def _mistakes_in_value(value: object, kind: Any, place: str, joint: str = ".") -> Iterator[str]:
+def _mistakes_in_value(
+    value: object, kind: Any, place: str, joint: str = ".", is_whole: bool = True
+) -> Iterator[str]:
     container, inner = typing.get_origin(kind), typing.get_args(kind)
     section = next((each for each in (kind, *inner) if hasattr(each, "__struct_fields__")), None)
     if container is tuple and isinstance(value, list):
@@ -191,9 +200,9 @@ def _mistakes_in_value(value: object, kind: Any, place: str, joint: str = ".") -
         yield f"{place}: write [[{place}]], with double brackets"
     elif container is dict:
         for name, entry in value.items():
-            yield from _mistakes_in_value(entry, section, f"{place}.{name}")
+            yield from _mistakes_in_value(entry, section, f"{place}.{name}", ".", is_whole)
     else:
-        yield from _mistakes_in_table(value, section, place, joint)
+        yield from _mistakes_in_table(value, section, place, joint, is_whole)
 
 
 def _check(config: Config) -> None:
@@ -202,7 +211,10 @@ def _check(config: Config) -> None:
             raise UsageError(f"attributes: {name!r} is not the name of a job attribute")
     for source in config.source:
         if source.timezone is not None:
-            zone_named(source.timezone)  # refuses an unknown one
+            try:
+                zone_named(source.timezone)
+            except UsageError as error:
+                raise UsageError(f"source {source.path!r}: {error}") from error
     if not 0 < config.breaker.per_owner <= config.breaker.overall:
         raise UsageError("breaker: per_owner must be 1 or more, and overall at least as high")
     if config.work and not (0 < config.work.reference < 1e18 and ATTRIBUTE_NAME.fullmatch(config.work.speed)):
@@ -261,19 +273,28 @@ def split_listen(text: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-def _anchored(config: Config, directory: Path) -> Config:
-    """Relative paths start from the file's directory, wherever the command is run."""
+def _anchored(config: Config, files: ConfigFiles) -> Config:
+    """A relative path starts from the directory of the file that has it, wherever the command is run."""
 
-    def anchor(path: str) -> str:
-        return str(directory / os.path.expanduser(path))  # noqa: PTH111 - Path's raises for an unknown user
+    def anchor(path: str, file: Path) -> str:
+        expanded = os.path.expanduser(path)  # noqa: PTH111 - Path's raises for an unknown user
+        return str(file.absolute().parent / expanded)
 
+    def anchor_key(key: str) -> str | None:
+        path: str | None = attrgetter(key)(config)
+        return path and anchor(path, files.holding(key)[-1])
+
+    origins = [file for file, document in files.documents.items() for _ in document.get("source", ())]
     return replace(
         config,
-        database=config.database and anchor(config.database),
+        database=anchor_key("database"),
         http=replace(
             config.http,
-            token_file=config.http.token_file and anchor(config.http.token_file),
-            metrics_token_file=config.http.metrics_token_file and anchor(config.http.metrics_token_file),
+            token_file=anchor_key("http.token_file"),
+            metrics_token_file=anchor_key("http.metrics_token_file"),
         ),
-        source=tuple(replace(source, path=anchor(source.path)) for source in config.source),
+        source=tuple(
+            replace(source, path=anchor(source.path, file))
+            for source, file in zip(config.source, origins, strict=True)
+        ),
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from condor_ledger.config import Config
+from condor_ledger.config_files import ConfigFiles, Table
 from condor_ledger.errors import UsageError
 from condor_ledger.locations import SYSTEM_CONFIG
 from condor_ledger.permissions import is_world_readable
@@ -21,33 +22,38 @@ _PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/@]+@|[?&](ssl)?password=")
 def check_secrets(config: Config, path: Path | None) -> None:
     if path is None:
         return
+    files = ConfigFiles(path)
     mistakes = [
-        f"{path}: {key}: every account can read {file}. Run `{_closing(Path(file), path)}`, "
-        "and replace the secret, as it may have been seen"
+        files.attributed(
+            f"{key}: every account can read {file}. Run `{_closing(Path(file), path)}`, "
+            "and replace the secret, as it may have been seen"
+        )
         for key, file in _files_of_secrets(config)
         if file is not None and _is_open(file)
     ]
-    if _is_open(path):
-        mistakes += [
-            f"{path}: {key}: it holds a secret, and every account can read this file. Run "
-            f"`{_closing(path, path)}`{f', or move it to a private file named in `{key}_file`' * movable}. "
-            "Replace the secret, as it may have been seen"
-            for key, movable in _secrets(config)
-        ]
+    # Each file is judged by itself: a secret that a later file replaces can still be read.
+    mistakes += [
+        f"{file}: {key}: it holds a secret, and every account can read this file. Run "
+        f"`{_closing(file, path)}`{f', or move it to a private file named in `{key}_file`' * movable}. "
+        "Replace the secret, as it may have been seen"
+        for file, document in files.documents.items()
+        if _is_open(file)
+        for key, movable in _secrets(document)
+    ]
     if mistakes:
         raise UsageError("\n".join(mistakes))
 
 
-def _secrets(config: Config) -> Iterator[tuple[str, bool]]:
+def _secrets(document: Table) -> Iterator[tuple[str, bool]]:
     """Each key that holds one, and whether a file can hold it instead."""
-    for name, target in config.notify.items():
-        if target.webhook is not None:
+    for name, target in document.get("notify", {}).items():
+        if "webhook" in target:
             yield f"notify.{name}.webhook", True
-    if config.mirror and _has_password(config.mirror.url):
+    if _has_password(document.get("mirror", {}).get("url")):
         yield "mirror.url", True
-    for rule in config.rule:
-        if any(map(_has_password, rule.command or ())):
-            yield f"rule {rule.name!r}: command", False
+    for rule in document.get("rule", ()):
+        if any(map(_has_password, rule.get("command", ()))):
+            yield f"rule {rule['name']!r}: command", False
 
 
 def _files_of_secrets(config: Config) -> Iterator[tuple[str, str | None]]:

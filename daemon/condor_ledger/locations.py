@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from condor_ledger.config import Config, load_config
+from condor_ledger.config_files import can_read_all
 from condor_ledger.errors import NoDatabase, UsageError
 
 SYSTEM_CONFIG = Path("/etc/condor-ledger/config.toml")
@@ -88,7 +89,7 @@ def _is_system_hidden() -> bool:
     """Whether the service is set up, with a database that this account cannot find or reach."""
     if not _exists(SYSTEM_CONFIG):
         return False
-    return not os.access(SYSTEM_CONFIG, os.R_OK) or (
+    return not can_read_all(SYSTEM_CONFIG) or (
         _system_database() != SYSTEM_DATABASE and is_closed(_system_database())
     )
 
