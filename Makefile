@@ -6,7 +6,7 @@ BIN := .venv/bin
 WORKERS ?= 6
 PARALLEL := -n $(WORKERS) --dist loadfile
 
-.PHONY: run test test-quick bytecode bench check dashboards
+.PHONY: run test test-quick bytecode bench check dashboards packages
 
 run: .venv/runtime-installed
 	@exec $(BIN)/python -m condor_ledger.demo $(ARGS)
@@ -32,6 +32,9 @@ check: .venv/dev-installed
 
 dashboards: .venv/dev-installed
 	$(BIN)/python -m grafana.generator
+
+packages: .venv/dev-installed
+	$(BIN)/python packaging/build.py $(ARGS)
 
 .venv/runtime-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable .

@@ -12,7 +12,16 @@ from click.testing import CliRunner
 
 from condor_ledger.admin.setup import host
 from condor_ledger.admin.setup.deployment import for_system
-from condor_ledger.admin.setup.files import ACCOUNT, GRAFANA, SNIPPET, UNIT, Extra, File, user_unit
+from condor_ledger.admin.setup.files import (
+    ACCOUNT,
+    GRAFANA,
+    PACKAGED_UNIT,
+    SNIPPET,
+    UNIT,
+    Extra,
+    File,
+    user_unit,
+)
 from condor_ledger.admin.setup.host import Site
 from condor_ledger.admin.setup.plan import Plan, Verb, staged
 from condor_ledger.cli.admin import setup
@@ -196,3 +205,27 @@ def test_it_warns_of_an_installation_out_of_reach(tmp_path):
     assert "ProtectHome" in host.obstacles([Path("/home/alice/venv/bin/condor-ledger")])[0]
     assert "will not start" in host.obstacles([tmp_path / "program"])[0]
     assert host.obstacles([Path("/bin/sh").resolve()]) == []
+
+
+def install_package(root):
+    staged(root, PACKAGED_UNIT).parent.mkdir(parents=True)
+    staged(root, PACKAGED_UNIT).touch()
+
+
+def test_on_a_packaged_host_it_leaves_the_unit_and_the_account_to_the_package(tmp_path):
+    install_package(tmp_path)
+
+    said = done(tmp_path)
+
+    assert [path for path in (UNIT, ACCOUNT, SNIPPET) if staged(tmp_path, path).exists()] == [SNIPPET]
+    assert "systemctl enable --now" in said
+    assert "systemd-sysusers" not in said
+
+
+def test_on_a_packaged_host_an_edited_unit_stays_with_a_warning(tmp_path):
+    done(tmp_path)
+    staged(tmp_path, UNIT).write_text("[Service]\n")
+    install_package(tmp_path)
+
+    assert "hides the package's unit" in done(tmp_path)
+    assert [path for path in (UNIT, ACCOUNT) if staged(tmp_path, path).exists()] == [UNIT]

@@ -49,11 +49,10 @@ def steps(heading):
 def _wheels():
     """What the manual's pip would fetch, as the container has no network."""
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
-    bindings = re.search(r"bindings=([\d.]+)", steps("Install from a clone")[0])[1]
     wanted = [
         *project["build-system"]["requires"],
         *project["project"]["dependencies"],
-        f"htcondor=={bindings}",
+        *project["project"]["optional-dependencies"]["service"],
     ]
 
     def download(folder, lock):
@@ -63,14 +62,20 @@ def _wheels():
     return cached(f"wheels-{hashlib.sha256(repr(wanted).encode()).hexdigest()[:12]}", download)
 
 
+def copy_checkout(clone):
+    for folder in ("daemon", "systemd", "grafana", "docs", "packaging", ".ci"):
+        shutil.copytree(CHECKOUT / folder, clone / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(CHECKOUT / file, clone)
+    return clone
+
+
 class SubmitHost(Container):
-    def __init__(self, clone):
-        for folder in ("daemon", "systemd", "grafana", "docs"):
-            shutil.copytree(CHECKOUT / folder, clone / folder, ignore=shutil.ignore_patterns("__pycache__"))
-        for file in ("pyproject.toml", "README.md", "LICENSE"):
-            shutil.copy(CHECKOUT / file, clone)
+    """`folder` appears at CLONE. It holds a clone, or else the packages."""
+
+    def __init__(self, folder):
         require_containers()
-        super().__init__({CLONE: clone, "/srv/wheels": _wheels()})
+        super().__init__({CLONE: folder, "/srv/wheels": _wheels()})
 
     def start_pool(self):
         self.write("/etc/pip.conf", "[global]\nno-index = true\nfind-links = /srv/wheels\n")

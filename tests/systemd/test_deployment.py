@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.support.waiting import wait_until
-from tests.systemd.submit_host import CLONE, SubmitHost, steps
+from tests.systemd.submit_host import CLONE, SubmitHost, copy_checkout, steps
 
 pytestmark = [pytest.mark.pool, pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -75,7 +75,7 @@ while True:
 
 @pytest.fixture
 def host(tmp_path):
-    host = SubmitHost(tmp_path)
+    host = SubmitHost(copy_checkout(tmp_path))
     try:
         host.start_pool()
         yield host
@@ -124,10 +124,14 @@ def exposure(host):
 
 
 def follow_the_manual(host):
-    (install,) = steps("Install from a clone")
-    allow_actions, take_up_rules, _ = steps("Rights to act")
+    install = "".join([*steps("Install from a clone"), *steps("Start recording")])
+    allow_actions, _ = steps("Rights to act")
+    (take_up_rules,) = steps("Change the configuration")
 
+    # As on EL9, `python3` is too old, and a newer one is beside it.
+    host.run("mv /usr/bin/python3 /usr/bin/python3.real; ln -s /bin/false /usr/bin/python3")
     said = host.run(f"cd {CLONE}\nexec 2>&1\n{install}")
+    host.run("mv /usr/bin/python3.real /usr/bin/python3")
     assert "warning:" not in said
     assert said.endswith("http://127.0.0.1:19618/")
     assert "writes no global event log here yet" in said
@@ -254,7 +258,7 @@ def keep_a_secret(host):
 def close_a_host(host):
     """The pool has no second host to break, so the quarantine is one that an earlier daemon left."""
     schedd = host.run("pgrep -ox condor_schedd")
-    host.run(steps("Rights to act")[2])
+    host.run(steps("Rights to act")[1])
     host.wait_for(f"! kill -0 {schedd} && condor_q")
     host.run(f"cat >>{CONFIG}", stdin="[quarantine]\nenforce = true\n")
     host.run("systemctl stop condor-ledger")

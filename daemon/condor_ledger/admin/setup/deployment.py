@@ -10,8 +10,10 @@ from msgspec import Struct
 from condor_ledger.admin.setup import host
 from condor_ledger.admin.setup.files import (
     ACCOUNT,
+    ENABLED,
     GRAFANA,
     HISTORY_SNIPPET,
+    PACKAGED_UNIT,
     RUNBOOKS,
     SNIPPET,
     UNIT,
@@ -56,6 +58,10 @@ HISTORY_LIMITS = (
 )
 NO_HTCONDOR = "condor_config_val gave no answer. Is HTCondor installed on this host, and on the PATH?"
 SNIPPETS_UNREAD = f"HTCondor will not see the files in {SNIPPETS}: its LOCAL_CONFIG_DIR does not name it."
+HIDDEN_UNIT = (
+    f"{UNIT} was edited, so it stays, and hides the package's unit. Move your changes to "
+    "`systemctl edit condor-ledger`, delete the file, and run `systemctl reenable condor-ledger`."
+)
 
 # The schedd refuses a superuser who has no user record, and makes one at an account's first submission.
 USER_RECORD = (
@@ -77,7 +83,9 @@ def describe(steps: Sequence[Step]) -> Iterator[str]:
 def _remark(step: Step) -> str:
     if step.verb is Verb.KEEP:
         return " (not a regular file)" if step.found is None else " (edited; the differences are above)"
-    return " (no longer shipped)" if step.verb is Verb.REMOVE else ""
+    if step.verb is Verb.REMOVE:
+        return " (the package has it)" if step.file.path in (UNIT, ACCOUNT) else " (no longer shipped)"
+    return ""
 
 
 def _diff(step: Step) -> Iterator[str]:
@@ -95,11 +103,12 @@ def _lines(content: bytes) -> list[str]:
     return [*lines, f"{rest} (no line break at the end)"] if rest else lines
 
 
-def next_steps(changes: Sequence[Step], extras: set[Extra]) -> Iterator[str]:
+def next_steps(changes: Sequence[Step], extras: set[Extra], is_new: bool) -> Iterator[str]:
     changed = {step.file.path for step in changes}
     created = {step.file.path for step in changes if step.verb is Verb.CREATE}
+    removed = {step.file.path for step in changes if step.verb is Verb.REMOVE}
     yield "Next, as root:"
-    if ACCOUNT in changed:
+    if ACCOUNT in changed - removed:
         yield "  systemd-sysusers"
     if changed & {SNIPPET, HISTORY_SNIPPET, Extra.UTC.value, Extra.ACTIONS.value}:
         yield "  systemctl reload condor"
@@ -110,12 +119,14 @@ def next_steps(changes: Sequence[Step], extras: set[Extra]) -> Iterator[str]:
         yield from (f"  {command}" for command in USER_RECORD)
     if changed & {UNIT, Extra.USERS_LOGS.value}:
         yield "  systemctl daemon-reload"
-    if UNIT in created:
+    if UNIT in removed and not is_new:
+        yield "  systemctl reenable condor-ledger"
+    if is_new:
         yield "  systemctl enable --now condor-ledger"
     elif changed - {Extra.ACTIONS.value, Extra.QUARANTINE.value, Extra.UTC.value}:
         yield "  systemctl restart condor-ledger"
     yield "  runuser -u condor-ledger -- condor-ledger doctor"
-    if created & {UNIT, Extra.USERS_LOGS.value}:
+    if is_new or Extra.USERS_LOGS.value in created:
         yield "  condor-ledger link    # the address of the pages, with their token if they need one"
     yield ""
     yield f"Rules go in {SYSTEM_CONFIG}. The files for Prometheus and Grafana are in {GRAFANA}."
@@ -166,11 +177,17 @@ def for_system(root: Path, asked: set[Extra], site: Site | None) -> Deployment:
         warnings.append(NO_HTCONDOR)
     elif site is not None and not site.reads_snippets:
         warnings.append(SNIPPETS_UNREAD)
-    plan = Plan(system_files(command, extras), root, SYSTEM_CONFIG.parent)
+    from_package = (UNIT, ACCOUNT) if staged(root, PACKAGED_UNIT).exists() else ()
+    files = [file for file in system_files(command, extras) if file.path not in from_package]
+    plan = Plan(files, root, SYSTEM_CONFIG.parent, retired=from_package)
+    unit = staged(root, UNIT)
+    if from_package and unit.is_file() and all(step.target != unit for step in plan.changes):
+        warnings.append(HIDDEN_UNIT)
+    is_new = not os.path.lexists(staged(root, ENABLED) if from_package else unit)
     notes = list(reasons.values())
     if any(step.file.path == HISTORY_SNIPPET for step in plan.changes):
         notes.append(HISTORY_LIMITS)
-    return Deployment(plan, notes, warnings, list(next_steps(plan.changes, extras)))
+    return Deployment(plan, notes, warnings, list(next_steps(plan.changes, extras, is_new)))
 
 
 def for_user(root: Path) -> Deployment:

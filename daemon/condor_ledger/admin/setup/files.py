@@ -12,6 +12,9 @@ from condor_ledger.locations import SYSTEM_CONFIG, user_config
 
 UNIT = Path("/etc/systemd/system/condor-ledger.service")
 ACCOUNT = Path("/etc/sysusers.d/condor-ledger.conf")
+# The packages bring the unit and the account. A copy under /etc would hide theirs.
+PACKAGED_UNIT = Path("/usr/lib/systemd/system") / UNIT.name
+ENABLED = UNIT.parent / "multi-user.target.wants" / UNIT.name
 # Late in the order, so that it sees the site's own settings.
 SNIPPET = SNIPPETS / "99-condor-ledger.conf"
 HISTORY_SNIPPET = SNIPPETS / "99-condor-ledger-history.conf"

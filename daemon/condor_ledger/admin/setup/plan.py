@@ -41,14 +41,14 @@ def staged(root: Path, path: Path) -> Path:
 
 
 class Plan:
-    def __init__(self, files: Sequence[File], root: Path, folder: Path) -> None:
-        """`folder` is the ledger's own: it holds the manifest, and only there are old files removed."""
+    def __init__(self, files: Sequence[File], root: Path, folder: Path, retired: Sequence[Path] = ()) -> None:
+        """`folder` is the ledger's own and holds the manifest. Old files go only from there, or `retired`."""
         self._root = root
         self._manifest = staged(root, folder / _MANIFEST)
         self._written = _read_manifest(self._manifest)
         self.steps = [self._step(file) for file in files]
         for path in sorted(set(map(Path, self._written)) - {file.path for file in files}):
-            if path.is_relative_to(folder) and ".." not in path.parts:
+            if path in retired or (path.is_relative_to(folder) and ".." not in path.parts):
                 target = staged(root, path)
                 if self._is_ours(path, found := _read(target)):
                     self.steps.append(Step(Verb.REMOVE, File(path, b"", generated=True), target, found))
