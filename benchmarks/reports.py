@@ -16,6 +16,7 @@ from benchmarks.following import Daemon, fresh, running
 from benchmarks.importing import database_of, import_log, log_of, measure_tool
 from benchmarks.processes import LEDGER, measure
 from benchmarks.results import Result, at_least, at_most
+from condor_ledger.processes import collect_garbage_rarely
 from condor_ledger.reports.catalog import REPORTS
 from tests.reports.asking import ask
 from tests.reports.samples import NOON, Sample
@@ -151,6 +152,7 @@ def growth(owners: int) -> Iterator[Result]:
                 found[name] = min(runs)
         return found
 
+    collect_garbage_rarely()  # as the command does
     few, many = seconds(owners // 2), seconds(5 * owners)
     for name in REPORTS:
         of = f"`report {name}`, {5 * owners:,} owners, tiers and hosts against {owners // 2:,}: time"

@@ -61,7 +61,7 @@ def _ended_by_hour(db: sqlite3.Connection, filters: Filters) -> list[Sequence[An
             ended.values,
         )
 
-    return hourly.overlapping(db, filters, statement, by_owner=True)
+    return list(hourly.overlapping(db, filters, statement, by_owner=True))
 
 
 def _among_latest(ended: Iterable[Sequence[Any]], most: int) -> Sql:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.sql import Sql, fetch, joined, snapshot
+from condor_ledger.reports.sql import Sql, fetch, joined
 from condor_ledger.reports.window import Window
 from condor_ledger.store.kept_sums import KeptSums, Rows
 from condor_ledger.store.meta import LOGS_READ_AT, read_meta
@@ -62,10 +62,11 @@ def overlapping(
     *,
     by_owner: bool = False,
     depends_on: object = None,
-) -> list[Sequence[Any]]:
+) -> Iterator[Sequence[Any]]:
     """The statement's rows without `KEYS`, for the attempts that overlap the window. A group can have many.
 
     `by_owner` keeps one set of sums for all owners' pages. `depends_on` is whatever else decides the rows.
+    The caller holds a `snapshot`, so that the stamps are those of the attempts that are read.
     """
     edges, owners = scope.edges(filters.window), filters["owners"] if by_owner else ()
     general = filters.changed(owners=()) if by_owner else filters
@@ -74,44 +75,45 @@ def overlapping(
         opened, owner = f"attempt.opened_at / {HOUR}", "job.owner" if by_owner else "NULL"
         return statement(RecordPart(_ended_in(general, hour), scope.edges(Window()), opened, owner))
 
-    with snapshot(db):
-        if not (sums := _of_whole_hours(db, filters.window, of_hour, depends_on)):
-            return _rows(db, statement(RecordPart(partial(scope.overlapping_window, filters), edges)))
-        first, stop = _whole_hours(filters.window)[0], max(sums) + 1
-        found, cut_until = [], first
-        for hour, rows in sums.items():
-            own = [row for row in rows if row[1] in owners] if owners else rows
-            whole = [row[2:] for row in own if first <= row[0] < stop]
-            cut_until = max(cut_until, hour + 1) if len(whole) < len(own) else cut_until
-            found += whole
+    first = cut_until = _whole_hours(filters.window)[0]
+    if not (stamps := _stamps_to_go_by(db, filters.window, of_hour)):
+        yield from _rows(db, statement(RecordPart(partial(scope.overlapping_window, filters), edges)))
+        return
+    stop = max(stamps) + 1
+    for hour, rows in _sums(db, stamps, of_hour, depends_on):
+        own = [row for row in rows if row[1] in owners] if owners else rows
+        whole = [row[2:] for row in own if first <= row[0] < stop]
+        cut_until = max(cut_until, hour + 1) if len(whole) < len(own) else cut_until
+        yield from whole
 
-        def rest(columns: Sql, *also: Sql) -> Sql:
-            is_left = Sql(
-                "attempt.opened_at < ? "
-                "AND (attempt.ended_at < ? OR attempt.opened_at < ? OR attempt.opened_at >= ?)",
-                [edges[1], first * HOUR, first * HOUR, stop * HOUR],
-            )
-            early = _ended_between(filters, edges[0], cut_until * HOUR, columns, is_left, *also)
-            late = scope.overlapping_window(filters, columns, *also, ended_from=stop * HOUR)
-            return joined(" UNION ALL ", [early, late])
+    def rest(columns: Sql, *also: Sql) -> Sql:
+        is_left = Sql(
+            "attempt.opened_at < ? "
+            "AND (attempt.ended_at < ? OR attempt.opened_at < ? OR attempt.opened_at >= ?)",
+            [edges[1], first * HOUR, first * HOUR, stop * HOUR],
+        )
+        early = _ended_between(filters, edges[0], cut_until * HOUR, columns, is_left, *also)
+        late = scope.overlapping_window(filters, columns, *also, ended_from=stop * HOUR)
+        return joined(" UNION ALL ", [early, late])
 
-        return found + _rows(db, statement(RecordPart(rest, edges)))
+    yield from _rows(db, statement(RecordPart(rest, edges)))
 
 
-def ended(db: sqlite3.Connection, filters: Filters, statement: Statement) -> list[Sequence[Any]]:
+def ended(db: sqlite3.Connection, filters: Filters, statement: Statement) -> Iterator[Sequence[Any]]:
     """As `overlapping`, for the attempts that ended in the window, which are not cut."""
     uncut = scope.edges(Window())
-    with snapshot(db):
-        sums = _of_whole_hours(
-            db, filters.window, lambda hour: statement(RecordPart(_ended_in(filters, hour), uncut)), None
-        )
-        if not sums:
-            return _rows(db, statement(RecordPart(partial(scope.ended_within, filters), uncut)))
-        found: list[Sequence[Any]] = [row[2:] for rows in sums.values() for row in rows]
-        since, until = scope.edges(filters.window)
-        for span in ((since, min(sums) * HOUR), ((max(sums) + 1) * HOUR, until)):
-            found += _rows(db, statement(RecordPart(partial(_ended_between, filters, *span), uncut)))
-        return found
+
+    def of_hour(hour: int) -> Sql:
+        return statement(RecordPart(_ended_in(filters, hour), uncut))
+
+    if not (stamps := _stamps_to_go_by(db, filters.window, of_hour)):
+        yield from _rows(db, statement(RecordPart(partial(scope.ended_within, filters), uncut)))
+        return
+    for _, rows in _sums(db, stamps, of_hour, None):
+        yield from (row[2:] for row in rows)
+    since, until = scope.edges(filters.window)
+    for span in ((since, min(stamps) * HOUR), ((max(stamps) + 1) * HOUR, until)):
+        yield from _rows(db, statement(RecordPart(partial(_ended_between, filters, *span), uncut)))
 
 
 def stamps_in(db: sqlite3.Connection, window: Window) -> dict[int, int]:
@@ -142,31 +144,34 @@ def _ended_between(filters: Filters, since: int, until: int, columns: Sql, *also
     return scope.ended_within(filters.changed(window=Window(since, until)), logged, *also)
 
 
-def _rows(db: sqlite3.Connection, statement: Sql) -> list[Sequence[Any]]:
-    return [tuple(row[2:]) for row in fetch(db, statement)]
+def _rows(db: sqlite3.Connection, statement: Sql) -> Iterator[Sequence[Any]]:
+    return (tuple(row[2:]) for row in fetch(db, statement))
 
 
-def _of_whole_hours(
-    db: sqlite3.Connection, window: Window, of_hour: Callable[[int], Sql], depends_on: object
-) -> dict[int, Rows]:
-    """Empty if the window is better read in one go."""
+def _stamps_to_go_by(db: sqlite3.Connection, window: Window, of_hour: Callable[[int], Sql]) -> dict[int, int]:
+    """Empty if the window is better read in one go, or has to be."""
     if not is_large(db, window) or read_meta(db, LOGS_READ_AT):
         return {}
+    text, kept = of_hour(0).text, KeptSums(path_of(db))
+    is_stamped = {*_OF_JOB.findall(text)} <= _STAMPED and len(_TABLE.findall(text)) == 2
+    return stamps_in(db, window) if is_stamped and (kept.is_readable or kept.is_writable) else {}
+
+
+def _sums(
+    db: sqlite3.Connection, stamps: Mapping[int, int], of_hour: Callable[[int], Sql], depends_on: object
+) -> Iterator[tuple[int, Rows]]:
+    """One hour at a time, as a week by host has a million rows."""
     sample, kept = of_hour(0), KeptSums(path_of(db))
-    is_stamped = {*_OF_JOB.findall(sample.text)} <= _STAMPED and len(_TABLE.findall(sample.text)) == 2
-    if not (is_stamped and (stamps := stamps_in(db, window))):
-        return {}
     question = hashlib.sha256(ascii((sample.text, list(sample.values), depends_on)).encode()).digest()
-    sums, is_writable = kept.load(question, stamps), kept.is_writable
-    if not (sums or is_writable):
-        return {}
-    if missing := sorted(stamps.keys() - sums.keys(), reverse=True):
+    missing = dict(stamps)
+    for hour, rows in kept.load(question, stamps):
+        del missing[hour]
+        yield hour, rows
+    if missing:
         kept.drop_outdated(stamps_in(db, Window()))
-    for made in _in_steps(db, of_hour, missing):
-        sums |= made
-        if is_writable:
-            kept.save(question, stamps, made)
-    return dict(sorted(sums.items()))
+    for made in _in_steps(db, of_hour, sorted(missing)):
+        kept.save(question, stamps, made)
+        yield from made.items()
 
 
 def _in_steps(

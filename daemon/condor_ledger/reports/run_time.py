@@ -30,6 +30,7 @@ LOWER_BOUNDS = {
     "attempts_without_start": "counts AND no_start",
     "attempts_without_end": "counts AND no_end",
 }
+_ADDED_AT_ONCE = 16
 
 
 class Summed(NamedTuple):
@@ -63,15 +64,20 @@ def sum_run_time(
         depends_on=(zone_in_force(), "hour" in fields) if {*fields} & {*PERIODS} else None,
     )
     parts: defaultdict[Sequence[Any], list[Sequence[Any]]] = defaultdict(list)
+    guesses = set()
     for row in found:
-        parts[row[: len(by)]].append(row)
+        guesses.add(row[-1])
+        rows = parts[row[: len(by)]]
+        rows.append(row[len(by) : -1])
+        if len(rows) == _ADDED_AT_ONCE:
+            rows[:] = [_added(rows)]
     hosts = _host_names(db, filters, [key[fields.index("host")] for key in parts] if "host" in fields else [])
 
     groups: defaultdict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
     overall: Counter[str] = Counter()
     for stored, rows in parts.items():
         key = tuple(_shown(field, value, hosts) for field, value in zip(fields, stored, strict=True))
-        added = list(map(sum, list(zip(*rows, strict=True))[len(by) : -1]))
+        added = _added(rows)
         amounts = dict(zip(sums, added, strict=False))
         groups[key].update(amounts)
         overall.update(amounts | dict(zip(once, added[len(sums) :], strict=True)))
@@ -79,8 +85,12 @@ def sum_run_time(
     return Summed(
         [(dict(zip(names, key, strict=True)), amounts) for key, amounts in groups.items()],
         overall,
-        list(scope.guess_notes({row[-1] for row in found})),
+        list(scope.guess_notes(guesses)),
     )
+
+
+def _added(rows: Sequence[Sequence[float]]) -> list[Any]:
+    return list(map(sum, zip(*rows, strict=True)))
 
 
 def _statement(

@@ -58,29 +58,26 @@ class KeptSums:
         has_room = Path(f"{self._database}-wal").exists() and os.access(self._path.parent, os.W_OK)
         return is_own and is_usable and has_room
 
-    def load(self, question: bytes, stamps: Mapping[int, int]) -> dict[int, Rows]:
-        """By hour, for those that were saved under these stamps."""
-        stored = []
-        if self.is_readable:
-            with self._survived(), closing(self._connect("ro")) as db:
-                stored = db.execute(
-                    "SELECT hour, stamp, checksum, rows FROM sums "
-                    "WHERE question = ? AND hour BETWEEN ? AND ?",
-                    (question, min(stamps), max(stamps)),
-                ).fetchall()
-        return {
-            hour: _DECODER.decode(rows)
-            for hour, stamp, checksum, rows in stored
-            if stamps.get(hour) == stamp and isinstance(rows, bytes) and crc32(rows) == checksum
-        }
+    def load(self, question: bytes, stamps: Mapping[int, int]) -> Iterator[tuple[int, Rows]]:
+        """The hours that were saved under these stamps. No lock is held between two of them."""
+        if not self.is_readable:
+            return
+        query = "SELECT checksum, rows FROM sums WHERE question = ? AND hour = ? AND stamp = ?"
+        with self._survived(), closing(self._connect("ro")) as db:
+            for hour, stamp in stamps.items():
+                for checksum, rows in db.execute(query, (question, hour, stamp)).fetchall()[:1]:
+                    if isinstance(rows, bytes) and _checksum(question, stamp, rows) == checksum:
+                        yield hour, _DECODER.decode(rows)
 
     def save(self, question: bytes, stamps: Mapping[int, int], sums: Mapping[int, Rows]) -> None:
+        if not self.is_writable:
+            return
         packed = [(hour, msgspec.msgpack.encode(rows)) for hour, rows in sums.items()]
         with self._survived(), closing(self._connect_to_write()) as db, db:
             db.executemany(
                 "INSERT OR REPLACE INTO sums VALUES (?, ?, ?, ?, ?)",
                 [
-                    (question, hour, stamps[hour], crc32(rows), rows)
+                    (question, hour, stamps[hour], _checksum(question, stamps[hour], rows), rows)
                     for hour, rows in packed
                     if len(rows) <= _MOST_BYTES_OF_AN_HOUR
                 ],
@@ -98,7 +95,8 @@ class KeptSums:
                 db.executemany("DELETE FROM sums WHERE hour = ? AND stamp = ?", outdated)
 
     def _connect(self, mode: str) -> sqlite3.Connection:
-        return sqlite3.connect(f"{self._path.as_uri()}?mode={mode}", uri=True, timeout=_BUSY_SECONDS)
+        address = f"{self._path.as_uri()}?mode={mode}"
+        return sqlite3.connect(address, timeout=_BUSY_SECONDS, uri=True, check_same_thread=False)
 
     def _connect_to_write(self) -> sqlite3.Connection:
         with suppress(FileExistsError):
@@ -119,3 +117,8 @@ class KeptSums:
             if shows_damage(error) and self.is_writable:
                 with suppress(OSError):
                     self._path.unlink()
+
+
+def _checksum(question: bytes, stamp: int, rows: bytes) -> int:
+    """Of the key too, as a damaged index could lead to another's rows."""
+    return crc32(rows, crc32(b"%b %d" % (question, stamp)))
