@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 from benchmarks import workload
 from benchmarks.following import Daemon, fresh, running
 from benchmarks.importing import database_of, import_log, log_of, measure_tool
-from benchmarks.processes import LEDGER, measure
+from benchmarks.processes import LEDGER, cpu_seconds, measure
 from benchmarks.results import Result, at_least, at_most
 from condor_ledger.processes import collect_garbage_rarely
 from condor_ledger.reports.catalog import REPORTS
@@ -51,14 +51,16 @@ def _forget_sums(database: Path) -> None:
     Path(f"{database}-sums").unlink(missing_ok=True)
 
 
-def _first_and_later(database: Path, run: Callable[[int], float]) -> tuple[float, float]:
-    """With no hourly sums, and then the middle one of three runs."""
-    _forget_sums(database)
+def _first_and_later(run: Callable[[int], float]) -> tuple[float, float]:
+    """The first run, and the middle one of three more."""
     first = run(0)
     return first, statistics.median(map(run, (1, 2, 3)) if first < 8 else [run(1)])
 
 
 def _report(database: Path, question: str, run: int, *, of_day: bool = True) -> float:
+    """The first run finds no hourly sums, as after an import."""
+    if not run:
+        _forget_sums(database)
     window = [word for name, time in _day(run).items() for word in (f"--{name}", time)] if of_day else []
     return measure(*LEDGER, "report", *question.split(), *window, "--db", database).seconds
 
@@ -80,9 +82,7 @@ def against_totals(directory: Path, jobs: int) -> Iterator[Result]:
     log = log_of(directory, jobs)
     _with_wal(database := _own_copy(directory, log))
     theirs = statistics.median(measure_tool("condor_userlog", "-total", log).seconds for _ in range(3))
-    found = {
-        name: _first_and_later(database, partial(_report, database, name, of_day=False)) for name in REPORTS
-    }
+    found = {name: _first_and_later(partial(_report, database, name, of_day=False)) for name in REPORTS}
     slowest = max(found, key=lambda name: found[name][1])
     yield at_least(
         f"The slowest report on {jobs:,} jobs (`{slowest}`) against `condor_userlog -total` ({theirs:.2f} s)",
@@ -101,15 +101,26 @@ def over_a_day(directory: Path, jobs: int) -> Iterator[Result]:
     shown = statistics.median(measure(*LEDGER, "show", job, "--db", database).seconds for _ in range(3))
     yield at_most(f"`show` on {jobs:,} jobs, as a whole process", shown, 0.3, " s")
     for question in QUESTIONS:
-        found = _first_and_later(database, partial(_report, database, question))
+        found = _first_and_later(partial(_report, database, question))
         yield _under_a_second(f"`report {question}` over a day", *found)
     (database.parent / "log").touch()
     (database.parent / "config.toml").touch()
+    _forget_sums(database)
     with running(database.parent) as daemon:
+        yield Result("The daemon's first work on that record", f"{_until_idle(daemon):.0f} s of a core")
         for path in [*PAGES, f"/jobs/{job}", f"/jobs/{job.partition('.')[0]}"]:
             name, problems = f"The page `{path}` over a day", set[str]()
-            found = _first_and_later(database, partial(_page, daemon, path, problems))
+            found = _first_and_later(partial(_page, daemon, path, problems))
             yield _under_a_second(name, *found, *sorted(problems))
+
+
+def _until_idle(daemon: Daemon) -> float:
+    """It checks the stored events, and makes the usual sums. Returns the processor time that it has taken."""
+    before, now = -10.0, 0.0
+    while now - before > 1.5:
+        time.sleep(10)
+        before, now = now, cpu_seconds(daemon.pid)
+    return now
 
 
 def _page(daemon: Daemon, path: str, problems: set[str], run: int) -> float:
