@@ -18,6 +18,7 @@ from benchmarks.processes import LEDGER, cpu_seconds, measure
 from benchmarks.results import Result, at_least, at_most
 from condor_ledger.processes import collect_garbage_rarely
 from condor_ledger.reports.catalog import REPORTS
+from condor_ledger.reports.reasons import general_reason
 from tests.reports.asking import ask
 from tests.reports.samples import NOON, Sample
 
@@ -157,6 +158,7 @@ def growth(owners: int) -> Iterator[Result]:
             for name in REPORTS:
                 runs = []
                 for _ in range(3):
+                    general_reason.cache_clear()  # or only the smaller record would be remembered
                     began = time.process_time()
                     ask(name, db)
                     runs.append(time.process_time() - began)
