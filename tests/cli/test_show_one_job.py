@@ -209,3 +209,33 @@ def test_another_job_names_the_schedd_and_damage_is_reported_once(tmp_path):
     shown = ledger("show", "2.0", "--log", log)
     assert shown.stdout.startswith("Job 2.0 on pool-a@ap.example.org:")
     assert shown.stderr.count("not an event") == 1
+
+
+def submitted_at(sources, job_id):
+    """By the quick way where it answers, as in the command."""
+    with (
+        one_job.record_of_job(sources, job_id) as db,
+        scratch_database(sources) as path,
+        closing(open_for_queries(path)) as everything,
+    ):
+        (story,) = stories(db or everything, parse_job_name(job_id))
+    return story.job.submitted_at.timestamp()
+
+
+def test_a_transfer_from_before_the_first_ticket_of_execution_still_tells_the_zone(tmp_path, monkeypatch):
+    ticket = "\n\n\tJob terminated of its own accord at 2026-09-21T13:13:25Z with exit-code 0.\n...\n"
+    slow = JobLog("1.0").submit().execute(1).output_started(5)  # stamped an hour after its ticket
+    others = "".join(JobLog(f"2.{proc}").submit(6).text for proc in range(100))
+    ending = JobLog("1.0").output_finished(300).terminated(300).text.removesuffix("\n...\n") + ticket
+    (log := tmp_path / "job.log").write_text(slow.text + others + ending)
+    monkeypatch.setattr(one_job, "_BATCH_BYTES", 9000)
+    assert submitted_at([Source(str(log), trusted=True)], "2.50") == T0 + 6 - 3600
+
+
+def test_another_job_that_is_also_in_a_log_in_utc_tells_the_zone(tmp_path):
+    (tmp_path / "utc.log").write_text(
+        JobLog("1.1").submit().text.replace(" Job submitted", "Z Job submitted")
+    )
+    local = [JobLog(f"1.{proc}", T0 + 3600).submit(proc - 1) for proc in range(3)]
+    (tmp_path / "local.log").write_text("".join(job.text for job in local))
+    assert submitted_at([Source(str(tmp_path), trusted=True)], "1.2") == T0 + 1
