@@ -24,6 +24,7 @@ from condor_ledger.tail.trust import Trust
 
 # Below this a second interpreter takes longer to start than it saves.
 _WORTHWHILE_BYTES = 16 << 20
+_GZIP_RATIO = 10
 _FEW_SOURCES = 100
 _BATCH_BYTES = 1 << 20
 _BATCHES_AHEAD = 96
@@ -90,7 +91,8 @@ def _is_large(sources: Sequence[Source]) -> bool:
         may_rotate = len(sources) <= _FEW_SOURCES
         for pattern in (source.path, f"{source.path}/*", *[f"{source.path}.*"] * may_rotate):
             for path in map(Path, iglob(pattern, recursive=True)):  # noqa: PTH207
-                size += path.stat().st_size if os.access(path, os.R_OK) else 0
+                factor = _GZIP_RATIO if path.suffix == ".gz" else 1
+                size += factor * path.stat().st_size if os.access(path, os.R_OK) else 0
                 if size >= _WORTHWHILE_BYTES:
                     return True
     return size >= _WORTHWHILE_BYTES
