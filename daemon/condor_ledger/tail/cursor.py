@@ -17,6 +17,7 @@ from condor_ledger.events.years import first_year
 from condor_ledger.tail.files import DescriptorBudget, FileStamp, Inode
 from condor_ledger.tail.fingerprint import MARK_BYTES, Fingerprint, Opening
 from condor_ledger.tail.model import Batch, LogFile, Source
+from condor_ledger.tail.stand_ins import read_at, status_of
 
 _HEADERS_ONLY_BYTES = 4096
 _YEAR_CHUNK_BYTES = 256 << 10
@@ -116,7 +117,7 @@ class Cursor:
 
     def continues_in(self, descriptor: int, opening: Opening, inode: Inode) -> bool:
         """A short global log is known by its header alone, so only its size shows that it was cut."""
-        is_long_enough = os.fstat(descriptor).st_size >= self.file.offset
+        is_long_enough = status_of(descriptor).st_size >= self.file.offset
         return is_long_enough and self.identity.continues_in(descriptor, opening, inode)
 
     def update(self, **changes: object) -> None:
@@ -177,7 +178,7 @@ class Cursor:
         NUL bytes only if `settled`: NFS can show them for a moment in place of what is being written.
         """
         resume, before = self.resume, self.file.offset
-        status = os.fstat(descriptor)
+        status = status_of(descriptor)
         start, state = before - resume.unfinished_bytes, resume.parser
         if state is None:
             start = 0  # the header may have been rewritten with another length
@@ -189,10 +190,10 @@ class Cursor:
             parse_on = partial(parse_history, named=named)
             final |= resume.layout is Layout.ONE_AD  # such a file gets its name once it is whole
         lead = min(start, MARK_BYTES)
-        leading = os.pread(descriptor, lead, start - lead)
+        leading = read_at(descriptor, lead, start - lead)
         limit = max(limit, before - start)
         while True:
-            data = os.pread(descriptor, max(0, min(limit, status.st_size - start)), start)
+            data = read_at(descriptor, max(0, min(limit, status.st_size - start)), start)
             # Checked after reading, so that a truncation cannot fall between the two.
             if status.st_size < before or not self.identity.tail.is_in(descriptor):
                 raise TruncatedError
@@ -252,7 +253,7 @@ class Cursor:
     def _chunks(self, descriptor: int, size: int) -> Iterator[bytes]:
         end = size if self.file.trusted else min(size, _UNTRUSTED_YEAR_SEARCH_BYTES)
         for offset in range(0, end, _YEAR_CHUNK_BYTES):
-            yield os.pread(descriptor, min(_YEAR_CHUNK_BYTES, end - offset), offset)
+            yield read_at(descriptor, min(_YEAR_CHUNK_BYTES, end - offset), offset)
 
 
 def _extend(parsed: Parsed, rest: Parsed) -> None:

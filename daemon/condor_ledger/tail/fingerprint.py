@@ -15,6 +15,7 @@ from msgspec import Struct
 from condor_ledger.events.history_signs import starts_as_ad, time_of_first_banner
 from condor_ledger.events.model import Header
 from condor_ledger.events.parse import ParserState, looks_like_event_log, parse
+from condor_ledger.tail.stand_ins import read_at
 
 MARK_BYTES = 1024
 SNIFF_BYTES = 64 << 10
@@ -37,7 +38,7 @@ class SpanDigest(Struct, frozen=True, array_like=True):
 
     def is_in(self, descriptor: int) -> bool:
         return not self.length or self == SpanDigest.of(
-            os.pread(descriptor, self.length, self.start), self.start
+            read_at(descriptor, self.length, self.start), self.start
         )
 
     def is_in_opening(self, opening: "Opening") -> bool:
@@ -58,7 +59,7 @@ class Opening(Struct, frozen=True):
 
 
 def read_opening(descriptor: int) -> Opening:
-    return opening_of(os.pread(descriptor, _OPENING_BYTES, 0), descriptor)
+    return opening_of(read_at(descriptor, _OPENING_BYTES, 0), descriptor)
 
 
 def opening_of(head: bytes, descriptor: int) -> Opening:
@@ -80,7 +81,7 @@ def opening_of(head: bytes, descriptor: int) -> Opening:
 
 def holds_events(descriptor: int) -> bool:
     # Most logs show what they are at once, and parsing more of each of thousands adds up.
-    return any(looks_like_event_log(os.pread(descriptor, size, 0)) for size in (MARK_BYTES, SNIFF_BYTES))
+    return any(looks_like_event_log(read_at(descriptor, size, 0)) for size in (MARK_BYTES, SNIFF_BYTES))
 
 
 class Fingerprint(Struct, omit_defaults=True):

@@ -8,7 +8,6 @@ import codecs
 import gzip
 import io
 import json
-import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -18,6 +17,7 @@ from typing import IO
 from condor_ledger.events.history_signs import signs_of_history
 from condor_ledger.events.parse import looks_like_event_log
 from condor_ledger.tail.fingerprint import SNIFF_BYTES
+from condor_ledger.tail.stand_ins import read_at
 
 GZIP_MAGIC = b"\x1f\x8b"
 GZIP_ERRORS = EOFError, gzip.BadGzipFile, zlib.error
@@ -69,7 +69,7 @@ def not_a_log(name: str, instead: object = None) -> str:
 
 def read_head(descriptor: int) -> tuple[bytes, SavedAs | None]:
     """The start of a file as `import` would read it, and how it was saved if it is a saved copy."""
-    head, saved_as = os.pread(descriptor, SNIFF_BYTES, 0), None
+    head, saved_as = read_at(descriptor, SNIFF_BYTES, 0), None
     if head.startswith(GZIP_MAGIC):
         pieces, head, saved_as = inflate(io.BytesIO(head)), b"", SavedAs.GZIP
         with suppress(*GZIP_ERRORS):

@@ -1,15 +1,20 @@
-"""Nameless temporary files that stand in for standard input and for saved copies while they are imported.
+"""What stands in for standard input and for saved copies while they are imported.
 
+A stream is kept in a nameless temporary file as it came. Nothing is unpacked or converted onto the disk.
 The position that is stored counts the bytes of the stand-in. The same input gives the same bytes again,
 so a second import goes on from there.
 """
 
 import contextlib
 import hashlib
+import io
 import os
+import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Self
 
@@ -24,9 +29,10 @@ from condor_ledger.tail.fingerprint import SNIFF_BYTES
 from condor_ledger.tail.history_names import PACKED
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.saved_copies import GZIP_ERRORS, GZIP_MAGIC, SavedAs, convert, inflate, not_a_log
+from condor_ledger.tail.stand_ins import Content, StandIn, with_size
 from condor_ledger.tail.zones import zone_named
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 64 << 10
 
 
 class Spool(Files):
@@ -35,7 +41,8 @@ class Spool(Files):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self.damage: dict[str, Damage] = {}  # of the compression, by path
-        self._stand_ins: dict[str, tuple[IO[bytes], int]] = {}  # by path, with the original's owner
+        self._stand_ins: dict[str, tuple[IO[bytes], Content]] = {}  # by path, with the original
+        self._in_use: Content | None = None
         self._is_stream = False
 
     @classmethod
@@ -43,13 +50,14 @@ class Spool(Files):
         spool = cls(target)
         try:
             for path, file in spool._open_originals():
-                with file:
-                    uid = os.fstat(file.fileno()).st_uid
-                    may_be_packed = target.saved_as is SavedAs.GZIP or target.is_history
-                    if (
-                        stand_in := _converted(spool._inflated(file, path) if may_be_packed else file)
-                    ) is not file:
-                        spool._stand_ins[path] = stand_in, uid
+                with contextlib.ExitStack() as unless_kept:
+                    unless_kept.enter_context(file)
+                    copy = _SavedCopy(
+                        file, may_be_packed=target.saved_as is SavedAs.GZIP or target.is_history
+                    )
+                    if copy.needs_converting:
+                        spool._stand_in(path, file, copy)
+                        unless_kept.pop_all()
         except OSError as error:
             raise LedgerError(f"cannot unpack {target.log}: {error.strerror or error}") from None
         return spool
@@ -61,21 +69,28 @@ class Spool(Files):
         try:
             is_stdin = path in ("-", "/dev/stdin")
             with os.fdopen(os.dup(sys.stdin.fileno()), "rb") if is_stdin else Path(path).open("rb") as stream:
-                file = spool._inflated(_copy(stream, _chunks(stream)), path)
-            log = f"stdin:{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"  # type: ignore[call-overload]
-            file = _converted(file)
+                file = _copy(stream)
+            copy, digest = _SavedCopy(file, may_be_packed=True), hashlib.sha256()
+            for chunk in copy.unpacked():
+                digest.update(chunk)
+            log = f"stdin:{digest.hexdigest()[:16]}"
+            head = spool._stand_in(log, file, copy).read(SNIFF_BYTES, 0)
         except OSError as error:
             raise LedgerError(cannot_read(name, error)) from None
-        is_history = isinstance(signs := signs_of_history(head := _head(file)), Signs)
+        is_history = isinstance(signs := signs_of_history(head), Signs)
         if (head.strip() or spool.damage) and not is_history and not looks_like_event_log(head):
             file.close()
             raise LedgerError(not_a_log(name, signs))
         spool.target = msgspec.structs.replace(spool.target, log=log, is_history=is_history)
         spool._is_stream = True
-        if path in spool.damage:
-            spool.damage[log] = spool.damage.pop(path)
-        spool._stand_ins[log] = file, os.geteuid()
         return spool
+
+    def _stand_in(self, path: str, file: IO[bytes], copy: "_SavedCopy") -> Content:
+        content = Content(copy.converted, sum(map(len, copy.converted())))
+        self._stand_ins[path] = file, content
+        if copy.damage:
+            self.damage[path] = copy.damage
+        return content
 
     def _open_originals(self) -> Iterator[tuple[str, IO[bytes]]]:
         """The files that may be saved copies. What is wrong with one is reported when it is read.
@@ -103,63 +118,97 @@ class Spool(Files):
                 by_name[name] = entry
         return list(by_name.values())
 
-    def _inflated(self, file: IO[bytes], path: str) -> IO[bytes]:
-        return _copy(file, self._inflate(file, path)) if _head(file).startswith(GZIP_MAGIC) else file
-
-    def _inflate(self, file: IO[bytes], path: str) -> Iterator[bytes]:
-        length = 0
-        try:
-            for piece in inflate(file):
-                length += len(piece)
-                yield piece
-        except GZIP_ERRORS as error:
-            problem = "cut short" if isinstance(error, EOFError) else "corrupt"
-            self.damage[path] = Damage(length, 0, f"the gzip data is {problem}")
-
     def entries(self, *, rotated: bool) -> list[Entry]:
         if self._is_stream:
-            return [Entry(path, 0, os.fstat(file.fileno())) for path, (file, _) in self._stand_ins.items()]
+            return [Entry(path, 0, self._status(path)) for path in self._stand_ins]
         entries = self._originals(rotated=rotated)
         for entry in entries:
             if entry.path in self._stand_ins:
-                entry.status = os.fstat(self._stand_ins[entry.path][0].fileno())
+                entry.status = self._status(entry.path)
         return entries
 
-    def open(self, path: str) -> int:
-        return os.dup(self._stand_ins[path][0].fileno()) if path in self._stand_ins else super().open(path)
+    def _status(self, path: str) -> os.stat_result:
+        file, content = self._stand_ins[path]
+        return with_size(os.fstat(file.fileno()), content.size)
 
-    def owner(self, path: str, descriptor: int) -> int:
-        return self._stand_ins[path][1] if path in self._stand_ins else super().owner(path, descriptor)
+    def open(self, path: str) -> int:
+        if path not in self._stand_ins:
+            return super().open(path)
+        file, content = self._stand_ins[path]
+        if self._in_use is not None and self._in_use is not content:
+            self._in_use.rewind()  # or memory would grow with the number of rotations
+        descriptor = StandIn(os.dup(file.fileno()))
+        descriptor.content = self._in_use = content
+        return descriptor
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for file, _ in self._stand_ins.values():
+        for file, content in self._stand_ins.values():
+            content.rewind()
             file.close()
 
 
-def _converted(file: IO[bytes]) -> IO[bytes]:
-    file.seek(0)
-    chunks = convert(_head(file), _chunks(file))
-    return _copy(file, chunks) if chunks else file
+class _SavedCopy:
+    """A file as it is now, to be read from its start as often as need be."""
+
+    def __init__(self, file: IO[bytes], *, may_be_packed: bool) -> None:
+        self.damage: Damage | None = None  # known once it has been read to its end
+        self._file, self._size = file, os.fstat(file.fileno()).st_size
+        self._is_packed = may_be_packed and os.pread(file.fileno(), len(GZIP_MAGIC), 0) == GZIP_MAGIC
+
+    @property
+    def needs_converting(self) -> bool:
+        return self._is_packed or convert(_head(self.unpacked()), ()) is not None
+
+    def converted(self) -> Iterator[bytes]:
+        head = _head(chunks := self.unpacked())
+        whole = chain([head], chunks)
+        yield from convert(head[:SNIFF_BYTES], whole) or whole
+
+    def unpacked(self) -> Iterator[bytes]:
+        file, length = _FileView(self._file.fileno(), self._size), 0
+        if not self._is_packed:
+            yield from iter(partial(file.read, _CHUNK_BYTES), b"")
+            return
+        try:
+            for piece in inflate(io.BufferedReader(file)):
+                length += len(piece)
+                yield piece
+        except GZIP_ERRORS as error:
+            problem = "cut short" if isinstance(error, EOFError) else "corrupt"
+            self.damage = Damage(length, 0, f"the gzip data is {problem}")
 
 
-def _copy(original: IO[bytes], chunks: Iterable[bytes]) -> IO[bytes]:
-    """A temporary file of the chunks, to take the place of `original`, which is closed."""
+class _FileView(io.RawIOBase):
+    """The first bytes of an open file, with a position of its own."""
+
+    def __init__(self, descriptor: int, size: int) -> None:
+        self._descriptor, self._size, self._position = descriptor, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = os.pread(self._descriptor, min(len(buffer), self._size - self._position), self._position)
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def _copy(stream: IO[bytes]) -> IO[bytes]:
     copy = tempfile.TemporaryFile(prefix="condor-ledger-")  # noqa: SIM115
-    with original:
-        copy.writelines(chunks)
-        copy.seek(0)
-        status = os.fstat(original.fileno())
-    if status.st_size:  # a file and not a pipe: its time helps to date year-less events
+    shutil.copyfileobj(stream, copy)
+    copy.flush()
+    if (status := os.fstat(stream.fileno())).st_size:  # no pipe, so its time helps to date year-less events
         os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
     return copy
 
 
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(_CHUNK_BYTES), b"")
-
-
-def _head(file: IO[bytes]) -> bytes:
-    return os.pread(file.fileno(), SNIFF_BYTES, 0)
+def _head(chunks: Iterator[bytes]) -> bytes:
+    """Takes as many as it needs to tell what they are."""
+    head = b""
+    while len(head) < SNIFF_BYTES and (chunk := next(chunks, b"")):
+        head += chunk
+    return head
