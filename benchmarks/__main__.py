@@ -9,11 +9,23 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import following, history, importing, peer_limits, quarantine, schedd, verdicts
+from benchmarks import (
+    following,
+    history,
+    importing,
+    peer_limits,
+    quarantine,
+    reports,
+    scaling,
+    schedd,
+    verdicts,
+)
 from benchmarks.processes import LEDGER, measure
 
 PARTS = {
     "peers": importing.against_peers,
+    "cores": importing.with_more_cores,
+    "shared": importing.shared_id,
     "history": history.against_condor_history,
     "attempts": importing.many_attempts,
     "latency": following.latency,
@@ -24,7 +36,9 @@ PARTS = {
     "limits": peer_limits.planted_hangs,
     "scale": importing.ten_times,
     "summary": importing.summary,
-    "queries": importing.queries,
+    "reports": reports.reports,
+    "show": scaling.one_job,
+    "growth": scaling.ten_times,
 }
 
 

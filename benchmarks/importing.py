@@ -148,23 +148,3 @@ def summary(directory: Path, jobs: int) -> Iterator[Result]:
     yield at_most(
         f"`summary` of a cluster of {jobs:,} jobs, as a whole process", statistics.median(runs), 1, " s"
     )
-
-
-def queries(directory: Path, jobs: int) -> Iterator[Result]:
-    log = log_of(directory, 10 * jobs)
-    if not database_of(log).exists():
-        import_log(log)
-
-    def median(*arguments: str) -> float:
-        return statistics.median(
-            measure(*LEDGER, *arguments, "--db", database_of(log)).seconds for _ in range(3)
-        )
-
-    job = f"{1000 + 5 * jobs // workload.JOBS_PER_CLUSTER}.7"
-    yield at_most(f"`show` on {10 * jobs:,} jobs, as a whole process", median("show", job), 0.3, " s")
-    for report in ("waste", "hosts", "preemption", "claims"):
-        for span, hours, limit in (("a day", 24, True), ("an hour", 1, False)):
-            since, until = (workload.stamp(workload.START + 3600 * hour) for hour in (2, 2 + hours))
-            seconds = median("report", report, "--since", since, "--until", until)
-            name = f"`report {report}` over {span}"
-            yield at_most(name, seconds, 1, " s") if limit else Result(name, f"{seconds:.2f} s")

@@ -14,7 +14,6 @@ import pytest
 from condor_ledger.admin.doctor import database
 from condor_ledger.admin.doctor.access import check_port
 from condor_ledger.admin.doctor.checks import load_installation
-from condor_ledger.admin.doctor.condor import matching_bindings
 from condor_ledger.admin.doctor.event_log import Sample, check_rotation, sample_log
 from condor_ledger.admin.doctor.rights import check_condor_now
 from tests.store.accounts import ALICE, BOB, as_account, directory_of, open_directory, run_under
@@ -119,11 +118,6 @@ def test_the_rate_spans_the_kept_files_but_not_one_left_by_older_settings(tmp_pa
         os.utime(tmp_path / name, (now - age, now - age))
     sample = sample_log(str(tmp_path / "EventLog"), UTC)
     assert (sample.size, sample.seconds, sample.rotated_files) == (3 * len(submitted(now)), 7200, 2)
-
-
-@pytest.mark.parametrize(("schedd", "bindings"), [("23.9.6", "24.0.20"), ("24.0.7", "24.0.7")])
-def test_advised_bindings_are_ones_that_the_ledger_can_use(schedd, bindings):
-    assert matching_bindings(schedd) == bindings
 
 
 @pytest.mark.parametrize(("name", "status"), [("my home", "failure"), ("my home 2", "ok")])

@@ -1,7 +1,7 @@
 """Answers that the command line gets for us, which is how a daemon is asked.
 
 Unlike the JSON routes, a command is also answered on the daemon's socket, counts days in the caller's time
-zone, and is neither paged nor held to `query_timeout`.
+zone, and is not paged.
 """
 
 from collections.abc import Mapping, Sequence

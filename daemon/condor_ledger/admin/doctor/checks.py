@@ -15,6 +15,7 @@ from condor_ledger.admin.doctor.model import Finding, Installation, describe_acc
 from condor_ledger.admin.doctor.quarantine import check_quarantine
 from condor_ledger.admin.doctor.settings import check_reconfig, judge, with_installed_defaults
 from condor_ledger.config import load_config, load_rules
+from condor_ledger.config_files import can_read_all
 from condor_ledger.config_secrets import check_secrets
 from condor_ledger.errors import UsageError
 from condor_ledger.schedd.client import ScheddClient
@@ -112,7 +113,7 @@ def _check_configuration(installation: Installation) -> list[Finding]:
     path = installation.config_path
     if installation.mistakes:
         fix = "Correct the file; the daemon does not start with it."
-        if path and not os.access(path, os.R_OK):
+        if path and not can_read_all(path):
             fix = f"Name a file that {installation.account} can read with --config."
         return [Finding("configuration", "failure", _ended(each), fix) for each in installation.mistakes]
     if path is None:

@@ -39,7 +39,8 @@ SETTINGS = (
 _BINDINGS_SKIPPED = Finding("bindings", "skipped", "There is no schedd to try them on.")
 _NO_SUCH_JOB = Guard(-1, -1, {})
 _CHANNEL_BINDING_REFUSED = "match server's network address"
-# The ledger needs bindings 24.0 or newer, and later ones of that series refuse a 23 schedd.
+# Most versions have no wheel. This one authenticates to schedds from 23.9 to 25, and later ones of its
+# series refuse a 23 schedd.
 _FOR_OLDER_SCHEDDS = "24.0.20"
 
 
@@ -128,8 +129,9 @@ def _authentication_failure(
             status,
             f"Bindings {ours} cannot authenticate to the schedd, which is {schedd.version}, "
             "so no job can be acted on or edited.",
-            "Install bindings that match the schedd, and restart the daemon:",
-            (f"{shlex.quote(sys.executable)} -m pip install htcondor=={matching_bindings(schedd.version)}",),
+            "Install condor-ledger from its package or with packaging/install, which bring bindings that "
+            "older schedds accept, and restart the daemon. In an environment of your own:",
+            (f"{shlex.quote(sys.executable)} -m pip install htcondor=={_FOR_OLDER_SCHEDDS}",),
         )
     if not error:
         return None
@@ -141,11 +143,6 @@ def _authentication_failure(
         "FS authentication needs an account that the schedd knows by name, and the schedd's /tmp "
         "(no PrivateTmp). If both hold, install bindings that match the schedd.",
     )
-
-
-def matching_bindings(schedd_version: str) -> str:
-    major = schedd_version.partition(".")[0]
-    return schedd_version if major.isdecimal() and int(major) >= 24 else _FOR_OLDER_SCHEDDS
 
 
 def _not_authorized(installation: Installation, error: ScheddUnavailable, status: Status) -> Finding:
