@@ -52,6 +52,7 @@ def running(directory: Path, log: object = "log", **environment: str) -> Iterato
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     command = [*LEDGER, "run", str(log), "--db", "ledger.db", "--config", "config.toml", "--listen", address]
+    command.append("--public")  # the logs in a temporary directory are private
     began = time.perf_counter()
     with (
         (directory / "output").open("a") as output,

@@ -15,9 +15,10 @@ STORY = "SELECT job_id, attempt, slot, started_at, ended_at, outcome, cause FROM
 
 
 def wait_for_empty_queue(pool):
-    wait_until(
-        lambda: not pool.run("condor_q", "-allusers", "-af", "ClusterId"), "all jobs to leave", 180, 0.5
-    )
+    def queue():
+        return pool.run("condor_q", "-allusers", "-af:j", "JobStatus", "RemoteHost", "HoldReason")
+
+    wait_until(lambda: not queue(), lambda: f"these jobs to leave:\n{queue()}", 180, 0.5)
 
 
 def test_the_ledger_matches_the_epoch_history_through_rotations_and_restarts(
