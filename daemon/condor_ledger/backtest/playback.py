@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from condor_ledger.backtest.diagnostics import Diagnostic
 from condor_ledger.backtest.job_events import JobEvents
+from condor_ledger.record.attributes import look_up, spelling_in
 from condor_ledger.record.carried import Carried
 from condor_ledger.record.fold.attempts import settle, settles_at
 from condor_ledger.record.fold.dispatch import fold
-from condor_ledger.record.model import Outcome, look_up, spelling_in
+from condor_ledger.record.model import Outcome
 
 _MANY_ATTEMPTS = 8  # for fewer, carrying sums forward costs more than it saves
 

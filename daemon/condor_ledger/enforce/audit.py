@@ -19,8 +19,8 @@ from condor_ledger.rules.repeats import MAY_HAVE_BEEN_DONE, AdCounts, Repeats
 from condor_ledger.schedd.messages import QueueAd
 from condor_ledger.store import audit as table
 from condor_ledger.store.counters import Increments
-from condor_ledger.store.database import Statement
 from condor_ledger.store.journal import Journal
+from condor_ledger.store.statements import Statement
 from condor_ledger.tail.trust import account_name
 from condor_ledger.text import counted
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from condor_ledger.events.model import Attributes
-from condor_ledger.record.model import Job, Outcome, State, look_up
+from condor_ledger.record.attributes import look_up
+from condor_ledger.record.model import Job, Outcome, State
 from condor_ledger.record.observations import DISAGREEMENT_SECONDS, ON_A_SLOT, JobStatus
 from condor_ledger.schedd.guard import Guard
 from condor_ledger.schedd.messages import QueueAd

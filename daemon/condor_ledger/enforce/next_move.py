@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from condor_ledger.durations import format_duration
 from condor_ledger.enforce.episodes import confirms, guard_for, was_rescheduled
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.hold_kinds import hold_kind
 from condor_ledger.record.hosts import place_of
-from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State, look_up
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State
 from condor_ledger.record.observations import WIND_DOWN_SECONDS, JobStatus
 from condor_ledger.record.unread import between, unread_stretches
 from condor_ledger.rules import raise_memory

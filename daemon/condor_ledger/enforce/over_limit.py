@@ -12,7 +12,7 @@ from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.decisions import ActionState, Mode, Outlook, Phase, Violation
 from condor_ledger.rules.engine import Engine
 from condor_ledger.rules.rule import Rule
-from condor_ledger.store.database import Statement
+from condor_ledger.store.statements import Statement
 
 FORGET_ALL: Statement = ("DELETE FROM over_limit", [()])
 _DRIFT_SECONDS = 0.5

@@ -15,9 +15,9 @@ from condor_ledger.record.segments import QUEUE_PREFIX, Chain, EventChunk, ident
 from condor_ledger.store import files as table
 from condor_ledger.store.clock import read_steps
 from condor_ledger.store.damage import load_sound_files
-from condor_ledger.store.database import Statement
 from condor_ledger.store.event_chunks import StoredChunk, mark_stale, mark_stale_in, mark_stale_since
 from condor_ledger.store.files import FileCounts, StoredFile, is_answers
+from condor_ledger.store.statements import Statement
 from condor_ledger.tail.cursor import is_lost
 from condor_ledger.tail.model import Batch, Gap, LogFile
 from condor_ledger.tail.zones import all_zones

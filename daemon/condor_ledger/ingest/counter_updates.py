@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from condor_ledger.events.model import HistoryAd
 from condor_ledger.record import reservations
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.hold_kinds import hold_kind
 from condor_ledger.record.keys import KeyedJob
-from condor_ledger.record.model import Attempt, Cause, Job, Outcome, look_up
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome
 from condor_ledger.store.counters import Counters, Increments
 from condor_ledger.tail.model import Batch
 

@@ -20,10 +20,10 @@ from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import KeyedJob, inherit_keys
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import Chain, EventChunk
-from condor_ledger.store.database import Row
 from condor_ledger.store.event_chunks import unpack
 from condor_ledger.store.records import FoldedRows, RecordChanges, leaves_its_schedd
 from condor_ledger.store.schedds import ScheddTable
+from condor_ledger.store.statements import Row
 
 
 class FilePlaces(NamedTuple):

@@ -33,7 +33,7 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.pipes import LENGTH, read_frames
 from condor_ledger.record.segments import NOT_A_JOB, EventChunk, job_number
 from condor_ledger.store import event_chunks, records
-from condor_ledger.store.database import Statement
+from condor_ledger.store.statements import Statement
 from condor_ledger.tail.model import Batch
 
 log = logging.getLogger(__name__)

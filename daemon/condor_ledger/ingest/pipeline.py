@@ -22,12 +22,13 @@ from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, EventChunk, j
 from condor_ledger.store import damage, event_chunks, records
 from condor_ledger.store.clock import load_read_until
 from condor_ledger.store.counters import Counters, Increments
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Database
 from condor_ledger.store.files import queue_as_file
 from condor_ledger.store.meta import HISTORY_SINCE, PRIVATE_LOG_IN_ACTIONS, read_meta
 from condor_ledger.store.reader import read_set_aside
 from condor_ledger.store.records import FoldedRows, RecordChanges
 from condor_ledger.store.schedds import ScheddTable
+from condor_ledger.store.statements import Statement
 from condor_ledger.tail.model import Batch
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,11 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.record.observations import LeftQueue, Observed
 from condor_ledger.record.segments import QUEUE_PREFIX
 from condor_ledger.store import damage, event_chunks, schedds
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Database
 from condor_ledger.store.files import StoredFile, delete_files, save_files
 from condor_ledger.store.meta import FORGOTTEN_PRIVATE_LOG, save_meta
 from condor_ledger.store.mirror_queue import without_mirroring
+from condor_ledger.store.statements import Statement
 from condor_ledger.tail.files import live_name
 
 

@@ -21,9 +21,10 @@ from condor_ledger.ingest.rebuild import rebuild
 from condor_ledger.permissions import is_world_readable
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, job_number
 from condor_ledger.store import damage, event_chunks, schema
-from condor_ledger.store.database import Database, Statement, open_database
+from condor_ledger.store.database import Database, open_database
 from condor_ledger.store.files import save_files
 from condor_ledger.store.lock import DatabaseInUse
+from condor_ledger.store.statements import Statement
 from condor_ledger.tail.cursor import from_format_1
 from condor_ledger.tail.model import LogFile
 

@@ -15,8 +15,9 @@ from condor_ledger.pacing import wait_for_wake_up
 from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.store import outbox as store
 from condor_ledger.store.counters import Counters, Increments
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Database
 from condor_ledger.store.outbox import Message, PendingDecisions, load_targets, save_pending
+from condor_ledger.store.statements import Statement
 from condor_ledger.text import counted, one_line
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,13 @@ their number, so a sum goes on from where it stood after the attempts that can n
 
 from collections.abc import Callable, Hashable
 from functools import reduce
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from condor_ledger.record.model import Attempt, Hold, Job
 
 T = TypeVar("T")
+_Number = TypeVar("_Number", int, float)
 
 
 class Carried:
@@ -37,3 +41,31 @@ class Carried:
         if done < final:
             done, so_far = self._sums[name] = final, reduce(step, range(done, final), so_far)
         return reduce(step, range(done, indexes.stop), so_far)  # type: ignore[no-any-return]
+
+
+def over_attempts(job: "Job", name: Hashable, step: Callable[[T, int], T], start: T, first: int = 0) -> T:
+    """Apply the step to each attempt's index in turn. `Carried` says what the name must be."""
+    indexes, carried = range(first, len(job.attempts)), job.carried
+    if carried is None:
+        return reduce(step, indexes, start)
+    return carried.reduce(name, step, start, indexes, carried.final_attempts)
+
+
+def sum_over_attempts(job: "Job", name: Hashable, term: Callable[["Attempt"], _Number]) -> _Number:
+    if job.carried is None:
+        return sum(map(term, job.attempts))
+
+    def add(so_far: _Number, index: int) -> _Number:
+        return so_far + term(job.attempts[index])
+
+    nothing: _Number = 0
+    return over_attempts(job, name, add, nothing)
+
+
+def count_holds(job: "Job", name: Hashable, counts: Callable[["Hold"], bool]) -> int:
+    holds = job.hold_list
+    if job.carried is None:
+        return sum(map(counts, holds))
+    return job.carried.reduce(
+        name, lambda so_far, index: so_far + counts(holds[index]), 0, range(len(holds)), len(holds) - 1
+    )

@@ -21,10 +21,11 @@ from msgspec import Struct, msgpack
 from condor_ledger.events import model as events
 from condor_ledger.events.codes import FIRST_VACATE_CODE
 from condor_ledger.events.model import AdKind, HistoryAd
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.fold import causes
 from condor_ledger.record.fold.results import SUCCESS_CODE
 from condor_ledger.record.fold.usage import rounded_up
-from condor_ledger.record.model import UNIVERSES, Account, Outcome, look_up
+from condor_ledger.record.model import UNIVERSES, Account, Outcome
 from condor_ledger.record.observations import ON_A_SLOT, JobStatus
 
 WITHOUT_SHADOW = frozenset({"scheduler", "local", "grid"})

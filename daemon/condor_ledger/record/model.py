@@ -3,17 +3,16 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum, StrEnum
-from functools import reduce
-from itertools import islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from condor_ledger.events.model import Attributes, HistoryAd, Value
-from condor_ledger.record.carried import Carried
+from condor_ledger.events.model import Attributes, HistoryAd
+from condor_ledger.record.attributes import look_up
+from condor_ledger.record.carried import Carried, over_attempts
 from condor_ledger.record.observations import Checked, Watch
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.record.suspensions import Suspensions
@@ -490,31 +489,6 @@ class Job(Struct, gc=False):
     def hosts(self) -> list[str | None]:
         return [attempt.host for attempt in self.attempts if attempt.executed]
 
-    def over_attempts(self, name: Hashable, step: Callable[[_T, int], _T], start: _T, first: int = 0) -> _T:
-        """Apply the step to each attempt's index in turn. `Carried` says what the name must be."""
-        indexes, carried = range(first, len(self.attempts)), self.carried
-        if carried is None:
-            return reduce(step, indexes, start)
-        return carried.reduce(name, step, start, indexes, carried.final_attempts)
-
-    def sum_over_attempts(self, name: Hashable, term: Callable[[Attempt], _Time]) -> _Time:
-        if self.carried is None:
-            return sum(map(term, self.attempts))
-
-        def add(so_far: _Time, index: int) -> _Time:
-            return so_far + term(self.attempts[index])
-
-        nothing: _Time = 0
-        return self.over_attempts(name, add, nothing)
-
-    def count_holds(self, name: Hashable, counts: Callable[[Hold], bool]) -> int:
-        holds = self.hold_list
-        if self.carried is None:
-            return sum(map(counts, holds))
-        return self.carried.reduce(
-            name, lambda so_far, index: so_far + counts(holds[index]), 0, range(len(holds)), len(holds) - 1
-        )
-
     def runs(self, first: int = 0) -> Iterator[list[Attempt]]:
         """The attempts from this index on, each with those that continue it after a rescheduling.
 
@@ -531,7 +505,7 @@ class Job(Struct, gc=False):
 
     @property
     def run_counts(self) -> RunCounts:
-        return self.over_attempts("runs", self._count_attempt, RunCounts())
+        return over_attempts(self, "runs", self._count_attempt, RunCounts())
 
     def _count_attempt(self, before: RunCounts, index: int) -> RunCounts:
         attempt, hosts = self.attempts[index], before.last_hosts
@@ -606,53 +580,11 @@ class Job(Struct, gc=False):
         return f"{self.key}-{attempt.tag}"
 
 
-class ManyAttributes(Attributes):
-    """With an index of their names in lower case. None may be deleted."""
-
-    def __init__(self, attributes: Attributes) -> None:
-        super().__init__(attributes)
-        self._spellings: dict[str, str] = {}
-        self._indexed = 0
-
-    def spelling_of(self, lowered: str) -> str | None:
-        for name in reversed([*islice(reversed(self), len(self) - self._indexed)]):
-            self._spellings.setdefault(name.lower(), name)
-        self._indexed = len(self)
-        return self._spellings.get(lowered)
-
-
-def spelling_in(attributes: Attributes, name: str) -> str | None:
-    """The name under which an attribute is there. As in ClassAds, its case does not matter."""
-    if name in attributes:
-        return name
-    wanted = name.lower()
-    if type(attributes) is ManyAttributes:
-        return attributes.spelling_of(wanted)
-    for key in attributes:
-        if key.lower() == wanted:
-            return key
-    return None
-
-
-def look_up(attributes: Attributes | None, name: str) -> Value:
-    """An attribute's value, whatever the case of its name."""
-    if not attributes:
-        return None
-    if name in attributes:
-        return attributes[name]
-    key = spelling_in(attributes, name)
-    return None if key is None else attributes[key]
-
-
 def appended(items: Sequence[_T], item: _T) -> list[_T]:
     """For a field that starts as `()`, which spares most jobs a list."""
     grown = items if isinstance(items, list) else list(items)
     grown.append(item)
     return grown
-
-
-def as_number(value: Value) -> int | float | None:
-    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
 def merged(spans: Iterable[tuple[_Time, _Time]]) -> list[tuple[_Time, _Time]]:

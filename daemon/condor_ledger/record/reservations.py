@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from condor_ledger.events.model import Attributes
-from condor_ledger.record.model import Outcome, as_number
+from condor_ledger.record.attributes import as_number
+from condor_ledger.record.model import Outcome
 
 SLOTLESS_UNIVERSES = ("scheduler", "local", "grid")
 USES = ("used", "unused", "unknown")

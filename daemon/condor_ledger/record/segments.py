@@ -26,10 +26,11 @@ from condor_ledger.events.model import (
     Suspended,
     Terminated,
 )
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.dates.clock_steps import NO_STEPS, Eras
 from condor_ledger.record.dates.repeated_hour import is_ambiguous, settle_passes
 from condor_ledger.record.dates.zones import CERTAIN, Dating, Uncertainty
-from condor_ledger.record.model import NO_MOVES, Moves, Span, look_up
+from condor_ledger.record.model import NO_MOVES, Moves, Span
 from condor_ledger.record.observations import LeftQueue, Observation, Observed
 from condor_ledger.record.schedds import UNKNOWN_SCHEDD, Schedd, schedd_at, schedd_name_in
 

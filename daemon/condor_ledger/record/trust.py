@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from condor_ledger.events.model import Event, JobAdInformation
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.identity import Identity
-from condor_ledger.record.model import Span, look_up
+from condor_ledger.record.model import Span
 from condor_ledger.record.observations import ON_A_SLOT, Observed
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.record.segments import Chain, Segment, is_noop_stand_in

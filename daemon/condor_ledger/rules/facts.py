@@ -7,8 +7,10 @@ from copy import copy
 from itertools import groupby, islice, product
 
 from condor_ledger.events.model import Attributes, Value
+from condor_ledger.record.attributes import as_number, look_up, spelling_in
+from condor_ledger.record.carried import over_attempts, sum_over_attempts
 from condor_ledger.record.fold.checkpoints import takes_none
-from condor_ledger.record.model import Attempt, Job, Outcome, State, as_number, look_up, spelling_in
+from condor_ledger.record.model import Attempt, Job, Outcome, State
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.record.unread import between
 from condor_ledger.rules.expressions import Expression, LookUp
@@ -165,7 +167,7 @@ def _unsure_restarts(view: JobView) -> int:
         return so_far + (may_be_untold(attempts[index - 1]) and attempts[index].executed is not False)
 
     attempts = view.job.attempts
-    return view.job.over_attempts(("unsure", view.proof.basis), add, 0, first=1)
+    return over_attempts(view.job, ("unsure", view.proof.basis), add, 0, first=1)
 
 
 def _without_reschedulings(view: JobView, starts: int) -> int:
@@ -175,8 +177,8 @@ def _without_reschedulings(view: JobView, starts: int) -> int:
         return starts - figures.reschedulings
     if view.proof.may_hide_checkpoints:
         return min(starts, 1)
-    return starts - view.job.sum_over_attempts(
-        "rescheduled", lambda each: each.outcome is Outcome.RESCHEDULED
+    return starts - sum_over_attempts(
+        view.job, "rescheduled", lambda each: each.outcome is Outcome.RESCHEDULED
     )
 
 
@@ -191,7 +193,7 @@ def _failures(view: JobView) -> int:
             and not between(view.proof.unread, each.opened_at, each.ended_at or view.now)
         )
 
-    return view.job.sum_over_attempts(("failures", view.proof.basis), has_failed)
+    return sum_over_attempts(view.job, ("failures", view.proof.basis), has_failed)
 
 
 def _most_attempts(view: JobView) -> float:
@@ -204,8 +206,8 @@ def _holds(view: JobView) -> int:
 
 
 def _checkpoints(view: JobView) -> int:
-    return view.job.sum_over_attempts(
-        "checkpoints", lambda each: len(each.checkpoints) + bool(each.unread_checkpoint_at)
+    return sum_over_attempts(
+        view.job, "checkpoints", lambda each: len(each.checkpoints) + bool(each.unread_checkpoint_at)
     )
 
 
@@ -220,7 +222,7 @@ def _lost_seconds(view: JobView) -> int:
             lost = min(lost, max(0, end - ran_at)) if is_told else 0
         return lost
 
-    return view.job.sum_over_attempts(("proven loss", view.proof.basis), lost_in)
+    return sum_over_attempts(view.job, ("proven loss", view.proof.basis), lost_in)
 
 
 def _host_changed(view: JobView) -> bool:
@@ -237,12 +239,12 @@ def _last_outcome(view: JobView) -> str | None:
             else so_far
         )
 
-    return view.job.over_attempts("last outcome", latest, None)
+    return over_attempts(view.job, "last outcome", latest, None)
 
 
 def _evictions(view: JobView) -> int:
-    return view.job.sum_over_attempts(
-        "evictions", lambda each: each.settled and each.outcome is Outcome.EVICTED
+    return sum_over_attempts(
+        view.job, "evictions", lambda each: each.settled and each.outcome is Outcome.EVICTED
     )
 
 
@@ -278,7 +280,7 @@ def _most_lost_seconds(view: JobView) -> float:
     return (
         math.inf
         if proof.hidden_endings
-        else job.sum_over_attempts("loss", lambda each: each.lost_seconds or 0)
+        else sum_over_attempts(job, "loss", lambda each: each.lost_seconds or 0)
     )
 
 
@@ -293,7 +295,7 @@ def _most_attempt_seconds(view: JobView) -> float:
     def add(so_far: float, index: int) -> float:
         return so_far + run_seconds(attempts[index], attempts[index].ended_at or view.now)
 
-    return view.job.over_attempts(("longest run", first), add, 0.0, first)
+    return over_attempts(view.job, ("longest run", first), add, 0.0, first)
 
 
 def _most_work_seconds(view: JobView) -> float:
@@ -306,7 +308,7 @@ def _most_work_seconds(view: JobView) -> float:
             return view.speeds.factor(attempt) * run_seconds(attempt, attempt.ended_at or view.now)
         return 0
 
-    return view.job.sum_over_attempts(("most work", may_be_kept), work_of)
+    return sum_over_attempts(view.job, ("most work", may_be_kept), work_of)
 
 
 # For a job with an unread stretch, the facts above give the least that a number can be, and these the most.

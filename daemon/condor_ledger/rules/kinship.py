@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from condor_ledger.events.history_ads import PROGRAM_ATTRIBUTES
 from condor_ledger.events.model import Attributes, Value
-from condor_ledger.record.model import Attempt, Job, Result, look_up
+from condor_ledger.record.attributes import look_up
+from condor_ledger.record.carried import over_attempts
+from condor_ledger.record.model import Attempt, Job, Result
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.rules.proof import run_seconds
 from condor_ledger.rules.work import as_speed
@@ -115,7 +117,7 @@ def demand_of(job: Job, speed_name: str) -> Demand | None:
         speed = look_up(attempt.machine, speed_name)
         return so_far.plus(AttemptDemand(_useful_seconds(attempt), speed, attempt.peak_memory_mb))
 
-    demand = job.over_attempts(("demand", speed_name), add, _DemandSum()).demand
+    demand = over_attempts(job, ("demand", speed_name), add, _DemandSum()).demand
     if demand is None or running is None or running.started_at is None:
         return demand
     if running.suspended_since is not None:

@@ -8,9 +8,11 @@ import math
 from collections.abc import Callable
 
 from condor_ledger.events.model import Value
+from condor_ledger.record.attributes import as_number
+from condor_ledger.record.carried import count_holds, sum_over_attempts
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
-from condor_ledger.record.model import Attempt, Job, as_number
+from condor_ledger.record.model import Attempt, Job
 from condor_ledger.record.observations import HELD_FROM_SUBMISSION
 from condor_ledger.record.suspensions import Suspensions
 
@@ -36,7 +38,7 @@ def _is_logged(attempt: Attempt) -> bool:
 
 
 def _sum_of_logged(job: Job, name: str, term: Callable[[Attempt], int]) -> int:
-    return job.sum_over_attempts(("logged", name), lambda each: term(each) if _is_logged(each) else 0)
+    return sum_over_attempts(job, ("logged", name), lambda each: term(each) if _is_logged(each) else 0)
 
 
 def _running(job: Job) -> Attempt | None:
@@ -98,7 +100,7 @@ def _wall_clock(job: Job, value: Value) -> Value:
 
 def _is_wholly_logged(job: Job) -> bool:
     since = job.submitted_at
-    if since is None or job.sum_over_attempts("inferred", lambda each: bool(each.inferred)):
+    if since is None or sum_over_attempts(job, "inferred", lambda each: bool(each.inferred)):
         return False
     return all(end < since for _, end in job.gaps)
 
@@ -106,17 +108,17 @@ def _is_wholly_logged(job: Job) -> bool:
 def _suspended_seconds(job: Job, value: Value) -> Value:
     if not _is_wholly_logged(job):
         return value
-    seconds = job.sum_over_attempts("suspended", lambda each: (each.past_suspensions or _NONE).seconds)
+    seconds = sum_over_attempts(job, "suspended", lambda each: (each.past_suspensions or _NONE).seconds)
     return _within(value, 0, seconds + SAME_START_SECONDS * _past_suspensions(job), seconds)
 
 
 def _past_suspensions(job: Job) -> int:
-    return job.sum_over_attempts("suspensions", lambda each: len((each.past_suspensions or _NONE).spans))
+    return sum_over_attempts(job, "suspensions", lambda each: len((each.past_suspensions or _NONE).spans))
 
 
 def _suspensions(job: Job, value: Value) -> Value:
     count = _past_suspensions(job)
-    count += job.sum_over_attempts("open suspensions", lambda each: each.suspended_since is not None)
+    count += sum_over_attempts(job, "open suspensions", lambda each: each.suspended_since is not None)
     return _within(value, 0, count, count) if _is_wholly_logged(job) else value
 
 
@@ -131,7 +133,7 @@ _CHECKS: dict[str, Callable[[Job, Value], Value]] = {
     "numjobstarts": _job_starts,
     "numshadowstarts": _shadow_starts,
     "numholds": lambda job, value: _at_least(
-        value, job.count_holds("logged holds", lambda hold: hold.reason_code not in HELD_FROM_SUBMISSION)
+        value, count_holds(job, "logged holds", lambda hold: hold.reason_code not in HELD_FROM_SUBMISSION)
     ),
     "remotewallclocktime": _wall_clock,
     "cumulativesuspensiontime": _suspended_seconds,

@@ -17,6 +17,7 @@ import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from condor_ledger.record.carried import over_attempts, sum_over_attempts
 from condor_ledger.record.fold.checkpoints import takes_none
 from condor_ledger.record.model import Attempt, Job, Outcome
 from condor_ledger.record.observations import Figures
@@ -132,7 +133,7 @@ class Proof:
             return Proven(earlier.seconds + part.seconds, earlier.is_bound or part.is_bound)
 
         first = len(attempts) - len(run)
-        return self._job.over_attempts(("run", first, may_hide_restart, self.basis), add, Proven(0.0), first)
+        return over_attempts(self._job, ("run", first, may_hide_restart, self.basis), add, Proven(0.0), first)
 
     def total(self) -> Proven:
         attempts = self._job.attempts
@@ -148,7 +149,7 @@ class Proof:
                 so_far.seconds + part.seconds + self._seen_running(attempt), so_far.is_bound or part.is_bound
             )
 
-        return self._job.over_attempts(("total", self.basis), add, Proven(0.0, bool(self.unread)))
+        return over_attempts(self._job, ("total", self.basis), add, Proven(0.0, bool(self.unread)))
 
     def _seen_running(self, attempt: Attempt) -> float:
         """Of one that ended before its lost start was found, the time from its first event."""
@@ -203,8 +204,8 @@ class Proof:
         """The most endings that no log told."""
         if not self.unread:
             return 0
-        return self.hidden_attempts + self._job.sum_over_attempts(
-            "vanished", lambda each: each.outcome is Outcome.VANISHED
+        return self.hidden_attempts + sum_over_attempts(
+            self._job, "vanished", lambda each: each.outcome is Outcome.VANISHED
         )
 
     @property

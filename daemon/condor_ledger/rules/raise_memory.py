@@ -8,10 +8,12 @@ import math
 import re
 from typing import NamedTuple
 
+from condor_ledger.record.attributes import as_number, look_up
+from condor_ledger.record.carried import over_attempts
 from condor_ledger.record.fold.causes import EXECUTE_HOST_HOLD, OUT_OF_RESOURCES
 from condor_ledger.record.fold.usage import rounded_up
 from condor_ledger.record.hold_kinds import hold_kind
-from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State, as_number, look_up
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State
 from condor_ledger.rules.facts import JobView
 
 REQUEST, PROVISIONED, OWN_RETRY = ATTRIBUTES = ("RequestMemory", "MemoryProvisioned", "TransformOnEvict")
@@ -62,7 +64,7 @@ def shortage_of(view: JobView) -> Shortage | None:
         each = job.attempts[index]
         return index + 1 if _has_run_and_ended(each) else so_far[0], max(so_far[1], each.peak_memory_mb or 0)
 
-    number, peak = job.over_attempts("last run and peak", go_on, (0, 0))
+    number, peak = over_attempts(job, "last run and peak", go_on, (0, 0))
     if not number or REQUEST.lower() in str(view.my(OWN_RETRY)).lower():
         return None
     attempt = job.attempts[number - 1]

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from condor_ledger.durations import MOST_SECONDS, Duration, duration_unless_expression
 from condor_ledger.errors import UsageError
 from condor_ledger.events.model import Attributes, Value
+from condor_ledger.record.attributes import as_number
 from condor_ledger.record.fold.causes import COMMANDED_HOLD, LEDGER_HOLD_SUBCODE
-from condor_ledger.record.model import Job, State, as_number
+from condor_ledger.record.model import Job, State
 from condor_ledger.rules import facts, raise_memory, retry_elsewhere
 from condor_ledger.rules.actions import ACTIONS, IN_QUEUE, RULE_ACTIONS, ActionKind, Call, Stops
 from condor_ledger.rules.clocks import CLOCKS, Clock

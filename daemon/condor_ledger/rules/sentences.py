@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 
 from condor_ledger.durations import format_duration, format_limit
 from condor_ledger.events.model import Value
-from condor_ledger.record.model import Outcome, as_number
+from condor_ledger.record.attributes import as_number
+from condor_ledger.record.carried import sum_over_attempts
+from condor_ledger.record.model import Outcome
 from condor_ledger.rules.expressions import CURRENT_TIME, Condition, Expression, is_true
 from condor_ledger.rules.facts import JobView, is_bound
 from condor_ledger.rules.retry_elsewhere import counts_failed_starts
@@ -90,8 +92,8 @@ def _clauses(term: Condition, view: JobView) -> Iterator[str]:
     names = [name for name in expression.my_names if name.lower() != CURRENT_TIME.lower()]
     now = view.now if len(names) < len(expression.my_names) else None
     if counts_failed_starts(expression):
-        failed = view.job.sum_over_attempts(
-            "unstarted", lambda each: bool(each.ended_at) and each.executed is False
+        failed = sum_over_attempts(
+            view.job, "unstarted", lambda each: bool(each.ended_at) and each.executed is False
         )
         yield (
             f"the job has failed to start {times(failed)}" if failed else "the job has never failed to start"

@@ -19,7 +19,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from condor_ledger.record.model import Job, look_up
+from condor_ledger.record.attributes import look_up
+from condor_ledger.record.carried import over_attempts
+from condor_ledger.record.model import Job
 from condor_ledger.rules.deadlines import Deadlines
 from condor_ledger.rules.finished_nodes import FinishedNodes
 from condor_ledger.rules.kinship import Family, Finished, Origin, demand_of, families_of, origin_of
@@ -66,7 +68,7 @@ class Siblings:
             speed = as_speed(look_up(job.attempts[index].machine, name))
             return min(speed, so_far) if speed and so_far else speed or so_far
 
-        return group.peers(job.over_attempts(("slowest", first), slowest, None, first))
+        return group.peers(over_attempts(job, ("slowest", first), slowest, None, first))
 
     def memory_above(self, job: Job, megabytes: int) -> int | None:
         group = self._closest(job)

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 
 from condor_ledger.events.model import Value
-from condor_ledger.record.model import Attempt, Job, as_number, look_up
+from condor_ledger.record.attributes import as_number, look_up
+from condor_ledger.record.carried import over_attempts, sum_over_attempts
+from condor_ledger.record.model import Attempt, Job
 from condor_ledger.rules.proof import Proof, last_saved_at, run_seconds
 from condor_ledger.rules.settings import WorkSettings
 
@@ -53,7 +55,7 @@ class Speeds:
             until = now if attempt is job.running else max(kept_until, attempt.unread_checkpoint_at)
             return self.factor(attempt) * proven.run_time(attempt, until).seconds
 
-        return float(job.sum_over_attempts(("work", proven.basis), work_of))
+        return float(sum_over_attempts(job, ("work", proven.basis), work_of))
 
     def caveat(self, job: Job) -> str | None:
         """Says so if a speed that counts had to be assumed."""
@@ -62,7 +64,7 @@ class Speeds:
             each = job.attempts[index]
             return each if (each is job.running or each.kept_seconds) and not self._logged(each) else so_far
 
-        if self.settings is None or (attempt := job.over_attempts("assumed", last_assumed, None)) is None:
+        if self.settings is None or (attempt := over_attempts(job, "assumed", last_assumed, None)) is None:
             return None
         assumed = "its last known value" if attempt.host in self._last_known else "the reference"
         return f"{self.settings.speed} of {attempt.host or 'a host'} is unknown, so {assumed} was used"

@@ -17,13 +17,14 @@ from msgspec.structs import replace
 
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.events.utc_offsets import created_at, offset_between
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.dates.clock_steps import Eras, with_dates
 from condor_ledger.record.fold.ads import WEIGHED_ATTRIBUTES, is_since, may_be_winding_down
 from condor_ledger.record.fold.attempts import only_submitted
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.history import History
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
-from condor_ledger.record.model import Job, State, look_up
+from condor_ledger.record.model import Job, State
 from condor_ledger.record.observations import (
     DISAGREEMENT_SECONDS,
     HELD_FROM_SUBMISSION,

@@ -27,9 +27,10 @@ from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.read_loop import ReadLoop
 from condor_ledger.ingest.warnings import Warnings
 from condor_ledger.pacing import Pace, wait_for_wake_up
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.history import History
 from condor_ledger.record.identity import SUBMIT_SLACK_SECONDS
-from condor_ledger.record.model import Job, State, look_up
+from condor_ledger.record.model import Job, State
 from condor_ledger.record.observations import DISAGREEMENT_SECONDS, Checked, LeftQueue, Observed
 from condor_ledger.record.schedds import Schedd, schedd_at
 from condor_ledger.record.segments import Chain, number_of

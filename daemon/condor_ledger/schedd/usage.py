@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Sequence
 
 from condor_ledger.events.model import Event
+from condor_ledger.record.attributes import as_number, look_up
 from condor_ledger.record.fold.ads import running_since
-from condor_ledger.record.model import Job, as_number, look_up
+from condor_ledger.record.model import Job
 from condor_ledger.record.observations import JobStatus, Stalled, StarterReport, Watch
 from condor_ledger.record.stalls import Look, follow, is_worth_storing
 from condor_ledger.schedd.messages import QueueAd

@@ -9,8 +9,9 @@ from msgspec.structs import astuple
 from condor_ledger.rules.actions import ACTIONS, Call, ObservedResult
 from condor_ledger.rules.decisions import Action, ActionState
 from condor_ledger.rules.settings import WorkSettings
-from condor_ledger.store.database import Database, Statement, insert_or_replace
+from condor_ledger.store.database import Database
 from condor_ledger.store.meta import DAEMON_SEEN_AT
+from condor_ledger.store.statements import Statement, insert_or_replace
 
 _SELECT = f"SELECT {', '.join(Action.__struct_fields__)} FROM action_records"
 _IS_QUEUED = "job_key IN (SELECT job_key FROM job_records WHERE ended_at IS NULL)"

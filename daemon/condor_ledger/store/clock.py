@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from condor_ledger.record.dates.clock_steps import ClockStep
 from condor_ledger.store import audit
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Database
 from condor_ledger.store.meta import CLOCK, QUEUE_SEEN_AT, READ_UNTIL, read_meta, save_meta
+from condor_ledger.store.statements import Statement
 
 
 class ClockState(Struct, frozen=True):

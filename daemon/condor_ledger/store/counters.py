@@ -4,8 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping
 
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Database
 from condor_ledger.store.schema import malformed
+from condor_ledger.store.statements import Statement
 
 Labels = tuple[str, ...]
 

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from condor_ledger.events.model import Event
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, job_id_of, job_number
 from condor_ledger.store import event_chunks, schema
-from condor_ledger.store.database import Statement
 from condor_ledger.store.event_chunks import unpack
 from condor_ledger.store.files import StoredFile, find_damaged_files, load_files, save_files
 from condor_ledger.store.reader import path_of
 from condor_ledger.store.records import load_keyed_jobs
 from condor_ledger.store.schedds import ScheddTable
+from condor_ledger.store.statements import Statement
 from condor_ledger.tail.cursor import is_decodable
 from condor_ledger.text import first_few, plural_ending
 

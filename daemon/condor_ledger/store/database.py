@@ -20,11 +20,10 @@ from condor_ledger.store import schema
 from condor_ledger.store.lock import writer_lock
 from condor_ledger.store.privacy import FOLDER_MODE, make_private, private_mode
 from condor_ledger.store.reader import connect_read_only
+from condor_ledger.store.statements import Row, Statement
 
 log = logging.getLogger(__name__)
 
-Row = Sequence[Any]
-Statement = tuple[str, Sequence[Row]]  # SQL, run once for each row of parameters
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -359,8 +358,3 @@ async def _close(path: Path, connection: aiosqlite.Connection) -> None:
     await connection.close()
     if last is not None:
         last.close()
-
-
-def insert_or_replace(table: str, columns: Sequence[str], rows: Sequence[Row]) -> Statement:
-    places = ", ".join("?" * len(columns))
-    return f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES ({places})", rows

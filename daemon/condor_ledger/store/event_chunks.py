@@ -26,7 +26,8 @@ import zstandard
 
 from condor_ledger.events.model import Event, LogEvent
 from condor_ledger.record.observations import Acted, Checked, LeftQueue, Observed, Stalled
-from condor_ledger.store.database import Database, Row, Statement
+from condor_ledger.store.database import Database
+from condor_ledger.store.statements import Row, Statement
 
 _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(list[LogEvent | Observed | LeftQueue | Acted | Checked | Stalled])

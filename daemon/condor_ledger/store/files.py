@@ -11,7 +11,8 @@ from msgspec.structs import astuple
 from condor_ledger.events.model import AdKind, Damage
 from condor_ledger.record.dates.zones import FileClock
 from condor_ledger.record.segments import QUEUE_PREFIX
-from condor_ledger.store.database import Database, Row, Statement, insert_or_replace
+from condor_ledger.store.database import Database
+from condor_ledger.store.statements import Row, Statement, insert_or_replace
 from condor_ledger.tail.model import Batch, Gap, LogFile
 
 # The rest is only counted, so that a file of junk cannot fill the disk.

@@ -6,7 +6,8 @@ from collections.abc import Container, Sequence
 
 from msgspec import Struct
 
-from condor_ledger.store.database import Database, Statement
+from condor_ledger.store.database import Database
+from condor_ledger.store.statements import Statement
 
 JOB, ACTION = "job", "action"
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from condor_ledger.store.database import Database, Statement, insert_or_replace
+from condor_ledger.store.database import Database
+from condor_ledger.store.statements import Statement, insert_or_replace
 
 # A pending decision keeps its owner, so that it can be grouped anew when its target's settings change.
 _AUDIENCE = "CASE WHEN ?2 THEN outbox_news.owner ELSE '' END"

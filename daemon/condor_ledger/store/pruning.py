@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from condor_ledger.events.model import Event
 from condor_ledger.store import event_chunks
-from condor_ledger.store.database import Database, Row, Statement
+from condor_ledger.store.database import Database
 from condor_ledger.store.mirror_queue import NOT_WAITING_FOR_MIRROR, without_mirroring
+from condor_ledger.store.statements import Row, Statement
 
 _JOBS_PER_STEP = 500
 _PAGES_PER_STEP = 2000

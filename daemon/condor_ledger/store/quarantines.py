@@ -7,10 +7,9 @@ import msgspec
 from msgspec.structs import astuple
 
 from condor_ledger.rules.quarantine import Quarantine
+from condor_ledger.store.statements import Statement, insert_or_replace
 
 _COLUMNS = Quarantine.__struct_fields__
-# A `Statement`. Importing that name would make each query load asyncio.
-_Statement = tuple[str, list[tuple[object, ...]]]
 
 
 def read_quarantines(db: sqlite3.Connection) -> list[Quarantine]:
@@ -18,11 +17,9 @@ def read_quarantines(db: sqlite3.Connection) -> list[Quarantine]:
     return [msgspec.convert(dict(zip(_COLUMNS, row, strict=True)), Quarantine, strict=False) for row in rows]
 
 
-def save_quarantines(entries: Iterable[Quarantine]) -> _Statement:
-    places = ", ".join("?" * len(_COLUMNS))
-    sql = f"INSERT OR REPLACE INTO quarantines ({', '.join(_COLUMNS)}) VALUES ({places})"
-    return sql, [*map(astuple, entries)]
+def save_quarantines(entries: Iterable[Quarantine]) -> Statement:
+    return insert_or_replace("quarantines", _COLUMNS, [*map(astuple, entries)])
 
 
-def delete_quarantines(hosts: Iterable[str]) -> _Statement:
+def delete_quarantines(hosts: Iterable[str]) -> Statement:
     return "DELETE FROM quarantines WHERE host = ?", [(host,) for host in hosts]

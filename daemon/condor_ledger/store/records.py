@@ -17,9 +17,10 @@ from condor_ledger.record.keys import KeyedAttempt, KeyedJob
 from condor_ledger.record.model import NONE_MISSING, Attempt, Hold, Job, Result
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.store import audit
-from condor_ledger.store.database import Database, Row, Statement, insert_or_replace
+from condor_ledger.store.database import Database
 from condor_ledger.store.rows import AttemptRow, JobRow
 from condor_ledger.store.schedds import ScheddTable
+from condor_ledger.store.statements import Row, Statement, insert_or_replace
 
 _Values = dict[str, object]  # by column
 

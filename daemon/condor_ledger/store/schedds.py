@@ -3,7 +3,7 @@
 import sqlite3
 
 from condor_ledger.record.schedds import Schedd, schedd_at, shown_names
-from condor_ledger.store.database import Statement
+from condor_ledger.store.statements import Statement
 
 
 class ScheddTable:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from condor_ledger.record.model import look_up
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.schedds import Schedd
 from condor_ledger.record.segments import number_of
 from condor_ledger.rules.kinship import (

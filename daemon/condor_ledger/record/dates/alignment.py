@@ -18,9 +18,10 @@ from condor_ledger.events.model import (
 )
 from condor_ledger.events.timestamps import QUARTER_HOUR
 from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE, created_at, offset_between
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.dates.zones import Uncertainty, moved
 from condor_ledger.record.merge import EventKind, kind_of
-from condor_ledger.record.model import Job, look_up
+from condor_ledger.record.model import Job
 from condor_ledger.record.observations import Observed
 from condor_ledger.record.schedds import is_named_after, schedd_at, schedd_name_in
 from condor_ledger.record.segments import Chain, EventChunk, Segment

@@ -8,9 +8,9 @@ from operator import attrgetter
 
 from condor_ledger.events.model import Event, FileTransfer, Guess, JobAdInformation, Submit, Terminated
 from condor_ledger.events.utc_offsets import created_at, offset_between
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.dates.zones import moved
 from condor_ledger.record.merge import kind_of
-from condor_ledger.record.model import look_up
 from condor_ledger.record.observations import Observed
 
 _DATING = attrgetter("dating")

@@ -8,10 +8,11 @@ from condor_ledger.events import model as events
 from condor_ledger.events.literals import parse_literal
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.events.utc_offsets import created_at
+from condor_ledger.record.attributes import ManyAttributes, look_up, spelling_in
 from condor_ledger.record.fold import attempts, checkpoints, endings, results, usage, waits
 from condor_ledger.record.fold.progress import SAME_START_SECONDS
 from condor_ledger.record.hosts import place_beside, place_of
-from condor_ledger.record.model import UNIVERSES, Attempt, Job, ManyAttributes, State, look_up, spelling_in
+from condor_ledger.record.model import UNIVERSES, Attempt, Job, State
 from condor_ledger.record.observations import (
     DISAGREEMENT_SECONDS,
     HELD_FROM_SUBMISSION,

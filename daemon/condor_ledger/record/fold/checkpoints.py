@@ -7,18 +7,9 @@ and is never taken back.
 """
 
 from condor_ledger.events.model import RemoteError, ShadowException
+from condor_ledger.record.attributes import look_up, spelling_in
 from condor_ledger.record.fold.causes import JOB_REMOVED, is_failed_upload, is_limit_of_host
-from condor_ledger.record.model import (
-    Account,
-    Attempt,
-    Checkpoint,
-    Evidence,
-    Job,
-    Outcome,
-    Upload,
-    look_up,
-    spelling_in,
-)
+from condor_ledger.record.model import Account, Attempt, Checkpoint, Evidence, Job, Outcome, Upload
 
 # `checkpoint_exit_code` sets the first. With neither, the starter uploads no checkpoint.
 CHECKPOINT_ATTRIBUTES = ("WantFTOnCheckpoint", "WantCheckpointSignal")

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from condor_ledger.events import model as events
 from condor_ledger.events.model import AdKind, Event, HistoryAd, Transfer
+from condor_ledger.record.attributes import look_up
 from condor_ledger.record.epochs import WITHOUT_SHADOW, Epoch, ToldEnding, universe_of
 from condor_ledger.record.fold import ads, attempts, checkpoints, endings, results, usage
 from condor_ledger.record.fold.endings import SAME_STEP_SECONDS
 from condor_ledger.record.hosts import Place, place_beside, place_of
-from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State, look_up
+from condor_ledger.record.model import Attempt, Cause, Job, Outcome, State
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.record.schedds import schedd_name_in
 

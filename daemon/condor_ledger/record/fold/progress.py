@@ -6,6 +6,7 @@ from functools import lru_cache
 from condor_ledger.events import model as events
 from condor_ledger.events.common_files import COMMON_FILES_EVENT
 from condor_ledger.events.model import Transfer
+from condor_ledger.record.attributes import as_number, look_up
 from condor_ledger.record.fold import attempts, causes, checkpoints, usage
 from condor_ledger.record.fold.attempts import SETTLE_SECONDS
 from condor_ledger.record.hosts import (
@@ -26,8 +27,6 @@ from condor_ledger.record.model import (
     Outcome,
     Result,
     State,
-    as_number,
-    look_up,
 )
 
 PARALLEL_PLACEHOLDER = "MPI_job"

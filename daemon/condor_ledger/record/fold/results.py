@@ -2,8 +2,9 @@
 
 import re
 
+from condor_ledger.record.attributes import as_number, look_up
 from condor_ledger.record.fold.checkpoints import follows_final_output
-from condor_ledger.record.model import Account, Attempt, Job, Outcome, Result, as_number, look_up
+from condor_ledger.record.model import Account, Attempt, Job, Outcome, Result
 
 SUCCESS_CODE = "JobSuccessExitCode"
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from condor_ledger.events import model as events
 from condor_ledger.events.model import Resource, Value
-from condor_ledger.record.model import Attempt, Job, as_number, look_up
+from condor_ledger.record.attributes import as_number, look_up
+from condor_ledger.record.model import Attempt, Job
 
 if TYPE_CHECKING:
     from condor_ledger.record.epochs import Epoch
