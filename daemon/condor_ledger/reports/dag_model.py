@@ -1,4 +1,4 @@
-"""A DAG as the public JSON has it. docs/dags.md explains the fields."""
+"""A DAG as the public JSON has it. docs/summary.md explains the fields."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
