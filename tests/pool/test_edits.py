@@ -79,8 +79,8 @@ def test_setup_and_doctor_protect_attributes_and_jobs_still_run(start_pool):
     assert pool.job(job, *before) == before
 
     pool.run("condor_hold", job, user="bob")
-    pool.wait_for_job(job, "JobStatus == 5 && RemoteHost =?= undefined && ShadowBday =?= undefined")
-    pool.run("condor_release", job, user="bob")
+    pool.wait_for_job(job, "JobStatus == 5 && RemoteHost =?= undefined")
+    pool.release(job, user="bob")
     pool.wait_for_job(job, f"{STARTED} && NumShadowStarts == 2 && RemoteHost =!= undefined")
     pool.run("condor_rm", job, user="bob")
     cluster = pool.submit_text("executable = /bin/true\nmax_materialize = 1\nqueue 3\n", "bob")

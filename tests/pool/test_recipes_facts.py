@@ -58,7 +58,7 @@ def test_the_host_history_outlasts_a_vacate_a_hold_and_a_restart_of_the_daemon(s
     daemon.kill()
     writes_before = len(published_transactions(pool))
     assert writes_before <= 7  # two starts, two endings, their settling and the hold
-    pool.run("condor_release", job)
+    pool.release(job)
     wait_until(lambda: pool.event_log.read_text().count("Job executing") == 3, "the third start")
     send_to(pool, job, NODE_A)
     pool.run("condor_vacate_job", job)

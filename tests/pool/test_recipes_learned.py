@@ -44,7 +44,7 @@ def test_a_hung_job_is_held_and_its_slowest_honest_sibling_is_not(pool, start_da
     assert 20 <= finished < SWEEP
     assert USUAL_SECONDS <= usual < limit
 
-    pool.run("condor_release", hung, user="alice")
+    pool.release(hung, user="alice")
     slowest = hung.replace(".0", f".{SWEEP - 1}")
     assert pool.wait_until_gone(slowest, timeout=180)["NumJobStarts"] == 1
     (past_limit,) = daemon.rows("actions")

@@ -148,9 +148,10 @@ def test_the_guard_of_a_run_outlasts_reschedulings_and_nothing_else(rescheduling
     else:
         pool.wait_for_job(job, f"{STARTED} && time() - JobCurrentStartExecutingDate > 4")
         interrupted_at = int(time.time())
-        for command in (
-            ["condor_vacate_job"] if interruption == "vacate" else ["condor_hold", "condor_release"]
-        ):
-            pool.run(command, job)
+        if interruption == "vacate":
+            pool.run("condor_vacate_job", job)
+        else:
+            pool.run("condor_hold", job)
+            pool.release(job)
         pool.wait_for_job(job, f"{STARTED} && JobCurrentStartDate >= {interrupted_at}")
     assert not matches()

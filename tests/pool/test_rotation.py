@@ -42,7 +42,7 @@ def test_the_ledger_matches_the_epoch_history_through_rotations_and_restarts(
     pool.run("condor_hold", "1.4", "1.5", "1.6")
     wait_until(lambda: count("outcome = 'held'") == 3, "the holds")
     assert daemon.stop() == 0
-    pool.run("condor_release", "1.4", "1.5", "1.6")
+    pool.release("1.4", "1.5", "1.6")
     pool.run("condor_rm", "1.7")
     daemon.start()
     wait_until(lambda: count("outcome = 'removed'") == 1, "the removal")

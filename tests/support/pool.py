@@ -217,6 +217,16 @@ class Pool:
         )
         return matches[0]
 
+    def release(self, *job_ids, user=None):
+        """Release held jobs once their shadows have exited.
+
+        A schedd that rebuilds its list of runnable jobs while a released job still has its shadow leaves
+        the job out, and a quiet one can keep that list for 20 minutes.
+        """
+        for job_id in job_ids:
+            self.wait_for_job(job_id, "JobStatus == 5 && ShadowBday =?= undefined")
+        self.run("condor_release", *job_ids, user=user)
+
     def wait_until_gone(self, job_id, timeout=60):
         """Wait until the job has left the queue, and return its history ad."""
         return self._wait(
