@@ -83,7 +83,7 @@ def run_workflow(pool):
     pool.wait_for_job(prep, "JobStatus == 1")
     pool.run("condor_hold", prep, user="alice")
     pool.wait_for_job(prep, f"time() - EnteredCurrentStatus >= {HELD_SECONDS}")
-    pool.run("condor_release", prep, user="alice")
+    pool.release(prep, user="alice")
     wait_until(lambda: not pool.job(first, "JobStatus"), "the first run to fail", 150, 1)
     shutil.copy(pool.work_directory() / "wf.dag.nodes.log", pool.directory / "first.nodes.log")
     (pool.work_directory() / "fixed").touch()

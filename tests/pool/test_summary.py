@@ -33,7 +33,7 @@ def test_held_jobs_are_released_by_their_ids_and_the_advice_is_submitted(pool):
 
     for proc in (3, 4):
         (work / f"in.{proc}").touch()
-    pool.run("condor_release", *ledger("summary", log, "--ids", "held").stdout.split(), user="alice")
+    pool.release(*ledger("summary", log, "--ids", "held").stdout.split(), user="alice")
     for proc in (3, 4):
         pool.wait_until_gone(f"{cluster}.{proc}")
     text = ledger("summary", log).stdout
