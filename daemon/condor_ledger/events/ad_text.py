@@ -16,26 +16,28 @@ from condor_ledger.events.literals import read_expression
 from condor_ledger.events.model import Attributes, Value
 from condor_ledger.events.records import decode_text
 
+# A group that is repeated possessively must be atomic, `(?>...)*+`. Before 3.11.5, as on Debian 12, Python
+# otherwise keeps what the last, failed repetition had consumed.
 _NAME = r"[A-Za-z_][\w.]*+"
 # Outside a nested ad, ` = ` can only be the next ad's first line.
 _ASSIGNS = rf"""({_NAME}) = (?![^"'\[\n]* = )"""
 _BARE = r"""[^"'\\\n\0]++"""
-_IN_STRING = r'(?:[^"\0]++|(?<=\\)")'
-_STRING_IN_LINE = r'"(?:[^"\n\0]++|(?<=\\)")*+"(?!\w)'
-_NAME_IN_LINE = r"'(?:[^'\n\0]++|(?<=\\)')*+'"
-_VALUE_IN_LINE = rf"(?:{_BARE}|{_STRING_IN_LINE}|{_NAME_IN_LINE})"
+_IN_STRING = r'(?>[^"\0]++|(?<=\\)")'
+_STRING_IN_LINE = r'"(?>[^"\n\0]++|(?<=\\)")*+"(?!\w)'
+_NAME_IN_LINE = r"'(?>[^'\n\0]++|(?<=\\)')*+'"
+_VALUE_IN_LINE = rf"(?>{_BARE}|{_STRING_IN_LINE}|{_NAME_IN_LINE})"
 _AFTER_STRING = r"(?=[\r\n,;)\]}\[.]| [-+*/%<>=!&|^?:\]}i])"
 
 _USUAL_LINE = re.compile(rf'({_NAME}) = (?:(\d{{1,18}})|(\d{{1,18}}\.\d++)|"([^"\0]*+)(?<!\\)")', re.ASCII)
 _LINE = re.compile(rf"{_ASSIGNS}({_VALUE_IN_LINE}++)$", re.ASCII | re.MULTILINE)
 _SEVERAL_LINES = re.compile(
-    rf'{_ASSIGNS}((?:{_BARE}|"{_IN_STRING}*+"{_AFTER_STRING})++)$', re.ASCII | re.MULTILINE
+    rf'{_ASSIGNS}((?>{_BARE}|"{_IN_STRING}*+"{_AFTER_STRING})++)$', re.ASCII | re.MULTILINE
 )
 _ENDS_IN_BACKSLASH = re.compile(rf'{_ASSIGNS}("(?:[^"\0]|(?<=\\)")*\\")\r*$', re.ASCII | re.MULTILINE)
 _OPEN_NAME = re.compile(rf"{_ASSIGNS}{_VALUE_IN_LINE}*+'", re.ASCII)
 _POSSIBLE_END = re.compile(r'\\"\r*\n')
 _SPACE = re.compile(r"\s*", re.ASCII)
-CLOSED_LINES = re.compile(rf"(?:{_NAME} = {_VALUE_IN_LINE}++\n)*+", re.ASCII)
+CLOSED_LINES = re.compile(rf"(?>{_NAME} = {_VALUE_IN_LINE}++\n)*+", re.ASCII)
 # A quoted attribute name, such as 'a b', starts after one of these.
 OPENING_APOSTROPHE = re.compile(r"(?<=[ (,.\[!~+-])'")
 

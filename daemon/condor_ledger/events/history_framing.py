@@ -26,8 +26,8 @@ BANNER = re.compile(_BANNER, re.ASCII)
 _BANNER_OR_BLANK = re.compile(rf"{_BANNER}|\n\r{{0,2}}\n", re.ASCII)
 _LONGEST_BANNER = 1024
 _LONGEST_QUOTED_NAME = 64 << 10
-_REST_OF_NAME = re.compile(r"(?:[^']++|(?<=\\)'(?=[^\r\n]))*+'(?:(?P<closed>[\r\n ,;)\]}\[.])|.)", re.DOTALL)
-_FILLER = re.compile(r"(?:\s|\xef\xbb\xbf|\x1a)*+", re.ASCII)
+_REST_OF_NAME = re.compile(r"(?>[^']++|(?<=\\)'(?=[^\r\n]))*+'(?:(?P<closed>[\r\n ,;)\]}\[.])|.)", re.DOTALL)
+_FILLER = re.compile(r"(?>\s|\xef\xbb\xbf|\x1a)*+", re.ASCII)
 _JSON_OR_XML = re.compile(r"\[\s{0,64}[{\]]|\{|<[?c]", re.ASCII)
 
 

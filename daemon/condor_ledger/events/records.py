@@ -90,7 +90,7 @@ _LAST_TERMINATOR = re.compile(r"\n(\.\.\.[ \t\r]{0,80}|\.{0,2})\Z")
 # Strings in these events are printed with their line breaks.
 _JOB_AD_EVENT = 28
 _EXECUTE_EVENTS = (1, 14)
-_REST_OF_LINE = r'((?:[^"\n]|(?<=\\)")*+)(?=\n)'
+_REST_OF_LINE = r'((?>[^"\n]|(?<=\\)")*+)(?=\n)'
 _OPEN_STRING = re.compile(rf'\n\t?\w+ = "{_REST_OF_LINE}', re.ASCII)
 _OPEN_STRING_AT_ANY_DEPTH = re.compile(rf'= "{_REST_OF_LINE}')
 _BARE_QUOTE = re.compile(r'(?<!\\)"|\0')

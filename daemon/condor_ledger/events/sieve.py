@@ -32,7 +32,7 @@ _ID = rb"\d{1,9}+\.\d{1,9}+\.\d{1,9}+\) "
 _MINUTE = rb"(?P<hour>(?:\d{4}-\d\d-|\d\d/)\d\d[ T]\d\d):(?P<minute>\d\d):"
 _SECOND = rb"[0-5]\d(?:\.\d{1,9}+|)"
 # The bounds keep a record under the parser's limit of 1 MiB.
-_BODY = rb" .{1,2000}+(?:\n\n?+[\t A-Za-z].{0,2000}+){0,500}+\n\.\.\.\n"
+_BODY = rb" .{1,2000}+(?>\n\n?+[\t A-Za-z].{0,2000}+){0,500}+\n\.\.\.\n"
 _UP_TO_SECOND = re.compile(rb"\) \d\d[^:]++:\d\d:\d\d")
 
 
@@ -42,7 +42,7 @@ def _minute_pattern(wanted_id: bytes, *, with_ads: bool) -> re.Pattern[bytes]:
     number = rb"(?!008|047)\d\d\d \(" if with_ads else rb"(?!008|047|028)\d\d\d \("
     first = number + _ID + _MINUTE + _SECOND + rb"(?P<zone>Z|[-+]\d\d:?\d\d|)" + _BODY
     other = number + rb"(?!%s)" % wanted_id + _ID + rb"(?P=hour):(?P=minute):" + _SECOND + rb"(?P=zone)"
-    return re.compile(first + rb"(?:" + other + _BODY + rb")*+")
+    return re.compile(first + rb"(?>" + other + _BODY + rb")*+")
 
 
 _NO_HEADER = b"".join(rb"(?<!\n\d{3} \(.{%d}\) ..)" % width for width in (12, 13, 14, 15, 11, 16, 17, 18))
