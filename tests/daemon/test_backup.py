@@ -1,6 +1,9 @@
 import shutil
+import sqlite3
 import threading
+from contextlib import closing
 
+from condor_ledger.store.backup import back_up
 from tests.support.ledger import ledger, rows
 from tests.support.logtext import JobLog
 from tests.support.record import import_into, integrity_of, select, whole_record
@@ -57,3 +60,19 @@ def test_it_replaces_an_earlier_backup_only_when_told_to_and_never_a_database(tm
     assert (
         "No such file" in ledger("backup", tmp_path / "absent" / "copy", "--db", database, check=False).stderr
     )
+
+
+def test_a_backup_holds_nothing_that_was_deleted(tmp_path):
+    import_into(database := tmp_path / "db", JobLog().submit().write(tmp_path / "job.log"))
+    with closing(sqlite3.connect(database, isolation_level=None)) as db:
+        db.execute("PRAGMA secure_delete = OFF")  # SQLite's default, which some distributions change
+        # The short one stays inside a page that is in use, and the long one on free pages.
+        for length in (1, 5000):
+            db.execute("INSERT INTO meta VALUES (?, ?)", (f"gone {length}", "forgotten " * length))
+        db.execute("DELETE FROM meta WHERE name LIKE 'gone %'")
+    assert b"forgotten" in database.read_bytes()
+
+    back_up(database, copy := tmp_path / "copy", replace=False)
+
+    assert b"forgotten" not in copy.read_bytes()
+    assert whole_record(copy, keys=True) == whole_record(database, keys=True)

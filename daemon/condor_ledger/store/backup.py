@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from condor_ledger.errors import LedgerError
-from condor_ledger.store.damage import check_structure, find_damage
+from condor_ledger.store.damage import find_damage
 from condor_ledger.store.journal import flush_to_disk
 from condor_ledger.store.reader import connect_read_only
 from condor_ledger.store.schema import (
@@ -41,7 +41,9 @@ def back_up(database: Path, destination: Path, *, replace: bool, even_if_damaged
                         f"no backup was written, as {written.damage}",
                         "To save what there is, give --even-if-damaged and the name of a new file",
                     )
-                if written.jobs is None and not copy.exists():
+                if written.jobs is not None:
+                    _drop_deleted(copy)
+                elif not copy.exists():
                     _copy_pages(source, copy)
                 _share_like(database, copy)
                 flush_to_disk(copy)
@@ -60,7 +62,6 @@ def _copy_and_check(source: sqlite3.Connection, database: Path, copy: Path) -> W
     try:
         _copy_pages(source, copy)
         with closing(connect_read_only(copy)) as written:
-            check_structure(written, database)
             found = find_damage(written, database)
             (jobs,) = written.execute("SELECT count(*) FROM job_records").fetchone()
     except sqlite3.Error as error:
@@ -75,6 +76,19 @@ def _copy_pages(source: sqlite3.Connection, copy: Path) -> None:
         source.backup(target)
         with suppress(sqlite3.DatabaseError):  # if it is too damaged for that
             target.execute("PRAGMA journal_mode = DELETE")  # so that it is one file, readable anywhere
+
+
+def _drop_deleted(copy: Path) -> None:
+    """The pages still hold rows that were pruned or forgotten. SQLite 3.26 has no VACUUM INTO."""
+    folder = str(copy.parent.absolute()).replace("'", "''")
+    with closing(sqlite3.connect(copy)) as target:
+        target.execute("PRAGMA journal_mode = OFF")  # a copy that fails is thrown away
+        # VACUUM writes a second copy, for which /var/tmp may be too small.
+        target.execute(f"PRAGMA temp_store_directory = '{folder}'")
+        try:
+            target.execute("VACUUM")
+        finally:
+            target.execute("PRAGMA temp_store_directory = ''")  # it holds for the whole process
 
 
 def _check(database: Path, destination: Path, replace: bool) -> None:
