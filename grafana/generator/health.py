@@ -17,7 +17,7 @@ def build():
 
 
 def _trouble(title, description, expression):
-    return number(title, description, "short", now(expression), bad_from=1)
+    return number(title, description, "short", now(expression), bad_from=1, empty="No data")
 
 
 def _by_instance(title, description, unit, expression):

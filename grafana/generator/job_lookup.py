@@ -68,7 +68,8 @@ def _table(title, description, sql):
         .with_target(_Sql(sql))
         .height(8)
         .unit("none")
-        .override_by_name("job_id", [DynamicConfigValue("unit", "string")])  # or 12.10 would show as 12.1
+        # Or job 12.10 would show as 12.1, and the owner 007 as 7.
+        .override_by_field_type("string", [DynamicConfigValue("unit", "string")])
         .override_by_regexp(".*_seconds", [DynamicConfigValue("unit", "s")])
     )
 

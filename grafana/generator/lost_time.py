@@ -83,8 +83,8 @@ def _trends():
 def _shares():
     def lost_by(label, description, empty):
         lost = increase(LOST, f'{label}!=""')
-        query = now(f"sort_desc(topk(10, sum by ({label}) ({lost}) / 3600 > 0))", "{{" + label + "}}")
-        return bars(f"Lost by {label}", description, CORE_HOURS, query, empty)
+        query = now(f"sort_desc(topk(10, sum by ({label}) ({lost}) / 3600 > 0))")
+        return bars(f"Lost by {label}", description, CORE_HOURS, query, label, empty)
 
     unlabelled = "None, or the label is off"
     return [

@@ -14,9 +14,9 @@ from grafana_foundation_sdk.models.dashboard import (
 
 
 def number(title: str, description: str, unit: str, query, bad_from: float | None = None, empty="None"):
-    steps = [Threshold(color="text")]
+    steps = [Threshold(color="text")]  # also for no data, which must not pass for good news
     if bad_from is not None:
-        steps = [Threshold(color="green"), Threshold(value=bad_from, color="red")]
+        steps += [Threshold(value=0, color="green"), Threshold(value=bad_from, color="red")]
     return (
         _described(stat.Panel(), title, description, unit, [query])
         .height(4)
@@ -42,9 +42,10 @@ def graph(title: str, description: str, unit: str, *queries, stacked=False):
     return panel
 
 
-def bars(title: str, description: str, unit: str, query, empty="None"):
+def bars(title: str, description: str, unit: str, query, label: str, empty="None"):
     return (
         _described(bargauge.Panel(), title, description, unit, [query])
+        .display_name(f"${{__field.labels.{label}}}")  # Grafana shows no legend beside a lone bar
         .height(8)
         .min(0)
         .no_value(empty)

@@ -45,8 +45,8 @@ def over_time(expression: str, legend: str) -> Dataquery:
     return Dataquery().datasource(DATASOURCE).expr(expression).legend_format(legend).range()
 
 
-def now(expression: str, legend: str = "__auto") -> Dataquery:
-    return Dataquery().datasource(DATASOURCE).expr(expression).legend_format(legend).instant()
+def now(expression: str) -> Dataquery:
+    return Dataquery().datasource(DATASOURCE).expr(expression).legend_format("__auto").instant()
 
 
 def rows(expression: str) -> Dataquery:

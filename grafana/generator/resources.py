@@ -74,7 +74,8 @@ def _by_owner(resource):
         f"Unused {resource.name} by owner",
         "The ten who left most unused. Needs `Owner` in `metrics.labels`.",
         resource.unit,
-        now(f"sort_desc(topk(10, sum by (owner) ({unused}) / {resource.per_hour} > 0))", "{{owner}}"),
+        now(f"sort_desc(topk(10, sum by (owner) ({unused}) / {resource.per_hour} > 0))"),
+        "owner",
         UNLABELLED,
     )
 
@@ -92,10 +93,8 @@ def _hold_trends():
             "Attempts that a hold ended",
             "In the time range, whether or not the job was released afterwards.",
             "short",
-            now(
-                f"sort_desc(round(sum by (hold_kind) ({increase('held_attempts_total')})) > 0)",
-                "{{hold_kind}}",
-            ),
+            now(f"sort_desc(round(sum by (hold_kind) ({increase('held_attempts_total')})) > 0)"),
+            "hold_kind",
         ),
     ]
 
@@ -107,13 +106,15 @@ def _holds_now():
             "Held jobs by owner",
             "The ten with most. Needs `Owner` in `metrics.labels`.",
             "short",
-            now(f"sort_desc(topk(10, sum by (owner) ({held}) > 0))", "{{owner}}"),
+            now(f"sort_desc(topk(10, sum by (owner) ({held}) > 0))"),
+            "owner",
             UNLABELLED,
         ),
         bars(
             "Oldest hold by kind",
             "How long the job that has been held longest has waited to be released.",
             "s",
-            now(f"sort_desc(max by (hold_kind) (time() - {began}))", "{{hold_kind}}"),
+            now(f"sort_desc(max by (hold_kind) (time() - {began}))"),
+            "hold_kind",
         ),
     ]

@@ -46,6 +46,18 @@ def test_panels_have_their_own_ids_and_fill_the_grid_without_overlap(dashboard):
     assert sorted(cells) == list(product(range(max(cells)[0] + 1), range(24)))
 
 
+@each_dashboard
+def test_a_lone_bar_has_its_name_and_no_data_is_not_green(dashboard):
+    """Grafana names a lone bar only by `displayName`, and gives no data the first threshold's colour."""
+    for panel in panels(dashboard):
+        defaults = panel["fieldConfig"]["defaults"]
+        if panel["type"] == "bargauge":
+            (label,) = re.findall(r"by \((\w+)\)", panel["targets"][0]["expr"])
+            assert defaults["displayName"] == "${__field.labels." + label + "}", panel["title"]
+        if panel["type"] == "stat":
+            assert defaults["thresholds"]["steps"][0]["color"] != "green", panel["title"]
+
+
 def test_each_selector_follows_the_instance_variable_and_each_window_the_time_range():
     for _, target in prometheus_queries():
         expression = target["expr"]

@@ -114,7 +114,7 @@ def test_every_panel_query_returns_numbers_and_the_labels_that_the_panel_shows(s
         shown = set(re.findall(r"\{\{(\w+)\}\}", target["legendFormat"]))
         for step in panel.get("transformations", ()):
             shown |= step["options"]["renameByName"].keys() - {"Value"}
-        shown |= set(re.findall(r"__data\.fields\.(\w+)", str(panel["fieldConfig"])))
+        shown |= set(re.findall(r"(?:__data\.fields|__field\.labels)\.(\w+)", str(panel["fieldConfig"])))
         series = site.prometheus.query(interpolated(target["expr"], boards[json.dumps(panel)], chosen))
         return any(math.isfinite(value) and shown <= labels.keys() for labels, value in series)
 
