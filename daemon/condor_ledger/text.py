@@ -52,10 +52,10 @@ def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
     return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def figure(value: float, decimals: int) -> str:
-    """A little is never shown as nothing."""
+def figure(value: float, decimals: int, at_least: bool = False) -> str:
+    """A little is never shown as nothing, except after the words "at least"."""
     if value and not round(value, decimals):
-        return f"<{10**-decimals:.{decimals}f}"
+        return "0" if at_least else f"<{10**-decimals:.{decimals}f}"
     return f"{value:,.{decimals}f}" if value else "0"
 
 

@@ -130,3 +130,9 @@ def test_a_lower_bound_stays_one_in_every_total(tmp_path):
     assert ">=11m 0s >=10m 0s" in cluster
     assert cluster.count(">=") == 3  # with the footnote
     assert "at least 0.20 kept, at least 0.17 lost" in said("show", "1", "--log", log)  # 2 cores, and 1
+
+
+def test_a_lower_bound_of_a_few_seconds_is_not_also_an_upper_bound(tmp_path):
+    log = tmp_path / "job.log"
+    JobLog("1.0").submit().execute(0).image_size(5).execute(2000).terminated(2003).append_to(log)
+    assert "at least 0 kept, at least 0 lost" in said("summary", log)

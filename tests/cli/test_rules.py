@@ -142,6 +142,12 @@ def test_pause_and_resume_say_what_they_did(tmp_path):
     assert switches.resumed_at() > 0
 
 
+def test_a_pause_under_a_broken_configuration_says_how_to_get_one(tmp_path):
+    (tmp_path / "broken.toml").write_text("databse = 'l.db'")
+    with pytest.raises(UsageError, match=r"(?s)databse.*Nothing was changed.*give only --db"):
+        rules("pause", "--config", "broken.toml")
+
+
 @pytest.mark.parametrize("command", ["pause", "resume"])
 def test_a_switch_needs_an_existing_database(command, tmp_path):
     with pytest.raises(LedgerError, match=r"^there is no database at typo\.db, so nothing was changed$"):

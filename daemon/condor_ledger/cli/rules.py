@@ -31,7 +31,7 @@ from condor_ledger.cli.remote import is_closed_to_caller
 from condor_ledger.config import Config, load_config, load_rules
 from condor_ledger.config_secrets import check_secrets
 from condor_ledger.errors import LedgerError, NoDatabase, UsageError
-from condor_ledger.locations import SYSTEM_CONFIG, database_to_read, find_config, is_closed
+from condor_ledger.locations import SYSTEM_CONFIG, SYSTEM_DATABASE, database_to_read, find_config, is_closed
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.over_limit import OverLimitRow, list_over_limit, rows_of
 from condor_ledger.reports.overview import daemon_is_running
@@ -146,7 +146,14 @@ def resume(config_path: Path | None, database_path: Path | None) -> None:
 
 def existing_database(config_path: Path | None, database_path: Path | None) -> Path:
     """A switch beside a mistyped path would seem to work while the daemon goes on."""
-    path = database_to_read(database_path, config_path)
+    try:
+        path = database_to_read(database_path, config_path)
+    except UsageError as error:
+        # The daemon goes on with its last good rules, so whoever must stop them now needs a way.
+        raise UsageError(
+            f"{error}\nNothing was changed. To do without the configuration, give only --db, "
+            f"which is usually {SYSTEM_DATABASE}"
+        ) from error
     if not os.access(path, os.F_OK) and is_closed(path):
         raise LedgerError("only the daemon's account and root can do that, so nothing was changed")
     if not path.is_file():

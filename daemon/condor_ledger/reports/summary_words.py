@@ -131,7 +131,8 @@ def core_hours_words(summary: Summary) -> str:
     kept, lost = summary.kept_core_hours, summary.lost_core_hours
     bound, decimals = "at least " * summary.at_least, 0 if kept + lost >= 100 else 2
     share = f" ({percentage(lost / (kept + lost))})" if lost else ""
-    return f"{bound}{figure(kept, decimals)} kept, {bound * bool(lost)}{figure(lost, decimals)} lost{share}"
+    kept_hours, lost_hours = (figure(hours, decimals, summary.at_least) for hours in (kept, lost))
+    return f"{bound}{kept_hours} kept, {bound * bool(lost)}{lost_hours} lost{share}"
 
 
 def advice_words(advice: Advice) -> str:

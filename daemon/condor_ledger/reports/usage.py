@@ -114,7 +114,7 @@ def _cpu(attempt: AttemptRow) -> ResourceUse:
     if cores.measured is None or not requested:
         return blank._replace(remark=bound + time) if requested else blank._replace(used=bound + time)
     return blank._replace(
-        used=bound + figure(cores.measured, 2),
+        used=bound + figure(cores.measured, 2, not cores.is_final),
         share=cores.measured / requested,
         remark=time if attempt.cpu_seconds else "",
     )

@@ -113,5 +113,4 @@ def _cell(field: Field, row: Mapping[str, Any], decimals: int) -> object:
 
 
 def _hours(value: float, decimals: int, at_least: bool) -> str:
-    written = figure(value, decimals)
-    return f"at least {'0' if written.startswith('<') else written}" if at_least else written
+    return "at least " * at_least + figure(value, decimals, at_least)

@@ -46,11 +46,11 @@ def duration(seconds: float | None, at_least: bool = False) -> str:
     return NOTHING if seconds is None else (AT_LEAST if at_least else "") + format_duration(seconds)
 
 
-def number(amount: float | None) -> str:
+def number(amount: float | None, at_least: bool = False) -> str:
     if amount is None:
         return NOTHING
     is_whole = amount == int(amount) or abs(amount) >= 100
-    return text.figure(amount, 0 if is_whole else 1 if abs(amount) >= 1 else 2)
+    return text.figure(amount, 0 if is_whole else 1 if abs(amount) >= 1 else 2, at_least)
 
 
 def percentage(share: float | None) -> str:
