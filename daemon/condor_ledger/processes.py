@@ -33,6 +33,11 @@ def switch_threads_quickly() -> None:
     sys.setswitchinterval(0.0002)
 
 
+def start_no_blas_threads() -> None:
+    """On import, numpy would start one for each core, for linear algebra that nothing here does."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
 def lower_priority() -> None:
     with suppress(OSError):
         os.nice(10)

@@ -268,7 +268,7 @@ async def _run_parts(
         )
         await parts.configure(in_force.config, in_force.rules)
         queries = stack.enter_context(closing(Queries(database.path, config.http.query_timeout)))
-        background = BackgroundMetrics(pipeline, parts.job_metrics, access.base_url, clock)
+        background = BackgroundMetrics(pipeline, parts.job_metrics, parts.quarantines, access.base_url, clock)
         worst = config.metrics.worst_offenders
         rule_metrics = RuleMetrics(parts.enforcer, parts.queue, pipeline, worst, access.base_url, clock)
         health = HealthMetrics(pipeline, read_loop, parts.reconciler, clock)

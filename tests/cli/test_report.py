@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -145,3 +146,26 @@ def test_a_query_of_a_database_does_not_load_asyncio(tmp_path):
     )
     assert "sqlite3" in timed.stderr
     assert "asyncio" not in timed.stderr
+
+
+def test_only_judging_hosts_loads_numpy_and_that_starts_no_threads(tmp_path):
+    (tmp_path / "job.log").write_text(JobLog().submit().execute(5).text)
+    ledger("import", tmp_path / "job.log", "--db", tmp_path / "ledger.db")
+    script = """
+import contextlib, os, sys
+from condor_ledger.cli import main
+from condor_ledger.reports.catalog import REPORTS
+
+def after(*commands):
+    for command in commands:
+        with contextlib.suppress(SystemExit):
+            main(command)
+    print("numpy" in sys.modules, len(os.listdir("/proc/self/task")), file=sys.stderr)
+
+# The help loads the module of every command.
+after(["--help"], *(["report", name, "--db", sys.argv[1]] for name in REPORTS if name != "hosts"))
+after(["report", "hosts", "--db", sys.argv[1]])
+"""
+    command = [sys.executable, "-c", script, tmp_path / "ledger.db"]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert re.findall(r"^(?:True|False) \d+$", said, re.MULTILINE) == ["False 1", "True 1"]

@@ -9,6 +9,7 @@ import pytest
 
 from condor_ledger.config import load_config
 from condor_ledger.errors import UsageError
+from condor_ledger.metrics import background
 from condor_ledger.reports.quarantines import list_quarantines
 from condor_ledger.store.switches import Switches
 from tests.support.ledger import ledger
@@ -357,3 +358,19 @@ async def test_a_lift_with_no_daemon_says_that_the_site_s_command_has_not_run(wo
         "The ledger has lifted bad, but only the daemon runs the site's `command`, and it has not answered. "
         "What that command closed stays closed until it does."
     )
+
+
+async def test_the_metrics_take_its_verdicts_and_do_not_judge_the_hosts_again(world, monkeypatch):
+    await world.start("[quarantine]")
+    parts = world.parts
+    metrics = background.BackgroundMetrics(
+        world.pipeline, parts.job_metrics, parts.quarantines, lambda: "", world.clock
+    )
+    monkeypatch.delattr(background, "judge_hosts")
+    await succeed_on(world, *GOOD * 3)
+    await fail_on(world, "bad")
+    await metrics.judge_hosts_if_due()
+    *_, failures = metrics.collect()
+    assert [(each.labels["host"], each.labels["verdict"], each.value) for each in failures.samples] == [
+        ("bad", "black_hole", 10)
+    ]

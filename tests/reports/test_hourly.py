@@ -9,7 +9,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from condor_ledger.cli import cli
 from condor_ledger.ingest.maintenance import Maintenance
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.ingest.rebuild import forget, rebuild
@@ -39,6 +41,8 @@ QUESTIONS = [
     ("preemption",),
     ("preemption", "owner"),
     ("claims",),
+    ("hosts",),
+    ("hosts", "job"),
 ]
 FILTERS = [
     *[{}] * 3,
@@ -173,6 +177,28 @@ def test_no_sum_outlives_a_change(tmp_path, seed):
             check(path, questions=questions)
 
 
+@pytest.mark.parametrize("way", ["UPDATE", "REPLACE"])
+def test_a_hosts_last_reason_follows_the_jobs_post_script(tmp_path, way):
+    sample = Sample(path := tmp_path / "ledger.db")
+    failed = {"outcome": "completed", "cause": "host", "result": "failed", "exit_code": 3}
+
+    def reason_with(**values):
+        if way == "UPDATE":
+            db.execute(f"UPDATE job_records SET {', '.join(f'{n} = {v}' for n, v in values.items())}")
+        else:
+            row = dict(db.execute("SELECT * FROM job_records").fetchone()) | values
+            db.execute(f"REPLACE INTO job_records VALUES ({', '.join('?' * len(row))})", [*row.values()])
+        return ask("hosts", path).rows[0]["last_reason"]
+
+    with closing(sample.connection) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+        sample.job("1.0", failed)
+        assert reason_with(attempts=1) == "exit code 3"
+        assert reason_with(post_script_exit_code=7) == "the POST script returned 7"
+        assert reason_with(attempts=2) == "exit code 3"
+    assert Path(f"{path}-sums").exists()
+
+
 def test_sums_by_day_are_not_taken_for_those_of_another_zone(tmp_path):
     with a_record(path := tmp_path / "ledger.db", random.Random(0)):
         try:
@@ -218,6 +244,23 @@ def test_sums_follow_late_events_rebuild_forget_retention_and_a_restore(tmp_path
     assert kept_hours(path) == {"alice": 2, "mallory": 1}
 
 
+def test_no_sum_outlives_the_last_job(tmp_path):
+    path = database_of(tmp_path, job(1, "mallory", 0, 1))
+    assert kept_hours(path) == {"mallory": 1}
+    with_database(path, lambda database: forget(database, str(tmp_path / "jobs.log")))
+    with closing(open_for_queries(path)) as db:
+        sum_in_advance(db, T0 + 9 * HOUR, {})
+    assert b"mallory" not in Path(f"{path}-sums").read_bytes()
+
+
+def test_the_forget_command_leaves_no_sum_of_what_it_took_out(tmp_path):
+    path = database_of(tmp_path, job(1, "mallory", 0, 1))
+    assert kept_hours(path) == {"mallory": 1}
+    assert b"mallory" in Path(f"{path}-sums").read_bytes()
+    assert CliRunner().invoke(cli, ["forget", str(tmp_path / "jobs.log"), "--db", str(path)]).exit_code == 0
+    assert b"mallory" not in Path(f"{path}-sums").read_bytes()
+
+
 def test_an_upgraded_database_has_its_stamps(tmp_path):
     path = Path(shutil.copy(Path(__file__).parents[1] / "store/upgrades/format-1.db", tmp_path))
     with_database(path, lambda database: upgrade(database, lambda progress: None))
@@ -240,7 +283,7 @@ def test_what_the_daemon_sums_in_advance_serves_the_usual_pages(tmp_path, summed
     assert len(set(summed)) == 2
     summed.clear()
     usual = [("waste",), ("waste", "day"), ("waste", "hour"), ("resources",), "activity"]
-    check(path, Window(T0 - 5), [*usual, ("preemption",)])
+    check(path, Window(T0 - 5), [*usual, ("preemption",), ("hosts",)])
     check(path, Window(T0 - 5), usual, owners=["bob"])
     assert summed == []
 

@@ -9,8 +9,6 @@ from typing import NamedTuple
 from condor_ledger.backtest.hits import Hit, HitSpool
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_model import Episode
-from condor_ledger.reports.host_verdicts import judge_hosts
-from condor_ledger.reports.quarantines import host_states
 from condor_ledger.reports.window import Window
 from condor_ledger.rules.decisions import QUARANTINE
 from condor_ledger.rules.quarantine import Quarantine, QuarantineSettings, next_stage, obstacle
@@ -28,15 +26,19 @@ class Closing(NamedTuple):
 
 
 def replay_quarantine(db: sqlite3.Connection, settings: QuarantineSettings, window: Window) -> list[Closing]:
+    # Here, as they load numpy, and every `rules` command and `--help` load this module.
+    from condor_ledger.reports.host_states import host_states
+    from condor_ledger.reports.host_verdicts import judge_hosts
+
     judged = judge_hosts(db, Filters(window=window))
     episodes = [(host, episode) for host, each in judged.items() for episode in each.episodes]
     closings: list[Closing] = []
     for host, episode in sorted(episodes, key=lambda pair: pair[1].since):
         for now in _moments(episode):
-            states, hosts = host_states(db, now)
-            if entry := next_stage(host, None, states.get(host), settings, now):
+            found = host_states(db, now)
+            if entry := next_stage(host, None, found.states.get(host), settings, now):
                 others = sum(each.until > now and not each.obstacle for each in closings)
-                why_not = obstacle(host, states[host], others, len(hosts), settings.max_share)
+                why_not = obstacle(host, found.states[host], others, len(found.hosts), settings.max_share)
                 later = sum(failure.opened_at > now for failure in episode.failures)
                 closings.append(Closing(entry, episode.until or math.inf, later, why_not))
                 break

@@ -12,7 +12,7 @@ import click
 from condor_ledger import __version__
 from condor_ledger.cli.messages import start_logging, tell
 from condor_ledger.errors import LedgerError
-from condor_ledger.processes import collect_garbage_rarely
+from condor_ledger.processes import collect_garbage_rarely, start_no_blas_threads
 from condor_ledger.store.schema import malformed, shows_damage
 
 _COMMANDS = {
@@ -64,6 +64,7 @@ def cli() -> None:
 
 def main(arguments: list[str] | None = None, task: object = None) -> None:
     collect_garbage_rarely()  # before the command's modules are imported
+    start_no_blas_threads()
     atexit.register(gc.freeze)  # which spares a last search of them for garbage
     try:
         try:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,10 +25,12 @@ from condor_ledger.ingest import rebuild
 from condor_ledger.ingest.importer import ImportSummary, ImportSummaryWithAds, import_logs
 from condor_ledger.ingest.upgrade import upgrade
 from condor_ledger.locations import database_to_read, database_to_write, find_config
+from condor_ledger.reports import hourly
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.store.backup import back_up
 from condor_ledger.store.damage import DatabaseDamage, name_jobs
 from condor_ledger.store.database import Database, open_database
+from condor_ledger.store.reader import open_for_queries
 from condor_ledger.tail.discovery import check_sources
 from condor_ledger.text import counted, format_size, listed
 
@@ -185,7 +187,10 @@ def _write(
     async def with_database() -> T:
         async with open_database(path, command, lock_seconds=_LOCK_SECONDS) as database:
             await upgrade(database, tell)
-            return await work(database)
+            found = await work(database)
+            with closing(open_for_queries(path)) as db:
+                hourly.drop_outdated(db)  # what was forgotten must not live on in the reports' sums
+            return found
 
     try:
         return asyncio.run(with_database())

@@ -15,7 +15,7 @@ from condor_ledger.reports.catalog import REPORTS, ReportKind
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.groupings import CHOICES, FIELDS, USUAL
 from condor_ledger.reports.holds import DEFAULT_KEYS, OWN_KEYS
-from condor_ledger.reports.hosts import DETAILS, PLACES
+from condor_ledger.reports.host_model import DETAILS, PLACES
 from condor_ledger.reports.report import ReportQuery, parse_grouping
 from condor_ledger.reports.scope import DEFAULT_TIER
 from condor_ledger.reports.window import PERIODS

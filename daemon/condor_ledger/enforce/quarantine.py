@@ -15,7 +15,7 @@ import asyncio
 import json
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from tempfile import NamedTemporaryFile
 
@@ -27,10 +27,10 @@ from condor_ledger.enforce.live_queue import NO_SCHEDD
 from condor_ledger.enforce.next_move import PAUSED
 from condor_ledger.pacing import Pace, wait_for_wake_up
 from condor_ledger.record.model import Job
-from condor_ledger.reports.quarantines import host_states
+from condor_ledger.reports.host_states import HostStates, host_states
 from condor_ledger.rules import quarantine as policy
 from condor_ledger.rules.decisions import PROBE_HOST, QUARANTINE, Action, ActionState
-from condor_ledger.rules.quarantine import HostState, Quarantine, QuarantineSettings, Stage
+from condor_ledger.rules.quarantine import Quarantine, QuarantineSettings, Stage
 from condor_ledger.schedd.client import ScheddClient, ScheddUnavailable
 from condor_ledger.store.database import Database
 from condor_ledger.store.quarantines import delete_quarantines, read_quarantines, save_quarantines
@@ -54,10 +54,9 @@ class Quarantines:
         self.entries: dict[str, Quarantine] = {}  # by host
         self.settings: QuarantineSettings | None = None
         self.problem: str | None = None  # why the schedd does not keep its jobs off the closed hosts
+        self.judged = HostStates({}, set(), {})  # the metrics go by this too
         self._database, self._audit, self._client, self._clock = database, audit, client, clock
         self._switches = Switches(database.path)
-        self._states: Mapping[str, HostState] = {}
-        self._hosts: set[str] = set()
         self._has_news, self._judged_at, self._rest = True, -math.inf, 0.0
         self._given: str | None = ""  # the expression that the schedd was last given; None if that is unknown
         self._checked_at = -math.inf
@@ -113,13 +112,13 @@ class Quarantines:
         if self.settings is None or (wait == math.inf or abs(now - self._judged_at) < wait):
             return
 
-        def judge(watched: set[str]) -> tuple[dict[str, HostState], set[str]]:
+        def judge(watched: set[str]) -> HostStates:
             with closing(open_for_queries(self._database.path)) as db:
                 return host_states(db, now, watched)
 
         self._has_news = False
         try:
-            self._states, self._hosts = await asyncio.to_thread(judge, set(self.entries))
+            self.judged = await asyncio.to_thread(judge, set(self.entries))
         except Exception as error:  # a verdict is never worth the reading loop
             log.warning("cannot judge the hosts for quarantine: %s", error)
         self._judged_at = self._clock()
@@ -127,7 +126,8 @@ class Quarantines:
 
     async def _decide(self, lifted: list[str]) -> None:
         now, settings, changed, forgotten = int(self._clock()), self.settings, [], []
-        worst_first = sorted(self._states, key=lambda host: -len(self._states[host].probes))
+        states = self.judged.states
+        worst_first = sorted(states, key=lambda host: -len(states[host].probes))
         for host in dict.fromkeys([*self.entries, *worst_first]):
             old = self.entries.get(host)
             if old and old.untold:
@@ -158,19 +158,20 @@ class Quarantines:
     ) -> Quarantine | None:
         if old and old.is_active and now < old.since - 1:
             return policy.ended(old, now, "the clock was set back")  # or it would last that much longer
-        new = policy.next_stage(host, old, self._states.get(host), settings, now)
+        states = self.judged.states
+        new = policy.next_stage(host, old, states.get(host), settings, now)
         if new is None or new.stage is not Stage.CLOSED:
             return new
         others = sum(entry.is_active for entry in self.entries.values() if entry.host != host)
-        hosts = len(self._hosts.union(each for each, entry in self.entries.items() if entry.is_active))
-        why = policy.obstacle(host, self._states[host], others, hosts, settings.max_share)
+        hosts = len(self.judged.hosts.union(each for each, entry in self.entries.items() if entry.is_active))
+        why = policy.obstacle(host, states[host], others, hosts, settings.max_share)
         if not why and settings.enforce:
             if self._client is None:
                 why = NO_SCHEDD
             elif self._switches.is_paused():
                 why = PAUSED
             else:
-                why = self._audit.breaker.admit(QUARANTINE, self._states[host].probes[-1].owner, now)
+                why = self._audit.breaker.admit(QUARANTINE, states[host].probes[-1].owner, now)
         if not why:
             return new
         if old is None or old.stage is not Stage.BLOCKED:

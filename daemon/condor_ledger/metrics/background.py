@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -16,12 +16,15 @@ from urllib.parse import quote
 
 from prometheus_client.core import Metric
 
+from condor_ledger.enforce.quarantine import Quarantines
 from condor_ledger.ingest.counter_updates import ATTEMPTS
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.metrics.families import gauge, gauges
 from condor_ledger.metrics.jobs import JobMetrics
 from condor_ledger.pacing import Pace
 from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.host_model import Judged
+from condor_ledger.reports.host_states import WINDOW_SECONDS
 from condor_ledger.reports.host_verdicts import judge_hosts
 from condor_ledger.reports.job_details import silent_keys
 from condor_ledger.reports.usual import sum_in_advance
@@ -31,7 +34,6 @@ from condor_ledger.store.reader import open_for_queries
 log = logging.getLogger(__name__)
 
 _VERDICTS = ("black_hole", "suspect")
-_HOSTS_WINDOW_SECONDS = 6 * 3600
 _HOSTS_NAMED = 20
 # The longest rest is short enough for verdicts, which also lapse as the window moves on.
 _PACE = Pace(rest_per_working_second=200, shortest_rest=5, longest_rest=600)
@@ -48,11 +50,19 @@ class _Suspect(NamedTuple):
 
 class BackgroundMetrics:
     def __init__(
-        self, pipeline: Pipeline, jobs: JobMetrics, base_url: Callable[[], str], clock: Callable[[], float]
+        self,
+        pipeline: Pipeline,
+        jobs: JobMetrics,
+        quarantines: Quarantines,
+        base_url: Callable[[], str],
+        clock: Callable[[], float],
     ) -> None:
         self._pipeline, self._jobs, self._base_url, self._clock = pipeline, jobs, base_url, clock
+        self._quarantines = quarantines
         self._size = _size_of(pipeline.database.path)
         self._suspects: Sequence[_Suspect] = ()
+        self._taken_over = quarantines.judged
+        self._judged_attempts, self._judged_at, self._rest = -1.0, 0.0, 0.0
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -94,28 +104,30 @@ class BackgroundMetrics:
             return silent_keys(db, now)
 
     async def _keep_judging_hosts(self) -> None:
-        counted, judged_at, rest = None, 0.0, 0.0
         while True:
             self._size = _size_of(self._pipeline.database.path)
-            now, attempts = self._clock(), sum(self._pipeline.counters.series(ATTEMPTS).values())
-            if abs(now - judged_at) >= (rest if attempts != counted else _PACE.longest_rest):
-                try:
-                    self._suspects = await asyncio.to_thread(self._judge_hosts, now)
-                except Exception as error:  # a report is never worth the reading loop
-                    log.warning("cannot judge the hosts: %s", error)
-                counted, judged_at = attempts, now
-                rest = _PACE.rest_after(self._clock() - now)
+            await self.judge_hosts_if_due()
             await asyncio.sleep(_PACE.shortest_rest)
+
+    async def judge_hosts_if_due(self) -> None:
+        """Quarantine judges them more often, so its verdicts serve while it has new ones."""
+        now, attempts = self._clock(), sum(self._pipeline.counters.series(ATTEMPTS).values())
+        rest = self._rest if attempts != self._judged_attempts else _PACE.longest_rest
+        if (theirs := self._quarantines.judged) is not self._taken_over:
+            self._suspects, self._taken_over = _suspects(theirs.failing), theirs
+        elif abs(now - self._judged_at) >= rest:
+            try:
+                self._suspects = await asyncio.to_thread(self._judge_hosts, now)
+            except Exception as error:  # a report is never worth the reading loop
+                log.warning("cannot judge the hosts: %s", error)
+            self._rest = _PACE.rest_after(self._clock() - now)
+        else:
+            return
+        self._judged_attempts, self._judged_at = attempts, now
 
     def _judge_hosts(self, now: float) -> list[_Suspect]:
         with closing(open_for_queries(self._pipeline.database.path)) as db:
-            judged = judge_hosts(db, Filters(window=Window(now - _HOSTS_WINDOW_SECONDS)))
-        suspects = [
-            _Suspect(host, each.verdict, len(each.failures))
-            for host, each in judged.items()
-            if each.verdict in _VERDICTS
-        ]
-        return sorted(suspects, key=lambda each: (_VERDICTS.index(each.verdict), -each.failures, each.host))
+            return _suspects(judge_hosts(db, Filters(window=Window(now - WINDOW_SECONDS))))
 
     def collect(self) -> Iterator[Metric]:
         yield gauge("database_size_bytes", "The database file and its write-ahead log.", self._size)
@@ -131,6 +143,15 @@ class BackgroundMetrics:
             named[host, row.verdict, url] = row.failures
         text = "Failed attempts on each of the worst suspect hosts in the last six hours."
         yield gauges("suspect_host_failures", text, ["host", "verdict", "url"], named)
+
+
+def _suspects(judged: Mapping[str, Judged]) -> list[_Suspect]:
+    suspects = [
+        _Suspect(host, each.verdict, len(each.failures))
+        for host, each in judged.items()
+        if each.verdict in _VERDICTS
+    ]
+    return sorted(suspects, key=lambda each: (_VERDICTS.index(each.verdict), -each.failures, each.host))
 
 
 def _size_of(database: Path) -> int:

@@ -1,28 +1,23 @@
 """The reports. The commands, the API, the pages and their navigation are all made from this table."""
 
 import sqlite3
-from collections.abc import Callable
+from importlib import import_module
 
 from msgspec import Struct
 
 from condor_ledger.errors import UsageError
-from condor_ledger.reports.claims import claims
 from condor_ledger.reports.filters import Topic, filters_for
 from condor_ledger.reports.groupings import USUAL
-from condor_ledger.reports.holds import DEFAULT_KEYS, holds
-from condor_ledger.reports.hosts import hosts
+from condor_ledger.reports.holds import DEFAULT_KEYS
 from condor_ledger.reports.lists import check_names
-from condor_ledger.reports.preemption import preemption
 from condor_ledger.reports.report import Report, ReportQuery
-from condor_ledger.reports.resources import resources
 from condor_ledger.reports.scope import DEFAULT_TIER
-from condor_ledger.reports.waste import waste
 from condor_ledger.reports.window import PERIODS
 from condor_ledger.text import listed
 
 
 class ReportKind(Struct, frozen=True):
-    compute: Callable[[sqlite3.Connection, ReportQuery], Report]  # the report has this function's name
+    name: str  # of its module and its function, which is imported on use, as some need numpy
     question: str  # heads its page
     help: str  # of its command
     topic: Topic = "rates"  # which filters it takes
@@ -33,15 +28,17 @@ class ReportKind(Struct, frozen=True):
             key: each.name for key, each in filters_for("jobs").items() if self.topic not in each.applies_to
         }
         if any(report_query.filters[key] for key in unfit):
-            name, names = self.compute.__name__, listed(unfit.values(), "or")
-            raise UsageError(f"the {name} report weighs all endings, so it takes no {names} filter")
+            names = listed(unfit.values(), "or")
+            raise UsageError(f"the {self.name} report weighs all endings, so it takes no {names} filter")
         check_names(db, report_query.filters)
-        return self.compute(db, report_query)
+        module = import_module(f"condor_ledger.reports.{self.name}")
+        report: Report = getattr(module, self.name)(db, report_query)
+        return report
 
 
 _KINDS = (
     ReportKind(
-        waste,
+        "waste",
         "How much run time was kept, how much was lost, and who lost it.",
         """Core-hours and GPU-hours kept and lost, and who lost them.
 
@@ -51,7 +48,7 @@ _KINDS = (
         groupings=(*USUAL, *PERIODS),
     ),
     ReportKind(
-        resources,
+        "resources",
         "How much memory, core time and GPU time was reserved and went unused.",
         """Memory, cores and GPUs reserved and unused.
 
@@ -61,7 +58,7 @@ _KINDS = (
         groupings=("owner", "cluster", "site", "batch", "dag", "host", "day"),
     ),
     ReportKind(
-        holds,
+        "holds",
         "Why jobs are held, whose they are, and for how long.",
         """Holds by reason, owner and age.
 
@@ -70,7 +67,7 @@ _KINDS = (
         groupings=(",".join(DEFAULT_KEYS), "reason", "owner", "age", "kind", "host", "cluster", "day"),
     ),
     ReportKind(
-        hosts,
+        "hosts",
         "Where jobs fail that succeed elsewhere.",
         """Each host's or site's state, and its failures.
 
@@ -80,7 +77,7 @@ _KINDS = (
         groupings=("host", "site", "episode", "job"),
     ),
     ReportKind(
-        preemption,
+        "preemption",
         "Who is evicted, how soon, and how long they wait.",
         """Evictions by cause and age, and queue waits, for each tier.
 
@@ -88,7 +85,7 @@ _KINDS = (
         groupings=(DEFAULT_TIER, "owner"),
     ),
     ReportKind(
-        claims,
+        "claims",
         "Who kept a claim over many jobs while others waited.",
         """Owners who kept claims while other owners waited.
 
@@ -96,4 +93,4 @@ _KINDS = (
         those who waited. --result is the job's own.""",
     ),
 )
-REPORTS = {kind.compute.__name__: kind for kind in _KINDS}
+REPORTS = {kind.name: kind for kind in _KINDS}

@@ -1,19 +1,21 @@
 """From the attempts of a pool to each place's episodes and its state at the end. It is pure."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import takewhile
 from operator import attrgetter
 
 from msgspec import structs
 
-from condor_ledger.reports.host_model import FAST_SECONDS, Episode, HostAttempt, Judged, Standing
+from condor_ledger.reports.host_model import ENOUGH, FAST_SECONDS, Episode, HostAttempt, Judged, Standing
 from condor_ledger.reports.host_peers import weigh_failures
+from condor_ledger.reports.host_screening import Screening
 from condor_ledger.reports.host_shared import Meanwhile
-from condor_ledger.reports.sequential import LEAST_JOBS, Reading, Sign, stretches, threshold
+from condor_ledger.reports.host_table import AttemptTable, WeighedAttempts
+from condor_ledger.reports.sequential import LEAST_JOBS, Reading, Sign, stretches
 from condor_ledger.text import counted
 
-_ENOUGH = 3  # attempts: fewer could be chance
 _BLACK_HOLE_SHARE = 0.75
 _LONG_RUN = 8  # fast failures that make a black hole, whatever came before and whoever's they are
 # A host that cannot start jobs is often handed the same one again. After so many tries it counts as another.
@@ -27,32 +29,43 @@ _SUCCEEDED, _LASTED, _UNDECIDED = Reading(Sign.SUCCEEDED), Reading(Sign.LASTED),
 
 
 class Pool:
-    """The attempts are in order of opening."""
-
-    def __init__(self, attempts: Sequence[HostAttempt]) -> None:
-        weigh_failures(attempts)
-        self.by_place: defaultdict[str, list[HostAttempt]] = defaultdict(list)
-        for attempt in attempts:
-            self.by_place[attempt.place].append(attempt)
-        self._limit = threshold(len(self.by_place), len(attempts))
+    def __init__(self, table: AttemptTable) -> None:
+        attempts = WeighedAttempts(table, weigh_failures(table))
+        self.screening = Screening(attempts)
+        self._limit = self.screening.limit
         self._meanwhile = Meanwhile(attempts)
-        self._spans = self._own_spans(self.by_place)
-        # Work that failed only on broken hosts may well be sound.
-        self._fails_anyway = {
+        self._doubted = {place: self.screening.attempts_of(place) for place in self.screening.doubted}
+        self._spans = self._own_spans(self._doubted)
+
+    @cached_property
+    def _fails_anyway(self) -> set[int]:
+        """Work that failed only on broken hosts may well be sound."""
+        return self.screening.excused_work() | {
             attempt.work
-            for place, own in self.by_place.items()
+            for place, own in self._doubted.items()
             for outside in _outside(own, self._spans[place])
             for attempt in outside
             if attempt.standing is Standing.EXCUSED
         }
 
-    def judge(self, place: str) -> Judged:
-        return self._judge(self.by_place[place], self._spans[place])
+    def judge_all(self) -> dict[str, Judged]:
+        judged = {place: self._judge(own, self._spans[place]) for place, own in self._doubted.items()}
+        for place, failures, total, left_out in self.screening.cleared():
+            verdict, since, explanation = _plain_state(len(failures), total)
+            judged[place] = Judged(
+                verdict=verdict,
+                since=since,
+                explanation=explanation,
+                failures=failures,
+                attempts=total,
+                left_out=left_out,
+            )
+        return {place: each for place, each in judged.items() if each.attempts or each.left_out}
 
     def judge_as_one(self, place: str, other: str) -> Judged:
         """Only the other's latest attempts, as a thousand places can each be held against one black hole."""
-        own = self.by_place[place]
-        latest = self.by_place[other][-max(len(own), _LATEST) :]
+        own = self.screening.attempts_of(place)
+        latest = self.screening.attempts_of(other, last=max(len(own), _LATEST))
         attempts = [structs.replace(each, place=place) for each in (*own, *latest)]
         attempts.sort(key=attrgetter("opened_at", "job_key", "number"))
         return self._judge(attempts, self._own_spans({place: attempts})[place])
@@ -67,7 +80,8 @@ class Pool:
                 for failure in failures:
                     failure.standing, failure.chance = Standing.EXCUSED, 0.0
             elif self._meanwhile.others_did_well(failures, own):
-                self._meanwhile.explain(failures)
+                for failure in failures:
+                    failure.is_explained = True
                 spans[own[0].place].append(span)
             else:
                 for failure in failures:
@@ -90,9 +104,9 @@ class Pool:
             verdict=verdict,
             since=since,
             explanation=explanation,
-            episodes=episodes,
+            episodes=tuple(episodes),
             failures=failures,
-            doubtful=doubtful if verdict is None else (),
+            doubtful=tuple(doubtful) if verdict is None else (),
             attempts=total,
             left_out=len(attempts) - kinds["running"] - total,
         )
@@ -225,17 +239,21 @@ def _state(
         tried = failed + sum(1 for each in later if each.started and not each.failed)
         was = "a black hole" if episodes[-1].verdict == "black_hole" else "suspect"
         return "ok", episodes[-1].until, f"It was {was}, and since then {_share(failed, tried)}."
-    if total < _ENOUGH:
-        return None, None, "Too few attempts to judge."
-    if 2 * failures > total and sum(each.kind == "success" for each in attempts) < _ENOUGH:
+    if 2 * failures > total >= ENOUGH > sum(each.kind == "success" for each in attempts):
         return None, None, f"{_share(failures, total)}, but {_doubt([a for a in attempts if a.failed])}."
+    return _plain_state(failures, total)
+
+
+def _plain_state(failures: int, total: int) -> tuple[str | None, int | None, str]:
+    if total < ENOUGH:
+        return None, None, "Too few attempts to judge."
     return "ok", None, f"{_share(failures, total)}."
 
 
 def _last_failures(attempts: Sequence[HostAttempt]) -> list[HostAttempt]:
     """Those with which its attempts end, if they are enough to keep it from being called ok."""
     last = list(takewhile(attrgetter("failed"), filter(_is_telling, reversed(attempts))))
-    return sorted(last, key=attrgetter("at")) if len(last) >= _ENOUGH else []
+    return sorted(last, key=attrgetter("at")) if len(last) >= ENOUGH else []
 
 
 def _is_telling(attempt: HostAttempt) -> bool:

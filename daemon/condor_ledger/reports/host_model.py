@@ -7,6 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 FAST_SECONDS = 300
+ENOUGH = 3  # attempts: fewer could be chance
+PLACES, DETAILS = ("host", "site"), ("episode", "job")  # by which the report can be grouped
 
 
 class Standing(Enum):
@@ -21,7 +23,7 @@ class HostAttempt(Struct, gc=False):
     place: str  # a host or a site
     job_key: str
     number: int  # 0 for a transfer of common files
-    work: str  # the same for jobs that run the same program
+    work: int  # the same for jobs that run the same program
     owner: str | None
     opened_at: int
     at: int  # when it ended, or how far it is known to have run
@@ -29,7 +31,6 @@ class HostAttempt(Struct, gc=False):
     started: bool
     is_fast: bool  # it never started, or has run for FAST_SECONDS at most
     reason: str | None
-    site: str | None
     host: str
     failed: bool = False
     # The rest is set when a failure is weighed.
@@ -41,6 +42,7 @@ class HostAttempt(Struct, gc=False):
     is_uncompared: bool = (
         False  # it is one of a run, during which that work was not seen to do well elsewhere
     )
+    is_explained: bool = False  # it is its own place's fault, so it excuses no other
 
     @property
     def elsewhere(self) -> str:

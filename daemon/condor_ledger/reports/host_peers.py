@@ -10,18 +10,27 @@ order in which they opened, with those that still run, because failures end soon
 
 If several hosts break at one moment and nothing starts well elsewhere, that looks like a fault of the pool.
 They are excused until something does.
+
+All failures are weighed at once, in arrays. tests/reports/plain_weighing.py does the same one failure at a
+time, and is the easier to read.
 """
 
-import math
-from array import array
-from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property, partial
-from itertools import accumulate, compress, count
-from operator import attrgetter, sub
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from condor_ledger.reports.host_model import HostAttempt, Standing
+import numpy as np
+
+from condor_ledger.reports.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    begins_run,
+    distinct,
+    occurrences,
+    stable_order,
+    totals_before,
+)
+from condor_ledger.reports.host_table import CONFIRMED, EXCUSED, UNTRIED, AttemptTable, Weights
 
 _LEAST_CHANCE = 0.02  # no pool is so good that two or three failures prove anything
 _MOST_CHANCE = 0.5  # work that fails more often says nothing of a host
@@ -34,274 +43,274 @@ _MOST_TRIES = 4
 _FORGOTTEN_AFTER = 20  # successes, which outweigh one failure
 
 
-def _yardstick(attempts: Iterable[HostAttempt], of_start: bool) -> list[HostAttempt]:
-    """Those that could have failed at this stage, and whose predecessor in their place did not."""
-    chosen = []
-    failing: set[str] = set()
-    for attempt in attempts:
-        if attempt.started or (of_start and attempt.failed):
-            if attempt.place not in failing:
-                chosen.append(attempt)
-            if attempt.failed and attempt.started != of_start:
-                failing.add(attempt.place)
-            else:
-                failing.discard(attempt.place)
-    return chosen
+class _Sample(NamedTuple):
+    failures: Ints
+    tried: Ints
 
 
 class _Places:
-    """Where the jobs of one cluster have failed at one stage, and two places where they got past it."""
+    """Where something happened to each job, or to each cluster."""
 
-    def __init__(self) -> None:
-        self.failed: set[str] = set()
-        self.passed: set[str] = set()
-        self.lasted: set[str] = set()
+    def __init__(self, size: int, keys: Ints, places: Ints) -> None:
+        self.last = np.full(size, -1)
+        self.last[keys] = places
+        self.several = np.zeros(size, bool)
+        self.several[keys[places != self.last[keys]]] = True
 
-    @property
-    def works_nowhere(self) -> bool:
-        return len(self.failed) > 1 and not self.passed and not self.lasted
+    def has_other(self, keys: Ints, places: Ints) -> Bools:
+        last = self.last[keys]
+        found: Bools = self.several[keys] | ((last >= 0) & (last != places))
+        return found
 
-    def vouch_for(self, failure: HostAttempt) -> bool:
-        return _has_other(self.passed, failure.place) or (
-            failure.is_fast and _has_other(self.lasted, failure.place)
-        )
+
+def _follows(flags: Bools, places: Ints) -> Bools:
+    """Whether the attempt before each, in its place, has the flag."""
+    order = stable_order(places)
+    flagged = np.flatnonzero(flags[order[:-1]])
+    before, after = order[flagged], order[flagged + 1]
+    follows = np.zeros(len(places), bool)
+    follows[after[places[before] == places[after]]] = True
+    return follows
 
 
 class _Peers:
-    """A yardstick, in order, and its failure rates without any one of the places that `asking` names."""
+    """A yardstick that is in order of group and time, and what it says of the failures that are asked about.
 
-    def __init__(
-        self, yardstick: Sequence[HostAttempt], of_start: bool, asking: Collection[str], by_end: bool = False
-    ) -> None:
-        self.yardstick, self._of_start = yardstick, of_start
-        self._time = attrgetter("at" if by_end else "opened_at")
-        self._failed = bytes([each.failed and each.started != of_start for each in yardstick])
-        self._failures = array("i", accumulate(self._failed, initial=0))  # among the first so many
-        self._positions: defaultdict[str, array[int]] = defaultdict(partial(array, "i"))
-        places = list(map(attrgetter("place"), yardstick))
-        for position in compress(count(), map(asking.__contains__, places)):
-            self._positions[places[position]].append(position)
-        self._needed = min(_OUTAGE_HOSTS, max(2, len(set(places)) // 2 + 1))
-        self._counted: dict[str, tuple[Sequence[int], Sequence[int]]] = {}
+    A group is a cluster, or the whole pool. Failures are given as rows of the table.
+    """
 
-    def _own(self, place: str) -> tuple[Sequence[int], Sequence[int]]:
-        """For the place's own attempts: how many of the others' precede each, and its failures so far."""
-        if place not in self._counted:
-            positions = self._positions[place]
-            failures = array("i", accumulate(map(self._failed.__getitem__, positions), initial=0))
-            self._counted[place] = array("i", map(sub, positions, count())), failures
-        return self._counted[place]
+    def __init__(self, stage: "_Stage", yardstick: Ints, time: Ints, by_work: bool = False) -> None:
+        self._stage, self._yardstick, self._by_work = stage, yardstick, by_work
+        self._place, self._failed = stage.table.place[yardstick], stage.is_failure[yardstick]
+        # A moment is a number that sorts by group and then by time.
+        self._time, self._earliest, self._period = time, time.min(), np.ptp(time) + 1
+        self._moments = self._moments_of(yardstick)
 
-    def failures(self) -> Iterable[HostAttempt]:
-        return compress(self.yardstick, self._failed)
+    def _moments_of(self, rows: Ints) -> Ints:
+        moments: Ints = self._time[rows] - self._earliest
+        return moments + self._stage.table.work[rows] * self._period if self._by_work else moments
 
-    def elsewhere(self, place: str) -> tuple[int, int]:
-        """Failures, and attempts."""
-        others, own_failures = self._own(place)
-        return self._failures[-1] - own_failures[-1], len(self.yardstick) - len(others)
+    def samples(self, failures: Ints) -> tuple[_Sample, _Sample, _Sample]:
+        """The attempts of each one's group in other places: all, those just before it and just after it."""
+        size, order = len(self._yardstick) + 1, stable_order(self._place)
+        places, moments = self._stage.table.place[failures], self._moments_of(failures)
+        first_of = totals_before(np.bincount(self._place, minlength=len(self._stage.table.places)))
+        # For each place's own attempts in turn: their positions, and how many of the others' precede them.
+        own_places = self._place[order]
+        positions = own_places * size + order
+        others_before = positions - np.arange(len(order)) + first_of[own_places]
+        all_failures, own_failures = totals_before(self._failed), totals_before(self._failed[order])
+        first = first_of[places]
 
-    def nearby(self, failure: HostAttempt) -> Iterable[tuple[int, int]]:
-        """As `elsewhere`, just before it and just after it."""
-        others, own_failures = self._own(failure.place)
-        position = bisect_left(self.yardstick, self._time(failure), key=self._time)
-        middle = position - bisect_left(self._positions[failure.place], position)
+        def others_until(moments: Ints) -> Ints:
+            position = self._moments.searchsorted(moments)
+            return position - (positions.searchsorted(places * size + position) - first)
 
-        def failures_in_first(number: int) -> int:
-            own = bisect_left(others, number)
-            return self._failures[number + own] - own_failures[own]
+        def first_others(number: Ints) -> _Sample:
+            own = others_before.searchsorted(places * size + number) - first
+            failed = all_failures[number + own] - (own_failures[first + own] - own_failures[first])
+            return _Sample(failed, number)
 
-        first, last = max(0, middle - _NEARBY), min(len(self.yardstick) - len(others), middle + _NEARBY)
-        before = failures_in_first(middle)
-        yield before - failures_in_first(first), middle - first
-        yield failures_in_first(last) - before, last - middle
+        begins = moments - moments % self._period
+        low, middle, high = map(others_until, (begins, moments, begins + self._period))
+        edges = low, np.maximum(low, middle - _NEARBY), middle, np.minimum(high, middle + _NEARBY), high
+        none, early, now, late, every = map(first_others, edges)
+        return _between(none, every), _between(early, now), _between(now, late)
 
-    def was_down_for(self, failure: HostAttempt) -> bool:
-        return bisect_right(self._outage_edges, self._time(failure)) % 2 == 1
+    def was_down_for(self, failures: Ints) -> Bools:
+        begins, ends = self._outages()
+        moments = self._moments_of(failures)
+        return begins.searchsorted(moments, "right") > ends.searchsorted(moments, "right")
 
-    @cached_property
-    def _outage_edges(self) -> list[int]:
-        """An outage begins when host after host starts to fail, and ends when a few attempts go well."""
-        edges: list[int] = []
-        failing: set[str] = set()
-        since = good = 0
-        position = self._failed.find(1)
-        while 0 <= position < len(self.yardstick):
-            attempt, is_down = self.yardstick[position], len(edges) % 2
-            at, failed = self._time(attempt), self._failed[position]
-            position = position + 1 if failed or is_down else self._failed.find(1, position)
-            if failed:
-                since, good = since if failing else at, 0
-                failing.add(attempt.place)
-                if not is_down and len(failing) >= self._needed:
-                    edges.append(since)
-                continue
-            if failing:
-                failing = set()
-            if is_down and (self._of_start or attempt.kind == "success" or not attempt.is_fast):
-                since, good = since if good else at, good + 1
-                if good == _OUTAGE_OVER:
-                    edges.append(since)
-        return edges
+    def _outages(self) -> tuple[Ints, Ints]:
+        """One begins when host after host starts to fail, and ends when a few attempts go well."""
+        table, failed = self._stage.table, np.flatnonzero(self._failed)
+        places, groups = len(table.places), self._moments[failed] // self._period
+        is_first = begins_run(failed - np.arange(len(failed))) | begins_run(groups)
+        firsts, groups = failed[is_first], groups[is_first]  # of each run of failures
+        hosts = np.bincount(distinct((np.cumsum(is_first) - 1) * places + self._place[failed]) // places)
+        if not (hosts > 1).any():
+            return failed[:0], failed[:0]
+        tried = np.bincount(distinct(self._moments // self._period * places + self._place) // places)
+        outages = np.flatnonzero(hosts >= np.clip(tried[groups] // 2 + 1, 2, _OUTAGE_HOSTS))
+
+        went_well = self._stage.of_start | table.succeeded | ~table.is_fast
+        size, group_ends = len(self._yardstick), (groups + 1) * self._period
+        good = np.append(np.flatnonzero(went_well[self._yardstick] & ~self._failed), [size] * _OUTAGE_OVER)
+        next_good = good.searchsorted(firsts)
+        next_run = np.minimum(np.append(firsts[1:], size), self._moments.searchsorted(group_ends))
+        is_mended = good[next_good + _OUTAGE_OVER - 1] < next_run
+        ends = np.where(is_mended, self._moments.take(good[next_good], mode="clip"), group_ends)
+        last_runs = np.flatnonzero(is_mended | np.roll(begins_run(groups), -1))
+        return self._moments[firsts[outages]], ends[last_runs[last_runs.searchsorted(outages)]]
 
 
-def _has_other(places: set[str], place: str) -> bool:
-    return len(places) > (place in places)
+def _between(fewer: _Sample, more: _Sample) -> _Sample:
+    return _Sample(more.failures - fewer.failures, more.tried - fewer.tried)
 
 
-class _Yardsticks:
+class _Stage:
     """The yardsticks for failures to start, or else for failures after a start."""
 
-    def __init__(
-        self, attempts: Sequence[HostAttempt], failures: Sequence[HostAttempt], of_start: bool
-    ) -> None:
-        self._of_start = of_start
-        self.failures = [each for each in failures if each.started != of_start]
-        failing = {each.place for each in failures}
-        self._places = {work: _Places() for work in {failure.work for failure in self.failures}}
-        self._rescued_at: dict[str, set[str]] = {failure.job_key: set() for failure in self.failures}
-        self._succeeded_at: dict[str, str] = {}
-        attempts = attempts if self.failures else ()
-        self._note_places(attempts)
-        broken = {work for work, places in self._places.items() if places.works_nowhere}
-        self._attempts = [each for each in attempts if each.work not in broken] if broken else attempts
-        self._pool = _Peers(_yardstick(self._attempts, of_start), of_start, failing)
-        by_work: dict[str, list[HostAttempt]] = {work: [] for work in self._places}
-        for attempt in self._pool.yardstick:
-            if attempt.work in by_work:
-                by_work[attempt.work].append(attempt)
-        self._works = {
-            work: _Peers(own, of_start, self._places[work].failed) for work, own in by_work.items()
-        }
-        self._struck_at: defaultdict[str, set[str]] = defaultdict(set)  # where a job was the first to fail
-        self._excused: Counter[str] = Counter()
-        for attempt in self._pool.failures():
-            self._struck_at[attempt.job_key].add(attempt.place)
-            failed, tried = self._works[attempt.work].elsewhere(attempt.place)
-            if self._was_down_for(attempt) or failed > _MOST_CHANCE * (tried + 2):
-                self._excused[attempt.place] += 1
-        self._all_excused = self._excused.total()
+    def __init__(self, table: AttemptTable, of_start: bool) -> None:
+        self.table, self.of_start = table, of_start
+        self.is_failure = table.failed & (table.started != of_start)
+        failures = np.flatnonzero(self.is_failure)
+        self.failures = failures[stable_order(table.place[failures])]  # searches go faster in this order
+        self._place = table.place[self.failures]
+        self._work, self._job = table.work[self.failures], table.job[self.failures]
+        self._note_places()
+        self._is_comparable = (table.started | (of_start & table.failed)) & ~self._works_nowhere[table.work]
+        yardstick = self._yardstick(np.flatnonzero(self._is_comparable))
+        self._pool = _Peers(self, yardstick, table.opened_at)
+        works = _Peers(self, yardstick[stable_order(table.work[yardstick])], table.opened_at, by_work=True)
+        self._samples = works.samples(self.failures)
+        self._was_down = works.was_down_for(self.failures) | self._was_pool_down()
+        self._struck_at = self._places_of_jobs(yardstick[self.is_failure[yardstick]])  # the first to fail
+        self.usual = self._usual(yardstick)
 
-    def _note_places(self, attempts: Iterable[HostAttempt]) -> None:
-        for failure in self.failures:
-            self._places[failure.work].failed.add(failure.place)
-        for attempt in attempts:
-            if not attempt.started or not (places := self._places.get(attempt.work)):
-                continue
-            if self._of_start or attempt.kind == "success":
-                if len(places.passed) < 2:
-                    places.passed.add(attempt.place)
-                if attempt.job_key in self._rescued_at:
-                    self._rescued_at[attempt.job_key].add(attempt.place)
-                    if attempt.kind == "success":
-                        self._succeeded_at[attempt.job_key] = attempt.place
-            elif not attempt.failed and not attempt.is_fast and len(places.lasted) < 2:
-                places.lasted.add(attempt.place)
+    def _note_places(self) -> None:
+        table = self.table
 
-    @cached_property
-    def _pool_by_end(self) -> _Peers:
-        ended = sorted((each for each in self._attempts if each.kind != "running"), key=attrgetter("at"))
-        return _Peers(_yardstick(ended, self._of_start), self._of_start, (), by_end=True)
+        def of_works(rows: Bools) -> _Places:
+            return _Places(table.works, table.work[rows], table.place[rows])
 
-    def _was_down_for(self, failure: HostAttempt) -> bool:
-        return (
-            self._works[failure.work].was_down_for(failure)
-            or self._pool.was_down_for(failure)
-            or (not failure.is_fast and self._pool_by_end.was_down_for(failure))
+        passed = table.started & (self.of_start | table.succeeded)
+        self._failed_at, self._passed_at = of_works(self.is_failure), of_works(passed)
+        self._lasted_at = of_works(table.started & ~passed & ~table.failed & ~table.is_fast)
+        self._works_nowhere = (
+            self._failed_at.several & (self._passed_at.last < 0) & (self._lasted_at.last < 0)
         )
+        has_failed = np.zeros(len(table.job_keys), bool)
+        has_failed[self._job] = True
+        rescues = np.flatnonzero(passed & has_failed[table.job])
+        self._rescued_at = self._places_of_jobs(rescues)
+        self._succeeded_at = self._places_of_jobs(rescues[table.succeeded[rescues]]).last[self._job]
 
-    def usual(self, place: str) -> tuple[int, int]:
-        """Failures and attempts elsewhere, without outages and broken work."""
-        failures, tried = self._pool.elsewhere(place)
-        excused = self._all_excused - self._excused[place]
-        return failures - excused, tried - excused
+    def _places_of_jobs(self, rows: Ints) -> _Places:
+        return _Places(len(self.table.job_keys), self.table.job[rows], self.table.place[rows])
 
-    def weigh(self, failure: HostAttempt, usual: float) -> None:
-        work, place = self._works[failure.work], failure.place
-        failure.is_rescued = _has_other(self._rescued_at[failure.job_key], place)
-        failure.succeeded_elsewhere = self._succeeded_at.get(failure.job_key, place) != place
-        failure.works_nowhere = self._places[failure.work].works_nowhere
-        is_the_jobs = failure.kind == "own" and not failure.is_rescued
-        failures, tried = work.elsewhere(place)
-        samples = [(failures, tried), *work.nearby(failure)]
-        if tried < _NEARBY:
-            samples += self._pool.nearby(failure)
-        chance = max(
-            usual,
-            (failures + _POOL_WEIGHT * usual) / (tried + _POOL_WEIGHT),
-            0.5 / (tried + 1) if is_the_jobs and tried else 0,
-            *(_rate_if_higher(*sample, usual) for sample in samples),
+    def _yardstick(self, rows: Ints) -> Ints:
+        """Of those that could have failed at this stage, each whose predecessor in its place did not."""
+        return rows[~_follows(self.is_failure[rows], self.table.place[rows])]
+
+    def _was_pool_down(self) -> Bools:
+        table, was_down = self.table, self._pool.was_down_for(self.failures)
+        if (is_late := ~table.is_fast[self.failures]).any():
+            ended = np.flatnonzero(self._is_comparable & ~table.kind.among("running"))
+            by_end = _Peers(self, self._yardstick(ended[stable_order(table.at[ended])]), table.at)
+            was_down |= is_late & by_end.was_down_for(self.failures)
+        return was_down
+
+    def _usual(self, yardstick: Ints) -> _Sample:
+        """For each place, the failures and attempts elsewhere, without outages and broken work."""
+        counts = np.zeros(len(self.table), bool)
+        counts[yardstick] = True
+        failures, tried = self._samples[0]
+        counts[self.failures[self._was_down | (failures > _MOST_CHANCE * (tried + 2))]] = False
+        failed, every = (
+            np.bincount(self.table.place[rows], minlength=len(self.table.places))
+            for rows in (counts & self.is_failure, counts)
         )
-        if (
-            chance > _MOST_CHANCE
-            or self._was_down_for(failure)
-            or (not failure.is_rescued and _has_other(self._struck_at.get(failure.job_key, set()), place))
-        ):
-            failure.standing = Standing.EXCUSED
-        elif self._places[failure.work].vouch_for(failure):
-            failure.standing, failure.chance = Standing.CONFIRMED, chance
-        elif _has_other(self._places[failure.work].failed, place):
-            failure.standing = Standing.EXCUSED
-        else:
-            failure.standing, failure.chance = Standing.UNTRIED, chance
+        return _Sample(failed.sum() - failed, every.sum() - every)
+
+    def weigh(self, usual: Floats, weights: Weights) -> None:
+        """`usual` is the chance of any failure, for each place."""
+        rows, place, work = self.failures, self._place, self._work
+        is_rescued = self._rescued_at.has_other(self._job, place)
+        chance = self._chance(usual[place], self.table.kind[rows].among("own") & ~is_rescued)
+        is_excused = (
+            (chance > _MOST_CHANCE)
+            | self._was_down
+            | (~is_rescued & self._struck_at.has_other(self._job, place))
+        )
+        is_vouched_for = self._passed_at.has_other(work, place) | (
+            self.table.is_fast[rows] & self._lasted_at.has_other(work, place)
+        )
+        standing = np.select(
+            [is_excused, is_vouched_for, self._failed_at.has_other(work, place)],
+            [EXCUSED, CONFIRMED, EXCUSED],
+            UNTRIED,
+        )
+        weights.standing[rows] = standing
+        weights.chance[rows] = np.where(standing == EXCUSED, 0, chance)
+        weights.is_rescued[rows] = is_rescued
+        weights.succeeded_elsewhere[rows] = (self._succeeded_at >= 0) & (self._succeeded_at != place)
+        weights.works_nowhere[rows] = self._works_nowhere[work]
+
+    def _chance(self, usual: Floats, is_the_jobs: Bools) -> Floats:
+        failures, tried = self._samples[0]
+        chance: Floats = np.maximum.reduce(
+            [
+                usual,
+                (failures + _POOL_WEIGHT * usual) / (tried + _POOL_WEIGHT),
+                np.where(is_the_jobs & (tried > 0), 0.5 / (tried + 1), 0),
+                *(_rate_if_higher(sample, usual) for sample in self._samples),
+            ]
+        )
+        if (few := tried < _NEARBY).any():
+            for sample in self._pool.samples(self.failures[few])[1:]:
+                chance[few] = np.maximum(chance[few], _rate_if_higher(sample, usual[few]))
+        return chance
 
 
-def _rate_if_higher(failures: int, tried: int, usual: float) -> float:
-    is_higher = failures > tried * usual + _CLEAR_EXCESS * math.sqrt(tried * usual * (1 - usual))
-    return (failures + usual) / (tried + 1) if is_higher and failures > 1 else 0.0
+def _rate_if_higher(sample: _Sample, usual: Floats) -> Floats:
+    failures, tried = sample
+    is_higher = failures > tried * usual + _CLEAR_EXCESS * np.sqrt(tried * usual * (1 - usual))
+    return np.where(is_higher & (failures > 1), (failures + usual) / (tried + 1), 0)
 
 
-def weigh_failures(attempts: Sequence[HostAttempt]) -> None:
-    """Fills in the last fields of each failure. The attempts are in order of opening."""
-    stages, failed = [], list(filter(attrgetter("failed"), attempts))
-    if not failed:
-        return
-    for of_start in (True, False):
-        stages.append(_Yardsticks(attempts, failed, of_start))
-    for stage, other in (stages, stages[::-1]):
-        for failure in stage.failures:
-            failures, tried = stage.usual(failure.place)
-            other_failures, other_tried = other.usual(failure.place)
-            usual = (failures + 0.5) / (tried + 1) + other_failures / (other_tried + 1)
-            stage.weigh(failure, min(1.0, max(_LEAST_CHANCE, usual)))
-    _discount_repeats(attempts)
+def weigh_failures(table: AttemptTable) -> Weights:
+    size = len(table)
+    weights = Weights(np.zeros(size, np.int8), np.zeros(size), *(np.zeros(size, bool) for _ in range(3)))
+    stages = [
+        _Stage(table, of_start)
+        for of_start in (True, False)
+        if (table.failed & (table.started != of_start)).any()
+    ]
+    for stage in stages:
+        usual = (stage.usual.failures + 0.5) / (stage.usual.tried + 1)
+        usual += sum(other.usual.failures / (other.usual.tried + 1) for other in stages if other is not stage)
+        stage.weigh(np.clip(usual, _LEAST_CHANCE, 1), weights)
+    if stages:
+        _discount_repeats(table, weights)
+    return weights
 
 
-def _discount_repeats(attempts: Sequence[HostAttempt]) -> None:
+def _discount_repeats(table: AttemptTable, weights: Weights) -> None:
     """One broken job, or one owner's untried work, can fail any number of times on a sound host."""
-    tries: Counter[tuple[str, str]] = Counter()
-    successes: Counter[str] = Counter()
-    counts_again: dict[tuple[str, str | None], int] = {}  # when the place has had so many successes
-    again = min(_MOST_CHANCE, _chance_of_failing_again(attempts))
-    for attempt in attempts:
-        place = attempt.place
-        if attempt.kind == "success":
-            successes[place] += 1
-        elif not attempt.chance:
-            continue
-        elif attempt.standing is Standing.UNTRIED:
-            if successes[place] < counts_again.get((place, attempt.owner), 0):
-                attempt.chance = 0.0
-            else:
-                counts_again[place, attempt.owner] = successes[place] + _FORGOTTEN_AFTER
-        elif not attempt.is_rescued and (attempt.started or attempt.kind == "own"):
-            tries[place, attempt.job_key] += 1
-            if (tried := tries[place, attempt.job_key]) > 1:
-                attempt.chance = max(attempt.chance, again) if tried <= _MOST_TRIES else 0.0
+    chance, is_own = weights.chance, table.started | table.kind.among("own")
+    rows = np.flatnonzero((weights.standing == CONFIRMED) & ~weights.is_rescued & is_own)
+    pairs = table.job[rows] * len(table.places) + table.place[rows]
+    order = stable_order(pairs)
+    rows, tries = rows[order], np.arange(1, len(rows) + 1) - pairs[order].searchsorted(pairs[order])
+    if len(again := rows[tries > 1]):
+        chance[again] = np.maximum(chance[again], min(_MOST_CHANCE, _chance_of_failing_again(table, chance)))
+        chance[rows[tries > _MOST_TRIES]] = 0
+    chance[list(_untried_repeats(table, np.flatnonzero(weights.standing == UNTRIED)))] = 0
 
 
-def _chance_of_failing_again(attempts: Iterable[HostAttempt]) -> float:
+def _untried_repeats(table: AttemptTable, untried: Ints) -> Iterator[int]:
+    if len(untried) < 2:
+        return
+    places, size = table.place[untried], len(table)
+    successes = np.sort((table.place * size + np.arange(size))[table.succeeded])
+    so_far = occurrences(successes, places * size, places * size + untried)
+    counts_again: dict[tuple[int, int], int] = {}  # when the place has had so many successes
+    columns = untried, places, table.owner.codes[untried], so_far
+    for row, place, owner, number in zip(*(column.tolist() for column in columns), strict=True):
+        if number < counts_again.get((place, owner), 0):
+            yield row
+        else:
+            counts_again[place, owner] = number + _FORGOTTEN_AFTER
+
+
+def _chance_of_failing_again(table: AttemptTable, chance: Floats) -> float:
     """For a job that has failed once by itself, on a host whose attempt before that did not fail."""
-    failing: set[str] = set()
-    struck: dict[str, bool] = {}  # by job: whether its next attempt is awaited
-    failures = tried = 0
-    for attempt in attempts:
-        if struck.get(attempt.job_key):
-            struck[attempt.job_key] = False
-            failures, tried = failures + attempt.failed, tried + 1
-        if not attempt.failed:
-            failing.discard(attempt.place)
-        elif attempt.place not in failing:
-            failing.add(attempt.place)
-            if attempt.chance and attempt.started:
-                struck.setdefault(attempt.job_key, True)
-    return (failures + 1) / (tried + 2)
+    struck = np.flatnonzero((chance > 0) & table.started & ~_follows(table.failed, table.place))[::-1]
+    first_struck = np.full(len(table.job_keys), len(table))
+    first_struck[table.job[struck]] = struck
+    later = np.flatnonzero(np.arange(len(table)) > first_struck[table.job])
+    later = later[stable_order(table.job[later])]
+    next_attempts = later[begins_run(table.job[later])]
+    return (int(table.failed[next_attempts].sum()) + 1) / (len(next_attempts) + 2)

@@ -8,18 +8,21 @@ The first host to meet such a fault, or a cluster that has just broken, has no o
 went well before its failures says nothing, so some attempt that opened elsewhere since must have done well.
 """
 
-import heapq
 import math
-from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 from operator import attrgetter
 from statistics import median_low
 from zlib import crc32
 
+import numpy as np
+
+from condor_ledger.reports.arrays import Ints, stable_order, totals_before
 from condor_ledger.reports.host_model import FAST_SECONDS, HostAttempt
+from condor_ledger.reports.host_table import WeighedAttempts
 
 _GOOD_RUN = 5  # on one host
 _MANY_GOOD = 30  # attempts on hosts without a failure, beyond three for each failing host
@@ -29,36 +32,24 @@ _LEAST_FAILURES = 3
 _SAME_MATCH_SECONDS, _CYCLE_SECONDS = 20, 60
 _ENOUGH_TO_COMPARE, _COMPARED_PER_FAILURE = 1000, 20  # attempts
 _HASH_BITS = 32
-_opened_at = attrgetter("opened_at")
+_AT_ONCE = 64  # attempts, as the first few usually settle a question
 
 
 class Meanwhile:
-    """The attempts are in order of opening."""
-
-    def __init__(self, attempts: Sequence[HostAttempt]) -> None:
-        self._attempts = attempts
-        self._explained: set[int] = set()
-        self._thinned: dict[tuple[str | None, int], list[HostAttempt]] = {}
-
-    def explain(self, failures: Iterable[HostAttempt]) -> None:
-        """These are their own host's fault, so they excuse no other."""
-        self._explained.update(map(id, failures))
+    def __init__(self, attempts: WeighedAttempts) -> None:
+        self._attempts, self._table = attempts, attempts.table
+        self._thinned: dict[tuple[int | None, int], Ints] = {}
+        self._started: dict[int | None, Ints] = {}
 
     @cached_property
-    def _by_work(self) -> dict[str, list[HostAttempt]]:
-        by_work = defaultdict(list)
-        for attempt in self._attempts:
-            by_work[attempt.work].append(attempt)
-        return by_work
+    def _by_work(self) -> tuple[Ints, Ints]:
+        """The rows, and where among them each work begins."""
+        work = self._table.work
+        return stable_order(work), totals_before(np.bincount(work, minlength=self._table.works))
 
     @cached_property
-    def _started(self) -> dict[str | None, list[HostAttempt]]:
-        """By work, and all of them under None."""
-        every = [each for each in self._attempts if each.started]
-        by_work: defaultdict[str | None, list[HostAttempt]] = defaultdict(list, {None: every})
-        for attempt in every:
-            by_work[attempt.work].append(attempt)
-        return by_work
+    def _hashes(self) -> Ints:
+        return np.array([crc32(ascii(place).encode()) for place in self._table.places], np.int64)
 
     def others_did_well(self, failures: Sequence[HostAttempt], own: Sequence[HostAttempt]) -> bool:
         """Since these failures began. `own` are all the attempts of their place."""
@@ -78,7 +69,8 @@ class Meanwhile:
         third, last = fast[_LEAST_FAILURES - 1].opened_at, fast[-1].opened_at
         since = next(each.opened_at for each in fast if each.opened_at >= third - FAST_SECONDS)
         # If the place got well when the others did, the fault may have been everyone's.
-        mended = next(filter(did_well, _opened_within(own, last + 1, math.inf)), None)
+        later = islice(own, bisect_right(own, last, key=attrgetter("opened_at")), None)
+        mended = next(filter(did_well, later), None)
         until = max(last, mended.opened_at - FAST_SECONDS) if mended else math.inf
         # HTCondor's own word is enough to clear the jobs, on a host that has never started any.
         is_blamed = all(each.kind == "blamed" and not each.started for each in own)
@@ -87,7 +79,7 @@ class Meanwhile:
         return any(
             each.place != fast[0].place and did_well(each)
             for work in works
-            for each in _opened_within(self._started[work], since, until)
+            for each in self._each(self._opened_within(self._started_of(work), since, until))
         )
 
     def others_failed_too(self, failures: Sequence[HostAttempt]) -> bool:
@@ -97,45 +89,54 @@ class Meanwhile:
         most = max(_ENOUGH_TO_COMPARE, _COMPARED_PER_FAILURE * len(failures))
         samples = (self._sample(works, since, until, most) for works in ({f.work for f in failures}, {None}))
         return any(
-            _mostly_failed((each for each in attempts if id(each) not in self._explained), failures)
-            for attempts in samples
+            _mostly_failed((each for each in self._each(rows) if not each.is_explained), failures)
+            for rows in samples
         )
 
-    def _sample(
-        self, works: Collection[str | None], since: int, until: int, most: int
-    ) -> Iterator[HostAttempt]:
+    def _sample(self, works: Collection[int | None], since: int, until: int, most: int) -> Ints:
         """The attempts of as many places as it can take, or a thousand broken hosts would each read all."""
         for level in count():
-            lists = [self._of_some_places(work, level) for work in works]
-            if sum(len(_indexes(each, since, until)) for each in lists) <= most or level == _HASH_BITS:
+            parts = [self._opened_within(self._of_some_places(work, level), since, until) for work in works]
+            if sum(map(len, parts)) <= most or level == _HASH_BITS:
                 break
-        return heapq.merge(*(_opened_within(each, since, until) for each in lists), key=_opened_at)
+        return np.sort(np.concatenate(parts))
 
-    def _of_some_places(self, work: str | None, level: int) -> Sequence[HostAttempt]:
-        """Each level keeps half of the places of the one before."""
-        if not level:
-            return self._attempts if work is None else self._by_work[work]
+    def _opened_within(self, rows: Ints, since: int, until: float) -> Ints:
+        opened_at = self._table.opened_at
+        first, stop = opened_at.searchsorted([since, min(until, opened_at[-1]) + 1])
+        return rows[rows.searchsorted(first) : rows.searchsorted(stop)]
+
+    def _started_of(self, work: int | None) -> Ints:
+        if work not in self._started:
+            rows = self._of_some_places(work, 0)
+            self._started[work] = rows[self._table.started[rows]]
+        return self._started[work]
+
+    def _of_some_places(self, work: int | None, level: int) -> Ints:
+        """Each level keeps half of the places of the one before. None stands for any work."""
         if (work, level) not in self._thinned:
-            wider = self._of_some_places(work, level - 1)
-            kept = {p for p in {each.place for each in wider} if not crc32(ascii(p).encode()) % 2**level}
-            self._thinned[work, level] = [each for each in wider if each.place in kept]
+            if level:
+                wider = self._of_some_places(work, level - 1)
+                rows = wider[self._hashes[self._table.place[wider]] % 2**level == 0]
+            elif work is None:
+                rows = np.arange(len(self._table))
+            else:
+                by_work, firsts = self._by_work
+                rows = by_work[firsts[work] : firsts[work + 1]]
+            self._thinned[work, level] = rows
         return self._thinned[work, level]
 
+    def _each(self, rows: Ints) -> Iterator[HostAttempt]:
+        for first in range(0, len(rows), _AT_ONCE):
+            yield from self._attempts.at(rows[first : first + _AT_ONCE])
 
-def _works_in_doubt(failures: Sequence[HostAttempt]) -> Collection[str | None]:
+
+def _works_in_doubt(failures: Sequence[HostAttempt]) -> Collection[int | None]:
     """One owner's, if all but one of the failures are theirs. Otherwise any work will do, which is None."""
     ((owner, number),) = Counter(each.owner or each.work for each in failures).most_common(1)
     if number < len(failures) - 1:
         return [None]
     return {each.work for each in failures if (each.owner or each.work) == owner}
-
-
-def _indexes(attempts: Sequence[HostAttempt], since: int, until: float) -> range:
-    return range(bisect_left(attempts, since, key=_opened_at), bisect_right(attempts, until, key=_opened_at))
-
-
-def _opened_within(attempts: Sequence[HostAttempt], since: int, until: float) -> Iterator[HostAttempt]:
-    return map(attempts.__getitem__, _indexes(attempts, since, until))
 
 
 def _mostly_failed(attempts: Iterable[HostAttempt], failures: Sequence[HostAttempt]) -> bool:

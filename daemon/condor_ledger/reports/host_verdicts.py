@@ -5,27 +5,30 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
 
+import numpy as np
 from msgspec import structs
 
+from condor_ledger.reports.arrays import Bools, Labels, combinations
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_attempts import HostEvidence, read_evidence
 from condor_ledger.reports.host_episodes import Pool
-from condor_ledger.reports.host_model import HostAttempt, Judged
+from condor_ledger.reports.host_model import Judged
 from condor_ledger.reports.host_names import HostNames, is_address
+from condor_ledger.reports.host_table import AttemptTable
 
 _NO_SITE = ""
 
 
 def judge_hosts(db: sqlite3.Connection, filters: Filters) -> dict[str, Judged]:
     """Every host on which an attempt ended in the window, whatever host, site or result is asked for."""
-    return hosts_judged(read_evidence(db, filters))
+    evidence = read_evidence(db, filters)
+    return hosts_judged(Pool(evidence.attempts), evidence.names)
 
 
-def hosts_judged(evidence: HostEvidence) -> dict[str, Judged]:
-    pool = Pool(evidence.attempts)
-    judged = _judge_all(pool)
-    doubles = _Doubles(judged, pool, evidence.names)
-    return {host: _unless_mistaken(host, own, doubles, evidence.names) for host, own in judged.items()}
+def hosts_judged(pool: Pool, names: HostNames) -> dict[str, Judged]:
+    judged = pool.judge_all()
+    doubles = _Doubles(judged, pool, names)
+    return {host: _unless_mistaken(host, own, doubles, names) for host, own in judged.items()}
 
 
 def sites_judged(evidence: HostEvidence, by_host: Mapping[str, Judged]) -> dict[str, Judged]:
@@ -36,32 +39,35 @@ def sites_judged(evidence: HostEvidence, by_host: Mapping[str, Judged]) -> dict[
             sites_of[seen.host].add(seen.site)
     if not sites_of:
         return {}
-
-    def site(attempt: HostAttempt) -> str:
-        """An attempt that never started may not name its site, though others on its host do."""
-        known = sites_of.get(attempt.host, ())
-        return attempt.site or (next(iter(known)) if len(known) == 1 else _NO_SITE)
-
-    placed = [
-        structs.replace(each, place=site(each), standing=None, chance=0.0, is_uncompared=False)
-        for each in evidence.attempts
-    ]
+    table = evidence.attempts
+    # An attempt that never started may not name its site, though others on its host do.
+    only_site = {host: min(sites) for host, sites in sites_of.items() if len(sites) == 1}
+    either = Labels.joined([table.site, table.host.renamed(lambda host: only_site.get(host, _NO_SITE))])
+    site = either[np.arange(len(table)) + len(table) * ~table.site.where(bool)]
     hosts_at: defaultdict[str, set[str]] = defaultdict(set)
-    for attempt in placed:
-        hosts_at[attempt.place].add(attempt.host)
+    for place, host in combinations(site, table.host):
+        hosts_at[place].add(host)
     broken = {host for host, judged in by_host.items() if judged.episodes}
     mostly_sound = {place for place, hosts in hosts_at.items() if 2 * len(hosts & broken) < len(hosts)}
-    killed = {(f.job_key, f.number) for host in broken for e in by_host[host].episodes for f in e.failures}
-    for attempt in placed:
-        if attempt.failed and attempt.place in mostly_sound and (attempt.job_key, attempt.number) in killed:
-            attempt.failed, attempt.started, attempt.kind = False, False, "left_out"
-    by_site = _judge_all(Pool(placed))
-    return {place: judged for place, judged in by_site.items() if place != _NO_SITE}
+    is_the_hosts = site.where(mostly_sound.__contains__) & _killed(table, [by_host[host] for host in broken])
+    kinds = Labels.joined([table.kind, Labels.of(["left_out"])])
+    placed = structs.replace(
+        table,
+        place=site.codes.astype(np.int64),
+        places=site.values,
+        failed=table.failed & ~is_the_hosts,
+        started=table.started & ~is_the_hosts,
+        kind=kinds[np.where(is_the_hosts, len(table), np.arange(len(table)))],
+    )
+    return {place: judged for place, judged in Pool(placed).judge_all().items() if place != _NO_SITE}
 
 
-def _judge_all(pool: Pool) -> dict[str, Judged]:
-    judged = {place: pool.judge(place) for place in pool.by_place}
-    return {place: each for place, each in judged.items() if each.attempts or each.left_out}
+def _killed(table: AttemptTable, hosts: list[Judged]) -> Bools:
+    """The failures of their episodes."""
+    failures = [failure for host in hosts for episode in host.episodes for failure in episode.failures]
+    jobs = table.job_keys.searchsorted(np.array([each.job_key.encode() for each in failures], np.bytes_))
+    numbers, above = np.array([each.number for each in failures], np.int64), table.number.max() + 1
+    return table.failed & np.isin(table.job * above + table.number, jobs * above + numbers)
 
 
 def _unless_mistaken(host: str, own: Judged, doubles: "_Doubles", names: HostNames) -> Judged:
@@ -97,6 +103,6 @@ class _Doubles:
     def _find_most_at_odds(self, doubles: frozenset[str], is_ok: bool) -> str | None:
         def odds(other: str) -> tuple[int, str]:
             failures = len(self._judged[other].failures)
-            return failures if is_ok else len(self._pool.by_place[other]) - failures, other
+            return failures if is_ok else self._pool.screening.count_of(other) - failures, other
 
         return max((other for other in doubles if other in self._judged), key=odds, default=None)

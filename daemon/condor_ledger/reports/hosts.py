@@ -10,16 +10,15 @@ from condor_ledger.errors import UsageError
 from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_attempts import HostEvidence, read_evidence
-from condor_ledger.reports.host_episodes import describe
+from condor_ledger.reports.host_episodes import Pool, describe
 from condor_ledger.reports.host_killed import killed_report
-from condor_ledger.reports.host_model import HostAttempt, Judged
+from condor_ledger.reports.host_model import DETAILS, PLACES, HostAttempt, Judged
 from condor_ledger.reports.host_names import HostNames, ran_on
 from condor_ledger.reports.host_verdicts import hosts_judged, sites_judged
 from condor_ledger.reports.report import Aside, Field, Report, ReportQuery, Section
 from condor_ledger.reports.sql import Sql, fetch
 from condor_ledger.text import counted, timestamp
 
-PLACES, DETAILS = ("host", "site"), ("episode", "job")
 FAILING_SITES = "Sites that fail"
 _MOST_PAST_EPISODES = 20
 _WORST_FIRST = ("black_hole", "suspect", None, "ok")
@@ -99,7 +98,7 @@ def _grouping(by: Sequence[str]) -> tuple[str, str | None]:
 
 def find(db: sqlite3.Connection, filters: Filters, kind: str) -> Findings:
     evidence = read_evidence(db, filters)
-    by_host = hosts_judged(evidence)
+    by_host = hosts_judged(Pool(evidence.attempts), evidence.names)
     judged = by_host if kind == "host" else sites_judged(evidence, by_host)
     return Findings(kind, _picked(db, filters, kind, judged, evidence), evidence, by_host)
 

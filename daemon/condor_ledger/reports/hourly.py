@@ -13,12 +13,13 @@ import hashlib
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from condor_ledger.reports import scope
 from condor_ledger.reports.filters import Filters
+from condor_ledger.reports.overview import last_event_at
 from condor_ledger.reports.sql import Sql, fetch, joined
 from condor_ledger.reports.window import Window
 from condor_ledger.store.kept_sums import KeptSums, Rows
@@ -31,8 +32,11 @@ LEAST_ATTEMPTS = 20_000  # fewer are summed up at once
 
 # The triggers watch these columns of a job, or they follow from its key. The rest change too often.
 _STAMPED = {"job_key", "cluster", "proc"} | {
-    *("owner", "universe", "inferred", "attributes", "dag_node", "batch_name", "dag_job_id")
+    *("owner", "universe", "inferred", "attributes", "dag_node", "batch_name", "dag_job_id"),
+    *("schedd_id", "post_script_exit_code"),
 }
+# They watch this too, but not the number of attempts alone, which would undo old sums at each new start.
+ATTEMPTS_BEFORE_POST_SCRIPT = "CASE WHEN job.post_script_exit_code NOT NULL THEN job.attempts END"
 _OF_JOB = re.compile(r"\bjob\.(\w+)")
 _TABLE = re.compile(r"\b(?:\w+_records|\w+_rows|merged_jobs|schedds)\b")
 _SAVE_SECONDS = 0.5  # so that a query which is stopped has not worked in vain
@@ -53,6 +57,7 @@ class RecordPart(NamedTuple):
 
 
 Statement = Callable[[RecordPart], Sql]
+Packing = Callable[[Iterable[Sequence[Any]]], Rows]
 
 
 def overlapping(
@@ -116,12 +121,38 @@ def ended(db: sqlite3.Connection, filters: Filters, statement: Statement) -> Ite
         yield from _rows(db, statement(RecordPart(partial(_ended_between, filters, *span), uncut)))
 
 
+def ended_in_hours(
+    db: sqlite3.Connection, filters: Filters, statement: Statement, pack: Packing, depends_on: object
+) -> Iterator[Rows]:
+    """As `ended`, with no `KEYS` and packed in parts. It may give all of the hours that the edges cut."""
+    since, until = scope.edges(filters.window)
+
+    def between(since: int, until: int) -> Sql:
+        return statement(RecordPart(partial(_ended_between, filters, since, until), (since, until)))
+
+    def of_hour(hour: int) -> Sql:
+        return between(hour * HOUR, (hour + 1) * HOUR)
+
+    # What is kept of the hour that is under way would be outdated at once.
+    hours = Window(since // HOUR * HOUR, min(until + HOUR - 1, last_event_at(db) or until))
+    if not (stamps := _stamps_to_go_by(db, hours, of_hour)):
+        yield pack(fetch(db, statement(RecordPart(partial(scope.ended_within, filters), (since, until)))))
+        return
+    yield from (rows for _, rows in _sums(db, stamps, of_hour, depends_on, pack))
+    for span in ((since, min(stamps) * HOUR), ((max(stamps) + 1) * HOUR, until)):
+        yield pack(fetch(db, between(*span)))
+
+
 def stamps_in(db: sqlite3.Connection, window: Window) -> dict[int, int]:
     """Of the whole hours in which attempts ended."""
     text = f"""SELECT hour, stamp FROM hour_stamps WHERE hour >= ? AND hour < ? AND EXISTS (
         SELECT 1 FROM attempt_records WHERE ended_at >= hour * {HOUR} AND ended_at < (hour + 1) * {HOUR}
     )"""
     return {hour: stamp for hour, stamp in fetch(db, Sql(text, _whole_hours(window)))}  # noqa: C416
+
+
+def drop_outdated(db: sqlite3.Connection) -> None:
+    KeptSums(path_of(db)).drop_outdated(stamps_in(db, Window()))
 
 
 def is_large(db: sqlite3.Connection, window: Window, least: int | None = None) -> bool:
@@ -153,12 +184,21 @@ def _stamps_to_go_by(db: sqlite3.Connection, window: Window, of_hour: Callable[[
     if not is_large(db, window) or read_meta(db, LOGS_READ_AT):
         return {}
     text, kept = of_hour(0).text, KeptSums(path_of(db))
-    is_stamped = {*_OF_JOB.findall(text)} <= _STAMPED and len(_TABLE.findall(text)) == 2
+    of_job = _OF_JOB.findall(text.replace(ATTEMPTS_BEFORE_POST_SCRIPT, ""))
+    is_stamped = {*of_job} <= _STAMPED and len(_TABLE.findall(text)) == 2
     return stamps_in(db, window) if is_stamped and (kept.is_readable or kept.is_writable) else {}
 
 
+def _listed(rows: Iterable[Sequence[Any]]) -> Rows:
+    return list(map(tuple, rows))
+
+
 def _sums(
-    db: sqlite3.Connection, stamps: Mapping[int, int], of_hour: Callable[[int], Sql], depends_on: object
+    db: sqlite3.Connection,
+    stamps: Mapping[int, int],
+    of_hour: Callable[[int], Sql],
+    depends_on: object,
+    pack: Packing = _listed,
 ) -> Iterator[tuple[int, Rows]]:
     """One hour at a time, as a week by host has a million rows."""
     sample, kept = of_hour(0), KeptSums(path_of(db))
@@ -168,19 +208,19 @@ def _sums(
         del missing[hour]
         yield hour, rows
     if missing:
-        kept.drop_outdated(stamps_in(db, Window()))
-    for made in _in_steps(db, of_hour, sorted(missing)):
+        drop_outdated(db)
+    for made in _in_steps(db, of_hour, sorted(missing), pack):
         kept.save(question, stamps, made)
         yield from made.items()
 
 
 def _in_steps(
-    db: sqlite3.Connection, of_hour: Callable[[int], Sql], hours: Sequence[int]
+    db: sqlite3.Connection, of_hour: Callable[[int], Sql], hours: Sequence[int], pack: Packing
 ) -> Iterator[Mapping[int, Rows]]:
     made: dict[int, Rows] = {}
     began = time.monotonic()
     for hour in hours:
-        made[hour] = [tuple(row) for row in fetch(db, of_hour(hour))]
+        made[hour] = pack(fetch(db, of_hour(hour)))
         if hour == hours[-1] or time.monotonic() - began > _SAVE_SECONDS:
             yield made
             made, began = {}, time.monotonic()

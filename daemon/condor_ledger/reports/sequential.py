@@ -16,7 +16,7 @@ from enum import Enum
 from typing import NamedTuple
 
 LEAST_JOBS = 3  # fewer may be broken themselves, however often they are tried
-_KILLED_SHARES = (0.95, 0.3)
+KILLED_SHARES = (0.95, 0.3)
 _FALSE_ALARMS = 0.01
 _ATTEMPTS_PER_HOST = 1000
 # Five successes in a row clear a black hole. It takes more to clear a host that failed less often.
@@ -67,7 +67,7 @@ def _alarm(steps: Sequence[Reading], start: int, limit: float) -> tuple[int, int
     The gentler sum is slow to forget a chance failure, so it counts only up to where the other one began.
     """
     found = None
-    for killed in _KILLED_SHARES:
+    for killed in KILLED_SHARES:
         total, first, spared = 0.0, start, math.log(1 - killed)
         jobs: set[str] = set()
         for index in range(start, found[0] if found else len(steps)):

@@ -21,7 +21,7 @@ from condor_ledger.store.schema import shows_damage
 Rows = Sequence[Sequence[Any]]
 
 _MOST_BYTES = 256 << 20
-_MOST_BYTES_OF_AN_HOUR = 2 << 20
+_MOST_BYTES_OF_AN_HOUR = 4 << 20
 _BUSY_SECONDS = 0.1
 _SCHEMA = """
     PRAGMA auto_vacuum = FULL;

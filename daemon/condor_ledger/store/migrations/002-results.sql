@@ -234,14 +234,19 @@ END;
 CREATE TRIGGER stamp_job_written BEFORE INSERT ON job_records
 WHEN EXISTS (SELECT 1 FROM attempt_records WHERE job_key = NEW.job_key) AND NOT EXISTS (
     SELECT 1 FROM job_records WHERE job_key = NEW.job_key
-        AND (owner, universe, inferred, attributes, dag_node, batch_name, dag_job_id)
-        IS (NEW.owner, NEW.universe, NEW.inferred, NEW.attributes, NEW.dag_node, NEW.batch_name, NEW.dag_job_id)
+        AND (owner, universe, inferred, attributes, dag_node, batch_name, dag_job_id, schedd_id)
+        IS (NEW.owner, NEW.universe, NEW.inferred, NEW.attributes, NEW.dag_node, NEW.batch_name, NEW.dag_job_id,
+            NEW.schedd_id)
+        AND post_script_exit_code IS NEW.post_script_exit_code
+        AND (post_script_exit_code IS NULL OR attempts = NEW.attempts)
 ) BEGIN
     UPDATE hour_stamps SET stamp = random()
     WHERE hour IN (SELECT ended_at / 3600 FROM attempt_records WHERE job_key = NEW.job_key);
 END;
-CREATE TRIGGER stamp_job_updated
-AFTER UPDATE OF owner, universe, inferred, attributes, dag_node, batch_name, dag_job_id ON job_records BEGIN
+CREATE TRIGGER stamp_job_updated AFTER UPDATE OF
+    owner, universe, inferred, attributes, dag_node, batch_name, dag_job_id, schedd_id, post_script_exit_code,
+    attempts
+ON job_records BEGIN
     UPDATE hour_stamps SET stamp = random()
     WHERE hour IN (SELECT ended_at / 3600 FROM attempt_records WHERE job_key = NEW.job_key);
 END;

@@ -33,8 +33,8 @@ from condor_ledger.web.parameters import (
 _WEEK = 7 * 86400
 _LATEST_ACTIONS = 8
 _LATEST_ATTEMPTS = 20
-# Verdicts cannot be summed up by the hour. So many attempts take three seconds or more to judge.
-_TOO_MANY_TO_JUDGE, _JUDGED_INSTEAD = 250_000, 15_000
+# So many attempts take a second and 200 MB to judge, and the default week of a busy host has millions.
+_TOO_MANY_TO_JUDGE, _JUDGED_INSTEAD = 600_000, 200_000
 _KNOWS = {"host": overview.knows_host, "site": overview.knows_site, "owner": overview.knows_owner}
 
 
