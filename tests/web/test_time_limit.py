@@ -1,13 +1,16 @@
 """`query_timeout` stops a query wherever it is."""
 
 import asyncio
-from contextlib import closing
+import sys
+import time
+from contextlib import closing, suppress
+from importlib import import_module
 
 import pytest
 
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.sql import Sql, fetch
-from condor_ledger.web import commands
+from condor_ledger.web import alarms, commands
 from condor_ledger.web.queries import Queries, QueryTooSlow
 from tests.reports.asking import database_of
 from tests.support.logtext import JobLog
@@ -59,6 +62,34 @@ async def test_a_page_outlives_a_panel_that_is_stopped_and_keeps_its_own_limit(d
     with closing(Queries(database, 10, clock=lambda: spinner.now)) as queries, pytest.raises(QueryTooSlow):
         await queries.run(page)
     assert panels == [None, 1]
+
+
+def test_work_is_stopped_though_an_alarm_was_lost(monkeypatch):
+    def work():
+        with suppress(alarms.Overdue):  # as Python does in a finalizer
+            Spinner()()
+        give_up_at = time.monotonic() + 30
+        while time.monotonic() < give_up_at:
+            pass
+
+    monkeypatch.setattr(alarms, "_REPEAT_SECONDS", 0.2)
+    with pytest.raises(alarms.Overdue):
+        alarms.Alarms().run(work, lambda: True)
+
+
+def test_an_import_is_left_to_finish(tmp_path, monkeypatch):
+    looks = []
+
+    def is_late():
+        looks.extend([None] * ("slow_to_import" in sys.modules))
+        return bool(looks)
+
+    (tmp_path / "slow_to_import.py").write_text("import sys\nwhile len(sys.looks) < 3:\n    pass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "looks", looks, raising=False)
+    with pytest.raises(alarms.Overdue):
+        alarms.Alarms().run(lambda: Spinner()(import_module("slow_to_import")), is_late)
+    assert sys.modules.pop("slow_to_import")
 
 
 @pytest.mark.parametrize(
