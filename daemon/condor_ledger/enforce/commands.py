@@ -1,4 +1,4 @@
-"""The `command` action. A job's text reaches the program on standard input alone, with no shell."""
+"""The site's commands. A job's text reaches the program on standard input alone, with no shell."""
 
 import asyncio
 import fcntl
@@ -6,8 +6,10 @@ import json
 import logging
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from condor_ledger.enforce.next_move import Answer, CallResult, Order
 from condor_ledger.rules.decisions import Action
@@ -16,7 +18,7 @@ from condor_ledger.text import timestamp
 
 log = logging.getLogger(__name__)
 
-RUNNER = (sys.executable, "-P", "-m", "condor_ledger.enforce.command_runner")
+_RUNNER = (sys.executable, "-P", "-m", "condor_ledger.enforce.command_runner")
 _FIELDS = (
     "action_id",
     "job_key",
@@ -44,7 +46,7 @@ class SiteCommands:
             self._receipts.mkdir(mode=0o700, exist_ok=True)
             # Not asyncio's subprocess, which would be killed when the daemon stops.
             runner = subprocess.Popen(
-                [*RUNNER, *arguments],
+                [*_RUNNER, *arguments],
                 stdin=subprocess.PIPE,
                 start_new_session=True,
             )
@@ -88,6 +90,23 @@ class SiteCommands:
 
     def _receipt(self, action: Action) -> Path:
         return self._receipts / f"{action.action_id}-{int(action.decided_at)}"
+
+
+async def run_to_its_end(
+    command: Sequence[str], timeout: float, decision: Mapping[str, object]
+) -> tuple[bool, str, str]:
+    """Whether it succeeded, how it ended, and the last of its output. No receipt outlasts the daemon."""
+    try:
+        with NamedTemporaryFile() as receipt:
+            runner = await asyncio.create_subprocess_exec(
+                *_RUNNER, receipt.name, str(float(timeout)), *command, stdin=subprocess.PIPE
+            )
+            await runner.communicate(json.dumps(decision).encode())
+            _, result = receipt.readlines()
+    except (OSError, ValueError):
+        return False, "the command could not be run to its end", ""
+    succeeded, detail, said = json.loads(result)
+    return succeeded, detail, said
 
 
 def _is_free(descriptor: int) -> bool:

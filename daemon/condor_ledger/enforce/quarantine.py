@@ -12,17 +12,15 @@ planned, whether or not it has been mended. A command that a crash may have cut 
 """
 
 import asyncio
-import json
 import logging
 import math
 from collections.abc import Callable
 from contextlib import closing
-from tempfile import NamedTemporaryFile
 
 from msgspec.structs import replace
 
 from condor_ledger.enforce.audit import Audit
-from condor_ledger.enforce.commands import RUNNER
+from condor_ledger.enforce.commands import run_to_its_end
 from condor_ledger.enforce.live_queue import NO_SCHEDD
 from condor_ledger.enforce.next_move import PAUSED
 from condor_ledger.pacing import Pace, wait_for_wake_up
@@ -241,17 +239,7 @@ class Quarantines:
         decision = {"action": entry.untold, "host": entry.host, "explanation": entry.explanation}
         for name in ("probe_at", "ends_at"):
             decision[name] = timestamp(getattr(entry, name)) if entry.is_active else None
-        try:
-            with NamedTemporaryFile() as receipt:
-                arguments = receipt.name, str(float(settings.timeout)), *settings.command
-                runner = await asyncio.create_subprocess_exec(
-                    *RUNNER, *arguments, stdin=asyncio.subprocess.PIPE
-                )
-                await runner.communicate(json.dumps(decision).encode())
-                _, result = receipt.readlines()
-        except (OSError, ValueError):
-            return False, "the command could not be run to its end"
-        worked, detail, said = json.loads(result)
+        worked, detail, said = await run_to_its_end(settings.command, settings.timeout, decision)
         if said:  # not in the record, which every account can read
             log.info("quarantine: the command for %s printed: %s", entry.host, said)
         return worked, detail
