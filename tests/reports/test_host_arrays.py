@@ -1,5 +1,6 @@
 """The verdicts that are worked out in arrays, against those from one attempt at a time."""
 
+import gc
 import random
 from contextlib import closing
 
@@ -12,9 +13,12 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_attempts import read_evidence
 from condor_ledger.reports.host_peers import weigh_failures
 from condor_ledger.reports.host_screening import Screening
-from condor_ledger.reports.host_table import WeighedAttempts
+from condor_ledger.reports.host_states import host_states
+from condor_ledger.reports.host_table import AttemptTable, WeighedAttempts
 from condor_ledger.reports.hosts import find
 from tests.reports import plain_weighing
+from tests.reports.asking import ask
+from tests.reports.samples import NOON
 from tests.reports.unruly_pool import unruly_pool
 
 
@@ -43,3 +47,22 @@ def test_a_place_that_is_cleared_is_judged_as_if_it_were_doubted(seed, monkeypat
 def test_the_stable_order_is_pythons(largest):
     values = random.Random(0).choices([-1, 0, 1, largest], k=50)
     assert stable_order(np.array(values)).tolist() == sorted(range(50), key=values.__getitem__)
+
+
+def test_the_arrays_are_freed_without_the_garbage_collector():
+    """The daemon runs that rarely, and by the number of new objects, whatever their size."""
+
+    def holders():
+        return [each for each in gc.get_objects() if type(each) in (Screening, WeighedAttempts, AttemptTable)]
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = len(holders())
+        for seed in range(3):
+            with closing(unruly_pool(random.Random(seed), 100)) as db:
+                ask("hosts", db)
+                host_states(db, NOON + 20_000, {"wn1"})
+        assert len(holders()) == before
+    finally:
+        gc.enable()

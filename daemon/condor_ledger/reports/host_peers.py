@@ -80,7 +80,9 @@ class _Peers:
     """
 
     def __init__(self, stage: "_Stage", yardstick: Ints, time: Ints, by_work: bool = False) -> None:
-        self._stage, self._yardstick, self._by_work = stage, yardstick, by_work
+        # It keeps no reference to the stage, as the arrays in a cycle would wait long to be collected.
+        self._table, self._of_start = stage.table, stage.of_start
+        self._yardstick, self._by_work = yardstick, by_work
         self._place, self._failed = stage.table.place[yardstick], stage.is_failure[yardstick]
         # A moment is a number that sorts by group and then by time.
         self._time, self._earliest, self._period = time, time.min(), np.ptp(time) + 1
@@ -88,13 +90,13 @@ class _Peers:
 
     def _moments_of(self, rows: Ints) -> Ints:
         moments: Ints = self._time[rows] - self._earliest
-        return moments + self._stage.table.work[rows] * self._period if self._by_work else moments
+        return moments + self._table.work[rows] * self._period if self._by_work else moments
 
     def samples(self, failures: Ints) -> tuple[_Sample, _Sample, _Sample]:
         """The attempts of each one's group in other places: all, those just before it and just after it."""
         size, order = len(self._yardstick) + 1, stable_order(self._place)
-        places, moments = self._stage.table.place[failures], self._moments_of(failures)
-        first_of = totals_before(np.bincount(self._place, minlength=len(self._stage.table.places)))
+        places, moments = self._table.place[failures], self._moments_of(failures)
+        first_of = totals_before(np.bincount(self._place, minlength=len(self._table.places)))
         # For each place's own attempts in turn: their positions, and how many of the others' precede them.
         own_places = self._place[order]
         positions = own_places * size + order
@@ -124,7 +126,7 @@ class _Peers:
 
     def _outages(self) -> tuple[Ints, Ints]:
         """One begins when host after host starts to fail, and ends when a few attempts go well."""
-        table, failed = self._stage.table, np.flatnonzero(self._failed)
+        table, failed = self._table, np.flatnonzero(self._failed)
         places, groups = len(table.places), self._moments[failed] // self._period
         is_first = begins_run(failed - np.arange(len(failed))) | begins_run(groups)
         firsts, groups = failed[is_first], groups[is_first]  # of each run of failures
@@ -134,7 +136,7 @@ class _Peers:
         tried = np.bincount(distinct(self._moments // self._period * places + self._place) // places)
         outages = np.flatnonzero(hosts >= np.clip(tried[groups] // 2 + 1, 2, _OUTAGE_HOSTS))
 
-        went_well = self._stage.of_start | table.succeeded | ~table.is_fast
+        went_well = self._of_start | table.succeeded | ~table.is_fast
         size, group_ends = len(self._yardstick), (groups + 1) * self._period
         good = np.append(np.flatnonzero(went_well[self._yardstick] & ~self._failed), [size] * _OUTAGE_OVER)
         next_good = good.searchsorted(firsts)

@@ -3,7 +3,6 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache
 
 import numpy as np
 from msgspec import structs
@@ -90,14 +89,17 @@ class _Doubles:
 
     def __init__(self, judged: Mapping[str, Judged], pool: Pool, names: HostNames) -> None:
         self._judged, self._pool, self._names = judged, pool, names
-        self._most_at_odds = cache(self._find_most_at_odds)  # most hosts have the same doubles
+        # Most hosts have the same doubles. `functools.cache` would make a cycle, and keep the arrays.
+        self._most_at_odds: dict[tuple[frozenset[str], bool], str | None] = {}
 
     def would_change(self, host: str) -> bool:
         """Whether it would be judged otherwise if the attempts most at odds with the verdict were its own."""
         verdict = self._judged[host].verdict
         if verdict != "ok" and self._names.is_hardly_an_address(host):
             return False
-        double = self._most_at_odds(self._names.may_also_be(host), verdict == "ok")
+        if (key := (self._names.may_also_be(host), verdict == "ok")) not in self._most_at_odds:
+            self._most_at_odds[key] = self._find_most_at_odds(*key)
+        double = self._most_at_odds[key]
         return double is not None and self._pool.judge_as_one(host, double).verdict != verdict
 
     def _find_most_at_odds(self, doubles: frozenset[str], is_ok: bool) -> str | None:
