@@ -3,14 +3,17 @@
 import gzip
 import random
 import re
+from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from msgspec.structs import replace
 
 from condor_ledger.events.parse import ParserState, parse
 from condor_ledger.events.sieve import Sieve
+from condor_ledger.events.utc_offsets import Pending
 from condor_ledger.ingest import one_job
 from condor_ledger.ingest.importer import scratch_database
 from condor_ledger.reports.filters import Filters
@@ -36,22 +39,43 @@ XML_EVENT = (
 )
 
 
-def life(rng, job_id, start, *, tickets, ads):
+# How far a host's clock is behind: around the ends of what repeats an offset, and enough to state another.
+SKEWS = [-3600, -900, -781, -780, -750, -21, 61, 800, 840, 841, 900, 3600]
+
+
+def life(rng, job_id, start, *, tickets, ads, oddities):
     """A job's records, each with its time."""
     job, at = JobLog(job_id, start), 0
+
+    def skew():
+        return rng.choice(SKEWS) if rng.random() < oddities else 0
+
+    def ad(trigger, **attributes):
+        if rng.random() < ads:
+            written = datetime.fromtimestamp(start + at - 366 * 86400 * (rng.random() < oddities / 9), UTC)
+            job.ad(at, trigger, EventTime=f"{written:%Y-%m-%dT%H:%M:%S}", **attributes)
+
     if rng.random() < 0.9:
         job.submit(at, *rng.choice([()] * 9 + [("ap2.example.org", "192.0.2.2")]))
-        if rng.random() < ads:
-            job.ad(at, 0, GlobalJobId=f"schedd@ap.example.org#{job_id}#{start}")
+        created = start - skew()
+        ad(
+            0,
+            **rng.choice(
+                [{"GlobalJobId": f"schedd@ap.example.org#{job_id}#{created}"}] * 19 + [{"QDate": created}]
+            ),
+        )
     for left in range(rng.randint(1, 3), 0, -1):
         job.execute(at := at + rng.randint(1, 90), f"wn{rng.randrange(3)}")
+        ad(1, JobCurrentStartExecutingDate=start + at - skew())
         job.image_size(at := at + rng.randint(1, 200))
-        if rng.random() < ads:
-            job.ad(at, 6, TIER="Low")
-        exited = datetime.fromtimestamp(start + at, UTC)
+        ad(6, TIER="Low")
+        exited = datetime.fromtimestamp(start + at - skew(), UTC)
         if rng.random() < 0.5:
-            job.output_started(at).output_finished(at := at + rng.choice([1, 100, 900]))
-        if left > 1:
+            job.output_started(at).output_finished(at := at + (abs(skew()) or rng.choice([1, 100, 700])))
+        if left > 2:
+            job.held(at).released(at := at + 9)
+            ad(13, EnteredCurrentStatus=start + at - skew())
+        elif left > 1:
             job.evicted(at)
         elif rng.random() < 0.9:
             ticket = f"\n\tJob terminated of its own accord at {exited:%Y-%m-%dT%H:%M:%SZ} with exit-code 0."
@@ -64,9 +88,13 @@ def life(rng, job_id, start, *, tickets, ads):
 def spoiled(rng, record, stamp):
     quoted = f"012 (007.001.000) {stamp} Job was held.\n\tnot really\n\tCode 1 Subcode 0"
     torn = record[: rng.randrange(len(record))]
+    line = rng.choice(record.splitlines(keepends=True))
     return rng.choice(
         [
             torn,
+            record.replace(line, ""),
+            record.replace(line, line + line.replace("1", "2")),
+            record.replace(line, line[:-1] + rng.choice([" ", "\r", ' = "a" = "b>', "\n"]) + "\n"),
             torn + "\0" * 9,
             record[:-12] + JSON_EVENT % stamp[:19],
             record[:-5] + " {\n  " + '"Cluster": 7\n  }\n...\n',
@@ -86,22 +114,29 @@ def spoiled(rng, record, stamp):
 
 def random_records(rng):
     start, span = rng.choice(STARTS), rng.choice([30, 2000, 6000])
-    tickets, ads, damage = rng.choice([0, 0.03, 1]), rng.choice([0, 0, 0.1, 1]), rng.choice([0, 0.01, 0.05])
+    tickets, ads, damage = (
+        rng.choice([0, 0.03, 1, 1]),
+        rng.choice([0, 0, 0.1, 1]),
+        rng.choice([0, 0.01, 0.05]),
+    )
     zone, disorder = rng.choice([UTC, BERLIN, BERLIN]), rng.choice([0, 3, 100])
+    oddities, line_end = rng.choice([0, 0, 0.02, 0.3]), rng.choice(["\n"] * 5 + ["\r\n"])
     form = rng.choice(["%Y-%m-%d %H:%M:%S"] * 3 + ["%m/%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.250%z"])
     ids = [f"{cluster}.{proc}" for cluster in (7, 8, 17) for proc in (0, 1, 2, 11)] + ["7.1"]
     ids += [f"9.{proc}" for proc in range(20)]
     timed = [
         each
         for job_id in ids
-        for each in life(rng, job_id, start + rng.randrange(span), tickets=tickets, ads=ads)
+        for each in life(
+            rng, job_id, start + rng.randrange(span), tickets=tickets, ads=ads, oddities=oddities
+        )
     ]
     records = []
     for at, record in sorted(timed, key=lambda each: each[0] + rng.uniform(0, disorder)):
         stamp = datetime.fromtimestamp(at, zone).strftime(form)
         record = record[:18] + stamp + record[37:]
         records.append(spoiled(rng, record, stamp) if rng.random() < damage else record)
-    return records
+    return [record.replace("\n", line_end) for record in records]
 
 
 def write_logs(rng, directory, records):
@@ -155,14 +190,16 @@ def test_the_story_is_the_same_in_random_logs(seed, tmp_path, caplog, monkeypatc
         (directory := tmp_path / str(number)).mkdir()
         write_logs(rng, directory, random_records(rng))
         monkeypatch.setattr(one_job, "_BATCH_BYTES", rng.choice([9000, 1 << 20]))
+        monkeypatch.setenv("TZ", rng.choice(["UTC", "Europe/Berlin"]))
         source = Source(str(directory), timezone=rng.choice([None, None, "Europe/Berlin"]), trusted=True)
         answered += compare([source], lambda ids: ["7.1", rng.choice(ids)], caplog)
     assert answered >= 5
 
 
-def test_the_parser_learns_the_same_from_what_the_sieve_leaves():
-    rng = random.Random(0)
-    for _ in range(150):
+@pytest.mark.parametrize("seed", range(3))
+def test_the_parser_learns_the_same_from_what_the_sieve_leaves(seed):
+    rng, thinned = random.Random(seed), 0
+    for _ in range(50):
         data = "".join(random_records(rng)).encode()
         data = data[: rng.randint(len(data) // 2, len(data))]
         how = {
@@ -172,16 +209,28 @@ def test_the_parser_learns_the_same_from_what_the_sieve_leaves():
             "final": rng.random() < 0.5,
             "zone_is_guess": rng.random() < 0.7,
         }
-        assert learned(Sieve(7, 1, expects_tickets=True).parse(data, **how)) == learned(parse(data, **how))
+        sifted = (sieve := Sieve(7, 1)).parse(data, **how)
+        while needs := sieve.sighted.needs:
+            sifted = (sieve := Sieve(7, 1, needs)).parse(data, **how)
+        assert learned(sifted) == learned(parse(data, **how))
+        thinned += any(vote.count > 1 for vote in votes(sifted))
+    assert thinned
+
+
+def votes(parsed):
+    return [event.dating.stated for event in parsed.events if getattr(event.dating, "stated", None)]
 
 
 def learned(parsed):
-    events = parsed.events
+    events, tally, pending = parsed.events, Counter(), parsed.state.pending
+    for vote in votes(parsed):
+        tally[vote.time // 900, vote.offset, vote.agrees, vote.in_header] += vote.count
     return (
         [event for event in events if (event.cluster, event.proc) == (7, 1)],
-        [event.dating.stated for event in events if getattr(event.dating, "stated", None)],
+        tally,
         (events[0].time, events[-1].time, max(event.time for event in events)),
-        (parsed.damage, parsed.consumed, parsed.state, parsed.first_event_offset),
+        (parsed.damage, parsed.consumed, parsed.first_event_offset),
+        replace(parsed.state, pending=Pending(pending.header, pending.rotated_at)),
     )
 
 

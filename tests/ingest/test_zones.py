@@ -105,6 +105,22 @@ def test_the_other_zone_case(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("zone", "lags", "offsets"),
+    [
+        ("UTC", [300], [None]),
+        ("UTC", [0, 300, 840, 841, 900], [0, 0, 0, None, 900]),
+        ("UTC", [900, 1200, 0], [900, None, 0]),  # the first host's clock is a quarter hour slow
+        (BERLIN, [0, 300], [2 * HOUR, None]),
+    ],
+)
+def test_a_late_ticket_only_repeats_the_offset_that_the_log_is_read_with(zone, lags, offsets):
+    endings = [ZonedLog("1.0", JULY, zone).terminated(0).with_ticket(-lag) for lag in lags]
+    data = "".join(ending.text for ending in endings).encode()
+    events = parse(data, offset=0, state=ParserState(), zone=UTC, final=True, zone_is_guess=True).events
+    assert [event.dating.stated and event.dating.stated.offset for event in events] == offsets
+
+
 def test_a_named_zone_is_kept(tmp_path):
     import_into(tmp_path / "db", CASES / "other-zone.log", timezone="UTC")
     assert jobs(tmp_path / "db") == [(utc("2026-07-01 09:00"), utc("2026-07-01 10:01"), [])]

@@ -31,6 +31,7 @@ class StatedOffset(Struct, array_like=True, omit_defaults=True, frozen=True, gc=
     offset: int
     agrees: bool  # with the zone that the log was read in
     in_header: bool = False  # so no job's owner had a say in it
+    count: int = 1  # of the statements that it stands for
 
 
 class Guess(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False, cache_hash=True):

@@ -3,7 +3,8 @@
 Each is a time in UTC that HTCondor took just before it stamped an event. The difference counts as an offset
 only if it is a whole number of quarter hours, give or take that moment. One can still be wrong: an execute
 host's clock may be off by an hour, and owners can set their jobs' attributes. `record.dates.zones`
-weighs them.
+weighs them. Once a file has confirmed the offset that it is read with, a time that is some minutes off
+confirms it again, as it fits no other. No other offset gets that benefit, so a wrong one cannot feed on it.
 
 Some times look usable and are not. The ticket of execution in an abort event (009), or one that names the
 startd, can be left from an earlier attempt. JobCurrentStartDate precedes the input transfer, and the
@@ -36,11 +37,12 @@ from condor_ledger.events.timestamps import QUARTER_HOUR, DateResolver
 WIDEST_ZONE_DIFFERENCE = 26 * 3600
 # How long after the stated time its event can be stamped. It is negative where two hosts' clocks differ.
 _LAGS = range(-20, 61)
+LAGS_OF_REPEAT = range(-780, 841)  # a minute short of the lags of the next quarter hour
 _MOST_TRANSFERS = 256
 _OWN_ACCORD = re.compile(
     r"\n\s*Job terminated of its own accord at (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)", re.ASCII
 )
-_SET_JUST_BEFORE = {Execute.number: "JobCurrentStartExecutingDate", Released.number: "EnteredCurrentStatus"}
+SET_JUST_BEFORE = {Execute.number: "JobCurrentStartExecutingDate", Released.number: "EnteredCurrentStatus"}
 
 MAY_STATE_OFFSET = frozenset({Terminated, JobAdInformation, FileTransfer})
 
@@ -51,6 +53,8 @@ class Pending(Struct, frozen=True, omit_defaults=True):
     header: StatedOffset | None = None
     rotated_at: int | None = None
     transfers: dict[str, int] = {}  # by job id: when an output transfer began that was not over at once
+    skipped_transfers: bool = False  # `sieve` has passed over some
+    missed_transfers: bool = False  # and then a ticket of execution needed them
 
 
 def offset_between(wall_clock: int, utc: int | None) -> int | None:
@@ -76,11 +80,12 @@ class OffsetFinder:
         self._dates = dates
         self._header, self._rotated_at = pending.header, pending.rotated_at
         self._transfers = dict(pending.transfers)
+        self._skipped, self._missed = pending.skipped_transfers, pending.missed_transfers
         self.follows_header = bool(self._header or self._rotated_at)
 
     @property
     def pending(self) -> Pending:
-        return Pending(self._header, self._rotated_at, self._transfers)
+        return Pending(self._header, self._rotated_at, self._transfers, self._skipped, self._missed)
 
     def read_header(self, header: Header, assumed: int | None) -> None:
         """Rotation restamps a header and gives it a size. But the event that caused a rotation follows it."""
@@ -114,13 +119,19 @@ class OffsetFinder:
 
     def _both_times(self, event: Event, wall_clock: int, record: str | Ad) -> tuple[int, int | None]:
         """One moment, by the log's clock and in UTC."""
+        utc, began = None, wall_clock
         if type(event) is JobAdInformation:
-            return wall_clock, _time_in(event.attributes or {}, event.trigger, event.proc)
-        if type(event) is Terminated:  # the ticket is from before the output was sent
-            return self._transfers.pop(f"{event.cluster}.{event.proc}", wall_clock), _exited_at(record)
-        if type(event) is FileTransfer and event.phase and event.phase >= Transfer.OUTPUT_QUEUED:
+            utc = _time_in(event.attributes or {}, event.trigger, event.proc)
+        elif type(event) is Terminated:  # the ticket is from before the output was sent
+            utc, began = _exited_at(record), self._transfers.pop(f"{event.cluster}.{event.proc}", wall_clock)
+        elif type(event) is FileTransfer and event.phase and event.phase >= Transfer.OUTPUT_QUEUED:
             self._note_output(f"{event.cluster}.{event.proc}", event.phase, wall_clock)
-        return wall_clock, None
+        if utc is None:
+            return wall_clock, None
+        if self._dates.clues.stated_offset == self._dates.offset and event.time - utc in LAGS_OF_REPEAT:
+            return wall_clock, event.time
+        self._missed |= self._skipped and type(event) is Terminated
+        return began, utc
 
     def _note_output(self, job_id: str, phase: Transfer, wall_clock: int) -> None:
         transfers = self._transfers
@@ -137,7 +148,7 @@ class OffsetFinder:
 def _time_in(attributes: Attributes, trigger: int | None, proc: int) -> int | None:
     if trigger == Submit.number:
         return created_at(attributes.get("GlobalJobId"), attributes.get("QDate"), proc)
-    time = attributes.get(_SET_JUST_BEFORE[trigger]) if trigger in _SET_JUST_BEFORE else None
+    time = attributes.get(SET_JUST_BEFORE[trigger]) if trigger in SET_JUST_BEFORE else None
     return time if type(time) is int else None
 
 

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.model import HistoryAd
-from condor_ledger.events.sieve import Sieve, Sighted
+from condor_ledger.events.sieve import Sieve, Sighted, Transfers
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.store.database import open_database
 from condor_ledger.store.meta import LOGS_READ_AT, save_meta
@@ -51,17 +51,17 @@ def _fill(path: Path, sources: Sequence[Source], job_id: str, messages: "_HeldMe
     # A stream cannot be read again. NOOP nodes share their id, in cluster 0.
     if any(is_stream(source.path) for source in sources) or int(cluster) <= 0 or int(proc) < 0:
         return None
-    with_siblings = with_tickets = False
+    with_siblings, transfers = False, Transfers.NONE
     while True:
         messages.records.clear()
-        sieve = Sieve(int(cluster), None if with_siblings else int(proc), expects_tickets=with_tickets)
+        sieve = Sieve(int(cluster), None if with_siblings else int(proc), transfers)
         if (batches := _read(sources, sieve)) is None:
             return None
         sighted = sieve.sighted
-        if not (sighted.siblings_files or sighted.late_tickets):
+        if not (sighted.siblings_files or sighted.needs):
             break
         with_siblings |= sighted.siblings_files
-        with_tickets |= sighted.late_tickets
+        transfers = max(transfers, sighted.needs)
     if _may_date_each_other(batches):
         return None
     asyncio.run(_ingest(path, batches))
@@ -75,7 +75,7 @@ def _read(sources: Sequence[Source], sieve: Sieve) -> list[Batch] | None:
         for batch in read_to_end(sources, [], Trust(None, ()), parser=sieve.parse, batch_bytes=_BATCH_BYTES):
             if batch.events and type(batch.events[0]) is HistoryAd:
                 return None
-            if sieve.sighted.siblings_files or sieve.sighted.late_tickets:
+            if sieve.sighted.siblings_files or sieve.sighted.needs:
                 break
             batches.append(batch)
     except LedgerError:

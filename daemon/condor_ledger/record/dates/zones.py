@@ -213,11 +213,11 @@ class FileClock(Struct, omit_defaults=True):
             if same_week and (votes.offset, votes.agrees, votes.in_header, votes.borrowed) == kind:
                 is_news = not (borrowed and votes.first <= time <= votes.last)
                 votes.first, votes.last = min(votes.first, time), max(votes.last, time)
-                votes.count += not borrowed
+                votes.count += 0 if borrowed else stated.count
                 return is_news
         if len(self.votes) >= _MOST_TALLIES:
             return False
-        self.votes.append(Votes(*kind, time, time, _BORROWED_VOTES if borrowed else 1))
+        self.votes.append(Votes(*kind, time, time, _BORROWED_VOTES if borrowed else stated.count))
         return True
 
 
