@@ -105,7 +105,8 @@ def test_a_cut_gzip_file_is_the_one_that_is_damaged(spool, store):
     packed = pack(spool / OLDER)
     packed.write_bytes(packed.read_bytes()[:-4])
     damaged = [(batch.file.path, batch.damage[0].problem) for batch in store.load(spool) if batch.damage]
-    assert (damaged, store.clusters) == ([(str(packed), "the gzip data is cut short")], [1, 2, 3, 4, 5, 6])
+    assert damaged == [(str(packed), "the gzip data is cut short, so the rest is missing")]
+    assert store.clusters == [1, 2, 3, 4, 5, 6]
 
 
 def test_the_live_file_may_be_missing(spool, store):

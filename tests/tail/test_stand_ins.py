@@ -10,7 +10,8 @@ import pytest
 
 from condor_ledger.tail.stand_ins import Content
 from tests.events.reading import record
-from tests.support.record import select
+from tests.support.logtext import JobLog
+from tests.support.record import import_into, select
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -32,6 +33,18 @@ def test_reading_on_goes_through_the_copy_once():
         content.read(501_024, offset - 1024)
         content.read(1024, offset - 1024)
     assert len(made) <= 300 + 5
+
+
+def test_the_whole_copy_takes_back_the_damage_of_one_that_was_cut_short(tmp_path):
+    whole = gzip.compress("".join(JobLog(f"{cluster}.0").submit().text for cluster in range(1, 301)).encode())
+    for share in (1 / 3, 2 / 3, 1):
+        (tmp_path / "job.log.gz").write_bytes(whole[: int(len(whole) * share)])
+        import_into(tmp_path / "ledger.db", tmp_path / "job.log.gz")
+        problems = [row["problem"] for row in select(tmp_path / "ledger.db", "SELECT problem FROM damage")]
+        assert sum("gzip" in problem for problem in problems) == (share < 1)
+    assert select(tmp_path / "ledger.db", "SELECT events, damaged FROM files") == [
+        {"events": 300, "damaged": 0}
+    ]
 
 
 @pytest.mark.parametrize("how", ["named", "piped"])

@@ -17,7 +17,7 @@ from condor_ledger.events.years import first_year
 from condor_ledger.tail.files import DescriptorBudget, FileStamp, Inode
 from condor_ledger.tail.fingerprint import MARK_BYTES, Fingerprint, Opening
 from condor_ledger.tail.model import Batch, LogFile, Source
-from condor_ledger.tail.stand_ins import read_at, status_of
+from condor_ledger.tail.stand_ins import damage_at_end, read_at, status_of
 
 _HEADERS_ONLY_BYTES = 4096
 _YEAR_CHUNK_BYTES = 256 << 10
@@ -212,6 +212,7 @@ class Cursor:
             if length is not None:
                 _extend(parsed, parse_on(rest[:length], offset=whole, state=parsed.state, final=True))
                 end = whole + length
+            parsed.damage += damage_at_end(descriptor)  # a whole copy withdraws it, as it does a torn record
         if whole > start and (parsed.first_event_offset is None or parsed.first_event_offset >= before):
             resume.unfinished_events = 0  # what followed has made damage of it
         events = parsed.events[resume.unfinished_events :]

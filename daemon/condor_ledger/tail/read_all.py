@@ -63,7 +63,7 @@ def read_to_end(
             return log, spool
 
         targets = unite(targets)
-        # Saved copies wait their turn, so that TMPDIR need hold only one log at a time.
+        # Saved copies wait their turn, as each is kept open, and is unpacked to learn its size.
         logs = {(each.log, each.is_history): open_log(each) for each in targets if not each.saved_as}
         total = sum(log.lag_bytes for log, _ in logs.values())
         on_total(total)
@@ -73,7 +73,7 @@ def read_to_end(
                 total += log.lag_bytes
                 on_total(total)
             with spool:
-                yield from _read(log, batch_bytes, spool)
+                yield from _read(log, batch_bytes)
 
 
 def _find_files(sources: Sequence[Source], trust: Trust, on_skip: Callable[[str], None]) -> list[Target]:
@@ -95,14 +95,10 @@ def _find_files(sources: Sequence[Source], trust: Trust, on_skip: Callable[[str]
     return targets
 
 
-def _read(log: Log, batch_bytes: int, spool: Spool) -> Iterator[Batch]:
+def _read(log: Log, batch_bytes: int) -> Iterator[Batch]:
     retries = 0
     while True:
         poll = log.poll(batch_bytes, thorough=False)
-        for batch in poll.batches:
-            file = batch.file
-            if file.path in spool.damage and file.offset == file.size and not file.retired:
-                batch.damage.append(spool.damage.pop(file.path))
         yield from poll.batches
         if poll.progress is Progress.FAILED and log.target.named:
             raise LedgerError(poll.problem)

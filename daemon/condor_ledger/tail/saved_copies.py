@@ -39,6 +39,11 @@ def inflate(file: IO[bytes]) -> Iterator[bytes]:
         yield from iter(lambda: inflated.read1(_INFLATE_BYTES), b"")
 
 
+def gzip_problem(error: Exception) -> str:
+    fault = "cut short" if isinstance(error, EOFError) else "corrupt"
+    return f"the gzip data is {fault}, so the rest is missing"
+
+
 def convert(head: bytes, chunks: Iterable[bytes]) -> Iterator[bytes] | None:
     """The chunks of a log that begins with `head`, as UTF-8 with LF. None if it needs no conversion.
 

@@ -22,13 +22,20 @@ import msgspec
 
 from condor_ledger.errors import LedgerError
 from condor_ledger.events.history_signs import Signs, signs_of_history
-from condor_ledger.events.model import Damage
 from condor_ledger.events.parse import looks_like_event_log
 from condor_ledger.tail.files import Entry, Files, MovedError, Target, cannot_read, list_history
 from condor_ledger.tail.fingerprint import SNIFF_BYTES
 from condor_ledger.tail.history_names import PACKED
 from condor_ledger.tail.model import Source
-from condor_ledger.tail.saved_copies import GZIP_ERRORS, GZIP_MAGIC, SavedAs, convert, inflate, not_a_log
+from condor_ledger.tail.saved_copies import (
+    GZIP_ERRORS,
+    GZIP_MAGIC,
+    SavedAs,
+    convert,
+    gzip_problem,
+    inflate,
+    not_a_log,
+)
 from condor_ledger.tail.stand_ins import Content, StandIn, with_size
 from condor_ledger.tail.zones import zone_named
 
@@ -40,7 +47,6 @@ class Spool(Files):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self.damage: dict[str, Damage] = {}  # of the compression, by path
         self._stand_ins: dict[str, tuple[IO[bytes], Content]] = {}  # by path, with the original
         self._in_use: Content | None = None
         self._is_stream = False
@@ -78,18 +84,17 @@ class Spool(Files):
         except OSError as error:
             raise LedgerError(cannot_read(name, error)) from None
         is_history = isinstance(signs := signs_of_history(head), Signs)
-        if (head.strip() or spool.damage) and not is_history and not looks_like_event_log(head):
+        if (head.strip() or copy.problem) and not is_history and not looks_like_event_log(head):
             file.close()
-            raise LedgerError(not_a_log(name, signs))
+            raise LedgerError(not_a_log(name, signs or copy.problem))
         spool.target = msgspec.structs.replace(spool.target, log=log, is_history=is_history)
         spool._is_stream = True
         return spool
 
     def _stand_in(self, path: str, file: IO[bytes], copy: "_SavedCopy") -> Content:
-        content = Content(copy.converted, sum(map(len, copy.converted())))
+        size = sum(map(len, copy.converted()))
+        content = Content(copy.converted, size, copy.problem)
         self._stand_ins[path] = file, content
-        if copy.damage:
-            self.damage[path] = copy.damage
         return content
 
     def _open_originals(self) -> Iterator[tuple[str, IO[bytes]]]:
@@ -154,7 +159,7 @@ class _SavedCopy:
     """A file as it is now, to be read from its start as often as need be."""
 
     def __init__(self, file: IO[bytes], *, may_be_packed: bool) -> None:
-        self.damage: Damage | None = None  # known once it has been read to its end
+        self.problem: str | None = None  # known once it has been read to its end
         self._file, self._size = file, os.fstat(file.fileno()).st_size
         self._is_packed = may_be_packed and os.pread(file.fileno(), len(GZIP_MAGIC), 0) == GZIP_MAGIC
 
@@ -168,17 +173,14 @@ class _SavedCopy:
         yield from convert(head[:SNIFF_BYTES], whole) or whole
 
     def unpacked(self) -> Iterator[bytes]:
-        file, length = _FileView(self._file.fileno(), self._size), 0
+        file = _FileView(self._file.fileno(), self._size)
         if not self._is_packed:
             yield from iter(partial(file.read, _CHUNK_BYTES), b"")
             return
         try:
-            for piece in inflate(io.BufferedReader(file)):
-                length += len(piece)
-                yield piece
+            yield from inflate(io.BufferedReader(file))
         except GZIP_ERRORS as error:
-            problem = "cut short" if isinstance(error, EOFError) else "corrupt"
-            self.damage = Damage(length, 0, f"the gzip data is {problem}")
+            self.problem = gzip_problem(error)
 
 
 class _FileView(io.RawIOBase):

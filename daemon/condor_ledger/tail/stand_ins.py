@@ -7,6 +7,8 @@ read. Only the latest stretch is kept. A read that goes back further begins agai
 import os
 from collections.abc import Callable, Iterator
 
+from condor_ledger.events.model import Damage
+
 # Each read of a log also checks some bytes before its position.
 _KEPT_BEHIND_BYTES = 64 << 10
 
@@ -14,8 +16,9 @@ _KEPT_BEHIND_BYTES = 64 << 10
 class Content:
     """The bytes that `chunks` gives, each time that it is called."""
 
-    def __init__(self, chunks: Callable[[], Iterator[bytes]], size: int) -> None:
+    def __init__(self, chunks: Callable[[], Iterator[bytes]], size: int, problem: str | None = None) -> None:
         self.size = size
+        self.problem = problem  # why it ends early
         self._chunks = chunks
         self.rewind()
 
@@ -50,6 +53,12 @@ def read_at(descriptor: int, length: int, offset: int) -> bytes:
     if isinstance(descriptor, StandIn):
         return descriptor.content.read(length, offset)
     return os.pread(descriptor, length, offset)
+
+
+def damage_at_end(descriptor: int) -> list[Damage]:
+    if isinstance(descriptor, StandIn) and descriptor.content.problem:
+        return [Damage(descriptor.content.size, 0, descriptor.content.problem)]
+    return []
 
 
 def status_of(descriptor: int) -> os.stat_result:
