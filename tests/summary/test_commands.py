@@ -134,6 +134,29 @@ def test_a_dag_s_file_means_the_logs_beside_it_also_after_a_rescue_run(tmp_path)
     assert "each run overwrites the nodes log" in text
 
 
+@pytest.mark.parametrize("command", ["summary", "show"])
+def test_a_dag_s_file_means_its_dag_where_the_nodes_log_does_not_name_it(command):
+    """As HTCondor 23.9 wrote it: DAGMan 18.0 exited with 1 after A had succeeded and B had failed thrice."""
+    text = said(command, LIFECYCLE / "d.dag")
+    assert text.startswith("DAG d.dag on ap.pool.test: done, and failed")
+    assert "B: exit 1 (20.0, 21.0, 22.0)" in text
+    assert "4 jobs: 1 succeeded, 3 failed." in text
+
+
+def test_the_dagman_of_such_a_log_is_the_one_that_ran_its_nodes(tmp_path):
+    first = JobLog("10.0").submit().execute(1, "ap").terminated(200, 1)
+    rescue = JobLog("20.0", T0 + 1000).submit().execute(1, "ap").terminated(200)
+    node = JobLog("21.0", T0 + 1005).submit().execute(1).terminated(9)
+    nodes_log = tmp_path / "wf.dag.nodes.log"
+    nodes_log.write_text(node.text.replace("\n...\n", "\n    DAG Node: fit\n...\n", 1))
+    assert rows("summary", nodes_log)[0]["dag"]["result"] is None
+    write(tmp_path / "wf.dag.dagman.log", [first, rescue])
+    (summary,) = rows("summary", tmp_path / "wf.dag")
+    assert (summary["dag"]["dag_job_ids"], summary["dag"]["result"]) == (["20.0"], "succeeded")
+    write(tmp_path / "wf.dag.dagman.log", [first])
+    assert rows("summary", tmp_path / "wf.dag")[0]["dag"]["result"] is None
+
+
 def test_one_screen_whatever_the_size(tmp_path):
     words = [f"{a}{b}{c}" * 90 for a in "abcdefgh" for b in "abcdefgh" for c in "abcdefgh"]
     logs = [

@@ -233,6 +233,17 @@ def nodes_logs_named(name: str) -> Sql:
     )
 
 
+def dagmen_beside(nodes_log_id: int) -> Sql:
+    """The keys of the jobs in the `.dagman.log` that condor_submit_dag puts beside a nodes log."""
+    return Sql(
+        """SELECT job.job_key FROM files AS nodes CROSS JOIN files CROSS JOIN event_runs AS events
+        CROSS JOIN job_records AS job
+        WHERE nodes.file_id = ? AND files.path = substr(nodes.path, 1, length(nodes.path) - length(?)) || ?
+            AND events.file_id = files.file_id AND job.job_number = events.job_number""",
+        [nodes_log_id, NODES_LOG_SUFFIX, ".dagman.log"],
+    )
+
+
 def unnamed_nodes_in(files: Sql) -> Sql:
     """The keys of those logs' nodes that nothing else gives a DAG. All NOOP nodes share cluster 0."""
     return Sql(

@@ -143,7 +143,23 @@ def read_runs(db: sqlite3.Connection, name: str, owner: str | None) -> Iterator[
             whose = Sql("SELECT schedd, owner FROM job_rows WHERE job_key = ?", [jobs[0].job_key])
             file_name = name.strip().removesuffix(dag_names.NODES_LOG_SUFFIX)
             schedd, its_owner = next(fetch(db, whose))
-            yield [Run(jobs[0].job_key, None, file_name, schedd, its_owner, jobs=jobs)]
+            run = Run(jobs[0].job_key, None, file_name, schedd, its_owner, jobs=jobs)
+            if dagman := _dagman_of(db, file_id, jobs, owner):
+                run.dagman, run.dag_job_id = dagman, dagman.job_id
+                run.own_counts = _own_counts(db, dagman.job_key)
+            yield [run]
+
+
+def _dagman_of(
+    db: sqlite3.Connection, nodes_log_id: int, nodes: list[DagJob], owner: str | None
+) -> DagJob | None:
+    """The last that was in the queue while all these nodes were submitted. Its log keeps earlier runs too."""
+    keys = dag_names.dagmen_beside(nodes_log_id)
+    for dagman in reversed(_jobs(db, Sql(f"job_key IN ({keys.text})", keys.values), owner)):
+        is_before = dagman.cluster < nodes[0].cluster and dagman.began <= nodes[0].began
+        if is_before and (dagman.ended_at is None or nodes[-1].began <= dagman.ended_at):
+            return dagman
+    return None
 
 
 def _jobs(db: sqlite3.Connection, condition: Sql, owner: str | None) -> list[DagJob]:

@@ -1,5 +1,6 @@
 """What a summary is of: the jobs that a name means."""
 
+import posixpath
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from condor_ledger.errors import UsageError
 from condor_ledger.reports.dag import Dag, find_dags, jobs_of
+from condor_ledger.reports.dag_names import NODES_LOG_SUFFIX
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.job_names import JobName, parse_job_name
 from condor_ledger.reports.lists import conditions_on_jobs
@@ -23,6 +25,7 @@ _IS_IN_THE_ONE_DAGMAN_LOG = """(
         WHERE job_number = job.job_number AND log LIKE '%.dagman.log'
     )
 )"""
+_IS_NOOP_NODE = Sql("job.cluster = 0")
 _OVERWRITTEN = (
     "DAGMan ran this file before, and each run overwrites the nodes log. So the nodes of earlier runs are "
     "left out, also those that a rescue run did not have to repeat."
@@ -97,9 +100,10 @@ def of_all(db: sqlite3.Connection, filters: Filters) -> list[Subject]:
     jobs, first, last, in_batches, batch, other_batch, dag_job_id = next(fetch(db, query))
     if not jobs:
         return []
-    for whole in dags_named(db, dag_job_id, filters) if dag_job_id else ():
+    dag_name = dag_job_id or _name_of_only_nodes_log(db)
+    for whole in dags_named(db, dag_name, filters) if dag_name else ():
         is_its_dagman = all_of(one_of("job.cluster || '.0'", whole.dag.dag_job_ids if whole.dag else ()))
-        own = any_of([whole.where, is_its_dagman])
+        own = any_of([whole.where, is_its_dagman, _IS_NOOP_NODE])
         others = all_of([everything.where, Sql(f"NOT coalesce({own.text}, 0)", own.values)])
         if not has_jobs(db, others):
             return [whole]
@@ -108,6 +112,13 @@ def of_all(db: sqlite3.Connection, filters: Filters) -> list[Subject]:
     if first == last:
         return each_use(db, of_cluster(parse_job_name(str(first)), filters))
     return [of_batch(batch, filters) if in_batches == jobs and batch == other_batch else everything]
+
+
+def _name_of_only_nodes_log(db: sqlite3.Connection) -> str | None:
+    """Before HTCondor 25, nothing else in a DAG's own logs names it."""
+    query = Sql("SELECT DISTINCT path FROM files WHERE path GLOB ? LIMIT 2", [f"*{NODES_LOG_SUFFIX}"])
+    paths = [path for (path,) in fetch(db, query)]
+    return posixpath.basename(paths[0]) if len(paths) == 1 else None
 
 
 def _readings(name: str, filters: Filters) -> Iterator[Subject]:
