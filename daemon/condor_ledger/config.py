@@ -1,6 +1,8 @@
-"""The configuration file: its keys, and reading it with messages that name the mistake."""
+"""The configuration file: its keys, and reading it with messages that name the mistake.
 
-import difflib
+Every command imports this, so what only some files need is imported where it is used.
+"""
+
 import os
 import re
 import typing
@@ -8,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
@@ -22,11 +24,12 @@ from condor_ledger.mirror.settings import MirrorSettings, check_mirror
 from condor_ledger.notify.settings import NotifySettings, check_targets
 from condor_ledger.rules.decisions import QUARANTINE
 from condor_ledger.rules.quarantine import QuarantineSettings
-from condor_ledger.rules.rule import Rule, compile_rules
 from condor_ledger.rules.settings import BUILT_IN_RULES, BreakerSettings, RuleSettings, WorkSettings
 from condor_ledger.schedd.classad_functions import provide_functions_for
 from condor_ledger.tail.model import Source
-from condor_ledger.tail.zones import zone_named
+
+if TYPE_CHECKING:
+    from condor_ledger.rules.rule import Rule
 
 DEFAULT_LISTEN = "127.0.0.1:19618"
 _T = typing.TypeVar("_T")
@@ -106,7 +109,9 @@ def load_config(path: Path | None) -> Config:
     return _anchored(config, files)
 
 
-def load_rules(config: Config, path: Path | None) -> list[Rule]:
+def load_rules(config: Config, path: Path | None) -> list["Rule"]:
+    from condor_ledger.rules.rule import compile_rules
+
     settings = config.rule
     provide_functions_for(text for rule in settings for text in rule.expressions)
     if settings == BUILT_IN_RULES and find_spec("classad2") is None:
@@ -119,7 +124,7 @@ def load_rules(config: Config, path: Path | None) -> list[Rule]:
         raise _in_files(ConfigFiles(path), error) from error
 
 
-def named_attributes(config: Config, rules: Iterable[Rule]) -> tuple[str, ...]:
+def named_attributes(config: Config, rules: Iterable["Rule"]) -> tuple[str, ...]:
     """The job attributes that the site wants kept, from the queue and from the history."""
     names = [
         *config.attributes,
@@ -173,7 +178,9 @@ def _mistakes_in_table(
         if key in fields:
             yield from _mistakes_in_value(value, fields[key].type, f"{place}{joint}{key}", ".", is_whole)
         else:
-            close = difflib.get_close_matches(key, fields, n=1)
+            from difflib import get_close_matches
+
+            close = get_close_matches(key, fields, n=1)
             yield f"{heading}unknown key `{key}`" + (f"; did you mean `{close[0]}`?" if close else "")
     for key, field in fields.items():
         if is_whole and field.required and key not in table:
@@ -211,6 +218,8 @@ def _check(config: Config) -> None:
             raise UsageError(f"attributes: {name!r} is not the name of a job attribute")
     for source in config.source:
         if source.timezone is not None:
+            from condor_ledger.tail.zones import zone_named
+
             try:
                 zone_named(source.timezone)
             except UsageError as error:

@@ -25,6 +25,7 @@ from condor_ledger.tail.model import Source
 from tests.support.ledger import ledger
 from tests.support.logtext import T0, JobLog
 from tests.support.paths import RECORDINGS
+from tests.support.record import import_into
 
 BERLIN = ZoneInfo("Europe/Berlin")
 # Shortly before Berlin's clocks go back, before they go forward, and before its new year.
@@ -250,6 +251,14 @@ def test_the_other_jobs_are_not_in_the_record(tmp_path):
     (log := tmp_path / "job.log").write_text("".join(job.text for job in jobs))
     with one_job.record_of_job([Source(str(log), trusted=True)], "1.20") as db:
         assert [(job.job_id, job.wall_seconds) for job in list_jobs(db, Filters())] == [("1.20", 4)]
+
+
+def test_a_story_from_a_database_loads_no_parser_rules_or_summary(tmp_path):
+    import_into(tmp_path / "db", JobLog().submit().execute(5).terminated(9).write(tmp_path / "job.log"))
+    shown = ledger("show", "1.0", "--db", tmp_path / "db", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = set(re.findall(r"condor_ledger\.(\S+)", shown.stderr))
+    assert "reports.story" in loaded
+    assert loaded.isdisjoint({"events.records", "rules.facts", "reports.summary", "ingest"})
 
 
 def test_another_job_names_the_schedd_and_damage_is_reported_once(tmp_path):

@@ -19,7 +19,7 @@ _COMMANDS = {
     "run": "run:run",
     "import": "database:import_",
     "summary": "summary:summary",
-    "show": "summary:show",
+    "show": "show:show",
     "jobs": "queries:jobs",
     "attempts": "queries:attempts",
     "actions": "queries:actions",

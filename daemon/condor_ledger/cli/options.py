@@ -19,9 +19,7 @@ from condor_ledger.reports.filters import FILTERS, Topic, filters_for
 from condor_ledger.reports.job_names import JobName
 from condor_ledger.rules.settings import BUILT_IN_RULES
 from condor_ledger.store.reader import OlderFormat, open_for_queries, read_set_aside
-from condor_ledger.tail.history_names import is_daemon_history
 from condor_ledger.tail.model import Source
-from condor_ledger.tail.zones import zone_named
 
 
 def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -102,6 +100,9 @@ def sources_of(
     schedd: str | None,
     trusted: bool | None = None,
 ) -> list[Source]:
+    from condor_ledger.tail.history_names import is_daemon_history  # keeps a query of the database quick
+    from condor_ledger.tail.zones import zone_named
+
     if timezone is not None:
         zone_named(timezone)  # refuses an unknown one
     of_jobs = [path for path in paths if not is_daemon_history(path)] or paths  # `*history*` finds that too

@@ -16,7 +16,6 @@ from condor_ledger.record.model import Cause, Outcome, Result, State
 from condor_ledger.reports.job_details import JobDetail
 from condor_ledger.reports.over_limit import OverLimitRow
 from condor_ledger.reports.story import CommonTransferRow, Story
-from condor_ledger.rules.actions import ACTIONS
 from condor_ledger.rules.decisions import NO_MORE_MEMORY, NO_ROOM, Mode
 from condor_ledger.store.rows import ActionRow, AttemptRow, JobRow
 from condor_ledger.text import counted
@@ -247,6 +246,8 @@ def why_no_room(story: Story) -> ActionRow | None:
 
 
 def outlook_words(row: OverLimitRow) -> str:
+    from condor_ledger.rules.actions import ACTIONS  # which brings the whole fold, and few queries need it
+
     if row.mode is Mode.DONE:
         return f"{row.action}, done" if row.detail is None else "nothing more to be done"
     return _MODES[row.mode].format(ACTIONS[row.action].do.replace("a job", "the job"))

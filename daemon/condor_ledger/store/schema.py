@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
-from importlib.resources import files
+from importlib import import_module
 from pathlib import Path
 
 from condor_ledger.errors import LedgerError
@@ -55,8 +55,8 @@ def raise_if_damaged(path: Path | None, error: BaseException) -> None:
 
 def migrations(package: str = __package__) -> list[str]:
     """Script N brings a database from version N-1 to N. A released script never changes."""
-    scripts = sorted(files(package).joinpath("migrations").iterdir(), key=lambda script: script.name)
-    return [script.read_text() for script in scripts if script.name.endswith(".sql")]
+    scripts = Path(import_module(package).__path__[0], "migrations").iterdir()
+    return [script.read_text() for script in sorted(scripts) if script.suffix == ".sql"]
 
 
 def version_of(connection: sqlite3.Connection, path: Path, newest: int) -> int:

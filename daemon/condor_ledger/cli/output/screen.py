@@ -4,13 +4,15 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import TextIO
+from typing import TextIO, TypeVar
 
 import click
 from rich.cells import cell_len, chop_cells
 
 from condor_ledger.text import ELLIPSIS, one_line
 from condor_ledger.web.command_protocol import WIDEST, Stream
+
+T = TypeVar("T")
 
 PLAIN_WIDTH = 80
 
@@ -123,3 +125,15 @@ class LocalTimes:
         local = moment.astimezone()
         text, zone = local.isoformat(" ")[start:stop], local.tzname()
         return text if zone == self.zone else f"{text} {zone}"
+
+
+def ruled_off(screen: Screen, items: Iterable[T]) -> Iterator[T]:
+    for index, item in enumerate(items):
+        if index:
+            write_rule(screen)
+        yield item
+
+
+def write_rule(screen: Screen) -> None:
+    screen.write(f"\n{'-' * screen.width}")
+    screen.write()
