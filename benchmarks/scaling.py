@@ -4,7 +4,7 @@ import re
 import shutil
 import statistics
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from benchmarks import workload
@@ -44,6 +44,7 @@ def one_job(directory: Path, jobs: int) -> Iterator[Result]:
     logs = {
         f"`show JOB --log`, {jobs:,} jobs": plain,
         "- with a ticket of execution in each ending": _with_tickets(plain),
+        "- with those, and one an hour late": _with_late_ticket(_with_tickets(plain)),
         "- with a 028 after every event": log_of(directory, jobs, with_ads=True),
     }
     for name, log in logs.items():
@@ -70,6 +71,16 @@ def _with_tickets(log: Path) -> Path:
     path = log.with_stem(f"{log.stem}-tickets")
     if not path.exists():
         path.write_text(re.sub(r"\n005 \S+ (.{19}).*+(?:\n\t.*+)*+", add_ticket, log.read_text()))
+    return path
+
+
+def _with_late_ticket(log: Path) -> Path:
+    """Such a ticket can state another zone, so every job's output transfer has to be parsed."""
+    path = log.with_stem(f"{log.stem}-late")
+    if not path.exists():
+        before, words, rest = log.read_text().rpartition("own accord at ")
+        exited = datetime.fromisoformat(rest[:19]) - timedelta(hours=1)
+        path.write_text(f"{before}{words}{exited.isoformat()}{rest[19:]}")
     return path
 
 

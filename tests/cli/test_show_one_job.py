@@ -218,6 +218,23 @@ def test_the_parser_learns_the_same_from_what_the_sieve_leaves(seed):
     assert thinned
 
 
+@pytest.mark.parametrize(
+    ("first_lag", "others"),
+    [
+        (3600, f"EnteredCurrentStatus = {T0 + 300}"),  # five minutes early, after a wrong statement
+        (0, f"EnteredCurrentStatus = {T0 + 600}\nEnteredCurrentStatus = {T0 - 3000}"),
+    ],
+)
+def test_what_only_looks_like_a_repeat_is_parsed(first_lag, others):
+    job = JobLog("8.0")
+    for _ in range(50):  # more than is parsed in full on meeting a first ad
+        job.ad(0, 13, EnteredCurrentStatus=T0 - first_lag)
+    for line in (others, others, others, f"EnteredCurrentStatus = {T0 + 600}"):
+        job.event(28, 600, f"Job ad information event triggered.\nTriggerEventTypeNumber = 13\n{line}")
+    how = {"offset": 0, "state": ParserState(), "zone": UTC, "final": True, "zone_is_guess": True}
+    assert learned(Sieve(7, 1).parse(job.text.encode(), **how)) == learned(parse(job.text.encode(), **how))
+
+
 def votes(parsed):
     return [event.dating.stated for event in parsed.events if getattr(event.dating, "stated", None)]
 
