@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from benchmarks import workload
+from benchmarks import shared_ids, workload
 from benchmarks.importing import log_of, measure_tool
 from benchmarks.processes import LEDGER, measure
 from benchmarks.results import Result, at_least, at_most
@@ -30,6 +30,7 @@ rule = [
     {name = "restarts", action = "hold", where = "LedgerStarts + LedgerEvictions + LedgerHolds < 0"},
     {name = "losses", action = "hold", where = "LedgerCheckpoints + LedgerLostSeconds < 0"},
     {name = "moved", action = "notify", where = 'LedgerHostChanged && LedgerLastOutcome == "held"'},
+    {name = "been-there", action = "notify", where = 'ExecutionHostHistory == "nowhere"'},
     {name = "more-memory", action = "raise_memory", max_memory = "16 GB"},
 ]
 [work]
@@ -136,6 +137,14 @@ def _set_attribute(job: JobLog, at: int) -> JobLog:
     return job.event(33, at, f"Setting job attribute Step{at} to 1")
 
 
+def _common_transfers(count: int) -> str:
+    shadow = JobLog("1.-1000")
+    for at in range(60, 60 * count + 1, 60):
+        shadow.event(47, at, "Common files event: TransferStarted\n\tStarted transferring common files")
+        shadow.starter_error(at + 9, f"wn{at}")
+    return JobLog().submit().text + shadow.text
+
+
 DIMENSIONS: dict[str, Callable[[int], str]] = {
     "attempts of a job": _repeated(lambda job, at: job.execute(at, f"wn{at}").evicted(at + 9)),
     "failed starts": _repeated(lambda job, at: job.input_started(at).shadow_exception(at + 2)),
@@ -152,6 +161,7 @@ DIMENSIONS: dict[str, Callable[[int], str]] = {
     ),
     "suspensions": _repeated(lambda job, at: job.suspended(at).unsuspended(at + 9), in_one_attempt=True),
     "attributes": _repeated(_set_attribute, in_one_attempt=True),
+    "transfers of common files": _common_transfers,
     "hosts": _many(lambda number: _ran(f"1.{number}", number, host=f"wn{number}")),
     "owners": _many(lambda number: _ran(f"{1 + number}.0", number, owner=f"user{number}")),
     "DAG nodes": _chain_of_nodes,
@@ -201,3 +211,4 @@ def ten_times(directory: Path, jobs: int) -> Iterator[Result]:
         yield at_most(
             f"{10 * few:,} {dimension} against {few:,}: time of `{worst}`, the worst", ratio, 12, "x"
         )
+    yield from shared_ids.ten_times(directory, few)

@@ -124,9 +124,20 @@ def test_jobs_of_one_id_are_told_apart_and_keep_their_keys_as_by_trying_every_pa
         assert folded_twice(before, after) == expected, seed
 
 
+def test_a_user_s_log_finds_its_jobs_among_many_that_no_trusted_log_has_as_by_trying_each(monkeypatch):
+    for seed in range(60):
+        chunks = [each for each in jobs_of_one_id(random.Random(seed), 20) if each.chain.log != "log"]
+        for chunk in chunks:
+            chunk.chain.trusted = chunk.chain.log != "copy"
+        monkeypatch.setattr(identity, "FEW_JOBS", 1000)
+        expected = history_of(chunks)
+        monkeypatch.setattr(identity, "FEW_JOBS", 0)
+        assert history_of(chunks) == expected, seed
+
+
 def test_copies_of_many_jobs_are_dated_as_by_trying_every_pair(monkeypatch):
     moved = 0
-    for seed in range(40):
+    for seed in range(80):
         chance, start, events = random.Random(seed), T0, []
         for _ in range(6):
             start += chance.choice((7, 900, 3600, 200_000))
@@ -136,12 +147,13 @@ def test_copies_of_many_jobs_are_dated_as_by_trying_every_pair(monkeypatch):
             offset = chance.choice((0, 3600, -900))
             dating = chance.choice([Guess(offset)] * 3 + [0])
             read = [replace(e, time=e.time - offset * bool(dating), dating=dating) for e in events]
-            chunks.append(EventChunk(Chain(name, "alice", True), 0, read))
+            begins_at = chance.choice((0, chance.randrange(12)))
+            chunks.append(EventChunk(Chain(name, "alice", True), 0, read[begins_at:]))
         with monkeypatch.context() as plain:
-            plain.setattr(history, "_possible_copies", lambda segments: [segments])
+            plain.setattr(history, "possible_copies", lambda segments: [segments])
             expected = history_of(chunks)
         assert history_of(chunks) == expected, seed
-        moved += chunks[0].events[0].time != chunks[1].events[0].time and len(expected.jobs) == 6
+        moved += chunks[0].events[-1].time != chunks[1].events[-1].time and len(expected.jobs) == 6
     assert moved > 5
 
 

@@ -124,6 +124,7 @@ class ParallelFold:
         self._chunks = event_chunks.UnwrittenChunks()
         self._unfolded: set[int] = set()
         self._ended: set[int] = set()
+        self._declined: set[int] = set()  # in the open transaction
 
     async def __aenter__(self) -> Self:
         return self
@@ -165,7 +166,8 @@ class ParallelFold:
         if self._waiting:
             await self._stage()
             await self._store()
-        ended, self._ended = self._ended & self._unfolded, set()
+        # An id that many jobs share ends in every group, and would be folded from its start each time.
+        ended, self._ended = self._ended & self._unfolded - self._declined, set()
         self._unfolded -= ended
         await self._fold(sorted(ended))
         if self._groups >= _GROUPS_PER_COMMIT:
@@ -199,7 +201,7 @@ class ParallelFold:
     async def _commit(self) -> None:
         async with self._transaction:
             await self._fold(sorted(self._unfolded))
-        self._groups, self._unfolded = 0, set()
+        self._groups, self._unfolded, self._declined = 0, set(), set()
 
     async def _fold(
         self, numbers: Sequence[int], on_progress: Callable[[int], None] = lambda done: None
@@ -211,6 +213,7 @@ class ParallelFold:
                 await self._pipeline.save_folded(result.numbers, result.rows)
             if declined := sorted({*group} - {*(result.numbers if result else ())}):
                 await self._pipeline.fold_and_let_go(declined)
+                self._declined.update(declined if self._groups else ())
             on_progress(len(group))
 
 

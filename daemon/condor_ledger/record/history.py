@@ -19,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from condor_ledger.events.model import Event, Guess, HistoryAd, Submit
-from condor_ledger.events.timestamps import QUARTER_HOUR
+from condor_ledger.record.copy_groups import possible_copies
 from condor_ledger.record.dates.alignment import DAYLIGHT_SAVING_STEPS, align
 from condor_ledger.record.dates.repeated_hour import is_ambiguous
 from condor_ledger.record.dates.zones import CERTAIN, Dating, Uncertainty, rests_on_guess
@@ -39,7 +39,6 @@ from condor_ledger.record.segments import (
     segments_of,
 )
 from condor_ledger.record.single_runs import job_of_single_run
-from condor_ledger.record.time_index import FEW_JOBS
 from condor_ledger.record.trust import accepted
 from condor_ledger.record.unread import logs_of
 from condor_ledger.record.witness import Step, Witness, add_logged_epochs, takes_in_order
@@ -294,7 +293,8 @@ def history_with_identities(
     if len(segments) == 1:  # the usual case
         identities = [Identity(segments, segments[0].schedd)]
     else:
-        settled &= not guesses or sum(not align(group) for group in _possible_copies(segments)) == 0
+        in_place = [align(group) for group in possible_copies(segments)] if guesses else []
+        settled &= in_place in ([], [True])
         identities = [each for each in identify(segments) if not (guesses and _is_stranded(each))]
     folded = [(job, each) for each in identities if (job := _job_of(each, global_logs))]
     folded.sort(key=lambda pair: pair[0].first_seen_at)
@@ -312,27 +312,6 @@ def history_with_identities(
             history._is_covered(each.events) for each in segments if not each.chain.trusted
         )
     return history, [identity for _, identity in folded]
-
-
-def _possible_copies(segments: list[Segment]) -> Iterable[list[Segment]]:
-    """In groups, such that no segment can be dated by one of another group."""
-    logged = [segment for segment in segments if segment.queued_at is None]
-    if len({segment.chain for segment in logged}) < 2:
-        return ()
-    submits = [segment.submit for segment in logged if segment.submit]
-    if len(logged) <= FEW_JOBS or len(submits) < len(logged):
-        return [logged]
-    # Copies have the same local stamp, or at least differ by whole quarter hours.
-    stamps = [
-        each.time + each.dating.offset for each in submits if type(each.dating) is Guess and each.dating.zone
-    ]
-    times = [each.time for each in submits]
-    if len(stamps) < len(times) or len({*zip(times, stamps, strict=True)}) > len({*times}):
-        stamps = [time % QUARTER_HOUR for time in times]
-    groups: dict[int, list[Segment]] = {}
-    for stamp, segment in zip(stamps, logged, strict=True):
-        groups.setdefault(stamp, []).append(segment)
-    return groups.values()
 
 
 def _is_stranded(identity: Identity) -> bool:

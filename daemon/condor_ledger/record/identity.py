@@ -102,6 +102,9 @@ class _JobIndex:
         self._queue_dates = TimeIndex()
         self._headless: set[int] = set()
         self._nameless: set[int] = set()  # those of them with no GlobalJobId either
+        self._begun_in_log: set[int] = set()  # those of them that a log was the first to tell of
+        self._sightings = TimeIndex()  # of the others: when the job that the queue or an ad showed lived
+        self._latest = 0
 
     def note(self, job: Identity, added: Segment) -> None:
         number = self._numbers.setdefault(job, len(self._jobs))
@@ -109,15 +112,21 @@ class _JobIndex:
             self._jobs.append(job)
             self._headless.add(number)
             self._nameless.add(number)
+            if added.queued_at is None:
+                self._begun_in_log.add(number)
+            else:
+                self._sightings.add(number, *_lived_within(added, added.queued_at))
         times = [*self._spans.get(number, ()), *(event.time for event in added.events)]
         if self._spans.get(number) != (span := (min(times), max(times))):
             self._spans[number] = span
             self._lives.add(number, *span)
+            self._latest = max(self._latest, span[1])
         if added.queued_at is not None:
             self._queue_dates.add(number, added.queued_at, added.queued_at)
         if added.submit:
             self._by_submit[added.submit.time].add(number)
             self._headless.discard(number)
+            self._begun_in_log.discard(number)
         if added.global_job_id:
             self._by_global_id[added.global_job_id].add(number)
         if added.submit or added.global_job_id:
@@ -126,20 +135,25 @@ class _JobIndex:
     def possible_for(self, segment: Segment) -> list[Identity]:
         """In the order in which they were made, which breaks ties."""
         if segment.submit:
-            numbers = self._by_submit[segment.submit.time] | self._headless
+            numbers = self._by_submit[segment.submit.time] | self._headless_for(segment)
         elif (queued_at := segment.queued_at) is None:  # a log has only one such segment
             return self._jobs
+        elif segment.is_history:
+            numbers = self._for_ads(segment, queued_at) | self._named_as(segment)
         else:
-            numbers = (
-                self._for_ads(segment, queued_at) if segment.is_history else self._seen(segment, queued_at)
-            )
-            named = self._by_global_id[segment.global_job_id]
-            numbers |= named if names_one_job(segment.global_job_id) else set()
+            numbers = self._lives.touching(*_lived_within(segment, queued_at)) | self._named_as(segment)
         return [self._jobs[number] for number in sorted(numbers)]
 
-    def _seen(self, seen: Segment, queued_at: int) -> set[int]:
-        ends = seen.chain.eras.earliest(queued_at) - SUBMIT_SLACK_SECONDS, seen.first_at + 1
-        return self._lives.touching(min(ends), max(ends))
+    def _named_as(self, segment: Segment) -> set[int]:
+        return self._by_global_id[segment.global_job_id] if names_one_job(segment.global_job_id) else set()
+
+    def _headless_for(self, logged: Segment) -> set[int]:
+        if len(self._headless) <= FEW_JOBS:
+            return self._headless
+        times = [event.time for event in logged.events]
+        span = min(times), max(times)
+        near = self._lives.touching(*span) | self._sightings.touching(*span) | self._named_as(logged)
+        return near & self._headless | self._begun_in_log
 
     def _for_ads(self, told: Segment, queued_at: int) -> set[int]:
         created_at, last_at, slack = _first_ad(told).created_at, told.events[-1].time, SUBMIT_SLACK_SECONDS
@@ -147,9 +161,15 @@ class _JobIndex:
         numbers |= self._lives.touching(last_at - slack, last_at)
         numbers |= self._queue_dates.touching(created_at - slack, created_at + slack)
         numbers |= self._queue_dates.touching(queued_at, queued_at)
-        if not told.global_job_id:
-            return numbers | self._headless
-        return numbers | self._nameless | (self._by_global_id[told.global_job_id] & self._headless)
+        if names_one_job(told.global_job_id) and len(self._nameless) <= FEW_JOBS:
+            return numbers | self._nameless
+        until = last_at + REUSE_SECONDS if is_departure(told.events[-1]) else self._latest
+        return numbers | self._lives.touching(created_at - slack, until) & self._headless
+
+
+def _lived_within(seen: Segment, queued_at: int) -> tuple[int, int]:
+    ends = seen.chain.eras.earliest(queued_at) - SUBMIT_SLACK_SECONDS, seen.first_at + 1
+    return min(ends), max(ends)
 
 
 class _ByContent(Struct, eq=False):

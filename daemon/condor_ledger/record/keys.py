@@ -12,8 +12,9 @@ How it can fail. When a job turns out to be two, the less similar one gets a new
 read first, so two databases can name one job differently.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from hashlib import blake2b
 from operator import attrgetter
 
@@ -124,8 +125,20 @@ class _JobsByTime:
         if old.submitted_at is None and old.queued_at is not None:
             return ()
         time = old.first_seen_at if old.submitted_at is None else old.submitted_at
-        numbers = self._lives.touching(time - reach, time + reach)
+        numbers = self._lives.touching(time, time)
+        if reach:
+            numbers |= self._by_second_of_quarter[time % QUARTER_HOUR].touching(time - reach, time + reach)
         return [self.jobs[number] for number in sorted(numbers)]
+
+    @cached_property
+    def _by_second_of_quarter(self) -> defaultdict[int, TimeIndex]:
+        """The jobs' moments, by the part of them that no zone changes."""
+        indexes: defaultdict[int, TimeIndex] = defaultdict(TimeIndex)
+        for number, job in enumerate(self.jobs):
+            for time in {*_moments(job), job.submitted_at}:
+                if time is not None:
+                    indexes[time % QUARTER_HOUR].add(number, time, time)
+        return indexes
 
     def meeting(self, old: KeyedJob) -> Sequence[Job]:
         if len(self.jobs) <= FEW_JOBS:

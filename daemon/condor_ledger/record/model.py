@@ -373,7 +373,7 @@ class Job(Struct, gc=False):
     exit_signal: int | None = None
     post_script_exit_code: int | None = None  # as DAGMan gives it: a signal is its number, negated
     hold_list: Sequence[Hold] = ()  # see `appended`
-    common_transfers: tuple[CommonTransfer, ...] = ()
+    common_transfers: Sequence[CommonTransfer] = ()
     attributes: Attributes = {}  # None: fetched, and undefined
     attempts: list[Attempt] = []
     missing: Missing | None = None  # by the history
@@ -497,7 +497,7 @@ class Job(Struct, gc=False):
         """
         counts = RunCounts(first)
         for index in range(first, len(self.attempts)):
-            began, counts = counts.first, self._count_attempt(counts, index)
+            began, counts = counts.first, self.count_attempt(counts, index)
             if counts.first > began:
                 yield self.attempts[began:index]
         if first < len(self.attempts):
@@ -505,9 +505,9 @@ class Job(Struct, gc=False):
 
     @property
     def run_counts(self) -> RunCounts:
-        return over_attempts(self, "runs", self._count_attempt, RunCounts())
+        return over_attempts(self, "runs", self.count_attempt, RunCounts())
 
-    def _count_attempt(self, before: RunCounts, index: int) -> RunCounts:
+    def count_attempt(self, before: RunCounts, index: int) -> RunCounts:
         attempt, hosts = self.attempts[index], before.last_hosts
         continues = before.goes_on and not self._was_released(
             self.attempts[index - 1].opened_at, attempt.opened_at

@@ -10,7 +10,7 @@ from condor_ledger.events.model import Attributes, Value
 from condor_ledger.record.attributes import as_number, look_up, spelling_in
 from condor_ledger.record.carried import over_attempts, sum_over_attempts
 from condor_ledger.record.fold.checkpoints import takes_none
-from condor_ledger.record.model import Attempt, Job, Outcome, State
+from condor_ledger.record.model import Attempt, Job, Outcome, RunCounts, State
 from condor_ledger.record.observations import JobStatus
 from condor_ledger.record.unread import between
 from condor_ledger.rules.expressions import Expression, LookUp
@@ -133,6 +133,19 @@ def host_history(job: Job) -> list[str | None]:
     for run in job.runs():
         hosts += (host for host, _ in groupby(attempt.host for attempt in run if attempt.executed))
     return hosts
+
+
+def _joined_hosts(job: Job) -> str:
+    if job.carried is None:
+        return ",".join(filter(None, host_history(job)))
+
+    def add(so_far: tuple[RunCounts, str], index: int) -> tuple[RunCounts, str]:
+        before, joined = so_far
+        after, host = job.count_attempt(before, index), job.attempts[index].host
+        is_new = after.starts > before.starts or after.last_hosts != before.last_hosts
+        return after, f"{joined},{host}" if host and is_new else joined
+
+    return over_attempts(job, "hosts", add, (RunCounts(), ""))[1][1:]
 
 
 def _starts(view: JobView) -> int:
@@ -260,7 +273,7 @@ PEER_FACTS: dict[str, Callable[[JobView], Value]] = {
     PEER_LIMIT: peer_limit,
 }
 OWN_FACTS: dict[str, Callable[[JobView], Value]] = {
-    "ExecutionHostHistory": lambda view: ",".join(filter(None, host_history(view.job))),
+    "ExecutionHostHistory": lambda view: _joined_hosts(view.job),
     "LedgerAttempts": _attempts,
     "LedgerStarts": _starts,
     "LedgerEvictions": _evictions,

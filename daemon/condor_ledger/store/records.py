@@ -172,7 +172,7 @@ def _job_values(job_number: int, schedd_id: int, job: Job) -> _Values:
             wall += attempt.wall_seconds or 0
             kept += attempt.kept_seconds or 0
             lost += attempt.lost_seconds or 0
-    transfers = job.common_transfers and [astuple(transfer)[:-1] for transfer in job.common_transfers]
+    transfers = [astuple(each)[:-1] for each in job.common_transfers] if job.common_transfers else None
     running, hosts, is_unknown = job.running, job.hosts, untimed and not timed
     return {
         "job_key": job.key,

@@ -27,6 +27,7 @@ from condor_ledger.record.model import (
     Outcome,
     Result,
     State,
+    appended,
 )
 
 PARALLEL_PLACEHOLDER = "MPI_job"
@@ -223,7 +224,7 @@ def common_files(job: Job, event: events.CommonFiles) -> None:
     last = job.common_transfers[-1] if job.common_transfers else None
     if event.event_number == COMMON_FILES_EVENT:
         if event.phase == "TransferStarted":
-            job.common_transfers += (CommonTransfer(event.time),)
+            job.common_transfers = appended(job.common_transfers, CommonTransfer(event.time))
         elif event.phase == "TransferFinished" and last is not None and last.result is None:
             last.ended_at, last.result = event.time, Result.SUCCEEDED
     elif event.event_number == events.JobAdInformation.number:
@@ -249,5 +250,6 @@ def _ended_by(job: Job, last: CommonTransfer | None, event: events.CommonFiles) 
             return last
     if event.event_number not in _STARTER_EVENTS or (last is not None and last.result is Result.SUCCEEDED):
         return None
-    job.common_transfers += (CommonTransfer(event.time),)  # it failed before it could begin
+    # It failed before it could begin.
+    job.common_transfers = appended(job.common_transfers, CommonTransfer(event.time))
     return job.common_transfers[-1]
