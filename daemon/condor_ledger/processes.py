@@ -38,6 +38,10 @@ def start_no_blas_threads() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 def lower_priority() -> None:
     with suppress(OSError):
         os.nice(10)

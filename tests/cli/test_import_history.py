@@ -1,6 +1,5 @@
 """`import` and `--log` on history files."""
 
-import os
 import sqlite3
 import subprocess
 import sys
@@ -69,7 +68,7 @@ def test_a_second_process_reads_the_same(tmp_path, monkeypatch):
 
     expected = read()
     monkeypatch.setattr(read_ahead, "_WORTHWHILE_BYTES", 0)
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(read_ahead, "usable_cores", lambda: 2)
     monkeypatch.delattr(read_ahead, "read_to_end")  # in this process only
     assert read() == expected
     assert expected[0].events[1].attributes["Args"] == "-n 3"

@@ -26,7 +26,7 @@ def taken(monkeypatch):
     monkeypatch.setattr(parallel_fold, "_WORTHWHILE_JOBS", 1)
     monkeypatch.setattr(parallel_fold, "_WORTHWHILE_LIVE_JOBS", 1)
     monkeypatch.setattr(parallel_fold, "_JOBS_PER_ORDER", 3)
-    monkeypatch.setattr(parallel_fold, "_cores", lambda: 2)
+    monkeypatch.setattr(parallel_fold, "usable_cores", lambda: 2)
     monkeypatch.setattr(importer, "_BYTES_FOR_WORKERS", 0)
     monkeypatch.setattr(Pipeline, "save_folded", lambda *given: numbers.extend(given[1]) or save(*given))
     return numbers
@@ -43,7 +43,7 @@ def workers_in_this_process(monkeypatch):
 
 def on_one_core(function, *arguments, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parallel_fold, "_cores", lambda: 1)
+        patch.setattr(parallel_fold, "usable_cores", lambda: 1)
         return function(*arguments, **options)
 
 

@@ -12,7 +12,6 @@ with their events and their rows.
 import asyncio
 import fcntl
 import logging
-import os
 import pickle
 import queue
 import subprocess
@@ -31,6 +30,7 @@ from condor_ledger.ingest.duplicates import may_repeat
 from condor_ledger.ingest.fold_worker import FilePlaces, FoldOrder, FoldResult, load_histories
 from condor_ledger.ingest.pipeline import Pipeline
 from condor_ledger.pipes import LENGTH, read_frames
+from condor_ledger.processes import usable_cores
 from condor_ledger.record.segments import NOT_A_JOB, EventChunk, job_number
 from condor_ledger.store import event_chunks, records
 from condor_ledger.store.statements import Statement
@@ -44,19 +44,15 @@ _MOST_WORKERS = 4
 _WORTHWHILE_JOBS = 4000
 _WORTHWHILE_LIVE_JOBS = 20_000
 _JOBS_PER_ORDER = 500
-_STALE_AT_ONCE = 100_000
+_STALE_AT_ONCE = 25_000
 _GROUPS_PER_COMMIT = 6
 _ENDINGS = frozenset({Terminated, Aborted})
 _SERVE = "from condor_ledger.ingest.fold_worker import serve; serve()"
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
 class _FoldWorkers:
     def __init__(self) -> None:
-        self.count = min(_cores(), _MOST_WORKERS)
+        self.count = min(usable_cores(), _MOST_WORKERS)
         self._threads = ThreadPoolExecutor(self.count)
         self._children: list[subprocess.Popen[bytes]] = []
         self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()

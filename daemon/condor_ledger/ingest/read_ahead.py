@@ -1,7 +1,9 @@
 """Parsing a large import in a second process, while the first folds and writes what came before."""
 
 import fcntl
+import logging
 import os
+import pickle
 import queue
 import subprocess
 import sys
@@ -14,13 +16,16 @@ from pathlib import Path
 import msgspec
 
 from condor_ledger.errors import LedgerError
+from condor_ledger.events.literals import storable
 from condor_ledger.events.model import LogEvent
 from condor_ledger.pipes import framed, read_frames
-from condor_ledger.processes import collect_garbage_rarely
+from condor_ledger.processes import collect_garbage_rarely, usable_cores
 from condor_ledger.tail.discovery import is_stream
 from condor_ledger.tail.model import Batch, LogFile, Source
 from condor_ledger.tail.read_all import read_to_end
 from condor_ledger.tail.trust import Trust
+
+log = logging.getLogger(__name__)
 
 # Below this a second interpreter takes longer to start than it saves.
 _WORTHWHILE_BYTES = 16 << 20
@@ -42,19 +47,25 @@ class ReadingSettings(msgspec.Struct, frozen=True):
         return Trust(self.event_log, self.histories)
 
 
-class _Request(msgspec.Struct):
-    sources: list[Source]
-    known: list[LogFile]
-    site: ReadingSettings
-
-
 class _Reply(msgspec.Struct, omit_defaults=True):
     batch: Batch | None = None  # without its events, which need their types spelled out
     events: list[LogEvent] = []
     total: int | None = None
     skipped: str | None = None
+    warning: str | None = None
     failure: str | None = None
     finished: bool = False
+
+
+class _ToParent(logging.Handler):
+    """Warnings name users' files, and only the parent knows how to show those safely."""
+
+    def __init__(self, send: Callable[[_Reply], None]) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send(_Reply(warning=storable(record.getMessage())))
 
 
 def read_batches(
@@ -66,12 +77,12 @@ def read_batches(
 ) -> Iterator[Batch]:
     """The same as `read_to_end`."""
     streams = any(is_stream(source.path) for source in sources)
-    if streams or (os.cpu_count() or 1) < 2 or not _is_large(sources):
+    if streams or usable_cores() < 2 or not _is_large(sources):
         yield from read_to_end(
             sources, known, site.trust, named=site.named, on_total=on_total, on_skip=on_skip
         )
         return
-    for message in _from_child(_Request(list(sources), list(known), site)):
+    for message in _from_child(pickle.dumps((list(sources), list(known), site))):
         if message.batch is not None:
             message.batch.events = list(message.events)
             yield message.batch
@@ -79,6 +90,8 @@ def read_batches(
             on_total(message.total)
         elif message.skipped is not None:
             on_skip(message.skipped)
+        elif message.warning is not None:
+            log.warning("%s", message.warning)
         elif message.failure is not None:
             raise LedgerError(message.failure)
 
@@ -98,17 +111,17 @@ def _is_large(sources: Sequence[Source]) -> bool:
     return size >= _WORTHWHILE_BYTES
 
 
-def _from_child(request: _Request) -> Iterator[_Reply]:
+def _from_child(request: bytes) -> Iterator[_Reply]:
     decoder = msgspec.msgpack.Decoder(_Reply)
-    command = [sys.executable, "-P", "-m", __name__]
+    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     ) as child:
         assert child.stdin is not None
         assert child.stdout is not None
         try:
-            with child.stdin:
-                child.stdin.write(msgspec.msgpack.encode(request))
+            with suppress(BrokenPipeError), child.stdin:
+                child.stdin.write(request)
             for encoded in read_frames(child.stdout):
                 if (message := decoder.decode(encoded)).finished:
                     return
@@ -118,8 +131,8 @@ def _from_child(request: _Request) -> Iterator[_Reply]:
             child.kill()
 
 
-def _serve() -> None:
-    request = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Request)
+def serve() -> None:
+    sources, known, site = pickle.load(sys.stdin.buffer)
     collect_garbage_rarely()
     with suppress(OSError, AttributeError):  # each refill of the pipe has to wait for the GIL
         fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
@@ -138,23 +151,20 @@ def _serve() -> None:
 
     writer = threading.Thread(target=write, daemon=True)
     writer.start()
+    logging.basicConfig(handlers=[_ToParent(send)])
     try:
         for batch in read_to_end(
-            request.sources,
-            request.known,
-            request.site.trust,
-            named=request.site.named,
+            sources,
+            known,
+            site.trust,
+            named=site.named,
             batch_bytes=_BATCH_BYTES,
             on_total=lambda total: send(_Reply(total=total)),
-            on_skip=lambda path: send(_Reply(skipped=path)),
+            on_skip=lambda path: send(_Reply(skipped=storable(path))),
         ):
             send(_Reply(msgspec.structs.replace(batch, events=[]), batch.events))  # type: ignore[arg-type]
-    except LedgerError as error:
-        send(_Reply(failure=str(error)))
+    except (LedgerError, OSError) as error:
+        send(_Reply(failure=storable(str(error))))
     send(_Reply(finished=True))
     ahead.put(b"")
     writer.join()
-
-
-if __name__ == "__main__":
-    _serve()

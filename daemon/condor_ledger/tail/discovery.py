@@ -1,5 +1,6 @@
 """Finds the logs that a source stands for, be it a file, a directory or a glob."""
 
+import errno
 import glob
 import os
 import stat
@@ -13,6 +14,7 @@ from msgspec import Struct
 
 from condor_ledger.errors import LedgerError, UsageError
 from condor_ledger.events.history_signs import Signs, signs_of_history
+from condor_ledger.events.literals import storable
 from condor_ledger.events.parse import looks_like_event_log
 from condor_ledger.tail.files import (
     Entry,
@@ -134,6 +136,8 @@ class Search:
 
     def _target(self, resolved: Resolved, content: FileKind, *, named: bool) -> Target:
         path = resolved.path
+        if storable(path) != path:  # the database could not hold its read position
+            raise OSError(errno.EILSEQ, "its path is not valid UTF-8, so rename it")
         is_own_history = self._trust.is_history(live_history(path) or path)
         is_history = is_own_history or (
             isinstance(content.signs, Signs) and not self._trust.is_event_log(path)

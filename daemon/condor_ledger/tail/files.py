@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from condor_ledger.events.literals import storable
 from condor_ledger.tail.history_names import PACKED, ROTATED_HISTORY, live_history
 from condor_ledger.tail.model import Source
 from condor_ledger.tail.saved_copies import SavedAs
@@ -97,7 +98,7 @@ def _check(status: os.stat_result, link_owners: frozenset[int]) -> None:
 
 
 def cannot_read(path: str, error: Exception) -> str:
-    return f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+    return f"cannot read {storable(path)}: {getattr(error, 'strerror', None) or error}"
 
 
 def inode_of(status: os.stat_result) -> Inode:
