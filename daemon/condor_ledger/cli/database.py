@@ -126,6 +126,7 @@ def rebuild_(config_path: Path | None, database_path: Path | None) -> None:
     """
 
     async def fold(database: Database) -> int:
+        await database.use_small_cache()
         with progress_bar("Rebuilding") as update:
             return await rebuild.rebuild(
                 database, lambda total: update(total=total), lambda done: update(advance=done)

@@ -95,6 +95,10 @@ def length_of_junk(rest: bytes, state: FramingState) -> int | None:
     return length
 
 
+def _has_odd_parts(text: str) -> bool:
+    return not text.isascii() or "\r" in text or "\0" in text or ("{" in text and "{\n" in text)
+
+
 class Splitter:
     def __init__(self, data: bytes, offset: int, state: FramingState, *, final: bool) -> None:
         self.damage: list[Damage] = []
@@ -125,16 +129,14 @@ class Splitter:
     def records(self) -> Iterator[tuple[int, int, Record]]:
         """Each whole record with its start and end."""
         raw, match_plain, find_header = self._raw, _PLAIN_RECORD.match, PART_OF_HEADER.search
+        has_odd_parts = _has_odd_parts(raw)  # one search of all is quicker than one of each body
         while self._skipping_from is None or self._skip_junk():
             start = self._position
             while plain := match_plain(raw, start, start + _LONGEST_PLAIN_RECORD):
                 record = plain.groups()
                 body = record[7]
                 if (
-                    not body.isascii()
-                    or "\r" in body
-                    or "\0" in body
-                    or ("{" in body and "{\n" in body)
+                    (has_odd_parts and _has_odd_parts(body))
                     or ("<" in body and "<c>" in body)
                     or (")" in body and find_header(body))
                     or ('"' in body and _OPEN_STRING.search(body))

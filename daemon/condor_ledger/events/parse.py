@@ -59,13 +59,13 @@ def parse(
     unknown_events = unknown_lines = 0
 
     for start, end, record in splitter.records():
-        if isinstance(record, dict):
-            read = _read_ad(record, dates, finder)
-        else:
+        if isinstance(record, tuple):
             read = _read_text(record, dates, finder)
+        else:
+            read = _read_ad(record, dates, finder)
         if isinstance(read, Event):
             if finder.follows_header or (dates.offset is not None and type(read) in MAY_STATE_OFFSET):
-                finder.read_event(read, record if isinstance(record, dict) else record[7])
+                finder.read_event(read, record[7] if isinstance(record, tuple) else record)
             if dates.clues.year_is_guess:
                 _check_year(read, record, dates)
             if not events:

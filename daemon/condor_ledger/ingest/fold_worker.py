@@ -21,7 +21,7 @@ from condor_ledger.record.keys import KeyedJob, inherit_keys
 from condor_ledger.record.model import Job
 from condor_ledger.record.segments import Chain, EventChunk
 from condor_ledger.store.event_chunks import unpack
-from condor_ledger.store.records import FoldedRows, RecordChanges, leaves_its_schedd
+from condor_ledger.store.record_rows import FoldedRows, RecordRows, leaves_its_schedd
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.store.statements import Row
 
@@ -54,7 +54,7 @@ class FoldResult(NamedTuple):
 def fill(order: FoldOrder) -> FoldResult:
     places: FilePlaces = pickle.loads(order.places)
     file_ids = {place: file_id for file_id, place in places.of_files.items()}
-    changes, histories, taken, offsets = RecordChanges(ScheddTable({})), [], [], {}
+    rows, histories, taken, offsets = RecordRows(ScheddTable({})), [], [], {}
     for number, chunks in _unpacked(order.chunks, places):
         history, earlier = history_of(chunks, places.global_logs), order.earlier.get(number, [])
         if len(history.jobs) != 1 or inherit_keys(history.jobs, earlier, chunks[0].chain.eras):
@@ -64,7 +64,7 @@ def fill(order: FoldOrder) -> FoldResult:
         job = history.jobs[0]
         if order.wants_rows and not _has_uncounted_ending(earlier):
             settle(job, 0, but_last=False)
-            changes.save(number, job)
+            rows.add(number, job)
         elif not order.wants_rows and earlier and job.post_script_exit_code is None:  # which may be counted
             histories.append(history)
         else:
@@ -73,8 +73,8 @@ def fill(order: FoldOrder) -> FoldResult:
         for chunk, stated in borrowed_offsets(chunks) if len(chunks) > 1 else ():
             file_id = file_ids[chunk.chain, chunk.rank]
             offsets[file_id, stated.time // QUARTER_HOUR, stated.offset, stated.agrees] = file_id, stated
-    rows = changes.as_rows()
-    return FoldResult(taken, list(offsets.values()), rows, _dump_histories(histories, places.chains))
+    dumped = _dump_histories(histories, places.chains)
+    return FoldResult(taken, list(offsets.values()), rows.for_another_process(), dumped)
 
 
 def _unpacked(rows: list[Row], places: FilePlaces) -> Iterator[tuple[int, list[EventChunk]]]:

@@ -26,7 +26,8 @@ from condor_ledger.store.database import Database
 from condor_ledger.store.files import queue_as_file
 from condor_ledger.store.meta import HISTORY_SINCE, PRIVATE_LOG_IN_ACTIONS, read_meta
 from condor_ledger.store.reader import read_set_aside
-from condor_ledger.store.records import FoldedRows, RecordChanges
+from condor_ledger.store.record_rows import FoldedRows
+from condor_ledger.store.records import RecordChanges
 from condor_ledger.store.schedds import ScheddTable
 from condor_ledger.store.statements import Statement
 from condor_ledger.tail.model import Batch

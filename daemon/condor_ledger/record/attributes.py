@@ -44,4 +44,4 @@ def look_up(attributes: Attributes | None, name: str) -> Value:
 
 
 def as_number(value: Value) -> int | float | None:
-    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+    return value if isinstance(value, (int, float)) and type(value) is not bool else None

@@ -236,10 +236,10 @@ def _usual_history(chunks: Sequence[EventChunk], global_logs: Sequence[Chain]) -
             return None
         if chain is log:
             last_rank = file[1]
-        latest[file] = max(map(_TIME, own))
+        latest[file] = max([event.time for event in own])
     if log is None or type(first := events[0]) is not Submit or first.cluster == 0:
         return None
-    if list(map(type, events)).count(Submit) > 1:
+    if Submit in map(type, events[1:]):
         return None
     logged, is_guess = segment_of(log, events), type(first.dating) is Guess or rests_on_guess(events)
     if logged.uncertainty.hour:

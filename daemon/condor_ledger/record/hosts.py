@@ -3,7 +3,8 @@
 import re
 from functools import lru_cache
 from ipaddress import ip_address
-from typing import NamedTuple
+
+from msgspec import Struct
 
 _ADDRESS = re.compile(r"<\[?([^\s<>?]*?)\]?(?::\d+)?(?:\?([^>]*))?>")
 _ALIAS = re.compile(r"(?:^|&)alias=([^&]+)")
@@ -12,7 +13,7 @@ _NAMED_IN_MESSAGE = re.compile(r"(?:Error from(?: starter on)?|execution point) 
 _STARTER_IN_MESSAGE = re.compile(r"(?:starter|startd)\b[^<]{0,80}(<[^>]*>)", re.IGNORECASE)
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, gc=False):
     name: str | None = None
     address: str | None = None
     slot: str | None = None

@@ -298,8 +298,9 @@ def _last(job: Job | KeyedJob) -> int:
 def _new_key(job: Job, taken: set[str]) -> str:
     schedd = job.schedd
     origin = job.dag_node if job.is_noop else schedd.alias or schedd.address or schedd.name
-    seed = f"{origin} {job.job_id} {job.moves.stamp_of(job.first_seen_at)}"
-    while (key := f"{job.job_id}-{blake2b(seed.encode(), digest_size=4).hexdigest()}") in taken:
+    job_id = job.job_id
+    seed = f"{origin} {job_id} {job.moves.stamp_of(job.first_seen_at)}"
+    while (key := f"{job_id}-{blake2b(seed.encode(), digest_size=4).hexdigest()}") in taken:
         seed += f" {schedd.name}"
     return key
 

@@ -78,6 +78,8 @@ class State(StrEnum):
 
 
 LEFT_QUEUE = frozenset({State.COMPLETED, State.REMOVED, State.GONE})
+# Each row asks for these, and an enum's members are slow to look up in Python 3.11.
+_COMPLETED, _VANISHED, _SUCCEEDED = Outcome.COMPLETED, Outcome.VANISHED, Result.SUCCEEDED
 
 
 class Evidence(IntEnum):
@@ -256,7 +258,7 @@ class Attempt(Struct, gc=False):
         """Whether it ran for longer than `wall_seconds` says, as its start or its end is in no log."""
         if self.started_at is None:
             return self.executed is not False
-        return self.outcome is Outcome.VANISHED
+        return self.outcome is _VANISHED
 
     @property
     def failed_to_start(self) -> bool:
@@ -270,7 +272,7 @@ class Attempt(Struct, gc=False):
     @property
     def loses_nothing(self) -> bool:
         if self.result is not None:
-            return self.result is Result.SUCCEEDED
+            return self.result is _SUCCEEDED
         return self.outcome is Outcome.RESCHEDULED or self.outcome is Outcome.COMPLETED
 
     @property
@@ -400,7 +402,7 @@ class Job(Struct, gc=False):
     grid_resource: str | None = None
     checkpoint_number: int | None = None
     memory_logged_mb: int | None = None
-    memory_rounded_mb: int | None = None  # that figure as the schedd hands it to the next shadow
+    resident_kb: int | None = None  # which the schedd rounds, and hands to the next shadow
     skipped: bool = False  # as a dataflow job whose outputs are up to date
     heeded: tuple[Hashable, int] | None = None  # see `ads.heed`
     carried: Carried | None = None  # only in a replay
@@ -446,7 +448,7 @@ class Job(Struct, gc=False):
         guessed = list(self.inferred)
         if not self.state_known:
             guessed.append("state")
-        if self.universe != self.stated_universe:
+        if self.ran_in_schedd and not self.stated_universe:
             guessed.append("universe")
         if self.dag_node and self._stated_dag_cluster is None and self.dag_job_id:
             guessed.append("dag_job_id")  # the nodes of a sub-DAG have the batch name of the outermost
@@ -468,6 +470,8 @@ class Job(Struct, gc=False):
                 return NONE_MISSING
         if self.missing is not None or self.submitted_at is None:
             return self.missing
+        if not self.gaps:
+            return NONE_MISSING
         end = math.inf if self.ended_at is None else self.ended_at
         return None if any(a <= end and b >= self.submitted_at for a, b in self.gaps) else NONE_MISSING
 
@@ -475,7 +479,7 @@ class Job(Struct, gc=False):
     def result(self) -> Result | None:
         """That of the attempt that completed it, also if it then stayed in the queue until it was removed."""
         last = self.attempts[-1] if self.attempts else None
-        return last.result if last and last.outcome is Outcome.COMPLETED else None
+        return last.result if last and last.outcome is _COMPLETED else None
 
     @property
     def holds(self) -> int:

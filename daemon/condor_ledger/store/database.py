@@ -144,6 +144,10 @@ class Database:
             on_wait()
             await asyncio.sleep(_RETRY_SECONDS)
 
+    async def use_small_cache(self) -> None:
+        """For work that goes through the jobs in order, and so seldom needs a page twice."""
+        await self.query("PRAGMA cache_size = -4096")
+
     async def release_pages(self, most: int) -> None:
         """Give free pages back to the file system. Only a script runs this pragma to its end everywhere."""
 

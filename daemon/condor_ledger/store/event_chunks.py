@@ -19,15 +19,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import itemgetter
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import msgspec
 import zstandard
 
 from condor_ledger.events.model import Event, LogEvent
 from condor_ledger.record.observations import Acted, Checked, LeftQueue, Observed, Stalled
-from condor_ledger.store.database import Database
 from condor_ledger.store.statements import Row, Statement
+
+if TYPE_CHECKING:  # the processes that fold do without asyncio
+    from condor_ledger.store.database import Database
 
 _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(list[LogEvent | Observed | LeftQueue | Acted | Checked | Stalled])
@@ -288,7 +290,7 @@ def mark_stale_since(time: int) -> Statement:
     )
 
 
-async def load_stale(database: Database, limit: int) -> list[int]:
+async def load_stale(database: "Database", limit: int) -> list[int]:
     return [number for (number,) in await database.query("SELECT job_number FROM stale LIMIT ?", (limit,))]
 
 
@@ -296,13 +298,13 @@ def clear_stale(job_numbers: Sequence[int]) -> Statement:
     return f"DELETE FROM stale WHERE {_OF_THESE}", [(json.dumps(list(job_numbers)),)] if job_numbers else []
 
 
-async def load_horizons(database: Database, job_numbers: Sequence[int]) -> dict[int, int]:
+async def load_horizons(database: "Database", job_numbers: Sequence[int]) -> dict[int, int]:
     """For each of these job ids that has been pruned: up to which time."""
     sql = f"SELECT job_number, until FROM pruned WHERE {_OF_THESE}"
     return dict(await database.query(sql, [json.dumps(job_numbers)])) if job_numbers else {}
 
 
-async def load_latest_horizon(database: Database) -> int:
+async def load_latest_horizon(database: "Database") -> int:
     return int((await database.query("SELECT coalesce(max(until), 0) FROM pruned"))[0][0])
 
 

@@ -1,8 +1,8 @@
 """The one list of the public columns: the rows of the SQL views, field for field and in order.
 
-msgspec encodes them as the public JSON, and the CSV and the OpenAPI document are made from them. `records.py`
-stores each field of `JobRow` and `AttemptRow` from the attribute of `Job` or `Attempt` that has its name.
-tests/store/test_columns.py holds SQLite, PostgreSQL, OpenAPI and docs/record.md to these lists.
+msgspec encodes them as the public JSON, and the CSV and the OpenAPI document are made from them.
+`record_rows.py` stores each field of `JobRow` and `AttemptRow` from the attribute of `Job` or `Attempt` that
+has its name. tests/store/test_columns.py holds SQLite, PostgreSQL, OpenAPI and docs/record.md to these lists.
 """
 
 from datetime import datetime

@@ -16,7 +16,7 @@ SETTLE_SECONDS = 30
 def enter(job: Job, state: State, time: int) -> None:
     job.state_known = True
     if job.state is not state:
-        if job.state is State.HELD:
+        if job.hold_list and job.state is State.HELD:
             hold = job.hold_list[-1]
             hold.ended_at = max(time, hold.held_at)
         job.state, job.state_since = state, time
@@ -40,12 +40,12 @@ def start_may_be_hidden(job: Job, time: int) -> bool:
 
 
 def open_attempt(job: Job, time: int) -> Attempt:
-    abandon(job)
-    seal(job)
-    if job.state is State.HELD:
+    if job.attempts:
+        abandon(job)
+        seal(job)
+    if job.hold_list and job.state is State.HELD:
         job.hold_list[-1].end_is_unseen = True
-    carried = tuple(filter(None, (job.memory_logged_mb, job.memory_rounded_mb)))
-    job.running = Attempt(time, time, memory_carried_mb=carried)
+    job.running = Attempt(time, time, memory_carried_mb=usage.carried_memory(job))
     job.attempts.append(job.running)
     job.exit_code = job.exit_signal = job.post_script_exit_code = None
     enter(job, State.RUNNING, time)
@@ -139,10 +139,12 @@ def just_ended(job: Job, time: int) -> Attempt | None:
 def settle(job: Job, first_changed: int, *, but_last: bool) -> list[int]:
     """Take its endings as final, the last only if told to. Returns the indexes of those that were not."""
     # The attempt that was the last can be due now without having changed.
-    indexes = range(max(0, first_changed - 1), len(job.attempts) - but_last)
-    due = [i for i in indexes if job.attempts[i].ended_at is not None and not job.attempts[i].settled]
-    for index in due:
-        job.attempts[index].settled = True
+    due = []
+    for index in range(first_changed and first_changed - 1, len(job.attempts) - but_last):
+        attempt = job.attempts[index]
+        if attempt.ended_at is not None and not attempt.settled:
+            attempt.settled = True
+            due.append(index)
     return due
 
 

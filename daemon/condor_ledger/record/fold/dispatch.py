@@ -55,7 +55,7 @@ _NO_SIGNS_OF_LIFE = OBSERVATIONS | {events.CommonFiles}
 
 def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) -> int:
     """Returns the index of the first attempt that may have changed."""
-    first_changed = max(0, len(job.attempts) - 1)
+    first_changed = len(job.attempts) - 1 if job.attempts else 0
     for event in sequence:
         before = job.running
         kind = type(event)
@@ -67,10 +67,11 @@ def fold(job: Job, sequence: Iterable[events.Event], *, trusted: bool = True) ->
             first_changed = min(first_changed, *revised)
         if kind in _NO_SIGNS_OF_LIFE:
             continue  # it must not pass for the log's last word
-        if event.time > job.last_seen_at:
-            job.last_seen_at = event.time
-        if job.running is not None and event.time > job.running.last_seen_at:
-            job.running.last_seen_at = event.time
+        time, running = event.time, job.running
+        if time > job.last_seen_at:
+            job.last_seen_at = time
+        if running is not None and time > running.last_seen_at:
+            running.last_seen_at = time
         if not trusted:
             job.trusted = False
             for attempt in (before, *job.attempts[-1:]):

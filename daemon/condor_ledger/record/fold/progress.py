@@ -1,6 +1,5 @@
 """Events that open an attempt or show it under way, and the transfers of common files that a job prompted."""
 
-import math
 from functools import lru_cache
 
 from condor_ledger.events import model as events
@@ -32,7 +31,8 @@ from condor_ledger.record.model import (
 
 PARALLEL_PLACEHOLDER = "MPI_job"
 _DATAFLOW_JOB_SKIPPED = 46
-_FINISHED = (Transfer.INPUT_FINISHED, Transfer.OUTPUT_FINISHED)
+# Nearly half of all events are transfers, and an enum's members are slow to look up in Python 3.11.
+_INPUT_FINISHED, _OUTPUT_FINISHED = Transfer.INPUT_FINISHED, Transfer.OUTPUT_FINISHED
 # The queue's start time and the 001 are taken separately, and can differ a little.
 SAME_START_SECONDS = 5
 
@@ -57,23 +57,23 @@ def other(job: Job, event: events.Other) -> None:
 
 
 def file_transfer(job: Job, event: events.FileTransfer) -> None:
-    if event.phase is None:
+    if (phase := event.phase) is None:
         return
-    if event.phase <= Transfer.INPUT_FINISHED:
+    if phase <= _INPUT_FINISHED:
         attempt = job.running
-        if attempt is None or event.phase <= attempt.input_phase:
+        if attempt is None or phase <= attempt.input_phase:
             attempt = attempts.open_attempt(job, event.time)
             job.terminated = False
-        attempt.input_phase = event.phase
+        attempt.input_phase = phase
         if event.address:
             attempts.locate(attempt, place_of_address(event.address))
     elif (attempt := _sign_of_running(job, event.time)) is None:
         return
-    elif event.phase is Transfer.OUTPUT_FINISHED:
+    elif phase is _OUTPUT_FINISHED:
         checkpoints.note_output_transfer(job, attempt, event.time)
     else:
         attempt.last_output = None
-    if event.phase in _FINISHED:
+    if phase in (_INPUT_FINISHED, _OUTPUT_FINISHED):
         attempt.transferring_since = None
     elif attempt.transferring_since is None:
         attempt.transferring_since = event.time
@@ -85,7 +85,8 @@ def execute(job: Job, event: events.Execute) -> None:
         attempt = attempts.open_attempt(job, event.time)
     job.terminated = job.skipped = False
     attempt.started_at, attempt.executed, attempt.start_hidden = event.time, True, False
-    attempt.input_phase = max(attempt.input_phase, Transfer.INPUT_STARTED)
+    if attempt.input_phase < _INPUT_FINISHED:
+        attempt.input_phase = Transfer.INPUT_STARTED
     attempt.transferring_since = None
     attempt.inferred = ()
     if event.address == PARALLEL_PLACEHOLDER:
@@ -96,8 +97,8 @@ def execute(job: Job, event: events.Execute) -> None:
     elif event.slot and job.stated_universe == "scheduler":  # its owner's edit, to pass for DAGMan
         job.universe = None
     place = _grid_place(job, event) or place_of(event.slot, event.address)
-    if place.host:
-        attempt.host, attempt.slot = place.host, place.slot or attempt.slot
+    if host := place.host:
+        attempt.host, attempt.slot = host, place.slot or attempt.slot
         attempt.address = place.address or attempt.address
     if event.machine:
         _take_machine(attempt, event.machine)
@@ -158,7 +159,7 @@ def image_size(job: Job, event: events.ImageSize) -> None:
     if attempt is not None and attempt.executed is not False:
         usage.take_memory(job, attempt, event.memory_mb)
         if event.resident_kb:
-            job.memory_rounded_mb = math.ceil(usage.rounded_up(event.resident_kb) / 1024)
+            job.resident_kb = event.resident_kb
 
 
 def checkpointed(job: Job, event: events.Checkpointed) -> None:
@@ -213,7 +214,8 @@ def _sign_of_running(job: Job, time: int) -> Attempt | None:
         else:
             attempt = attempts.open_unannounced(job, time)
     attempt.executed = True
-    checkpoints.note_running_on(attempt, time)
+    if attempt.last_output is not None:
+        checkpoints.note_running_on(attempt, time)
     return attempt
 
 

@@ -90,8 +90,15 @@ def take_memory(job: Job, attempt: Attempt, megabytes: int | None) -> None:
     if megabytes is None:
         return
     job.memory_logged_mb = megabytes
+    peak = attempt.peak_memory_mb or 0
     if megabytes not in attempt.memory_carried_mb:
-        attempt.peak_memory_mb = max(attempt.peak_memory_mb or 0, megabytes)
+        attempt.peak_memory_mb = megabytes if megabytes > peak else peak
+
+
+def carried_memory(job: Job) -> tuple[int, ...]:
+    """The figures that HTCondor will repeat in the job's next attempt."""
+    logged = (job.memory_logged_mb,) if job.memory_logged_mb else ()
+    return (*logged, math.ceil(rounded_up(job.resident_kb) / 1024)) if job.resident_kb else logged
 
 
 def rounded_up(kilobytes: int) -> int:
