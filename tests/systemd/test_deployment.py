@@ -130,6 +130,9 @@ def follow_the_manual(host):
 
     # As on EL9, `python3` is too old, and a newer one is beside it.
     host.run("mv /usr/bin/python3 /usr/bin/python3.real; ln -s /bin/false /usr/bin/python3")
+    # An earlier try with it has left an environment, in which only pip itself runs.
+    host.write("/opt/condor-ledger/bin/python", '#!/bin/sh\n[ "$*" = "-m pip --version" ]\n')
+    host.run("chmod +x /opt/condor-ledger/bin/python")
     said = host.run(f"cd {CLONE}\nexec 2>&1\n{install}")
     host.run("mv /usr/bin/python3.real /usr/bin/python3")
     assert "warning:" not in said
