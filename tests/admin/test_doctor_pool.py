@@ -33,6 +33,7 @@ def wheel(release):
 def bindings(request, monkeypatch):
     if request.param:
         monkeypatch.setenv("PYTHONPATH", str(wheel(request.param)))
+    return request.param or ""
 
 
 def doctor(pool, config="", user=None):
@@ -64,12 +65,12 @@ def reconfigure(pool, setting, word):
     wait_until(lambda: word in pool.run("condor_config_val", "-schedd", setting, check=False), "the reconfig")
 
 
-@pytest.mark.usefixtures("bindings")
-def test_superuser_and_user_record_are_told_apart_and_mended(start_pool):
+def test_superuser_and_user_record_are_told_apart_and_mended(start_pool, bindings):
     pool, rights = start_pool(), ("superuser", "user-record")
     assert statuses(doctor(pool, user="bob"), *rights) == ["warning", "warning"]
     job = pool.submit("alice", hold=True)
     found = doctor(pool, rule(), "bob")
+    assert found["bindings"]["message"].startswith(f"Bindings {bindings}")
     assert statuses(found, *rights) == ["failure", "failure"]
 
     configure(pool, found["superuser"])
