@@ -30,6 +30,8 @@ MACHINE = platform.machine()
 DEBIAN_MINORS = (11, 12, 13, 14)  # of Python 3: Debian 12, Ubuntu 24.04, Debian 13, and what follows
 EL9_MINOR = 12
 NEWEST_GLIBC = 28
+# Other projects' commands and tests, and 12 MB for each Python that only PyPy would load.
+UNUSED = ("*.data", "htcondor_cli", "numpy/tests", "numpy/*/tests", "zstandard/_cffi.*")
 COMMAND = f"#!/{PREFIX}/bin/python -P\nfrom condor_ledger.cli import main\n\nmain()\n"
 
 
@@ -91,8 +93,8 @@ def stage(root: Path, wheel: Path, python: str, minors: tuple[int, ...]) -> None
     compiled = list(compiled_for(oldest, modules))
     for minor in later:
         unpack_wheels(compiled, minor, modules, "--no-deps")
-    for unused in (*modules.glob("*.data"), modules / "htcondor_cli"):  # other projects' commands
-        shutil.rmtree(unused, ignore_errors=True)
+    for unused in [path for pattern in UNUSED for path in modules.glob(pattern)]:
+        (shutil.rmtree if unused.is_dir() else Path.unlink)(unused)
     for minor in minors:
         link(root / PREFIX / f"lib/python3.{minor}", "python3")
     link(root / PREFIX / "bin/python", python)
@@ -127,18 +129,18 @@ def link(path: Path, target: str) -> None:
 def filled(template: Path, **values: object) -> str:
     text = template.read_text()
     values["SET_ASIDE"] = textwrap.indent((HERE / "set-aside.sh").read_text(), "    ").strip()
+    values["RESUME"] = (HERE / "resume.sh").read_text().strip()
     for name, value in values.items():
         text = text.replace(f"@{name}@", str(value))
     return text
 
 
-def build_deb(scratch: Path, wheel: Path, version: str, output: Path) -> Path:
+def build_deb(scratch: Path, wheel: Path, fields: dict[str, str], output: Path) -> Path:
     require("dpkg-deb", "dpkg")
     root, architecture = scratch / "deb", {"x86_64": "amd64", "aarch64": "arm64"}.get(MACHINE, MACHINE)
     stage(root, wheel, "/usr/bin/python3", DEBIAN_MINORS)
     write(root / "usr/share/condor-ledger/config.toml", TEMPLATE.read_text())
-    values = {
-        "VERSION": version,
+    values = fields | {
         "ARCH": architecture,
         "KILOBYTES": sum(path.lstat().st_size for path in root.rglob("*")) // 1024,
         "OLDEST": f"3.{DEBIAN_MINORS[0]}",
@@ -146,18 +148,18 @@ def build_deb(scratch: Path, wheel: Path, version: str, output: Path) -> Path:
     }
     for file in (HERE / "debian").iterdir():
         write(root / "DEBIAN" / file.name, filled(file, **values), 0o644 if file.name == "control" else 0o755)
-    package = output / f"condor-ledger_{version}_{architecture}.deb"
+    package = output / f"condor-ledger_{fields['VERSION']}_{architecture}.deb"
     run("dpkg-deb", "--root-owner-group", "-Zzstd", "-z3", "--build", root, package)
     return package
 
 
-def build_rpm(scratch: Path, wheel: Path, version: str, output: Path) -> Path:
+def build_rpm(scratch: Path, wheel: Path, fields: dict[str, str], output: Path) -> Path:
     require("rpmbuild", "rpm")
     root, spec = scratch / "rpm", scratch / "condor-ledger.spec"
     stage(root, wheel, f"/usr/bin/python3.{EL9_MINOR}", (EL9_MINOR,))
     write(root / "etc/condor-ledger/config.toml", TEMPLATE.read_text())
-    write(spec, filled(HERE / spec.name, VERSION=version))
-    name = f"condor-ledger-{version}-1.el9.{MACHINE}.rpm"
+    write(spec, filled(HERE / spec.name, **fields))
+    name = f"condor-ledger-{fields['VERSION']}-1.el9.{MACHINE}.rpm"
     macros = {"staged": root, "_topdir": scratch / "top", "_rpmdir": output, "_build_name_fmt": name}
     run("rpmbuild", "-bb", *(f"--define={macro} {value}" for macro, value in macros.items()), spec)
     return output / name
@@ -168,6 +170,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Build the .deb and the .rpm.")
     parser.add_argument("--only", choices=builders)
     parser.add_argument("--output", type=Path, default=CHECKOUT / "dist", metavar="DIR")
+    parser.add_argument(
+        "--maintainer",
+        default="Local build (no contact address)",
+        metavar="'NAME <ADDRESS>'",
+        help="who answers for these packages at your site",
+    )
     arguments = parser.parse_args()
     arguments.output.mkdir(parents=True, exist_ok=True)
     os.umask(0o022)
@@ -175,8 +183,9 @@ def main() -> None:
         scratch = Path(folder)
         pip("wheel", "--no-deps", "--wheel-dir", scratch, CHECKOUT)
         (wheel,) = scratch.glob("*.whl")
+        fields = {"VERSION": wheel.name.split("-")[1], "MAINTAINER": arguments.maintainer}
         for kind in [arguments.only] if arguments.only else builders:
-            print(builders[kind](scratch, wheel, wheel.name.split("-")[1], arguments.output.resolve()))
+            print(builders[kind](scratch, wheel, fields, arguments.output.resolve()))
 
 
 if __name__ == "__main__":

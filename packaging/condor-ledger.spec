@@ -10,6 +10,7 @@ Version: @VERSION@
 Release: 1.el9
 Summary: A durable record of every attempt of every HTCondor job
 License: Apache-2.0
+Packager: @MAINTAINER@
 # The libraries inside are private: they must neither be offered to other packages nor be asked of them.
 AutoReqProv: no
 Requires: python3.12, glibc >= 2.28, libstdc++, /bin/kill
@@ -21,10 +22,17 @@ Requires(preun): findutils, systemd
 A daemon that follows HTCondor's event log, history and queue. It keeps each
 job's attempts, serves reports and metrics, and can enforce timeout rules.
 
+The Python libraries in /opt/condor-ledger keep their own licences.
+
 %install
 cp -al "%{staged}/." "%{buildroot}"
 
 %pre
+# A running daemon would load modules, and start children, from a mix of the two versions.
+if [ -d /run/systemd/system ] && systemctl is-active --quiet condor-ledger.service; then
+    touch /run/condor-ledger.was-running
+    systemctl stop condor-ledger.service || :
+fi
 if [ "$1" = 1 ]; then
     @SET_ASIDE@
 else
@@ -43,14 +51,11 @@ fi
 %postun
 [ ! -d /run/systemd/system ] || systemctl daemon-reload || :
 
-# This runs once the files of an older version are gone.
 %posttrans
+# This runs once the files of an older version are gone.
 umask 022
 /opt/condor-ledger/bin/python -I -W ignore -m compileall -qq -j0 /opt/condor-ledger/lib/python3 || :
-if [ -d /run/systemd/system ]; then
-    systemctl daemon-reload || :
-    systemctl try-restart condor-ledger.service || :
-fi
+@RESUME@
 echo "Next, as root: condor-ledger setup"
 
 %files

@@ -86,7 +86,7 @@ def install(host):
     assert host.run("condor-ledger --version", "bob") == f"condor-ledger {__version__}"
     assert not host.run("find /opt/condor-ledger ! -type l '(' ! -user root -o -perm /6022 ')'")
     assert not host.run("systemd-analyze verify condor-ledger.service 2>&1")
-    host.run("/opt/condor-ledger/bin/python -c 'import psycopg, psycopg_binary, zstandard'", "bob")
+    host.run("/opt/condor-ledger/bin/python -c 'import numpy, psycopg, psycopg_binary, zstandard'", "bob")
 
 
 def record(host):
@@ -97,6 +97,9 @@ def record(host):
     assert host.service("FragmentPath") == "/usr/lib/systemd/system/condor-ledger.service"
     assert "condor-ledger" not in host.run("condor_config_val QUEUE_SUPER_USERS")
     host.wait_for_row("attempts", job_id=host.submit("alice", 0), outcome="completed")
+    # The service runs this for bob, so numpy's compiled modules load under the unit's sandbox.
+    assert [row["host"] for row in host.rows("report hosts")] == ["ap.pool.test"]
+    assert "cannot judge" not in host.journal()
     assert "Nothing to change" in host.run("condor-ledger setup")
 
 
@@ -121,8 +124,16 @@ def upgrade(host):
     configuration = f"cat {CONFIG} {CONF_D}/*"
     pid, before = host.service("MainPID"), host.run(f"{HTCONDOR}; {configuration}")
 
+    # A drop-in notes which file is the program when the service stops.
+    inode = "stat -c %i /opt/condor-ledger/bin/condor-ledger"
+    noting = f"[Service]\nExecStopPost=sh -c '{inode.replace('%', '%%')} >/tmp/at-stop'\n"
+    host.write("/run/systemd/system/condor-ledger.service.d/note.conf", noting)
+    old_program = host.run(f"systemctl daemon-reload; {inode}")
+
     install_package(host, "--reinstall")  # dpkg runs the scripts of an upgrade
 
+    host.run("rm -r /run/systemd/system/condor-ledger.service.d; systemctl daemon-reload")
+    assert host.run("cat /tmp/at-stop") == old_program != host.run(inode)
     assert host.service("ActiveState") == "active"
     assert host.service("MainPID") != pid
     assert host.run(f"{HTCONDOR}; {configuration}") == before
