@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
 
 from benchmarks.processes import LEDGER, measure
@@ -26,7 +26,7 @@ async def _import(database: Database, name: str, text: str, *, trusted: bool = T
     await import_logs(database, [Source(str(path), trusted=trusted)])
 
 
-def _records(times: range) -> list[str]:
+def _records(times: Iterable[int]) -> list[str]:
     log = JobLog()
     for at in times:
         log.submit(at).execute(at + 1).evicted(at + 9).execute(at + 20).terminated(at + 30)
@@ -50,6 +50,13 @@ async def _two_logs(database: Database, times: range) -> None:
     await _import(database, "late.log", "".join(_records(times)[2:]))
 
 
+async def _a_log_each(database: Database, times: range) -> None:
+    (folder := database.path.with_name("logs")).mkdir()
+    for at in times:  # days apart, or one would pass for the rest of another
+        (folder / f"{at}.log").write_text("".join(_records([100 * at])[1:]))
+    await import_logs(database, [Source(str(folder))])
+
+
 async def _user_log_and_queue(database: Database, times: range) -> None:
     def seen(at: int) -> Observed:
         names = {"GlobalJobId": f"{_SCHEDD}#1.0#{at}"}
@@ -69,6 +76,7 @@ def _user_log_and_history(*, with_time: bool) -> Fill:
 
 WITNESSES: dict[str, Fill] = {
     "two logs, of which one starts in the middle of a job": _two_logs,
+    "a log for each, with no submit event": _a_log_each,
     "a user's log and the queue": _user_log_and_queue,
     "a user's log and the history": _user_log_and_history(with_time=True),
     "the same with no time in GlobalJobId": _user_log_and_history(with_time=False),

@@ -135,6 +135,22 @@ def test_a_user_s_log_finds_its_jobs_among_many_that_no_trusted_log_has_as_by_tr
         assert history_of(chunks) == expected, seed
 
 
+def test_logs_that_hold_only_parts_of_jobs_are_placed_as_by_trying_each_job(monkeypatch):
+    for seed in range(60):
+        chance, chunks = random.Random(seed), []
+        for number, chunk in enumerate(jobs_of_one_id(chance, 10)):
+            if chunk.chain.log in ("log", "copy"):
+                begins_at = chance.randrange(len(chunk.events))
+                part = chunk.events[begins_at : begins_at + chance.choice((1, 3, 99))]
+                chunks.append(EventChunk(Chain(f"log{number}", "alice", chance.random() < 0.7), 0, part))
+            else:
+                chunks.append(chunk)
+        monkeypatch.setattr(identity, "FEW_JOBS", 1000)
+        expected = history_of(chunks)
+        monkeypatch.setattr(identity, "FEW_JOBS", 0)
+        assert history_of(chunks) == expected, seed
+
+
 def test_copies_of_many_jobs_are_dated_as_by_trying_every_pair(monkeypatch):
     moved = 0
     for seed in range(80):

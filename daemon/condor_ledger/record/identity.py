@@ -102,8 +102,10 @@ class _JobIndex:
         self._queue_dates = TimeIndex()
         self._headless: set[int] = set()
         self._nameless: set[int] = set()  # those of them with no GlobalJobId either
-        self._begun_in_log: set[int] = set()  # those of them that a log was the first to tell of
-        self._sightings = TimeIndex()  # of the others: when the job that the queue or an ad showed lived
+        self._unfinished: set[int] = set()
+        # By their first segments, those that began with no submit event.
+        self._begun_in_log = TimeIndex()  # at its first event
+        self._sightings = TimeIndex()  # when the job that the queue or an ad showed can have lived
         self._latest = 0
 
     def note(self, job: Identity, added: Segment) -> None:
@@ -112,11 +114,14 @@ class _JobIndex:
             self._jobs.append(job)
             self._headless.add(number)
             self._nameless.add(number)
-            if added.queued_at is None:
-                self._begun_in_log.add(number)
-            else:
+            self._unfinished.add(number)
+            if added.queued_at is not None:
                 self._sightings.add(number, *_lived_within(added, added.queued_at))
-        times = [*self._spans.get(number, ()), *(event.time for event in added.events)]
+            elif not added.submit:
+                self._begun_in_log.add(number, added.first_at, added.first_at)
+        if _tells_of_departure(added):
+            self._unfinished.discard(number)
+        times = [*self._spans.get(number, ()), *_span_of(added)]
         if self._spans.get(number) != (span := (min(times), max(times))):
             self._spans[number] = span
             self._lives.add(number, *span)
@@ -126,7 +131,6 @@ class _JobIndex:
         if added.submit:
             self._by_submit[added.submit.time].add(number)
             self._headless.discard(number)
-            self._begun_in_log.discard(number)
         if added.global_job_id:
             self._by_global_id[added.global_job_id].add(number)
         if added.submit or added.global_job_id:
@@ -136,8 +140,8 @@ class _JobIndex:
         """In the order in which they were made, which breaks ties."""
         if segment.submit:
             numbers = self._by_submit[segment.submit.time] | self._headless_for(segment)
-        elif (queued_at := segment.queued_at) is None:  # a log has only one such segment
-            return self._jobs
+        elif (queued_at := segment.queued_at) is None:
+            numbers = self._continued_by(segment) | self._headless_for(segment)
         elif segment.is_history:
             numbers = self._for_ads(segment, queued_at) | self._named_as(segment)
         else:
@@ -150,10 +154,14 @@ class _JobIndex:
     def _headless_for(self, logged: Segment) -> set[int]:
         if len(self._headless) <= FEW_JOBS:
             return self._headless
-        times = [event.time for event in logged.events]
-        span = min(times), max(times)
+        span = _span_of(logged)
         near = self._lives.touching(*span) | self._sightings.touching(*span) | self._named_as(logged)
-        return near & self._headless | self._begun_in_log
+        return (near | self._begun_in_log.touching(logged.first_at, self._latest)) & self._headless
+
+    def _continued_by(self, logged: Segment) -> set[int]:
+        first, last = _span_of(logged)
+        named = self._by_global_id[logged.global_job_id]
+        return self._lives.touching(first - REUSE_SECONDS, last) | self._unfinished | named
 
     def _for_ads(self, told: Segment, queued_at: int) -> set[int]:
         created_at, last_at, slack = _first_ad(told).created_at, told.events[-1].time, SUBMIT_SLACK_SECONDS
@@ -165,6 +173,11 @@ class _JobIndex:
             return numbers | self._nameless
         until = last_at + REUSE_SECONDS if is_departure(told.events[-1]) else self._latest
         return numbers | self._lives.touching(created_at - slack, until) & self._headless
+
+
+def _span_of(segment: Segment) -> tuple[int, int]:
+    times = [event.time for event in segment.events]
+    return min(times), max(times)
 
 
 def _lived_within(seen: Segment, queued_at: int) -> tuple[int, int]:
@@ -365,11 +378,11 @@ def _continues(segment: Segment, job: Identity) -> bool:
 
 
 def _has_left(job: Identity) -> bool:
-    return any(
-        is_departure(event)
-        for segment in job.segments
-        for event in segment.events[-4:]  # 028s and a POST script may follow
-    )
+    return any(map(_tells_of_departure, job.segments))
+
+
+def _tells_of_departure(segment: Segment) -> bool:
+    return any(map(is_departure, segment.events[-4:]))  # 028s and a POST script may follow
 
 
 def _sharing_an_event(candidates: list[Identity], segment: Segment) -> Identity | None:
