@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 
+from condor_ledger.reports import columns
 from condor_ledger.reports.arrays import stable_order
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_attempts import read_evidence
@@ -66,3 +67,10 @@ def test_the_arrays_are_freed_without_the_garbage_collector():
         assert len(holders()) == before
     finally:
         gc.enable()
+
+
+def test_the_size_of_a_batch_changes_no_verdict(monkeypatch):
+    with closing(unruly_pool(random.Random(1), 100)) as db:
+        whole = ask("hosts", db)
+        monkeypatch.setattr(columns, "_ROWS_AT_ONCE", 7)
+        assert ask("hosts", db) == whole

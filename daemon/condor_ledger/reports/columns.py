@@ -19,7 +19,7 @@ from condor_ledger.reports.sql import Sql, fetch
 from condor_ledger.store.kept_sums import Rows
 
 _PACKING = "packed columns 1"  # to be changed with the packing, so that older ones are not read
-_ROWS_AT_ONCE = 10_000
+_ROWS_AT_ONCE = 30_000  # each batch repeats the names of the hosts
 
 
 class Layout(NamedTuple):
