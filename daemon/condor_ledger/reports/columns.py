@@ -22,7 +22,7 @@ _PACKING = "packed columns 1"  # to be changed with the packing, so that older o
 _ROWS_AT_ONCE = 30_000  # each batch repeats the names of the hosts
 
 
-class Layout(NamedTuple):
+class ColumnSql(NamedTuple):
     """The SQL for each column, by its name."""
 
     numbers: Mapping[str, str]  # whole, and never null
@@ -34,8 +34,8 @@ class Layout(NamedTuple):
         keys = (f"CAST({key} AS BLOB)" for key in self.keys.values())
         return Sql(", ".join([*self.numbers.values(), *self.labels.values(), *keys]))
 
-    def changed(self, **sql: str) -> "Layout":
-        return Layout(*({name: sql.get(name, text) for name, text in part.items()} for part in self))
+    def changed(self, **sql: str) -> "ColumnSql":
+        return ColumnSql(*({name: sql.get(name, text) for name, text in part.items()} for part in self))
 
     def pack(self, rows: Iterable[Sequence[Any]]) -> Rows:
         """For each batch of rows, its columns one after another."""
@@ -73,7 +73,7 @@ class Columns(NamedTuple):
 
 
 def read_columns(
-    db: sqlite3.Connection, filters: Filters, layout: Layout, where: Sql, others: Iterable[Sql]
+    db: sqlite3.Connection, filters: Filters, layout: ColumnSql, where: Sql, others: Iterable[Sql]
 ) -> Columns:
     """Of the attempts that ended in the window, and the rows of the other statements, in no order.
 
@@ -90,7 +90,7 @@ def read_columns(
     )
 
 
-def packed_hours(db: sqlite3.Connection, filters: Filters, layout: Layout, where: Sql) -> Iterator[Rows]:
+def packed_hours(db: sqlite3.Connection, filters: Filters, layout: ColumnSql, where: Sql) -> Iterator[Rows]:
     return hourly.ended_in_hours(
         db, filters, lambda part: part.source(layout.sql, where), layout.pack, _PACKING
     )
@@ -110,7 +110,7 @@ def _pack(numbers: NDArray[Any]) -> tuple[int, str, bytes]:
     return lowest, kind.str, (numbers - lowest).astype(kind).tobytes()
 
 
-def _unpack(layout: Layout, packed: Rows) -> Iterator[Columns]:
+def _unpack(layout: ColumnSql, packed: Rows) -> Iterator[Columns]:
     columns = ((_array(kind, content), lowest, rest) for lowest, kind, content, *rest in packed)
     for _ in range(len(packed) // sum(map(len, layout))):
         batch = Columns({}, {}, {})

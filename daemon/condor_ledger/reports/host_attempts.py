@@ -9,7 +9,7 @@ import numpy as np
 
 from condor_ledger.reports import hourly, scope
 from condor_ledger.reports.arrays import Bools, Ints, Labels, combinations, stable_order
-from condor_ledger.reports.columns import Columns, Layout, packed_hours, read_columns
+from condor_ledger.reports.columns import Columns, ColumnSql, packed_hours, read_columns
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_model import FAST_SECONDS
 from condor_ledger.reports.host_names import HostNames
@@ -42,7 +42,7 @@ _REASON = f"""CASE WHEN attempt.result IS NOT 'succeeded' THEN coalesce(
         THEN 'the POST script returned ' || job.post_script_exit_code END,
     'signal ' || attempt.exit_signal, 'exit code ' || attempt.exit_code
 ) END"""
-_ENDED = Layout(
+_ENDED = ColumnSql(
     numbers={"at": "attempt.ended_at", "opened_at": "attempt.opened_at", "number": "attempt.attempt"},
     labels={
         "work": _WORK,

@@ -43,7 +43,7 @@ _MOST_TRIES = 4
 _FORGOTTEN_AFTER = 20  # successes, which outweigh one failure
 
 
-class _Sample(NamedTuple):
+class _PeerCounts(NamedTuple):
     failures: Ints
     tried: Ints
 
@@ -79,7 +79,7 @@ class _Peers:
     A group is a cluster, or the whole pool. Failures are given as rows of the table.
     """
 
-    def __init__(self, stage: "_Stage", yardstick: Ints, time: Ints, by_work: bool = False) -> None:
+    def __init__(self, stage: "_Yardsticks", yardstick: Ints, time: Ints, by_work: bool = False) -> None:
         # It keeps no reference to the stage, as the arrays in a cycle would wait long to be collected.
         self._table, self._of_start = stage.table, stage.of_start
         self._yardstick, self._by_work = yardstick, by_work
@@ -92,7 +92,7 @@ class _Peers:
         moments: Ints = self._time[rows] - self._earliest
         return moments + self._table.work[rows] * self._period if self._by_work else moments
 
-    def samples(self, failures: Ints) -> tuple[_Sample, _Sample, _Sample]:
+    def samples(self, failures: Ints) -> tuple[_PeerCounts, _PeerCounts, _PeerCounts]:
         """The attempts of each one's group in other places: all, those just before it and just after it."""
         size, order = len(self._yardstick) + 1, stable_order(self._place)
         places, moments = self._table.place[failures], self._moments_of(failures)
@@ -108,10 +108,10 @@ class _Peers:
             position = self._moments.searchsorted(moments)
             return position - (positions.searchsorted(places * size + position) - first)
 
-        def first_others(number: Ints) -> _Sample:
+        def first_others(number: Ints) -> _PeerCounts:
             own = others_before.searchsorted(places * size + number) - first
             failed = all_failures[number + own] - (own_failures[first + own] - own_failures[first])
-            return _Sample(failed, number)
+            return _PeerCounts(failed, number)
 
         begins = moments - moments % self._period
         low, middle, high = map(others_until, (begins, moments, begins + self._period))
@@ -147,11 +147,11 @@ class _Peers:
         return self._moments[firsts[outages]], ends[last_runs[last_runs.searchsorted(outages)]]
 
 
-def _between(fewer: _Sample, more: _Sample) -> _Sample:
-    return _Sample(more.failures - fewer.failures, more.tried - fewer.tried)
+def _between(fewer: _PeerCounts, more: _PeerCounts) -> _PeerCounts:
+    return _PeerCounts(more.failures - fewer.failures, more.tried - fewer.tried)
 
 
-class _Stage:
+class _Yardsticks:
     """The yardsticks for failures to start, or else for failures after a start."""
 
     def __init__(self, table: AttemptTable, of_start: bool) -> None:
@@ -204,7 +204,7 @@ class _Stage:
             was_down |= is_late & by_end.was_down_for(self.failures)
         return was_down
 
-    def _usual(self, yardstick: Ints) -> _Sample:
+    def _usual(self, yardstick: Ints) -> _PeerCounts:
         """For each place, the failures and attempts elsewhere, without outages and broken work."""
         counts = np.zeros(len(self.table), bool)
         counts[yardstick] = True
@@ -214,7 +214,7 @@ class _Stage:
             np.bincount(self.table.place[rows], minlength=len(self.table.places))
             for rows in (counts & self.is_failure, counts)
         )
-        return _Sample(failed.sum() - failed, every.sum() - every)
+        return _PeerCounts(failed.sum() - failed, every.sum() - every)
 
     def weigh(self, usual: Floats, weights: Weights) -> None:
         """`usual` is the chance of any failure, for each place."""
@@ -256,7 +256,7 @@ class _Stage:
         return chance
 
 
-def _rate_if_higher(sample: _Sample, usual: Floats) -> Floats:
+def _rate_if_higher(sample: _PeerCounts, usual: Floats) -> Floats:
     failures, tried = sample
     is_higher = failures > tried * usual + _CLEAR_EXCESS * np.sqrt(tried * usual * (1 - usual))
     return np.where(is_higher & (failures > 1), (failures + usual) / (tried + 1), 0)
@@ -266,7 +266,7 @@ def weigh_failures(table: AttemptTable) -> Weights:
     size = len(table)
     weights = Weights(np.zeros(size, np.int8), np.zeros(size), *(np.zeros(size, bool) for _ in range(3)))
     stages = [
-        _Stage(table, of_start)
+        _Yardsticks(table, of_start)
         for of_start in (True, False)
         if (table.failed & (table.started != of_start)).any()
     ]
