@@ -146,13 +146,24 @@ def test_in_a_small_pool_ten_failures_of_one_cluster_are_enough(pool, fails, oth
     assert pool.verdicts() == {"a": "black_hole"} | dict.fromkeys(others, "ok")
 
 
+@pytest.mark.parametrize(("refusals", "which"), [(0, "them"), (1, "3 of them")])
+def test_the_words_say_which_last_failures_are_not_counted(pool, refusals, which):
+    pool.rounds(5, *map(good, "ab"))
+    for cluster, fails in enumerate([exits] * 3 + [refuses] * refusals, 2):  # none is tried elsewhere
+        pool.job(f"{cluster}.0", fails("a"), at=pool.now + 100 * cluster)
+    judged = pool.judged()["a"]
+    assert len(judged.failures) == refusals
+    assert judged.explanation.startswith(f"Its last {3 + refusals} attempts failed, but ")
+    assert judged.explanation.endswith(f". Its count of failures leaves {which} out.")
+
+
 @pytest.mark.parametrize("fails", [exits, refuses])
 def test_the_first_host_to_meet_a_fault_is_named_only_if_the_work_still_runs_elsewhere(pool, fails):
     pool.rounds(20, *map(good, "abcd"))
     pool.rounds(20, fails("a"))
     judged = pool.judged()["a"]
     assert (judged.verdict, list(judged.episodes)) == (None, [])
-    assert judged.explanation == (
+    assert judged.explanation.startswith(
         "Its last 20 attempts failed, but that work was not seen to run well elsewhere meanwhile, "
         "so the jobs or the pool may be at fault."
     )

@@ -99,7 +99,7 @@ class Pool:
         moved = {each.job_key for each in attempts if each.kind == "rescheduled"}
         total = kinds["success"] + kinds["moved"] + len(moved) + len(failures)
         doubtful = _last_failures(attempts)
-        verdict, since, explanation = _state(attempts, spans, episodes, doubtful, len(failures), total)
+        verdict, since, explanation = _state(attempts, spans, episodes, doubtful, failures, total)
         return Judged(
             verdict=verdict,
             since=since,
@@ -226,22 +226,27 @@ def _state(
     spans: Sequence[slice],
     episodes: Sequence[Episode],
     last: Sequence[HostAttempt],
-    failures: int,
+    failures: Sequence[HostAttempt],
     total: int,
 ) -> tuple[str | None, int | None, str]:
     if episodes and episodes[-1].until is None:
         return episodes[-1].verdict, episodes[-1].since, describe(episodes[-1])
     if last:
-        return None, None, f"Its last {len(last):,} attempts failed, but {_doubt(last)}."
+        return (
+            None,
+            None,
+            f"Its last {len(last):,} attempts failed, but {_doubt(last)}.{_uncounted(last, failures)}",
+        )
     if episodes:
         later = attempts[spans[-1].stop :]
         failed = len(_failures_of_place(later))
         tried = failed + sum(1 for each in later if each.started and not each.failed)
         was = "a black hole" if episodes[-1].verdict == "black_hole" else "suspect"
         return "ok", episodes[-1].until, f"It was {was}, and since then {_share(failed, tried)}."
-    if 2 * failures > total >= ENOUGH > sum(each.kind == "success" for each in attempts):
-        return None, None, f"{_share(failures, total)}, but {_doubt([a for a in attempts if a.failed])}."
-    return _plain_state(failures, total)
+    if 2 * len(failures) > total >= ENOUGH > sum(each.kind == "success" for each in attempts):
+        doubt = _doubt([each for each in attempts if each.failed])
+        return None, None, f"{_share(len(failures), total)}, but {doubt}."
+    return _plain_state(len(failures), total)
 
 
 def _plain_state(failures: int, total: int) -> tuple[str | None, int | None, str]:
@@ -272,6 +277,15 @@ def _doubt(failures: Sequence[HostAttempt]) -> str:
         return _UNCOMPARED
     jobs = len({each.job_key for each in failures})
     return f"they were those of only {counted(jobs, 'job')}" if jobs < LEAST_JOBS else "that could be chance"
+
+
+def _uncounted(last: Sequence[HostAttempt], failures: Sequence[HostAttempt]) -> str:
+    """Or the words would seem to contradict the number of failures beside them."""
+    if not (left_out := len({*map(id, last)} - {*map(id, failures)})):
+        return ""
+    return (
+        f" Its count of failures leaves {'them' if left_out == len(last) else f'{left_out:,} of them'} out."
+    )
 
 
 def _share(failures: int, attempts: int) -> str:
