@@ -148,7 +148,7 @@ def test_a_query_of_a_database_does_not_load_asyncio(tmp_path):
     assert "asyncio" not in timed.stderr
 
 
-def test_only_judging_hosts_loads_numpy_and_that_starts_no_threads(tmp_path):
+def test_only_hosts_and_claims_load_numpy_and_that_starts_no_threads(tmp_path):
     (tmp_path / "job.log").write_text(JobLog().submit().execute(5).text)
     ledger("import", tmp_path / "job.log", "--db", tmp_path / "ledger.db")
     script = """
@@ -162,9 +162,10 @@ def after(*commands):
             main(command)
     print("numpy" in sys.modules, len(os.listdir("/proc/self/task")), file=sys.stderr)
 
+with_numpy = "hosts", "claims"
 # The help loads the module of every command.
-after(["--help"], *(["report", name, "--db", sys.argv[1]] for name in REPORTS if name != "hosts"))
-after(["report", "hosts", "--db", sys.argv[1]])
+after(["--help"], *(["report", name, "--db", sys.argv[1]] for name in REPORTS if name not in with_numpy))
+after(*(["report", name, "--db", sys.argv[1]] for name in with_numpy))
 """
     command = [sys.executable, "-c", script, tmp_path / "ledger.db"]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stderr

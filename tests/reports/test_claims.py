@@ -1,13 +1,17 @@
 import random
-from collections import Counter
+from collections import Counter, defaultdict
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from condor_ledger.record.model import merged
+from condor_ledger.reports import hourly
 from condor_ledger.reports.backlog import WaitingJobs
+from condor_ledger.reports.report import hours
 from tests.reports.asking import ask, database_of, keyed
+from tests.reports.samples import NOON, Sample
 from tests.support.logtext import T0, JobLog
 from tests.support.record import select
 
@@ -90,14 +94,78 @@ def test_only_a_hash_of_the_claim_id_is_stored(tmp_path):
     assert b"#1790000000#17#" not in b"".join(path.read_bytes() for path in tmp_path.glob("ledger.db*"))
 
 
+STEP = 900  # the seeded records' times are in steps from noon
+
+
+def a_pool(sample, rng):
+    """Returns each attempt's owner, claim, job and times, and each step in which a job was idle."""
+    runs, idle = [], []
+    for job in range(50):
+        owner, attempts = rng.choice(["alice", "bob", "carol", None]), []
+        first = now = rng.randrange(40)
+        for _ in range(rng.randrange(4)):
+            opened = now + rng.choice([0, 0, 1, 4])
+            waits = [(now, now + 1), (now + 3, opened)] if opened > now + 1 and job % 2 else [(now, opened)]
+            now, claim = opened + rng.choice([0, 1, 6]), rng.choice([*"abcdef", None])
+            outcome = rng.choice(["evicted", "vanished"])
+            runs.append((owner, claim, job, opened, now, outcome))
+            idle += [(owner, step) for wait in waits for step in range(*wait)]
+            attempts.append(
+                {"opened_at": NOON + opened * STEP, "ended_at": NOON + now * STEP}
+                | {"claim": claim, "outcome": outcome, "waited_seconds": STEP * sum(b - a for a, b in waits)}
+                | {"idle_spans": [[NOON + t * STEP for t in wait] for wait in waits] if waits[1:] else None}
+            )
+        end = now + rng.choice([0, 0, 3])
+        idle += [(owner, step) for step in range(now, end)]
+        last_wait = [[NOON + now * STEP, NOON + end * STEP]] if end > now else None
+        times = {"at": NOON + first * STEP, "ended_at": NOON + end * STEP, "idle_spans": last_wait}
+        sample.job(f"{job}.0", *attempts, owner=owner, **times)
+    return runs, idle
+
+
+def counted_plainly(runs, idle, since, until):
+    claims, found = defaultdict(list), defaultdict(list)
+    for owner, claim, job, opened, ended, outcome in runs:
+        if owner and claim and opened < until and ended >= since:
+            claims[owner, claim].append((job, opened, ended, outcome))
+    for (owner, _), its in claims.items():
+        jobs, opened, ended, outcomes = zip(*its, strict=True)
+        end = min(max(ended), until)
+        reused = range(min(ended), end)
+        if len({*jobs}) >= 3 and any(who not in (owner, None) and step in reused for who, step in idle):
+            lacks_end = end < until and (end, "vanished") in zip(ended, outcomes, strict=True)
+            found[owner].append((len({*jobs}), end - max(min(opened), since), reused, lacks_end))
+    for owner, its in found.items():
+        jobs, lengths, reused, lacks_end = zip(*its, strict=True)
+        waits = [(who, t) for who, t in idle if who not in (owner, None) and any(t in r for r in reused)]
+        waited = len({who for who, _ in waits}), hours(STEP * len({t for _, t in waits}))
+        lasted = STEP * max(lengths), hours(STEP * sum(map(len, reused))), any(lacks_end)
+        yield owner, (len(its), sum(jobs), *waited, hours(STEP * len(waits)), *lasted)
+
+
+@pytest.mark.parametrize("least_for_packing", [1, 10**9])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_report_agrees_with_counting_step_by_step(tmp_path, monkeypatch, seed, least_for_packing):
+    monkeypatch.setattr(hourly, "LEAST_ATTEMPTS", least_for_packing)
+    rng, sample, rows = random.Random(seed), Sample(path := tmp_path / "ledger.db"), 0
+    with closing(sample.connection) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+        runs, idle = a_pool(sample, rng)
+        for since in rng.sample(range(-3, 35), 10):
+            until = since + rng.choice([7, 16, 30, 99])
+            report = ask("claims", path, since=NOON + since * STEP, until=NOON + until * STEP)
+            found = keyed(report, *WAITED, "longest_claim_seconds", "reused_claim_hours", "at_least")
+            assert found == dict(counted_plainly(runs, idle, since, until))
+            rows += len(found)
+    assert rows
+
+
 spans = st.tuples(st.integers(0, 20), st.integers(1, 10)).map(lambda pair: (pair[0], sum(pair)))
 
 
 def backlog_of(waits):
     owners = {owner for owner, _ in waits}
-    return WaitingJobs(
-        {o: tuple(zip(*(span for its, span in waits if its == o), strict=True)) for o in owners}
-    )
+    return WaitingJobs({owner: [span for its, span in waits if its == owner] for owner in owners})
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), spans)), st.lists(spans))
@@ -105,7 +173,7 @@ def test_the_backlog_agrees_with_counting_second_by_second(waits, claimed):
     seconds = {second for span in claimed for second in range(*span)}
     waiting = [(owner, t) for owner, span in waits for t in range(*span) if owner != "a" and t in seconds]
     backlog = backlog_of(waits)
-    assert backlog.seconds_others_waited("a", merged(claimed)) == len({t for _, t in waiting})
+    assert backlog.seconds_others_waited("a", merged(claimed)).sum() == len({t for _, t in waiting})
     assert backlog.others("a", merged(claimed))[:2] == (len({owner for owner, _ in waiting}), len(waiting))
 
 

@@ -1,6 +1,6 @@
 """Helpers for the reports that work on whole columns. It is pure."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -44,6 +44,12 @@ class Labels(Struct):
 
     def listed(self) -> list[Any]:
         return list(map(self.values.__getitem__, self.codes.tolist()))
+
+    def groups(self) -> Iterator[tuple[Any, Ints]]:
+        """Each value that occurs, and its rows."""
+        order = stable_order(self.codes)
+        firsts = np.flatnonzero(begins_run(self.codes[order]))
+        return zip(self[order[firsts]].listed(), np.split(order, firsts)[1:], strict=True)
 
 
 def recoded(new_codes: NDArray[Any], parts: Iterable[tuple[NDArray[Any], int]]) -> NDArray[Any]:

@@ -1,15 +1,18 @@
 """Whose jobs were idle at each time, and for how long within given spans. It is pure."""
 
-from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial, reduce
-from itertools import accumulate, chain, compress, count, pairwise
-from operator import gt, or_, sub
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import pairwise
+from operator import or_
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from condor_ledger.record.model import Span
+from condor_ledger.reports.arrays import Ints, totals_before
 
 _BLOCK = 16
 
@@ -17,31 +20,29 @@ _BLOCK = 16
 class _Pile:
     """Spans that may overlap. Which start goes with which end makes no difference here."""
 
-    def __init__(self, starts: Iterable[int] = (), ends: Iterable[int] = ()) -> None:
-        self.starts, self.ends = sorted(starts), sorted(ends)
-        self._start_sums = array("q", accumulate(self.starts, initial=0))
-        self._end_sums = array("q", accumulate(self.ends, initial=0))
+    def __init__(self, spans: ArrayLike) -> None:
+        self.starts, self.ends = (np.sort(column) for column in _as_rows(spans).T)
+        self._start_sums, self._end_sums = totals_before(self.starts), totals_before(self.ends)
 
     def peak(self) -> int:
         """The most that overlap at one time."""
-        return int(max(map(sub, count(1), map(partial(bisect_right, self.ends), self.starts))))
+        begun = np.arange(1, len(self.starts) + 1)
+        return int((begun - self.ends.searchsorted(self.starts, "right")).max())
 
     def turns(self) -> list[int]:
         """The times at which a first span begins and a last one ends, in no order."""
-        is_gap = list(map(gt, self.starts[1:], self.ends))
-        return [
-            self.starts[0],
-            *compress(self.starts[1:], is_gap),
-            *compress(self.ends, is_gap),
-            self.ends[-1],
-        ]
+        starts, ends = self.starts[1:], self.ends[:-1]
+        is_gap = starts > ends
+        return [int(self.starts[0]), *starts[is_gap].tolist(), *ends[is_gap].tolist(), int(self.ends[-1])]
 
-    def area(self, spans: Iterable[Span]) -> int:
-        return sum(self._area_until(end) - self._area_until(start) for start, end in spans)
+    def areas(self, spans: Ints) -> Ints:
+        """The seconds of the pile within each of these."""
+        begun, ended = self.starts.searchsorted(spans, "right"), self.ends.searchsorted(spans, "right")
+        until: Ints = (begun - ended) * spans - self._start_sums[begun] + self._end_sums[ended]
+        return until[:, 1] - until[:, 0]
 
-    def _area_until(self, time: int) -> int:
-        begun, ended = bisect_right(self.starts, time), bisect_right(self.ends, time)
-        return (begun - ended) * time - self._start_sums[begun] + self._end_sums[ended]
+    def area(self, spans: Ints) -> int:
+        return int(self.areas(spans).sum())
 
 
 class _Presence:
@@ -91,17 +92,14 @@ class OthersWaiting(NamedTuple):
 
 
 class WaitingJobs:
-    def __init__(self, waits: Mapping[str, tuple[Sequence[int], Sequence[int]]]) -> None:
-        """For each owner, the starts and the ends of its jobs' waits. None of those is empty."""
-        self._jobs = {owner: _Pile(*own) for owner, own in waits.items()}
-        self._all_jobs = _Pile(
-            chain.from_iterable(own.starts for own in self._jobs.values()),
-            chain.from_iterable(own.ends for own in self._jobs.values()),
-        )
+    def __init__(self, waits: Mapping[str, ArrayLike]) -> None:
+        """For each owner, the spans of its jobs' waits. It has some, and none of them is empty."""
+        self._jobs = {owner: _Pile(own) for owner, own in waits.items()}
+        self._all_jobs = _Pile(np.concatenate([_as_rows([]), *map(_as_rows, waits.values())]))
         turns = sorted((time, owner) for owner, own in self._jobs.items() for time in own.turns())
         self._anyone, self._alone = _anyone_and_alone(turns)
         # Those with the most idle jobs at once come first, as they can have been delayed the most.
-        by_first_wait = sorted(self._jobs, key=lambda owner: (self._jobs[owner].starts[0], owner))
+        by_first_wait = sorted(self._jobs, key=lambda owner: (int(self._jobs[owner].starts[0]), owner))
         self._ranked = sorted(
             ((self._jobs[owner].peak(), -order, owner) for order, owner in enumerate(by_first_wait)),
             reverse=True,
@@ -109,22 +107,25 @@ class WaitingJobs:
         self._bit_of = {owner: bit for bit, (_, _, owner) in enumerate(self._ranked)}
         self._presence = _Presence([time for time, _ in turns], [self._bit_of[owner] for _, owner in turns])
 
-    def seconds_others_waited(self, owner: str, spans: Sequence[Span]) -> int:
-        return self._anyone.area(spans) - (self._alone[owner].area(spans) if owner in self._alone else 0)
+    def seconds_others_waited(self, owner: str, spans: ArrayLike) -> Ints:
+        """Within each of the spans."""
+        rows = _as_rows(spans)
+        return self._anyone.areas(rows) - (self._alone[owner].areas(rows) if owner in self._alone else 0)
 
     def others(self, owner: str, spans: Sequence[Span]) -> OthersWaiting:
         """The spans do not overlap."""
         present = reduce(or_, (self._presence.during(*span) for span in spans), 0)
-        job_seconds = self._all_jobs.area(spans)
+        rows = _as_rows(spans)
+        job_seconds = self._all_jobs.area(rows)
         if owner in self._bit_of:
             present &= ~(1 << self._bit_of[owner])
-            job_seconds -= self._jobs[owner].area(spans)
+            job_seconds -= self._jobs[owner].area(rows)
         length = sum(end - start for start, end in spans)
         most, most_delayed = (0, 0), None
         for peak, precedence, other in map(self._ranked.__getitem__, _bits_of(present)):
             if (peak * length, precedence) < most:
                 break
-            if (delay := (self._jobs[other].area(spans), precedence)) > most:
+            if (delay := (self._jobs[other].area(rows), precedence)) > most:
                 most, most_delayed = delay, other
         return OthersWaiting(present.bit_count(), job_seconds, most_delayed)
 
@@ -141,8 +142,12 @@ def _anyone_and_alone(turns: Sequence[tuple[int, str]]) -> tuple[_Pile, dict[str
         if len(idle) == 1:
             idle = set(idle)  # finding the member of a set that has shrunk takes as long as it once was
             alone[next(iter(idle))].append((time, next_time))
-    piles = {owner: _Pile(*zip(*spans, strict=True)) for owner, spans in alone.items()}
-    return _Pile(*zip(*anyone, strict=True)), piles
+    return _Pile(anyone), {owner: _Pile(spans) for owner, spans in alone.items()}
+
+
+def _as_rows(spans: ArrayLike) -> Ints:
+    """Each with a start and an end."""
+    return np.asarray(spans, np.int64).reshape(-1, 2)
 
 
 def _bits_of(number: int) -> Iterator[int]:
