@@ -22,6 +22,7 @@ from condor_ledger.reports.lists import list_jobs
 from condor_ledger.reports.story import read_stories
 from condor_ledger.store.reader import open_for_queries
 from condor_ledger.tail.model import Source
+from tests.ingest.test_zones import ZonedLog, text_of, utc, write
 from tests.support.ledger import ledger
 from tests.support.logtext import T0, JobLog
 from tests.support.paths import RECORDINGS
@@ -42,6 +43,11 @@ XML_EVENT = (
 
 # How far a host's clock is behind: around the ends of what repeats an offset, and enough to state another.
 SKEWS = [-3600, -900, -781, -780, -750, -21, 61, 800, 840, 841, 900, 3600]
+
+
+@pytest.fixture
+def as_in_a_long_log(monkeypatch):
+    monkeypatch.setattr("condor_ledger.events.sieve._BYTES_WITH_ALL_TRANSFERS", 9000)
 
 
 def life(rng, job_id, start, *, tickets, ads, oddities):
@@ -65,13 +71,15 @@ def life(rng, job_id, start, *, tickets, ads, oddities):
                 [{"GlobalJobId": f"schedd@ap.example.org#{job_id}#{created}"}] * 19 + [{"QDate": created}]
             ),
         )
+    behind = skew()
+    sends_output = rng.random() < 0.5 and behind > -900  # the sieve cannot see it make up for such a clock
     for left in range(rng.randint(1, 3), 0, -1):
         job.execute(at := at + rng.randint(1, 90), f"wn{rng.randrange(3)}")
         ad(1, JobCurrentStartExecutingDate=start + at - skew())
         job.image_size(at := at + rng.randint(1, 200))
         ad(6, TIER="Low")
-        exited = datetime.fromtimestamp(start + at - skew(), UTC)
-        if rng.random() < 0.5:
+        exited = datetime.fromtimestamp(start + at - behind, UTC)
+        if sends_output:
             job.output_started(at).output_finished(at := at + (abs(skew()) or rng.choice([1, 100, 700])))
         if left > 2:
             job.held(at).released(at := at + 9)
@@ -184,6 +192,7 @@ def compare(sources, choose, caplog):
     return answered
 
 
+@pytest.mark.usefixtures("as_in_a_long_log")
 @pytest.mark.parametrize("seed", range(4))
 def test_the_story_is_the_same_in_random_logs(seed, tmp_path, caplog, monkeypatch):
     rng, answered = random.Random(seed), 0
@@ -197,6 +206,7 @@ def test_the_story_is_the_same_in_random_logs(seed, tmp_path, caplog, monkeypatc
     assert answered >= 5
 
 
+@pytest.mark.usefixtures("as_in_a_long_log")
 @pytest.mark.parametrize("seed", range(3))
 def test_the_parser_learns_the_same_from_what_the_sieve_leaves(seed):
     rng, thinned = random.Random(seed), 0
@@ -233,6 +243,22 @@ def test_what_only_looks_like_a_repeat_is_parsed(first_lag, others):
         job.event(28, 600, f"Job ad information event triggered.\nTriggerEventTypeNumber = 13\n{line}")
     how = {"offset": 0, "state": ParserState(), "zone": UTC, "final": True, "zone_is_guess": True}
     assert learned(Sieve(7, 1).parse(job.text.encode(), **how)) == learned(parse(job.text.encode(), **how))
+
+
+@pytest.mark.parametrize("place", [2, 3, 5])
+def test_a_ticket_that_its_transfer_sets_apart_votes_only_for_itself(place):
+    logs = [ZonedLog("8.0", T0, "UTC").ran(100)]
+    for proc in range(6):
+        job, end = ZonedLog(f"9.{proc}", T0, "UTC"), 3700 + 20 * proc
+        if proc == place:
+            job.output_started(end - 3600).output_finished(end - 1)
+        logs.append(job.terminated(end).with_ticket(end))
+    data = text_of(*logs).encode()
+    how = {"offset": 0, "state": ParserState(), "zone": UTC, "final": True, "zone_is_guess": True}
+    offsets = Counter()
+    for vote in votes(Sieve(7, 1).parse(data, **how)):
+        offsets[vote.offset] += vote.count
+    assert offsets == {0: 6, -3600: 1}
 
 
 def votes(parsed):
@@ -305,6 +331,17 @@ def test_a_transfer_from_before_the_first_ticket_of_execution_still_tells_the_zo
     (log := tmp_path / "job.log").write_text(slow.text + others + ending)
     monkeypatch.setattr(one_job, "_BATCH_BYTES", 9000)
     assert submitted_at([Source(str(log), trusted=True)], "2.50") == T0 + 6 - 3600
+
+
+def test_a_slow_transfer_of_another_job_tells_that_the_clock_went_back(tmp_path, monkeypatch):
+    monkeypatch.setenv("TZ", "America/Phoenix")
+    zone, winter = "America/Los_Angeles", utc("2026-11-10")
+    before = ZonedLog("1.0", utc("2026-10-20"), zone).ran()
+    slow = ZonedLog("2.0", winter, zone).submit().output_started(9)
+    slow.output_finished(3000).terminated(3000).with_ticket(9)
+    others = [ZonedLog(f"3.{proc}", winter + 5 + 9 * proc, zone).submit() for proc in range(3)]
+    log = write(tmp_path / "job.log", before, slow, *others)
+    assert submitted_at([Source(str(log), trusted=True)], "3.0") == winter + 5
 
 
 def test_another_job_that_is_also_in_a_log_in_utc_tells_the_zone(tmp_path):

@@ -6,6 +6,8 @@ import re
 from re import _parser
 
 from condor_ledger import events
+from condor_ledger.events.plain_text import PlainText
+from tests.support.logtext import JobLog
 
 SAFE_TO_REPEAT = {"ATOMIC_GROUP", "ANY", "IN", "LITERAL", "NOT_LITERAL"}
 
@@ -29,3 +31,11 @@ def test_each_group_that_is_repeated_possessively_is_atomic():
     ]
     assert repeats
     assert [each for each in repeats if len(each[2]) > 1 or each[2][0] not in SAFE_TO_REPEAT] == []
+
+
+def test_so_is_each_in_the_pattern_that_is_made_for_one_job():
+    text = PlainText(JobLog().submit().text.encode(), with_ads=False)
+    (minute,) = text.minutes(0, rb"0*7\.", with_ads=False)
+    repeats = list(possessively_repeated(_parser.parse(minute.re.pattern)))
+    assert ["ATOMIC_GROUP"] in repeats
+    assert [each for each in repeats if len(each) > 1 or each[0] not in SAFE_TO_REPEAT] == []

@@ -121,6 +121,23 @@ def test_a_late_ticket_only_repeats_the_offset_that_the_log_is_read_with(zone, l
     assert [event.dating.stated and event.dating.stated.offset for event in events] == offsets
 
 
+@pytest.mark.parametrize(
+    ("zone", "host", "falls_back", "transfer"),
+    [
+        ("America/Los_Angeles", "America/Phoenix", "2026-11-01", 3000),
+        ("Australia/Lord_Howe", "Etc/GMT-11", "2026-04-04", 1500),
+    ],
+)
+def test_a_slow_transfer_does_not_hide_that_the_clock_went_back(
+    tmp_path, host_zone, zone, host, falls_back, transfer
+):
+    host_zone(host)
+    before = ZonedLog("1.0", utc(falls_back) - 9 * DAY, zone).ran()
+    after = ZonedLog("2.0", utc(falls_back) + 9 * DAY, zone).submit().output_started(9)
+    after.output_finished(transfer).terminated(transfer).with_ticket(9)
+    assert [job[0] for job in imported(tmp_path, before, after)] == [before.start, after.start]
+
+
 def test_a_named_zone_is_kept(tmp_path):
     import_into(tmp_path / "db", CASES / "other-zone.log", timezone="UTC")
     assert jobs(tmp_path / "db") == [(utc("2026-07-01 09:00"), utc("2026-07-01 10:01"), [])]

@@ -11,7 +11,9 @@ needed are handed on as belonging to no job.
 What it assumes. The parser's state depends on a run's records only through those that are kept.
 
 How it can fail. A change to what `parse` or `utc_offsets` learns from an event needs its like in `witnesses`.
-What one job's record takes from the others is noted in `Sighted`, for the caller to weigh.
+What one job's record takes from the others is noted in `Sighted`, for the caller to weigh. Past the start of
+a file, a ticket of execution that states another offset is taken for a repeat if its output transfer was
+about as long as the difference. One ticket that is plainly no repeat is enough to have all transfers parsed.
 """
 
 import re
@@ -31,6 +33,7 @@ from condor_ledger.events.parse import Parsed, ParserState, parse
 from condor_ledger.events.plain_text import Minute, PlainText
 
 _LEAST_PARSED_IN_FULL = 4096
+_BYTES_WITH_ALL_TRANSFERS = 1 << 19  # of each file, as a short log's zone can rest on one ticket
 _UP_TO_SECOND = re.compile(rb"\) \d\d[^:]++:\d\d:\d\d")
 _SUBMIT = re.compile(rb"\n000 \((?!0+\.)")  # DAGMan's stand-ins for NOOP nodes are of cluster 0
 _OUTPUT = b" output files"
@@ -45,7 +48,7 @@ class Transfers(IntEnum):
     """
 
     NONE = 0
-    UNTIL_STATED = 1  # until the file has stated an offset
+    UNTIL_STATED = 1  # at a file's start, and until it has stated an offset
     ALL = 2
 
 
@@ -100,7 +103,7 @@ class Sieve:
         kept: Kept = {}
         if minutes and (submit := _SUBMIT.search(text.data, whole.consumed, minutes[-1].end())):
             kept[submit.start() + 1] = 0
-        for last in self._thin(whole, text, minutes, zone, kept):
+        for last in self._thin(whole, text, offset, minutes, zone, kept):
             start, end = whole.consumed, last.end()
             records = {at: kept.pop(at) for at in sorted(kept) if at < end}
             parse_next = partial(parse_on, offset=offset + start, state=whole.state, final=False)
@@ -112,7 +115,7 @@ class Sieve:
             self._add(whole, parsed, end - start)
 
     def _thin(
-        self, whole: Parsed, text: PlainText, minutes: list[Minute], zone: tzinfo, kept: Kept
+        self, whole: Parsed, text: PlainText, offset: int, minutes: list[Minute], zone: tzinfo, kept: Kept
     ) -> Iterator[Minute]:
         """Fills `kept`. What is a repeat depends on the parser's state, so it stops after each minute that
         may bring news, for that to be parsed.
@@ -120,9 +123,11 @@ class Sieve:
         repeats: list[int] = []
         opens_run = True
         for minute, following in zip_longest(minutes, minutes[1:]):
-            places = self._places_of_transfers(minute, whole) + [minute.start()] * opens_run
+            transfers = self._places_of_transfers(minute, offset, whole)
+            places = transfers + [minute.start()] * opens_run
             news, its_repeats = self._witnesses(text, minute, whole.state, zone)
-            repeats += its_repeats
+            # A ticket whose transfer is known can state another offset, so it votes for no other.
+            repeats += sorted({*its_repeats}.difference(transfers))
             if opens_run := bool(news) or not _runs_on(minute, following):
                 places += [*news, minute.end() - 1, _place_of_latest(minute)]
             for place in places:
@@ -135,15 +140,15 @@ class Sieve:
             if news or is_new_day or not following:
                 yield minute
 
-    def _places_of_transfers(self, minute: Minute, whole: Parsed) -> list[int]:
+    def _places_of_transfers(self, minute: Minute, offset: int, whole: Parsed) -> list[int]:
         """If they are passed over, the parser's state is told so."""
         state, data = whole.state, minute.string
         if minute["zone"] or state.pending.skipped_transfers:
             return []
-        if self._transfers is Transfers.ALL or (self._transfers and state.clues.stated_offset is None):
-            return [
-                found.start() + 1 for mark in _TRANSFER_MARKS for found in mark.finditer(data, *minute.span())
-            ]
+        is_early = state.clues.stated_offset is None or offset + minute.end() <= _BYTES_WITH_ALL_TRANSFERS
+        if self._transfers is Transfers.ALL or (self._transfers and is_early):
+            span = minute.start() - 1, minute.end()  # from the line end before its first record
+            return [found.start() + 1 for mark in _TRANSFER_MARKS for found in mark.finditer(data, *span)]
         if state.pending.transfers or data.find(_OUTPUT, *minute.span()) >= 0:
             whole.state = replace(state, pending=replace(state.pending, skipped_transfers=True))
         return []
@@ -165,7 +170,7 @@ class Sieve:
         usual = witnesses.times_that_repeat(minute, state, zone)
         if news or None in times or min(times) not in usual or max(times) not in usual:
             return [*news, *starts], []
-        return [], sorted(starts)
+        return [], list(starts)
 
     def _add(self, whole: Parsed, part: Parsed, length: int) -> None:
         if whole.first_event_offset is None:

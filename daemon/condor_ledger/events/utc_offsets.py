@@ -4,7 +4,8 @@ Each is a time in UTC that HTCondor took just before it stamped an event. The di
 only if it is a whole number of quarter hours, give or take that moment. One can still be wrong: an execute
 host's clock may be off by an hour, and owners can set their jobs' attributes. `record.dates.zones`
 weighs them. Once a file has confirmed the offset that it is read with, a time that is some minutes off
-confirms it again, as it fits no other. No other offset gets that benefit, so a wrong one cannot feed on it.
+confirms it again, unless the start of the job's output transfer states another. No other offset gets that
+benefit.
 
 Some times look usable and are not. The ticket of execution in an abort event (009), or one that names the
 startd, can be left from an earlier attempt. JobCurrentStartDate precedes the input transfer, and the
@@ -128,10 +129,15 @@ class OffsetFinder:
             self._note_output(f"{event.cluster}.{event.proc}", event.phase, wall_clock)
         if utc is None:
             return wall_clock, None
-        if self._dates.clues.stated_offset == self._dates.offset and event.time - utc in LAGS_OF_REPEAT:
+        is_near = self._dates.clues.stated_offset == self._dates.offset and event.time - utc in LAGS_OF_REPEAT
+        # A transfer of an hour hides that the clock has gone back by an hour.
+        if is_near and (began == wall_clock or self._fits_zone(began, utc)):
             return wall_clock, event.time
         self._missed |= self._skipped and type(event) is Terminated
         return began, utc
+
+    def _fits_zone(self, wall_clock: int, utc: int) -> bool:
+        return offset_between(wall_clock, utc) in (None, self._dates.offset, self._dates.offset_at(utc))
 
     def _note_output(self, job_id: str, phase: Transfer, wall_clock: int) -> None:
         transfers = self._transfers
