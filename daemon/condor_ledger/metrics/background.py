@@ -23,7 +23,7 @@ from condor_ledger.metrics.families import gauge, gauges
 from condor_ledger.metrics.jobs import JobMetrics
 from condor_ledger.pacing import Pace
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.host_model import Judged
+from condor_ledger.reports.host_model import FAILING_VERDICTS, Judged
 from condor_ledger.reports.host_states import WINDOW_SECONDS
 from condor_ledger.reports.host_verdicts import judge_hosts
 from condor_ledger.reports.job_details import silent_keys
@@ -33,7 +33,6 @@ from condor_ledger.store.reader import open_for_queries
 
 log = logging.getLogger(__name__)
 
-_VERDICTS = ("black_hole", "suspect")
 _HOSTS_NAMED = 20
 # The longest rest is short enough for verdicts, which also lapse as the window moves on.
 _PACE = Pace(rest_per_working_second=200, shortest_rest=5, longest_rest=600)
@@ -134,7 +133,7 @@ class BackgroundMetrics:
         counts = Counter(row.verdict for row in self._suspects)
         text = "Hosts that are failing jobs now, going by the last six hours."
         yield gauges(
-            "suspect_hosts", text, ["verdict"], {(verdict,): counts[verdict] for verdict in _VERDICTS}
+            "suspect_hosts", text, ["verdict"], {(verdict,): counts[verdict] for verdict in FAILING_VERDICTS}
         )
         named: dict[tuple[str, ...], float] = {}
         for row in self._suspects[:_HOSTS_NAMED]:
@@ -149,9 +148,11 @@ def _suspects(judged: Mapping[str, Judged]) -> list[_Suspect]:
     suspects = [
         _Suspect(host, each.verdict, len(each.failures))
         for host, each in judged.items()
-        if each.verdict in _VERDICTS
+        if each.verdict in FAILING_VERDICTS
     ]
-    return sorted(suspects, key=lambda each: (_VERDICTS.index(each.verdict), -each.failures, each.host))
+    return sorted(
+        suspects, key=lambda each: (FAILING_VERDICTS.index(each.verdict), -each.failures, each.host)
+    )
 
 
 def _size_of(database: Path) -> int:

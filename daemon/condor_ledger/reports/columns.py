@@ -55,9 +55,6 @@ class Keys(NamedTuple):
     codes: Ints  # indexes into `values`, so they sort as the texts do
     values: NDArray[np.bytes_]
 
-    def listed(self, rows: Ints) -> list[str]:
-        return list(map(bytes.decode, self.values[self.codes[rows]].tolist()))
-
 
 class Columns(NamedTuple):
     numbers: dict[str, Ints]

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 FAST_SECONDS = 300
 ENOUGH = 3  # attempts: fewer could be chance
+FAILING_VERDICTS = ("black_hole", "suspect")  # the worse first
 PLACES, DETAILS = ("host", "site"), ("episode", "job")  # by which the report can be grouped
 
 

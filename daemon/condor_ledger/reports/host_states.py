@@ -8,7 +8,7 @@ from typing import NamedTuple
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_attempts import read_evidence
 from condor_ledger.reports.host_episodes import Pool
-from condor_ledger.reports.host_model import FAST_SECONDS, HostAttempt, Judged, Standing
+from condor_ledger.reports.host_model import FAILING_VERDICTS, FAST_SECONDS, HostAttempt, Judged, Standing
 from condor_ledger.reports.host_verdicts import hosts_judged
 from condor_ledger.reports.window import Window
 from condor_ledger.rules.quarantine import HostResult, HostState
@@ -27,7 +27,7 @@ def host_states(db: sqlite3.Connection, now: float, watched: Collection[str] = (
     evidence = read_evidence(db, Filters(window=Window(now - WINDOW_SECONDS, now + 1)))
     pool = Pool(evidence.attempts)
     judged, hosts = hosts_judged(pool, evidence.names), set(pool.screening.places)
-    failing = {host: each for host, each in judged.items() if each.verdict in ("black_hole", "suspect")}
+    failing = {host: each for host, each in judged.items() if each.verdict in FAILING_VERDICTS}
     since = {host: each.since or 0 for host, each in failing.items() if each.verdict == "black_hole"}
     killed = {id(failure) for host in since for failure in judged[host].episodes[-1].failures}
     states = {

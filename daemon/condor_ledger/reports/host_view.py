@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_killed import killed_rows, killed_summary
-from condor_ledger.reports.host_model import HostAttempt, Judged
+from condor_ledger.reports.host_model import FAILING_VERDICTS, HostAttempt, Judged
 from condor_ledger.reports.host_names import plain_host
 from condor_ledger.reports.hosts import episode_rows, find, notes_on, place_rows
 from condor_ledger.reports.quarantines import QuarantineRow, list_quarantines
@@ -64,7 +64,7 @@ def _place_view(
     db: sqlite3.Connection, kind: str, place: str, judged: Judged, addresses: Sequence[str]
 ) -> PlaceView:
     alone = {place: judged}
-    is_failing = judged.verdict in ("black_hole", "suspect")
+    is_failing = judged.verdict in FAILING_VERDICTS
     failures = judged.episodes[-1].failures if is_failing else judged.doubtful or judged.failures
     last = {failure.job_key: failure for failure in failures}
     latest = sorted(last.values(), key=attrgetter("at"), reverse=True)[:_MOST_ROWS]

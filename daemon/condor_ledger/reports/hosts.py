@@ -12,7 +12,7 @@ from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_attempts import HostEvidence, read_evidence
 from condor_ledger.reports.host_episodes import Pool, describe
 from condor_ledger.reports.host_killed import killed_report
-from condor_ledger.reports.host_model import DETAILS, PLACES, HostAttempt, Judged
+from condor_ledger.reports.host_model import DETAILS, FAILING_VERDICTS, PLACES, HostAttempt, Judged
 from condor_ledger.reports.host_names import HostNames, ran_on
 from condor_ledger.reports.host_verdicts import hosts_judged, sites_judged
 from condor_ledger.reports.report import Aside, Field, Report, ReportQuery, Section
@@ -21,7 +21,7 @@ from condor_ledger.text import counted, timestamp
 
 FAILING_SITES = "Sites that fail"
 _MOST_PAST_EPISODES = 20
-_WORST_FIRST = ("black_hole", "suspect", None, "ok")
+_WORST_FIRST = (*FAILING_VERDICTS, None, "ok")
 _COLUMNS = (
     *("attempts", "failures", "failure_rate", "owners_hit", "verdict", "explanation"),
     *("fast_failures", "succeeded_elsewhere", "left_out", "last_failure_at", "last_reason"),
@@ -198,7 +198,7 @@ def _past(kind: str, episodes: Iterable[Mapping[str, object]]) -> Aside:
 def _failing_sites(db: sqlite3.Connection, filters: Filters, found: Findings) -> Aside:
     """A glidein seldom lives long enough for a verdict of its own, so the hosts alone would hide these."""
     sites = sites_judged(found.evidence, found.all_hosts) if found.kind == "host" else {}
-    failing = {site: each for site, each in sites.items() if each.verdict in ("black_hole", "suspect")}
+    failing = {site: each for site, each in sites.items() if each.verdict in FAILING_VERDICTS}
     rows = place_rows("site", _picked(db, filters, "site", failing, found.evidence)) if failing else []
     return Aside(Section(FAILING_SITES, [_place_field("site"), *_FIELDS]), rows)
 
