@@ -194,6 +194,8 @@ def test_the_schedd_is_asked_where_its_spool_cannot_be_read(start_pool, start_da
         wait_for_agreement(pool, daemon)
         assert endings(daemon, past) == [(NODE_B, "completed", "succeeded")]
         assert not daemon.metric("condor_ledger_attempts_total", outcome="vanished")
+        # The two histories are asked in turn, and one ad can be enough for the agreement.
+        wait_until(lambda: all(each["events"] >= 2 for each in daemon.rows("status")), "both answers")
         asked = {each["source"]: (each["events"], each["problem"]) for each in daemon.rows("status")}
         assert asked == {"condor_history": (2, None), "condor_history -epochs": (2, None)}
         daemon.stop()
