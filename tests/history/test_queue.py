@@ -5,6 +5,9 @@ import asyncio
 import pytest
 
 from condor_ledger.events.model import AdKind
+from condor_ledger.ingest.rebuild import rebuild
+from condor_ledger.store.meta import HISTORY_SINCE, save_meta
+from tests.record.feeding import keep_up
 from tests.support.logtext import T0, JobLog
 from tests.support.record import counted_endings, import_into, select
 from tests.support.rules import rule
@@ -236,15 +239,72 @@ async def test_a_job_that_runs_beside_the_schedd_starts_when_the_queue_says(worl
 async def test_an_ending_is_not_counted_while_the_history_is_far_behind(world):
     world.history_kinds, world.logs.is_followed = list(AdKind), False
     await world.start("")
-    world.pipeline.history_since, world.reading.history_is_behind = world.now, True
+    world.pipeline.history_since, world.unread_histories = world.now, [AdKind.FINAL]
     job = world.schedd.submit().start()
     await world.pass_time(10)
     job.evict()
     await keep_looking(world, 100)
     assert not counted_endings(world.path)
-    world.reading.history_is_behind = False
+    world.unread_histories = ()
     await keep_looking(world, 20)
     assert counted_endings(world.path) == {("evicted", "pool"): 1}
+
+
+async def lose_an_eviction(world, *, logs_next_start):
+    """The daemon sees a start, and is down while the job is evicted and starts again."""
+    await world.start("")
+    await world.database.commit([save_meta(HISTORY_SINCE, world.now)])
+    job = world.schedd.submit().start()
+    await world.pass_time(10)
+    await world.stop()
+    for turn in (job.evict, job.start):
+        world.now += 20
+        if turn == job.start and logs_next_start:
+            world.logs.rotate_away(world.now)
+        turn()
+    world.now += 20
+    job.finish()
+    if not logs_next_start:
+        world.logs.rotate_away(world.now)
+    world.now += 20
+    world.schedd.submit()
+
+
+@pytest.mark.parametrize("logs_next_start", [True, False])
+@pytest.mark.parametrize("unread", [[], [AdKind.EPOCH], [AdKind.FINAL], list(AdKind)])
+@pytest.mark.parametrize("meanwhile", ["nothing", "restart", "rebuild"])
+async def test_an_ending_lost_in_a_gap_is_counted_as_the_history_tells_it(
+    world, logs_next_start, unread, meanwhile
+):
+    world.history_kinds = list(AdKind)
+    await lose_an_eviction(world, logs_next_start=logs_next_start)
+    world.unread_histories = unread
+    await world.start()
+    await keep_looking(world, 20)
+    if meanwhile != "nothing":
+        await world.stop()
+        if meanwhile == "rebuild":
+            await asyncio.to_thread(keep_up, world.path, rebuild)
+        await world.start()
+    world.unread_histories = ()
+    await keep_looking(world, 20)
+    assert counted_endings(world.path) == {("evicted", "pool"): 1, ("completed", "job"): 1}
+
+
+@pytest.mark.parametrize("restarts", [True, False])
+async def test_an_ending_that_the_history_lacks_too_is_counted_once_as_vanished(world, restarts):
+    world.history_kinds = [AdKind.FINAL]
+    await lose_an_eviction(world, logs_next_start=True)
+    world.unread_histories = [AdKind.FINAL]
+    await world.start()
+    await keep_looking(world, 20)
+    assert counted_endings(world.path) == {("completed", "job"): 1}
+    world.unread_histories = ()
+    for _ in range(2):
+        if restarts:
+            await world.start()
+        await keep_looking(world, 20)
+        assert counted_endings(world.path) == {("vanished", "unknown"): 1, ("completed", "job"): 1}
 
 
 @pytest.mark.parametrize(

@@ -50,17 +50,19 @@ class _ModelHistory:
 
     def __init__(self, world):
         self._world = world
+        world.pipeline.history_read_until = 0
 
     def configure(self, interval, attributes):
         pass
 
     async def catch_up(self):
         world = self._world
-        for kind in world.history_kinds:
+        for kind in (kind for kind in world.history_kinds if kind not in world.unread_histories):
             file, ads = history_as_file(kind), world.schedd.ads[kind]
             offset = sum(stored.position.offset for stored in world.pipeline.catalog.files_of(file.log))
             if offset < len(ads):
                 await world.pipeline.ingest([Batch(replace(file, offset=len(ads)), ads[offset:])])
+        world.pipeline.history_read_until = 0 if world.unread_histories else world.clock()
 
     async def look_for(self, jobs):
         await self.catch_up()
@@ -75,6 +77,7 @@ class World:
         self.logs = ModelLogs()
         self.schedd = ModelSchedd(self.logs, lambda: self.now)
         self.history_kinds = ()  # of the ads that the daemon reads
+        self.unread_histories = ()  # those of them that it has not got to yet
         self.path, self._config_path = directory / "db", directory / "config.toml"
         self._open = AsyncExitStack()
 

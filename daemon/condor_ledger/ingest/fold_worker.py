@@ -92,9 +92,7 @@ def _only_replaces(job: Job, old: KeyedJob) -> bool:
 
 
 def _has_uncounted_ending(earlier: list[KeyedJob]) -> bool:
-    return any(
-        last.ended_at is not None and not last.settled for old in earlier for last in old.attempts[-1:]
-    )
+    return any(each.ended_at is not None and not each.settled for old in earlier for each in old.attempts)
 
 
 def _dump_histories(histories: list[History], chains: list[Chain]) -> bytes:

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 from condor_ledger.events.model import Event, HistoryAd
 from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE
@@ -17,7 +18,7 @@ from condor_ledger.record.dates.alignment import borrowed_offsets
 from condor_ledger.record.fold.attempts import settle, settles_at
 from condor_ledger.record.history import History, history_of
 from condor_ledger.record.keys import KeyedJob, inherit_keys, keyed, name_vouched, tag_new_attempts
-from condor_ledger.record.model import Attempt, Job
+from condor_ledger.record.model import Attempt, Job, Outcome
 from condor_ledger.record.segments import NOT_A_JOB, QUEUE_PREFIX, EventChunk, job_number, number_of
 from condor_ledger.store import damage, event_chunks, records
 from condor_ledger.store.clock import load_read_until
@@ -71,11 +72,15 @@ class Pipeline:
         self.listeners: Sequence[Listener] = ()  # see `service.assemble`
         self.read_until: float = 0  # what is read from now on was written later
         self.history_since: float = math.inf  # endings that only the history tells are counted from then
+        self.history_read_until: float = math.inf  # 0 while it is far behind; infinity if there is none
         self._clock = clock
         # For each job in memory, how many of its attempts are stored as they are. 0 if it is missing.
         self._saved_attempts: dict[str, int] = {}
         self._departures_counted: set[str] = set()
         self._unsettled: set[int] = set()
+        # When an attempt of each of these job numbers was found to have vanished. The history can still tell
+        # how it ended, so it is not counted before that has been read up to then.
+        self._vanished_at: dict[int, float] = {}
         # The job keys and tags of the attempts whose ending a stopped daemon has yet to count.
         self._left_to_daemon: set[tuple[str, str]] = set()
         self._nodes_wait_after: float = 0  # DAG nodes that ended later wait for their POST script
@@ -93,6 +98,9 @@ class Pipeline:
         pipeline.read_until = await load_read_until(database) if clock else 0
         history_since = await database.read(read_meta, HISTORY_SINCE)
         pipeline.history_since = int(history_since) if history_since else math.inf
+        if clock:
+            waiting = await records.load_numbers_awaiting_history(database)
+            pipeline._vanished_at = dict.fromkeys(waiting, clock())
         # What was misread once, or has been mended since, is folded again.
         known = set(await database.read(read_set_aside))
         for numbers in event_chunks.in_groups(sorted(known)):
@@ -238,6 +246,20 @@ class Pipeline:
             await self.refold(numbers)
             on_progress(len(numbers))
 
+    async def settle_vanished(self, on_progress: Callable[[int], None]) -> None:
+        """Count the attempts of whose ending the history, too, has told nothing."""
+        due = [number for number, at in self._vanished_at.items() if at <= self.history_read_until]
+        for numbers in event_chunks.in_groups(due, _JOBS_PER_STEP):
+            async with self._transaction() as transaction:
+                folded = await self._fold_again(numbers, {}, transaction)
+                for job in (job for history in folded.values() for job in history.jobs):
+                    self._note_change(job, 0)
+                self._save(folded, transaction)
+                for number in numbers:
+                    if self._vanished_at[number] <= self.history_read_until:  # it can have fallen behind
+                        del self._vanished_at[number]
+            on_progress(len(numbers))
+
     async def refold(self, numbers: Sequence[int]) -> None:
         async with self._transaction() as transaction:
             self._save(await self._fold_again(numbers, {}, transaction), transaction)
@@ -364,7 +386,7 @@ class Pipeline:
     def _note_what_was_counted(self, stored: KeyedJob) -> None:
         if stored.ended_at is not None:
             self._departures_counted.add(stored.key)
-        for attempt in () if self._clock else stored.attempts[-1:]:
+        for attempt in () if self._clock else stored.attempts:
             if attempt.ended_at is not None and not attempt.settled:
                 self._left_to_daemon.add((stored.key, attempt.tag))
 
@@ -405,12 +427,22 @@ class Pipeline:
 
     def _settle(self, job: Job, increments: Increments, *, but_last: bool) -> None:
         first_unsaved = self._saved_attempts.get(job.key, 0)
-        for index in settle(job, first_unsaved, but_last=but_last):
+        for index in settle(job, first_unsaved, but_last=but_last, waits=partial(self._awaits_history, job)):
             if index < first_unsaved:
                 self._note_change(job, index)
             attempt = job.attempts[index]
             if self._clock and not (attempt.ended_in_history and self._is_past(job, attempt.ended_at)):
                 counter_updates.count_ending(increments, self.labels, job, attempt)
+
+    def _awaits_history(self, job: Job, attempt: Attempt) -> bool:
+        if not self._clock:
+            return (job.key, attempt.tag) in self._left_to_daemon and (
+                attempt.outcome is Outcome.VANISHED or attempt is not job.attempts[-1]
+            )
+        if attempt.outcome is not Outcome.VANISHED or self.history_read_until == math.inf:
+            return False
+        found_at = self._vanished_at.setdefault(number_of(job.cluster, job.proc), self._clock())
+        return self.history_read_until < found_at
 
     def _is_past(self, job: Job, ended_at: int | None) -> bool:
         """Within the second of the first start, a job that the queue still showed has ended since."""

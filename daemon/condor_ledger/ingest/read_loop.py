@@ -41,7 +41,6 @@ class ReadLoop:
         # The trusted logs whose last event is dated far from when it was written, and by how many seconds.
         self.skews: Mapping[str, float] = {}
         self.misdated: dict[str, str] = {}  # by log: the reconciler's word that it is read in the wrong zone
-        self.history_is_behind = False
         self.other_problems: Mapping[str, str] = {}  # of the history files, for `status`
         self.pinned_wal_pages = 0
         self._steps = 0
@@ -172,7 +171,7 @@ class ReadLoop:
     def _told_until(self, history: History) -> float | None:
         """An ending that an epoch ad told can be revised by a final ad that is still to be read."""
         rests_on_ad = any(attempt.ended_in_history for job in history.jobs for attempt in job.attempts[-1:])
-        return None if rests_on_ad and self.history_is_behind else self.caught_up_at(history)
+        return None if rests_on_ad and not self._pipeline.history_read_until else self.caught_up_at(history)
 
     def unread_since(self, history: History | None) -> float:
         """The time from which trusted events of this job id may be unread; infinity if none are."""
@@ -218,6 +217,7 @@ class ReadLoop:
         self._settled_at = now
         await self._pipeline.settle(self._told_until)
         await self._pipeline.settle_nodes(self._verdicts_read_until(status), self._note_progress)
+        await self._pipeline.settle_vanished(self._note_progress)
         database = self._pipeline.database
         if abs(now - self._wal_checked_at) >= _HOUSEKEEPING_SECONDS:
             self._wal_checked_at = now

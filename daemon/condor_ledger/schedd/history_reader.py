@@ -3,7 +3,8 @@
 How it works. The history has a follower of its own, so that years of it hold up neither a live event nor a
 rule. It starts once the logs' backlog is read, and rests between its commits. HTCondor writes an ad about
 when it logs the same ending, so the logs are read up to now before recent ads are stored. The record would
-come out the same in any order, but the counters take an ending as it is first told.
+come out the same in any order, but the counters take an ending as it is first told. For the same reason an
+attempt that seems to have vanished is not counted until every history has been read up to that moment.
 
 What it assumes. The schedd writes a job's final ad before the job leaves the queue.
 
@@ -58,11 +59,12 @@ class HistoryReader:
         self._status: Mapping[str, LogStatus] = {}
         self._followed: set[str] | None = None
         self._asked: dict[AdKind, AskedHistory] = {}
-        self._answered: set[AdKind] = set()  # to the end, at least once
+        self._answered: dict[AdKind, float] = {}  # when each was last asked for and read to its end
         self._named: Sequence[str] = ()
         self._interval = self._last_asked_at = 0.0
         self._refusal: str | None = None
         self._progress, self._asking = asyncio.Condition(), asyncio.Lock()
+        pipeline.history_read_until = self._read_until()
 
     @property
     def follows_schedd(self) -> bool:
@@ -86,7 +88,7 @@ class HistoryReader:
     async def _step(self) -> None:
         await self._store(await self._follower.read())
         self._status = dict(self._follower.status())
-        self._read_loop.history_is_behind = any(map(self._is_far_behind, self._status))
+        self._pipeline.history_read_until = self._read_until()
         unread = {self._own[kind] for kind in self._kinds_to_ask() if not self._refusal}
         self._read_loop.other_problems = {
             name: each.problem for name, each in self._status.items() if each.problem and name not in unread
@@ -97,6 +99,14 @@ class HistoryReader:
             await self._pipeline.follow_only(followed, self._clock(), histories=True)
         async with self._progress:
             self._progress.notify_all()
+
+    def _read_until(self) -> float:
+        """A history that can be neither read nor asked for is not waited for."""
+        if any(map(self._is_far_behind, self._status)) or not self._status.keys() >= {*self._own.values()}:
+            return 0
+        read = (each.caught_up_at or 0 for each in self._status.values() if each.trusted and not each.problem)
+        asked = (self._answered.get(kind, 0) for kind in self._kinds_to_ask() if not self._refusal)
+        return min([math.inf, *read, *asked])
 
     async def _store(self, batches: Sequence[Batch]) -> None:
         if not batches:
@@ -141,7 +151,7 @@ class HistoryReader:
                 except ScheddUnavailable as error:
                     self._note_refusal(error)
                     return
-                self._answered.add(kind)
+                self._answered[kind] = self._last_asked_at
                 self._refusal = None
 
     def _asked_file(self, kind: AdKind) -> LogFile:
@@ -177,7 +187,7 @@ class HistoryReader:
         if not is_read():
             return False
         if kinds := self._kinds_to_ask():
-            if self._refusal is None and not self._answered.issuperset(kinds):
+            if self._refusal is None and not self._answered.keys() >= set(kinds):
                 return False  # the past is still being fetched
             await self._ask()
         return True

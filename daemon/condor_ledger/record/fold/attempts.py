@@ -1,6 +1,7 @@
 """The steps of an attempt's life, shared by the log's events and the queue's observations."""
 
 import math
+from collections.abc import Callable
 
 from condor_ledger.events.model import Attributes, Transfer
 from condor_ledger.record.fold import usage, waits
@@ -136,13 +137,15 @@ def just_ended(job: Job, time: int) -> Attempt | None:
     return None
 
 
-def settle(job: Job, first_changed: int, *, but_last: bool) -> list[int]:
-    """Take its endings as final, the last only if told to. Returns the indexes of those that were not."""
+def settle(
+    job: Job, first_changed: int, *, but_last: bool, waits: Callable[[Attempt], bool] | None = None
+) -> list[int]:
+    """Take its endings as final, except those that are to wait. Returns the indexes of the new ones."""
     # The attempt that was the last can be due now without having changed.
     due = []
     for index in range(first_changed and first_changed - 1, len(job.attempts) - but_last):
         attempt = job.attempts[index]
-        if attempt.ended_at is not None and not attempt.settled:
+        if attempt.ended_at is not None and not attempt.settled and not (waits and waits(attempt)):
             attempt.settled = True
             due.append(index)
     return due
