@@ -3,6 +3,8 @@
 import os
 import re
 
+import pytest
+
 from tests.store.accounts import as_account, directory_of, need_root, open_directory
 from tests.support.ledger import ledger
 from tests.support.paths import CHECKOUT
@@ -67,27 +69,37 @@ def wait_for_step(daemon, step, timeout=60):
     wait_until(lambda: step in steps(daemon), lambda: f"{step}\n{daemon.output()}", timeout, 0.5)
 
 
+@pytest.mark.timeout(600)
 def test_it_spares_four_fifths_of_the_failures_and_the_host_is_used_after_its_repair(
     start_pool, start_daemon
 ):
     guarded, unguarded = pools = start_pool(WRAPPED + ALLOWING), start_pool(WRAPPED)
-    broken, control = map(BrokenHost, pools)
+    hosts = {pool: BrokenHost(pool) for pool in pools}
     daemon = start_daemon(config=example(duration="45s", longest="45s"), env=guarded.environment)
     for pool in pools:
-        sweep(pool, 130, 2)
-    wait_until(lambda: not queue(unguarded), "the sweep to end", 400, 1)
-    wait_until(lambda: not queue(guarded), "the sweep to end", 400, 1)
-    print(f"failed attempts: {broken.killed()} with quarantine, {control.killed()} without")
-    assert 0 < broken.killed() <= 0.2 * control.killed()
+        sweep(pool, 500, 2)
+    killed = {}
+
+    def have_done_the_same_work():
+        """A sweep need never end without quarantine: its last job can go to the broken host every time."""
+        for pool in pools:
+            if pool not in killed and len(queue(pool)) <= 500 - 200:
+                killed[pool] = hosts[pool].killed()
+                if pool is unguarded:
+                    pool.remove_all_jobs()
+        return len(killed) == len(pools)
+
+    wait_until(have_done_the_same_work, lambda: f"200 jobs to succeed in each pool: {killed}", 300, 1)
+    print(f"failed attempts: {killed[guarded]} with quarantine, {killed[unguarded]} without")
+    assert 0 < killed[guarded] <= 0.2 * killed[unguarded]
     assert steps(daemon)[:3] == [("quarantine", "done"), ("probe_host", "done"), ("quarantine", "done")]
 
-    broken.repair()
-    guarded.submit(count=2, arguments=0, host=NODE_B)
-    guarded.submit(count=2, arguments=0, host=NODE_B)
+    hosts[guarded].repair()
     wait_for_step(daemon, ("end_quarantine", "done"), 120)
     assert (
         daemon.rows("actions")[-1]["explanation"] == f"quarantine: {NODE_B} is open again: 2 probes ran well"
     )
+    guarded.remove_all_jobs()
     guarded.submit(count=4, host=NODE_B)
     wait_until(lambda: running_on_b(guarded) == 4, "the whole host to be used")
     assert NODE_B not in restriction(guarded)
