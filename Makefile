@@ -3,7 +3,7 @@
 
 BIN := .venv/bin
 # Most slow tests wait for a pool, so more workers than cores still pay.
-WORKERS ?= 6
+WORKERS ?= 8
 PARALLEL := -n $(WORKERS) --dist loadfile
 
 .PHONY: run test test-quick bytecode bench check dashboards packages

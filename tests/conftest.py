@@ -13,6 +13,7 @@ from tests.support.ledger import Daemon
 from tests.support.pool import Pool
 
 INSTALLATIONS = installation_names()
+LONGEST = ("tests/systemd/", "tests/pool/test_quarantine.py")  # begun first, or all would wait for them
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -33,8 +34,24 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.pool)
 
 
+def mostly_waits(scope):
+    return scope.startswith(LONGEST) or scope.endswith(tuple(INSTALLATIONS))
+
+
 class ByFileAndInstallation(LoadFileScheduling):
-    """Keep a file's tests on one worker, but let each HTCondor version's go to a worker of their own."""
+    """Keep a file's tests on one worker, but let each HTCondor version's go to a worker of their own.
+
+    Tests of a pool or of systemd mostly wait, and the others mostly compute. One worker for each core
+    prefers those that compute and the rest those that wait, so that the two kinds run side by side.
+    """
+
+    def _assign_work_unit(self, node):
+        if self.nodes.index(node) < os.cpu_count():
+            scope = min(self.workqueue, key=mostly_waits)
+        else:
+            scope = max(self.workqueue, key=lambda scope: (scope.startswith(LONGEST), mostly_waits(scope)))
+        self.workqueue.move_to_end(scope, last=False)
+        super()._assign_work_unit(node)
 
     def _split_scope(self, nodeid):
         parameters = nodeid.partition("[")[2].removesuffix("]").split("-")
