@@ -277,13 +277,18 @@ def summed(monkeypatch):
 
 
 def test_what_the_daemon_sums_in_advance_serves_the_usual_pages(tmp_path, summed):
-    path = database_of(tmp_path, job(1, "alice", 0, 2), job(2, "bob", 0, 1))
+    path = database_of(
+        tmp_path, job(1, "alice", 0, 2), job(2, "bob", 0, 1), job(3, "bob", 0, 1), job(4, "bob", 0, 1)
+    )
+    with closing(sqlite3.connect(path)) as db, db:  # the waits are read only if a claim ran three jobs
+        db.execute("UPDATE attempt_records SET claim = 'kept'")
+    Path(f"{path}-wal").touch()  # or it would pass for a backup
     with closing(open_for_queries(path)) as db:
         sum_in_advance(db, T0 + 9 * HOUR, {})
     assert len(set(summed)) == 2
     summed.clear()
     usual = [("waste",), ("waste", "day"), ("waste", "hour"), ("resources",), "activity"]
-    check(path, Window(T0 - 5), [*usual, ("preemption",), ("hosts",)])
+    check(path, Window(T0 - 5), [*usual, ("preemption",), ("hosts",), ("claims",)])
     check(path, Window(T0 - 5), usual, owners=["bob"])
     assert summed == []
 

@@ -13,7 +13,7 @@ from condor_ledger.record.model import Span, merged
 from condor_ledger.reports import scope
 from condor_ledger.reports.arrays import Bools, Ints, Labels, begins_run, combinations, stable_order
 from condor_ledger.reports.backlog import WaitingJobs
-from condor_ledger.reports.columns import Columns, ColumnSql, read_columns
+from condor_ledger.reports.columns import Columns, ColumnSql, pack_hours, read_columns
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.report import Field, Report, ReportQuery, Section, hours
 from condor_ledger.reports.sql import Sql, all_of, fetch, snapshot
@@ -63,6 +63,7 @@ _WAITS = ColumnSql(
 )
 _CAN_WAIT = f"job.owner IS NOT NULL AND {scope.NEEDS_A_SLOT}"
 _WAITED = f"attempt.waited_seconds > 0 AND {scope.GOT_A_SLOT}"
+_IS_A_WAIT = Sql(f"{_CAN_WAIT} AND {_WAITED}")
 
 
 class _Claims(NamedTuple):
@@ -106,11 +107,21 @@ def claims(db: sqlite3.Connection, report_query: ReportQuery) -> Report:
     return Report(_COLUMNS, rows[: report_query.filters.limit], notes, sections, summary=summary)
 
 
+def pack_in_advance(db: sqlite3.Connection, window: Window) -> None:
+    pack_hours(db, window, _ON_CLAIMS, _selection(Filters())[1])
+    pack_hours(db, window, _WAITS, _IS_A_WAIT)
+
+
+def _selection(given: Filters) -> tuple[Filters, Sql]:
+    filters, has_result = scope.with_result_of_job(given)
+    return filters, all_of([_RAN, has_result])
+
+
 def _kept_claims(
     db: sqlite3.Connection, given: Filters, window: Span
 ) -> tuple[dict[str, _Claims], dict[str, int], set[str | None]]:
-    filters, has_result = scope.with_result_of_job(given)
-    where, until = all_of([_RAN, has_result]), scope.edges(filters.window)[1]
+    filters, where = _selection(given)
+    until = scope.edges(filters.window)[1]
     so_far = _ON_CLAIMS.changed(ended_at="coalesce(attempt.ended_at, attempt.last_seen_at + {unlogged})")
     not_ended = scope.overlapping_window(filters, so_far.sql, where, ended_from=until)
     attempts = read_columns(db, filters, _ON_CLAIMS, where, [not_ended])
@@ -149,8 +160,7 @@ def _with_many_jobs(attempts: Columns, rows: Ints, window: Span) -> dict[str, _C
 
 def _waits(db: sqlite3.Connection, window: Span) -> dict[str, Ints]:
     """The spans of everyone's waits, whatever the filters say."""
-    everyone, waited = Filters(window=Window(*window)), Sql(f"{_CAN_WAIT} AND {_WAITED}")
-    attempts = read_columns(db, everyone, _WAITS, waited, [])
+    attempts = read_columns(db, Filters(window=Window(*window)), _WAITS, _IS_A_WAIT, [])
     owners, idle_spans = attempts.labels["owner"], attempts.labels["idle_spans"]
     is_broken, opened = idle_spans.where(bool), attempts.numbers["opened_at"]
     unbroken = np.column_stack([opened - attempts.numbers["seconds"], opened])[~is_broken]

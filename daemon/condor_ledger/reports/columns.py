@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from condor_ledger.reports import hourly, scope
 from condor_ledger.reports.arrays import Bools, Ints, Labels, begins_run, recoded
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.sql import Sql, fetch
+from condor_ledger.reports.sql import Sql, fetch, snapshot
+from condor_ledger.reports.window import Window
 from condor_ledger.store.kept_sums import Rows
 
 _PACKING = "packed columns 1"  # to be changed with the packing, so that older ones are not read
@@ -76,7 +77,7 @@ def read_columns(
 
     The layout's first number is the attempt's end. The caller holds a `snapshot`.
     """
-    packs = packed_hours(db, filters, layout, where)
+    packs = _packed_hours(db, filters, layout, where)
     batches = [_cut(batch, filters) for pack in packs for batch in _unpack(layout, pack)]
     batches += [batch for other in others for batch in _unpack(layout, layout.pack(fetch(db, other)))]
     none = np.zeros(0, np.int64)
@@ -87,7 +88,14 @@ def read_columns(
     )
 
 
-def packed_hours(db: sqlite3.Connection, filters: Filters, layout: ColumnSql, where: Sql) -> Iterator[Rows]:
+def pack_hours(db: sqlite3.Connection, window: Window, layout: ColumnSql, where: Sql) -> None:
+    """For a later `read_columns` with no filter. One hour at a time, so it takes little memory."""
+    with snapshot(db):
+        for _ in _packed_hours(db, Filters(window=window), layout, where):
+            pass
+
+
+def _packed_hours(db: sqlite3.Connection, filters: Filters, layout: ColumnSql, where: Sql) -> Iterator[Rows]:
     return hourly.ended_in_hours(
         db, filters, lambda part: part.source(layout.sql, where), layout.pack, _PACKING
     )

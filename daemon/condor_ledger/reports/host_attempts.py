@@ -9,7 +9,7 @@ import numpy as np
 
 from condor_ledger.reports import hourly, scope
 from condor_ledger.reports.arrays import Bools, Ints, Labels, combinations, stable_order
-from condor_ledger.reports.columns import Columns, ColumnSql, packed_hours, read_columns
+from condor_ledger.reports.columns import Columns, ColumnSql, pack_hours, read_columns
 from condor_ledger.reports.filters import Filters
 from condor_ledger.reports.host_model import FAST_SECONDS
 from condor_ledger.reports.host_names import HostNames
@@ -122,10 +122,7 @@ def read_evidence(db: sqlite3.Connection, filters: Filters) -> HostEvidence:
 
 
 def pack_in_advance(db: sqlite3.Connection, window: Window) -> None:
-    """One hour at a time, so it takes little memory."""
-    with snapshot(db):
-        for _ in packed_hours(db, Filters(window=window), _ENDED, _ON_AN_EXECUTE_HOST):
-            pass
+    pack_hours(db, window, _ENDED, _ON_AN_EXECUTE_HOST)
 
 
 def _table(columns: Columns, rows: Ints, hosts: Labels) -> AttemptTable:

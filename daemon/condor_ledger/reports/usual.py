@@ -2,11 +2,10 @@
 
 import sqlite3
 
-from condor_ledger.reports import hourly, scope
+from condor_ledger.reports import claims, host_attempts, hourly, scope
 from condor_ledger.reports.activity import endings
 from condor_ledger.reports.catalog import REPORTS
 from condor_ledger.reports.filters import Filters
-from condor_ledger.reports.host_attempts import pack_in_advance
 from condor_ledger.reports.overview import last_event_at
 from condor_ledger.reports.report import ReportQuery
 from condor_ledger.reports.window import Window
@@ -28,7 +27,9 @@ def sum_in_advance(db: sqlite3.Connection, now: float, before: dict[int, int]) -
         for name, *by in _USUAL:
             REPORTS[name](db, ReportQuery(filters=filters, by=by, now=now))
         endings(db, filters)
-        pack_in_advance(db, _latest_part(db, filters.window))
+        latest = _latest_part(db, filters.window)
+        host_attempts.pack_in_advance(db, latest)
+        claims.pack_in_advance(db, latest)
     return stamps
 
 
