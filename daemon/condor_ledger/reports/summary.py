@@ -43,6 +43,13 @@ class Part(Struct):
     failed: int
     held: int
     in_queue: int
+    dagman: str | None  # its result or else its state. A script can fail a DAG whose jobs all succeeded
+
+    @property
+    def label(self) -> str:
+        if self.kind != "dag":
+            return self.name
+        return f"DAG {self.name}" + (f" {self.dagman}" if self.dagman not in (None, Result.SUCCEEDED) else "")
 
 
 class Summary(Struct):
@@ -181,9 +188,7 @@ def _notes(silent: int) -> Iterator[str]:
 
 # A DAGMan job goes with its nodes, whose batch name it shares or whose DAG it is.
 _PARTS = """
-    SELECT kind, name, min(batch_name), min(submitted), count(*), total(result = 'succeeded'),
-        total(result = 'failed'), total(state = 'held'), total(ended_at IS NULL)
-    FROM (
+    WITH member AS (
         SELECT job.*, (SELECT shown FROM schedds WHERE schedd_id = job.schedd_id) AS schedd,
             coalesce(submitted_at, first_seen_at) AS submitted,
             CASE WHEN dag_job_id IS NULL THEN 'cluster' ELSE 'dag' END AS kind,
@@ -191,15 +196,28 @@ _PARTS = """
         FROM job_records AS job WHERE {where} AND NOT (universe IS 'scheduler' AND EXISTS (
             SELECT 1 FROM job_records AS node WHERE node.dag_job_id = job.cluster || '.0'
         ))
+    ), part AS (
+        SELECT kind, name, schedd, min(batch_name) AS title,
+            min(submitted) AS first_at, max(submitted) AS last_at, count(*) AS jobs,
+            sum(result IS 'succeeded') AS succeeded, sum(result IS 'failed') AS failed,
+            sum(state = 'held') AS held, sum(ended_at IS NULL) AS in_queue
+        FROM member GROUP BY kind, name, schedd
     )
-    GROUP BY kind, name, schedd ORDER BY 4 DESC, name DESC"""
+    SELECT kind, name, title, first_at, jobs, succeeded, failed, held, in_queue, CASE kind WHEN 'dag' THEN (
+        SELECT coalesce(dagman.result, dagman.state) FROM job_records AS dagman
+        WHERE dagman.job_number = part.name << 32
+            AND (SELECT shown FROM schedds WHERE schedd_id = dagman.schedd_id) IS part.schedd
+            AND dagman.first_seen_at <= part.last_at AND coalesce(dagman.ended_at >= part.last_at, 1)
+        ORDER BY dagman.first_seen_at DESC LIMIT 1
+    ) END
+    FROM part ORDER BY first_at DESC, name DESC"""
 
 
 def _parts(db: sqlite3.Connection, where: Sql) -> list[Part]:
     """The latest first. None where there is only one."""
     parts = [
-        Part(kind, str(name), title, datetime.fromtimestamp(submitted_at, UTC), *map(int, counts))
-        for kind, name, title, submitted_at, *counts in fetch(
+        Part(kind, str(name), title, datetime.fromtimestamp(submitted_at, UTC), *rest)
+        for kind, name, title, submitted_at, *rest in fetch(
             db, Sql(_PARTS.format(where=where.text), where.values)
         )
     ]

@@ -62,7 +62,7 @@ def _write_parts(screen: Screen, parts: Sequence[Part], most: int | None) -> Non
     ]
     rows = (
         (
-            f"DAG {part.name}" if part.kind == "dag" else part.name,
+            part.label,
             part.title,
             LocalTimes().minute(part.submitted_at),
             f"{part.jobs:,}",
