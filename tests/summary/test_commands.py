@@ -125,6 +125,18 @@ def test_a_held_dagman_is_why_its_dag_is_stuck(tmp_path):
     assert ledger("summary", "10", log, "--ids", "held").stdout == "10.0\n"
 
 
+def test_a_dag_whose_jobs_all_succeeded_is_listed_with_what_became_of_dagman(tmp_path):
+    runs = [dag_run(dagman, dagman + 1, T0 + dagman) for dagman in (10, 20, 30, 40)]
+    runs[0][0].terminated(200, 1)  # as after a POST script that failed, which no global log holds
+    runs[1][0].terminated(200)
+    runs[2][0].held(200)
+    earlier = finished("20.0", start=T0 - 10**6, exit_code=1)  # another job of that id
+    log = write(tmp_path / "a.log", [earlier, *(job for run in runs for job in run)])
+    listed = [line.partition("  ")[0] for line in ledger("summary", log).stdout.splitlines()]
+    expected = ["DAG 40 running", "DAG 30 held", "DAG 20", "DAG 10 failed"]
+    assert [label for label in listed if label.startswith("DAG ")] == expected
+
+
 def test_a_dag_s_file_means_the_logs_beside_it_also_after_a_rescue_run(tmp_path):
     (first, _), (rescue, node) = dag_run(10, 11, T0), dag_run(20, 21, T0 + 1000)
     write(tmp_path / "wf.dag.dagman.log", [first.terminated(200, 1), rescue.terminated(200)])
