@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from tests.history import ads
 from tests.support.ledger import ledger, rows
 from tests.support.logtext import JobLog
 from tests.support.paths import RECORDINGS
@@ -35,6 +36,18 @@ def test_it_is_woken_by_the_file_system_and_resumes_after_sigterm(tmp_path, star
     assert daemon.metric(ATTEMPTS, outcome="evicted", cause="pool") == 1
     assert daemon.metric(ATTEMPTS) == 2
     assert "Traceback" not in daemon.output()
+
+
+@pytest.mark.parametrize(("has_ad", "outcome"), [(True, "evicted"), (False, "vanished")])
+def test_a_history_that_is_named_has_its_say_before_an_ending_is_counted(
+    tmp_path, start_daemon, has_ad, outcome
+):
+    start = int(time.time()) + 120  # endings that only the history tells are counted from the first start on
+    log = JobLog(start=start).submit().execute(5).execute(100).terminated(200).write(tmp_path / "job.log")
+    told = [ads.evicted(1, 5, 50, start=start)] * has_ad + [ads.exited(2, 100, 200, start=start)]
+    daemon = start_daemon(log, ads.write(tmp_path / "epoch_history", *told))
+    wait_until(lambda: daemon.metric(ATTEMPTS) == 2, daemon.output)
+    assert daemon.metric(ATTEMPTS, outcome=outcome) == 1
 
 
 def test_an_ending_is_counted_only_once_it_has_settled(tmp_path, start_daemon):

@@ -291,6 +291,18 @@ async def test_an_ending_lost_in_a_gap_is_counted_as_the_history_tells_it(
     assert counted_endings(world.path) == {("evicted", "pool"): 1, ("completed", "job"): 1}
 
 
+async def test_an_ending_that_an_import_reveals_is_left_for_the_daemon_to_count(world, tmp_path):
+    world.history_kinds = world.unread_histories = [AdKind.FINAL]
+    await run_from_before_the_event_log(world)
+    assert (first_job(world)[0], counted_endings(world.path)) == ("gone", {})
+    await world.stop()
+    log = JobLog().submit().execute(5).terminated(415).write(tmp_path / "job.log")
+    await asyncio.to_thread(import_into, world.path, log)
+    await world.start()
+    await keep_looking(world, 400)
+    assert counted_endings(world.path) == {("completed", "job"): 1}
+
+
 @pytest.mark.parametrize("restarts", [True, False])
 async def test_an_ending_that_the_history_lacks_too_is_counted_once_as_vanished(world, restarts):
     world.history_kinds = [AdKind.FINAL]

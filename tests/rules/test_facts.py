@@ -49,6 +49,13 @@ def test_an_ending_is_no_fact_until_it_has_settled():
     assert (seen.my("LedgerEvictions"), seen.my("LedgerLastOutcome")) == (0, None)
 
 
+def test_an_ending_that_awaits_the_history_hides_the_one_before_it():
+    seen = view(JobLog().submit().execute(10).evicted(20).execute(100).execute(900))
+    seen.job.attempts[0].settled = True
+    assert [attempt.outcome for attempt in seen.job.attempts] == ["evicted", "vanished", "running"]
+    assert seen.my("LedgerLastOutcome") is None
+
+
 @pytest.mark.parametrize("last_host", ["wn1", None])
 def test_the_same_host_or_an_unknown_one_is_no_change(last_host):
     seen = view(JobLog().submit().execute(10).evicted(20).execute(30))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from itertools import islice
 
 from condor_ledger.events.model import Event, HistoryAd
 from condor_ledger.events.utc_offsets import WIDEST_ZONE_DIFFERENCE
@@ -78,9 +79,9 @@ class Pipeline:
         self._saved_attempts: dict[str, int] = {}
         self._departures_counted: set[str] = set()
         self._unsettled: set[int] = set()
-        # When an attempt of each of these job numbers was found to have vanished. The history can still tell
-        # how it ended, so it is not counted before that has been read up to then.
-        self._vanished_at: dict[int, float] = {}
+        # When each of these attempts, by job number and tag, was found to have vanished. The history can
+        # still tell how it ended, so it is not counted before that has been read up to then.
+        self._vanished_at: dict[tuple[int, str], float] = {}
         # The job keys and tags of the attempts whose ending a stopped daemon has yet to count.
         self._left_to_daemon: set[tuple[str, str]] = set()
         self._nodes_wait_after: float = 0  # DAG nodes that ended later wait for their POST script
@@ -99,7 +100,7 @@ class Pipeline:
         history_since = await database.read(read_meta, HISTORY_SINCE)
         pipeline.history_since = int(history_since) if history_since else math.inf
         if clock:
-            waiting = await records.load_numbers_awaiting_history(database)
+            waiting = await records.load_attempts_awaiting_history(database)
             pipeline._vanished_at = dict.fromkeys(waiting, clock())
         # What was misread once, or has been mended since, is folded again.
         known = set(await database.read(read_set_aside))
@@ -233,7 +234,7 @@ class Pipeline:
                 history = self.live[number]
                 read_until = caught_up_at(history) or 0
                 for job in history.jobs:
-                    if read_until > settles_at(job):
+                    if read_until > settles_at(job) and not self._has_to_wait(job, job.attempts[-1]):
                         self._settle(job, transaction.increments, but_last=False)
                         due[number] = history
             self._save(due, transaction)
@@ -246,19 +247,19 @@ class Pipeline:
             await self.refold(numbers)
             on_progress(len(numbers))
 
-    async def settle_vanished(self, on_progress: Callable[[int], None]) -> None:
-        """Count the attempts of whose ending the history, too, has told nothing."""
-        due = [number for number, at in self._vanished_at.items() if at <= self.history_read_until]
-        for numbers in event_chunks.in_groups(due, _JOBS_PER_STEP):
-            async with self._transaction() as transaction:
-                folded = await self._fold_again(numbers, {}, transaction)
-                for job in (job for history in folded.values() for job in history.jobs):
-                    self._note_change(job, 0)
-                self._save(folded, transaction)
-                for number in numbers:
-                    if self._vanished_at[number] <= self.history_read_until:  # it can have fallen behind
-                        del self._vanished_at[number]
-            on_progress(len(numbers))
+    async def settle_vanished(self) -> None:
+        """Count some of the attempts of whose ending the history, too, has told nothing."""
+        read = (attempt for attempt, at in self._vanished_at.items() if at <= self.history_read_until)
+        if not (due := list(islice(read, _JOBS_PER_STEP))):
+            return
+        async with self._transaction() as transaction:
+            folded = await self._fold_again(sorted({number for number, _ in due}), {}, transaction)
+            for job in (job for history in folded.values() for job in history.jobs):
+                self._note_change(job, 0)
+            self._save(folded, transaction)
+            for attempt in due:
+                if self._vanished_at[attempt] <= self.history_read_until:  # it can have fallen behind
+                    del self._vanished_at[attempt]
 
     async def refold(self, numbers: Sequence[int]) -> None:
         async with self._transaction() as transaction:
@@ -416,10 +417,8 @@ class Pipeline:
             self._keep_if_live(number, history)
 
     def _settle_at_once(self, job: Job, increments: Increments) -> None:
-        waiting = job.attempts[-1] if job.attempts and (job.in_queue or self._awaits_verdict(job)) else None
-        if waiting and not self._clock and (job.key, waiting.tag) not in self._left_to_daemon:
-            waiting = None
-        self._settle(job, increments, but_last=waiting is not None)
+        may_change = bool(self._clock and job.attempts and (job.in_queue or self._awaits_verdict(job)))
+        self._settle(job, increments, but_last=may_change)
         if self._clock and not job.in_queue and job.key not in self._departures_counted:
             self._departures_counted.add(job.key)
             if not (job.left_in_history and self._is_past(job, job.ended_at)):
@@ -427,21 +426,22 @@ class Pipeline:
 
     def _settle(self, job: Job, increments: Increments, *, but_last: bool) -> None:
         first_unsaved = self._saved_attempts.get(job.key, 0)
-        for index in settle(job, first_unsaved, but_last=but_last, waits=partial(self._awaits_history, job)):
+        for index in settle(job, first_unsaved, but_last=but_last, waits=partial(self._has_to_wait, job)):
             if index < first_unsaved:
                 self._note_change(job, index)
             attempt = job.attempts[index]
             if self._clock and not (attempt.ended_in_history and self._is_past(job, attempt.ended_at)):
                 counter_updates.count_ending(increments, self.labels, job, attempt)
 
-    def _awaits_history(self, job: Job, attempt: Attempt) -> bool:
+    def _has_to_wait(self, job: Job, attempt: Attempt) -> bool:
         if not self._clock:
-            return (job.key, attempt.tag) in self._left_to_daemon and (
-                attempt.outcome is Outcome.VANISHED or attempt is not job.attempts[-1]
-            )
-        if attempt.outcome is not Outcome.VANISHED or self.history_read_until == math.inf:
+            return (job.key, attempt.tag) in self._left_to_daemon
+        is_untold = attempt.outcome is Outcome.VANISHED and not attempt.ended_in_history
+        if not is_untold or self.history_read_until == math.inf:
             return False
-        found_at = self._vanished_at.setdefault(number_of(job.cluster, job.proc), self._clock())
+        found_at = self._vanished_at.setdefault(
+            (number_of(job.cluster, job.proc), attempt.tag), self._clock()
+        )
         return self.history_read_until < found_at
 
     def _is_past(self, job: Job, ended_at: int | None) -> bool:
@@ -452,7 +452,7 @@ class Pipeline:
         if not counter_updates.is_completed_node(job):
             return False
         is_recent = (job.attempts[-1].ended_at or 0) > self._nodes_wait_after
-        return not self._clock or (is_recent and job.post_script_exit_code is None)
+        return is_recent and job.post_script_exit_code is None
 
     def _keep_if_live(self, number: int, history: History) -> None:
         is_live = False

@@ -217,7 +217,7 @@ class ReadLoop:
         self._settled_at = now
         await self._pipeline.settle(self._told_until)
         await self._pipeline.settle_nodes(self._verdicts_read_until(status), self._note_progress)
-        await self._pipeline.settle_vanished(self._note_progress)
+        await self._pipeline.settle_vanished()
         database = self._pipeline.database
         if abs(now - self._wal_checked_at) >= _HOUSEKEEPING_SECONDS:
             self._wal_checked_at = now

@@ -246,6 +246,8 @@ def _host_changed(view: JobView) -> bool:
 def _last_outcome(view: JobView) -> str | None:
     def latest(so_far: str | None, index: int) -> str | None:
         attempt = view.job.attempts[index]
+        if attempt.outcome is Outcome.VANISHED and not attempt.settled:
+            return None  # the history can take long to tell, and the ending before is not the last
         return (
             attempt.outcome.value
             if attempt.settled and attempt.outcome is not Outcome.RESCHEDULED

@@ -102,7 +102,7 @@ class HistoryReader:
 
     def _read_until(self) -> float:
         """A history that can be neither read nor asked for is not waited for."""
-        if any(map(self._is_far_behind, self._status)) or not self._status.keys() >= {*self._own.values()}:
+        if not self._follower.has_searched or any(map(self._is_far_behind, self._status)):
             return 0
         read = (each.caught_up_at or 0 for each in self._status.values() if each.trusted and not each.problem)
         asked = (self._answered.get(kind, 0) for kind in self._kinds_to_ask() if not self._refusal)

@@ -150,16 +150,16 @@ async def load_numbers_unsettled(database: Database, after: float, until: float)
     return [number for (number,) in rows]
 
 
-async def load_numbers_awaiting_history(database: Database) -> list[int]:
-    """The ids of jobs with an ending still to be counted that is unknown, or is not their last."""
+async def load_attempts_awaiting_history(database: Database) -> list[tuple[int, str]]:
+    """By job number and tag, those still to be counted whose ending is unknown or is not their job's last."""
     rows = await database.query(
         """
-        SELECT DISTINCT job_number
+        SELECT job_number, tag
         FROM attempt_records AS a INDEXED BY attempts_unsettled CROSS JOIN job_records AS job USING (job_key)
         WHERE NOT settled AND a.ended_at IS NOT NULL AND (a.outcome = 'vanished' OR a.attempt < job.attempts)
         """
     )
-    return [number for (number,) in rows]
+    return [(number, tag) for number, tag in rows]
 
 
 async def load_numbers_in_queue(database: Database) -> list[int]:

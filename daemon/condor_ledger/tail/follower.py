@@ -212,6 +212,11 @@ class Follower:
         """A live view, which changes only inside `read`."""
         return self._status
 
+    @property
+    def has_searched(self) -> bool:
+        """Whether `status` has the logs of all the sources."""
+        return self._scanner.complete
+
     def trusted_caught_up_at(self) -> float | None:
         """The time before which all that trusted logs hold has been handed over."""
         oldest = min(self._trusted_times.values(), default=self._clock())
