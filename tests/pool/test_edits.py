@@ -1,6 +1,7 @@
 """An owner's condor_qedit against a real schedd."""
 
 import time
+from functools import partial
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.admin.test_doctor_pool import configure, doctor, reconfigure
 from tests.support.paths import CHECKOUT
 from tests.support.record import select
 from tests.support.rules import STARTED, rule, wait_for_states, wait_until_running_and_fetched
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -37,10 +39,13 @@ def test_no_edit_lifts_a_limit_or_changes_the_record(pool, start_daemon):
     where = 'NumJobStarts >= 1 && time() - QDate > 5 && RemoteHost != "slot1@elsewhere"'
     daemon.reload(config + rule(limit="5s", where=where))
 
+    of_job = "SELECT * FROM attempt_rows WHERE job_id = ?"
     for job, ad in zip(jobs, ads, strict=True):
         wait_for_states(daemon, ["done"], job)
         assert pool.job(job)["JobStatus"] == 5
-        (attempt,) = select(daemon.database, "SELECT * FROM attempt_rows WHERE job_id = ?", job)
+        # The queue can confirm the hold before its event is read.
+        wait_until(partial(select, daemon.database, f"{of_job} AND ended_at NOT NULL", job), "its ending")
+        (attempt,) = select(daemon.database, of_job, job)
         assert abs(attempt["started_at"] - ad["JobCurrentStartExecutingDate"]) <= 2
         assert (attempt["outcome"], attempt["suspended_seconds"]) == ("held", 0)
         assert attempt["host"] == ad["RemoteHost"].partition("@")[2]

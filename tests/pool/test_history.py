@@ -62,20 +62,14 @@ def endings(daemon, job_id):
     return [(each["host"], each["outcome"], each["result"]) for each in daemon.rows("attempts", job_id)]
 
 
-def until_told(pool, name):
-    """A job that runs until the file that is returned exists."""
-    flag = pool.directory / name
-    return pool.script(name, f"until [ -e {flag} ]; do sleep 0.2; done"), flag
-
-
 def test_a_first_start_agrees_with_condor_history_before_and_after_the_event_log_is_set(
     start_pool, start_daemon
 ):
     pool = start_pool(STOCK)
     has_epochs = pool.version >= (24,)
     chirp = pool.script("chirp", f"{pool.chirp} set_job_attr ChirpLastHost '\"kept\"'; exit 3")
-    first, first_flag = until_told(pool, "first")
-    second, second_flag = until_told(pool, "second")
+    first, first_flag = pool.until_told("first")
+    second, second_flag = pool.until_told("second")
     environment = {"environment": f"TOKEN={SECRET}"}
     failed = pool.submit(executable=chirp, host=NODE_A, want_io_proxy=True, **environment)
     vacated = pool.submit(executable=first, host=NODE_B, **environment)
@@ -143,7 +137,7 @@ def stored_events(database):
 
 
 def test_a_gap_in_the_event_log_is_filled(pool, start_daemon):
-    script, flag = until_told(pool, "gap")
+    script, flag = pool.until_told("gap")
     daemon = start_daemon(config=SETTINGS, env=pool.environment)
     job = pool.submit(executable=script, host=NODE_A)
     wait_until(lambda: [each for each in daemon.rows("attempts", job) if each["started_at"]], "its start")
@@ -170,7 +164,7 @@ def test_a_gap_in_the_event_log_is_filled(pool, start_daemon):
 def test_the_schedd_is_asked_where_its_spool_cannot_be_read(start_pool, start_daemon):
     need_root()
     pool = start_pool("EVENT_LOG =")
-    script, flag = until_told(pool, "asked")
+    script, flag = pool.until_told("asked")
     past, running = pool.submit(arguments=0, host=NODE_B), pool.submit(executable=script, host=NODE_A)
     pool.wait_until_gone(past)
     pool.wait_for_job(running, STARTED)
@@ -202,7 +196,7 @@ def test_the_schedd_is_asked_where_its_spool_cannot_be_read(start_pool, start_da
 
 
 def test_a_job_whose_own_log_is_lost_gets_its_ending_from_the_schedd(pool, start_daemon):
-    script, flag = until_told(pool, "own")
+    script, flag = pool.until_told("own")
     log = pool.work_directory() / "own.log"
     job = pool.submit(executable=script, host=NODE_B, log=log)
     pool.wait_for_job(job, STARTED)

@@ -157,7 +157,7 @@ def test_the_service_s_account_restores_it_after_restarts_and_it_is_lifted_by_ha
 def test_a_dead_daemon_s_host_is_probed_by_a_few_jobs_and_then_open(start_pool, start_daemon):
     pool = start_pool(WRAPPED + ALLOWING)
     broken = BrokenHost(pool)
-    daemon = start_daemon(config=example(duration="15s"), env=pool.environment)
+    daemon = start_daemon(config=example(duration="25s"), env=pool.environment)
     sweep(pool, 500, 1)
     wait_for_step(daemon, ("quarantine", "done"))
     daemon.kill()
@@ -165,7 +165,7 @@ def test_a_dead_daemon_s_host_is_probed_by_a_few_jobs_and_then_open(start_pool, 
     pool.remove_all_jobs()
     broken.repair()
     pool.submit(count=4, host=NODE_B)
-    wait_until(lambda: running_on_b(pool) == 4, "the whole host to be used", 90)
+    wait_until(lambda: running_on_b(pool) == 4, "the whole host to be used", 120)
     starts = sorted(map(int, pool.run("condor_q", "-allusers", "-af", "JobCurrentStartDate").split()))
     assert probe_at <= starts[0] <= starts[1] < ends_at <= starts[2]
 

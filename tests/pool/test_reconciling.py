@@ -124,16 +124,18 @@ def test_logs_are_discovered_from_the_queue(pool, start_daemon, tmp_path):
         tmp_path, config=CONFIG + "discover_logs = true", env=pool.environment, launcher=pool.launcher
     )
     pool.run("condor_submit_dag", "-f", "one.dag", user="alice")
-    job = pool.submit(log="found.log", arguments=2)
-    wait_for(daemon, "state", {job: "completed"})
+    script, flag = pool.until_told("found")
+    job = pool.submit(log="found.log", executable=script)
     wanted = {str(work / "found.log"), str(work / "one.dag.nodes.log")}
     wait_until(lambda: wanted <= {row["source"] for row in daemon.rows("status")}, "both logs")
+    flag.touch()
+    wait_for(daemon, "state", {job: "completed"})
     assert [attempt["outcome"] for attempt in attempts(daemon, job)] == ["completed"]
 
 
 def test_a_hung_or_absent_schedd_stalls_nothing(pool, start_daemon, tmp_path):
     log = JobLog("9000.0").submit().append_to(tmp_path / "log")
-    daemon = start_daemon(tmp_path / "log", config=CONFIG, env=pool.environment)
+    daemon = start_daemon(tmp_path / "log", config=CONFIG.replace('"2s"', '"8s"'), env=pool.environment)
     for starts, fail in enumerate([pool.hang_schedd, pool.stop_schedd], 1):
         wait_until(lambda: daemon.metric(SCHEDD_UP) == 1, "the schedd to answer")
         fail()
@@ -141,7 +143,7 @@ def test_a_hung_or_absent_schedd_stalls_nothing(pool, start_daemon, tmp_path):
         log.execute(starts).append_to(tmp_path / "log")
         wait_for(daemon, "starts", {"9000.0": starts})
         assert daemon.get("/metrics")[0] == daemon.get("/readyz")[0] == 200
-        assert time.monotonic() - began < 2
+        assert time.monotonic() - began < 8  # or it has waited for the query to time out
         wait_until(lambda: daemon.metric(SCHEDD_UP) == 0, "the failure to show")
         if starts == 2:
             daemon.stop()

@@ -41,7 +41,7 @@ def run_the_jobs(pool):
 
     # Each fills the host, so bob waits while alice's claim goes from job to job.
     first = pool.submit("alice", count=4, host=NODE_A, arguments=2, request_cpus=4, **LOW)
-    pool.wait_for_job(first, "JobStatus == 2")
+    wait_until(lambda: pool.job(first, "JobStatus") != {"JobStatus": 1}, "its start")  # it is soon gone
     pool.submit("bob", host=NODE_A, arguments=1, request_cpus=4, **CRITICAL)
     wait_for_empty_queue(pool)
 

@@ -134,6 +134,11 @@ class Pool:
         path.chmod(0o755)
         return path
 
+    def until_told(self, name):
+        """Return an executable, and the file whose creation ends it."""
+        flag = self.directory / name
+        return self.script(name, f"until [ -e {flag} ]; do sleep 0.2; done"), flag
+
     # Commands
 
     def run(self, *argv, user=None, check=True, stdin=""):
