@@ -51,12 +51,14 @@ def test_many_kills_leave_the_ledger_of_one_clean_import(tmp_path, start_daemon)
     wait_until(lambda: daemon.metric("condor_ledger_events_total") >= summary.events, "the last events")
     assert daemon.metric("condor_ledger_events_total") == summary.events
     assert not daemon.metric("condor_ledger_log_gaps_total")
+    endings = Counter((a["outcome"], a["cause"]) for a in select(clean, "SELECT * FROM attempts"))
+    # Those that vanished are counted last, once the sources have been searched for a history.
+    wait_until(lambda: counted_endings(database) >= endings, lambda: counted_endings(database))
     assert daemon.stop() == 0
 
     print(f"died in {dict(died_in)}; {summary}")
     assert summary.files > 3
     assert whole_record(database) == whole_record(clean)
     assert select(database, "SELECT * FROM gaps") == select(database, "SELECT * FROM damage") == []
-    endings = Counter((a["outcome"], a["cause"]) for a in select(clean, "SELECT * FROM attempts"))
     assert counted_endings(database) == endings
     assert integrity_of(database) == "ok"
