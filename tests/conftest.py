@@ -13,7 +13,14 @@ from tests.support.ledger import Daemon
 from tests.support.pool import Pool
 
 INSTALLATIONS = installation_names()
-LONGEST = ("tests/systemd/", "tests/pool/test_quarantine.py")  # begun first, or all would wait for them
+# These are begun first, or the run would end with idle workers.
+LONGEST = (
+    "tests/systemd/",
+    "tests/pool/test_quarantine.py",
+    "tests/simulation/test_simulation.py",
+    "tests/ingest/test_properties.py",
+    "tests/test_packaging.py",
+)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -35,13 +42,13 @@ def pytest_collection_modifyitems(items):
 
 
 def mostly_waits(scope):
-    return scope.startswith(LONGEST) or scope.endswith(tuple(INSTALLATIONS))
+    return scope.endswith(tuple(INSTALLATIONS))
 
 
 class ByFileAndInstallation(LoadFileScheduling):
     """Keep a file's tests on one worker, but let each HTCondor version's go to a worker of their own.
 
-    Tests of a pool or of systemd mostly wait, and the others mostly compute. One worker for each core
+    Tests of a pool mostly wait, and the others mostly compute. One worker for each core
     prefers those that compute and the rest those that wait, so that the two kinds run side by side.
     """
 
