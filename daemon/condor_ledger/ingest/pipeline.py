@@ -255,7 +255,7 @@ class Pipeline:
         async with self._transaction() as transaction:
             folded = await self._fold_again(sorted({number for number, _ in due}), {}, transaction)
             for job in (job for history in folded.values() for job in history.jobs):
-                self._note_change(job, 0)
+                self._note_change(job, 0)  # or only the attempts that changed would be settled
             self._save(folded, transaction)
             for attempt in due:
                 if self._vanished_at[attempt] <= self.history_read_until:  # it can have fallen behind
@@ -439,10 +439,8 @@ class Pipeline:
         is_untold = attempt.outcome is Outcome.VANISHED and not attempt.ended_in_history
         if not is_untold or self.history_read_until == math.inf:
             return False
-        found_at = self._vanished_at.setdefault(
-            (number_of(job.cluster, job.proc), attempt.tag), self._clock()
-        )
-        return self.history_read_until < found_at
+        which = number_of(job.cluster, job.proc), attempt.tag
+        return self.history_read_until < self._vanished_at.setdefault(which, self._clock())
 
     def _is_past(self, job: Job, ended_at: int | None) -> bool:
         """Within the second of the first start, a job that the queue still showed has ended since."""
