@@ -426,7 +426,7 @@ class Pipeline:
 
     def _settle(self, job: Job, increments: Increments, *, but_last: bool) -> None:
         first_unsaved = self._saved_attempts.get(job.key, 0)
-        for index in settle(job, first_unsaved, but_last=but_last, waits=partial(self._has_to_wait, job)):
+        for index in settle(job, first_unsaved, but_last=but_last, defers=partial(self._has_to_wait, job)):
             if index < first_unsaved:
                 self._note_change(job, index)
             attempt = job.attempts[index]

@@ -138,14 +138,14 @@ def just_ended(job: Job, time: int) -> Attempt | None:
 
 
 def settle(
-    job: Job, first_changed: int, *, but_last: bool, waits: Callable[[Attempt], bool] | None = None
+    job: Job, first_changed: int, *, but_last: bool, defers: Callable[[Attempt], bool] | None = None
 ) -> list[int]:
     """Take its endings as final, except those that are to wait. Returns the indexes of the new ones."""
     # The attempt that was the last can be due now without having changed.
     due = []
     for index in range(first_changed and first_changed - 1, len(job.attempts) - but_last):
         attempt = job.attempts[index]
-        if attempt.ended_at is not None and not attempt.settled and not (waits and waits(attempt)):
+        if attempt.ended_at is not None and not attempt.settled and not (defers and defers(attempt)):
             attempt.settled = True
             due.append(index)
     return due
