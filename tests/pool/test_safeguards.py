@@ -36,8 +36,8 @@ def decide_while_the_schedd_hangs(pool, start_daemon, job):
 @pytest.mark.parametrize("meanwhile", ["finished", "restarted", "id reused"])
 def test_a_decision_that_went_stale_changes_nothing(start_pool, start_daemon, meanwhile):
     pool = start_pool()
-    flag = pool.directory / "finish"
-    job = pool.submit(executable=pool.script("wait", f"until [ -e {flag} ]; do sleep 0.2; done"))
+    script, flag = pool.until_told("finish")
+    job = pool.submit(executable=script)
     daemon = decide_while_the_schedd_hangs(pool, start_daemon, job)
     began = pool.job(job)["JobCurrentStartDate"]
     if meanwhile == "finished":
